@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pointwright as pw
+from pointwright.cli.options import Json, LabelField
+from pointwright.cli.output import print_json
+
+
+def convert(
+    source: Annotated[Path, typer.Argument(metavar="IN", help="The scan to read.")],
+    target: Annotated[
+        Path, typer.Argument(metavar="OUT", help="A .las, .laz, .ply, .npy, .npz or .bin file.")
+    ],
+    label_field: LabelField = None,
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright convert tile.laz tile.ply
+
+    Changes a scan's format. It keeps every field that the new format can hold, and names the rest.
+    """
+    done = pw.convert(source, target, label_field=label_field)
+    if as_json:
+        print_json(done)
+    else:
+        print(f"Wrote {done.points:,} points to {done.output}")

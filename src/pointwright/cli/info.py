@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pointwright as pw
+from pointwright.cli.options import Json, LabelField
+from pointwright.cli.output import print_json, print_table
+
+
+def info(
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="The file to describe.")],
+    label_field: LabelField = None,
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright info tile.laz
+
+    Shows a scan's count, bounds, fields, CRS and the number of points with each label.
+    """
+    found = pw.info(scan, label_field=label_field)
+    if as_json:
+        print_json(found)
+        return
+    rows = [("File", str(found.path)), ("Format", found.format), ("Points", f"{found.points:,}")]
+    if found.finite_points != found.points:
+        rows.append(("Not finite", f"{found.points - found.finite_points:,}"))
+    if found.bounds is not None:
+        extents = zip("xyz", found.bounds["min"], found.bounds["max"], strict=True)
+        rows += [(axis, f"{low:.10g} to {high:.10g}") for axis, low, high in extents]
+    rows.append(("CRS", found.crs_name or "none"))
+    rows.append(("Fields", ", ".join(found.fields) or "none"))
+    rows.append(("Labels", found.label_field if found.labelled and found.label_field else "none"))
+    print_table(rows, text_columns=2)
+    if found.labelled and found.labels:
+        print()
+        counts = [(i, f"{n:,}", f"{n / found.points:.1%}") for i, n in found.labels.items()]
+        print_table([("Label", "Points", "Share"), *counts])

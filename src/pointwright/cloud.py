@@ -1,0 +1,234 @@
+"""A point cloud in memory: coordinates, named fields and a coordinate reference system."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pointwright import fields as usual
+from pointwright.errors import DataError
+
+
+class PointCloud:
+    """Points in the order of their file.
+
+    Attributes:
+        xyz: (N, 3) float64, in the file's own units.
+        fields: arrays with a row a point, under the file's own names.
+        crs: WKT, or other text that pyproj reads, such as "EPSG:2154".
+        name: what messages call the cloud.
+        label_field: the field that holds the labels, where the usual names do not find it.
+        las_header: the laspy header of the LAS file that the cloud came from.
+        single_precision: whether the coordinates came as float32, and may go back as such.
+        predicted: whether the labels come from `with_prediction`.
+    """
+
+    def __init__(
+        self,
+        xyz: ArrayLike,
+        fields: Mapping[str, ArrayLike] | None = None,
+        *,
+        crs: str | None = None,
+        name: str = "the cloud",
+        label_field: str | None = None,
+        las_header: Any = None,
+    ) -> None:
+        points = np.asarray(xyz)
+        if points.ndim != 2 or points.shape[1] != 3 or points.dtype.kind not in "iuf":
+            raise DataError(
+                f"{name}: coordinates must be N x 3 numbers, not {points.dtype} {points.shape}"
+            )
+        self.xyz: np.ndarray = np.ascontiguousarray(points, dtype=np.float64)
+        self.fields = {key: np.asarray(values) for key, values in (fields or {}).items()}
+        self.crs = crs
+        self.name = name
+        self.label_field = label_field
+        self.las_header = las_header
+        self.single_precision = points.dtype.kind == "f" and points.dtype.itemsize <= 4
+        self.predicted = False
+        for key, values in self.fields.items():
+            if values.shape[:1] != (len(self),):
+                raise DataError(
+                    f"{name}: field '{key}' has shape {values.shape}, for {len(self)} points"
+                )
+
+    def __len__(self) -> int:
+        return len(self.xyz)
+
+    def __repr__(self) -> str:
+        return f"PointCloud({self.name!r}, {len(self)} points, fields={list(self.fields)})"
+
+    @property
+    def is_las(self) -> bool:
+        return self.las_header is not None
+
+    def field(self, name: str) -> np.ndarray | None:
+        """The field of that name, in any letter case and with or without `scalar_`."""
+        found = usual.matching(self.fields, [name])
+        return self.fields[found[0]] if found else None
+
+    @property
+    def label_candidates(self) -> list[str]:
+        """The fields that may hold the labels, best first. A blank one yields to the others."""
+        if self.label_field is not None:
+            found = self._columns([self.label_field])
+            if not found:
+                raise DataError(
+                    f"{self.name} has no field '{self.label_field}' with one number a point; "
+                    f"its fields are: {', '.join(self.fields) or 'none'}"
+                )
+            return found[:1]
+        found = self._columns([self._own_label_name, *usual.LABEL_NAMES])
+        if len(found) < 2:
+            return found
+        if usual.ORIGINAL_LABEL in self.fields and self.fields[found[0]].any():
+            return found[:1]  # A prediction, which may well be all 1.
+        return [name for name in found if not usual.is_blank(self.fields[name])] or found[:1]
+
+    @property
+    def label_name(self) -> str | None:
+        """The key in `fields` of the labels."""
+        return next(iter(self.label_candidates), None)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """(N,) int64 ids, with -1 where a float field holds NaN."""
+        name = self.label_name
+        if name is None:
+            return None
+        values = self.fields[name]
+        if values.dtype.kind == "f":
+            values = np.where(np.isnan(values), -1, values)
+            wrong = (values != np.rint(values)) | (np.abs(values) > 2.0**53)
+            if wrong.any():
+                raise DataError(
+                    f"{self.name}: field '{name}' holds {values[wrong][0]:g}, which is not a "
+                    "label id; name the field of the labels with --label-field"
+                )
+        return values.astype(np.int64)
+
+    @property
+    def is_labelled(self) -> bool:
+        """False without labels, and for a LAS file whose classes are all 0 or all 1."""
+        name = self.label_name
+        if name is None:
+            return False
+        return not (self.is_las and name == usual.LAS_LABEL and usual.is_blank(self.fields[name]))
+
+    @property
+    def intensity_name(self) -> str | None:
+        """The key in `fields` of the intensity. One that is all 0 yields to the others."""
+        found = [
+            name
+            for name in self._columns(usual.INTENSITY_NAMES)
+            if usual.bare(name) != usual.bare(self.label_field or "")
+        ]
+        if len(found) > 1:
+            found = [name for name in found if self.fields[name].any()] or found
+        return next(iter(found), None)
+
+    @property
+    def intensity(self) -> np.ndarray | None:
+        """(N,), on the file's own scale."""
+        name = self.intensity_name
+        return None if name is None else np.ascontiguousarray(self.fields[name])
+
+    @property
+    def colour(self) -> np.ndarray | None:
+        """(N, 3) red, green and blue, on the file's own scale."""
+        channels = [self._columns(names) for names in usual.COLOUR_CHANNEL_NAMES]
+        if all(channels):
+            return np.column_stack([self.fields[names[0]] for names in channels])
+        for name in usual.matching(self.fields, usual.COLOUR_NAMES):
+            if self.fields[name].shape == self.xyz.shape:
+                return np.ascontiguousarray(self.fields[name])
+        return None
+
+    @property
+    def returns(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Each point's return number, and the number of returns of its pulse."""
+        number = self._column(usual.RETURN_NUMBER_NAMES)
+        count = self._column(usual.RETURN_COUNT_NAMES)
+        return None if number is None or count is None else (number, count)
+
+    @property
+    def confidence(self) -> np.ndarray | None:
+        """(N,), from 0 to 1 where a model wrote it."""
+        return self._column([usual.CONFIDENCE])
+
+    def with_prediction(
+        self,
+        labels: np.ndarray,
+        confidence: np.ndarray,
+        known_ids: Iterable[int],
+        relabel_all: bool = False,
+    ) -> "PointCloud":
+        """A cloud with these (N,) labels and confidences, which shares its other arrays with this.
+
+        The labels that this cloud has become `original_label`, unless that field exists.
+        Points of a LAS file that are withheld, or whose class is above 1 and not in `known_ids`,
+        keep their class, with a confidence of 0, unless `relabel_all` is set.
+        """
+        if labels.shape != (len(self),) or confidence.shape != (len(self),):
+            raise DataError(f"{self.name}: a prediction needs one label and confidence a point")
+        confidence = confidence.astype(np.float32, copy=False)
+        if self.is_las and not relabel_all and usual.LAS_LABEL in self.fields:
+            kept = self._protected(known_ids)
+            labels = np.where(kept, self.fields[usual.LAS_LABEL], labels)
+            confidence = np.where(kept, np.float32(0), confidence)
+
+        fields = dict(self.fields)
+        source, target = self.label_name, self._own_label_name
+        first_run = self.field(usual.ORIGINAL_LABEL) is None
+        if first_run and source is not None:
+            fields[usual.ORIGINAL_LABEL] = fields[source]
+        for name in usual.matching(fields, [usual.CONFIDENCE]):
+            earlier = fields.pop(name)
+            if first_run or earlier.dtype.kind != "f":  # Some scanners record their own.
+                fields[usual.unused_name(f"original_{name}", fields)] = earlier
+        replaced = source if source and usual.bare(source) == target else None
+        fields = usual.with_labels_in(fields, target, _narrowed(labels), replaced)
+        fields[usual.CONFIDENCE] = confidence
+
+        result = copy(self)
+        result.fields, result.label_field, result.predicted = fields, target, True
+        return result
+
+    def with_label_name(self, target: str) -> "PointCloud":
+        """A cloud whose labels, if it has any, are in the field `target`."""
+        source = self.label_name
+        if source is None or source == target:
+            return self
+        result = copy(self)
+        result.fields = usual.with_labels_in(self.fields, target, self.fields[source], source)
+        result.label_field = target
+        return result
+
+    @property
+    def _own_label_name(self) -> str:
+        return usual.LAS_LABEL if self.is_las else usual.LABEL
+
+    def _columns(self, wanted: Iterable[str]) -> list[str]:
+        found = usual.matching(self.fields, wanted)
+        return [name for name in found if usual.is_numeric_column(self.fields[name])]
+
+    def _column(self, wanted: Iterable[str]) -> np.ndarray | None:
+        found = self._columns(wanted)
+        return np.ascontiguousarray(self.fields[found[0]]) if found else None
+
+    def _protected(self, known_ids: Iterable[int]) -> np.ndarray:
+        classes = np.ascontiguousarray(self.fields[usual.LAS_LABEL])
+        kept = classes > 1
+        for known in known_ids:
+            kept &= classes != int(known)
+        if "withheld" in self.fields:
+            kept |= self.fields["withheld"] != 0
+        return kept
+
+
+def _narrowed(labels: np.ndarray) -> np.ndarray:
+    """The ids in the smallest type that holds them, which every format can store."""
+    low, high = int(labels.min(initial=0)), int(labels.max(initial=0))
+    return labels.astype(np.min_scalar_type(high if low >= 0 else min(low, -high - 1)), copy=False)

@@ -1,0 +1,100 @@
+"""What other programs call the fields that we know, and how to find them under those names."""
+
+from collections.abc import Container, Iterable, Mapping
+
+import numpy as np
+
+LABEL = "label"
+LAS_LABEL = "classification"
+CONFIDENCE = "confidence"
+ORIGINAL_LABEL = "original_label"
+EXACT_INTENSITY = "exact_intensity"
+
+# Each list is in order of preference.
+LABEL_NAMES = (
+    LABEL,
+    LAS_LABEL,
+    "class",
+    "labels",
+    "classes",
+    "class_id",
+    "label_id",
+    "semantic",
+    "semantics",
+    "semantic_label",
+    "semantic_class",
+    "sem_class",
+    "segment",
+    "category",
+)
+INTENSITY_NAMES = (
+    EXACT_INTENSITY,
+    "intensity",
+    "intensities",
+    "reflectance",
+    "reflectivity",
+    "remission",
+    "remissions",
+    "strength",
+    "i",
+)
+RETURN_NUMBER_NAMES = ("return_number", "return_num", "return_index")
+RETURN_COUNT_NAMES = ("number_of_returns", "num_returns", "return_count")
+COLOUR_CHANNEL_NAMES = (
+    ("red", "r", "diffuse_red"),
+    ("green", "g", "diffuse_green"),
+    ("blue", "b", "diffuse_blue"),
+)
+COLOUR_NAMES = ("rgb", "color", "colors", "colour", "colours")
+
+
+def bare(name: str) -> str:
+    """A name without its letter case, word separators and CloudCompare's `scalar_` prefix."""
+    return name.lower().removeprefix("scalar_").replace("_", "").replace(" ", "")
+
+
+def matching(present: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """The present names that mean a wanted one, in `wanted`'s order, exact spellings first."""
+    spellings: dict[str, list[str]] = {}
+    for name in present:
+        spellings.setdefault(bare(name), []).append(name)
+    return [
+        name
+        for usual in wanted
+        for name in sorted(spellings.pop(bare(usual), []), key=usual.__ne__)
+    ]
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    """`name`, numbered if it is taken."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
+
+
+def is_blank(labels: np.ndarray) -> bool:
+    """Whether all are 0 or all are 1, as in a LAS file that nobody has classified."""
+    return not labels.any() or bool((labels == 1).all())
+
+
+def is_numeric_column(values: np.ndarray) -> bool:
+    return values.ndim == 1 and values.dtype.kind in "biuf"
+
+
+def with_labels_in(
+    fields: Mapping[str, np.ndarray], target: str, labels: np.ndarray, source: str | None
+) -> dict[str, np.ndarray]:
+    """`fields` with `labels` under the name `target`, in place of the field `source`.
+
+    Another field of that name is kept as `original_<target>`, unless it would add nothing.
+    """
+    result = {name: values for name, values in fields.items() if name != source}
+    if target in result:
+        displaced = result.pop(target)
+        saved = result.get(ORIGINAL_LABEL)
+        if displaced.any() and (saved is None or not np.array_equal(displaced, saved)):
+            result[unused_name(f"original_{target}", result)] = displaced
+    result[target] = labels
+    return result

@@ -1,0 +1,108 @@
+"""Moving fields between a cloud and the columns of a table, without changing a value."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from pointwright.cloud import PointCloud
+from pointwright.errors import FileError
+from pointwright.fields import matching, unused_name
+
+log = logging.getLogger("pointwright")
+
+AXES = ("x", "y", "z")
+COORDINATE_NAMES = ("xyz", "points", "coord", "coords", "coordinates", "pos", "positions")
+
+
+def cloud_from_columns(
+    columns: Mapping[str, np.ndarray], path: Path, crs: str | None = None
+) -> PointCloud:
+    """A cloud from named arrays, with x, y and z among them, apart or as one array."""
+    fields = {name: _native(values) for name, values in columns.items()}
+    axes = [matching(fields, [axis]) for axis in AXES]
+    if all(axes):
+        xyz = np.column_stack([fields.pop(names[0]) for names in axes])
+    elif together := matching(fields, COORDINATE_NAMES):
+        xyz, more = split_matrix(fields.pop(together[0]), path)
+        for name, values in more.items():
+            fields[unused_name(name, fields)] = values
+    else:
+        raise FileError(f"{path} has no x, y and z; it has: {', '.join(fields) or 'nothing'}")
+    return PointCloud(xyz, fields, crs=crs, name=str(path))
+
+
+def split_matrix(matrix: np.ndarray, path: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Coordinates and fields of unnamed columns. Only a lone fourth has a usual meaning."""
+    if matrix.ndim != 2 or matrix.shape[1] < 3:
+        raise FileError(f"{path} holds an array of shape {matrix.shape}, not a row a point: N x 3")
+    rows, width = matrix.shape
+    if rows in (3, 4) and width > 16:
+        raise FileError(f"{path} has a column a point, {rows} x {width}; save its transpose")
+    if width == 4:
+        return matrix[:, :3], {"intensity": matrix[:, 3]}
+    return matrix[:, :3], {f"column_{index}": matrix[:, index] for index in range(3, width)}
+
+
+def stored_xyz(cloud: PointCloud) -> np.ndarray:
+    """The coordinates, as float32 if they came as such and still fit."""
+    if cloud.single_precision and fits(cloud.xyz, np.float32):
+        return cloud.xyz.astype(np.float32)
+    return cloud.xyz
+
+
+def as_table(xyz: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.ndarray:
+    """A structured array of x, y, z and the fields."""
+    columns = dict(zip(AXES, xyz.T, strict=True))
+    for name, values in fields.items():
+        columns[unused_name(name, columns)] = values
+    table = np.empty(len(xyz), [(name, v.dtype, v.shape[1:]) for name, v in columns.items()])
+    for name, values in columns.items():
+        table[name] = values
+    return table
+
+
+def numeric_columns(fields: Mapping[str, np.ndarray], kind: str) -> dict[str, np.ndarray]:
+    """The fields as single numbers: a vector becomes `name_0`, `name_1`, ...; text is left out."""
+    columns: dict[str, np.ndarray] = {}
+    report_left_out(kind, [name for name, v in fields.items() if v.dtype.kind not in "biuf"])
+    for name, field in fields.items():
+        if field.dtype.kind not in "biuf":
+            continue
+        widened = {"?": np.uint8, "e": np.float32}.get(field.dtype.char, field.dtype)
+        values = field.astype(widened, copy=False)
+        if values.ndim == 1:
+            columns[name] = values
+            continue
+        for number, index in enumerate(np.ndindex(values.shape[1:])):
+            columns[unused_name(f"{name}_{number}", {*fields, *columns})] = values[:, *index]
+    return columns
+
+
+def fits(values: np.ndarray, dtype: DTypeLike) -> bool:
+    """Whether the type holds each value exactly."""
+    target = np.dtype(dtype)
+    if values.dtype == target:
+        return True
+    if target.kind in "iu":
+        return whole_within(values, np.iinfo(target).min, np.iinfo(target).max)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.array_equal(values.astype(target).astype(values.dtype), values, equal_nan=True)
+
+
+def whole_within(values: np.ndarray, low: float, high: float) -> bool:
+    """Whether each value is a whole number from `low` to `high`."""
+    if values.dtype.kind == "f" and not np.array_equal(values, np.rint(values)):
+        return False
+    return values.size == 0 or bool(low <= values.min().item() and values.max().item() <= high)
+
+
+def report_left_out(kind: str, names: Iterable[str]) -> None:
+    if listed := ", ".join(names):
+        log.warning("Left out, because %s cannot hold them: %s.", kind, listed)
+
+
+def _native(values: np.ndarray) -> np.ndarray:
+    return values.astype(values.dtype.newbyteorder("="), copy=False)

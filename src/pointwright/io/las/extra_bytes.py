@@ -1,0 +1,129 @@
+"""The bytes that follow the standard part of each LAS point.
+
+laspy reads only the first of several Extra Bytes records, and rewrites their descriptors when it
+adds one. Here a descriptor that a file has goes out as it came in.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from laspy import VLR, LasHeader
+from laspy.extradims import get_id_for_extra_dim_type
+from laspy.vlrs.known import ExtraBytesStruct, ExtraBytesVlr
+
+from pointwright.fields import unused_name
+from pointwright.io.columns import fits
+
+UNDESCRIBED = "ExtraBytes"
+LONGEST_NAME = 32
+
+
+@dataclass(frozen=True)
+class Extra:
+    """One field's place in the extra bytes."""
+
+    name: str
+    dtype: np.dtype
+    descriptor: ExtraBytesStruct | None  # None for bytes that the file does not describe.
+    record: int = 0  # Which Extra Bytes record describes it.
+
+    @property
+    def scaling(self) -> tuple[np.ndarray, np.ndarray] | None:
+        described = self.descriptor
+        # Type 0 is raw bytes, whose length takes the place of the option flags.
+        if not described or described.data_type == 0 or not (described.scale or described.offset):
+            return None
+        return np.array(described.scale or [1.0]), np.array(described.offset or [0.0])
+
+    def decode(self, stored: np.ndarray) -> np.ndarray:
+        if self.scaling is None:
+            return stored
+        scale, offset = self.scaling
+        return np.asarray(stored * scale + offset)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        if self.scaling is None:
+            return values
+        scale, offset = self.scaling
+        stored = (values - offset) / scale
+        return np.asarray(stored if self.dtype.base.kind == "f" else np.rint(stored))
+
+    def holds(self, values: np.ndarray) -> bool:
+        if values.shape[1:] != self.dtype.shape or values.dtype.kind not in "biuf":
+            return False
+        if self.scaling is None:
+            return fits(values, self.dtype.base)
+        with np.errstate(invalid="ignore"):
+            stored = self.encode(values).astype(self.dtype.base)
+        return np.array_equal(self.decode(stored), values, equal_nan=True)
+
+
+def extras_of(header: LasHeader) -> list[Extra]:
+    """The extra fields of a file, in the order of their bytes."""
+    taken = {"X", "Y", "Z", *header.point_format.standard_dimension_names}
+    room = header.point_format.num_extra_bytes
+    extras = []
+    described = [
+        (number, descriptor)
+        for number, record in enumerate(header.vlrs.get("ExtraBytesVlr"))
+        for descriptor in record.extra_bytes_structs
+    ]
+    for number, descriptor in described:
+        room -= descriptor.dtype().itemsize
+        if room < 0:
+            room += descriptor.dtype().itemsize
+            break
+        name = unused_name(descriptor.name.decode(errors="replace") or UNDESCRIBED, taken)
+        taken.add(name)
+        extras.append(Extra(name, descriptor.dtype(), descriptor, number))
+    if room:
+        extras.append(Extra(unused_name(UNDESCRIBED, taken), np.dtype(("u1", (room,))), None))
+    return extras
+
+
+def surviving(extras: list[Extra], fields: Mapping[str, np.ndarray]) -> list[Extra]:
+    """The extras that still hold a field. One that a prediction has set aside keeps its bytes."""
+    names = {extra.name for extra in extras}
+    kept = []
+    for extra in extras:
+        aside = f"original_{extra.name}"
+        renamed = extra.name.lower() == "confidence" and aside in fields and aside not in names
+        name = aside if renamed else extra.name
+        if name in fields and extra.holds(fields[name]):
+            kept.append(replace(extra, name=name))
+    return kept
+
+
+def new_extra(name: str, dtype: np.dtype) -> Extra:
+    little = dtype.newbyteorder("<")
+    descriptor = ExtraBytesStruct(b"", get_id_for_extra_dim_type(little))
+    descriptor.options = 0  # No minimum or maximum is stated.
+    return Extra(name, little, descriptor)
+
+
+def in_file_order(extras: list[Extra]) -> list[Extra]:
+    """New fields end the first record, which all readers see; undescribed bytes must come last."""
+    return sorted(extras, key=lambda extra: (extra.descriptor is None, extra.record))
+
+
+def describe(header: LasHeader, extras: list[Extra]) -> None:
+    """Replace the header's Extra Bytes records with those of `extras`."""
+    contents: dict[int, bytes] = {}
+    for extra in extras:
+        if extra.descriptor is not None:
+            descriptor = ExtraBytesStruct.from_buffer_copy(bytes(extra.descriptor))
+            if descriptor.name.decode(errors="replace") != extra.name:
+                descriptor.name = shortened(extra.name).encode()
+            contents[extra.record] = contents.get(extra.record, b"") + bytes(descriptor)
+    titles = [record.description for record in header.vlrs.extract("ExtraBytesVlr")]
+    user, (record_id,) = ExtraBytesVlr.official_user_id(), ExtraBytesVlr.official_record_ids()
+    # As plain records, so that laspy's writer leaves them alone.
+    header.vlrs.extend(
+        VLR(user, record_id, titles[number] if titles else "Extra Bytes", content)
+        for number, content in contents.items()
+    )
+
+
+def shortened(name: str, length: int = LONGEST_NAME) -> str:
+    return name.encode()[:length].decode(errors="ignore")

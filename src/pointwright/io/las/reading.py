@@ -1,0 +1,87 @@
+"""From a LAS or LAZ file to a cloud."""
+
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+import laspy
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.extras import require
+from pointwright.io.las.extra_bytes import extras_of
+from pointwright.io.las.projection import read_crs
+
+CHUNK_POINTS = 500_000
+VLR_HEADER_BYTES = 54
+EVLR_HEADER = struct.Struct("<20xQ32x")
+LASZIP_1_COMPRESSOR = b"\x01\x00"
+
+
+def read(path: Path) -> PointCloud:
+    size = path.stat().st_size
+    with path.open("rb") as stream:
+        _check_records(stream, size)
+        stream.seek(0)
+        reader = laspy.LasReader(stream, closefd=False)
+        header = reader.header
+        if header.are_points_compressed:
+            reader.laz_backend = _decompressor(header)
+        else:
+            _check_point_count(header, size)
+        # Grown as points arrive, since only decompressing shows whether the count is true.
+        content = bytearray()
+        for chunk in reader.chunk_iterator(CHUNK_POINTS):
+            content += chunk.array.tobytes()
+    if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
+        raise ValueError("its header has no usable scale and offset")
+    return _cloud(np.frombuffer(content, np.uint8), header, path)
+
+
+def _check_records(stream: BinaryIO, size: int) -> None:
+    """laspy would loop over, and allocate for, whatever number and size of records is claimed."""
+    start = stream.read(247)
+    if not start.startswith(b"LASF") or len(start) < 227:
+        raise ValueError("it does not start with a LAS header")
+    points_at, records = struct.unpack_from("<II", start, 96)
+    if not records * VLR_HEADER_BYTES <= points_at <= size:
+        raise ValueError("its header claims more than the file holds")
+    minor_version = start[25]
+    position, extended = struct.unpack_from("<QI", start, 235) if minor_version >= 4 else (0, 0)
+    for _ in range(extended):
+        stream.seek(min(position, size))
+        (length,) = EVLR_HEADER.unpack(stream.read(EVLR_HEADER.size).ljust(EVLR_HEADER.size))
+        position += EVLR_HEADER.size + length
+        if position > size:
+            raise ValueError("the records after its points are missing")
+
+
+def _check_point_count(header: laspy.LasHeader, size: int) -> None:
+    end = header.start_of_first_evlr if header.number_of_evlrs else size
+    held = (end - header.offset_to_point_data) // header.point_format.size
+    # A writer that is stopped early leaves its points behind a count of 0.
+    if held < header.point_count or header.point_count == 0 < held:
+        raise ValueError(f"its header says {header.point_count} points, and it holds {held}")
+
+
+def _decompressor(header: laspy.LasHeader) -> list[laspy.LazBackend]:
+    if any(r.record_data.startswith(LASZIP_1_COMPRESSOR) for r in header.vlrs.get("LasZipVlr")):
+        require("laszip")
+        return [laspy.LazBackend.Laszip]
+    return [laspy.LazBackend.LazrsParallel, laspy.LazBackend.Lazrs]
+
+
+def _cloud(content: np.ndarray, header: laspy.LasHeader, path: Path) -> PointCloud:
+    standard = laspy.PointFormat(header.point_format.id)
+    extras = extras_of(header)
+    records = content.view(
+        [("standard", standard.dtype()), *((str(i), e.dtype) for i, e in enumerate(extras))]
+    )
+    points = laspy.PackedPointRecord(records["standard"], standard)
+    xyz = np.empty((len(records), 3))
+    for axis, name in enumerate("XYZ"):
+        xyz[:, axis] = points[name] * header.scales[axis] + header.offsets[axis]
+    # Whole-byte fields stay views of the records, which halves the memory.
+    fields = {name: np.asarray(points[name]) for name in list(standard.dimension_names)[3:]}
+    fields |= {extra.name: extra.decode(records[str(i)]) for i, extra in enumerate(extras)}
+    return PointCloud(xyz, fields, crs=read_crs(header), name=str(path), las_header=header)

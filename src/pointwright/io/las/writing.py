@@ -1,0 +1,126 @@
+"""From a cloud to a LAS or LAZ file."""
+
+import logging
+from copy import copy
+from pathlib import Path
+
+import laspy
+import numpy as np
+from laspy.header import Version
+from laspy.point.dims import DimensionInfo
+from laspy.vlrs.vlrlist import VLRList
+from lazrs import LazrsError
+
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError, FileError
+from pointwright.io.atomic import replacing
+from pointwright.io.las import extra_bytes, projection
+from pointwright.io.las.layout import Layout, lay_out
+from pointwright.io.las.reading import CHUNK_POINTS
+
+log = logging.getLogger("pointwright")
+
+LARGEST_STEP_COUNT = 2**31 - 1
+USUAL_SCALE = 1e-3
+FINEST_SCALE = 1e-9
+# These records say where things lie in the file that was read.
+STALE_RECORD_USERS = ("laszip encoded", "copc")
+
+
+def write(cloud: PointCloud, path: Path) -> None:
+    if not np.isfinite(cloud.xyz).all():
+        raise DataError(
+            f"cannot write {path}: LAS cannot hold rows that are not finite, and {cloud.name} has "
+            f"{np.count_nonzero(~np.isfinite(cloud.xyz).all(axis=1))}; write .ply or .npz"
+        )
+    layout = lay_out(cloud)
+    header = _header(cloud, layout, path)
+    backend = laspy.LazBackend.LazrsParallel if path.suffix.lower() == ".laz" else None
+    try:
+        with (
+            replacing(path) as temporary,
+            temporary.open("wb") as stream,
+            laspy.LasWriter(stream, header, laz_backend=backend, closefd=False) as writer,
+        ):
+            for start in range(0, len(cloud), CHUNK_POINTS):
+                rows = slice(start, start + CHUNK_POINTS)
+                writer.write_points(_records(cloud.xyz[rows], layout, rows, header))
+            if header.evlrs:
+                writer.write_evlrs(header.evlrs)
+    except (LazrsError, laspy.LaspyException) as error:  # lazrs wraps a full disk in its own.
+        raise FileError(f"cannot write {path}: {error}") from error
+
+
+def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
+    source = cloud.las_header or laspy.LasHeader(version="1.4", point_format=layout.point_format)
+    header = copy(source)
+    header.global_encoding = copy(source.global_encoding)
+    upgraded = layout.point_format != source.point_format.id
+    # laspy reads LAS 1.0, but does not write it.
+    version = max(source.version, Version(1, 4) if upgraded else Version(1, 1))
+    header.vlrs = []
+    header.set_version_and_point_format(version, laspy.PointFormat(layout.point_format))
+    header.vlrs[:] = [r for r in source.vlrs if r.user_id not in STALE_RECORD_USERS]
+    header.evlrs = VLRList(r for r in source.evlrs or [] if r.user_id not in STALE_RECORD_USERS)
+
+    crs_changed = cloud.crs != projection.read_crs(source)
+    if crs_changed:
+        projection.remove_crs(header)
+    if crs_changed or upgraded or not cloud.is_las:
+        projection.add_wkt(header, cloud.crs)
+        header.version = max(header.version, Version(1, 4))
+    extra_bytes.describe(header, layout.extras)
+    if size := sum(extra.dtype.itemsize for extra in layout.extras):
+        raw = DimensionInfo("extra", laspy.DimensionKind.UnsignedInteger, 8 * size, size, False)
+        header.point_format.dimensions.append(raw)
+    if header.global_encoding.waveform_data_packets_internal:
+        log.warning("The waveforms inside %s cannot be read from the copy.", cloud.name)
+        header.global_encoding.waveform_data_packets_internal = False
+        header.start_of_waveform_data_packet_record = 0
+    if len(cloud):
+        header.scales, header.offsets = _grid(cloud, path)
+    return header
+
+
+def _grid(cloud: PointCloud, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Scales and offsets: the source file's if they reach, else ones that lose least."""
+    bounds = np.array([(column.min(), column.max()) for column in cloud.xyz.T]).T
+    if cloud.is_las:
+        scales, offsets = cloud.las_header.scales, cloud.las_header.offsets
+        steps = np.rint((bounds - offsets) / scales)
+        if steps.min() >= -LARGEST_STEP_COUNT - 1 and steps.max() <= LARGEST_STEP_COUNT:
+            return scales, offsets
+    offsets = np.rint(bounds.mean(axis=0))
+    reach = np.abs(bounds - offsets).max()
+    if reach > USUAL_SCALE * LARGEST_STEP_COUNT:
+        raise DataError(
+            f"cannot write {path}: the points span {2 * reach:.3g}, too far for LAS to keep "
+            "three decimals; write .ply or .npz"
+        )
+    if all(np.allclose(c, c.round(3), rtol=0, atol=FINEST_SCALE) for c in cloud.xyz.T):
+        return np.full(3, USUAL_SCALE), offsets
+    scale = 10 ** np.ceil(np.log10(max(reach / LARGEST_STEP_COUNT, FINEST_SCALE)))
+    log.info("LAS rounds the coordinates to steps of %g.", scale)
+    return np.full(3, scale), offsets
+
+
+def _records(
+    xyz: np.ndarray, layout: Layout, rows: slice, header: laspy.LasHeader
+) -> laspy.PackedPointRecord:
+    points = laspy.PackedPointRecord.zeros(len(xyz), header.point_format)
+    for axis, name in enumerate("XYZ"):
+        points.array[name] = np.rint((xyz[:, axis] - header.offsets[axis]) / header.scales[axis])
+    for name in ("return_number", "number_of_returns"):  # LAS counts returns from 1.
+        points[name] = np.ones(len(xyz), np.uint8)
+    for name, values in layout.standard.items():
+        dtype = header.point_format.dimension_by_name(name).dtype or np.uint8
+        points[name] = values[rows].astype(dtype)
+    extras = points.array.view(
+        [
+            ("standard", f"V{header.point_format.num_standard_bytes}"),
+            *((str(number), extra.dtype) for number, extra in enumerate(layout.extras)),
+        ]
+    )
+    for number, extra in enumerate(layout.extras):
+        extras[str(number)] = extra.encode(layout.extra_values[extra.name][rows])
+    return points

@@ -1,0 +1,70 @@
+"""Finding the scans to work on, and keeping outputs away from them."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from pointwright.errors import FileError, UsageError
+from pointwright.io.formats import MODULE_OF_SUFFIX, SUFFIXES, StrPath
+from pointwright.io.kitti import label_paths
+
+
+def find_scans(path: StrPath) -> list[Path]:
+    """The file itself, or the scans in a folder and below it, sorted, without hidden ones."""
+    path = Path(path)
+    if os.path.isfile(path):
+        return [path]
+    scans: list[Path] = []
+    visited = set()
+    for folder, folders, files in os.walk(path, onerror=_refuse_folder, followlinks=True):
+        # Data sets are often put together from links, and a link may lead back up.
+        identity = _identity(Path(folder))
+        if identity in visited:
+            folders.clear()
+            continue
+        visited.add(identity)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        scans += [
+            Path(folder, name)
+            for name in files
+            if not name.startswith(".") and Path(name).suffix.lower() in MODULE_OF_SUFFIX
+        ]
+    if not scans:
+        raise FileError(f"{path} holds no scans ({SUFFIXES})")
+    return sorted(scans)
+
+
+def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> None:
+    """Stop if an output is an input under any name, or if two outputs are one file."""
+    protected = {_identity(file): file for scan in inputs for file in _files_of(Path(scan))}
+    claimed = set()
+    for output in outputs:
+        for file in _files_of(Path(output))[:2]:
+            identity = _identity(file)
+            if identity in protected:
+                raise UsageError(
+                    f"writing {output} would overwrite the input {protected[identity]}; "
+                    "choose another output"
+                )
+            if identity in claimed:
+                raise UsageError(f"two results would be written to {file}")
+            claimed.add(identity)
+
+
+def _files_of(scan: Path) -> list[Path]:
+    """The scan, then the label file that is written with it, then others that may be read."""
+    return [scan, *label_paths(scan)] if scan.suffix.lower() == ".bin" else [scan]
+
+
+def _identity(path: Path) -> tuple[int, int] | str:
+    # Resolved first: "new/../scan.laz" cannot be opened until the writer has made "new".
+    real = os.path.realpath(path)
+    try:
+        status = Path(real).stat()
+    except OSError:
+        return real
+    return status.st_dev, status.st_ino
+
+
+def _refuse_folder(error: OSError) -> None:
+    raise FileError(f"cannot read {error.filename}: {error.strerror}") from error
