@@ -1,0 +1,36 @@
+"""Nearest neighbours by k-d tree."""
+
+import numpy as np
+from pykdtree.kdtree import KDTree
+
+
+def k_nearest(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The (M, k) distances and int32 rows of the (N, 3) `points` nearest each of (M, 3) `queries`.
+
+    The nearest comes first. N is at least 1; where it is less than k, the farthest repeats.
+    """
+    found = min(k, len(points))
+    tree = KDTree(np.ascontiguousarray(points))
+    distances, rows = tree.query(np.ascontiguousarray(queries, points.dtype), k=found)
+    distances, rows = distances.reshape(-1, found), rows.reshape(-1, found).astype(np.int32)
+    if found < k:
+        columns = np.minimum(np.arange(k), found - 1)
+        return distances.take(columns, axis=1), rows.take(columns, axis=1)
+    return distances, rows
+
+
+def neighbourhoods(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """`k_nearest` of a cloud in itself, with each point first in its own list."""
+    distances, rows = k_nearest(points, points, k)
+    # A twin at the same place may have come first. The two swap, if the point is listed at all.
+    displaced = np.flatnonzero(rows[:, 0] != np.arange(len(rows)))
+    lists = rows[displaced]
+    rows[displaced] = np.where(lists == displaced[:, None], lists[:, :1], lists)
+    rows[displaced, 0] = displaced
+    return distances, rows
+
+
+def inverse_distance_weights(distances: np.ndarray) -> np.ndarray:
+    """(M, k) shares that sum to 1 in each row. A neighbour at distance 0 takes all but a trace."""
+    weights = 1 / (distances + 1e-8)
+    return weights / weights.sum(axis=1, keepdims=True)

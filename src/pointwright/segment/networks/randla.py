@@ -1,0 +1,132 @@
+"""RandLA-Net (Hu et al., CVPR 2020), with max pooling as an option."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pointwright.learn.layers import Dense
+from pointwright.learn.ops.attentive import attentive_pool
+from pointwright.learn.ops.gather import gather_max, gather_sum
+from pointwright.learn.ops.relative import RELATIVE_WIDTH, relative_positions
+from pointwright.segment.graph import Level
+from pointwright.segment.randla_graph import RandlaSettings
+
+_SLOPE = 0.2
+# Open3D-ML ends a block with this slope, and its weights depend on it.
+_BLOCK_SLOPE = 0.01
+
+
+class Randla(nn.Module):
+    """Class logits for each point of the first level, from its position and `features` inputs."""
+
+    def __init__(self, settings: RandlaSettings, features: int, classes: int) -> None:
+        super().__init__()
+        inputs = [settings.stem_width, *(2 * width for width in settings.widths)]
+        # The finest skip is the first block's result; the others are the blocks' inputs.
+        skips = [inputs[1], *inputs[1:]]
+        head = [skips[0], *settings.head_widths]
+        aggregation = AttentiveAggregation if settings.pooling == "attentive" else MaxAggregation
+        self.stem = Dense(3 + features, settings.stem_width, _SLOPE)
+        self.encoder = nn.ModuleList(
+            Block(before, width, aggregation(width))
+            for before, width in zip(inputs[:-1], settings.widths, strict=True)
+        )
+        self.bottleneck = Dense(inputs[-1], inputs[-1], _SLOPE)
+        self.decoder = nn.ModuleList(
+            Dense(skip + below, skip, _SLOPE) for skip, below in pairwise(skips)
+        )
+        self.head = nn.Sequential(
+            *(Dense(before, after, _SLOPE) for before, after in pairwise(head)),
+            nn.Dropout(settings.dropout),
+        )
+        self.classifier = nn.Linear(head[-1], classes)
+
+    def forward(self, levels: list[Level[Tensor]]) -> Tensor:
+        rows = self.stem(torch.cat([levels[0].xyz, levels[0].features], dim=1))
+        skips: list[Tensor] = []
+        for block, (level, below) in zip(self.encoder, pairwise(levels), strict=True):
+            encoded = block(rows, level)
+            skips.append(rows if skips else encoded)
+            rows = gather_max(encoded, below.finer)
+        rows = self.bottleneck(rows)
+        for depth in reversed(range(len(skips))):
+            upsampled = gather_sum(rows, levels[depth].coarser, levels[depth].coarser_weights)
+            rows = self.decoder[depth](torch.cat([skips[depth], upsampled], dim=1))
+        return self.classifier(self.head(rows))
+
+
+class Block(nn.Module):
+    """The dilated residual block, around an `aggregation` from width / 2 to width channels."""
+
+    def __init__(self, inputs: int, width: int, aggregation: nn.Module) -> None:
+        super().__init__()
+        self.narrow = Dense(inputs, width // 2, _SLOPE)
+        self.aggregation = aggregation
+        self.widen = Dense(width, 2 * width, None)
+        self.shortcut = Dense(inputs, 2 * width, None)
+
+    def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
+        gathered = self.aggregation(self.narrow(rows), level)
+        return functional.leaky_relu_(self.widen(gathered) + self.shortcut(rows), _BLOCK_SLOPE)
+
+
+class AttentiveAggregation(nn.Module):
+    """Two attentive poolings in series. The second's position code is made from the first's."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = AttentivePooling(RELATIVE_WIDTH, width // 2, width // 2)
+        self.second = AttentivePooling(width // 2, width // 2, width)
+
+    def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
+        codes = relative_positions(level.xyz, level.neighbours)
+        rows, codes = self.first(rows, codes, level.neighbours)
+        return self.second(rows, codes, level.neighbours)[0]
+
+
+class AttentivePooling(nn.Module):
+    """Encodes each edge's position and pools it with the neighbour's features. Returns both."""
+
+    def __init__(self, code_inputs: int, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.encode = Dense(code_inputs, inputs, _SLOPE)
+        # A bias would cancel in the softmax.
+        self.score = nn.Linear(2 * inputs, 2 * inputs, bias=False)
+        self.mix = Dense(2 * inputs, outputs, _SLOPE)
+
+    def forward(self, rows: Tensor, codes: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
+        codes = self.encode(codes.flatten(0, 1)).unflatten(0, (-1, neighbours.shape[1]))
+        return self.mix(attentive_pool(rows, codes, neighbours, self.score.weight)), codes
+
+
+class MaxAggregation(nn.Module):
+    """Two max poolings in series."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = MaxPooling(width // 2, width // 2)
+        self.second = MaxPooling(width // 2, width)
+
+    def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
+        return self.second(self.first(rows, level), level)
+
+
+class MaxPooling(nn.Module):
+    """The maximum over neighbours of one layer on their offsets and features.
+
+    The norm and the activation come after the maximum. What is before it is then linear, so it is
+    computed once a point and not once an edge.
+    """
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.offset = nn.Linear(3, outputs, bias=False)
+        self.feature = nn.Linear(inputs, outputs, bias=False)
+        self.norm = nn.BatchNorm1d(outputs)
+
+    def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
+        place = self.offset(level.xyz)
+        pooled = gather_max(self.feature(rows) + place, level.neighbours) - place
+        return functional.leaky_relu_(self.norm(pooled), _SLOPE)

@@ -1,0 +1,84 @@
+"""RandLA-Net's settings, and the levels of points that it takes."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+
+from pointwright.geometry.neighbours import inverse_distance_weights, k_nearest, neighbourhoods
+from pointwright.geometry.sampling import bending_rows, random_rows, sparse_rows
+from pointwright.segment.graph import Graph, Level
+
+_TwoOrMore = Annotated[int, Field(ge=2)]
+# Batch norm cannot train on one row.
+_FEWEST_POINTS = 2
+
+
+class RandlaSettings(BaseModel):
+    """The shape of a RandLA-Net. The defaults are the paper's for outdoor scans."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    network: Literal["randla"] = "randla"
+    widths: tuple[_TwoOrMore, ...] = Field(default=(16, 64, 128, 256), min_length=1)
+    """Each level's width d. Its block gives 2d channels, and the decoder mirrors the blocks."""
+    ratios: tuple[PositiveInt, ...] = (4, 4, 4, 4)
+    """After each block, one point in this many is kept."""
+    neighbours: _TwoOrMore = 16
+    stem_width: PositiveInt = 8
+    head_widths: tuple[PositiveInt, ...] = (64, 32)
+    dropout: float = Field(default=0.5, ge=0, lt=1)
+    sampling: Literal["random", "sparse", "normals"] = "random"
+    """Keep any points, the most isolated, or those where the normal changes most."""
+    pooling: Literal["attentive", "max"] = "attentive"
+    upsampling: Literal["nearest", "three"] = "nearest"
+    unit: PositiveFloat = 1.0
+    """Metres to one unit of the positions that the network sees."""
+
+    @model_validator(mode="after")
+    def _has_a_ratio_for_each_width(self) -> Self:
+        if len(self.ratios) != len(self.widths):
+            raise ValueError(f"{len(self.widths)} widths need as many ratios")
+        return self
+
+
+OUTDOOR = RandlaSettings()
+INDOOR = RandlaSettings(widths=(*OUTDOOR.widths, 512), ratios=(*OUTDOOR.ratios, 2))
+COMPACT = RandlaSettings(
+    widths=(32, 64, 128, 256), sampling="sparse", pooling="max", upsampling="three"
+)
+
+
+def randla_graph(
+    xyz: np.ndarray, features: np.ndarray, settings: RandlaSettings, rng: np.random.Generator
+) -> Graph:
+    """One level for each block and one below them, from a patch of at least one point.
+
+    `xyz` is (N, 3) metres from the patch's centre and `features` is (N, F). The first level has
+    the patch's rows, and every level keeps their order.
+    """
+    level = _unlinked(np.asarray(xyz / settings.unit, np.float32))
+    level = level._replace(features=np.asarray(features, np.float32))
+    graph = []
+    for ratio in settings.ratios:
+        distances, neighbours = neighbourhoods(level.xyz, settings.neighbours)
+        count = min(len(neighbours), max(len(neighbours) // ratio, _FEWEST_POINTS))
+        if settings.sampling == "sparse":
+            kept = sparse_rows(distances, count, rng)
+        elif settings.sampling == "normals":
+            kept = bending_rows(level.xyz, neighbours, count, rng)
+        else:
+            kept = random_rows(len(neighbours), count, rng)
+        below = _unlinked(level.xyz[kept])._replace(finer=neighbours[kept])
+        gaps, coarser = k_nearest(below.xyz, level.xyz, 3 if settings.upsampling == "three" else 1)
+        weights = inverse_distance_weights(gaps)
+        graph.append(
+            level._replace(neighbours=neighbours, coarser=coarser, coarser_weights=weights)
+        )
+        level = below
+    return [*graph, level]
+
+
+def _unlinked(xyz: np.ndarray) -> Level[np.ndarray]:
+    no_values, no_rows = np.empty((len(xyz), 0), np.float32), np.empty((len(xyz), 0), np.int32)
+    return Level(xyz, no_values, no_rows, no_rows, no_rows, no_values)
