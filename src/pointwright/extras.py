@@ -7,7 +7,7 @@ from pointwright.errors import PointwrightError
 # Each extra is named after the module that it brings.
 PURPOSES = {
     "torch": "training and running networks",
-    "laszip": "reading LAZ files from LASzip 1",
+    "laszip": "LAZ from LASzip 1 or with multichannel waveforms",
 }
 
 

@@ -87,7 +87,8 @@ def fits(values: np.ndarray, dtype: DTypeLike) -> bool:
     if values.dtype == target:
         return True
     if target.kind in "iu":
-        return whole_within(values, np.iinfo(target).min, np.iinfo(target).max)
+        limits = np.iinfo(target.name)
+        return whole_within(values, limits.min, limits.max)
     with np.errstate(over="ignore", invalid="ignore"):
         return np.array_equal(values.astype(target).astype(values.dtype), values, equal_nan=True)
 

@@ -5,9 +5,10 @@ import logging
 import re
 import warnings
 from dataclasses import dataclass
-from io import BytesIO
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote, unquote
 
 import numpy as np
 from plyfile import PlyData, PlyElement
@@ -37,7 +38,7 @@ LARGEST_ROUNDING = 1e-3
 
 @dataclass(frozen=True)
 class Header:
-    lines: list[str]  # Without comments, in which plyfile refuses anything but ASCII.
+    lines: list[str]  # Without comments, and percent-encoded: plyfile reads only ASCII.
     counts: dict[str, int]
     crs: str | None
 
@@ -59,7 +60,7 @@ def read(path: Path) -> PointCloud:
     lists = [name for name in names if vertices.dtype[name].hasobject]
     if unread := lists + ["the faces"] * (header.counts.get("face", 0) > 0):
         log.warning("Not read, because a cloud has no place for them: %s.", ", ".join(unread))
-    columns = {name: vertices[name] for name in names if name not in lists}
+    columns = {unquote(name): vertices[name] for name in names if name not in lists}
     return cloud_from_columns(columns, path, header.crs)
 
 
@@ -72,7 +73,8 @@ def _read_header(stream: BinaryIO) -> Header:
     text = start[: end.end()].decode("utf-8-sig", errors="replace")
     lines = [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]
     crs = "".join(json.loads(found[1]) for found in map(CRS_COMMENT.fullmatch, lines) if found)
-    rows = [line.split() for line in lines if not line.startswith(("comment", "obj_info"))]
+    declarations = (line for line in lines if not line.startswith(("comment", "obj_info")))
+    rows = [[quote(word) for word in line.split()] for line in declarations]
     counts = {words[1]: int(words[2]) for words in rows if words[0] == "element"}
     if min(counts.values(), default=0) < 0:
         raise ValueError("its header has a negative count")
@@ -100,9 +102,10 @@ def _read_vertices(stream: BinaryIO, header: Header, body_bytes: int) -> np.ndar
 
 def _read_text(stream: BinaryIO, dtype: np.dtype, count: int, ends_file: bool) -> np.ndarray:
     names = dtype.names or ()
-    with warnings.catch_warnings(action="ignore"):  # About blank lines, and about no rows.
+    # The warnings are about blank lines, and about no rows.
+    with TextIOWrapper(stream, "utf-8") as text, warnings.catch_warnings(action="ignore"):
         rows = np.loadtxt(
-            stream, [(name, "f8") for name in names], ndmin=1, max_rows=None if ends_file else count
+            text, [(name, "f8") for name in names], ndmin=1, max_rows=None if ends_file else count
         )
     if len(rows) != count:
         raise ValueError(f"its header says {count} points, and it holds {len(rows)}")

@@ -13,6 +13,7 @@ from lazrs import LazrsError
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
+from pointwright.extras import require
 from pointwright.io.atomic import replacing
 from pointwright.io.las import extra_bytes, projection
 from pointwright.io.las.layout import Layout, lay_out
@@ -35,12 +36,15 @@ def write(cloud: PointCloud, path: Path) -> None:
         )
     layout = lay_out(cloud)
     header = _header(cloud, layout, path)
-    backend = laspy.LazBackend.LazrsParallel if path.suffix.lower() == ".laz" else None
+    backend = _compressor(layout) if path.suffix.lower() == ".laz" else None
     try:
         with (
             replacing(path) as temporary,
-            temporary.open("wb") as stream,
-            laspy.LasWriter(stream, header, laz_backend=backend, closefd=False) as writer,
+            temporary.open("w+b") as stream,
+            # With errors ignored, laspy passes header text that is not ASCII through unchanged.
+            laspy.LasWriter(
+                stream, header, laz_backend=backend, closefd=False, encoding_errors="ignore"
+            ) as writer,
         ):
             for start in range(0, len(cloud), CHUNK_POINTS):
                 rows = slice(start, start + CHUNK_POINTS)
@@ -49,6 +53,15 @@ def write(cloud: PointCloud, path: Path) -> None:
                 writer.write_evlrs(header.evlrs)
     except (LazrsError, laspy.LaspyException) as error:  # lazrs wraps a full disk in its own.
         raise FileError(f"cannot write {path}: {error}") from error
+
+
+def _compressor(layout: Layout) -> laspy.LazBackend:
+    channels = layout.standard.get("scanner_channel", np.zeros(0))
+    # lazrs 0.8 garbles the waveform fields where the scanner channel changes between points.
+    if "wavepacket_index" in layout.standard and (channels != channels[:1]).any():
+        require("laszip")
+        return laspy.LazBackend.Laszip
+    return laspy.LazBackend.LazrsParallel
 
 
 def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
@@ -61,7 +74,9 @@ def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
     header.vlrs = []
     header.set_version_and_point_format(version, laspy.PointFormat(layout.point_format))
     header.vlrs[:] = [r for r in source.vlrs if r.user_id not in STALE_RECORD_USERS]
-    header.evlrs = VLRList(r for r in source.evlrs or [] if r.user_id not in STALE_RECORD_USERS)
+    header.evlrs = VLRList(
+        _with_ascii_title(r) for r in source.evlrs or [] if r.user_id not in STALE_RECORD_USERS
+    )
 
     crs_changed = cloud.crs != projection.read_crs(source)
     if crs_changed:
@@ -80,6 +95,14 @@ def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
     if len(cloud):
         header.scales, header.offsets = _grid(cloud, path)
     return header
+
+
+def _with_ascii_title(record: laspy.VLR) -> laspy.VLR:
+    """laspy reads any other title as bytes, which it refuses to write in an extended record."""
+    if isinstance(record.description, str):
+        return record
+    title = record.description.decode("ascii", errors="ignore")
+    return laspy.VLR(record.user_id, record.record_id, title, record.record_data_bytes())
 
 
 def _grid(cloud: PointCloud, path: Path) -> tuple[np.ndarray, np.ndarray]:

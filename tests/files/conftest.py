@@ -1,0 +1,35 @@
+import laspy
+import numpy as np
+import pytest
+
+
+@pytest.fixture
+def make_las(tmp_path):
+    """Writes, with laspy alone, a file with random bytes in every field but the class."""
+
+    def make(name="in.las", point_format=3, count=50, extra=(), vlrs=(), evlrs=()):
+        header = laspy.LasHeader(point_format=point_format)
+        header.scales, header.offsets = np.array([0.01, 0.002, 0.25]), np.array([5e5, 6e6, -7.0])
+        header.add_extra_dims(list(extra))
+        header.vlrs.extend(vlrs)
+        content = np.random.default_rng(0).bytes(count * header.point_format.size)
+        array = np.frombuffer(content, header.point_format.dtype()).copy()
+        las = laspy.LasData(header, laspy.PackedPointRecord(array, header.point_format))
+        las.classification = np.resize(np.uint8([1, 2, 6]), count)
+        las.withheld = np.zeros(count, np.uint8)
+        las.evlrs = laspy.vlrs.vlrlist.VLRList(evlrs)
+        las.write(tmp_path / name)
+        return tmp_path / name
+
+    return make
+
+
+@pytest.fixture
+def predicted():
+    """Gives every point of a cloud one class."""
+
+    def predict(cloud, label):
+        labels, confidence = np.full(len(cloud), label), np.full(len(cloud), 0.75)
+        return cloud.with_prediction(labels, confidence, [label], relabel_all=True)
+
+    return predict

@@ -1,0 +1,69 @@
+import errno
+
+import pytest
+
+import pointwright as pw
+from pointwright.io import check_writable, find_scans, refuse_overwrite
+from pointwright.io.atomic import replacing
+
+
+def test_a_folder_gives_its_scans_sorted_without_hidden_ones(tmp_path):
+    for name in ["b.LAZ", "a/c.ply", "a/._c.ply", ".cache/d.npy", "notes.txt", "a/c.label"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "a/up").symlink_to(tmp_path)
+    assert find_scans(tmp_path) == [tmp_path / "a/c.ply", tmp_path / "b.LAZ"]
+    assert find_scans(tmp_path / "b.LAZ") == [tmp_path / "b.LAZ"]
+
+
+def test_a_folder_without_scans_or_a_missing_one_is_refused(tmp_path):
+    with pytest.raises(pw.FileError, match="holds no scans"):
+        find_scans(tmp_path)
+    with pytest.raises(pw.FileError, match="No such file"):
+        find_scans(tmp_path / "missing")
+
+
+@pytest.mark.parametrize("name", ["a.ply", "soft.ply", "hard.ply", "new/../a.ply"])
+def test_an_input_is_protected_under_any_name(tmp_path, name):
+    (tmp_path / "a.ply").touch()
+    (tmp_path / "soft.ply").symlink_to(tmp_path / "a.ply")
+    (tmp_path / "hard.ply").hardlink_to(tmp_path / "a.ply")
+    with pytest.raises(pw.UsageError, match="overwrite the input"):
+        refuse_overwrite([tmp_path / "b.ply", tmp_path / name], [tmp_path / "a.ply"])
+
+
+def test_two_results_cannot_share_a_file(tmp_path):
+    with pytest.raises(pw.UsageError, match="two results"):
+        refuse_overwrite([tmp_path / "a.ply"] * 2, [])
+
+
+def test_an_output_is_checked_before_work_starts(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(pw.UsageError, match=r"\.laz"):
+        check_writable(tmp_path / "a.doc")
+    with pytest.raises(pw.FileError, match="not a folder"):
+        check_writable(tmp_path / "file/new/a.ply")
+
+
+def test_a_written_file_has_the_usual_permissions_and_its_folders(tmp_path):
+    (tmp_path / "usual").touch()
+    with replacing(tmp_path / "new/a.txt") as temporary:
+        temporary.write_text("whole")
+    assert [path.read_text() for path in (tmp_path / "new").iterdir()] == ["whole"]
+    assert (tmp_path / "new/a.txt").stat().st_mode == (tmp_path / "usual").stat().st_mode
+
+
+@pytest.mark.parametrize(
+    ("fault", "raised"),
+    [(OSError(errno.ENOSPC, "No space"), pw.FileError), (KeyboardInterrupt(), KeyboardInterrupt)],
+)
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, fault, raised):
+    def write_half():
+        with replacing(tmp_path / "a.txt") as temporary:
+            temporary.write_text("half")
+            raise fault
+
+    (tmp_path / "a.txt").write_text("old")
+    with pytest.raises(raised):
+        write_half()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
