@@ -1,0 +1,49 @@
+"""Describing this installation."""
+
+import platform
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numba
+
+import pointwright
+from pointwright.extras import PURPOSES, is_installed
+
+LIBRARIES = ("numpy", "numba", "scipy", "pykdtree", "laspy", "lazrs", "pyproj", "plyfile")
+SHIPPED_MODELS = Path(pointwright.__file__).parent / "models"
+
+
+@dataclass(frozen=True)
+class Installation:
+    version: str
+    python: str
+    platform: str
+    devices: list[str]
+    threads: dict[str, int]  # The size of each library's pool.
+    libraries: dict[str, str]
+    extras: dict[str, str | None]  # Each one's version, or None if it is missing.
+    models: list[str]
+
+
+def doctor() -> Installation:
+    """Versions, devices, threads, optional parts and shipped models."""
+    devices, threads = ["cpu"], {"numba": numba.config.NUMBA_NUM_THREADS}
+    if is_installed("torch"):
+        import torch
+
+        threads["torch"] = torch.get_num_threads()
+        gpus = range(torch.cuda.device_count())
+        devices += [f"cuda:{index} ({torch.cuda.get_device_name(index)})" for index in gpus]
+        if torch.backends.mps.is_available():
+            devices.append("mps")
+    return Installation(
+        version=pointwright.__version__,
+        python=platform.python_version(),
+        platform=platform.platform(),
+        devices=devices,
+        threads=threads,
+        libraries={name: version(name) for name in LIBRARIES},
+        extras={name: version(name) if is_installed(name) else None for name in PURPOSES},
+        models=sorted(path.stem for path in SHIPPED_MODELS.glob("*.safetensors")),
+    )
