@@ -1,0 +1,21 @@
+"""The one family of errors. Each message is a single line that a user can act on."""
+
+
+class PointwrightError(Exception):
+    """The work could not be done."""
+
+
+class UsageError(PointwrightError):
+    """An argument is wrong, whatever the files hold."""
+
+
+class FileError(PointwrightError):
+    """A file is missing, damaged, of the wrong kind or cannot be written."""
+
+
+class DataError(PointwrightError):
+    """A file was read, but does not hold what the work needs."""
+
+
+class UnlabelledError(DataError):
+    """A scan has no labels, so training and scoring leave it out."""

@@ -1,0 +1,1 @@
+"""Plain functions on arrays of points: voxels, neighbours, sampling and local shape."""

@@ -1,0 +1,43 @@
+"""Height above the ground, by a morphological opening of the lowest point in each column.
+
+An opening follows a slope, removes whatever is narrower than its window, and keeps the pit
+that a stray low point makes to that point's own column.
+"""
+
+import numpy as np
+
+from pointwright.kernels import kernel
+
+_EMPTY = np.float32(1e30)
+
+
+@kernel
+def ground_height(xyz: np.ndarray, corner: np.ndarray, column: float, radius: int) -> np.ndarray:
+    """(N,) float32 ground level under each of (N, 3) points.
+
+    Columns are `column` wide and start at the (2,) `corner`, which no point lies below. The
+    window spans `radius` columns to each side.
+    """
+    cell_x = ((xyz[:, 0] - corner[0]) / column).astype(np.int32) + radius
+    cell_y = ((xyz[:, 1] - corner[1]) / column).astype(np.int32) + radius
+    stride = cell_y.max() + radius + 1
+    cells = cell_x * stride + cell_y
+    levels = np.full((cell_x.max() + radius + 1) * stride, _EMPTY, np.float32)
+    occupied, count = np.empty(len(xyz), np.int64), 0
+    for i in range(len(xyz)):
+        occupied[count] = cells[i]
+        count += levels[cells[i]] == _EMPTY
+        levels[cells[i]] = min(levels[cells[i]], xyz[i, 2])
+
+    # Dilation is erosion of the negated levels, so the second round restores the sign.
+    eroded = np.empty(count, np.float32)
+    for _ in range(2):
+        for i in range(count):
+            lowest = _EMPTY
+            for across in range(-radius, radius + 1):
+                for along in range(-radius, radius + 1):
+                    lowest = min(lowest, levels[np.uint64(occupied[i] + across * stride + along)])
+            eroded[i] = lowest
+        for i in range(count):
+            levels[occupied[i]] = -eroded[i]
+    return levels[cells]

@@ -1,0 +1,144 @@
+"""A pyramid of ever larger cells, with near neighbours found from the top down.
+
+A point's candidates are the children of its parent's neighbours, so the search adapts to the
+density as a k-d tree's does, without a tree to build or walk. It is approximate.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+
+from pointwright.geometry.voxels import run_starts
+from pointwright.kernels import kernel, parallel_kernel
+from pointwright.lanes import WIDTH, Lanes, fill, load, store, tagged, where_greater
+
+REACH = 8.0
+"""The farthest neighbour, in cells of its level. It bounds what a point's result depends on."""
+
+_CHUNK = 64
+
+
+class Tier(NamedTuple):
+    """N occupied cells of one size."""
+
+    xyz: np.ndarray
+    """(N, 3) float32 mean positions of the children, in finest cells."""
+    neighbours: np.ndarray
+    """(N, K) int32, nearest first. A point with too few in reach repeats itself."""
+    children: np.ndarray
+    """(N, 8) int32 rows of the tier below, the last repeated. The finest tier has no columns."""
+    parents: np.ndarray
+    """(N,) int32 rows of the tier above."""
+
+
+def pyramid(keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...]) -> list[Tier]:
+    """One tier for each neighbour count (32 at most), finest first.
+
+    `keys` are the sorted Morton keys of the finest cells and `xyz` their float32 positions.
+    """
+    positions, runs, children, parents = [xyz], [], [np.empty((len(xyz), 0), np.int32)], []
+    while len(runs) < len(neighbours) or len(keys) > 1:
+        keys = keys >> 3
+        runs.append(run_starts(keys))
+        keys = keys[runs[-1][:-1]]
+        merged = _merge(positions[-1], runs[-1])
+        for parts, part in zip((positions, children, parents), merged, strict=True):
+            parts.append(part)
+
+    tiers = []
+    near = np.zeros((1, 1), np.int32)
+    for depth in reversed(range(len(runs))):
+        count = neighbours[min(depth, len(neighbours) - 1)]
+        near = _nearest(positions[depth], runs[depth], near, count, REACH * 2**depth)
+        tiers.append(Tier(positions[depth], near, children[depth], parents[depth]))
+    return tiers[::-1][: len(neighbours)]
+
+
+@kernel
+def _merge(xyz: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    centres = np.empty((len(starts) - 1, 3), np.float32)
+    children = np.empty((len(centres), 8), np.int32)
+    parents = np.empty(len(xyz), np.int32)
+    for parent in range(len(centres)):
+        first, last = starts[parent], starts[parent + 1]
+        x = y = z = 0.0
+        for i in range(first, last):
+            parents[i] = parent
+            x, y, z = x + xyz[i, 0], y + xyz[i, 1], z + xyz[i, 2]
+        share = 1 / (last - first)
+        centres[parent, 0], centres[parent, 1], centres[parent, 2] = x * share, y * share, z * share
+        for slot in range(8):
+            children[parent, slot] = min(first + slot, last - 1)
+    return centres, children, parents
+
+
+@parallel_kernel
+def _nearest(
+    xyz: np.ndarray, starts: np.ndarray, above: np.ndarray, count: int, reach: float
+) -> np.ndarray:
+    near = np.empty((len(xyz), count), np.int32)
+    for chunk in prange((len(above) + _CHUNK - 1) // _CHUNK):
+        _search(xyz, starts, above, chunk * _CHUNK, np.float32(reach**2), near)
+    return near
+
+
+@kernel
+def _search(
+    xyz: np.ndarray,
+    starts: np.ndarray,
+    above: np.ndarray,
+    first_parent: int,
+    reach_squared: float,
+    near: np.ndarray,
+) -> None:
+    """Fill `near` for a chunk of parents. The up to eight children of each share one register."""
+    rows = np.empty(8 * above.shape[1] + WIDTH, np.int32)
+    siblings = np.zeros((3, WIDTH), np.float32)
+    keys = np.empty((len(rows), WIDTH), np.int32)
+    best = np.empty((near.shape[1] + 3, WIDTH), np.int32)
+    too_far = tagged(fill(reach_squared), fill(np.int32(0)))
+    for parent in range(first_parent, min(first_parent + _CHUNK, len(above))):
+        first, last = starts[parent], starts[parent + 1]
+        candidates = 0
+        for k in range(above.shape[1]):
+            other = above[parent, k]
+            if k and other == parent:
+                break
+            for slot in range(8):
+                rows[candidates + slot] = starts[other] + slot
+            candidates += starts[other + 1] - starts[other]
+
+        for i in range(first, last):
+            for axis in range(3):
+                siblings[axis, i - first] = xyz[i, axis]
+        x, y, z = load(siblings, 0), load(siblings, WIDTH), load(siblings, 2 * WIDTH)
+        for slot in range(candidates):
+            j = np.uint32(rows[slot])
+            dx, dy, dz = x - fill(xyz[j, 0]), y - fill(xyz[j, 1]), z - fill(xyz[j, 2])
+            store(keys, slot * WIDTH, tagged(dx * dx + dy * dy + dz * dz, fill(np.int32(slot))))
+
+        # Each pass keeps the four least keys and leaves the rest for the next, with no branch.
+        for k in range(0, near.shape[1], 4):
+            a = b = c = d = too_far
+            for slot in range(candidates):
+                a, key = _ordered(a, load(keys, slot * WIDTH))
+                b, key = _ordered(b, key)
+                c, key = _ordered(c, key)
+                d, key = _ordered(d, key)
+                store(keys, slot * WIDTH, key)
+            store(best, k * WIDTH, a)
+            store(best, (k + 1) * WIDTH, b)
+            store(best, (k + 2) * WIDTH, c)
+            store(best, (k + 3) * WIDTH, d)
+
+        limit = np.float32(reach_squared).view(np.int32) & -256
+        for i in range(first, last):
+            for k in range(near.shape[1]):
+                found = best[k, i - first]
+                near[i, k] = rows[found & 255] if found < limit else i
+
+
+@kernel
+def _ordered(one: Lanes, other: Lanes) -> tuple[Lanes, Lanes]:
+    return where_greater(one, other, other, one), where_greater(one, other, one, other)

@@ -1,0 +1,142 @@
+"""Points grouped into cubic cells, in Morton order: every coarser cell is then one run of rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+
+from pointwright.kernels import kernel, parallel_kernel
+
+MAX_CELLS = 2**21 - 2
+"""Cells along one axis that fit a 64-bit Morton key."""
+
+
+class Voxels(NamedTuple):
+    """V occupied cells in the order of their keys."""
+
+    keys: np.ndarray
+    """(V,) int64 Morton keys. Dropping three bits gives the key of the cell twice the size."""
+    xyz: np.ndarray
+    """(V, 3) float64 centroids, in cells from the grid's origin."""
+    counts: np.ndarray
+    """(V,) int32 points in each cell."""
+    heights: np.ndarray
+    """(V,) float32 distance from the lowest to the highest point, in cells."""
+    values: np.ndarray
+    """(V, F) float32 means of the points' values."""
+
+    def take(self, rows: np.ndarray) -> "Voxels":
+        """The cells at these increasing rows, on the same grid."""
+        return Voxels(*(np.take(part, rows, axis=0) for part in self))
+
+
+def voxelise(xyz: np.ndarray, values: np.ndarray, size: np.ndarray) -> tuple[Voxels, np.ndarray]:
+    """Group (N, 3) finite points and their (N, F) float32 values into cells of (3,) `size`.
+
+    Returns the cells and each point's (N,) cell. The grid is anchored on the points' lowest
+    corner, so it moves with them, and may span `MAX_CELLS`.
+    """
+    # Survey coordinates are multiples of a round step; an odd shift keeps them off cell faces,
+    # where rounding would decide the cell.
+    origin = bounds(xyz)[0] - size / np.pi
+    keys = _morton_keys(xyz, origin, 1 / size)
+    order = _sort_order(keys)
+    keys = keys[order]
+    starts = run_starts(keys)
+    *parts, cell_of_point = _summarise(xyz, values, order, starts, origin, 1 / size)
+    return Voxels(keys[starts[:-1]], *parts), cell_of_point
+
+
+@kernel
+def bounds(xyz: np.ndarray) -> np.ndarray:
+    """(2, 3) lowest and highest corners of one or more points; far quicker than NumPy's."""
+    x0, y0, z0 = x1, y1, z1 = xyz[0, 0], xyz[0, 1], xyz[0, 2]
+    for i in range(len(xyz)):
+        x0, y0, z0 = min(x0, xyz[i, 0]), min(y0, xyz[i, 1]), min(z0, xyz[i, 2])
+        x1, y1, z1 = max(x1, xyz[i, 0]), max(y1, xyz[i, 1]), max(z1, xyz[i, 2])
+    return np.array(((x0, y0, z0), (x1, y1, z1)))
+
+
+@kernel
+def run_starts(keys: np.ndarray) -> np.ndarray:
+    """The first row of each run of equal keys, and then the number of rows."""
+    starts = np.zeros(len(keys) + 1, np.int32)
+    runs = 1
+    for i in range(1, len(keys)):
+        starts[runs] = i
+        runs += keys[i] != keys[i - 1]
+    starts[runs] = len(keys)
+    return starts[: runs + 1]
+
+
+def _sort_order(keys: np.ndarray) -> np.ndarray:
+    """A stable order. Sorting keys that carry their row is several times quicker than argsort."""
+    row_bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + row_bits > 63:
+        return np.argsort(keys, kind="stable")
+    tagged = keys << row_bits
+    tagged |= np.arange(len(keys))
+    tagged.sort()
+    tagged &= (1 << row_bits) - 1
+    return tagged
+
+
+@kernel
+def _spread(cell: int) -> int:
+    """Put two zero bits between each of 21 bits."""
+    cell = (cell | cell << 32) & 0x1F00000000FFFF
+    cell = (cell | cell << 16) & 0x1F0000FF0000FF
+    cell = (cell | cell << 8) & 0x100F00F00F00F00F
+    cell = (cell | cell << 4) & 0x10C30C30C30C30C3
+    return (cell | cell << 2) & 0x1249249249249249
+
+
+@parallel_kernel
+def _morton_keys(xyz: np.ndarray, origin: np.ndarray, per_unit: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(xyz), np.int64)
+    for i in prange(len(xyz)):
+        x = _spread(int((xyz[i, 0] - origin[0]) * per_unit[0]))
+        y = _spread(int((xyz[i, 1] - origin[1]) * per_unit[1]))
+        z = _spread(int((xyz[i, 2] - origin[2]) * per_unit[2]))
+        keys[i] = x << 2 | y << 1 | z
+    return keys
+
+
+@parallel_kernel
+def _summarise(
+    xyz: np.ndarray,
+    values: np.ndarray,
+    order: np.ndarray,
+    starts: np.ndarray,
+    origin: np.ndarray,
+    per_unit: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    cells = len(starts) - 1
+    centroids = np.empty((cells, 3))
+    counts = np.empty(cells, np.int32)
+    heights = np.empty(cells, np.float32)
+    means = np.empty((cells, values.shape[1]), np.float32)
+    cell_of_point = np.empty(len(xyz), np.int32)
+    for cell in prange(cells):
+        first, last = starts[cell], starts[cell + 1]
+        x = y = z = 0.0
+        low = high = xyz[order[first], 2]
+        for row in range(first, last):
+            i = order[row]
+            cell_of_point[i] = cell
+            x += xyz[i, 0] - origin[0]
+            y += xyz[i, 1] - origin[1]
+            z += xyz[i, 2] - origin[2]
+            low, high = min(low, xyz[i, 2]), max(high, xyz[i, 2])
+        share = 1 / (last - first)
+        centroids[cell, 0] = x * per_unit[0] * share
+        centroids[cell, 1] = y * per_unit[1] * share
+        centroids[cell, 2] = z * per_unit[2] * share
+        counts[cell] = last - first
+        heights[cell] = (high - low) * per_unit[2]
+        for column in range(values.shape[1]):
+            total = 0.0
+            for row in range(first, last):
+                total += values[order[row], column]
+            means[cell, column] = total * share
+    return centroids, counts, heights, means, cell_of_point

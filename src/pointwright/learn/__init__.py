@@ -1,0 +1,1 @@
+"""Training, model files and the neighbourhood operations that networks are written against."""

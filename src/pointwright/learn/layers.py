@@ -1,0 +1,37 @@
+"""Layers that every network shares."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+class Dense(nn.Module):
+    """A linear layer, batch norm and, unless `slope` is None, a leaky ReLU, on (N, C) rows."""
+
+    def __init__(self, inputs: int, outputs: int, slope: float | None = 0.0) -> None:
+        super().__init__()
+        self.linear = nn.Linear(inputs, outputs, bias=False)
+        self.norm = nn.BatchNorm1d(outputs)
+        self.slope = slope
+
+    def folded(self) -> tuple[Tensor, Tensor]:
+        """The (outputs, inputs) weight and the bias with the running statistics folded in."""
+        scale, shift = affine(self.norm)
+        return self.linear.weight * scale[:, None], shift
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if self.training:
+            rows = self.norm(self.linear(rows))
+        else:
+            rows = functional.linear(rows, *self.folded())
+        if self.slope is None:
+            return rows
+        return functional.leaky_relu_(rows, self.slope) if self.slope else rows.relu_()
+
+
+def affine(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
+    """The scale and shift that a batch norm applies once it is trained."""
+    assert norm.running_mean is not None
+    assert norm.running_var is not None
+    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+    return scale, norm.bias - norm.running_mean * scale

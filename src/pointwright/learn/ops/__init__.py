@@ -1,0 +1,1 @@
+"""Neighbourhood operations: each a plain PyTorch definition and a fused CPU kernel."""

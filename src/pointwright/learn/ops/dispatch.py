@@ -1,0 +1,20 @@
+"""The choice between an operation's fused kernel and its plain definition."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def fusable(values: Tensor) -> bool:
+    """Kernels take float32 on the CPU; other devices and exporters get the definition."""
+    return (
+        values.device.type == "cpu"
+        and values.dtype == torch.float32
+        and not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()
+    )
+
+
+def array(values: Tensor) -> np.ndarray:
+    """A contiguous NumPy view of a tensor, for a kernel."""
+    return values.detach().contiguous().numpy()

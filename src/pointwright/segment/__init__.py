@@ -1,0 +1,1 @@
+"""Labelling every point of a scan: data, networks, inference and scores."""
