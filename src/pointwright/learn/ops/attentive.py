@@ -8,11 +8,19 @@ from numba import prange
 from torch import Tensor
 from torch.nn import functional
 
-from pointwright.kernels import kernel, parallel_kernel
+from pointwright.kernels import parallel_kernel
+from pointwright.lanes import WIDTH
 from pointwright.learn.ops.dispatch import array, fusable
-from pointwright.learn.ops.lanes import LANES, add_product, constant, exp, load, maximum, store
-
-_Arrays = tuple[np.ndarray, ...]
+from pointwright.learn.ops.small_matrix import (
+    add_product,
+    constant,
+    divide,
+    exp,
+    inlined,
+    load,
+    maximum,
+    store,
+)
 
 # Each part of the backward pass sums into its own copy of the gradients, so that no sum races.
 _MOST_PARTS = 8
@@ -26,12 +34,10 @@ def attentive_pool(features: Tensor, codes: Tensor, index: Tensor, weight: Tenso
     """
     if not fusable(features):
         return plain_attentive_pool(features, codes, index, weight)
-    width = features.shape[1]
-    if width % LANES or codes.shape[2] % LANES:
+    if features.shape[1] % WIDTH or codes.shape[2] % WIDTH:
         return _padded_pool(features, codes, index, weight)
-    # Scores are linear, so the features' share of them is computed a point and not an edge.
-    point_scores = functional.linear(features, weight[:, :width])
-    return _AttentivePool.apply(features, point_scores, codes, weight[:, width:].T, index)
+    point_scores, code_weight = split_scores(features, weight)
+    return _AttentivePool.apply(features, point_scores, codes, code_weight, index)
 
 
 def plain_attentive_pool(features: Tensor, codes: Tensor, index: Tensor, weight: Tensor) -> Tensor:
@@ -40,11 +46,20 @@ def plain_attentive_pool(features: Tensor, codes: Tensor, index: Tensor, weight:
     return (edges * functional.linear(edges, weight).softmax(dim=1)).sum(dim=1)
 
 
+def split_scores(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    """The features' (N, C + H) share of the scores, and the (H, C + H) weight of the codes' share.
+
+    Scores are linear, so the first is computed once a point and not once an edge.
+    """
+    width = features.shape[1]
+    return functional.linear(features, weight[:, :width]), weight[:, width:].T
+
+
 def _padded_pool(features: Tensor, codes: Tensor, index: Tensor, weight: Tensor) -> Tensor:
     """Pool with channels of zeros added, since the kernels work on whole vectors."""
     width, code_width = features.shape[1], codes.shape[2]
-    features = functional.pad(features, (0, -width % LANES))
-    codes = functional.pad(codes, (0, -code_width % LANES))
+    features = functional.pad(features, (0, -width % WIDTH))
+    codes = functional.pad(codes, (0, -code_width % WIDTH))
     real = torch.cat([torch.arange(width), features.shape[1] + torch.arange(code_width)])
     padded = weight.new_zeros(2 * [features.shape[1] + codes.shape[2]])
     padded[real[:, None], real] = weight
@@ -73,43 +88,60 @@ class _AttentivePool(torch.autograd.Function):
         return to_features.sum(0), to_point_scores.sum(0), to_codes, to_weight.sum(0), None
 
 
-@kernel
-def _attend(inputs: _Arrays, i: int, attention: np.ndarray, scale: np.ndarray) -> None:
-    """Leave point i's softmax as the product of (K, C + H) `attention` and (1, C + H) `scale`."""
-    _, point_scores, codes, weight, index = inputs
+@inlined
+def _attend(
+    point_scores: np.ndarray,
+    codes: np.ndarray,
+    weight: np.ndarray,
+    rows: np.ndarray,
+    attention: np.ndarray,
+) -> None:
+    """Fill the (K, C + H) `attention` with one point's softmax, before division by its sum."""
     count, width = attention.shape
-    for k in range(count):
-        j = index[i, k]
-        for c in range(0, width, LANES):
-            store(attention, k, c, load(point_scores, j, c))
-    add_product(codes[i], weight, attention)
-    for c in range(0, width, LANES):
-        highest, total = load(attention, 0, c), constant(0)
+    for c in range(0, width, WIDTH):
+        for k in range(count):
+            store(attention, k, c, load(point_scores, rows[k], c))
+    add_product(codes, weight, attention)
+    for c in range(0, width, WIDTH):
+        highest = load(attention, 0, c)
         for k in range(1, count):
             highest = maximum(highest, load(attention, k, c))
         for k in range(count):
-            share = exp(load(attention, k, c) - highest)
-            store(attention, k, c, share)
-            total = total + share
-        store(scale, 0, c, constant(1) / total)
+            store(attention, k, c, exp(load(attention, k, c) - highest))
+
+
+@inlined
+def pool_point(
+    features: np.ndarray,
+    point_scores: np.ndarray,
+    codes: np.ndarray,
+    weight: np.ndarray,
+    rows: np.ndarray,
+    attention: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Pool the K `rows` and (K, H) `codes` of one point into the (1, C + H) `out`.
+
+    The (N, C + H) `point_scores` are the features' share of the scores, the (H, C + H) `weight`
+    gives the codes' share, and the (K, C + H) `attention` is scratch space.
+    """
+    _attend(point_scores, codes, weight, rows, attention)
+    split = features.shape[1]
+    for c in range(0, out.shape[1], WIDTH):
+        total, shares = constant(0), constant(0)
+        for k in range(len(rows)):
+            edge = load(features, rows[k], c) if c < split else load(codes, k, c - split)
+            total, shares = total + edge * load(attention, k, c), shares + load(attention, k, c)
+        store(out, 0, c, divide(total, shares))
 
 
 @parallel_kernel
 def _pool(parts: int, *arrays: np.ndarray) -> None:
     features, point_scores, codes, weight, index, out = arrays
-    count, split, width = index.shape[1], features.shape[1], out.shape[1]
     for part in prange(parts):
-        attention, scale = np.empty((count, width), np.float32), np.empty((1, width), np.float32)
+        scratch = np.empty((index.shape[1], out.shape[1]), np.float32)
         for i in range(part * len(index) // parts, (part + 1) * len(index) // parts):
-            _attend((features, point_scores, codes, weight, index), i, attention, scale)
-            own_codes = codes[i]
-            for c in range(0, width, LANES):
-                total = constant(0)
-                for k in range(count):
-                    j = index[i, k]
-                    edge = load(features, j, c) if c < split else load(own_codes, k, c - split)
-                    total = total + edge * load(attention, k, c)
-                store(out, i, c, total * load(scale, 0, c))
+            pool_point(features, point_scores, codes[i], weight, index[i], scratch, out[i : i + 1])
 
 
 @parallel_kernel
@@ -120,22 +152,24 @@ def _pool_backward(parts: int, *arrays: np.ndarray) -> None:
     for part in prange(parts):
         to_features, to_point_scores = to_features_by_part[part], to_point_scores_by_part[part]
         # The attention is computed again, then overwritten by the gradient of its scores.
-        scores, scale = np.empty((count, width), np.float32), np.empty((1, width), np.float32)
-        transposed = weight.T.copy()
+        scores, transposed = np.empty((count, width), np.float32), weight.T.copy()
         for i in range(part * len(index) // parts, (part + 1) * len(index) // parts):
-            _attend((features, point_scores, codes, weight, index), i, scores, scale)
-            own_codes, to_own_codes = codes[i], to_codes[i]
-            for k in range(count):
-                j = index[i, k]
-                for c in range(0, width, LANES):
-                    to_edge = load(gradient, i, c) * load(scale, 0, c) * load(scores, k, c)
+            rows, own_codes, to_own_codes = index[i], codes[i], to_codes[i]
+            _attend(point_scores, own_codes, weight, rows, scores)
+            for c in range(0, width, WIDTH):
+                shares = constant(0)
+                for k in range(count):
+                    shares = shares + load(scores, k, c)
+                pooled, to_share = load(out, i, c), divide(load(gradient, i, c), shares)
+                for k in range(count):
+                    j, to_edge = rows[k], to_share * load(scores, k, c)
                     if c < split:
                         edge = load(features, j, c)
                         store(to_features, j, c, load(to_features, j, c) + to_edge)
                     else:
                         edge = load(own_codes, k, c - split)
                         store(to_own_codes, k, c - split, to_edge)
-                    to_score = to_edge * (edge - load(out, i, c))
+                    to_score = to_edge * (edge - pooled)
                     store(scores, k, c, to_score)
                     store(to_point_scores, j, c, load(to_point_scores, j, c) + to_score)
             add_product(scores, transposed, to_own_codes)

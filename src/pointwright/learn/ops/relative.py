@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pointwright.kernels import parallel_kernel
 from pointwright.learn.ops.dispatch import array, fusable
+from pointwright.learn.ops.small_matrix import inlined
 
 RELATIVE_WIDTH = 10
 
@@ -31,15 +32,20 @@ def plain_relative_positions(xyz: Tensor, index: Tensor) -> Tensor:
     return torch.cat([offsets.norm(dim=2, keepdim=True), offsets, points, neighbours], dim=2)
 
 
+@inlined
+def relate_point(xyz: np.ndarray, point: int, rows: np.ndarray, out: np.ndarray) -> None:
+    """Fill the (K, 10) `out` for one point and the K `rows` of its neighbours."""
+    x, y, z = xyz[point, 0], xyz[point, 1], xyz[point, 2]
+    for k in range(len(rows)):
+        j = np.uint32(rows[k])
+        u, v, w = xyz[j, 0], xyz[j, 1], xyz[j, 2]
+        out[k, 0] = np.sqrt((x - u) ** 2 + (y - v) ** 2 + (z - w) ** 2)
+        out[k, 1], out[k, 2], out[k, 3] = x - u, y - v, z - w
+        out[k, 4], out[k, 5], out[k, 6] = x, y, z
+        out[k, 7], out[k, 8], out[k, 9] = u, v, w
+
+
 @parallel_kernel
 def _relate(xyz: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
     for i in prange(len(index)):
-        for k in range(index.shape[1]):
-            squared = np.float32(0)
-            for axis in range(3):
-                own, other = xyz[i, axis], xyz[np.uint32(index[i, k]), axis]
-                squared += (own - other) ** 2
-                out[i, k, 1 + axis] = own - other
-                out[i, k, 4 + axis] = own
-                out[i, k, 7 + axis] = other
-            out[i, k, 0] = np.sqrt(squared)
+        relate_point(xyz, np.intp(i), index[i], out[i])

@@ -1,169 +1,110 @@
-"""Eight float32 values as one SIMD value inside Numba kernels.
+"""Arithmetic inside kernels on float32 matrices that fit the cache, a vector of columns at a time.
 
-LLVM's own vectoriser does little for rows of 8 to 32 channels, and keeps no tile of a matrix
-product in registers. These are its portable vectors, so they compile for any CPU. `+`, `-`, `*`
-and `/` work on them. Nothing here checks bounds, and each row of an array must be contiguous.
+Nothing here checks bounds. A matrix that is loaded or stored is C-contiguous.
 """
 
 import math
-import operator
-from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+import numba
 import numpy as np
 from llvmlite import ir
-from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic
+from numpy.polynomial import Chebyshev, Polynomial
 
-from pointwright.kernels import kernel
+from pointwright import lanes
+from pointwright.kernels import Function
+from pointwright.lanes import WIDTH, fill, where_greater
 
-LANES = 8
-
-_FLOATS = ir.VectorType(ir.FloatType(), LANES)
-_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
 # Low enough to vanish in a sum with 1, high enough that products stay clear of slow subnormals.
 _LEAST_POWER_OF_TWO = -40.0
+_POWER_OF_TWO = Chebyshev.interpolate(np.exp2, 4, domain=(-0.5, 0.5)).convert(kind=Polynomial).coef
 
 
-class _Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+def inlined(function: Function) -> Function:
+    """Compile into each kernel that calls it, for work so small that a call would show."""
+    compile_inline = numba.njit(fastmath=True, error_model="numpy", forceinline=True)
+    return cast(Function, compile_inline(function))
 
 
-@register_model(_Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: _Lanes) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+@inlined
+def load(matrix: np.ndarray, row: int, column: int) -> Any:
+    """`matrix[row, column : column + WIDTH]`."""
+    return lanes.load(matrix, row * matrix.shape[1] + column)
 
 
-_lanes = _Lanes()
-# An intrinsic's callers leave out its first argument, which a type checker cannot know.
-_intrinsic: Callable[[Any], Any] = intrinsic
+@inlined
+def store(matrix: np.ndarray, row: int, column: int, value: Any) -> None:
+    """`matrix[row, column : column + WIDTH] = value`."""
+    lanes.store(matrix, row * matrix.shape[1] + column, value)
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    """The pointer to `array[row, column]`, which are a call's first three arguments."""
-    kinds = signature.args
-    array = context.make_array(kinds[0])(context, builder, arguments[0])
-    place = [context.cast(builder, arguments[n], kinds[n], types.intp) for n in (1, 2)]
-    return cgutils.get_item_pointer(context, builder, kinds[0], array, place)
+@inlined
+def spread(matrix: np.ndarray, row: int, column: int) -> Any:
+    """`matrix[row, column]` in every lane. This matrix may have any strides."""
+    # Unsigned, so that Numba does not test for counting from the end.
+    return fill(matrix[np.uintp(row), np.uintp(column)])
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, _INTEGERS(None))
-
-
-def _larger(builder: Any, left: Any, right: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
-
-
-@_intrinsic
-def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """`array[row, column : column + LANES]`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
-
-    return _lanes(array, row, column), emit
-
-
-@_intrinsic
-def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
-    """`array[row, column : column + LANES] = value`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments)
-        builder.store(arguments[3], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
-
-    return types.void(array, row, column, value), emit
-
-
-@_intrinsic
-def spread(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """`array[row, column]` in every lane. This array may have any strides."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, builder.load(_address(context, builder, signature, arguments)))
-
-    return _lanes(array, row, column), emit
-
-
-@_intrinsic
-def constant(_: Any, value: Any) -> Any:
+@inlined
+def constant(number: float) -> Any:
     """A number in every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, arguments[0])
-
-    return _lanes(types.float32), emit
+    return fill(np.float32(number))
 
 
-@_intrinsic
-def maximum(_: Any, left: Any, right: Any) -> Any:
+@inlined
+def maximum(left: Any, right: Any) -> Any:
     """The larger value of each lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _larger(builder, *arguments)
-
-    return _lanes(left, right), emit
+    return where_greater(left, right, left, right)
 
 
-@_intrinsic
-def exp(_: Any, value: Any) -> Any:
-    """e to the power of values that are at most 0, to float32's precision or within 1e-12."""
+@intrinsic
+def divide(_: Any, left: Any, right: Any) -> Any:
+    """`left / right` in each lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.fdiv(*arguments)
+
+    return left(left, right), emit
+
+
+@intrinsic
+def _power_of_two(_: Any, power: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         rounding = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.rint.v{LANES}f32"
+            builder.module, ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.rint.v{WIDTH}f32"
         )
-        power = builder.fmul(arguments[0], _FLOATS(math.log2(math.e)))
-        power = _larger(builder, power, _FLOATS(_LEAST_POWER_OF_TWO))
-        whole = builder.call(rounding, [power])
-        fraction = builder.fsub(power, whole)
-        # 2 ** fraction by its Taylor series; 2 ** whole by adding to the exponent's bits.
-        terms = [_FLOATS(math.log(2) ** n / math.factorial(n)) for n in range(7)]
-        series = terms.pop()
-        for term in reversed(terms):
-            series = builder.fadd(builder.fmul(series, fraction), term)
+        whole = builder.call(rounding, arguments)
+        fraction = builder.fsub(arguments[0], whole)
+        # 2 ** fraction by a polynomial; 2 ** whole by adding to the exponent's bits.
+        series = _FLOATS(float(_POWER_OF_TWO[-1]))
+        for coefficient in _POWER_OF_TWO[-2::-1]:
+            series = builder.fadd(builder.fmul(series, fraction), _FLOATS(float(coefficient)))
         exponent = builder.shl(builder.fptosi(whole, _INTEGERS), _INTEGERS(23))
         return builder.bitcast(builder.add(builder.bitcast(series, _INTEGERS), exponent), _FLOATS)
 
-    return _lanes(value), emit
+    return power(power), emit
 
 
-def _define(operation: Any, instruction: str) -> None:
-    @_intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments, flags=["contract"])
-
-        return _lanes(left, right), emit
-
-    def implement(left, right):  # type: ignore[no-untyped-def]  # Numba compares the annotations.
-        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
-
-    overload(operation)(implement)
+@inlined
+def exp(value: Any) -> Any:
+    """e to the power of values that are at most 0, to 4 parts in a million or within 1e-12."""
+    return _power_of_two(maximum(value * constant(1 / math.log(2)), constant(_LEAST_POWER_OF_TWO)))
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
-
-
-@kernel
+@inlined
 def add_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
-    """`out += left @ right` for small matrices, where `out` is a multiple of LANES wide.
+    """`out += left @ right` for small matrices, where `out` is a multiple of WIDTH wide.
 
     Each tile of 4 rows by 2 vectors stays in registers. A tile that overhangs an edge repeats
     its last row or vector, and so stores the same value twice.
     """
     height, width = out.shape
-    for x in range(0, width, 2 * LANES):
-        y = min(x + LANES, width - LANES)
+    for x in range(0, width, 2 * WIDTH):
+        y = min(x + WIDTH, width - WIDTH)
         for a in range(0, height, 4):
             b, c, d = min(a + 1, height - 1), min(a + 2, height - 1), min(a + 3, height - 1)
             ax, bx, cx, dx = load(out, a, x), load(out, b, x), load(out, c, x), load(out, d, x)
@@ -182,3 +123,19 @@ def add_product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
             store(out, c, y, cy)
             store(out, d, x, dx)
             store(out, d, y, dy)
+
+
+@inlined
+def leaky_layer(rows: np.ndarray, layer: np.ndarray, slope: float, out: np.ndarray) -> None:
+    """`out = leaky_relu(layer[0] + rows @ layer[1:], slope)`, for a slope from 0 to 1.
+
+    Rows of `layer` beyond those that the product needs are left alone.
+    """
+    for c in range(0, out.shape[1], WIDTH):
+        bias = load(layer, 0, c)
+        for i in range(len(out)):
+            store(out, i, c, bias)
+    add_product(rows, layer[1 : 1 + rows.shape[1]], out)
+    for start in range(0, out.size, WIDTH):
+        value = lanes.load(out, start)
+        lanes.store(out, start, maximum(value, value * constant(slope)))

@@ -1,6 +1,8 @@
 """RandLA-Net (Hu et al., CVPR 2020), with max pooling as an option."""
 
+from collections.abc import Iterable
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +10,9 @@ from torch.nn import functional
 
 from pointwright.learn.layers import Dense
 from pointwright.learn.ops.attentive import attentive_pool
+from pointwright.learn.ops.encoded import encode_and_pool
 from pointwright.learn.ops.gather import gather_max, gather_sum
+from pointwright.learn.ops.narrow import train_narrow
 from pointwright.learn.ops.relative import RELATIVE_WIDTH, relative_positions
 from pointwright.segment.graph import Level
 from pointwright.segment.randla_graph import RandlaSettings
@@ -52,8 +56,9 @@ class Randla(nn.Module):
             rows = gather_max(encoded, below.finer)
         rows = self.bottleneck(rows)
         for depth in reversed(range(len(skips))):
-            upsampled = gather_sum(rows, levels[depth].coarser, levels[depth].coarser_weights)
-            rows = self.decoder[depth](torch.cat([skips[depth], upsampled], dim=1))
+            rows = gather_sum(rows, levels[depth].coarser, levels[depth].coarser_weights)
+            rows = torch.cat([skips.pop(), rows], dim=1)
+            rows = self.decoder[depth](rows)
         return self.classifier(self.head(rows))
 
 
@@ -69,7 +74,7 @@ class Block(nn.Module):
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         gathered = self.aggregation(self.narrow(rows), level)
-        return functional.leaky_relu_(self.widen(gathered) + self.shortcut(rows), _BLOCK_SLOPE)
+        return functional.leaky_relu_(self.widen(gathered).add_(self.shortcut(rows)), _BLOCK_SLOPE)
 
 
 class AttentiveAggregation(nn.Module):
@@ -77,28 +82,27 @@ class AttentiveAggregation(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first = AttentivePooling(RELATIVE_WIDTH, width // 2, width // 2)
-        self.second = AttentivePooling(width // 2, width // 2, width)
+        half = width // 2
+        self.encode = nn.ModuleList(Dense(size, half, _SLOPE) for size in (RELATIVE_WIDTH, half))
+        # A bias would cancel in the softmax.
+        self.score = nn.ModuleList(nn.Linear(2 * half, 2 * half, bias=False) for _ in range(2))
+        self.mix = nn.ModuleList(Dense(2 * half, size, _SLOPE) for size in (half, width))
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
-        codes = relative_positions(level.xyz, level.neighbours)
-        rows, codes = self.first(rows, codes, level.neighbours)
-        return self.second(rows, codes, level.neighbours)[0]
-
-
-class AttentivePooling(nn.Module):
-    """Encodes each edge's position and pools it with the neighbour's features. Returns both."""
-
-    def __init__(self, code_inputs: int, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.encode = Dense(code_inputs, inputs, _SLOPE)
-        # A bias would cancel in the softmax.
-        self.score = nn.Linear(2 * inputs, 2 * inputs, bias=False)
-        self.mix = Dense(2 * inputs, outputs, _SLOPE)
-
-    def forward(self, rows: Tensor, codes: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
-        codes = self.encode(codes.flatten(0, 1)).unflatten(0, (-1, neighbours.shape[1]))
-        return self.mix(attentive_pool(rows, codes, neighbours, self.score.weight)), codes
+        xyz, index = level.xyz, level.neighbours
+        steps: Iterable[Any] = zip(self.encode, self.score, self.mix, strict=True)
+        if self.training:
+            # Batch norm needs every edge's code before it can give any.
+            codes = relative_positions(xyz, index).flatten(0, 1)
+            for encode, score, mix in steps:
+                codes = train_narrow(encode, codes, _SLOPE)
+                rows = mix(attentive_pool(rows, codes.view(*index.shape, -1), index, score.weight))
+        else:
+            layers = []
+            for encode, score, mix in steps:
+                layers.append(encode.folded())
+                rows = mix(encode_and_pool(rows, xyz, index, layers, _SLOPE, score.weight))
+        return rows
 
 
 class MaxAggregation(nn.Module):
