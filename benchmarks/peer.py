@@ -14,7 +14,7 @@ import pointwright as pw
 from benchmarks import STARTING_ENVIRONMENT
 
 _HERE = Path(__file__).resolve().parent
-_ENVIRONMENT = {**STARTING_ENVIRONMENT, "PYTHONPATH": str(_HERE.parent)}
+_ENVIRONMENT = {**STARTING_ENVIRONMENT, "PYTHONPATH": str(_HERE.parent), "TQDM_DISABLE": "1"}
 
 
 class Peer:

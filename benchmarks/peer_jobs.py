@@ -9,9 +9,9 @@ import sys
 from typing import Any
 
 import numpy as np
-import open3d.ml.torch as ml
+import open3d.ml.torch as ml  # type: ignore[import-not-found]
 import torch
-from open3d._ml3d.datasets.samplers import SemSegRandomSampler
+from open3d._ml3d.datasets.samplers import SemSegRandomSampler  # type: ignore[import-not-found]
 
 from benchmarks.timing import median_seconds, seconds
 

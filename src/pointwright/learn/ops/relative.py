@@ -48,4 +48,4 @@ def relate_point(xyz: np.ndarray, point: int, rows: np.ndarray, out: np.ndarray)
 @parallel_kernel
 def _relate(xyz: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
     for i in prange(len(index)):
-        relate_point(xyz, np.intp(i), index[i], out[i])
+        relate_point(xyz, i, index[i], out[i])
