@@ -24,7 +24,7 @@ demo: .venv/installed
 	@scan="$$SCAN"; case "$$scan" in "~/"*) scan="$$HOME/$${scan#??}";; esac; \
 	name=$$(basename -- "$$scan"); out="demo/$${name%.*}"; \
 	$(BIN)/pointwright segment "$$scan" --model aerial --out "$$out.laz" && \
-	$(BIN)/pointwright view "$$out.laz" --out "$$out.png"
+	$(BIN)/pointwright view "$$out.laz" --model aerial --out "$$out.png"
 
 benchmark: .venv/dev-installed
 	$(BIN)/python -m benchmarks

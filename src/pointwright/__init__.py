@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pointwright.api.convert import convert
     from pointwright.api.doctor import doctor
     from pointwright.api.evaluate import evaluate_segment
-    from pointwright.api.info import info
+    from pointwright.api.info import ModelInfo, ScanInfo, info
     from pointwright.api.models import load_model
     from pointwright.api.segment import segment_files
     from pointwright.api.train import train_segment
@@ -28,8 +28,10 @@ __version__ = "0.1.0"
 __all__ = [
     "DataError",
     "FileError",
+    "ModelInfo",
     "PointCloud",
     "PointwrightError",
+    "ScanInfo",
     "UsageError",
     "convert",
     "doctor",
@@ -45,7 +47,9 @@ __all__ = [
 
 # Loaded on first use, so that a command pays only for the libraries that it needs.
 _MODULE_OF = {
+    "ModelInfo": "api.info",
     "PointCloud": "cloud",
+    "ScanInfo": "api.info",
     "convert": "api.convert",
     "doctor": "api.doctor",
     "evaluate_segment": "api.evaluate",

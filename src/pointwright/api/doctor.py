@@ -3,15 +3,14 @@
 import platform
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 
 import numba
 
 import pointwright
 from pointwright.extras import PURPOSES, is_installed
+from pointwright.learn.model_file import shipped_models
 
 LIBRARIES = ("numpy", "numba", "scipy", "pykdtree", "laspy", "lazrs", "pyproj", "plyfile")
-SHIPPED_MODELS = Path(pointwright.__file__).parent / "models"
 
 
 @dataclass(frozen=True)
@@ -45,5 +44,5 @@ def doctor() -> Installation:
         threads=threads,
         libraries={name: version(name) for name in LIBRARIES},
         extras={name: version(name) if is_installed(name) else None for name in PURPOSES},
-        models=sorted(path.stem for path in SHIPPED_MODELS.glob("*.safetensors")),
+        models=list(shipped_models()),
     )

@@ -1,8 +1,9 @@
-"""Describing a scan."""
+"""Describing a scan or a model."""
 
 import logging
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
 from pointwright.io import read
 from pointwright.io.formats import StrPath
+from pointwright.learn.model_file import locate, names_model
 
 log = logging.getLogger("pointwright")
 
@@ -29,9 +31,40 @@ class ScanInfo:
     labels: dict[int, int]  # The number of points with each id.
 
 
-def info(path: StrPath, label_field: str | None = None) -> ScanInfo:
-    """A scan's count, bounds, fields, CRS and label histogram."""
-    path = Path(path)
+@dataclass(frozen=True)
+class ModelInfo:
+    path: Path
+    task: str
+    network: dict[str, Any]
+    weights: int
+    classes: dict[str, tuple[int, ...]]
+    inputs: list[dict[str, Any]]
+    voxel: float
+    training: dict[str, Any]
+
+
+def info(path: StrPath, label_field: str | None = None) -> ScanInfo | ModelInfo:
+    """A scan's count, bounds, fields, CRS and label histogram; or what a model is."""
+    return _model_info(locate(path)) if names_model(path) else _scan_info(Path(path), label_field)
+
+
+def _model_info(path: Path) -> ModelInfo:
+    from pointwright.segment.spec import read_spec  # It loads Numba, which scans do not need.
+
+    spec, weights = read_spec(path)
+    return ModelInfo(
+        path=path,
+        task=spec.task,
+        network=spec.network.model_dump(),
+        weights=sum(array.size for array in weights.values()),
+        classes=dict(zip(spec.classes.names, spec.classes.ids, strict=True)),
+        inputs=[item.model_dump() for item in spec.inputs],
+        voxel=spec.voxel,
+        training=spec.training,
+    )
+
+
+def _scan_info(path: Path, label_field: str | None) -> ScanInfo:
     cloud = read(path, label_field)
     finite = np.isfinite(cloud.xyz).all(axis=1)
     histogram = _histogram(cloud)

@@ -11,6 +11,7 @@ from pointwright.io import read, refuse_overwrite
 from pointwright.io.crs import parse_crs
 from pointwright.io.formats import StrPath
 from pointwright.io.units import metres_per_unit
+from pointwright.learn.model_file import locate
 from pointwright.report.palette import ASPRS_NAMES
 from pointwright.report.picture import draw_scan
 
@@ -22,8 +23,12 @@ def view(
     out: StrPath,
     label_field: str | None = None,
     names: Mapping[int, str] | None = None,
+    model: StrPath | None = None,
 ) -> Path:
-    """Draw a scan to the PNG `out`. `names` names the label ids; LAS classes have ASPRS's."""
+    """Draw a scan to the PNG `out`. 
+
+    The legend takes its names from `names`, from the classes of `model`, or for LAS from ASPRS.
+    """
     out = Path(out)
     if out.suffix.lower() != ".png":
         raise UsageError(f"cannot write {out}: a picture's name must end in .png")
@@ -35,6 +40,11 @@ def view(
     drawn = np.isfinite(cloud.xyz).all(axis=1) & cloud.xyz.any(axis=1)
     if not drawn.any():
         raise DataError(f"{cloud.name} has no points to draw")
+    if names is None and model is not None:
+        from pointwright.segment.spec import read_spec  # It loads Numba.
+
+        classes = read_spec(locate(model))[0].classes
+        names = {i: name for name, ids in zip(classes.names, classes.ids, strict=True) for i in ids}
     if names is None:
         names = ASPRS_NAMES if cloud.label_name == "classification" else {}
     labels = cloud.labels if cloud.is_labelled else None

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
-from pointwright.cli import convert, doctor, info, view
+from pointwright.cli import convert, doctor, evaluate, info, segment, train, view
 from pointwright.cli.output import print_error, showing_notices
 
 app = typer.Typer(
@@ -17,10 +17,18 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 # A command's help opens with an example, so its line in the list of commands is given here.
-app.command(short_help="Describe a scan.")(info.info)
+app.command(short_help="Label every point of a scan.")(segment.segment)
+app.command(short_help="Describe a scan or a model.")(info.info)
 app.command(short_help="Change a scan's format.")(convert.convert)
 app.command(short_help="Draw a picture of a scan.")(view.view)
 app.command(short_help="Show devices, threads and optional parts.")(doctor.doctor)
+for name, purpose, command in (
+    ("train", "Train a model on labelled scans.", train.segment),
+    ("evaluate", "Score a model on labelled scans.", evaluate.segment),
+):
+    group = typer.Typer(no_args_is_help=True, help=command.__doc__, short_help=purpose)
+    group.command(short_help="A model that labels points.")(command)
+    app.add_typer(group, name=name)
 
 
 def _print_version(asked: bool) -> None:

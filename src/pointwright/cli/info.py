@@ -9,18 +9,40 @@ from pointwright.cli.output import print_json, print_table
 
 
 def info(
-    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="The file to describe.")],
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan, or a model.")],
     label_field: LabelField = None,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright info tile.laz
 
-    Shows a scan's count, bounds, fields, CRS and the number of points with each label.
+    Shows a scan's count, bounds, fields, CRS and the number of points with each label;
+    or a model's classes, inputs and training.
     """
     found = pw.info(scan, label_field=label_field)
     if as_json:
         print_json(found)
-        return
+    elif isinstance(found, pw.ModelInfo):
+        _print_model(found)
+    else:
+        _print_scan(found)
+
+
+def _print_model(found: "pw.ModelInfo") -> None:
+    fields = [item["name"] + " (optional)" * item["optional"] for item in found.inputs]
+    rows = [
+        ("File", str(found.path)),
+        ("Network", f"{found.network['network']}, {found.weights:,} weights, to {found.task}"),
+        ("Voxel", f"{found.voxel:g} m"),
+        ("Reads", ", ".join(["position", *fields])),
+        *((key.replace("_", " ").capitalize(), value) for key, value in found.training.items()),
+    ]
+    print_table(rows, text_columns=2)
+    print()
+    classes = [(name, ", ".join(map(str, ids))) for name, ids in found.classes.items()]
+    print_table([("Class", "Ids"), *classes], text_columns=2)
+
+
+def _print_scan(found: "pw.ScanInfo") -> None:
     rows = [("File", str(found.path)), ("Format", found.format), ("Points", f"{found.points:,}")]
     if found.finite_points != found.points:
         rows.append(("Not finite", f"{found.points - found.finite_points:,}"))

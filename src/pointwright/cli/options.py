@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,4 +19,10 @@ Units = Annotated[
         metavar="UNIT",
         help="The unit of scans without a CRS: m (the default), cm, mm, ft or us-ft.",
     ),
+]
+Model = Annotated[
+    str, typer.Option("--model", metavar="M", help="A model file, or a shipped model: aerial.")
+]
+LabelledData = Annotated[
+    Path, typer.Argument(metavar="DATA", help="A labelled scan, or a folder of them.")
 ]

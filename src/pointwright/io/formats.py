@@ -75,6 +75,11 @@ def check_writable(path: StrPath) -> None:
     path = Path(path)
     if problem := _suffix_problem(path):
         raise UsageError(f"cannot write {path}: {problem}")
+    check_place(path)
+
+
+def check_place(path: Path) -> None:
+    """Refuse a path at which no file of any kind can be written."""
     if os.path.isdir(path):
         raise FileError(f"cannot write {path}: it is a folder")
     folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))

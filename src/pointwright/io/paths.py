@@ -36,10 +36,10 @@ def find_scans(path: StrPath) -> list[Path]:
 
 def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> None:
     """Stop if an output is an input under any name, or if two outputs are one file."""
-    protected = {_identity(file): file for scan in inputs for file in _files_of(Path(scan))}
+    protected = {_identity(file): file for scan in inputs for file in files_of(Path(scan))}
     claimed = set()
     for output in outputs:
-        for file in _files_of(Path(output))[:2]:
+        for file in files_of(Path(output))[:2]:
             identity = _identity(file)
             if identity in protected:
                 raise UsageError(
@@ -51,7 +51,7 @@ def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> N
             claimed.add(identity)
 
 
-def _files_of(scan: Path) -> list[Path]:
+def files_of(scan: Path) -> list[Path]:
     """The scan, then the label file that is written with it, then others that may be read."""
     return [scan, *label_paths(scan)] if scan.suffix.lower() == ".bin" else [scan]
 

@@ -1,0 +1,62 @@
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import pointwright as pw
+from pointwright.cli.options import Json, LabelField, LabelledData, Model, Units
+from pointwright.cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from pointwright.segment.metrics import Scores
+
+
+def segment(
+    data: LabelledData,
+    model: Model,
+    classes: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The data's ids for the model's classes, if they differ."),
+    ] = None,
+    label_field: LabelField = None,
+    units: Units = None,
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright evaluate segment tiles/test --model aerial
+
+    Scores a model against the scans' own labels, pooled over all points and for each file.
+    """
+    done = pw.evaluate_segment(data, model, classes=classes, label_field=label_field, units=units)
+    if as_json:
+        print_json(done.as_dict())
+    else:
+        _print_classes(done.scores)
+        names = (str(path.relative_to(data) if data.is_dir() else path.name) for path in done.files)
+        rows = [*zip(names, done.files.values(), strict=True), ("All", done.scores)]
+        header = ("File", "Points", "mIoU", "OA", "mAcc", "F1")
+        print_table([header, *(_summary(*row) for row in rows)])
+    raise typer.Exit(1 if done.failed else 0)
+
+
+def _print_classes(scores: "Scores") -> None:
+    rows = [("Class", "Points", "IoU", "Accuracy", "F1")]
+    columns = scores.names, scores.confusion.sum(axis=1), scores.iou, scores.accuracy, scores.f1
+    for name, points, iou, accuracy, f1 in zip(*columns, strict=True):
+        overlap = "absent" if math.isnan(iou) else _percent(iou)
+        rows.append((name, f"{points:,}", overlap, _percent(accuracy), _percent(f1)))
+    print_table(rows)
+    print()
+    counts = zip(scores.names, scores.confusion, strict=True)
+    body = [(name, *(f"{count:,}" for count in row)) for name, row in counts]
+    print_table([("True \\ predicted", *scores.names), *body])
+    print()
+
+
+def _summary(name: str, scores: "Scores") -> tuple[str, ...]:
+    figures = scores.miou, scores.oa, scores.macc, scores.mean_f1
+    return name, f"{scores.points:,}", *map(_percent, figures)
+
+
+def _percent(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.1f}"

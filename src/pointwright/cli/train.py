@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import pointwright as pw
+from pointwright.cli.options import Json, LabelField, LabelledData, Units
+from pointwright.cli.output import print_json
+
+
+def _option(metavar: str, help_text: str) -> Any:
+    return typer.Option(metavar=metavar, help=help_text)
+
+
+def segment(
+    data: LabelledData,
+    out: Annotated[Path, _option("M", "The model file to write, such as mine.safetensors.")],
+    classes: Annotated[
+        Path | None, _option("FILE", "YAML lines of `name: [ids]`. Default: a class for each id.")
+    ] = None,
+    network: Annotated[str | None, _option("N", "swift (default), randla or randla-compact.")] = None,
+    recipe: Annotated[str, _option("R", "default, aerial, indoor or supports.")] = "default",
+    minutes: Annotated[
+        float | None, _option("T", "Time for everything. Default: 5, or the recipe's epochs.")
+    ] = None,
+    epochs: Annotated[int | None, _option("E", "Passes over the data; repeats from its seed.")] = None,
+    val: Annotated[
+        Path | None, _option("DIR", "Scans to validate on. Default: patches cut from DATA.")
+    ] = None,
+    init: Annotated[str | None, _option("M", "A model to fine-tune, on any classes.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted run.")] = False,
+    seed: Annotated[int, _option("S", "Seeds the weights, crops and augmentation.")] = 0,
+    voxel: Annotated[float | None, _option("METRES", "Voxel size. Default: from the data.")] = None,
+    fields: Annotated[
+        str | None,
+        _option("LIST", "Any of intensity,returns,colour; or none. Default: what most scans have."),
+    ] = None,
+    batch: Annotated[int | None, _option("N", "Crops in a step. Default: the recipe's.")] = None,
+    sampling: Annotated[str | None, _option("HOW", "randla: random, sparse or normals.")] = None,
+    pooling: Annotated[str | None, _option("HOW", "randla: attentive or max.")] = None,
+    upsampling: Annotated[str | None, _option("HOW", "randla: nearest or three.")] = None,
+    cache: Annotated[
+        Path | None, _option("DIR", "For prepared scans. Default: .pointwright-cache beside M.")
+    ] = None,
+    credit: Annotated[str | None, _option("TEXT", "The data's source, kept in the model.")] = None,
+    label_field: LabelField = None,
+    units: Units = None,
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright train segment scans/ --classes classes.yaml --out mine.safetensors
+
+    Trains a model that labels points, and keeps the weights that score best on validation data.
+    """
+    names = None if fields is None else fields.lower().replace("color", "colour").split(",")
+    done = pw.train_segment(
+        data,
+        out,
+        classes=classes,
+        network=network,
+        recipe=recipe,
+        minutes=minutes,
+        epochs=epochs,
+        val=val,
+        init=init,
+        resume=resume,
+        seed=seed,
+        voxel=voxel,
+        fields=names and [name.strip() for name in names if name != "none"],
+        batch=batch,
+        sampling=sampling,
+        pooling=pooling,
+        upsampling=upsampling,
+        label_field=label_field,
+        units=units,
+        cache=cache,
+        credit=credit,
+    )
+    if as_json:
+        print_json(done)
+    else:
+        print(
+            f"Wrote {done.model} and {done.curves}: validation mIoU {done.validation_miou:.1f} "
+            f"after {done.epochs:.1f} epochs in {done.seconds:.0f} s"
+        )
+    raise typer.Exit(1 if done.failed else 0)

@@ -1,0 +1,123 @@
+"""The one training loop. It knows a task only by its loss and its validation score."""
+
+import math
+import time
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pointwright.errors import DataError
+from pointwright.learn.checkpoint import RunState
+from pointwright.learn.history import Budget, Round
+from pointwright.learn.recipes import Optimisation
+from pointwright.progress import progress
+
+_ROUNDS = 10
+_CHECKPOINT_SECONDS = 10.0
+# Kept back from a time budget for writing the model and drawing its curves.
+_CLOSING_SECONDS = 2.0
+# Validation may take this share of the time; rounds are dropped to keep it so.
+_VALIDATION_SHARE = 0.05
+
+
+class Batch(NamedTuple):
+    """A batch's loss, with the scan points that it covered and the voxels that they made."""
+
+    loss: Tensor
+    points: int
+    voxels: int
+
+
+class Task(Protocol):
+    """What is to be learnt."""
+
+    steps_per_epoch: int
+    score_name: str
+
+    def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
+        """Draw a training batch by `rng` alone and run it."""
+
+    def validate(self, network: nn.Module) -> float:
+        """The score on validation data; higher is better."""
+
+
+def fit(
+    state: RunState, task: Task, recipe: Optimisation, budget: Budget, seed: int, checkpoint: Path
+) -> None:
+    """Train until the budget is spent. `state.best` then holds the weights that scored best."""
+    history = state.history
+    started = budget.started - history.seconds
+    last_step = math.inf if budget.epochs is None else budget.epochs * task.steps_per_epoch
+    deadline = started + (budget.seconds or math.inf) - _CLOSING_SECONDS
+    saved_at = validated_at = -math.inf
+    validation_seconds, first_step, note = 0.0, history.steps, ""
+
+    with progress("Training", 1.0) as report:
+        while history.progress < 1:
+            before, round_before = time.monotonic(), int(history.progress * _ROUNDS)
+            batch = _step(state, task, recipe, seed)
+            now = time.monotonic()
+            if history.steps > first_step + 1:
+                history.step_seconds += now - before
+                history.points += batch.points
+                history.voxels += batch.voxels
+                # What is left of the schedule is spread over what is left of the time, so
+                # start-up and validation shorten it evenly rather than cut off its end.
+                left = max(deadline - validation_seconds - before, now - before)
+                history.progress += (1 - history.progress) * (now - before) / left
+            history.progress = max(history.progress, history.steps / last_step)
+            finished = history.progress > 1 - 1e-9
+
+            rested = (now - validated_at) * _VALIDATION_SHARE >= validation_seconds
+            due = int(history.progress * _ROUNDS) > round_before and (rested or not budget.seconds)
+            if due or finished:
+                _validate(state, task, now - started)
+                validated_at = time.monotonic()
+                validation_seconds = validated_at - now
+                last = history.rounds[-1]
+                note = f"loss {last.loss:.3f}, validation {task.score_name} {last.score:.1f}"
+            history.seconds = time.monotonic() - started
+            if finished:
+                history.progress = 1.0
+            elif due or now - saved_at > _CHECKPOINT_SECONDS:
+                state.save(checkpoint)
+                saved_at = now
+            report(history.progress, note)
+
+
+def _step(state: RunState, task: Task, recipe: Optimisation, seed: int) -> Batch:
+    history = state.history
+    # Seeded by the step, so a resumed run draws what an unbroken one would.
+    rng = np.random.default_rng([seed, history.steps])
+    torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    if state.live.training and history.progress >= recipe.settle:
+        state.live.eval()
+    batch = task.run_batch(state.live, rng)
+    if not batch.loss.isfinite():
+        raise DataError(f"training diverged at step {history.steps}; try another --recipe")
+    batch.loss.backward()
+    if recipe.gradient_norm is not None:
+        nn.utils.clip_grad_norm_(state.live.parameters(), recipe.gradient_norm, foreach=True)
+    for optimiser in state.optimisers:
+        for group in optimiser.param_groups:
+            group["lr"] = recipe.rate_at(history.progress, history.steps // task.steps_per_epoch)
+        optimiser.step()
+        optimiser.zero_grad()
+    history.steps += 1
+    history.losses.append(batch.loss.item())
+    state.update_average(1 / max(recipe.averaging * history.steps, 1))
+    return batch
+
+
+def _validate(state: RunState, task: Task, seconds: float) -> None:
+    history = state.history
+    epoch = history.steps / task.steps_per_epoch
+    latest = Round(epoch, seconds, fmean(history.losses), task.validate(state.average))
+    history.rounds.append(latest)
+    history.losses.clear()
+    if history.best is latest:
+        state.best.load_state_dict(state.average.state_dict())

@@ -1,0 +1,113 @@
+"""The fields that a model reads beside positions, scaled so that any sensor's look alike."""
+
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+import numpy as np
+from pydantic import BaseModel
+
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError, UnlabelledError
+
+FieldName = Literal["intensity", "returns", "colour"]
+FIELD_NAMES: tuple[FieldName, ...] = get_args(FieldName)
+COLUMNS: dict[FieldName, int] = {"intensity": 1, "returns": 2, "colour": 3}
+SCALING: dict[FieldName, str] = {
+    "intensity": "0 at the scan's 1st percentile and 1 at its 90th, clipped to 0..2.5",
+    "returns": "1 if a later return follows; 1 if an earlier one came before",
+    "colour": "0..1, from floats, 8 or 16 bits",
+}
+
+_SAMPLE = 16_384
+# In fewer points than this, one value throughout may be chance rather than an unfilled field.
+_TELLS_BLANK = 1000
+
+
+class Input(BaseModel, frozen=True, extra="forbid"):
+    """One field of a model's input."""
+
+    name: FieldName
+    optional: bool
+    """Whether the model was also trained without it. One more column then says if it is there."""
+    scaling: str
+
+
+def width(inputs: Sequence[Input]) -> int:
+    """How many columns these inputs fill."""
+    return sum(COLUMNS[item.name] + item.optional for item in inputs)
+
+
+def scaled(cloud: PointCloud, name: FieldName, rows: np.ndarray | slice) -> np.ndarray | None:
+    """The field at these rows as float32 columns; None if it is absent or the same throughout."""
+    raw = getattr(cloud, name)
+    if raw is None:
+        return None
+    if name == "returns":
+        number, total = (part[rows] for part in raw)
+        columns = np.stack([number < total, (number > 1) & (total > 1)], axis=1)
+        return columns.astype(np.float32) if columns.any() else None
+    values = np.array(raw[rows], np.float32)
+    finite = np.isfinite(values)
+    known = values if finite.all() else values[finite]
+    if not known.size or known.min() == known.max():
+        return None
+    if known is not values:
+        values[~finite] = np.median(known)
+    if name == "colour":
+        return values / next((top for top in (1, 255) if known.max() <= top), 65535)
+    # An odd stride does not fall in step with a sensor's power-of-two beam count.
+    low, high = np.percentile(known[:: len(known) // _SAMPLE | 1], (1, 90))
+    values -= low
+    values /= high - low if high > low else np.ptp(known)
+    return values.clip(0, 2.5, out=values)[:, None]
+
+
+def assemble(inputs: Sequence[Input], parts: Sequence[np.ndarray | None], count: int) -> np.ndarray:
+    """(count, width) float32 input columns from each input's scaled field, or None."""
+    values = np.zeros((count, width(inputs)), np.float32)
+    start = 0
+    for item, part in zip(inputs, parts, strict=True):
+        if part is not None:
+            for column in range(COLUMNS[item.name]):
+                values[:, start + column] = part[:, column]
+            if item.optional:
+                values[:, start + COLUMNS[item.name]] = 1
+        start += COLUMNS[item.name] + item.optional
+    return values
+
+
+def read_inputs(
+    cloud: PointCloud, inputs: Sequence[Input], rows: np.ndarray | slice, count: int
+) -> np.ndarray:
+    """The model's input columns for `count` rows. Refuses a scan that lacks a needed field."""
+    parts = [scaled(cloud, item.name, rows) for item in inputs]
+    for item, part in zip(inputs, parts, strict=True):
+        absent = getattr(cloud, item.name) is None
+        if part is None and not item.optional and count and (absent or count >= _TELLS_BLANK):
+            raise missing_field(cloud.name, item.name, absent=absent)
+    return assemble(inputs, parts, count)
+
+
+def missing_field(scan: str, name: FieldName, *, absent: bool = True) -> DataError:
+    """The error for a scan without a field that the model needs."""
+    state = f"has no {name}" if absent else f"has the same {name} at every point"
+    return DataError(
+        f"{scan} {state}, and the model needs it; train a model without it by --fields"
+    )
+
+
+def located_rows(xyz: np.ndarray) -> np.ndarray | slice:
+    """The rows with a position: finite, and not a sensor's (0, 0, 0) for no return."""
+    usable = np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2])
+    usable &= (xyz[:, 0] != 0) | (xyz[:, 1] != 0) | (xyz[:, 2] != 0)
+    return slice(None) if usable.all() else np.flatnonzero(usable)
+
+
+def true_labels(cloud: PointCloud) -> np.ndarray:
+    """The labels to train on or score against."""
+    labels = cloud.labels
+    if labels is None:
+        raise UnlabelledError(f"{cloud.name} has no labels (--label-field names their field)")
+    if not cloud.is_labelled:
+        raise UnlabelledError(f"{cloud.name} has not been labelled: its classes are all 0 or all 1")
+    return labels

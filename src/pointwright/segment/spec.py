@@ -1,0 +1,51 @@
+"""All that a segmentation model is, apart from its weights."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
+
+from pointwright.errors import FileError
+from pointwright.geometry.voxels import Voxels, bounds
+from pointwright.learn.model_file import read_model
+from pointwright.segment.classes import Classes
+from pointwright.segment.graph import Graph
+from pointwright.segment.inputs import Input
+from pointwright.segment.randla_graph import RandlaSettings, randla_graph
+from pointwright.segment.swift_graph import SwiftSettings, swift_graph
+
+
+class Spec(BaseModel, frozen=True, extra="forbid"):
+    """A model file's metadata."""
+
+    task: Literal["segment"] = "segment"
+    network: SwiftSettings | RandlaSettings = Field(discriminator="network")
+    classes: Classes
+    inputs: tuple[Input, ...]
+    voxel: PositiveFloat
+    """Metres."""
+    patch: PositiveInt
+    """Voxels in one training crop."""
+    cube: PositiveFloat | None = None
+    """The side in metres of the cubes that stand in for crops and tiles, if any do."""
+    training: dict[str, Any] = {}
+
+    def graph(self, voxels: Voxels, rng: np.random.Generator) -> Graph:
+        """The network's input for one crop or tile."""
+        if isinstance(self.network, SwiftSettings):
+            return swift_graph(voxels, self.network)
+        centre = bounds(voxels.xyz).mean(axis=0)
+        if self.cube is None:
+            # RandLA-Net reads height from position, so it counts from the floor, strays aside.
+            centre[2] = np.quantile(voxels.xyz[:, 2], 0.05)
+        return randla_graph((voxels.xyz - centre) * self.voxel, voxels.values, self.network, rng)
+
+
+def read_spec(path: Path) -> tuple[Spec, dict[str, np.ndarray]]:
+    """A model file's spec and weights."""
+    weights, metadata = read_model(path)
+    try:
+        return Spec.model_validate(metadata), weights
+    except ValidationError as error:
+        raise FileError(f"{path} is not a segmentation model") from error

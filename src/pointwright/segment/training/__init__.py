@@ -1,0 +1,1 @@
+"""Training a segmentation model: prepared scans, crops, augmentation and the loss."""

@@ -1,0 +1,124 @@
+"""Pieces of prepared scans, labelled with class indices."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.errors import DataError
+from pointwright.segment.classes import IGNORED, Classes
+from pointwright.segment.inputs import Input, assemble
+from pointwright.segment.training.store import PreparedScan
+
+
+class Crop(NamedTuple):
+    """N points."""
+
+    xyz: np.ndarray
+    """(N, 3) float32 metres."""
+    values: np.ndarray
+    """(N, F) float32 input columns."""
+    labels: np.ndarray
+    """(N,) int16 class indices, or `IGNORED`."""
+
+    def take(self, rows: np.ndarray) -> "Crop":
+        """The points at these rows."""
+        return Crop(*(part.take(rows, axis=0) for part in self))
+
+    def joined(self, other: "Crop") -> "Crop":
+        """These points and then the other's."""
+        return Crop(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True)
+class LabelledScan:
+    """A prepared scan as one side of the split sees it: only some chunks have their labels."""
+
+    prepared: PreparedScan
+    classes: Classes
+    inputs: Sequence[Input]
+    labelled: np.ndarray
+    """(K,) whether each chunk's labels may be used."""
+    points_per_voxel: float
+
+    def class_counts(self) -> np.ndarray:
+        """(K, classes) usable points of each class in each chunk."""
+        members = self.classes.indices(self.prepared.ids)[:, None] == np.arange(len(self.classes))
+        return self.prepared.counts @ members.astype(np.int32) * self.labelled[:, None]
+
+    def read(self, chunks: np.ndarray) -> Crop:
+        """All the points of these chunks."""
+        table = self.prepared.read(chunks)
+        parts = [table[i.name] if i.name in self.prepared.fields else None for i in self.inputs]
+        labels = self.classes.indices(self.prepared.ids).take(table["id"])
+        labels[np.repeat(~self.labelled[chunks], np.diff(self.prepared.starts)[chunks])] = IGNORED
+        values = assemble(self.inputs, parts, len(table))
+        return Crop(np.ascontiguousarray(table["xyz"]), values, labels)
+
+    def around(self, centre: np.ndarray, points: int) -> Crop:
+        """The upright cylinder about `centre` that holds this many points, with it as origin."""
+        low, high = self.prepared.boxes[:, :, :2]
+        gaps = np.linalg.norm(centre[:2].clip(low, high) - centre[:2], axis=1)
+        nearest = np.argsort(gaps, kind="stable")
+        reached = np.cumsum(np.diff(self.prepared.starts)[nearest])
+        crop = self.read(nearest[: np.searchsorted(reached, 1.4 * points) + 1])
+        for axis in range(3):
+            crop.xyz[:, axis] -= centre[axis]
+        if len(crop.xyz) <= points:
+            return crop
+        squared = crop.xyz[:, 0] ** 2 + crop.xyz[:, 1] ** 2
+        return crop.take(np.flatnonzero(squared <= np.partition(squared, points)[points]))
+
+    def within(self, low: np.ndarray, high: np.ndarray) -> Crop:
+        """The points in a box that holds at least one."""
+        boxes = self.prepared.boxes
+        crop = self.read(np.flatnonzero(((boxes[1] >= low) & (boxes[0] <= high)).all(axis=1)))
+        return crop.take(np.flatnonzero(((crop.xyz >= low) & (crop.xyz <= high)).all(axis=1)))
+
+
+class CropSampler:
+    """Draws crops about labelled points, those of rare classes more often than their share."""
+
+    def __init__(self, scans: Sequence[LabelledScan], balance: float) -> None:
+        """`balance` runs from 0, every point alike, to 1, every class alike."""
+        self.scans = scans
+        counts = [scan.class_counts() for scan in scans]
+        self._first_chunks = np.cumsum([0, *map(len, counts)])
+        self._running = np.concatenate(counts).T.cumsum(axis=1)
+        self.class_points = self._running[:, -1]
+        if not self.class_points.any():
+            raise DataError("no point of the training data has an id of the classes")
+        chances = (self.class_points > 0) * self.class_points ** (1.0 - balance)
+        self._chances = chances / chances.sum()
+
+    def point(
+        self, rng: np.random.Generator, label: int | None = None
+    ) -> tuple[LabelledScan, np.ndarray]:
+        """A scan and the (3,) position of one of its labelled points."""
+        if label is None:
+            label = rng.choice(len(self._chances), p=self._chances)
+        chunk = self._running[label].searchsorted(rng.integers(self.class_points[label]), "right")
+        which = self._first_chunks.searchsorted(chunk, "right") - 1
+        points = self.scans[which].read(np.array([chunk - self._first_chunks[which]]))
+        return self.scans[which], rng.choice(points.xyz[points.labels == label])
+
+    def cylinder(self, rng: np.random.Generator, voxels: float, label: int | None = None) -> Crop:
+        """A crop of about this many voxels, with a labelled point at its origin."""
+        scan, centre = self.point(rng, label)
+        return scan.around(centre, int(voxels * scan.points_per_voxel))
+
+    def cube(self, rng: np.random.Generator, side: float, fewest: int) -> Crop:
+        """One of the cubes at a stride of half their side, centred, with at least `fewest` points."""
+        for _ in range(1000):
+            scan, inside = self.point(rng)
+            origin = scan.prepared.boxes[0].min(axis=0).astype(np.float64)
+            last = np.maximum((scan.prepared.boxes[1].max(axis=0) - origin) // (side / 2) - 1, 0)
+            steps = ((inside - origin) // (side / 2) - rng.integers(2, size=3)).clip(0, last)
+            low = origin + steps * side / 2
+            crop = scan.within(low, low + side)
+            if len(crop.xyz) >= fewest:
+                return crop._replace(xyz=(crop.xyz - (low + side / 2)).astype(np.float32))
+        raise DataError(
+            f"hardly any {side:g} m cube holds {fewest:,} points; use the default --recipe"
+        )

@@ -1,0 +1,82 @@
+"""Segmentation as the training loop sees it: a loss and a validation score."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pointwright.learn.loop import Batch
+from pointwright.segment.inference import classify
+from pointwright.segment.metrics import Scores
+from pointwright.segment.networks.predictor import TorchPredictor, tensors
+from pointwright.segment.spec import Spec
+from pointwright.segment.training.batches import draw_batch
+from pointwright.segment.training.crops import CropSampler, LabelledScan
+from pointwright.segment.training.recipes import Recipe
+from pointwright.segment.training.split import validation_crops
+
+# So that an epoch over a few small scans still teaches something.
+_FEWEST_STEPS = 8
+
+
+class SegmentTask:
+    """Learns from some scans' labels and is scored by mIoU on others'."""
+
+    score_name = "mIoU"
+
+    def __init__(
+        self,
+        training: Sequence[LabelledScan],
+        validation: Sequence[LabelledScan],
+        spec: Spec,
+        recipe: Recipe,
+    ) -> None:
+        self.spec, self.recipe = spec, recipe
+        self.sampler = CropSampler(training, recipe.balance)
+        self.validation = list(validation_crops(validation, spec.voxel))
+        voxels = sum(len(scan.prepared) / scan.points_per_voxel for scan in training)
+        self.steps_per_epoch = max(math.ceil(voxels / (recipe.batch * spec.patch)), _FEWEST_STEPS)
+        shares = self.sampler.class_points / self.sampler.class_points.sum()
+        self.class_weights = torch.tensor(
+            shares.clip(1e-3) ** -recipe.class_weighting, dtype=torch.float32
+        )
+
+    def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
+        """Draw a batch and give its loss."""
+        graph, targets, counts = draw_batch(self.sampler, self.spec, self.recipe, rng)
+        logits = network(tensors(graph))
+        loss = segment_loss(logits, torch.from_numpy(targets), self.class_weights, self.recipe)
+        return Batch(loss, int(counts.sum()), len(counts))
+
+    def scores(self, network: nn.Module) -> Scores:
+        """The scores on the validation data, at full resolution."""
+        predictor, parts = TorchPredictor(network), []
+        for crop in self.validation:
+            xyz = crop.xyz.astype(np.float64)
+            predicted, _ = classify(xyz, crop.values, np.ones(3), self.spec, predictor)
+            parts.append(Scores.of(self.spec.classes.names, crop.labels, predicted))
+        return Scores.pooled(parts)
+
+    def validate(self, network: nn.Module) -> float:
+        """The validation mIoU."""
+        return self.scores(network).miou
+
+
+def segment_loss(logits: Tensor, targets: Tensor, class_weights: Tensor, recipe: Recipe) -> Tensor:
+    """Weighted, smoothed cross-entropy plus soft IoU of (N, C) logits. Negative targets are left out."""
+    # With a row a class, every sum below runs along long rows, which is several times quicker.
+    log_chances = logits.T.log_softmax(dim=0)
+    truth = (targets == torch.arange(logits.shape[1])[:, None]).float()
+    weights = class_weights @ truth
+    wanted = (1 - recipe.label_smoothing) * truth + recipe.label_smoothing / len(truth)
+    loss = -(log_chances * (wanted * weights)).sum() / weights.sum().clamp_min(1e-6)
+    if recipe.overlap_loss:
+        chances = log_chances.exp()
+        hits, sizes = (chances * truth).sum(dim=1), truth.sum(dim=1)
+        unions = chances @ (targets >= 0).float() + sizes - hits
+        present = sizes > 0
+        missed = (1 - hits / unions.clamp_min(1e-6))[present]
+        loss = loss + recipe.overlap_loss * missed.sum() / present.sum().clamp_min(1)
+    return loss
