@@ -1,7 +1,5 @@
 """RandLA-Net's fused operations against their definitions in float64."""
 
-import copy
-
 import pytest
 import torch
 from torch.nn import functional
@@ -9,7 +7,7 @@ from torch.nn import functional
 from pointwright.learn.layers import Dense
 from pointwright.learn.ops.attentive import attentive_pool, plain_attentive_pool
 from pointwright.learn.ops.encoded import encode_and_pool
-from pointwright.learn.ops.narrow import train_narrow
+from pointwright.learn.ops.narrow import NarrowDense
 from pointwright.learn.ops.relative import plain_relative_positions, relative_positions
 
 
@@ -91,16 +89,19 @@ def test_encoding_while_pooling_matches_the_separate_steps(points, count, width,
     assert_near(found, plain_attentive_pool(features.double(), codes, index, weight.double()))
 
 
-@pytest.mark.parametrize("momentum", [0.1, None])
+@pytest.mark.parametrize(
+    ("training", "momentum", "slope"), [(True, 0.1, 0.2), (True, None, None), (False, 0.1, 0.0)]
+)
 @pytest.mark.parametrize(
     ("count", "inputs", "outputs"), [(1001, 10, 8), (300, 8, 8), (130, 32, 24), (40, 5, 5)]
 )
-def test_a_narrow_layer_trains_as_the_plain_one_does(count, inputs, outputs, momentum):
-    layer = Dense(inputs, outputs, 0.2)
-    layer.norm.momentum = momentum
+def test_a_narrow_layer_matches_the_plain_one(count, inputs, outputs, training, momentum, slope):
+    layer, plain = NarrowDense(inputs, outputs, slope), Dense(inputs, outputs, slope).double()
+    for module in (layer, plain):
+        module.train(training).norm.momentum = momentum
     for parameter in layer.norm.parameters():
         torch.nn.init.normal_(parameter)
-    plain = copy.deepcopy(layer).double()
+    plain.load_state_dict(layer.state_dict())
     rows = (torch.randn(count, inputs) + 10).requires_grad_(inputs != 10)
     gradient = torch.randn(count, outputs)
 
@@ -108,6 +109,6 @@ def test_a_narrow_layer_trains_as_the_plain_one_does(count, inputs, outputs, mom
         leaves = [leaf for leaf in (rows, *module.parameters()) if leaf.requires_grad]
         return out, *torch.autograd.grad(out, leaves, gradient.to(out.dtype)), *module.buffers()
 
-    found = results(layer, train_narrow(layer, rows, 0.2))
+    found = results(layer, layer(rows))
     for ours, expected in zip(found, results(plain, plain(rows.double())), strict=True):
         assert_near(ours, expected.double())

@@ -89,25 +89,27 @@ class _AttentivePool(torch.autograd.Function):
 
 
 @inlined
-def _attend(
+def _score(
     point_scores: np.ndarray,
     codes: np.ndarray,
     weight: np.ndarray,
     rows: np.ndarray,
-    attention: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
-    """Fill the (K, C + H) `attention` with one point's softmax, before division by its sum."""
-    count, width = attention.shape
+    """Fill in the (K, C + H) `scores` of one point's edges."""
+    count, width = scores.shape
     for c in range(0, width, WIDTH):
         for k in range(count):
-            store(attention, k, c, load(point_scores, rows[k], c))
-    add_product(codes, weight, attention)
-    for c in range(0, width, WIDTH):
-        highest = load(attention, 0, c)
-        for k in range(1, count):
-            highest = maximum(highest, load(attention, k, c))
-        for k in range(count):
-            store(attention, k, c, exp(load(attention, k, c) - highest))
+            store(scores, k, c, load(point_scores, rows[k], c))
+    add_product(codes, weight, scores)
+
+
+@inlined
+def _highest(scores: np.ndarray, column: int) -> Any:
+    highest = load(scores, 0, column)
+    for k in range(1, len(scores)):
+        highest = maximum(highest, load(scores, k, column))
+    return highest
 
 
 @inlined
@@ -117,21 +119,22 @@ def pool_point(
     codes: np.ndarray,
     weight: np.ndarray,
     rows: np.ndarray,
-    attention: np.ndarray,
+    scores: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """Pool the K `rows` and (K, H) `codes` of one point into the (1, C + H) `out`.
 
     The (N, C + H) `point_scores` are the features' share of the scores, the (H, C + H) `weight`
-    gives the codes' share, and the (K, C + H) `attention` is scratch space.
+    gives the codes' share, and the (K, C + H) `scores` is scratch space.
     """
-    _attend(point_scores, codes, weight, rows, attention)
+    _score(point_scores, codes, weight, rows, scores)
     split = features.shape[1]
     for c in range(0, out.shape[1], WIDTH):
-        total, shares = constant(0), constant(0)
+        highest, total, shares = _highest(scores, c), constant(0), constant(0)
         for k in range(len(rows)):
             edge = load(features, rows[k], c) if c < split else load(codes, k, c - split)
-            total, shares = total + edge * load(attention, k, c), shares + load(attention, k, c)
+            share = exp(load(scores, k, c) - highest)
+            total, shares = total + edge * share, shares + share
         store(out, 0, c, divide(total, shares))
 
 
@@ -151,15 +154,17 @@ def _pool_backward(parts: int, *arrays: np.ndarray) -> None:
     count, split, width = index.shape[1], features.shape[1], out.shape[1]
     for part in prange(parts):
         to_features, to_point_scores = to_features_by_part[part], to_point_scores_by_part[part]
-        # The attention is computed again, then overwritten by the gradient of its scores.
+        # Holds the scores, computed again, then their exponentials, then their gradients.
         scores, transposed = np.empty((count, width), np.float32), weight.T.copy()
         for i in range(part * len(index) // parts, (part + 1) * len(index) // parts):
             rows, own_codes, to_own_codes = index[i], codes[i], to_codes[i]
-            _attend(point_scores, own_codes, weight, rows, scores)
+            _score(point_scores, own_codes, weight, rows, scores)
             for c in range(0, width, WIDTH):
-                shares = constant(0)
+                highest, shares = _highest(scores, c), constant(0)
                 for k in range(count):
-                    shares = shares + load(scores, k, c)
+                    share = exp(load(scores, k, c) - highest)
+                    store(scores, k, c, share)
+                    shares = shares + share
                 pooled, to_share = load(out, i, c), divide(load(gradient, i, c), shares)
                 for k in range(count):
                     j, to_edge = rows[k], to_share * load(scores, k, c)

@@ -1,4 +1,4 @@
-"""Training a layer that has a few channels and very many rows, such as one for each edge.
+"""A layer that has a few channels and very many rows, such as one for each edge.
 
 BLAS is slow at that shape, and batch norm's passes over memory cost more than the product. The
 batch's statistics follow from the mean and covariance of the layer's inputs, so the norm folds
@@ -28,20 +28,38 @@ from pointwright.learn.ops.small_matrix import (
 
 # Rows that stay in cache from one step to the next, and whose sums float32 holds well.
 _CHUNK = 64
+# Beyond this, the product outweighs the passes saved, and BLAS is quicker at it.
+_MOST_WEIGHTS = 1024
 
 
-def train_narrow(layer: Dense, rows: Tensor, slope: float) -> Tensor:
-    """`layer(rows)` in training mode, for a layer whose leaky ReLU has this `slope`."""
-    weight, norm = layer.linear.weight, layer.norm
-    if not fusable(rows) or len(weight) % WIDTH or (rows.requires_grad and rows.shape[1] % WIDTH):
-        return layer(rows)
-    centre, covariance = _Moments.apply(rows)
-    precise = weight.double()
-    mean = (precise @ centre).float()
-    variance = (precise @ covariance * precise).sum(dim=1).clamp(min=0).float()
-    _update_running_statistics(norm, mean, variance * (len(rows) / max(len(rows) - 1, 1)))
-    scale = norm.weight * torch.rsqrt(variance + norm.eps)
-    return _Layer.apply(rows, stacked(weight * scale[:, None], norm.bias - mean * scale), slope)
+class NarrowDense(Dense):
+    """A `Dense` that takes one pass on the CPU while it has few weights. `slope` is from 0 to 1."""
+
+    def __init__(self, inputs: int, outputs: int, slope: float | None = 0.0) -> None:
+        super().__init__(inputs, outputs, slope)
+        self._leak = 1.0 if slope is None else slope
+
+    def forward(self, rows: Tensor) -> Tensor:
+        outputs, inputs = self.linear.weight.shape
+        if (
+            not fusable(rows)
+            or inputs * outputs > _MOST_WEIGHTS
+            or outputs % WIDTH
+            or (rows.requires_grad and inputs % WIDTH)
+        ):
+            return super().forward(rows)
+        layer = self._folded_for_batch(rows) if self.training else self.folded()
+        return _Layer.apply(rows, stacked(*layer), self._leak)
+
+    def _folded_for_batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        weight, norm = self.linear.weight, self.norm
+        centre, covariance = _Moments.apply(rows)
+        precise = weight.double()
+        mean = (precise @ centre).float()
+        variance = (precise @ covariance * precise).sum(dim=1).clamp(min=0).float()
+        _update_running_statistics(norm, mean, variance * (len(rows) / max(len(rows) - 1, 1)))
+        scale = norm.weight * torch.rsqrt(variance + norm.eps)
+        return weight * scale[:, None], norm.bias - mean * scale
 
 
 def stacked(weight: Tensor, bias: Tensor) -> Tensor:
@@ -90,13 +108,15 @@ class _Layer(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, layer: Tensor, slope: float) -> Tensor:
         out = _apply(rows, layer, slope)
-        ctx.save_for_backward(rows, layer, out)
+        # Without an activation the result is not needed again, so it may be changed in place.
+        ctx.save_for_backward(rows, layer, None if slope == 1 else out)
         ctx.slope = float(slope)
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor, None]:
         rows, layer, out = ctx.saved_tensors
+        out = gradient if out is None else out
         wanted = ctx.needs_input_grad[0]
         to_rows = rows.new_empty(len(rows), rows.shape[1] if wanted else 0)
         to_layer = torch.zeros(torch.get_num_threads(), *layer.shape, dtype=torch.float64)

@@ -8,11 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pointwright.learn.layers import Dense
 from pointwright.learn.ops.attentive import attentive_pool
 from pointwright.learn.ops.encoded import encode_and_pool
 from pointwright.learn.ops.gather import gather_max, gather_sum
-from pointwright.learn.ops.narrow import train_narrow
+from pointwright.learn.ops.narrow import NarrowDense
 from pointwright.learn.ops.relative import RELATIVE_WIDTH, relative_positions
 from pointwright.segment.graph import Level
 from pointwright.segment.randla_graph import RandlaSettings
@@ -32,17 +31,17 @@ class Randla(nn.Module):
         skips = [inputs[1], *inputs[1:]]
         head = [skips[0], *settings.head_widths]
         aggregation = AttentiveAggregation if settings.pooling == "attentive" else MaxAggregation
-        self.stem = Dense(3 + features, settings.stem_width, _SLOPE)
+        self.stem = NarrowDense(3 + features, settings.stem_width, _SLOPE)
         self.encoder = nn.ModuleList(
             Block(before, width, aggregation(width))
             for before, width in zip(inputs[:-1], settings.widths, strict=True)
         )
-        self.bottleneck = Dense(inputs[-1], inputs[-1], _SLOPE)
+        self.bottleneck = NarrowDense(inputs[-1], inputs[-1], _SLOPE)
         self.decoder = nn.ModuleList(
-            Dense(skip + below, skip, _SLOPE) for skip, below in pairwise(skips)
+            NarrowDense(skip + below, skip, _SLOPE) for skip, below in pairwise(skips)
         )
         self.head = nn.Sequential(
-            *(Dense(before, after, _SLOPE) for before, after in pairwise(head)),
+            *(NarrowDense(before, after, _SLOPE) for before, after in pairwise(head)),
             nn.Dropout(settings.dropout),
         )
         self.classifier = nn.Linear(head[-1], classes)
@@ -67,10 +66,10 @@ class Block(nn.Module):
 
     def __init__(self, inputs: int, width: int, aggregation: nn.Module) -> None:
         super().__init__()
-        self.narrow = Dense(inputs, width // 2, _SLOPE)
+        self.narrow = NarrowDense(inputs, width // 2, _SLOPE)
         self.aggregation = aggregation
-        self.widen = Dense(width, 2 * width, None)
-        self.shortcut = Dense(inputs, 2 * width, None)
+        self.widen = NarrowDense(width, 2 * width, None)
+        self.shortcut = NarrowDense(inputs, 2 * width, None)
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         gathered = self.aggregation(self.narrow(rows), level)
@@ -83,10 +82,12 @@ class AttentiveAggregation(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         half = width // 2
-        self.encode = nn.ModuleList(Dense(size, half, _SLOPE) for size in (RELATIVE_WIDTH, half))
+        self.encode = nn.ModuleList(
+            NarrowDense(size, half, _SLOPE) for size in (RELATIVE_WIDTH, half)
+        )
         # A bias would cancel in the softmax.
         self.score = nn.ModuleList(nn.Linear(2 * half, 2 * half, bias=False) for _ in range(2))
-        self.mix = nn.ModuleList(Dense(2 * half, size, _SLOPE) for size in (half, width))
+        self.mix = nn.ModuleList(NarrowDense(2 * half, size, _SLOPE) for size in (half, width))
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         xyz, index = level.xyz, level.neighbours
@@ -95,7 +96,7 @@ class AttentiveAggregation(nn.Module):
             # Batch norm needs every edge's code before it can give any.
             codes = relative_positions(xyz, index).flatten(0, 1)
             for encode, score, mix in steps:
-                codes = train_narrow(encode, codes, _SLOPE)
+                codes = encode(codes)
                 rows = mix(attentive_pool(rows, codes.view(*index.shape, -1), index, score.weight))
         else:
             layers = []
