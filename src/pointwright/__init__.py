@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pointwright.errors import DataError, FileError, PointwrightError, UsageError
+from pointwright.threads import share_cores
 
 if TYPE_CHECKING:
     from pointwright.api.convert import convert
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from pointwright.io import read, write
 
 __version__ = "0.1.0"
+
+share_cores()
 
 __all__ = [
     "DataError",

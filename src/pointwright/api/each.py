@@ -18,7 +18,9 @@ class Outcomes(NamedTuple, Generic[Result]):
     failed: dict[Path, str]
 
 
-def each_scan(title: str, scans: Sequence[Path], work: Callable[[Path], Result]) -> Outcomes[Result]:
+def each_scan(
+    title: str, scans: Sequence[Path], work: Callable[[Path], Result]
+) -> Outcomes[Result]:
     """Do the work on every scan, and log those that it fails on. A lone scan's error is raised."""
     outcomes: Outcomes[Result] = Outcomes({}, [], {})
     with progress(title, len(scans)) as report:

@@ -45,7 +45,9 @@ def evaluate_segment(
     loaded = model if isinstance(model, SegmentModel) else load_model(model)
     own = None if classes is None else _in_order(read_classes(Path(classes)), loaded.classes)
     done, unlabelled, failed = each_scan(
-        "Scoring", scans, lambda scan: loaded.score(read(scan, label_field), units=units, classes=own)
+        "Scoring",
+        scans,
+        lambda scan: loaded.score(read(scan, label_field), units=units, classes=own),
     )
     if not done:
         raise DataError(f"no scan in {data} could be scored")
@@ -54,6 +56,8 @@ def evaluate_segment(
 
 def _in_order(own: Classes, models: Classes) -> Classes:
     if set(own.names) != set(models.names):
-        raise DataError(f"the classes file must name the model's classes: {', '.join(models.names)}")
+        raise DataError(
+            f"the classes file must name the model's classes: {', '.join(models.names)}"
+        )
     ids = dict(zip(own.names, own.ids, strict=True))
     return Classes(names=models.names, ids=tuple(ids[name] for name in models.names))

@@ -61,7 +61,7 @@ def segment_files(
         write(result, outputs[scan])
         labels = result.fields[str(result.label_name)]
         written = zip(loaded.classes.names, loaded.classes.written_ids, strict=True)
-        counts = {name: np.count_nonzero(labels == label) for name, label in written}
+        counts = {name: int(np.count_nonzero(labels == label)) for name, label in written}
         return LabelledFile(scan, outputs[scan], len(result), time.perf_counter() - started, counts)
 
     done, _, failed = each_scan("Labelling", list(outputs), label)

@@ -25,7 +25,7 @@ def view(
     names: Mapping[int, str] | None = None,
     model: StrPath | None = None,
 ) -> Path:
-    """Draw a scan to the PNG `out`. 
+    """Draw a scan to the PNG `out`.
 
     The legend takes its names from `names`, from the classes of `model`, or for LAS from ASPRS.
     """

@@ -17,7 +17,9 @@ def segment(
     model: Model,
     classes: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The data's ids for the model's classes, if they differ."),
+        typer.Option(
+            metavar="FILE", help="The data's ids for the model's classes, if they differ."
+        ),
     ] = None,
     label_field: LabelField = None,
     units: Units = None,

@@ -18,17 +18,23 @@ def segment(
     classes: Annotated[
         Path | None, _option("FILE", "YAML lines of `name: [ids]`. Default: a class for each id.")
     ] = None,
-    network: Annotated[str | None, _option("N", "swift (default), randla or randla-compact.")] = None,
+    network: Annotated[
+        str | None, _option("N", "swift (default), randla or randla-compact.")
+    ] = None,
     recipe: Annotated[str, _option("R", "default, aerial, indoor or supports.")] = "default",
     minutes: Annotated[
         float | None, _option("T", "Time for everything. Default: 5, or the recipe's epochs.")
     ] = None,
-    epochs: Annotated[int | None, _option("E", "Passes over the data; repeats from its seed.")] = None,
+    epochs: Annotated[
+        int | None, _option("E", "Passes over the data; repeats from its seed.")
+    ] = None,
     val: Annotated[
         Path | None, _option("DIR", "Scans to validate on. Default: patches cut from DATA.")
     ] = None,
     init: Annotated[str | None, _option("M", "A model to fine-tune, on any classes.")] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with an interrupted run.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with an interrupted run.")
+    ] = False,
     seed: Annotated[int, _option("S", "Seeds the weights, crops and augmentation.")] = 0,
     voxel: Annotated[float | None, _option("METRES", "Voxel size. Default: from the data.")] = None,
     fields: Annotated[

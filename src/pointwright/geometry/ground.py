@@ -1,7 +1,7 @@
 """Height above the ground, by a morphological opening of the lowest point in each column.
 
 An opening follows a slope, removes whatever is narrower than its window, and keeps the pit
-that a stray low point makes to that point's own column.
+that a stray low point makes to about that point's own column.
 """
 
 import numpy as np

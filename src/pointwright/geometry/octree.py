@@ -37,7 +37,9 @@ def pyramid(keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...]) -> l
 
     `keys` are the sorted Morton keys of the finest cells and `xyz` their float32 positions.
     """
-    positions, runs, children, parents = [xyz], [], [np.empty((len(xyz), 0), np.int32)], []
+    positions, children = [xyz], [np.empty((len(xyz), 0), np.int32)]
+    runs: list[np.ndarray] = []
+    parents: list[np.ndarray] = []
     while len(runs) < len(neighbours) or len(keys) > 1:
         keys = keys >> 3
         runs.append(run_starts(keys))
@@ -89,7 +91,7 @@ def _search(
     starts: np.ndarray,
     above: np.ndarray,
     first_parent: int,
-    reach_squared: float,
+    reach_squared: np.float32,
     near: np.ndarray,
 ) -> None:
     """Fill `near` for a chunk of parents. The up to eight children of each share one register."""

@@ -30,7 +30,9 @@ class RunState:
         self.optimisers = optimisers(network, recipe)
         self.history = History()
         self._settings = settings
-        self._networks = nn.ModuleDict({"live": network, "average": self.average, "best": self.best})
+        self._networks = nn.ModuleDict(
+            {"live": network, "average": self.average, "best": self.best}
+        )
         self._averaged, self._trained = (
             [tensor for tensor in module.state_dict().values() if tensor.is_floating_point()]
             for module in (self.average, network)

@@ -14,7 +14,8 @@ _MOMENTUM = 0.9
 
 def optimisers(network: nn.Module, recipe: Optimisation) -> list[torch.optim.Optimizer]:
     """Optimisers that between them hold each parameter once."""
-    matrices, others = [], []
+    matrices: list[nn.Parameter] = []
+    others: list[nn.Parameter] = []
     for parameter in network.parameters():
         wide = parameter.ndim == 2 and min(parameter.shape) >= _NARROWEST_MATRIX
         (matrices if wide and recipe.optimiser == "muon" else others).append(parameter)
@@ -40,7 +41,9 @@ class _Muon(torch.optim.Optimizer):
             momentum = self.state[matrix].setdefault("momentum", torch.zeros_like(matrix))
             update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
             tall = matrix.shape[0] > matrix.shape[1]
-            alike[tuple(sorted(matrix.shape))].append((matrix.T, update.T) if tall else (matrix, update))
+            alike[tuple(sorted(matrix.shape))].append(
+                (matrix.T, update.T) if tall else (matrix, update)
+            )
         for (_, longer), pairs in alike.items():
             updates = _orthogonalised(torch.stack([update for _, update in pairs]))
             for (matrix, _), update in zip(pairs, updates, strict=True):

@@ -7,7 +7,7 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pointwright.kernels import parallel_kernel
+from pointwright.kernels import kernel, parallel_kernel
 from pointwright.lanes import WIDTH, fill, load, store, where_greater
 from pointwright.learn.ops.dispatch import array, fusable
 
@@ -62,14 +62,14 @@ class _GatherSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, index: Tensor, weights: Tensor) -> Tensor:
         out = values.new_empty(len(index), values.shape[1])
-        ctx.links, ctx.shape = (array(index), array(weights)), values.shape
-        _sum(array(values), *ctx.links, out.numpy())
+        ctx.index, ctx.weights, ctx.shape = array(index), array(weights), values.shape
+        _sum(array(values), ctx.index, ctx.weights, out.numpy())
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         out = gradient.new_zeros(ctx.shape)
-        _scatter_shares(array(gradient), *ctx.links, out.numpy())
+        _scatter_shares(array(gradient), ctx.index, ctx.weights, out.numpy())
         return out, None, None
 
 
@@ -128,7 +128,7 @@ def _sum(values: np.ndarray, index: np.ndarray, weights: np.ndarray, out: np.nda
                 out[i, c] += weights[i, k] * values[index[i, k], c]
 
 
-@parallel_kernel
+@kernel
 def _scatter_shares(
     gradient: np.ndarray, index: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:

@@ -7,7 +7,6 @@ import numpy as np
 from pointwright.geometry.voxels import voxelise
 from pointwright.segment import graph
 from pointwright.segment.classes import IGNORED
-from pointwright.segment.inputs import Input
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.augment import alter_fields, disturbed, resampled, turned
 from pointwright.segment.training.crops import Crop, CropSampler
@@ -27,12 +26,16 @@ class Examples(NamedTuple):
     """(V,) points in each voxel."""
 
 
-def draw_batch(sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.Generator) -> Examples:
+def draw_batch(
+    sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.Generator
+) -> Examples:
     """`recipe.batch` crops, which depend on `rng` alone."""
     graphs, targets, counts = [], [], []
     for _ in range(recipe.batch):
         crop = _draw_crop(sampler, spec, recipe, rng)
-        voxels, voxel_of_point = voxelise(crop.xyz.astype(np.float64), crop.values, np.full(3, spec.voxel))
+        voxels, voxel_of_point = voxelise(
+            crop.xyz.astype(np.float64), crop.values, np.full(3, spec.voxel)
+        )
         labelled = crop.labels != IGNORED
         target = np.full(len(voxels.keys), IGNORED)
         target[voxel_of_point[labelled]] = crop.labels[labelled]
@@ -64,10 +67,11 @@ def _draw_crop(sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.
         donor = _on_floor(piece(spec.patch / 8, label))
         donor = donor.take(np.flatnonzero(donor.labels == label))
         spot = crop.xyz[rng.integers(len(crop.xyz))]
-        near = crop.xyz[::5]; near = near[np.hypot(near[:, 0] - spot[0], near[:, 1] - spot[1]) < 16 * spec.voxel]
+        near = crop.xyz[::5]
+        near = near[np.hypot(near[:, 0] - spot[0], near[:, 1] - spot[1]) < 16 * spec.voxel]
         if len(near):
             floor = np.quantile(near[:, 2], 0.05)
-            if len(donor.xyz) and np.quantile(donor.xyz[::3, 2], .9) > 4 * spec.voxel:
+            if len(donor.xyz) and np.quantile(donor.xyz[::3, 2], 0.9) > 4 * spec.voxel:
                 donor.xyz[:] += np.array([spot[0], spot[1], floor], np.float32)
                 crop = crop.joined(donor)
     return disturbed(resampled(crop, change, spec.voxel, rng), change, spec.voxel, rng)

@@ -109,7 +109,7 @@ class CropSampler:
         return scan.around(centre, int(voxels * scan.points_per_voxel))
 
     def cube(self, rng: np.random.Generator, side: float, fewest: int) -> Crop:
-        """One of the cubes at a stride of half their side, centred, with at least `fewest` points."""
+        """One of the cubes at a stride of half their side that holds `fewest` points, centred."""
         for _ in range(1000):
             scan, inside = self.point(rng)
             origin = scan.prepared.boxes[0].min(axis=0).astype(np.float64)

@@ -24,7 +24,9 @@ def cut_validation(scans: Sequence[LabelledScan]) -> tuple[list[LabelledScan], l
     to holding the same share of every class.
     """
     size = int(np.clip(sum(len(scan.labelled) for scan in scans) // _REGIONS, 1, _MOST_CHUNKS))
-    regions = [np.add.reduceat(s.class_counts(), np.arange(0, len(s.labelled), size)) for s in scans]
+    regions = [
+        np.add.reduceat(s.class_counts(), np.arange(0, len(s.labelled), size)) for s in scans
+    ]
     counts = np.concatenate(regions)
     usable, totals = np.flatnonzero(counts.any(axis=1)), counts.sum(axis=0)
     if len(usable) < 2:
@@ -48,12 +50,14 @@ def cut_validation(scans: Sequence[LabelledScan]) -> tuple[list[LabelledScan], l
 
 
 def validation_crops(scans: Sequence[LabelledScan], voxel: float) -> Iterator[Crop]:
-    """Each run of labelled chunks, amid unlabelled surroundings; an even sample if there are many."""
+    """Each run of labelled chunks, amid unlabelled surroundings; of many, an even sample."""
     runs = []
     for scan in scans:
         chunks = np.flatnonzero(scan.class_counts().any(axis=1))
         # A scan's chunks make one run unless they have gaps, or would fill too much memory.
-        breaks = np.flatnonzero((np.diff(chunks) > _MOST_CHUNKS // 2) | (np.diff(chunks // 256) > 0))
+        breaks = np.flatnonzero(
+            (np.diff(chunks) > _MOST_CHUNKS // 2) | (np.diff(chunks // 256) > 0)
+        )
         runs += [(scan, run) for run in np.split(chunks, breaks + 1) if len(run)]
     if not runs:
         raise DataError("no point of the validation data has an id of the classes")

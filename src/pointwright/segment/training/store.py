@@ -17,7 +17,14 @@ from pointwright.io import read
 from pointwright.io.atomic import replacing
 from pointwright.io.paths import files_of
 from pointwright.io.units import metres_per_unit
-from pointwright.segment.inputs import COLUMNS, FIELD_NAMES, FieldName, located_rows, scaled, true_labels
+from pointwright.segment.inputs import (
+    COLUMNS,
+    FIELD_NAMES,
+    FieldName,
+    located_rows,
+    scaled,
+    true_labels,
+)
 
 # Changes whenever the same scan would be prepared differently.
 _LAYOUT = 1

@@ -1,6 +1,7 @@
 """Settings that come from the training data: classes, input fields and voxel size."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
@@ -23,14 +24,15 @@ def found_classes(scans: Sequence[PreparedScan]) -> Classes:
 def choose_inputs(
     scans: Sequence[PreparedScan], wanted: Sequence[FieldName] | None, optional: bool
 ) -> tuple[Input, ...]:
-    """The wanted fields, or else those that most scans have. One that some lack is optional."""
-    shares = {name: np.mean([name in scan.fields for scan in scans]) for name in FIELD_NAMES}
-    return tuple(
-        # A scan of bare ground has single returns only, which looks like having no such field.
-        Input(name=name, optional=optional or share < 1 or name == "returns", scaling=SCALING[name])
-        for name, share in shares.items()
-        if (share > 0.5 if wanted is None else name in wanted)
-    )
+    """The wanted fields, or else those that most scans have, as optional if some lack them."""
+    inputs = []
+    for name in FIELD_NAMES:
+        share = fmean(name in scan.fields for scan in scans)
+        if share > 0.5 if wanted is None else name in wanted:
+            # A scan of bare ground has single returns only, which looks like no such field.
+            spared = optional or name == "returns" or (wanted is None and share < 1)
+            inputs.append(Input(name=name, optional=spared and share > 0, scaling=SCALING[name]))
+    return tuple(inputs)
 
 
 def choose_voxel(scans: Sequence[PreparedScan]) -> float:

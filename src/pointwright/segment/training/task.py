@@ -65,7 +65,7 @@ class SegmentTask:
 
 
 def segment_loss(logits: Tensor, targets: Tensor, class_weights: Tensor, recipe: Recipe) -> Tensor:
-    """Weighted, smoothed cross-entropy plus soft IoU of (N, C) logits. Negative targets are left out."""
+    """Cross-entropy plus soft IoU of (N, C) logits. Rows with a negative target are left out."""
     # With a row a class, every sum below runs along long rows, which is several times quicker.
     log_chances = logits.T.log_softmax(dim=0)
     truth = (targets == torch.arange(logits.shape[1])[:, None]).float()

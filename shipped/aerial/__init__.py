@@ -1,0 +1,1 @@
+"""Builds the `aerial` model: `python -m shipped.aerial DATA`."""
