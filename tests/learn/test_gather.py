@@ -19,11 +19,12 @@ def assert_same_with_gradients(fused, plain, *leaves):
 
 
 @pytest.mark.parametrize("width", [1, 7, 8, 9, 16, 27, 48, 130])
-def test_gather_max_is_its_definition(width):
-    values, index = inputs(width)
-    plain = gather.plain_gather_max(values, index)
-    assert_same_with_gradients(gather.gather_max(values, index), plain, values)
-    assert torch.equal(gather.gather_max(values.detach(), index), plain)
+@pytest.mark.parametrize("relative", [False, True])
+def test_gather_max_is_its_definition(width, relative):
+    values, index = inputs(width, outputs=90 if relative else 60)
+    plain = gather.plain_gather_max(values, index, relative)
+    assert_same_with_gradients(gather.gather_max(values, index, relative), plain, values)
+    assert torch.equal(gather.gather_max(values.detach(), index, relative), plain)
 
 
 @pytest.mark.parametrize("width", [1, 8, 27])

@@ -78,7 +78,7 @@ def test_fine_tuning_takes_other_classes_and_keeps_what_was_learnt(model_path, y
     )
     assert pw.load_model(done.model).score(yard(6, ids=(0, 7, 7))).miou > 90
     before, after = (
-        read_model(path)[0]["blocks.2.0.mix.weight"] for path in (model_path, done.model)
+        read_model(path)[0]["stages.2.blocks.0.mix.weight"] for path in (model_path, done.model)
     )
     assert np.corrcoef(before.ravel(), after.ravel())[0, 1] > 0.9
 
@@ -184,4 +184,4 @@ def test_no_label_that_validates_is_trained_on(yards, tmp_path):
     assert len(held | trained) == len(prepared)
     assert 0.03 < len(held) / len(prepared) < 0.1
     sampler, rng = CropSampler(training, 1), np.random.default_rng(0)
-    assert {tuple(sampler.point(rng)[1]) for _ in range(100)} <= trained
+    assert {tuple(sampler.point(rng)[2]) for _ in range(100)} <= trained

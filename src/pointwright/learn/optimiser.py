@@ -55,7 +55,7 @@ class _Muon(torch.optim.Optimizer):
 def _orthogonalised(wide: Tensor) -> Tensor:
     """Bring the singular values of (B, M, N >= M) matrices near 1 by Newton-Schulz steps."""
     wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp_min(1e-7)
-    for _ in range(5):
+    for _ in range(4):
         gram = wide @ wide.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
         wide = torch.baddbmm(wide, polynomial, wide, beta=3.4445)

@@ -26,6 +26,8 @@ class Stage(BaseModel, frozen=True, extra="forbid"):
     neighbours: Literal[8, 12, 16, 20, 24]
     hidden: tuple[int, ...]
     """For each block, the width of the MLP that follows its mixing; 0 for none."""
+    smoothing: tuple[int, ...] = ()
+    """The same for blocks on the sum of this and the coarser levels, which hide cell borders."""
 
 
 class SwiftSettings(BaseModel, frozen=True, extra="forbid"):
@@ -33,12 +35,11 @@ class SwiftSettings(BaseModel, frozen=True, extra="forbid"):
 
     network: Literal["swift"] = "swift"
     stages: tuple[Stage, ...] = (
-        Stage(width=32, neighbours=8, hidden=(0,)),
-        Stage(width=48, neighbours=12, hidden=(64,)),
-        Stage(width=64, neighbours=12, hidden=(0, 128)),
-        Stage(width=96, neighbours=12, hidden=(0, 192)),
-        Stage(width=128, neighbours=12, hidden=(0, 256)),
-        Stage(width=128, neighbours=12, hidden=(256,)),
+        Stage(width=32, neighbours=12, hidden=(0,)),
+        Stage(width=48, neighbours=16, hidden=(64,), smoothing=(0,)),
+        Stage(width=64, neighbours=16, hidden=(0, 128), smoothing=(64,)),
+        Stage(width=96, neighbours=16, hidden=(0, 192), smoothing=(64,)),
+        Stage(width=128, neighbours=16, hidden=(256,)),
     )
     summed: PositiveInt = 32
     head: PositiveInt = 32

@@ -15,20 +15,24 @@ from pointwright.learn.ops.dispatch import array, fusable
 _LINE = 16
 
 
-def gather_max(values: Tensor, index: Tensor) -> Tensor:
-    """(M, C) maxima of the (N, C) `values` over each row of the (M, K) int32 `index`."""
+def gather_max(values: Tensor, index: Tensor, relative: bool = False) -> Tensor:
+    """(M, C) maxima of the (N, C) `values` over each row of the (M, K) int32 `index`.
+
+    With `relative`, M is N and each row's own values are subtracted.
+    """
     if not fusable(values) or values.shape[1] < WIDTH:
-        return plain_gather_max(values, index)
+        return plain_gather_max(values, index, relative)
     if values.requires_grad and torch.is_grad_enabled():
-        return _GatherMax.apply(values, index)
+        return _GatherMax.apply(values, index, relative)
     out = values.new_empty(len(index), values.shape[1])
-    _max(array(values), array(index), out.numpy())
+    _max(array(values), array(index), relative, out.numpy())
     return out
 
 
-def plain_gather_max(values: Tensor, index: Tensor) -> Tensor:
+def plain_gather_max(values: Tensor, index: Tensor, relative: bool = False) -> Tensor:
     """The definition of `gather_max`."""
-    return values[index].max(dim=1).values
+    maxima = values[index].max(dim=1).values
+    return maxima - values if relative else maxima
 
 
 def gather_sum(values: Tensor, index: Tensor, weights: Tensor) -> Tensor:
@@ -45,17 +49,17 @@ def plain_gather_sum(values: Tensor, index: Tensor, weights: Tensor) -> Tensor:
 
 class _GatherMax(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: Tensor, index: Tensor) -> Tensor:
+    def forward(ctx: Any, values: Tensor, index: Tensor, relative: bool) -> Tensor:
         out = values.new_empty(len(index), values.shape[1])
-        ctx.winners, ctx.shape = np.empty(out.shape, np.int32), values.shape
-        _max_and_winners(array(values), array(index), out.numpy(), ctx.winners)
+        ctx.winners, ctx.shape, ctx.relative = np.empty(out.shape, np.int32), values.shape, relative
+        _max_and_winners(array(values), array(index), relative, out.numpy(), ctx.winners)
         return out
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        out = gradient.new_zeros(ctx.shape)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        out = -gradient.contiguous() if ctx.relative else gradient.new_zeros(ctx.shape)
         _scatter_to_winners(array(gradient), ctx.winners, out.numpy())
-        return out, None
+        return out, None, None
 
 
 class _GatherSum(torch.autograd.Function):
@@ -74,7 +78,7 @@ class _GatherSum(torch.autograd.Function):
 
 
 @parallel_kernel
-def _max(values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
+def _max(values: np.ndarray, index: np.ndarray, relative: bool, out: np.ndarray) -> None:
     width = values.shape[1]
     for i in prange(len(index)):
         # Two registers a pass; the last pass overlaps the one before where the width is odd.
@@ -87,13 +91,15 @@ def _max(values: np.ndarray, index: np.ndarray, out: np.ndarray) -> None:
                 one, other = load(values, row + c), load(values, row + d)
                 left = where_greater(one, left, one, left)
                 right = where_greater(other, right, other, right)
+            if relative:
+                left, right = left - load(values, i * width + c), right - load(values, i * width + d)
             store(out, i * width + c, left)
             store(out, i * width + d, right)
 
 
 @parallel_kernel
 def _max_and_winners(
-    values: np.ndarray, index: np.ndarray, out: np.ndarray, winners: np.ndarray
+    values: np.ndarray, index: np.ndarray, relative: bool, out: np.ndarray, winners: np.ndarray
 ) -> None:
     width = values.shape[1]
     for i in prange(len(index)):
@@ -104,6 +110,8 @@ def _max_and_winners(
                 value = load(values, index[i, k] * width + c)
                 winner = where_greater(value, best, fill(index[i, k]), winner)
                 best = where_greater(value, best, value, best)
+            if relative:
+                best = best - load(values, i * width + c)
             store(out, i * width + c, best)
             store(winners, i * width + c, winner)
 
@@ -134,5 +142,6 @@ def _scatter_shares(
 ) -> None:
     for i in range(len(index)):
         for k in range(index.shape[1]):
-            for c in range(gradient.shape[1]):
-                out[index[i, k], c] += weights[i, k] * gradient[i, c]
+            row, share, source = out[index[i, k]], weights[i, k], gradient[i]
+            for c in range(len(source)):
+                row[c] += share * source[c]

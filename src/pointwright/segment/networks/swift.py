@@ -1,12 +1,14 @@
 """The default network: one pass over a voxel pyramid, with no product on any edge."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from pointwright.learn.layers import Dense
 from pointwright.learn.ops.gather import gather_max, gather_sum
 from pointwright.segment.graph import Level
-from pointwright.segment.swift_graph import GEOMETRY_COLUMNS, OCCUPANCY_COLUMNS, SwiftSettings
+from pointwright.segment.swift_graph import GEOMETRY_COLUMNS, OCCUPANCY_COLUMNS, Stage, SwiftSettings
 
 
 class Swift(nn.Module):
@@ -14,33 +16,53 @@ class Swift(nn.Module):
 
     def __init__(self, settings: SwiftSettings, features: int, classes: int) -> None:
         super().__init__()
-        self.entries, self.blocks, self.exits = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
-        below = OCCUPANCY_COLUMNS + features
-        for stage in settings.stages:
-            self.entries.append(Dense(GEOMETRY_COLUMNS + below, stage.width))
-            self.blocks.append(nn.ModuleList(_Block(stage.width, size) for size in stage.hidden))
-            self.exits.append(nn.Linear(stage.width, settings.summed, bias=False))
-            below = stage.width
-        self.head = Dense(settings.summed, settings.head)
+        widths = [OCCUPANCY_COLUMNS + features, *(stage.width for stage in settings.stages)]
+        self.stages = nn.ModuleList(
+            _Stage(stage, below, settings.summed)
+            for stage, below in zip(settings.stages, widths, strict=False)
+        )
+        self.head = nn.Linear(settings.summed, settings.head)
         self.classifier = nn.Linear(settings.head, classes)
 
     def forward(self, levels: list[Level[Tensor]]) -> Tensor:
         """(N, classes) logits for the finest level."""
+        stages = cast("list[_Stage]", list(self.stages))
         encoded: list[Tensor] = []
-        for level, entry, blocks in zip(levels, self.entries, self.blocks, strict=True):
-            rows = level.features
-            if encoded:
-                rows = torch.cat([gather_max(encoded[-1], level.finer), rows], dim=1)
-            rows = entry(rows)
-            for block in blocks.children():
-                rows = block(rows, level)
-            encoded.append(rows)
+        for stage, level in zip(stages, levels, strict=True):
+            encoded.append(stage.encode(level, encoded[-1] if encoded else None))
+        total = None
+        for stage, level in zip(stages[::-1], levels[::-1], strict=True):
+            total = stage.add(level, encoded.pop(), total)
+        assert total is not None
+        return self.classifier(self.head(total).relu_())
 
-        total = self.exits[-1](encoded[-1])
-        for depth in reversed(range(len(levels) - 1)):
-            total = gather_sum(total, levels[depth].coarser, levels[depth].coarser_weights)
-            total = torch.addmm(total, encoded[depth], self.exits[depth].weight.T)
-        return self.classifier(self.head(total.relu_()))
+
+class _Stage(nn.Module):
+    def __init__(self, stage: Stage, below: int, summed: int) -> None:
+        super().__init__()
+        self.entry = Dense(below + GEOMETRY_COLUMNS, stage.width)
+        self.blocks = nn.ModuleList(_Block(stage.width, hidden) for hidden in stage.hidden)
+        self.exit = None if stage.width == summed else nn.Linear(stage.width, summed, bias=False)
+        self.smoothing = nn.ModuleList(_Block(summed, hidden) for hidden in stage.smoothing)
+
+    def encode(self, level: Level[Tensor], finer: Tensor | None) -> Tensor:
+        """The level's features, from its geometry and the features of the level below."""
+        rows = level.features
+        if finer is not None:
+            rows = torch.cat([gather_max(finer, level.finer), rows], dim=1)
+        rows = self.entry(rows)
+        for block in self.blocks:
+            rows = block(rows, level)
+        return rows
+
+    def add(self, level: Level[Tensor], rows: Tensor, coarser: Tensor | None) -> Tensor:
+        """The sum of the coarser levels, with this level's features added."""
+        total = rows if self.exit is None else self.exit(rows)
+        if coarser is not None:
+            total = gather_sum(coarser, level.coarser, level.coarser_weights).add_(total)
+        for block in self.smoothing:
+            total = block(total, level)
+        return total
 
 
 class _Block(nn.Module):
@@ -60,5 +82,5 @@ class _Block(nn.Module):
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         values = self.mix(rows).addmm_(level.xyz, self.direction.weight.T)
-        rows = self.norm(gather_max(values, level.neighbours).sub_(values)).add_(rows)
+        rows = self.norm(gather_max(values, level.neighbours, relative=True)).add_(rows)
         return rows if self.mlp is None else self.mlp(rows).add_(rows)

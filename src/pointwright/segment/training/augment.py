@@ -7,7 +7,7 @@ import numpy as np
 
 from pointwright.segment.classes import IGNORED
 from pointwright.segment.inputs import COLUMNS, Input
-from pointwright.segment.training.crops import Crop
+from pointwright.segment.training.crops import Crop, joined
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Augmentation:
     stretch: float = 0.0
     """A further scaling of each axis on its own."""
     slope: float = 0.0
-    """Standard deviation of the rise per metre by which the crop is sheared."""
+    """About the deviation of the rise per metre by which the crop is sheared."""
     noise_metres: float = 0.0
     noise_voxels: float = 0.0
     sparsest: float = 1.0
@@ -48,7 +48,7 @@ def resampled(crop: Crop, change: Augmentation, voxel: float, rng: np.random.Gen
         copies = crop.take(rng.integers(len(crop.xyz), size=int(len(crop.xyz) * rng.uniform(1, 3))))
         spread = voxel * rng.uniform(0.05, 0.4) * np.array([1, 1, 0.15], np.float32)
         copies.xyz[:] += _noise(copies.xyz.shape, rng) * spread
-        return crop.joined(copies)
+        return joined([crop, copies])
     if change.sparsest < 1 and rng.random() < 0.5:
         kept = rng.random(len(crop.xyz), np.float32) < change.sparsest ** rng.random()
         kept[0] = True
@@ -70,7 +70,7 @@ def disturbed(crop: Crop, change: Augmentation, voxel: float, rng: np.random.Gen
     """The crop on a slope, with noise and stray points."""
     shear = np.eye(3)
     # Most ground is nearly level, and some is steep.
-    shear[2, :2] = change.slope * rng.laplace(size=2) * rng.random() * 3**0.5 / 2**0.5
+    shear[2, :2] = change.slope * rng.laplace(size=2) * rng.random()
     xyz = _mapped(crop.xyz, shear)
     if noise := change.noise_metres + change.noise_voxels * voxel * rng.random():
         xyz += np.float32(noise) * _noise(xyz.shape, rng)
@@ -79,7 +79,7 @@ def disturbed(crop: Crop, change: Augmentation, voxel: float, rng: np.random.Gen
         strays = crop.take(rng.integers(len(xyz), size=int(len(xyz) * 0.01 * rng.random() ** 2)))
         strays.xyz[:, 2] += rng.normal(0, voxel * rng.uniform(10, 150), len(strays.xyz))
         strays.labels[:] = IGNORED
-        crop = crop.joined(strays)
+        crop = joined([crop, strays])
     return crop
 
 

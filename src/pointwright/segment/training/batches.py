@@ -9,11 +9,14 @@ from pointwright.segment import graph
 from pointwright.segment.classes import IGNORED
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.augment import alter_fields, disturbed, resampled, turned
-from pointwright.segment.training.crops import Crop, CropSampler
+from pointwright.segment.training.crops import Crop, CropSampler, joined
 from pointwright.segment.training.recipes import Recipe
 
 # In voxels from a crop's origin. Only strays lie farther, and they would blow up its rasters.
 _REACH = 2048
+# In voxels: how high a thing must reach to be pasted, and how far around its floor is sought.
+_STANDS_OUT = 4
+_FOOTING = 16
 
 
 class Examples(NamedTuple):
@@ -48,35 +51,34 @@ def draw_batch(
 def _draw_crop(sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.Generator) -> Crop:
     change = recipe.augmentation
 
-    def piece(voxels: float, label: int | None = None) -> Crop:
+    def piece(share: float, label: int | None = None) -> Crop:
+        """A turned crop with this share of a patch's voxels, standing on z = 0."""
         if spec.cube is None:
-            crop = sampler.cylinder(rng, voxels, label)
+            crop = sampler.cylinder(rng, share * spec.patch, label)
         else:
             crop = sampler.cube(rng, spec.cube, recipe.fewest_in_cube)
         if np.abs(crop.xyz).max() > _REACH * spec.voxel:
             crop = crop.take(np.flatnonzero(np.abs(crop.xyz).max(axis=1) <= _REACH * spec.voxel))
+        crop.xyz[:, 2] -= _floor(crop.xyz[::7, 2])
+        if label is not None:
+            crop = crop.take(np.flatnonzero(crop.labels == label))
         alter_fields(crop.values, spec.inputs, change, rng)
         return turned(crop, change, rng)
 
-    if rng.random() < change.mix:
-        crop = _on_floor(piece(spec.patch * 0.6)).joined(_on_floor(piece(spec.patch * 0.6)))
-    else:
-        crop = _on_floor(piece(spec.patch))
+    # Laying scenes over each other, and moving things between them, takes away the contexts
+    # that a network would otherwise learn by heart from a few scans.
+    parts = [piece(0.6), piece(0.6)] if rng.random() < change.mix else [piece(1)]
+    scene = parts[0].xyz[::5]
     for _ in range(rng.integers(change.pastes + 1)):
-        label = rng.choice(np.flatnonzero(sampler.class_points))
-        donor = _on_floor(piece(spec.patch / 8, label))
-        donor = donor.take(np.flatnonzero(donor.labels == label))
-        spot = crop.xyz[rng.integers(len(crop.xyz))]
-        near = crop.xyz[::5]
-        near = near[np.hypot(near[:, 0] - spot[0], near[:, 1] - spot[1]) < 16 * spec.voxel]
-        if len(near):
-            floor = np.quantile(near[:, 2], 0.05)
-            if len(donor.xyz) and np.quantile(donor.xyz[::3, 2], 0.9) > 4 * spec.voxel:
-                donor.xyz[:] += np.array([spot[0], spot[1], floor], np.float32)
-                crop = crop.joined(donor)
-    return disturbed(resampled(crop, change, spec.voxel, rng), change, spec.voxel, rng)
+        thing = piece(1 / 8, rng.choice(np.flatnonzero(sampler.class_points)))
+        if (thing.xyz[:, 2] > _STANDS_OUT * spec.voxel).mean() > 0.1:
+            x, y, _ = scene[rng.integers(len(scene))]
+            near = (scene[:, 0] - x) ** 2 + (scene[:, 1] - y) ** 2 < (_FOOTING * spec.voxel) ** 2
+            parts.append(thing._replace(xyz=thing.xyz + np.array([x, y, _floor(scene[near, 2])])))
+    crop = resampled(joined(parts), change, spec.voxel, rng)
+    return disturbed(crop, change, spec.voxel, rng)
 
 
-def _on_floor(crop: Crop) -> Crop:
-    crop.xyz[:, 2] -= np.quantile(crop.xyz[::7, 2], 0.05)
-    return crop
+def _floor(heights: np.ndarray) -> np.float32:
+    """The lowest height, strays aside."""
+    return np.partition(heights, len(heights) // 20)[len(heights) // 20]

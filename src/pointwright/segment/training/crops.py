@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -26,9 +27,10 @@ class Crop(NamedTuple):
         """The points at these rows."""
         return Crop(*(part.take(rows, axis=0) for part in self))
 
-    def joined(self, other: "Crop") -> "Crop":
-        """These points and then the other's."""
-        return Crop(*map(np.concatenate, zip(self, other, strict=True)))
+
+def joined(crops: Sequence[Crop]) -> Crop:
+    """The points of all the crops."""
+    return Crop(*map(np.concatenate, zip(*crops, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -42,26 +44,37 @@ class LabelledScan:
     """(K,) whether each chunk's labels may be used."""
     points_per_voxel: float
 
+    @cached_property
+    def class_of_id(self) -> np.ndarray:
+        """The class index of each of the scan's ids."""
+        return self.classes.indices(self.prepared.ids)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """(K,) points in each chunk."""
+        return np.diff(self.prepared.starts)
+
     def class_counts(self) -> np.ndarray:
         """(K, classes) usable points of each class in each chunk."""
-        members = self.classes.indices(self.prepared.ids)[:, None] == np.arange(len(self.classes))
+        members = self.class_of_id[:, None] == np.arange(len(self.classes))
         return self.prepared.counts @ members.astype(np.int32) * self.labelled[:, None]
 
     def read(self, chunks: np.ndarray) -> Crop:
         """All the points of these chunks."""
         table = self.prepared.read(chunks)
         parts = [table[i.name] if i.name in self.prepared.fields else None for i in self.inputs]
-        labels = self.classes.indices(self.prepared.ids).take(table["id"])
-        labels[np.repeat(~self.labelled[chunks], np.diff(self.prepared.starts)[chunks])] = IGNORED
+        labels = self.class_of_id.take(table["id"])
+        labels[np.repeat(~self.labelled[chunks], self.sizes[chunks])] = IGNORED
         values = assemble(self.inputs, parts, len(table))
-        return Crop(np.ascontiguousarray(table["xyz"]), values, labels)
+        return Crop(np.column_stack(table["xyz"].T), values, labels)
 
-    def around(self, centre: np.ndarray, points: int) -> Crop:
-        """The upright cylinder about `centre` that holds this many points, with it as origin."""
+    def around(self, chunk: int, centre: np.ndarray, points: int) -> Crop:
+        """The upright cylinder of this many points about a point of a chunk, which is its origin."""
         low, high = self.prepared.boxes[:, :, :2]
         gaps = np.linalg.norm(centre[:2].clip(low, high) - centre[:2], axis=1)
+        gaps[chunk] = -1
         nearest = np.argsort(gaps, kind="stable")
-        reached = np.cumsum(np.diff(self.prepared.starts)[nearest])
+        reached = np.cumsum(self.sizes[nearest])
         crop = self.read(nearest[: np.searchsorted(reached, 1.4 * points) + 1])
         for axis in range(3):
             crop.xyz[:, axis] -= centre[axis]
@@ -94,24 +107,26 @@ class CropSampler:
 
     def point(
         self, rng: np.random.Generator, label: int | None = None
-    ) -> tuple[LabelledScan, np.ndarray]:
-        """A scan and the (3,) position of one of its labelled points."""
+    ) -> tuple[LabelledScan, int, np.ndarray]:
+        """A scan, a chunk of it, and the (3,) position of one of its labelled points."""
         if label is None:
             label = rng.choice(len(self._chances), p=self._chances)
         chunk = self._running[label].searchsorted(rng.integers(self.class_points[label]), "right")
         which = self._first_chunks.searchsorted(chunk, "right") - 1
-        points = self.scans[which].read(np.array([chunk - self._first_chunks[which]]))
-        return self.scans[which], rng.choice(points.xyz[points.labels == label])
+        scan, chunk = self.scans[which], chunk - self._first_chunks[which]
+        table = scan.prepared.read(np.array([chunk]))
+        members = np.flatnonzero(scan.class_of_id.take(table["id"]) == label)
+        return scan, chunk, table["xyz"][members[rng.integers(len(members))]]
 
     def cylinder(self, rng: np.random.Generator, voxels: float, label: int | None = None) -> Crop:
         """A crop of about this many voxels, with a labelled point at its origin."""
-        scan, centre = self.point(rng, label)
-        return scan.around(centre, int(voxels * scan.points_per_voxel))
+        scan, chunk, centre = self.point(rng, label)
+        return scan.around(chunk, centre, int(voxels * scan.points_per_voxel))
 
     def cube(self, rng: np.random.Generator, side: float, fewest: int) -> Crop:
         """One of the cubes at a stride of half their side that holds `fewest` points, centred."""
         for _ in range(1000):
-            scan, inside = self.point(rng)
+            scan, _, inside = self.point(rng)
             origin = scan.prepared.boxes[0].min(axis=0).astype(np.float64)
             last = np.maximum((scan.prepared.boxes[1].max(axis=0) - origin) // (side / 2) - 1, 0)
             steps = ((inside - origin) // (side / 2) - rng.integers(2, size=3)).clip(0, last)

@@ -34,25 +34,24 @@ class Recipe:
 DEFAULT_MINUTES = 5.0
 
 _DEFAULT = Recipe(
-    Optimisation("muon", 0.01, weight_decay=0.05, warm_up=0.03, settle=0.7, averaging=0.05),
+    Optimisation("muon", 0.01, weight_decay=0.05, warm_up=0.03, settle=0.5, averaging=0.05),
+    # Noise is left out: it hides the roughness that tells one kind of ground from another.
     Augmentation(
         mirror=True,
         scale=0.15,
         stretch=0.05,
-        slope=0.03,
-        noise_voxels=0.08,
-        sparsest=0.4,
-        intensity=0.25,
+        slope=0.02,
+        sparsest=0.7,
+        intensity=0.2,
         colour=0.05,
-        flatten=0.4,
-        mix=0.5,
+        flatten=0.35,
+        mix=0.85,
         pastes=4,
     ),
-    batch=3,
-    patch=6000,
-    label_smoothing=0.05,
+    batch=4,
+    patch=7000,
     overlap_loss=1.0,
-    class_weighting=0.25,
+    class_weighting=0.1,
     balance=0.5,
 )
 
@@ -60,18 +59,19 @@ RECIPES = {
     "default": _DEFAULT,
     "aerial": replace(
         _DEFAULT,
-        augmentation=replace(
-            _DEFAULT.augmentation,
+        augmentation=Augmentation(
+            mirror=True,
+            scale=0.15,
             stretch=0.1,
             slope=0.2,
+            noise_voxels=0.04,
             sparsest=0.12,
             densify=0.12,
             strays=0.3,
             intensity=0.35,
             drop_optional=0.35,
-            mix=0,
-            pastes=0,
         ),
+        patch=8192,
         optional_fields=True,
     ),
     "indoor": Recipe(

@@ -61,7 +61,7 @@ def validation_crops(scans: Sequence[LabelledScan], voxel: float) -> Iterator[Cr
         runs += [(scan, run) for run in np.split(chunks, breaks + 1) if len(run)]
     if not runs:
         raise DataError("no point of the validation data has an id of the classes")
-    points = sum(np.diff(scan.prepared.starts)[run].sum() for scan, run in runs)
+    points = sum(scan.sizes[run].sum() for scan, run in runs)
     for scan, run in runs[:: -(-points // _MOST_SCORED_POINTS)]:
         low, high = scan.prepared.boxes[:, :, :2]
         gaps = np.maximum(low[:, None] - high[run], low[run] - high[:, None]).max(axis=2)

@@ -5,6 +5,7 @@ patch of ground. Only the chunks' boxes and label counts stay in memory.
 """
 
 import hashlib
+import mmap
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -61,7 +62,9 @@ class PreparedScan:
         # Mapped anew each time, so that thousands of scans hold no files open; and as bytes,
         # since NumPy copies structured rows field by field.
         layout = _layout(self.fields)
-        raw = np.asarray(np.memmap(self.table_path, mode="r")).reshape(-1, layout.itemsize)
+        with self.table_path.open("rb") as file:
+            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        raw = np.frombuffer(mapped, np.uint8).reshape(-1, layout.itemsize)
         pieces = [raw[self.starts[chunk] : self.starts[chunk + 1]] for chunk in chunks]
         return np.concatenate(pieces).view(layout)[:, 0]
 
