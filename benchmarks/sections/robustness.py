@@ -25,11 +25,11 @@ def run(bench: Bench) -> Iterator[Row]:
     tiles = [pw.read(path) for path in bench.files("aerial/test")]
     for name, change in CHANGES.items():
         rng = np.random.default_rng(bench.seed)
-        scores = Scores.pooled([_score(model, tile, change, rng) for tile in tiles])
+        scores = Scores.pooled([score(model, tile, change, rng) for tile in tiles])
         yield Row(name, "mIoU", scores.miou)
 
 
-def _score(model: Any, tile: pw.PointCloud, change: Change, rng: np.random.Generator) -> Scores:
+def score(model: Any, tile: pw.PointCloud, change: Change, rng: np.random.Generator) -> Scores:
     fields = _without(tile.fields, tile.label_name)
     xyz, fields, truth = change(tile.xyz, fields, model.classes.indices(tile.labels), rng)
     predicted = model.classes.indices(model.segment(pw.PointCloud(xyz, fields)).labels)

@@ -37,6 +37,8 @@ def split_tile(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def flattened(table: np.ndarray) -> np.ndarray:
     """The tile with heights from its smoothed ground, where that is known."""
     ground = table[table[:, 6] == GROUND][::8]
+    if len(ground) < 12:
+        return table[:0]
     gaps, near = cKDTree(ground[:, :2]).query(table[:, :2], 12)
     table = table.copy()
     table[:, 2] -= ground[near, 2].mean(axis=1)

@@ -34,7 +34,7 @@ def test_the_command_leaves_a_model_and_its_curves(run, yards, tmp_path):
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
     yards, tmp_path, monkeypatch, network
 ):
-    settings = {"epochs": 2, "seed": 3, "network": network, "batch": 1}
+    settings = {"epochs": 2, "seed": 3, "network": network, "batch": 2}
     unbroken = pw.train_segment(yards, tmp_path / "a", **settings)
     run_batch, steps = SegmentTask.run_batch, []
 
@@ -86,13 +86,13 @@ def test_fine_tuning_takes_other_classes_and_keeps_what_was_learnt(model_path, y
 @pytest.mark.parametrize(
     "settings",
     [
-        {"network": "randla", "recipe": "supports", "epochs": 4, "batch": 1},
+        {"network": "randla", "recipe": "supports", "epochs": 4, "batch": 2},
         {
             "network": "randla",
             "sampling": "normals",
             "upsampling": "three",
             "epochs": 4,
-            "batch": 1,
+            "batch": 2,
         },
         {"recipe": "aerial", "epochs": 4},
     ],

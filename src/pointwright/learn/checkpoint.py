@@ -29,6 +29,7 @@ class RunState:
         self.average, self.best = deepcopy(network).eval(), deepcopy(network).eval()
         self.optimisers = optimisers(network, recipe)
         self.history = History()
+        self.norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
         self._settings = settings
         self._networks = nn.ModuleDict(
             {"live": network, "average": self.average, "best": self.best}

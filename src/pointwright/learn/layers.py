@@ -20,7 +20,7 @@ class Dense(nn.Module):
         return self.linear.weight * scale[:, None], shift
 
     def forward(self, rows: Tensor) -> Tensor:
-        if self.training:
+        if self.norm.training:
             rows = self.norm(self.linear(rows))
         else:
             rows = functional.linear(rows, *self.folded())

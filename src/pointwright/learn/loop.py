@@ -94,8 +94,9 @@ def _step(state: RunState, task: Task, recipe: Optimisation, seed: int) -> Batch
     # Seeded by the step, so a resumed run draws what an unbroken one would.
     rng = np.random.default_rng([seed, history.steps])
     torch.default_generator.manual_seed(int(rng.integers(2**63)))
-    if state.live.training and history.progress >= recipe.settle:
-        state.live.eval()
+    if history.progress >= recipe.settle:
+        for norm in state.norms:
+            norm.training = False
     batch = task.run_batch(state.live, rng)
     if not batch.loss.isfinite():
         raise DataError(f"training diverged at step {history.steps}; try another --recipe")

@@ -92,7 +92,10 @@ def _max(values: np.ndarray, index: np.ndarray, relative: bool, out: np.ndarray)
                 left = where_greater(one, left, one, left)
                 right = where_greater(other, right, other, right)
             if relative:
-                left, right = left - load(values, i * width + c), right - load(values, i * width + d)
+                left, right = (
+                    left - load(values, i * width + c),
+                    right - load(values, i * width + d),
+                )
             store(out, i * width + c, left)
             store(out, i * width + d, right)
 

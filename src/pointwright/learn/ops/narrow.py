@@ -48,7 +48,7 @@ class NarrowDense(Dense):
             or (rows.requires_grad and inputs % WIDTH)
         ):
             return super().forward(rows)
-        layer = self._folded_for_batch(rows) if self.training else self.folded()
+        layer = self._folded_for_batch(rows) if self.norm.training else self.folded()
         return _Layer.apply(rows, stacked(*layer), self._leak)
 
     def _folded_for_batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,12 @@ from torch import Tensor, nn
 from pointwright.learn.layers import Dense
 from pointwright.learn.ops.gather import gather_max, gather_sum
 from pointwright.segment.graph import Level
-from pointwright.segment.swift_graph import GEOMETRY_COLUMNS, OCCUPANCY_COLUMNS, Stage, SwiftSettings
+from pointwright.segment.swift_graph import (
+    GEOMETRY_COLUMNS,
+    OCCUPANCY_COLUMNS,
+    Stage,
+    SwiftSettings,
+)
 
 
 class Swift(nn.Module):

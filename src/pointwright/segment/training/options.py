@@ -23,7 +23,7 @@ class Options(BaseModel, frozen=True, allow_inf_nan=False):
     seed: int = Field(ge=0)
     voxel: Annotated[float, Field(ge=1e-4, le=100)] | None
     fields: tuple[FieldName, ...] | None
-    batch: Annotated[int, Field(gt=0, le=64)] | None
+    batch: Annotated[int, Field(ge=2, le=64)] | None  # One crop may leave batch norm one row.
     sampling: Literal["random", "sparse", "normals"] | None
     pooling: Literal["attentive", "max"] | None
     upsampling: Literal["nearest", "three"] | None

@@ -1,0 +1,70 @@
+import laspy
+import numpy as np
+import pytest
+
+import pointwright as pw
+from benchmarks.sections import robustness
+from pointwright.segment.metrics import Scores
+from shipped.aerial.flight import fly
+from shipped.aerial.site import BUILDING, CELLS, GROUND, Plot, Site
+
+
+@pytest.fixture(scope="module")
+def aerial():
+    return pw.load_model("aerial")
+
+
+@pytest.fixture(scope="module")
+def tiles(data):
+    return [pw.read(path) for path in sorted(data.glob("aerial/test/*.laz"))]
+
+
+def test_a_house_and_a_tree_on_a_lawn_are_found_from_positions_alone(aerial):
+    rng = np.random.default_rng(0)
+    xyz = rng.uniform(0, 40, (30_000, 3)) * (1, 1, 0.001)
+    roof = (np.abs(xyz[:, :2] - 12) < (7, 5)).all(axis=1)
+    xyz[roof, 2] += 7 - 0.4 * np.abs(xyz[roof, 1] - 12)
+    crown = rng.normal(0, 1.6, (1500, 3)) + np.array([30, 30, 8])
+    labels = aerial.segment(pw.PointCloud(np.vstack([xyz, crown]))).labels
+    expected = np.append(np.where(roof, 6, 2), np.full(len(crown), 5))
+    for label in (2, 5, 6):
+        assert (labels[expected == label] == label).mean() > 0.97
+
+
+def test_the_model_credits_its_data_and_is_small():
+    found = pw.info("aerial")
+    assert "IGN" in found.training["credit"]
+    assert found.path.stat().st_size < 5_000_000
+
+
+def test_real_tiles_reach_the_promised_score(data):
+    assert pw.evaluate_segment(data / "aerial" / "test", "aerial").scores.miou >= 66
+
+
+@pytest.mark.parametrize("change", robustness.CHANGES)
+def test_real_tiles_hold_up_as_other_surveys_would_have_them(aerial, tiles, change):
+    rng = np.random.default_rng(0)
+    scores = [robustness.score(aerial, tile, robustness.CHANGES[change], rng) for tile in tiles]
+    assert Scores.pooled(scores).miou >= 66
+
+
+def test_a_real_tile_changes_in_nothing_but_its_class(run, data, tmp_path):
+    source = data / "aerial" / "train" / "crop_2.laz"
+    assert run("segment", source, "--model", "aerial", "--out", tmp_path / "out.laz").code == 0
+    before, after = laspy.read(source), laspy.read(tmp_path / "out.laz")
+    for name in set(before.point_format.dimension_names) - {"classification"}:
+        np.testing.assert_array_equal(after[name], before[name])
+    np.testing.assert_array_equal(after["original_label"], before.classification)
+    assert after.header.parse_crs() == before.header.parse_crs()
+    assert (after.classification[before.classification == 9] == 9).all()
+
+
+def test_the_simulated_scanner_sees_a_box_where_it_stands():
+    site = Site(np.zeros((CELLS, CELLS)), np.ones((CELLS, CELLS)))
+    site.build(Plot.at(np.array([25.0, 25.0]), 0, 20, 10), 6.0, BUILDING, 1.0)
+    returns = fly(site, 10, np.random.default_rng(0))
+    roof = returns[(np.abs(returns[:, :2] - 25) < (9.5, 4.5)).all(axis=1)]
+    assert len(roof) == pytest.approx(19 * 9 * 10, rel=0.1)
+    assert (roof[:, 6] == BUILDING).all()
+    np.testing.assert_allclose(roof[:, 2], 6, atol=0.2)
+    np.testing.assert_allclose(returns[returns[:, 6] == GROUND, 2], 0, atol=0.2)
