@@ -13,7 +13,6 @@ from pointwright.segment.networks.swift import Swift
 from pointwright.segment.spec import Spec
 from pointwright.segment.swift_graph import SwiftSettings
 
-
 # Freeing one large block makes glibc keep later ones of that size for reuse, instead of having
 # the kernel zero fresh pages for every layer. Other allocators are not affected.
 np.empty(31 << 20, np.uint8)
