@@ -66,10 +66,10 @@ class LabelledScan:
         labels = self.class_of_id.take(table["id"])
         labels[np.repeat(~self.labelled[chunks], self.sizes[chunks])] = IGNORED
         values = assemble(self.inputs, parts, len(table))
-        return Crop(np.column_stack(table["xyz"].T), values, labels)
+        return Crop(np.column_stack(tuple(table["xyz"].T)), values, labels)
 
     def around(self, chunk: int, centre: np.ndarray, points: int) -> Crop:
-        """The upright cylinder of this many points about a point of a chunk, which is its origin."""
+        """The upright cylinder of this many points about a chunk's point, as its origin."""
         low, high = self.prepared.boxes[:, :, :2]
         gaps = np.linalg.norm(centre[:2].clip(low, high) - centre[:2], axis=1)
         gaps[chunk] = -1
