@@ -39,7 +39,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m shipped.aerial", description=__doc__)
     parser.add_argument("tiles", type=Path)
     parser.add_argument("--out", type=Path, default=Path("build/aerial.safetensors"))
-    parser.add_argument("--epochs", type=int, default=40)
+    parser.add_argument("--epochs", type=int, default=30)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with tempfile.TemporaryDirectory() as scratch:
