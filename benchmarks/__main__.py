@@ -6,21 +6,24 @@ import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
+from pkgutil import iter_modules
 
 import pointwright as pw
+from benchmarks import sections
 from benchmarks.bench import Bench
 from benchmarks.peer import Peer
 from benchmarks.sections.accuracy import VARIANTS
 from benchmarks.table import Row, print_json, print_table
 
-USUAL_SECTIONS = ("scan", "cold", "training", "forward", "memory", "robustness")
-SECTIONS = (*USUAL_SECTIONS, "accuracy")
+SECTIONS = [module.name for module in iter_modules(sections.__path__)]
+# Those that train for minutes run only when named.
+USUAL_SECTIONS = [name for name in SECTIONS if not name.endswith(("accuracy", "ablation"))]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    add("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all but accuracy")
+    add("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all that train little")
     add("--data", default=os.environ.get("POINTWRIGHT_DATA"), help="holds street/ and aerial/")
     add("--peer-python", type=Path, help="a Python with Open3D-ML; by default one is set up")
     add("--street-model", type=Path, help="by default one is trained for a minute")

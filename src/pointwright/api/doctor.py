@@ -7,7 +7,7 @@ from importlib.metadata import version
 import numba
 
 import pointwright
-from pointwright.extras import PURPOSES, is_installed
+from pointwright.extras import EXTRAS, is_installed
 from pointwright.learn.model_file import shipped_models
 
 LIBRARIES = ("numpy", "numba", "scipy", "pykdtree", "laspy", "lazrs", "pyproj", "plyfile")
@@ -43,6 +43,9 @@ def doctor() -> Installation:
         devices=devices,
         threads=threads,
         libraries={name: version(name) for name in LIBRARIES},
-        extras={name: version(name) if is_installed(name) else None for name in PURPOSES},
+        extras={
+            name: version(extra.package or extra.modules[0]) if is_installed(name) else None
+            for name, extra in EXTRAS.items()
+        },
         models=list(shipped_models()),
     )

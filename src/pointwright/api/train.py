@@ -8,15 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import pointwright
 from pointwright.api.each import each_scan
-from pointwright.errors import DataError, FileError, UsageError
+from pointwright.api.runs import CACHE_NAME, Run
+from pointwright.errors import DataError, UsageError
 from pointwright.extras import require
-from pointwright.io import find_scans, refuse_overwrite
-from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath, check_place
-from pointwright.learn.history import Budget, History
-from pointwright.learn.model_file import locate, write_model
-from pointwright.report.curves import draw_curves
+from pointwright.io import find_scans
+from pointwright.io.formats import StrPath
+from pointwright.learn.history import Budget
+from pointwright.learn.model_file import locate
 from pointwright.segment.classes import read_classes
 from pointwright.segment.spec import Spec, read_spec
 from pointwright.segment.training.options import Options
@@ -26,8 +25,6 @@ from pointwright.segment.training.split import cut_validation
 from pointwright.segment.training.store import PreparedScan, prepare
 
 log = logging.getLogger("pointwright")
-
-CACHE_NAME = ".pointwright-cache"
 
 
 @dataclass(frozen=True)
@@ -96,9 +93,9 @@ def train_segment(
     base = None if init is None else read_spec(locate(init))
     sources, held = _sources(data, val)
     inputs = [*sources, *held, *filter(None, [classes, init and locate(init)])]
-    files = _Files.checked(Path(out), inputs, resume)
+    run = Run.checked(Path(out), inputs, resume)
 
-    folder = Path(cache or files.model.parent / CACHE_NAME)
+    folder = Path(cache or run.model.parent / CACHE_NAME)
     prepared, _, failed = each_scan(
         "Preparing", sources + held, lambda scan: prepare(scan, folder, label_field, units)
     )
@@ -111,8 +108,7 @@ def train_segment(
         validation = labelled_scans(_usable(prepared, held, val), spec)
     _announce(scans, spec)
 
-    from pointwright.learn.checkpoint import RunState, weights_of
-    from pointwright.learn.loop import fit
+    from pointwright.learn.checkpoint import RunState
     from pointwright.segment.training.start import starting_network
     from pointwright.segment.training.task import SegmentTask
 
@@ -120,50 +116,26 @@ def train_segment(
     task = SegmentTask(training, validation, spec, chosen)
     identity = _identity(list(prepared.values()), spec, options)
     state = RunState(starting_network(spec, seed, base), chosen.optimisation, identity)
-    if files.checkpoint.exists():
-        state.restore(files.checkpoint)
-        log.info("Resuming at %.0f%%.", 100 * state.history.progress)
     if minutes is None and epochs is None:
         epochs, minutes = chosen.epochs, None if chosen.epochs else DEFAULT_MINUTES
     budget = Budget(epochs, minutes and 60 * minutes, started)
-    fit(state, task, chosen.optimisation, budget, seed, files.checkpoint)
+    run.train(state, task, chosen.optimisation, budget, seed)
 
     history = state.history
-    record = _record(history, scans, options, init, credit)
-    write_model(files.model, weights_of(state.best), {**spec.model_dump(), "training": record})
-    files.checkpoint.unlink(missing_ok=True)
-    draw_curves(history, task.score_name, files.curves)
+    record = {
+        **options.model_dump(include={"recipe", "seed", "minutes"}),
+        "scans": len(scans),
+        "points": sum(map(len, scans)),
+        "validation_miou": round(history.best.score, 2),
+        "init": init and Path(init).name,
+        "credit": credit,
+    }
+    run.finish(state, task, spec.model_dump(), record)
     rates = (count / (history.step_seconds or 1) for count in (history.points, history.voxels))
     return Training(
-        files.model, files.curves, history.best.score, history.rounds[-1].epoch, history.steps,
+        run.model, run.curves, history.best.score, history.rounds[-1].epoch, history.steps,
         time.monotonic() - started, next(rates), next(rates), failed,
     )  # fmt: skip
-
-
-@dataclass(frozen=True)
-class _Files:
-    model: Path
-    curves: Path
-    checkpoint: Path
-
-    @classmethod
-    def checked(cls, out: Path, inputs: Sequence[StrPath], resume: bool) -> "_Files":
-        if out.suffix.lower() in MODULE_OF_SUFFIX:
-            raise UsageError(f"--out names a scan's file; try {out.stem}.safetensors")
-        check_place(out)
-        stem = out.name.removesuffix(".safetensors")
-        files = cls(out, out.with_name(f"{stem}.curves.png"), out.with_name(f"{stem}.checkpoint"))
-        refuse_overwrite([files.model, files.curves, files.checkpoint], inputs)
-        if files.checkpoint.exists() and not resume:
-            raise FileError(
-                f"{files.checkpoint} holds an interrupted run: "
-                "add --resume to go on with it, or delete it to start again"
-            )
-        if resume and not files.checkpoint.exists():
-            if out.exists():
-                raise FileError(f"there is nothing to resume: {out} is finished")
-            log.info("There is no checkpoint yet, so training starts from the beginning.")
-        return files
 
 
 def _sources(data: StrPath, val: StrPath | None) -> tuple[list[Path], list[Path]]:
@@ -198,27 +170,3 @@ def _identity(scans: Sequence[PreparedScan], spec: Spec, options: Options) -> di
     stamps = hashlib.sha256("".join(scan.stamp for scan in scans).encode()).hexdigest()
     chosen = options.model_dump(include={"recipe", "seed", "batch"})
     return {"data": stamps, **chosen, **spec.model_dump(mode="json", exclude={"training"})}
-
-
-def _record(
-    history: History,
-    scans: Sequence[PreparedScan],
-    options: Options,
-    init: StrPath | None,
-    credit: str | None,
-) -> dict[str, Any]:
-    """How the model was trained, with no path in it: models are passed on."""
-    record = {
-        "release": pointwright.__version__,
-        "recipe": options.recipe,
-        "seed": options.seed,
-        "scans": len(scans),
-        "points": sum(map(len, scans)),
-        "minutes": options.minutes,
-        "epochs": round(history.rounds[-1].epoch, 2),
-        "steps": history.steps,
-        "validation_miou": round(history.best.score, 2),
-        "init": init and Path(init).name,
-        "credit": credit,
-    }
-    return {key: value for key, value in record.items() if value is not None}

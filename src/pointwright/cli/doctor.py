@@ -1,7 +1,7 @@
 import pointwright as pw
 from pointwright.cli.options import Json
 from pointwright.cli.output import print_json, print_table
-from pointwright.extras import PURPOSES, install_command
+from pointwright.extras import EXTRAS, install_command
 
 
 def doctor(as_json: Json = False) -> None:
@@ -22,5 +22,6 @@ def doctor(as_json: Json = False) -> None:
         *found.libraries.items(),
     ]
     for extra, version in found.extras.items():
-        rows.append((extra, version or f"missing; for {PURPOSES[extra]}: {install_command(extra)}"))
+        missing = f"missing; for {EXTRAS[extra].purpose}: {install_command(extra)}"
+        rows.append((extra, version or missing))
     print_table(rows, text_columns=2)

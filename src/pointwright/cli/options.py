@@ -21,7 +21,7 @@ Units = Annotated[
     ),
 ]
 Model = Annotated[
-    str, typer.Option("--model", metavar="M", help="A model file, or a shipped model: aerial.")
+    str, typer.Option("--model", metavar="M", help="A model file, or a shipped model's name.")
 ]
 LabelledData = Annotated[
     Path, typer.Argument(metavar="DATA", help="A labelled scan, or a folder of them.")

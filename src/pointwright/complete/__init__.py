@@ -1,0 +1,1 @@
+"""Completing what the sensor did not see."""

@@ -1,0 +1,1 @@
+"""From recordings to clean sweeps in a chosen frame."""

@@ -1,0 +1,1 @@
+"""Simulated sensors: rays, noise and dust."""

@@ -1,0 +1,1 @@
+"""The roof supports of a longwall face: simulating and measuring them."""
