@@ -10,7 +10,7 @@ from pointwright.segment.classes import IGNORED
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.augment import alter_fields, disturbed, resampled, turned
 from pointwright.segment.training.crops import Crop, CropSampler, joined
-from pointwright.segment.training.recipes import Recipe
+from pointwright.segment.training.recipe import Recipe
 
 # In voxels from a crop's origin. Only strays lie farther, and they would blow up its rasters.
 _REACH = 2048

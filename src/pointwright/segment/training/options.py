@@ -17,7 +17,7 @@ class Options(BaseModel, frozen=True, allow_inf_nan=False):
     """`pointwright.train_segment` says what each means."""
 
     network: Literal["swift", "randla", "randla-compact"] | None
-    recipe: Literal["default", "aerial", "indoor", "supports"]
+    recipe: Literal["default", "aerial", "longwall", "indoor", "supports"]
     minutes: Annotated[float, Field(gt=0)] | None
     epochs: Annotated[int, Field(gt=0)] | None
     seed: int = Field(ge=0)

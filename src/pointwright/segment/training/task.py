@@ -14,7 +14,7 @@ from pointwright.segment.networks.predictor import TorchPredictor, tensors
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.batches import draw_batch
 from pointwright.segment.training.crops import CropSampler, LabelledScan
-from pointwright.segment.training.recipes import Recipe
+from pointwright.segment.training.recipe import Recipe
 from pointwright.segment.training.split import validation_crops
 
 # So that an epoch over a few small scans still teaches something.
