@@ -41,3 +41,8 @@ def ground_height(xyz: np.ndarray, corner: np.ndarray, column: float, radius: in
         for i in range(count):
             levels[occupied[i]] = -eroded[i]
     return levels[cells]
+
+
+def floor_height(heights: np.ndarray) -> float:
+    """The lowest of one or more heights, strays aside."""
+    return float(np.partition(heights, len(heights) // 20)[len(heights) // 20])

@@ -1,4 +1,4 @@
-"""RandLA-Net's settings, and the levels of points that it takes."""
+"""The settings of RandLA-Net and of `nfe`, and the levels of points that both take."""
 
 from typing import Annotated, Literal, Self
 
@@ -14,12 +14,11 @@ _TwoOrMore = Annotated[int, Field(ge=2)]
 _FEWEST_POINTS = 2
 
 
-class RandlaSettings(BaseModel):
-    """The shape of a RandLA-Net. The defaults are the paper's for outdoor scans."""
+class SampledSettings(BaseModel):
+    """RandLA-Net's frame. The defaults are the paper's for outdoor scans."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    network: Literal["randla"] = "randla"
     widths: tuple[_TwoOrMore, ...] = Field(default=(16, 64, 128, 256), min_length=1)
     """Each level's width d. Its block gives 2d channels, and the decoder mirrors the blocks."""
     ratios: tuple[PositiveInt, ...] = (4, 4, 4, 4)
@@ -30,7 +29,6 @@ class RandlaSettings(BaseModel):
     dropout: float = Field(default=0.5, ge=0, lt=1)
     sampling: Literal["random", "sparse", "normals"] = "random"
     """Keep any points, the most isolated, or those where the normal changes most."""
-    pooling: Literal["attentive", "max"] = "attentive"
     upsampling: Literal["nearest", "three"] = "nearest"
     unit: PositiveFloat = 1.0
     """Metres to one unit of the positions that the network sees."""
@@ -42,6 +40,30 @@ class RandlaSettings(BaseModel):
         return self
 
 
+class RandlaSettings(SampledSettings):
+    """The shape of a RandLA-Net."""
+
+    network: Literal["randla"] = "randla"
+    pooling: Literal["attentive", "max"] = "attentive"
+
+
+class NfeSettings(SampledSettings):
+    """The shape of `nfe`. With all four parts off, it is a RandLA-Net with one pooling a block."""
+
+    network: Literal["nfe"] = "nfe"
+    widths: tuple[_TwoOrMore, ...] = Field(default=(16, 32, 64, 128), min_length=1)
+    ratios: tuple[PositiveInt, ...] = (4, 4, 4, 2)
+    encoding: bool = True
+    gate: bool = True
+    hybrid: bool = True
+    dilation: bool = True
+
+    @classmethod
+    def ablated(cls, step: int) -> Self:
+        """Step 1 to 5 of the ablation, each of which adds a part."""
+        return cls(encoding=step > 1, gate=step > 2, hybrid=step > 3, dilation=step > 4)
+
+
 OUTDOOR = RandlaSettings()
 INDOOR = RandlaSettings(widths=(*OUTDOOR.widths, 512), ratios=(*OUTDOOR.ratios, 2))
 COMPACT = RandlaSettings(
@@ -50,7 +72,7 @@ COMPACT = RandlaSettings(
 
 
 def randla_graph(
-    xyz: np.ndarray, features: np.ndarray, settings: RandlaSettings, rng: np.random.Generator
+    xyz: np.ndarray, features: np.ndarray, settings: SampledSettings, rng: np.random.Generator
 ) -> Graph:
     """One level for each block and one below them, from a patch of at least one point.
 

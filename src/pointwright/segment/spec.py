@@ -7,20 +7,23 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
 
 from pointwright.errors import FileError
+from pointwright.geometry.ground import floor_height
 from pointwright.geometry.voxels import Voxels, bounds
 from pointwright.learn.model_file import read_model
 from pointwright.segment.classes import Classes
 from pointwright.segment.graph import Graph
 from pointwright.segment.inputs import Input
-from pointwright.segment.randla_graph import RandlaSettings, randla_graph
+from pointwright.segment.randla_graph import NfeSettings, RandlaSettings, randla_graph
 from pointwright.segment.swift_graph import SwiftSettings, swift_graph
+
+NetworkSettings = SwiftSettings | RandlaSettings | NfeSettings
 
 
 class Spec(BaseModel, frozen=True, extra="forbid"):
     """A model file's metadata."""
 
     task: Literal["segment"] = "segment"
-    network: SwiftSettings | RandlaSettings = Field(discriminator="network")
+    network: NetworkSettings = Field(discriminator="network")
     classes: Classes
     inputs: tuple[Input, ...]
     voxel: PositiveFloat
@@ -37,8 +40,8 @@ class Spec(BaseModel, frozen=True, extra="forbid"):
             return swift_graph(voxels, self.network)
         centre = bounds(voxels.xyz).mean(axis=0)
         if self.cube is None:
-            # RandLA-Net reads height from position, so it counts from the floor, strays aside.
-            centre[2] = np.quantile(voxels.xyz[:, 2], 0.05)
+            # RandLA-Net reads height from position, so it counts from the floor.
+            centre[2] = floor_height(voxels.xyz[:, 2])
         return randla_graph((voxels.xyz - centre) * self.voxel, voxels.values, self.network, rng)
 
 

@@ -19,6 +19,7 @@ from pointwright.learn.ops.small_matrix import (
     inlined,
     load,
     maximum,
+    spread,
     store,
 )
 
@@ -26,24 +27,31 @@ from pointwright.learn.ops.small_matrix import (
 _MOST_PARTS = 8
 
 
-def attentive_pool(features: Tensor, codes: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+def attentive_pool(
+    features: Tensor, codes: Tensor, index: Tensor, weight: Tensor, gate: Tensor | None = None
+) -> Tensor:
     """Pool each of M points' K edges to (M, C + H).
 
     An edge is the row of the (N, C) `features` that the (M, K) int32 `index` names, joined to its
     own code from the (M, K, H) `codes`. The (C + H, C + H) `weight` maps an edge to its scores.
+    A constant (M, K) `gate` scales the edges after they have been scored.
     """
     if not fusable(features):
-        return plain_attentive_pool(features, codes, index, weight)
+        return plain_attentive_pool(features, codes, index, weight, gate)
     if features.shape[1] % WIDTH or codes.shape[2] % WIDTH:
-        return _padded_pool(features, codes, index, weight)
+        return _padded_pool(features, codes, index, weight, gate)
     point_scores, code_weight = split_scores(features, weight)
-    return _AttentivePool.apply(features, point_scores, codes, code_weight, index)
+    gates = None if gate is None else array(gate)
+    return _AttentivePool.apply(gates, features, point_scores, codes, code_weight, index)
 
 
-def plain_attentive_pool(features: Tensor, codes: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+def plain_attentive_pool(
+    features: Tensor, codes: Tensor, index: Tensor, weight: Tensor, gate: Tensor | None = None
+) -> Tensor:
     """The definition of `attentive_pool`."""
     edges = torch.cat([features[index], codes], dim=2)
-    return (edges * functional.linear(edges, weight).softmax(dim=1)).sum(dim=1)
+    shares = functional.linear(edges, weight).softmax(dim=1)
+    return (edges * (shares if gate is None else shares * gate[..., None])).sum(dim=1)
 
 
 def split_scores(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -55,7 +63,9 @@ def split_scores(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
     return functional.linear(features, weight[:, :width]), weight[:, width:].T
 
 
-def _padded_pool(features: Tensor, codes: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+def _padded_pool(
+    features: Tensor, codes: Tensor, index: Tensor, weight: Tensor, gate: Tensor | None
+) -> Tensor:
     """Pool with channels of zeros added, since the kernels work on whole vectors."""
     width, code_width = features.shape[1], codes.shape[2]
     features = functional.pad(features, (0, -width % WIDTH))
@@ -63,20 +73,21 @@ def _padded_pool(features: Tensor, codes: Tensor, index: Tensor, weight: Tensor)
     real = torch.cat([torch.arange(width), features.shape[1] + torch.arange(code_width)])
     padded = weight.new_zeros(2 * [features.shape[1] + codes.shape[2]])
     padded[real[:, None], real] = weight
-    return attentive_pool(features, codes, index, padded)[:, real]
+    return attentive_pool(features, codes, index, padded, gate)[:, real]
 
 
 class _AttentivePool(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+    def forward(ctx: Any, gates: np.ndarray | None, *inputs: Tensor) -> Tensor:
         _, point_scores, _, _, index = inputs
         out = point_scores.new_empty(len(index), point_scores.shape[1])
-        _pool(torch.get_num_threads(), *map(array, inputs), out.numpy())
+        ctx.gates = gates
+        _pool(torch.get_num_threads(), gates, *map(array, inputs), out.numpy())
         ctx.save_for_backward(*inputs, out)
         return out
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         features, point_scores, codes, weight, _, _ = saved = ctx.saved_tensors
         parts = min(torch.get_num_threads(), _MOST_PARTS)
         to_features, to_point_scores, to_weight = (
@@ -84,8 +95,8 @@ class _AttentivePool(torch.autograd.Function):
         )
         to_codes = gradient.new_empty(codes.shape)
         results = (to_features, to_point_scores, to_codes, to_weight)
-        _pool_backward(parts, *map(array, (*saved, gradient, *results)))
-        return to_features.sum(0), to_point_scores.sum(0), to_codes, to_weight.sum(0), None
+        _pool_backward(parts, ctx.gates, *map(array, (*saved, gradient, *results)))
+        return None, to_features.sum(0), to_point_scores.sum(0), to_codes, to_weight.sum(0), None
 
 
 @inlined
@@ -113,6 +124,14 @@ def _highest(scores: np.ndarray, column: int) -> Any:
 
 
 @inlined
+def _gated(value: Any, gates: np.ndarray | None, point: int, edge: int) -> Any:
+    # Numba compiles this branch away, so pooling without a gate pays nothing for it.
+    if gates is None:
+        return value
+    return value * spread(gates, point, edge)
+
+
+@inlined
 def pool_point(
     features: np.ndarray,
     point_scores: np.ndarray,
@@ -120,9 +139,11 @@ def pool_point(
     weight: np.ndarray,
     rows: np.ndarray,
     scores: np.ndarray,
+    gates: np.ndarray | None,
+    point: int,
     out: np.ndarray,
 ) -> None:
-    """Pool the K `rows` and (K, H) `codes` of one point into the (1, C + H) `out`.
+    """Pool the K `rows` and (K, H) `codes` of one point into its row of the (M, C + H) `out`.
 
     The (N, C + H) `point_scores` are the features' share of the scores, the (H, C + H) `weight`
     gives the codes' share, and the (K, C + H) `scores` is scratch space.
@@ -134,21 +155,21 @@ def pool_point(
         for k in range(len(rows)):
             edge = load(features, rows[k], c) if c < split else load(codes, k, c - split)
             share = exp(load(scores, k, c) - highest)
-            total, shares = total + edge * share, shares + share
-        store(out, 0, c, divide(total, shares))
+            total, shares = total + _gated(edge, gates, point, k) * share, shares + share
+        store(out, point, c, divide(total, shares))
 
 
 @parallel_kernel
-def _pool(parts: int, *arrays: np.ndarray) -> None:
+def _pool(parts: int, gates: np.ndarray | None, *arrays: np.ndarray) -> None:
     features, point_scores, codes, weight, index, out = arrays
     for part in prange(parts):
         scratch = np.empty((index.shape[1], out.shape[1]), np.float32)
         for i in range(part * len(index) // parts, (part + 1) * len(index) // parts):
-            pool_point(features, point_scores, codes[i], weight, index[i], scratch, out[i : i + 1])
+            pool_point(features, point_scores, codes[i], weight, index[i], scratch, gates, i, out)
 
 
 @parallel_kernel
-def _pool_backward(parts: int, *arrays: np.ndarray) -> None:
+def _pool_backward(parts: int, gates: np.ndarray | None, *arrays: np.ndarray) -> None:
     features, point_scores, codes, weight, index, out, gradient = arrays[:7]
     to_features_by_part, to_point_scores_by_part, to_codes, to_weight_by_part = arrays[7:]
     count, split, width = index.shape[1], features.shape[1], out.shape[1]
@@ -167,14 +188,15 @@ def _pool_backward(parts: int, *arrays: np.ndarray) -> None:
                     shares = shares + share
                 pooled, to_share = load(out, i, c), divide(load(gradient, i, c), shares)
                 for k in range(count):
-                    j, to_edge = rows[k], to_share * load(scores, k, c)
+                    j, to_gated = rows[k], to_share * load(scores, k, c)
+                    to_edge = _gated(to_gated, gates, i, k)
                     if c < split:
                         edge = load(features, j, c)
                         store(to_features, j, c, load(to_features, j, c) + to_edge)
                     else:
                         edge = load(own_codes, k, c - split)
                         store(to_own_codes, k, c - split, to_edge)
-                    to_score = to_edge * (edge - pooled)
+                    to_score = to_edge * edge - to_gated * pooled
                     store(scores, k, c, to_score)
                     store(to_point_scores, j, c, load(to_point_scores, j, c) + to_score)
             add_product(scores, transposed, to_own_codes)

@@ -14,9 +14,7 @@ from pointwright.learn.ops.attentive import attentive_pool, pool_point, split_sc
 from pointwright.learn.ops.dispatch import array, fusable
 from pointwright.learn.ops.narrow import stacked
 from pointwright.learn.ops.relative import RELATIVE_WIDTH, relate_point, relative_positions
-from pointwright.learn.ops.small_matrix import (
-    leaky_layer,
-)
+from pointwright.learn.ops.small_matrix import leaky_layer
 
 Layers = Sequence[tuple[Tensor, Tensor]]
 
@@ -68,6 +66,4 @@ def _encode_and_pool(parts: int, slope: float, *arrays: np.ndarray) -> None:
             for start in range(1 + RELATIVE_WIDTH, len(mlp), 1 + width):
                 leaky_layer(codes[last], mlp[start:], slope, codes[last + 1])
                 last += 1
-            pool_point(
-                features, point_scores, codes[last], weight, index[i], scratch, out[i : i + 1]
-            )
+            pool_point(features, point_scores, codes[last], weight, index[i], scratch, None, i, out)

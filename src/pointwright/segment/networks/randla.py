@@ -1,4 +1,4 @@
-"""RandLA-Net (Hu et al., CVPR 2020), with max pooling as an option."""
+"""RandLA-Net (Hu et al., CVPR 2020), with max pooling or the aggregation of `nfe` as options."""
 
 from collections.abc import Iterable
 from itertools import pairwise
@@ -14,7 +14,8 @@ from pointwright.learn.ops.gather import gather_max, gather_sum
 from pointwright.learn.ops.narrow import NarrowDense
 from pointwright.learn.ops.relative import RELATIVE_WIDTH, relative_positions
 from pointwright.segment.graph import Level
-from pointwright.segment.randla_graph import RandlaSettings
+from pointwright.segment.networks.nfe import NfeAggregation
+from pointwright.segment.randla_graph import NfeSettings, RandlaSettings
 
 _SLOPE = 0.2
 # Open3D-ML ends a block with this slope, and its weights depend on it.
@@ -24,16 +25,15 @@ _BLOCK_SLOPE = 0.01
 class Randla(nn.Module):
     """Class logits for each point of the first level, from its position and `features` inputs."""
 
-    def __init__(self, settings: RandlaSettings, features: int, classes: int) -> None:
+    def __init__(self, settings: RandlaSettings | NfeSettings, features: int, classes: int) -> None:
         super().__init__()
         inputs = [settings.stem_width, *(2 * width for width in settings.widths)]
         # The finest skip is the first block's result; the others are the blocks' inputs.
         skips = [inputs[1], *inputs[1:]]
         head = [skips[0], *settings.head_widths]
-        aggregation = AttentiveAggregation if settings.pooling == "attentive" else MaxAggregation
         self.stem = NarrowDense(3 + features, settings.stem_width, _SLOPE)
         self.encoder = nn.ModuleList(
-            Block(before, width, aggregation(width))
+            Block(before, width, _aggregation(settings, width))
             for before, width in zip(inputs[:-1], settings.widths, strict=True)
         )
         self.bottleneck = NarrowDense(inputs[-1], inputs[-1], _SLOPE)
@@ -59,6 +59,12 @@ class Randla(nn.Module):
             rows = torch.cat([skips.pop(), rows], dim=1)
             rows = self.decoder[depth](rows)
         return self.classifier(self.head(rows))
+
+
+def _aggregation(settings: RandlaSettings | NfeSettings, width: int) -> nn.Module:
+    if isinstance(settings, NfeSettings):
+        return NfeAggregation(settings, width)
+    return AttentiveAggregation(width) if settings.pooling == "attentive" else MaxAggregation(width)
 
 
 class Block(nn.Module):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointwright.geometry.ground import floor_height
 from pointwright.geometry.voxels import voxelise
 from pointwright.segment import graph
 from pointwright.segment.classes import IGNORED
@@ -59,7 +60,7 @@ def _draw_crop(sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.
             crop = sampler.cube(rng, spec.cube, recipe.fewest_in_cube)
         if np.abs(crop.xyz).max() > _REACH * spec.voxel:
             crop = crop.take(np.flatnonzero(np.abs(crop.xyz).max(axis=1) <= _REACH * spec.voxel))
-        crop.xyz[:, 2] -= _floor(crop.xyz[::7, 2])
+        crop.xyz[:, 2] -= floor_height(crop.xyz[::7, 2])
         if label is not None:
             crop = crop.take(np.flatnonzero(crop.labels == label))
         alter_fields(crop.values, spec.inputs, change, rng)
@@ -71,14 +72,10 @@ def _draw_crop(sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.
     scene = parts[0].xyz[::5]
     for _ in range(rng.integers(change.pastes + 1)):
         thing = piece(1 / 8, rng.choice(np.flatnonzero(sampler.class_points)))
-        if (thing.xyz[:, 2] > _STANDS_OUT * spec.voxel).mean() > 0.1:
+        if (thing.xyz[:, 2] > _STANDS_OUT * spec.voxel).sum() > 0.1 * len(thing.xyz):
             x, y, _ = scene[rng.integers(len(scene))]
             near = (scene[:, 0] - x) ** 2 + (scene[:, 1] - y) ** 2 < (_FOOTING * spec.voxel) ** 2
-            parts.append(thing._replace(xyz=thing.xyz + np.array([x, y, _floor(scene[near, 2])])))
+            place = np.array([x, y, floor_height(scene[near, 2])], np.float32)
+            parts.append(thing._replace(xyz=thing.xyz + place))
     crop = resampled(joined(parts), change, spec.voxel, rng)
     return disturbed(crop, change, spec.voxel, rng)
-
-
-def _floor(heights: np.ndarray) -> np.float32:
-    """The lowest height, strays aside."""
-    return np.partition(heights, len(heights) // 20)[len(heights) // 20]

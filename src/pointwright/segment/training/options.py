@@ -6,17 +6,19 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pointwright.errors import UsageError
 from pointwright.segment.inputs import FieldName
-from pointwright.segment.randla_graph import COMPACT, INDOOR, OUTDOOR, RandlaSettings
+from pointwright.segment.randla_graph import COMPACT, INDOOR, OUTDOOR, NfeSettings
+from pointwright.segment.spec import NetworkSettings
 from pointwright.segment.swift_graph import SwiftSettings
 from pointwright.segment.training.recipes import RECIPES
 
 _COMPACT_PATCH = 4096
+_Ablation = Literal["nfe-1", "nfe-2", "nfe-3", "nfe-4"]
 
 
 class Options(BaseModel, frozen=True, allow_inf_nan=False):
     """`pointwright.train_segment` says what each means."""
 
-    network: Literal["swift", "randla", "randla-compact"] | None
+    network: Literal["swift", "randla", "randla-compact", "nfe", _Ablation] | None
     recipe: Literal["default", "aerial", "longwall", "indoor", "supports"]
     minutes: Annotated[float, Field(gt=0)] | None
     epochs: Annotated[int, Field(gt=0)] | None
@@ -40,7 +42,7 @@ class Options(BaseModel, frozen=True, allow_inf_nan=False):
 
     @model_validator(mode="after")
     def _randla_options_need_randla(self) -> Self:
-        if self._randla_choices and self.network in (None, "swift"):
+        if self._randla_choices and self.network not in ("randla", "randla-compact"):
             raise UsageError(f"--{next(iter(self._randla_choices))} needs --network randla")
         return self
 
@@ -53,10 +55,16 @@ class Options(BaseModel, frozen=True, allow_inf_nan=False):
         """Voxels in a crop."""
         return _COMPACT_PATCH if self.network == "randla-compact" else RECIPES[self.recipe].patch
 
-    def network_settings(self) -> SwiftSettings | RandlaSettings:
+    def network_settings(self) -> NetworkSettings:
         """The chosen network's shape."""
         if self.network in (None, "swift"):
             return SwiftSettings()
         cube = RECIPES[self.recipe].cube
-        preset = COMPACT if self.network == "randla-compact" else INDOOR if cube else OUTDOOR
+        presets: dict[str | None, NetworkSettings] = {
+            "randla": INDOOR if cube else OUTDOOR,
+            "randla-compact": COMPACT,
+            "nfe": NfeSettings(),
+            **{f"nfe-{step}": NfeSettings.ablated(step) for step in range(1, 5)},
+        }
+        preset = presets[self.network]
         return preset.model_copy(update={**self._randla_choices, "unit": cube or 1.0})
