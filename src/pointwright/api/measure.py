@@ -1,0 +1,158 @@
+"""Measuring the roof supports of a longwall face."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from pointwright.api.models import load_model
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError, UsageError
+from pointwright.io import read, refuse_overwrite, write
+from pointwright.io.formats import StrPath
+from pointwright.io.units import metres_per_unit
+from pointwright.learn.model_file import locate
+from pointwright.report.face_page import write_face_page
+from pointwright.segment.classes import Classes
+from pointwright.segment.inputs import located_rows, true_labels
+from pointwright.segment.model import SegmentModel
+from pointwright.segment.spec import read_spec
+from pointwright.supports.agreement import check_size
+from pointwright.supports.face import fit_face
+from pointwright.supports.movement import compared
+from pointwright.supports.parts import PART_IDS, parts_of
+from pointwright.supports.sheet import Limits, Sheet, read_settings
+from pointwright.supports.solids import write_mesh
+from pointwright.supports.survey import Numbering, Placement, Survey, judge
+from pointwright.supports.table import TABLE_NAME, read_table, write_table
+
+log = logging.getLogger("pointwright")
+
+FILES = {
+    "table": TABLE_NAME,
+    "labelled": "labelled.laz",
+    "fitted": "fitted.ply",
+    "report": "report.html",
+}
+MOST_EXPECTED = 2000
+
+
+def measure(
+    scan: StrPath | PointCloud,
+    support: StrPath | Sheet,
+    out: StrPath | None = None,
+    *,
+    limits: StrPath | Limits | None = None,
+    expect: int | None = None,
+    first_number: int = 1,
+    reverse: bool = False,
+    since: StrPath | None = None,
+    use_labels: bool = False,
+    label_field: str | None = None,
+    model: StrPath | SegmentModel | None = None,
+    units: str | None = None,
+) -> Survey:
+    """Measure each roof support in a scan with z up, and check it against the limits.
+
+    Args:
+        scan: a file or a cloud.
+        support: the maker's sheet.
+        out: the folder for the table, the labelled scan, the fitted mesh and the report.
+        limits: the mine's own, in place of the defaults.
+        expect: how many supports the scan should show. Missing ones are listed as unknown.
+        first_number: of the rightmost support, as one looks at the coal.
+        reverse: number from left to right instead.
+        since: the folder of an earlier survey, to report what has moved.
+        use_labels: take the scan's own labels, in the ids of `model` or else leg 0, canopy 1
+            and shield 2.
+        label_field: the field of those labels, if its name is unusual.
+        model: one with the classes leg, canopy and shield, in place of `supports`.
+        units: of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
+    """
+    if expect is not None and not 1 <= expect <= MOST_EXPECTED:
+        raise UsageError(f"--expect must be from 1 to {MOST_EXPECTED:,}, not {expect}")
+    if not 0 <= first_number < 10**6:
+        raise UsageError(f"--first-number must be from 0 to 999,999, not {first_number}")
+    last_table = None if since is None else _table_in(Path(since))
+    files = _outputs(out, [scan, support, limits, last_table])
+    sheet = support if isinstance(support, Sheet) else read_settings(Path(support), Sheet)
+    if not isinstance(limits, Limits):
+        limits = Limits() if limits is None else read_settings(Path(limits), Limits)
+    earlier = None if last_table is None else read_table(last_table)
+
+    cloud = scan if isinstance(scan, PointCloud) else read(scan, label_field)
+    rows, scale = located_rows(cloud.xyz), metres_per_unit(cloud, units)
+    with _about(cloud):
+        check_size(cloud.xyz[rows], scale, sheet)
+    cloud, classes = _labelled(cloud, model, use_labels, units)
+    placement = Placement(np.median(cloud.xyz[rows][::16], axis=0), scale)
+    xyz = (cloud.xyz[rows] - placement.origin) * scale
+    parts = parts_of(true_labels(cloud)[rows], classes)
+    with _about(cloud):
+        face = fit_face(xyz, parts, sheet)
+        numbering = Numbering(first_number, reverse, expect)
+        judged = judge(face, Path(cloud.name).name, sheet, limits, numbering, placement)
+        if earlier is not None:
+            judged = judged._replace(survey=compared(judged, earlier, sheet, placement))
+
+    if files:
+        write(_as_las(cloud), files["labelled"])
+        write_mesh(judged, sheet, placement, files["fitted"])
+        write_table(judged.survey.supports, files["table"])
+        write_face_page(judged, sheet, earlier, xyz, parts, files["report"])
+    return replace(judged.survey, files=files)
+
+
+def _table_in(since: Path) -> Path:
+    return since if since.is_file() else since / TABLE_NAME
+
+
+def _outputs(out: StrPath | None, inputs: list[object]) -> dict[str, Path]:
+    if out is None:
+        return {}
+    if Path(out).is_file():
+        raise UsageError(f"--out must name a folder, not the file {out}")
+    files = {kind: Path(out) / name for kind, name in FILES.items()}
+    refuse_overwrite(files.values(), [path for path in inputs if isinstance(path, str | PathLike)])
+    return files
+
+
+@contextmanager
+def _about(cloud: PointCloud) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"cannot measure {cloud.name}: {error}") from None
+
+
+def _labelled(
+    cloud: PointCloud, model: StrPath | SegmentModel | None, use_labels: bool, units: str | None
+) -> tuple[PointCloud, Classes]:
+    if use_labels and model is None:
+        return cloud, PART_IDS
+    if isinstance(model, SegmentModel):
+        classes = model.classes
+    else:
+        classes = read_spec(locate(model or "supports"))[0].classes
+    if absent := [name for name in PART_IDS.names[:3] if name not in classes.names]:
+        raise UsageError(f"--model must have a class named {absent[0]}, as `supports` does")
+    if use_labels:
+        return cloud, classes
+    loaded = model if isinstance(model, SegmentModel) else load_model(model or "supports")
+    return loaded.segment(cloud, units=units), classes
+
+
+def _as_las(cloud: PointCloud) -> PointCloud:
+    finite = np.isfinite(cloud.xyz).all(axis=1)
+    if finite.all():
+        return cloud
+    log.warning("labelled.laz leaves out %d rows that are not finite.", np.count_nonzero(~finite))
+    kept = copy(cloud)
+    kept.xyz = cloud.xyz[finite]
+    kept.fields = {name: values[finite] for name, values in cloud.fields.items()}
+    return kept

@@ -1,0 +1,67 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import pointwright as pw
+from pointwright.cli.options import Json, LabelField, Units
+from pointwright.cli.output import print_json
+
+
+def measure(
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan of the face, with z up.")],
+    support: Annotated[Path, typer.Option(metavar="SHEET.yaml", help="The maker's figures.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
+    limits: Annotated[
+        Path | None, typer.Option(metavar="LIMITS.yaml", help="The mine's own limits.")
+    ] = None,
+    expect: Annotated[
+        int | None, typer.Option(metavar="N", help="How many supports the scan should show.")
+    ] = None,
+    first_number: Annotated[
+        int, typer.Option(metavar="N", help="The number of the first support in the scan.")
+    ] = 1,
+    reverse: Annotated[
+        bool, typer.Option("--reverse", help="Number from left to right, looking at the coal.")
+    ] = False,
+    since: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="An earlier survey, to see what has moved.")
+    ] = None,
+    use_labels: Annotated[
+        bool,
+        typer.Option("--use-labels", help="Take the scan's labels: leg 0, canopy 1, shield 2."),
+    ] = False,
+    label_field: LabelField = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="M", help="A model of your own, in place of `supports`.")
+    ] = None,
+    units: Units = None,
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright measure face.laz --support sheet.yaml --out survey
+
+    Gives each roof support's position and angles, and checks them against limits. Writes
+    supports.csv, labelled.laz, fitted.ply and report.html. Exits 3 if a limit is broken or could
+    not be checked.
+    """
+    survey = pw.measure(
+        scan,
+        support,
+        out,
+        limits=limits,
+        expect=expect,
+        first_number=first_number,
+        reverse=reverse,
+        since=since,
+        use_labels=use_labels,
+        label_field=label_field,
+        model=model,
+        units=units,
+    )
+    if as_json:
+        print_json(survey)
+    else:
+        from pointwright.supports.wording import summary  # It loads SciPy.
+
+        print(*summary(survey), f"Report: {survey.files['report']}", sep="\n")
+    raise typer.Exit(0 if survey.verdict == "pass" else 3)

@@ -1,0 +1,143 @@
+"""Where things go in the report's plan and plots, in the units of their SVG."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.supports.checks import CHECKS
+from pointwright.supports.figures import COVERAGE
+from pointwright.supports.sheet import Sheet
+from pointwright.supports.survey import Judged, Support, Survey
+from pointwright.supports.wording import limit_of, with_margin
+
+PLAN_WIDTH = 1000
+_MOST_IN_A_STRIP = 40
+_WIDEST_SUPPORT = 56
+_PLOT_X, _PLOT_Y = (46.0, 484.0), (116.0, 8.0)
+
+
+class Footprint(NamedTuple):
+    support: Support
+    x: float
+    y: float
+    """Of the place where the legs meet the canopy."""
+    seen: bool
+
+
+class Strip(NamedTuple):
+    """A stretch of the face as seen from above, with the coal at the top."""
+
+    scale: float
+    """Units to a metre."""
+    height: float
+    footprints: list[Footprint]
+    lines: list[float]
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    low: float
+    high: float
+    status: str
+    text: str
+
+
+class Plot(NamedTuple):
+    title: str
+    limit: str
+    band: tuple[float, float] | None
+    """The top and bottom of what is allowed."""
+    dots: list[Dot]
+    x_ticks: list[tuple[float, int]]
+    y_ticks: list[tuple[float, str]]
+
+
+def runs_leftwards(judged: Judged) -> bool:
+    """Whether the numbers rise to the left, looking at the coal."""
+    along = [one.stand.foot @ judged.frame[1] for one in judged.fitted if one.stand]
+    return bool(along[-1] >= along[0])
+
+
+def plan(judged: Judged, sheet: Sheet) -> list[Strip]:
+    """The face to scale, turned so that its line runs level."""
+    places = [
+        np.full(3, np.nan) if one.posture.place is None else judged.frame @ one.posture.place
+        for one in judged.fitted
+    ]
+    ahead, along, _ = np.array(places).T
+    seen, index = np.isfinite(along), np.arange(len(along))
+    lines = judged.lines
+    ahead -= lines.slope * along + lines.levels[0] if lines else np.median(ahead[seen])
+    levels = [level - lines.levels[0] for level in lines.levels] if lines else []
+    nominal = index * sheet.centre_distance_m * (1 if runs_leftwards(judged) else -1)
+    along = nominal + np.interp(index, index[seen], (along - nominal)[seen])
+    ahead = np.nan_to_num(ahead).clip(-2, 2)
+
+    stretches = np.array_split(index, math.ceil(len(index) / _MOST_IN_A_STRIP))
+    scale = min(PLAN_WIDTH / (len(stretches[0]) + 1), _WIDEST_SUPPORT) / sheet.centre_distance_m
+    top = ahead.max() + 0.72 * sheet.canopy_length_m + 0.2
+    height = 18 + scale * (top - ahead.min() + 0.28 * sheet.canopy_length_m) + 20
+    strips = []
+    for rows in stretches:
+        xs = PLAN_WIDTH / 2 - scale * (along[rows] - along[rows[[0, -1]]].mean())
+        footprints = [
+            Footprint(judged.survey.supports[row], x, 18 + scale * (top - ahead[row]), seen[row])
+            for row, x in zip(rows, xs, strict=True)
+        ]
+        strips.append(Strip(scale, height, footprints, [18 + scale * (top - y) for y in levels]))
+    return strips
+
+
+def plots(judged: Judged) -> list[Plot]:
+    """Each check along the face, in the plan's order, and the change in height if it is known."""
+    survey, leftwards = judged.survey, runs_leftwards(judged)
+    drawn = [_plot(survey, c.column, c.title, name, leftwards) for name, c in CHECKS.items()]
+    if "height_change_mm" in survey.supports[0].figures:
+        drawn += [
+            _plot(survey, "moved_forward_mm", "Advance since the earlier survey", None, leftwards),
+            _plot(survey, "height_change_mm", "Change in height", None, leftwards),
+        ]
+    return drawn
+
+
+def _plot(survey: Survey, column: str, title: str, check: str | None, leftwards: bool) -> Plot:
+    shown = [(one, one.figures[column]) for one in survey.supports if one.figures.get(column)]
+    allowed = survey.limits[check] if check else (0.0, 0.0)
+    values = [*allowed, *(figure.value for _, figure in shown)]
+    pad = 0.14 * (max(values) - min(values)) or 1
+    low, high = min(values) - pad, max(values) + pad
+    first, last = survey.supports[0].number, survey.supports[-1].number
+
+    def x(number: float) -> float:
+        ends = _PLOT_X[::-1] if leftwards else _PLOT_X
+        return round(float(np.interp(number, (first - 0.6, last + 0.6), ends)), 1)
+
+    def y(value: float) -> float:
+        return round(float(np.interp(value, (low, high), _PLOT_Y)), 1)
+
+    dots = [
+        Dot(
+            x(one.number),
+            *(y(figure.value + side * COVERAGE * figure.sd) for side in (0, -1, 1)),
+            "fail" if check in one.faults else "unknown" if check in one.unknown else "pass",
+            f"Support {one.number}: {with_margin(column, figure)}",
+        )
+        for one, figure in shown
+    ]
+    return Plot(
+        title,
+        f"limit {limit_of(survey, check)}" if check else "mm",
+        (y(allowed[1]), y(allowed[0])) if check else None,
+        dots,
+        [(x(n), int(n)) for n in _round_values(first, last, 14, least_step=1)],
+        [(y(value), f"{value:zg}") for value in _round_values(low, high, 6)],
+    )
+
+
+def _round_values(low: float, high: float, most: int, least_step: float = 1e-3) -> np.ndarray:
+    rough = max((high - low) / most, least_step)
+    power = 10 ** math.floor(math.log10(rough))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
+    return step * np.arange(math.ceil(low / step), math.floor(high / step) + 1)

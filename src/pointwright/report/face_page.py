@@ -1,0 +1,90 @@
+"""The report on a longwall face: one page that needs nothing outside itself."""
+
+from pathlib import Path
+
+import numpy as np
+
+import pointwright
+from pointwright.geometry.fits import evenly
+from pointwright.report import face_drawings
+from pointwright.report.page import write_page
+from pointwright.report.viewer import Camera, Layer, Mark, viewer_scene
+from pointwright.supports import wording
+from pointwright.supports.movement import CHANGES, clear_changes
+from pointwright.supports.parts import OTHER, PART_IDS
+from pointwright.supports.plates import thinned
+from pointwright.supports.sheet import Sheet
+from pointwright.supports.solids import STATUS_COLOURS, prisms_of
+from pointwright.supports.survey import Judged, Support
+
+_PART_COLOURS = ("#E8A45C", "#7FB2DD", "#9CC9B4", "#B9BEC4")
+_MOST_POINTS = (150_000, 200_000, 80_000, 150_000)
+_SPACING = 0.035
+
+
+def write_face_page(
+    judged: Judged,
+    sheet: Sheet,
+    earlier: dict[int, Support] | None,
+    xyz: np.ndarray,
+    parts: np.ndarray,
+    path: Path,
+) -> None:
+    """`xyz` and `parts` are the (N, 3) points that were fitted and their (N,) parts."""
+    survey = judged.survey
+    write_page(
+        "face.html",
+        path,
+        survey=survey,
+        sheet=sheet,
+        earlier=earlier,
+        words=wording,
+        changes=CHANGES,
+        moved=[(one, found) for one in survey.supports if (found := clear_changes(one))],
+        colours=STATUS_COLOURS,
+        plan=face_drawings.plan(judged, sheet),
+        plots=face_drawings.plots(judged),
+        scene=_scene(judged, sheet, xyz, parts),
+        version=pointwright.__version__,
+    )
+
+
+def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> dict[str, object]:
+    """The face in its own frame, so that it lies level whatever its heading and dip."""
+    frame = judged.frame
+    fitted = [
+        (support, one)
+        for support, one in zip(judged.survey.supports, judged.fitted, strict=True)
+        if one.stand
+    ]
+    tops = np.array([one.stand.top for _, one in fitted if one.stand]) @ frame.T
+    reach = sheet.height_range_m[1] + sheet.canopy_length_m
+    low, high = tops.min(axis=0) - reach, tops.max(axis=0) + reach
+    layers = []
+    for part, name in enumerate(PART_IDS.names):
+        points = evenly(xyz[parts == part], 4 * _MOST_POINTS[part]) @ frame.T
+        points = thinned(points[((points > low) & (points < high)).all(axis=1)], _SPACING)
+        shown = part != OTHER  # The coal wall would hide the rest.
+        layers.append(Layer(name, _PART_COLOURS[part], evenly(points, _MOST_POINTS[part]), shown))
+    for status, colour in STATUS_COLOURS.items():
+        edges = [
+            prism.edges
+            for support, one in fitted
+            if support.status == status
+            for prism in prisms_of(one, sheet)
+        ]
+        ends = np.concatenate([np.empty((0, 3)), *edges]) @ frame.T
+        layers.append(Layer(f"fitted: {status}", colour, ends, as_lines=True))
+
+    above = np.array([0, 0, sheet.canopy_thickness_m + 0.5])
+    marks = [
+        Mark(str(support.number), STATUS_COLOURS[support.status], top + above)
+        for (support, _), top in zip(fitted, tops, strict=True)
+    ]
+    # Where labels would overlap, those of faults are the ones drawn.
+    marks.sort(key=lambda mark: mark.colour != STATUS_COLOURS["fail"])
+    length = min(np.ptp(tops[:, 1]), 16 * sheet.centre_distance_m)
+    target = marks[0].xyz - above if length < np.ptp(tops[:, 1]) else tops.mean(axis=0)
+    target = target - (0, 0, 0.3 * sheet.height_range_m[1])
+    camera = Camera(target, max(1.35 * length + 6, 5 * sheet.height_range_m[1]), 152, -6)
+    return viewer_scene(layers, camera._replace(azimuth=28), _SPACING, marks)

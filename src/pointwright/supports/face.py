@@ -1,0 +1,59 @@
+"""From labelled points to the posture of each support."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.geometry.fits import unit
+from pointwright.progress import progress
+from pointwright.supports import agreement
+from pointwright.supports.pairing import Stand
+from pointwright.supports.parts import CANOPY
+from pointwright.supports.plates import MainUnderside, Plate, fit_canopy, fit_shield, lane, pose_on
+from pointwright.supports.posture import Posture, posture_of
+from pointwright.supports.row import Row, find_row
+from pointwright.supports.seam import Seam, find_seam
+from pointwright.supports.sheet import Sheet
+
+
+class Fitted(NamedTuple):
+    """One place in the row. A hidden support has nothing."""
+
+    stand: Stand | None = None
+    canopy: Plate | None = None
+    shield: Plate | None = None
+    seam: Seam | None = None
+    posture: Posture = Posture()
+
+
+class Face(NamedTuple):
+    frame: np.ndarray
+    """(3, 3) unit rows: to the coal and to the left in the seam's mean plane, then its normal."""
+    supports: list[Fitted]
+    """From right to left, as one looks at the coal."""
+
+
+def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Face:
+    """Fit the supports in (N, 3) points, in metres near the origin, with their (N,) parts."""
+    row = find_row(xyz, parts, sheet)
+    poses = [stand.canopy for stand in row.stands if stand and stand.canopy]
+    some = poses[:: len(poses) // 40 + 1]
+    main = MainUnderside([lane(row.points, pose, sheet).of(CANOPY) for pose in some])
+    seams = find_seam(row, sheet)
+    supports = []
+    with progress("Fitting supports", len(seams)) as report:
+        for stand, seam in zip(row.stands, seams, strict=True):
+            supports.append(_fitted(row, stand, seam, main, sheet) if stand and seam else Fitted())
+            report(len(supports))
+    agreement.check_heights(np.array([one.posture.height.value for one in supports]), sheet)
+    normal = unit(np.median([seam.normal for seam in seams if seam], axis=0))
+    return Face(pose_on(np.zeros(3), normal, row.frame[1]).frame, supports)
+
+
+def _fitted(row: Row, stand: Stand, seam: Seam, main: MainUnderside, sheet: Sheet) -> Fitted:
+    up = seam.normal - (seam.normal @ stand.left) * stand.left
+    pose = stand.canopy or pose_on(stand.top, up, stand.left)
+    points = lane(row.points, pose, sheet)
+    canopy = fit_canopy(points, pose, main) if stand.canopy else None
+    shield = fit_shield(points, pose)
+    return Fitted(stand, canopy, shield, seam, posture_of(stand, canopy, shield, seam, sheet))

@@ -1,0 +1,124 @@
+"""Finding each leg among the points labelled as legs, and the direction of their row."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pointwright.geometry.fits import Cylinder, evenly, fit_cylinder, frame_about, unit
+from pointwright.progress import progress
+from pointwright.supports.parts import UP
+from pointwright.supports.sheet import Sheet
+
+LEAST_POINTS = 24
+MOST_POINTS = 2500
+RANGE_NOISE = 0.03
+"""The most that a fit expects, in metres; it finds the scan's own from there."""
+_STEEPEST = np.radians(50)
+
+
+def _tilts() -> np.ndarray:
+    turns = [np.exp(2j * np.pi * np.arange(6 * ring) / (6 * ring)) * ring for ring in (1, 2, 3, 4)]
+    slopes = 0.17 * np.concatenate([[0], *turns])
+    return unit(np.column_stack([slopes.real, slopes.imag, np.ones(len(slopes))]))
+
+
+_TILTS = _tilts()
+
+
+def find_legs(xyz: np.ndarray, sheet: Sheet) -> list[Cylinder]:
+    """Follow and fit legs in (N, 3) points, from the densest places to the sparsest."""
+    if len(xyz) < LEAST_POINTS:
+        return []
+    diameter, tallest = sheet.leg_diameter_m, sheet.height_range_m[1]
+    # Squashed, a ball takes in the whole height of a leg but few of its neighbours.
+    squashed = xyz * (1, 1, 0.4)
+    tree = KDTree(squashed)
+    cells = np.floor(squashed / (diameter / 2)).astype(np.int64) @ (1, 1 << 20, 1 << 40)
+    _, seeds, counts = np.unique(cells, return_index=True, return_counts=True)
+    free, untried = np.ones(len(xyz), bool), np.ones(len(xyz), bool)
+    legs: list[Cylinder] = []
+    with progress("Finding legs", len(seeds)) as report:
+        for done, seed in enumerate(seeds[np.argsort(-counts, kind="stable")]):
+            if not untried[seed]:
+                continue
+            report(done)
+            rows = np.array(tree.query_ball_point(squashed[seed], 0.5 * tallest + diameter))
+            rows = rows[free[rows]]
+            near = xyz[rows]
+            run, axis = _follow(near, xyz[seed], diameter)
+            untried[rows[run]] = False
+            leg = _fitted(near[run], axis, diameter)
+            if leg is None:
+                continue
+            taken = rows[_from_axis(near, leg.centre, leg.axis) < 0.5 * diameter + 0.1]
+            free[taken] = untried[taken] = False
+            legs.append(leg)
+    return _without_shadows(legs, diameter)
+
+
+def _from_axis(points: np.ndarray, centre: np.ndarray, axis: np.ndarray) -> np.ndarray:
+    offsets = points - centre
+    return np.sqrt(np.abs(np.einsum("ij,ij->i", offsets, offsets) - (offsets @ axis) ** 2))
+
+
+def _follow(points: np.ndarray, seed: np.ndarray, diameter: float) -> tuple[np.ndarray, np.ndarray]:
+    """Which points lie in the upright tube through `seed`, and the tube's direction."""
+    close = points[np.linalg.norm(points - seed, axis=1) < 0.75 * diameter]
+    centre = close.mean(axis=0)
+    offsets = evenly(points[np.linalg.norm(points - centre, axis=1) < 1.2], 500) - centre
+    across = (offsets**2).sum(axis=1, keepdims=True) - (offsets @ _TILTS.T) ** 2
+    axis = _TILTS[np.maximum(1 - across / (0.65 * diameter) ** 2, 0).sum(axis=0).argmax()]
+    for reach in (1.0, 2.0, np.inf, np.inf):
+        run = _from_axis(points, centre, axis) < 0.65 * diameter
+        run &= np.abs((points - centre) @ axis) < reach
+        if np.count_nonzero(run) < LEAST_POINTS // 2:
+            break
+        centre = points[run].mean(axis=0)
+        offsets = points[run] - centre
+        along = offsets @ axis
+        axis = unit(along @ offsets + 0.01 * len(along) * axis)
+    return run, axis
+
+
+def _fitted(points: np.ndarray, axis: np.ndarray, diameter: float) -> Cylinder | None:
+    """The leg that the points make, unless they make something else."""
+    if len(points) < LEAST_POINTS:
+        return None
+    points = evenly(points, MOST_POINTS)
+    leg = fit_cylinder(points, axis, (0.25 * diameter, 0.55 * diameter), RANGE_NOISE)
+    if leg is None or leg.length < 1.2 * diameter or leg.axis @ UP < np.cos(_STEEPEST):
+        return None
+    radius = np.average(leg.radii, weights=np.diff(leg.ends) + 1e-6)
+    steady = np.sqrt(np.trace(leg.covariance[2:, 2:])) < 0.1
+    round_enough = leg.inliers.mean() > 0.6 and 0.22 * diameter < radius < 0.8 * diameter
+    return leg if steady and round_enough else None
+
+
+def _without_shadows(legs: list[Cylinder], diameter: float) -> list[Cylinder]:
+    """Of fits that stand too close to be two legs, the one with more points."""
+    if not legs:
+        return legs
+    legs = sorted(legs, key=lambda leg: -leg.inliers.sum())
+    centres, kept = np.array([leg.centre for leg in legs]), np.ones(len(legs), bool)
+    for index, leg in enumerate(legs):
+        if kept[index]:
+            kept[index + 1 :] &= _from_axis(centres[index + 1 :], leg.centre, leg.axis) > diameter
+    return [leg for leg, keep in zip(legs, kept, strict=True) if keep]
+
+
+def row_direction(legs: list[Cylinder]) -> np.ndarray:
+    """The (3,) direction in which two or more legs stand side by side, of either sign."""
+    centres, axes = np.array([leg.centre for leg in legs]), np.array([leg.axis for leg in legs])
+    near = KDTree(centres).query(centres, list(range(2, min(len(legs), 13) + 1)))[1]
+    offsets = centres[near] - centres[:, None]
+    offsets -= (offsets * axes[:, None]).sum(axis=2, keepdims=True) * axes[:, None]
+    offsets = unit(offsets.reshape(-1, 3))
+    direction = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
+    # Offsets between two lines, or between front and rear legs, pull the mean aside.
+    for widest in (0.6, 0.25, 0.1):
+        frame = frame_about(direction, UP)
+        local = offsets @ frame.T
+        local *= np.sign(local[:, 2:])
+        aligned = local[local[:, 2] > np.cos(widest)]
+        if len(aligned):
+            direction = unit(np.median(aligned, axis=0) @ frame)
+    return direction

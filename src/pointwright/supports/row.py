@@ -1,0 +1,138 @@
+"""The supports of a face in their places, from right to left, with the hidden ones among them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.geometry.fits import Cylinder, unit
+from pointwright.supports import agreement
+from pointwright.supports.legs import find_legs, row_direction
+from pointwright.supports.pairing import Stand, choose_pairs, end_of, front_pairs, likely_pairs
+from pointwright.supports.parts import CANOPY, LEG, SHIELD, UP, FacePoints
+from pointwright.supports.plates import Pose, lane, pose_on, rough_canopy, thinned
+from pointwright.supports.sheet import Sheet
+
+MOST_SUPPORTS = 2000
+_WIDEST_GAP = 40
+"""Supports in a row that may be hidden; what stands beyond so wide a gap is not of this face."""
+
+
+class Row(NamedTuple):
+    points: FacePoints
+    frame: np.ndarray
+    """(3, 3) unit rows: to the coal, to the left along the face, and up."""
+    stands: list[Stand | None]
+
+
+def find_row(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Row:
+    """Split (N, 3) points in metres, with their (N,) parts, into supports."""
+    legs = find_legs(xyz[parts == LEG], sheet)
+    agreement.check_found(len(legs) >= 2 and bool(np.isin(parts, (CANOPY, SHIELD)).any()), sheet)
+    frame = _facing_coal(xyz, parts, legs)
+    points = FacePoints(xyz, parts, frame[1])
+    agreement.check_leg_pattern(legs, frame, sheet)
+    pairs = front_pairs(likely_pairs(legs, frame, sheet), frame)
+    pairs = choose_pairs(pairs, points, frame[1], sheet)
+    agreement.check_found(any(pair.canopy for pair in pairs), sheet)
+    agreement.check_pairs(pairs, frame[1], sheet)
+    if sheet.legs == 4:
+        pairs = _without_rear_pairs(pairs)
+    row = Row(points, frame, _in_places(pairs, frame[1], sheet))
+    return _with_partly_seen(row, legs, sheet)
+
+
+def _facing_coal(xyz: np.ndarray, parts: np.ndarray, legs: list[Cylinder]) -> np.ndarray:
+    """Canopies reach out ahead of the legs, and shields hang behind them."""
+    along = row_direction(legs)
+    frame = pose_on(np.zeros(3), UP - (UP @ along) * along, along).frame
+    level = np.median([leg.centre for leg in legs], axis=0) @ frame[0]
+    canopy, shield = (xyz[parts == part] @ frame[0] - level for part in (CANOPY, SHIELD))
+    lead = np.sign(canopy).sum() / (len(canopy) + 50) - 2 * np.sign(shield).sum() / (
+        len(shield) + 50
+    )
+    return frame if lead > 0 else frame * np.array([[-1], [-1], [1]])
+
+
+def _without_rear_pairs(pairs: list[Stand]) -> list[Stand]:
+    """A pair with none behind it may be the rear one, unless it leans as front pairs do."""
+    whole = [pair for pair in pairs if pair.rear]
+    if not whole:
+        return pairs
+    front = np.median([pair.axis for pair in whole], axis=0)
+    rear = np.median([pair.rear[0].axis for pair in whole], axis=0)
+    return [
+        pair
+        for pair in pairs
+        if pair.rear or np.linalg.norm(pair.axis - front) + 0.03 < np.linalg.norm(pair.axis - rear)
+    ]
+
+
+def _in_places(pairs: list[Stand], left: np.ndarray, sheet: Sheet) -> list[Stand | None]:
+    gaps = np.diff([pair.foot @ left for pair in pairs])
+    single = gaps[gaps < 1.4 * sheet.centre_distance_m]
+    usual = single.mean() if len(single) >= 5 else sheet.centre_distance_m
+    runs: list[list[Stand | None]] = [[pairs[0]]]
+    for pair, gap in zip(pairs[1:], gaps, strict=True):
+        hidden = max(round(gap / usual) - 1, 0)
+        if hidden > _WIDEST_GAP:
+            runs.append([pair])
+        else:
+            runs[-1] += [*[None] * hidden, pair]
+    return max(runs, key=len)
+
+
+def _with_partly_seen(row: Row, legs: list[Cylinder], sheet: Sheet) -> Row:
+    """Add the supports of which one leg shows and, at the ends, those of which the canopy does."""
+    paired = [stand for stand in row.stands if stand]
+    lone = _lone_legs(legs, paired) if sheet.legs == 2 else []
+    step = sheet.centre_distance_m * row.frame[1]
+    known = np.flatnonzero([stand is not None for stand in row.stands])
+    poses = [stand.canopy for stand in paired if stand.canopy]
+    usual_cover = np.median([_cover(row.points, pose, sheet) for pose in poses[::3]])
+
+    def at(place: int) -> tuple[Stand | None, bool]:
+        nearest = np.abs(known - place).argmin()
+        model, shift = paired[nearest], (place - known[nearest]) * step
+        stand = _on_one_leg(lone, model._replace(foot=model.foot + shift), row, sheet)
+        if stand or not model.canopy:
+            return stand, stand is not None
+        pose = pose_on(model.canopy.origin + shift, model.canopy.frame[2], row.frame[1])
+        return None, _cover(row.points, pose, sheet) > max(0.4 * usual_cover, 10)
+
+    def beyond(place: int, direction: int) -> list[Stand | None]:
+        found = []
+        while len(found) < _WIDEST_GAP and (seen := at(place + direction * len(found)))[1]:
+            found.append(seen[0])
+        return found
+
+    inner = [stand or at(place)[0] for place, stand in enumerate(row.stands)]
+    return row._replace(stands=[*beyond(-1, -1)[::-1], *inner, *beyond(len(inner), 1)])
+
+
+def _lone_legs(legs: list[Cylinder], paired: list[Stand]) -> list[Cylinder]:
+    """The legs in no pair that are as long and as smooth as legs are, which a person is not."""
+    used = {id(leg): leg for stand in paired for leg in stand.legs}
+    length, noise = np.median([(leg.length, leg.noise) for leg in used.values()], axis=0)
+    spare = (leg for leg in legs if id(leg) not in used)
+    return [leg for leg in spare if leg.length > 0.6 * length and leg.noise < 1.5 * noise]
+
+
+def _on_one_leg(lone: list[Cylinder], expected: Stand, row: Row, sheet: Sheet) -> Stand | None:
+    for leg in sorted(lone, key=lambda leg: -leg.inliers.sum()):
+        ahead, aside, _ = row.frame @ (end_of(leg, 0) - expected.foot)
+        in_place = abs(abs(aside) - sheet.leg_spacing_m / 2) < 0.15 and abs(ahead) < 1.1
+        if in_place and leg.axis @ expected.axis > np.cos(0.15):
+            left = unit(row.frame[1] - (row.frame[1] @ leg.axis) * leg.axis)
+            inward = -np.sign(aside) * sheet.leg_spacing_m / 2 * left
+            foot, top = end_of(leg, 0) + inward, end_of(leg, -1) + inward
+            canopy = rough_canopy(row.points, top, leg.axis, left, sheet)
+            if canopy:
+                return Stand((leg,), foot, top, leg.axis, left, canopy=canopy)
+    return None
+
+
+def _cover(points: FacePoints, pose: Pose, sheet: Sheet) -> int:
+    """How many cells of the emptier half of a lane show a canopy at about the pose's level."""
+    cells = thinned(lane(points, pose, sheet).of(CANOPY), 0.15)
+    sideways = cells[(np.abs(cells[:, 2]) < 0.25) & (np.abs(cells[:, 0]) < 2), 1]
+    return min(np.count_nonzero(sideways < 0), np.count_nonzero(sideways > 0))
