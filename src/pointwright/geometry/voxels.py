@@ -30,15 +30,18 @@ class Voxels(NamedTuple):
         return Voxels(*(np.take(part, rows, axis=0) for part in self))
 
 
-def voxelise(xyz: np.ndarray, values: np.ndarray, size: np.ndarray) -> tuple[Voxels, np.ndarray]:
+def voxelise(
+    xyz: np.ndarray, values: np.ndarray, size: np.ndarray, corner: np.ndarray | None = None
+) -> tuple[Voxels, np.ndarray]:
     """Group (N, 3) finite points and their (N, F) float32 values into cells of (3,) `size`.
 
     Returns the cells and each point's (N,) cell. The grid is anchored on the points' lowest
     corner, so it moves with them, and may span `MAX_CELLS`.
+    A part of a scan gives the whole scan's (3,) lowest `corner`, and so shares its grid.
     """
     # Survey coordinates are multiples of a round step; an odd shift keeps them off cell faces,
     # where rounding would decide the cell.
-    origin = bounds(xyz)[0] - size / np.pi
+    origin = (bounds(xyz)[0] if corner is None else corner) - size / np.pi
     keys = _morton_keys(xyz, origin, 1 / size)
     order = _sort_order(keys)
     keys = keys[order]
