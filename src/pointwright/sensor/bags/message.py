@@ -1,0 +1,55 @@
+"""What every container yields."""
+
+import bz2
+from collections.abc import Callable
+from typing import BinaryIO, NamedTuple
+
+LARGEST_CHUNK = 1 << 31
+
+
+class Channel(NamedTuple):
+    topic: str
+    type: str
+    """In ROS 2's spelling, such as `sensor_msgs/msg/Imu`."""
+    encoding: str
+    """`ros1` or `cdr`."""
+
+    @classmethod
+    def of(cls, topic: str, type_name: str, encoding: str) -> "Channel":
+        package, _, name = type_name.replace("/msg/", "/").rpartition("/")
+        return cls(topic, f"{package}/msg/{name}" if package else name, encoding)
+
+
+class Message(NamedTuple):
+    channel: Channel
+    logged: float
+    """When the recorder received it, in seconds."""
+    read: Callable[[int], bytes]
+    """Gives at most that many bytes, or all for -1. Call it before taking the next message."""
+
+
+def exactly(stream: BinaryIO, size: int) -> bytes:
+    data = stream.read(size) if 0 <= size <= LARGEST_CHUNK else b""
+    if len(data) != size:
+        raise EOFError
+    return data
+
+
+def read_span(stream: BinaryIO, start: int, length: int, size: int) -> bytes:
+    stream.seek(start)
+    return exactly(stream, length if size < 0 else min(size, length))
+
+
+def inflate(data: bytes, compression: str) -> bytes:
+    """As much as can be decompressed of a chunk that may lack its end."""
+    if compression == "zstd":
+        import zstandard
+
+        return zstandard.ZstdDecompressor().decompressobj().decompress(data)
+    if compression == "lz4":
+        import lz4.frame
+
+        return lz4.frame.LZ4FrameDecompressor().decompress(data)
+    if compression == "bz2":
+        return bz2.BZ2Decompressor().decompress(data)
+    raise ValueError(f"its compression, '{compression}', is unknown")

@@ -1,0 +1,106 @@
+"""Ouster packets and frames, by ouster-sdk."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.errors import FileError
+from pointwright.extras import require
+from pointwright.sensor.sweep import Sweep, Turn
+
+FRAME = "os_sensor"
+
+
+def is_packets(topic: str, type_name: str) -> bool:
+    return type_name.startswith("ouster") and topic.endswith("lidar_packets")
+
+
+def sdk() -> Any:
+    require("ouster")
+    from ouster.sdk import core
+
+    core.init_logger("off")  # It would write to stdout.
+    return core
+
+
+def metadata_beside(recording: Path) -> list[Path]:
+    """The JSON files whose names share the longest start with the recording's."""
+    shared = {
+        file: len(os.path.commonprefix([file.name, recording.name]))
+        for file in recording.parent.glob("*.json")
+    }
+    if not shared:
+        raise FileError(
+            f"Ouster packets need the sensor's metadata, and there is no .json beside {recording}; "
+            "name it with --metadata"
+        )
+    return sorted(file for file, letters in shared.items() if letters == max(shared.values()))
+
+
+def read_metadata(file: Path) -> Any:
+    try:
+        return sdk().SensorInfo(file.read_text("utf-8-sig"))
+    except (RuntimeError, ValueError) as error:
+        raise FileError(f"{file} is not the metadata of an Ouster sensor") from error
+
+
+def as_packets(buffers: Iterable[bytes], info: Any, imu: bool = False) -> Iterator[Any]:
+    """The buffers that this sensor sent. Old drivers add a byte to each."""
+    core = sdk()
+    layout = core.PacketFormat(info)
+    size = layout.imu_packet_size if imu else layout.lidar_packet_size
+    for buffer in buffers:
+        if len(buffer) in (size, size + 1):
+            packet = (core.ImuPacket if imu else core.LidarPacket)(layout)
+            packet.buf[:], packet.format = np.frombuffer(buffer, np.uint8, size), layout
+            packet.host_timestamp = 1  # The batcher counts the packets that have one.
+            if packet.validate(info) == core.PacketValidationFailure.NONE:
+                yield packet
+
+
+def batched(packets: Iterable[Any], info: Any) -> Iterator[Any]:
+    """Frames from lidar packets. The last one may be partial."""
+    core = sdk()
+    batcher, frame = core.FrameBatcher(info), core.LidarFrame(info)
+    for packet in packets:
+        if batcher.batch(packet, frame):
+            yield frame
+            frame = core.LidarFrame(info)
+    yield frame
+
+
+def decode(frames: Iterable[Any], info: Any, name: str) -> Iterator[Turn]:
+    """First returns, in the sensor's frame and on its clock."""
+    project = sdk().XYZLut(info)
+    start, end = info.format.column_window
+    last_column = end if start <= end else -1
+    for frame in frames:
+        valid = (frame.status & 1).astype(bool)
+        if not valid.any():
+            continue
+        rows = np.flatnonzero((frame.field("RANGE") > 0) & valid)
+        images = {field.lower(): frame.field(field) for field in frame.fields}
+        fields = {
+            "intensity" if field == "signal" else field: image.take(rows)
+            for field, image in images.items()
+            if image.shape == (frame.h, frame.w)
+        }
+        ring, column = np.divmod(rows, frame.w)
+        times = frame.timestamp * 1e-9
+        fields["ring"], fields["time"] = ring.astype(np.uint16), times.take(column)
+        xyz = project(frame).reshape(-1, 3).take(rows, axis=0).astype(np.float32)
+        sweep = Sweep(PointCloud(xyz, fields, name=name), FRAME, float(times[valid].min()))
+        yield Turn(sweep, bool(valid[last_column]))
+
+
+def accelerations(packets: Iterable[Any]) -> np.ndarray:
+    """(M, 4) times and accelerations from IMU packets. The IMU's axes are the sensor's."""
+    rows = [
+        (np.mean(packet.timestamp()) * 1e-9, *np.reshape(packet.accel(), (-1, 3)).mean(axis=0))
+        for packet in packets
+    ]
+    return np.reshape(rows, (-1, 4))

@@ -1,0 +1,78 @@
+"""`sensor_msgs/PointCloud2`, to and from a cloud."""
+
+from typing import Any
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError
+from pointwright.fields import matching, unused_name
+from pointwright.io.columns import AXES, as_table, numeric_columns
+from pointwright.sensor.decode.ros_types import CLOUD, build, frame_name, seconds
+from pointwright.sensor.sweep import Sweep
+
+_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "?"), 1))
+# Only the first eight are known to every ROS release.
+_CODES = {np.dtype(name): code for code, name in _TYPES.items() if code <= 8}
+
+
+def decode(message: Any, name: str, unpack_colour: bool = True) -> Sweep:
+    """A row for each of the message's points, no-returns included."""
+    columns = _columns(message, name)
+    axes = [matching(columns, [axis]) for axis in AXES]
+    if not all(axes) and message.height * message.width:
+        raise DataError(f"{name} has no x, y and z; it has: {', '.join(columns) or 'nothing'}")
+    xyz = np.empty((message.height * message.width, 3))
+    with np.errstate(invalid="ignore"):
+        single = True
+        for index, found in enumerate(filter(None, axes)):
+            xyz[:, index] = values = columns.pop(found[0])
+            single &= values.itemsize <= 4
+    for packed in matching(columns, ["rgb", "rgba"])[: int(unpack_colour)]:
+        if columns[packed].itemsize == 4 and columns[packed].ndim == 1:
+            bits = columns.pop(packed).view(np.uint32)
+            for channel, shift in (("red", 16), ("green", 8), ("blue", 0)):
+                columns[channel] = (bits >> shift).astype(np.uint8)
+    cloud = PointCloud(xyz, columns, name=name)
+    cloud.single_precision = single
+    return Sweep(cloud, frame_name(message.header.frame_id), seconds(message.header.stamp))
+
+
+def _columns(message: Any, name: str) -> dict[str, np.ndarray]:
+    height, width, step = message.height, message.width, message.point_step
+    # Some drivers leave row_step at 0, or stale, on a cloud that they have made one row of.
+    row_step = max(message.row_step, width * step) if height > 1 else width * step
+    if width and len(message.data) < (height - 1) * row_step + width * step:
+        raise DataError(f"{name} claims {height} x {width} points, more than its data holds")
+    columns: dict[str, np.ndarray] = {}
+    for field in message.fields:
+        if field.name in ("", "_"):  # PCL's padding.
+            continue
+        if field.datatype not in _TYPES:
+            raise DataError(f"{name}: field '{field.name}' has the unknown type {field.datatype}")
+        native, count = np.dtype(_TYPES[field.datatype]), max(field.count, 1)
+        if field.offset + count * native.itemsize > step:
+            raise DataError(f"{name}: field '{field.name}' lies outside a point's {step} bytes")
+        values = np.empty((height, width, count), native)
+        if values.size:
+            stored = native.newbyteorder(">" if message.is_bigendian else "<")
+            strides = (row_step, step, native.itemsize)
+            values[:] = np.ndarray(values.shape, stored, message.data, field.offset, strides)
+        columns[unused_name(field.name, columns)] = values.reshape(-1, *[count] * (count > 1))
+    return columns
+
+
+def encode(cloud: PointCloud, header: Any, height: int = 1) -> Any:
+    """A ROS 2 message, with float32 coordinates, and 64-bit integers as float64."""
+    columns = {
+        name: values if values.dtype in _CODES else values.astype(np.float64)
+        for name, values in numeric_columns(cloud.fields, "PointCloud2").items()
+    }
+    table = as_table(cloud.xyz.astype(np.float32), columns)
+    fields = [
+        build("sensor_msgs/msg/PointField", name, offset, _CODES[dtype], 1)
+        for name, (dtype, offset, *_) in (table.dtype.fields or {}).items()
+    ]
+    width, step = len(cloud) // height, table.itemsize
+    data, dense = table.view(np.uint8), bool(np.isfinite(cloud.xyz).all())
+    return build(CLOUD, header, height, width, fields, False, step, width * step, data, dense)

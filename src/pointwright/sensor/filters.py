@@ -1,0 +1,159 @@
+"""Filters that take points out of a sweep. None runs unless it is asked for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError, UsageError
+
+_MOST_NEIGHBOURS = 200
+_GROUND_BAND = 0.15
+_STEEPEST_GROUND = np.cos(np.radians(25))
+_GROUND_TRIALS, _GROUND_PROBES = 256, 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    min_range: float | None = None
+    max_range: float | None = None
+    min_intensity: float | None = None
+    max_intensity: float | None = None
+    exclude_box: Sequence[float] | None = None
+    dust: bool = False
+    box: Sequence[float] | None = None
+    remove_ground: bool = False
+    statistical_outliers: tuple[int, float] | None = None
+    radius_outliers: tuple[float, int] | None = None
+
+    def __post_init__(self) -> None:
+        for name, low, high in (
+            ("range", self.min_range, self.max_range),
+            ("intensity", self.min_intensity, self.max_intensity),
+        ):
+            least = 0 if name == "range" else -np.inf
+            if not (least if low is None else low) <= (np.inf if high is None else high):
+                raise UsageError(f"--min-{name} and --max-{name} leave nothing between them")
+        for name, box in (("box", self.box), ("exclude-box", self.exclude_box)):
+            if box is not None and not (len(box) == 6 and np.less(box[:3], box[3:]).all()):
+                raise UsageError(f"--{name} takes the lowest x, y and z, and then the highest")
+        for name, pair in (
+            ("statistical", self.statistical_outliers),
+            ("radius", self.radius_outliers and self.radius_outliers[::-1]),
+        ):
+            if pair and not (1 <= pair[0] <= _MOST_NEIGHBOURS and 0 < pair[1] < np.inf):
+                raise UsageError(
+                    f"--{name}-outliers takes 1 to {_MOST_NEIGHBOURS} neighbours, "
+                    "and a limit above 0"
+                )
+
+    def as_sensed(self, cloud: PointCloud) -> np.ndarray:
+        """(N,) True for the points to keep, by the filters that work in the sensor's frame."""
+        kept = np.ones(len(cloud), bool)
+        if self.min_range is not None or self.max_range is not None:
+            kept &= _between(_ranges(cloud.xyz), self.min_range, self.max_range)
+        if self.min_intensity is not None or self.max_intensity is not None:
+            kept &= _between(_intensity(cloud), self.min_intensity, self.max_intensity)
+        if self.exclude_box is not None:
+            kept &= ~_inside(cloud.xyz, self.exclude_box)
+        if self.dust:
+            kept &= ~dust(cloud.xyz, _intensity(cloud))
+        return kept
+
+    def as_placed(self, xyz: np.ndarray, kept: np.ndarray) -> None:
+        """Clear more of `kept`, by the filters that work in the frame of the result."""
+        if self.remove_ground:
+            kept[kept] = ~ground(xyz[kept])
+        if self.statistical_outliers is not None:
+            kept[kept] = ~statistical_outliers(xyz[kept], *self.statistical_outliers)
+        if self.radius_outliers is not None:
+            kept[kept] = ~radius_outliers(xyz[kept], *self.radius_outliers)
+        if self.box is not None:
+            kept &= _inside(xyz, self.box)
+
+
+def statistical_outliers(xyz: np.ndarray, neighbours: int, deviations: float) -> np.ndarray:
+    """(N,) True where the mean distance to the neighbours is that far above the cloud's mean."""
+    if len(xyz) <= neighbours:
+        return np.zeros(len(xyz), bool)
+    spacing = _nearest(xyz, neighbours)[0].mean(axis=1)
+    return spacing > spacing.mean() + deviations * spacing.std()
+
+
+def radius_outliers(xyz: np.ndarray, radius: float, neighbours: int) -> np.ndarray:
+    """(N,) True where fewer than that many other points lie within the radius."""
+    if len(xyz) <= neighbours:
+        return np.ones(len(xyz), bool)
+    return _nearest(xyz, neighbours)[0][:, -1] > radius
+
+
+def dust(xyz: np.ndarray, intensity: np.ndarray) -> np.ndarray:
+    """(N,) True for weak returns that hang in front of their neighbouring rays, on no surface.
+
+    Coal is as weak as dust, but the rays around a point of coal end on the same surface.
+    """
+    if len(xyz) <= 8:
+        return np.zeros(len(xyz), bool)
+    ranges = _ranges(xyz).astype(np.float32)
+    around = ranges[_nearest((xyz / ranges[:, None]).astype(np.float32), 8)[1]]
+    slack = 0.06 + 0.01 * ranges
+    gaps = around - ranges[:, None]
+    in_front = gaps.max(axis=1) > 2 * slack
+    agreeing = np.count_nonzero(np.abs(gaps) < slack[:, None], axis=1)
+    # Seen at a grazing angle, a surface has no range in common, but its inverse ranges run evenly.
+    sloping = np.abs(2 / (1 / around[:, 0] + 1 / around[:, 1]) - ranges) < slack / 2
+    weak = intensity <= np.median(intensity)
+    return weak & in_front & (agreeing < 3) & ~sloping
+
+
+def ground(xyz: np.ndarray) -> np.ndarray:
+    """(N,) True near the fullest plane that is about level and has little beneath it."""
+    if len(xyz) < 3:
+        return np.zeros(len(xyz), bool)
+    rng = np.random.default_rng(0)
+    xyz = xyz - xyz[0]
+    probes = xyz[rng.integers(len(xyz), size=_GROUND_PROBES)]
+    low = probes[probes[:, 2] <= np.median(probes[:, 2])]
+    a, b, c = low[rng.integers(len(low), size=(3, _GROUND_TRIALS))]
+    normals = np.cross(b - a, c - a)
+    normals /= np.copysign(np.linalg.norm(normals, axis=1) + 1e-12, normals[:, 2])[:, None]
+    heights = probes @ normals.T - np.einsum("ij,ij->i", a, normals)
+    near = np.abs(heights) < _GROUND_BAND
+    scores = (near.sum(axis=0) - (heights < -_GROUND_BAND).sum(axis=0)) * (
+        normals[:, 2] > _STEEPEST_GROUND
+    )
+    if scores.max() <= 0:
+        return np.zeros(len(xyz), bool)
+    plane = probes[near[:, scores.argmax()]]
+    normal = np.linalg.eigh(np.cov(plane.T)).eigenvectors[:, 0]
+    return np.abs((xyz - plane.mean(axis=0)) @ normal) < _GROUND_BAND
+
+
+def _nearest(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    from pointwright.geometry.neighbours import neighbourhoods
+
+    distances, rows = neighbourhoods(xyz, count + 1)
+    return distances[:, 1:], rows[:, 1:]
+
+
+def _ranges(xyz: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("ij,ij->i", xyz, xyz))
+
+
+def _between(values: np.ndarray, low: float | None, high: float | None) -> np.ndarray:
+    return (values >= (-np.inf if low is None else low)) & (
+        values <= (np.inf if high is None else high)
+    )
+
+
+def _inside(xyz: np.ndarray, box: Sequence[float]) -> np.ndarray:
+    x, y, z = (_between(xyz[:, axis], box[axis], box[axis + 3]) for axis in range(3))
+    return x & y & z
+
+
+def _intensity(cloud: PointCloud) -> np.ndarray:
+    if (intensity := cloud.intensity) is None:
+        fields = ", ".join(cloud.fields) or "none"
+        raise DataError(f"{cloud.name} has no intensity to filter by; its fields are: {fields}")
+    return intensity

@@ -1,0 +1,144 @@
+"""Putting a sweep into the frame that was asked for."""
+
+import logging
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from pointwright.errors import DataError
+from pointwright.sensor.motion.choice import ICP, Motion
+from pointwright.sensor.motion.frames import WORLD_NAMES, Chain, FrameTree
+from pointwright.sensor.motion.level import Gravity, levelling, tilt
+from pointwright.sensor.motion.trajectory import transformed
+from pointwright.sensor.sources.recording import Recording
+from pointwright.sensor.sweep import Sweep
+
+log = logging.getLogger("pointwright")
+
+HARMLESS_TILT = 10.0
+"""Degrees that a model copes with."""
+_FLOAT32_REACH = 1000.0
+
+
+class Placer:
+    def __init__(
+        self,
+        recording: Recording,
+        topic: str,
+        motion: Motion,
+        first: Sweep,
+        frame: str | None,
+        *,
+        level: bool = False,
+        upright: bool = False,
+    ) -> None:
+        """Without a `frame`, each sweep stays in the sensor's, as that was at the sweep's start."""
+        self.motion, self.frame = motion, frame or first.frame
+        self._chains = cache(lambda sensor: _chains(motion.tree, frame or sensor, sensor))
+        placement, movement = self._chains(first.frame)
+        self.source = motion.source if movement.moves else None
+        self._in_world = placement.moves or self.frame in WORLD_NAMES
+        self._tf, self._level = recording.tf, level
+        self._gravity: Gravity | None = None
+        # tf knows better than an IMU where it has a world; otherwise the IMU is asked first.
+        known = motion.surveyed and _knows_up(motion.tree, first.frame, world_only=True)
+        self._upright = upright and not (known and self._in_world)
+        if level or (upright and not known):
+            with suppress(*[DataError] * (not level)):
+                imus = recording.accelerations(topic)
+                gravity = Gravity(imus, recording.tf, first.frame, str(recording.path))
+                if not level:
+                    gravity.up_in_sensor(first.stamp)  # An IMU that will not do is passed over.
+                self._gravity = gravity
+        self._told = False
+        self._world_turn = np.eye(4)
+        if self._in_world and (level or self._upright):
+            topic_span = recording.topics[topic].last - recording.topics[topic].first
+            self._world_turn = self._turn(self._world_up(placement, first, topic_span))
+
+    def shortfall(self, sweep: Sweep) -> str:
+        """Why the sweep cannot be placed, if it cannot."""
+        placement, _ = self._chains(sweep.frame)
+        return "" if placement.covers(*sweep.span) else placement.shortfall(*sweep.span)
+
+    def obstacle(self, sweep: Sweep) -> str:
+        """Why the motion will not do for deskewing the sweep, if it will not."""
+        _, movement = self._chains(sweep.frame)
+        if not movement.moves:
+            return "there is no motion from tf, odometry or --poses"
+        covered = movement.covers(*sweep.span)
+        return "" if covered else "the motion does not cover their times, and is not extrapolated"
+
+    def place(self, sweep: Sweep, deskew: bool) -> tuple[np.ndarray | None, np.ndarray]:
+        """The (N, 3) points, or None if they stay as they are, and the sensor's first pose."""
+        placement, movement = self._chains(sweep.frame)
+        start = sweep.span[0]
+        pose = placement.at([start])[0]
+        if self._in_world:
+            pose = self._world_turn @ pose
+        elif self._level or self._upright:
+            up = self._sensor_up(sweep)
+            pose = self._turn(None if up is None else pose[:3, :3] @ up) @ pose
+        if deskew:
+            xyz = deskewed_into(pose, sweep, movement, start)
+        elif np.array_equal(pose, np.eye(4)):
+            return None, pose
+        else:
+            xyz = transformed(sweep.cloud.xyz, pose)
+        near = not self._in_world and np.abs(pose[:3, 3]).max() < _FLOAT32_REACH
+        return xyz.astype(np.float32) if near and sweep.cloud.single_precision else xyz, pose
+
+    def _sensor_up(self, sweep: Sweep) -> np.ndarray | None:
+        if self._gravity is not None:
+            return self._gravity.up_in_sensor(sweep.stamp)
+        return up_by_tf(self.motion.tree if self.motion.surveyed else self._tf, sweep)
+
+    def _world_up(self, placement: Chain, first: Sweep, length: float) -> np.ndarray | None:
+        if self._gravity is not None:
+            start, end = first.span
+            return self._gravity.up_in_world(placement, start, end + max(length, 0))
+        up = self._sensor_up(first)
+        if up is None and self.motion.source == ICP:
+            log.warning("There is no IMU, so the map takes the sensor's first z axis as up.")
+        return None if up is None else placement.at([first.stamp])[0, :3, :3] @ up
+
+    def _turn(self, up: np.ndarray | None) -> np.ndarray:
+        exact = self._level or (self._in_world and self.motion.source == ICP)
+        if up is None or (tilt(up) < HARMLESS_TILT and not exact):
+            return np.eye(4)
+        if not self._told:
+            self._told = True
+            log.info(f"The points are turned by {tilt(up):.1f} degrees, so that z is up.")
+        return levelling(up)
+
+
+def deskewed_into(pose: np.ndarray, sweep: Sweep, movement: Chain, time: float) -> np.ndarray:
+    """(N, 3) points in a frame in which the sensor had this (4, 4) pose at that time."""
+    from pointwright.sensor.deskew import deskewed, knot_times  # It loads Numba.
+
+    poses = movement.at(np.append(knot_times(sweep), time))
+    return deskewed(sweep, pose @ np.linalg.inv(poses[-1]) @ poses[:-1])
+
+
+def up_by_tf(tree: FrameTree, sweep: Sweep) -> np.ndarray | None:
+    """The z axis of the world or the vehicle, in the sensor's frame, at the nearest known time."""
+    if not _knows_up(tree, sweep.frame):
+        return None
+    chain = tree.chain(tree.world(sweep.frame), sweep.frame)
+    if not all(len(link.trajectory.times) for link, _ in chain.steps):
+        return None
+    return chain.at([sweep.stamp])[0, 2, :3]
+
+
+def _knows_up(tree: FrameTree, sensor: str, world_only: bool = False) -> bool:
+    root = tree.world(sensor)
+    is_world = root in WORLD_NAMES or tree.chain(root, sensor).moves
+    return is_world or (not world_only and root.rpartition("/")[2].startswith("base"))
+
+
+def _chains(tree: FrameTree, frame: str, sensor: str) -> tuple[Chain, Chain]:
+    """The sensor's pose in the frame, and in the one against which it is deskewed."""
+    placement = tree.chain(frame, sensor)
+    against = frame if frame == tree.world(sensor) else tree.steady(sensor)
+    return placement, tree.chain(against, sensor)

@@ -1,0 +1,51 @@
+"""Telling a recording from a scan, without loading the libraries that read one."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+METADATA = "metadata.yaml"
+STORAGE = re.compile(r"\.(bag(\.active)?|(mcap|db3)(\.zstd)?)$", re.IGNORECASE)
+CAPTURE = re.compile(r"\.(pcap|pcapng|osf)$", re.IGNORECASE)
+_ARCHIVE = re.compile(r"\.tar(\.(gz|xz|bz2))?$", re.IGNORECASE)
+_PART = re.compile(r"(.*)_\d+\.(mcap|db3)(\.zstd)?")
+# Little-endian CDR: a stamp, a frame's name, the cloud's size, and a list of fields with x in it.
+_CLOUD_MESSAGE = re.compile(rb"\0\x01\0[\0-\3].{8}.\0\0\0[ -~]*\0.{12,300}?\x02\0\0\0x\0", re.S)
+
+
+def is_recording(path: str | os.PathLike[str]) -> bool:
+    """Whether it is a bag, a packet capture or a message, rather than a scan or folder of scans."""
+    path = Path(path)
+    if os.path.isdir(path):
+        return _is_bag_folder(path)
+    named = any(kind.search(path.name) for kind in (STORAGE, CAPTURE, _ARCHIVE))
+    return named or path.name == METADATA or is_lone_message(path)
+
+
+def is_lone_message(path: Path) -> bool:
+    """Whether the file holds one serialised ROS 2 PointCloud2."""
+    if path.suffix.lower() not in (".bin", ".cdr") or not _readable(path) or not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return _CLOUD_MESSAGE.match(stream.read(1024)) is not None
+
+
+def in_number_order(paths: Iterable[Path]) -> list[Path]:
+    """Sorted so that part 2 comes before part 10."""
+    return sorted(paths, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(24), p.name))
+
+
+def _is_bag_folder(folder: Path) -> bool:
+    names = os.listdir(folder) if _readable(folder) else []
+    stored = [name for name in names if STORAGE.search(name)]
+    if stored and METADATA in names:
+        return True
+    # A recorder that was killed leaves its numbered parts, and no metadata.
+    stems = {found and found[1] for found in map(_PART.fullmatch, stored)}
+    alone = all(name.startswith((".", *stored)) for name in names)
+    return len(stems) == 1 and None not in stems and (alone or folder.resolve().name in stems)
+
+
+def _readable(path: Path) -> bool:
+    return os.access(path, os.R_OK)

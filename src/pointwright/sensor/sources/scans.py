@@ -1,0 +1,54 @@
+"""Scans on disk as the sweeps of a run, such as a KITTI sequence."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pointwright.errors import DataError
+from pointwright.io import find_scans, read
+from pointwright.sensor.motion.pose_files import read_numbers
+from pointwright.sensor.sources.kinds import in_number_order, is_recording
+from pointwright.sensor.sources.recording import Recording, Topic
+from pointwright.sensor.sweep import Sweep
+
+_TOPIC = "scans"
+_USUAL_PERIOD = 0.1
+_TIME_AS_NAME = re.compile(r"(\d{10})\.?(\d*)")
+
+
+class Scans(Recording):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "Scans")
+        if path.is_dir() and (inside := sorted(filter(is_recording, path.iterdir()))):
+            raise DataError(f"{path} is not one recording; name one in it, such as {inside[0]}")
+        self._scans = in_number_order(find_scans(path))
+        folders = sorted({scan.parent for scan in self._scans})
+        if len(folders) > 1:
+            raise DataError(f"{path} holds several runs; name one, such as {folders[0]}")
+        self.inputs = list(self._scans)
+        self._stamps = self._listed_times(folders[0]) if path.is_dir() else None
+        self.cloud_topics = [_TOPIC]
+        self.topics = {_TOPIC: Topic(_TOPIC, "scans", len(self._scans))}
+
+    def _listed_times(self, folder: Path) -> list[float] | None:
+        for file in [folder / "times.txt", folder.parent / "times.txt"][: 1 + _is_kitti(folder)]:
+            if file.is_file():
+                times = read_numbers(file)[:, 0]
+                if len(times) != len(self._scans):
+                    raise DataError(f"{file} has {len(times)} times for {len(self._scans)} scans")
+                self.inputs.append(file)
+                return times.tolist()
+        return None
+
+    def _decoded(self, topic: str) -> Iterator[Sweep]:
+        for number, scan in enumerate(self._scans):
+            if self._stamps:
+                yield Sweep(read(scan), "lidar", self._stamps[number])
+            else:
+                timed = _TIME_AS_NAME.fullmatch(scan.stem)
+                guess = float(f"{timed[1]}.{timed[2]}") if timed else number * _USUAL_PERIOD
+                yield Sweep(read(scan), "lidar", guess, stamped=False)
+
+
+def _is_kitti(folder: Path) -> bool:
+    return folder.name == "velodyne"

@@ -1,0 +1,59 @@
+"""One turn of a sensor."""
+
+from copy import copy
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+
+
+@dataclass(frozen=True)
+class Sweep:
+    cloud: PointCloud
+    frame: str
+    stamp: float
+    """The header's time, in seconds."""
+    stamped: bool = True
+    """False where the stamp is only a guess from a file's name or number."""
+    times: np.ndarray | None = None
+    """(N,) float64 seconds on the stamps' clock, once they have been worked out."""
+    foreign_clock: bool = False
+    """Whether the points' own clock was another, so that the stamp was taken as their start."""
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The times of the first and the last point."""
+        if self.times is None or not len(self.times):
+            return self.stamp, self.stamp
+        return float(self.times.min()), float(self.times.max())
+
+
+class Turn(NamedTuple):
+    """A sweep that was put together from packets."""
+
+    sweep: Sweep
+    whole: bool
+    """Whether its packets go on to its end."""
+
+
+def returned(xyz: np.ndarray) -> np.ndarray:
+    """(N,) False for the rows that stand for no return: not finite, or (0, 0, 0)."""
+    squares = np.einsum("ij,ij->i", xyz, xyz)
+    return (squares > 0) & (squares < np.inf)
+
+
+def select(cloud: PointCloud, kept: np.ndarray) -> PointCloud:
+    """The points for which (N,) `kept` is true."""
+    if kept.all():
+        return cloud
+    rows, part = np.flatnonzero(kept), copy(cloud)
+    part.xyz = cloud.xyz.take(rows, axis=0)
+    part.fields = {name: values.take(rows, axis=0) for name, values in cloud.fields.items()}
+    return part
+
+
+def moved(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
+    """The cloud's fields, at positions in another frame."""
+    return PointCloud(xyz, cloud.fields, name=cloud.name, label_field=cloud.label_field)
