@@ -99,7 +99,7 @@ def dust(xyz: np.ndarray, intensity: np.ndarray) -> np.ndarray:
     around = ranges[_nearest((xyz / ranges[:, None]).astype(np.float32), 8)[1]]
     slack = 0.06 + 0.01 * ranges
     gaps = around - ranges[:, None]
-    in_front = gaps.max(axis=1) > 2 * slack
+    in_front = np.count_nonzero(gaps > 2 * slack[:, None], axis=1) >= 4
     agreeing = np.count_nonzero(np.abs(gaps) < slack[:, None], axis=1)
     # Seen at a grazing angle, a surface has no range in common, but its inverse ranges run evenly.
     sloping = np.abs(2 / (1 / around[:, 0] + 1 / around[:, 1]) - ranges) < slack / 2

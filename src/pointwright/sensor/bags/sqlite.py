@@ -1,19 +1,22 @@
 """ROS 2 bags in SQLite. The two tables that are read are the same in every release."""
 
 import sqlite3
+import struct
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-from pointwright.sensor.bags.message import Channel, Message
+from pointwright.sensor.bags.message import Channel, Message, exactly
 
 MAGIC = b"SQLite format 3\0"
 
 
 def messages(path: Path) -> Iterator[Message]:
     """Raises an error after the last whole message of a file that was cut off."""
-    size = path.stat().st_size
+    with path.open("rb") as stream:
+        page, pages = struct.unpack(">16xH10xI", exactly(stream, 32))
+    size, page = path.stat().st_size, 1 << 16 if page == 1 else page
     # A recorder that was killed leaves its last messages in the write-ahead log.
     mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:
@@ -21,17 +24,25 @@ def messages(path: Path) -> Iterator[Message]:
         topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
         channels = {number: Channel.of(*rest) for number, *rest in topics}
         rows = database.execute("SELECT id, topic_id, timestamp FROM messages ORDER BY id")
-        # SQLite reads zeros past the end of a file, so a torn last page has no other sign.
-        torn = size % database.execute("PRAGMA page_size").fetchone()[0]
-        held = None
-        for row, number, logged in rows:
-            if held is not None:
-                yield held
-            held = Message(channels[number], logged * 1e-9, partial(_read, database, row))
-        if torn:
-            raise EOFError
-        if held is not None:
-            yield held
+        found = (
+            Message(channels[number], logged * 1e-9, partial(_read, database, row))
+            for row, number, logged in rows
+        )
+        yield from _survivors(found, -size % page) if size < pages * page else found
+
+
+def _survivors(found: Iterator[Message], torn: int) -> Iterator[Message]:
+    """The whole messages of a file that is too short, and whose last page lacks `torn` bytes."""
+    held: list[Message] = []
+    with suppress(sqlite3.DatabaseError):
+        for message in found:
+            ending = message.read(-1)[-min(torn, 16) :]
+            yield from held
+            # SQLite reads zeros past the end of a file, so only a later message clears this one.
+            held = [message] if torn and not any(ending) else []
+            if not held:
+                yield message
+    raise EOFError
 
 
 def _read(database: sqlite3.Connection, row: int, size: int) -> bytes:

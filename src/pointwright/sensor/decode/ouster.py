@@ -30,7 +30,7 @@ def sdk() -> Any:
 def metadata_beside(recording: Path) -> list[Path]:
     """The JSON files whose names share the longest start with the recording's."""
     shared = {
-        file: len(os.path.commonprefix([file.name, recording.name]))
+        file: len(os.path.commonprefix([file.name, recording.name]))  # noqa: RUF071
         for file in recording.parent.glob("*.json")
     }
     if not shared:

@@ -14,9 +14,10 @@ from pointwright.sensor.sweep import Sweep
 _TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "?"), 1))
 # Only the first eight are known to every ROS release.
 _CODES = {np.dtype(name): code for code, name in _TYPES.items() if code <= 8}
+_FLOAT32_REACH = 2000.0
 
 
-def decode(message: Any, name: str, unpack_colour: bool = True) -> Sweep:
+def decode(message: Any, name: str) -> Sweep:
     """A row for each of the message's points, no-returns included."""
     columns = _columns(message, name)
     axes = [matching(columns, [axis]) for axis in AXES]
@@ -28,11 +29,9 @@ def decode(message: Any, name: str, unpack_colour: bool = True) -> Sweep:
         for index, found in enumerate(filter(None, axes)):
             xyz[:, index] = values = columns.pop(found[0])
             single &= values.itemsize <= 4
-    for packed in matching(columns, ["rgb", "rgba"])[: int(unpack_colour)]:
+    for packed in matching(columns, ["rgb", "rgba"])[:1]:
         if columns[packed].itemsize == 4 and columns[packed].ndim == 1:
-            bits = columns.pop(packed).view(np.uint32)
-            for channel, shift in (("red", 16), ("green", 8), ("blue", 0)):
-                columns[channel] = (bits >> shift).astype(np.uint8)
+            columns["rgb"] = columns.pop(packed).view(np.uint8).reshape(-1, 4)[:, 2::-1].copy()
     cloud = PointCloud(xyz, columns, name=name)
     cloud.single_precision = single
     return Sweep(cloud, frame_name(message.header.frame_id), seconds(message.header.stamp))
@@ -63,12 +62,16 @@ def _columns(message: Any, name: str) -> dict[str, np.ndarray]:
 
 
 def encode(cloud: PointCloud, header: Any, height: int = 1) -> Any:
-    """A ROS 2 message, with float32 coordinates, and 64-bit integers as float64."""
+    """A ROS 2 message. Coordinates near the origin are float32, and 64-bit integers float64."""
+    given = dict(cloud.fields)
+    if "rgb" in given and given["rgb"].shape == cloud.xyz.shape:
+        given["rgb"] = (given["rgb"] @ np.uint32([1 << 16, 1 << 8, 1])).view(np.float32)
     columns = {
         name: values if values.dtype in _CODES else values.astype(np.float64)
-        for name, values in numeric_columns(cloud.fields, "PointCloud2").items()
+        for name, values in numeric_columns(given, "PointCloud2").items()
     }
-    table = as_table(cloud.xyz.astype(np.float32), columns)
+    far = not cloud.single_precision and (np.abs(cloud.xyz) > _FLOAT32_REACH).any()
+    table = as_table(cloud.xyz if far else cloud.xyz.astype(np.float32), columns)
     fields = [
         build("sensor_msgs/msg/PointField", name, offset, _CODES[dtype], 1)
         for name, (dtype, offset, *_) in (table.dtype.fields or {}).items()

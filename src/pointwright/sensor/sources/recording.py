@@ -113,7 +113,7 @@ def named(wanted: str, topics: Iterable[str]) -> str | None:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
     """Turns what parsers raise, which is of every type, into one line."""
     try:
         yield

@@ -1,0 +1,62 @@
+"""Following tf, to show a model each sweep deskewed and upright."""
+
+import logging
+import time
+from typing import Any
+
+import numpy as np
+
+from pointwright.live.topics import TF, TF_STATIC, Subscription, Transforms
+from pointwright.sensor.decode import ros_types as ros
+from pointwright.sensor.motion.frames import FrameTree
+from pointwright.sensor.motion.level import levelling
+from pointwright.sensor.placing import deskewed_into, up_by_tf
+from pointwright.sensor.sweep import Sweep
+
+log = logging.getLogger("pointwright")
+
+_POSES_KEPT = 500
+_PATIENCE = 0.03
+"""Seconds to wait for the poses of a sweep's end."""
+
+
+class Follower:
+    def __init__(self, participant: Any) -> None:
+        self.tree = FrameTree()
+        self._topics = {
+            True: Subscription(participant, "/tf_static", Transforms, TF_STATIC),
+            False: Subscription(participant, "/tf", Transforms, TF),
+        }
+
+    def update(self) -> None:
+        for static, subscription in self._topics.items():
+            for data in subscription.take():
+                ros.add_transforms(self.tree, ros.deserialise(data, ros.TF, "cdr"), static)
+        for link in self.tree.links.values():
+            link.keep_last(_POSES_KEPT)
+
+    def straightened(self, sweep: Sweep) -> tuple[np.ndarray, np.ndarray, str]:
+        """The (N, 3) points, the (3, 3) turn that made z up, and why they are skewed, if so."""
+        self.update()
+        obstacle = self._obstacle(sweep)
+        up = up_by_tf(self.tree, sweep)
+        pose = np.eye(4) if up is None else levelling(up)
+        if obstacle:
+            return sweep.cloud.xyz @ pose[:3, :3].T, pose[:3, :3], obstacle
+        movement = self.tree.chain(self.tree.steady(sweep.frame), sweep.frame)
+        return deskewed_into(pose, sweep, movement, sweep.stamp), pose[:3, :3], ""
+
+    def _obstacle(self, sweep: Sweep) -> str:
+        if sweep.times is None:
+            return "the points have no times"
+        movement = self.tree.chain(self.tree.steady(sweep.frame), sweep.frame)
+        if not movement.moves:
+            return "there is no motion in tf"
+        start, end = min(sweep.span[0], sweep.stamp), max(sweep.span[1], sweep.stamp)
+        deadline = time.monotonic() + _PATIENCE
+        while not movement.covers(start, end):
+            if time.monotonic() > deadline or not movement.covers(start, start):
+                return "tf does not cover their times, and is not extrapolated"
+            time.sleep(0.002)
+            self.update()
+        return ""

@@ -1,0 +1,95 @@
+"""A participant in a DDS domain, which stays on this machine unless an interface is named."""
+
+import logging
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from xml.sax.saxutils import quoteattr
+
+from cyclonedds.core import DDSException
+from cyclonedds.domain import Domain, DomainParticipant
+
+from pointwright.errors import PointwrightError, UsageError
+
+log = logging.getLogger("pointwright")
+
+_LOOPBACK_ADDRESS = "127.0.0.1"
+_LOOPBACK_NAMES = ("lo", "lo0")
+_HIGHEST_DOMAIN = 232
+_FIRST_PORT, _PORTS_A_DOMAIN = 7400, 250
+_CONFIG = """<CycloneDDS><Domain Id="any">
+  <General>
+    <Interfaces><NetworkInterface {interface}/></Interfaces>
+    <AllowMulticast>{multicast}</AllowMulticast>
+    <MaxMessageSize>{packet}B</MaxMessageSize>
+  </General>
+  <Discovery>
+    <ParticipantIndex>auto</ParticipantIndex>
+    <MaxAutoParticipantIndex>64</MaxAutoParticipantIndex>
+    <Peers>{peers}</Peers>
+  </Discovery>
+  <Internal><SocketReceiveBufferSize max="32MB"/></Internal>
+  <Tracing><Verbosity>severe</Verbosity></Tracing>
+</Domain></CycloneDDS>"""
+
+
+def configuration(interface: str | None) -> str:
+    """Cyclone's settings. They stand in place of CYCLONEDDS_URI, which could widen them."""
+    if interface is None:
+        peers = f'<Peer address="{_LOOPBACK_ADDRESS}"/>'
+        where = f'address="{_LOOPBACK_ADDRESS}"'
+        return _CONFIG.format(interface=where, multicast="false", packet=65_000, peers=peers)
+    names = [name for _, name in socket.if_nameindex()]
+    if interface not in names:
+        raise UsageError(f"there is no interface '{interface}'; there are: {', '.join(names)}")
+    if interface in _LOOPBACK_NAMES:
+        return configuration(None)
+    where = f"name={quoteattr(interface)}"
+    return _CONFIG.format(interface=where, multicast="default", packet=14_720, peers="")
+
+
+def domain_id(domain: int | None) -> int:
+    """The one given, or else ROS_DOMAIN_ID."""
+    text = str((os.environ.get("ROS_DOMAIN_ID") or 0) if domain is None else domain).strip()
+    if not text.isdecimal() or int(text) > _HIGHEST_DOMAIN:
+        raise UsageError(f"a ROS domain is a number from 0 to {_HIGHEST_DOMAIN}, not '{text}'")
+    return int(text)
+
+
+@contextmanager
+def participant(domain: int, interface: str | None = None) -> Iterator[DomainParticipant]:
+    """Leaves the domain at the end, so that peers see it go."""
+    try:
+        owner = Domain(domain, configuration(interface))
+    except DDSException as error:
+        raise PointwrightError(
+            f"cannot join ROS domain {domain} on {interface or 'loopback'}: {error.args[0]}"
+        ) from error
+    try:
+        if interface is None or interface in _LOOPBACK_NAMES:
+            _listen_on_loopback_only(domain)
+        yield DomainParticipant(domain)
+    finally:
+        owner.__del__()  # The binding's only way to delete an entity and all under it.
+
+
+def _listen_on_loopback_only(domain: int) -> None:
+    """Cyclone sends from the address that it is given, but listens on all; it has no setting."""
+    first, confined = _FIRST_PORT + _PORTS_A_DOMAIN * domain, 0
+    for number in map(int, os.listdir("/proc/self/fd") if sys.platform == "linux" else []):
+        with suppress(OSError):  # Most are not sockets.
+            found = socket.socket(fileno=number)
+            try:
+                is_udp = (found.family, found.type) == (socket.AF_INET, socket.SOCK_DGRAM)
+                if is_udp and first <= found.getsockname()[1] < first + _PORTS_A_DOMAIN:
+                    found.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+                    confined += 1
+            finally:
+                found.detach()
+    if not confined:
+        log.warning(
+            "Nothing is sent beyond loopback, but on this system other machines can send to UDP "
+            f"ports {first} to {first + _PORTS_A_DOMAIN - 1}, unless a firewall blocks them."
+        )

@@ -1,0 +1,165 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cyclonedds.idl import IdlStruct
+
+import pointwright as pw
+from pointwright.live import network
+from pointwright.live.topics import Cloud
+from tests.live.peer import TILT, points
+from tests.sensor.bags import Bag, store
+from tests.sensor.world import EPOCH, ROOM, pose, turn
+
+DOMAIN = 70 + os.getpid() % 25
+
+
+class Floors:
+    """Labels the floor, which is only at its height in a sweep that is deskewed and upright."""
+
+    spec = None
+
+    def segment(self, cloud):
+        floor = np.abs(cloud.xyz[:, 2] - ROOM[0, 2]) < 1e-3
+        return cloud.with_prediction(floor.astype(np.int32), np.ones(len(cloud)), [0, 1])
+
+
+class SlowCopier:
+    spec = None
+
+    def complete_scene(self, cloud):
+        time.sleep(0.15)
+        return pw.PointCloud(cloud.xyz)
+
+
+def exchange(tmp_path, node, answer_topic, sweeps, pause=0.1):
+    """Run `node(stop)` here and the peer in another process; gives the result and the answers."""
+    arguments = DOMAIN, sweeps, 8, 128, answer_topic, tmp_path / "answers.npz", pause
+    command, stop = (
+        [sys.executable, "-m", "tests.live.peer", *map(str, arguments)],
+        threading.Event(),
+    )
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as peer:
+        threading.Thread(target=lambda: (peer.wait(), stop.set()), daemon=True).start()
+        try:
+            result = node(stop)
+        finally:
+            if not stop.wait(5):
+                peer.kill()
+    saved = np.load(tmp_path / "answers.npz").values()
+    return result, [
+        store(2).deserialize_cdr(a.tobytes(), "sensor_msgs/msg/PointCloud2") for a in saved
+    ]
+
+
+def columns(message):
+    kinds = {2: "u1", 6: "u4", 7: "f4"}
+    return np.frombuffer(message.data, [(f.name, kinds[f.datatype]) for f in message.fields])
+
+
+def number_of(message):
+    return round((message.header.stamp.sec - EPOCH + message.header.stamp.nanosec * 1e-9) * 10)
+
+
+def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path):
+    done, answers = exchange(
+        tmp_path,
+        lambda stop: pw.run_live(Floors(), "points", domain=DOMAIN, stop=stop),
+        "/points/labelled",
+        sweeps=5,
+    )
+    assert done.published == done.deskewed == len(answers) == 5 - done.dropped - done.lost
+    assert 0 < done.latency_ms["median"] <= done.latency_ms["max"]
+    for answer in answers:
+        number, got = number_of(answer), columns(answer)
+        sent, truth = points(number, 8, 128), turn(number, tilt=TILT).truth
+        assert answer.header == Bag().header(number / 10, "lidar")
+        assert (answer.height, answer.width) == (8, 128)
+        assert all(np.array_equal(got[name], sent[name]) for name in sent.dtype.names)
+        assert np.array_equal(got["label"], (truth[:, 2] < ROOM[0, 2] + 1e-3) & (sent.x != 0))
+
+
+def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
+    done, answers = exchange(
+        tmp_path,
+        lambda stop: pw.run_live(SlowCopier(), "/points", domain=DOMAIN, stop=stop),
+        "/points/completed",
+        sweeps=20,
+        pause=0.01,
+    )
+    assert done.dropped > 0
+    assert done.published + done.dropped + done.lost == 20
+    assert number_of(answers[-1]) == 19
+    got, start = columns(answers[-1]), pose(1.9, tilt=TILT)[0]
+    in_world = np.column_stack([got[axis] for axis in "xyz"]) @ start[:3, :3].T + start[:3, 3]
+    assert np.abs(in_world - np.delete(turn(19, tilt=TILT).truth, np.s_[::7], 0)).max() < 1e-3
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_the_command_cleanly(run, monkeypatch, number):
+    monkeypatch.setattr("pointwright.api.live.load_model", lambda _: Floors())
+    before = signal.getsignal(number)
+
+    def interrupt():
+        while signal.getsignal(number) is before:
+            time.sleep(0.01)
+        os.kill(os.getpid(), number)
+
+    threading.Thread(target=interrupt, daemon=True).start()
+    outcome = run("live", "--model", "m", "--topic", "/points", "--domain", DOMAIN, "--json")
+    assert (outcome.code, json.loads(outcome.stdout)["received"]) == (0, 0)
+    assert signal.getsignal(number) is before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sockets are listed and confined on Linux")
+def test_by_default_every_socket_is_tied_to_loopback(monkeypatch):
+    def sockets():
+        found = {}
+        for number in map(int, os.listdir("/proc/self/fd")):
+            with (
+                suppress(OSError),
+                socket.fromfd(number, socket.AF_INET, socket.SOCK_DGRAM) as copy,
+            ):
+                device = copy.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16)
+                found[number] = copy.getsockname()[:1], device.rstrip(b"\0")
+        return found
+
+    monkeypatch.setenv("CYCLONEDDS_URI", "<Ignored/>")
+    before, groups = sockets(), Path("/proc/net/igmp").read_text()
+    with network.participant(DOMAIN):
+        opened = [where for number, where in sockets().items() if number not in before]
+        assert Path("/proc/net/igmp").read_text() == groups
+    assert len(opened) >= 2
+    assert all(address == ("127.0.0.1",) or device == b"lo" for address, device in opened)
+    assert sockets() == before
+
+
+def test_the_type_that_peers_are_told_of_has_ros_s_name_and_layout():
+    data = Bag().cloud(0.5, points(0, 2, 8), height=2).messages[0][-1]
+    sample = IdlStruct.deserialize.__func__(Cloud, data)
+    assert Cloud.__idl_typename__.replace(".", "::") == "sensor_msgs::msg::dds_::PointCloud2_"
+    assert (sample.header.frame_id, sample.width, sample.fields[4].name) == ("lidar", 8, "t")
+    assert bytes(sample.data) == points(0, 2, 8).tobytes()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--topic", "two words"],
+        ["--topic", "/a", "--out-topic", "a"],
+        ["--topic", "/a", "--interface", "no-such-interface"],
+        ["--topic", "/a", "--domain", 999],
+        ["--topic", "/a", "--seconds", 0],
+    ],
+)
+def test_wrong_usage_is_refused_before_anything_starts(run, options):
+    assert run("live", "--model", "missing.safetensors", *options).code == 2

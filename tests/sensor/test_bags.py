@@ -1,0 +1,167 @@
+import json
+import shutil
+import tarfile
+import tracemalloc
+
+import numpy as np
+import pytest
+import zstandard
+
+import pointwright as pw
+from pointwright.api.recordings import describe_recording, is_recording
+from tests.sensor.bags import JAZZY_METADATA, Bag, table
+from tests.sensor.world import EPOCH, turn
+
+CONTAINERS = [
+    (1, "a.bag", None),
+    (1, "a.bag", "lz4"),
+    (1, "a.bag", "bz2"),
+    (1, "a.mcap", "zstd"),
+    (2, "a.mcap", None),
+    (2, "a.mcap", "lz4"),
+    (2, "a.db3", None),
+    (2, "a.db3", "zstd"),
+]
+
+
+def assert_sweeps(path, count, **options):
+    clouds = list(pw.read_sweeps(path))
+    assert len(clouds) == count
+    for number, cloud in enumerate(clouds):
+        made = turn(number, **options)
+        assert np.array_equal(cloud.xyz, made.xyz.astype(np.float32))
+        assert np.abs(cloud.fields["time"] - EPOCH - made.start - made.offsets).max() < 1e-6
+
+
+@pytest.mark.parametrize(("ros", "name", "compression"), CONTAINERS)
+def test_every_container_gives_the_sweeps_at_their_header_times(tmp_path, ros, name, compression):
+    assert_sweeps(Bag(ros).sweeps(3).write(tmp_path / name, compression), 3)
+
+
+def split_bag(folder, storage, parts=11):
+    whole, suffix = Bag().sweeps(parts), {"mcap": "mcap", "sqlite3": "db3"}[storage]
+    names = [f"{folder.name}_{number}.{suffix}" for number in range(parts)]
+    for name, message in zip(names, whole.messages, strict=True):
+        part = Bag()
+        part.messages = [message]
+        part.write(folder / name)
+    (folder / "metadata.yaml").write_text(JAZZY_METADATA.format(storage=storage, files=names))
+    return folder
+
+
+@pytest.mark.parametrize("storage", ["mcap", "sqlite3"])
+def test_a_split_jazzy_bag_is_read_in_order_with_or_without_its_metadata(tmp_path, storage):
+    folder = split_bag(tmp_path / "run #1?", storage)
+    assert_sweeps(folder, 11)
+    assert_sweeps(folder / "metadata.yaml", 11)
+    (folder / "metadata.yaml").unlink()
+    assert_sweeps(folder, 11)
+
+
+def test_a_missing_part_is_named(tmp_path):
+    folder = split_bag(tmp_path / "run", "mcap", 3)
+    (folder / "run_1.mcap").unlink()
+    with pytest.raises(pw.FileError, match=r"lacks run_1\.mcap"):
+        next(pw.read_sweeps(folder))
+
+
+def test_packed_bags_are_unpacked_out_of_sight(tmp_path):
+    folder = split_bag(tmp_path / "run", "sqlite3", 2)
+    with tarfile.open(tmp_path / "run.tar.gz", "w:gz") as archive:
+        archive.add(folder, "run")
+    for part in folder.glob("*.db3"):
+        part.with_suffix(".db3.zstd").write_bytes(zstandard.compress(part.read_bytes()))
+        part.unlink()
+    before = sorted(tmp_path.rglob("*"))
+    assert_sweeps(folder, 2)
+    assert_sweeps(tmp_path / "run.tar.gz", 2)
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_folder_of_scans_is_not_a_recording(tmp_path):
+    folder = split_bag(tmp_path / "run", "mcap", 1)
+    pw.write(pw.PointCloud(np.zeros((99, 3), np.float32)), tmp_path / "scans" / "0.bin")
+    shutil.copy(folder / "run_0.mcap", tmp_path / "scans")
+    assert is_recording(folder)
+    assert not any(map(is_recording, [tmp_path, tmp_path / "scans", tmp_path / "scans" / "0.bin"]))
+
+
+@pytest.mark.parametrize(("ros", "name", "compression"), [c for c in CONTAINERS if c[2] != "bz2"])
+def test_a_cut_off_bag_gives_its_whole_sweeps_and_says_where_it_ends(
+    tmp_path, run, ros, name, compression
+):
+    size = {"beams": 16, "columns": 256}
+    path = Bag(ros).sweeps(8, **size).write(tmp_path / name, compression)
+    path.write_bytes(path.read_bytes()[: int(path.stat().st_size * 0.7)])
+    outcome = run("prepare", path, "--out", tmp_path / "out", "--json")
+    done = json.loads(outcome.stdout)
+    assert outcome.code == 0
+    assert 4 <= done["sweeps"] <= 5
+    assert f"cut off after {done['sweeps']} messages" in outcome.stderr
+    assert_sweeps(path, done["sweeps"], **size)
+
+
+@pytest.mark.parametrize(("ros", "name", "compression"), CONTAINERS)
+def test_a_bag_cut_anywhere_gives_true_sweeps_or_one_line(tmp_path, ros, name, compression):
+    path = Bag(ros).sweeps(3).write(tmp_path / name, compression)
+    data = path.read_bytes()
+    for end in [0, 4096, 16384, *np.random.default_rng(0).integers(len(data), size=12)]:
+        path.write_bytes(data[:end])
+        try:
+            count = len(list(pw.read_sweeps(path)))
+        except pw.PointwrightError:
+            continue
+        assert_sweeps(path, count)
+        assert count == 3 or describe_recording(path).cut_off
+
+
+def test_memory_does_not_grow_with_the_length(tmp_path):
+    peaks = []
+    for count in (8, 8, 80):
+        bag, points = Bag(), table(turn(0, 16, 256).xyz)
+        for number in range(count):
+            bag.cloud(number / 10, points)
+        path = bag.write(tmp_path / f"{count}.mcap")
+        tracemalloc.start()
+        assert sum(1 for _ in pw.read_sweeps(path)) == count
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.2 * peaks[1]
+
+
+def test_several_cloud_topics_are_named_and_one_can_be_chosen(tmp_path, run):
+    path = Bag().sweeps(1, "/front").sweeps(2, "/rear").write(tmp_path / "a.mcap")
+    refused = run("prepare", path, "--out", tmp_path / "out")
+    assert refused.code == 2
+    assert "--topic: /front, /rear" in refused.stderr
+    assert run("prepare", path, "--out", tmp_path / "out", "--topic", "rear").code == 0
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == [
+        "000000.ply",
+        "000001.ply",
+    ]
+    assert "/front, /rear" in run("prepare", path, "--out", tmp_path / "b", "--topic", "x").stderr
+
+
+@pytest.mark.parametrize("name", ["a.bag", "a.mcap", "a.db3", "a.pcap", "a.osf", "a.tar.xz"])
+@pytest.mark.parametrize("content", [None, b"", b"not a recording" * 99])
+def test_a_file_that_is_no_recording_gets_one_line(tmp_path, run, name, content):
+    if content is not None:
+        (tmp_path / name).write_bytes(content)
+    outcome = run("prepare", tmp_path / name, "--out", tmp_path / "out")
+    assert (outcome.code, outcome.stderr.count("\n")) == (1, 1)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_input_is_never_overwritten(tmp_path, run):
+    path = Bag().sweeps(1).write(tmp_path / "a.mcap")
+    assert run("prepare", path, "--out", tmp_path / "out").code == 0
+    before = {file: file.read_bytes() for file in (path, tmp_path / "out" / "000000.ply")}
+    for arguments in (
+        [path, "--out", path],
+        [path, "--out", tmp_path / "b", "--poses-out", path],
+        [tmp_path / "out", "--out", tmp_path / "out"],
+        [tmp_path / "out" / "000000.ply", "--out", tmp_path / "out"],
+        [tmp_path / "out", "--out", tmp_path / "out" / "000000.ply"],
+    ):
+        assert run("prepare", *arguments, "--voxel", 1).code == 2
+    assert all(file.read_bytes() == data for file, data in before.items())
