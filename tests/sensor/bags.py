@@ -48,6 +48,18 @@ def table(xyz, **fields):
     return np.rec.fromarrays(list(columns.values()), names=list(columns))
 
 
+def ouster_layout(xyz, offsets):
+    """The 48 bytes a point of Ouster's ROS driver."""
+    layout = {
+        "names": ["x", "y", "z", "intensity", "t", "reflectivity", "ring", "ambient", "range"],
+        "formats": ["f4", "f4", "f4", "f4", "u4", "u2", "u2", "u2", "u4"],
+        "offsets": [0, 4, 8, 16, 20, 24, 26, 28, 32],
+    }
+    points = np.zeros(len(xyz), {**layout, "itemsize": 48})
+    points["x"], points["y"], points["z"], points["t"] = *xyz.T, np.rint(offsets * 1e9)
+    return points
+
+
 class Bag:
     """Times are seconds since `epoch`. The recorder's clock is an hour off, to catch its use."""
 

@@ -32,7 +32,7 @@ def _blend(
         k = max(min(int(position), len(poses) - 2), 0)
         x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
         for axis in range(3):
-            a, b = poses[k, axis], poses[k + 1, axis]
+            a, b = poses[np.uint32(k), axis], poses[np.uint32(k + 1), axis]
             before = a[0] * x + a[1] * y + a[2] * z + a[3]
             after = b[0] * x + b[1] * y + b[2] * z + b[3]
             placed[i, axis] = before + (position - k) * (after - before)

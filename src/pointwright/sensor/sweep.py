@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Sweep:
     foreign_clock: bool = False
     """Whether the points' own clock was another, so that the stamp was taken as their start."""
 
-    @property
+    @cached_property
     def span(self) -> tuple[float, float]:
         """The times of the first and the last point."""
         if self.times is None or not len(self.times):

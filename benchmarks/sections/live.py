@@ -1,0 +1,95 @@
+"""`pointwright live` on simulated sweeps of 32 x 1,024 at 10 Hz, from a publisher on loopback.
+
+For a longer run: python -m benchmarks.sections.live SECONDS
+"""
+
+import json
+import struct
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.table import Row, print_table
+from pointwright.api.simulate import simulate_sweeps
+from pointwright.live import network
+from pointwright.live.topics import SENSOR_DATA, TF, Cloud, Publication, Subscription, Transforms
+from pointwright.sensor.decode import ros_types as ros
+from pointwright.sensor.motion.trajectory import pose_rows
+from tests.sensor.bags import Bag, ouster_layout
+
+MODEL, DOMAIN, SECONDS = "supports", 96, 15
+BEAMS, COLUMNS, DISTINCT_SWEEPS = 32, 1024, 30
+
+
+def run(_bench: object, seconds: float = SECONDS) -> Iterator[Row]:
+    sweeps, count = _sweeps(), round(10 * seconds)
+    command = f"-m pointwright live --model {MODEL} --topic /points --domain {DOMAIN} --json"
+    with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as node:
+        try:
+            with network.participant(DOMAIN) as participant:
+                delays, memory = _publish(participant, node, sweeps, count)
+        finally:
+            node.terminate()
+        done = json.loads(node.communicate()[0])
+    note = f"of {count}; the node dropped {done['dropped']} and deskewed {done['deskewed']}"
+    yield Row("sweeps unanswered", "sweeps", count - len(delays), note=note)
+    for name, share in (("median", 50), ("95% within", 95), ("longest", 100)):
+        yield Row(f"round trip, {name}", "ms", 1000 * np.percentile(delays, share))
+    yield Row("in the node, 95% within", "ms", done["latency_ms"]["p95"])
+    for name, part in zip(("second", "last"), np.array_split(memory, 5)[1::3], strict=True):
+        yield Row(f"memory in the {name} fifth", "MB", part.max() / 1e6)
+
+
+def _sweeps() -> list[tuple[bytes, np.ndarray]]:
+    """Each as an Ouster's driver sends it, with ten poses."""
+    made = []
+    options: dict[str, Any] = {"supports": 12, "beams": "os0-32", "mount": "tilted"}
+    for cloud, _, poses in islice(simulate_sweeps(seed=1, speed=2, **options), 20, None):
+        rows = cloud.fields["ring"].astype(int) * COLUMNS + cloud.fields["column"]
+        xyz = np.zeros((BEAMS * COLUMNS, 3))
+        xyz[rows] = cloud.xyz
+        points = ouster_layout(xyz, np.tile(np.arange(COLUMNS) / COLUMNS / 10, BEAMS))
+        points["intensity"][rows] = cloud.intensity
+        message = Bag().cloud(0, points, height=BEAMS).messages[0][-1]
+        made.append((message, pose_rows(poses[np.linspace(0, COLUMNS - 1, 11).astype(int)])))
+        if len(made) == DISTINCT_SWEEPS:
+            break
+    return made
+
+
+def _publish(
+    participant: Any, node: subprocess.Popen, sweeps: list[tuple[bytes, np.ndarray]], count: int
+) -> tuple[list[float], list[int]]:
+    """The seconds from each sweep's sending to its answer, and the node's memory in bytes."""
+    clouds = Publication(participant, "/points", Cloud, SENSOR_DATA)
+    tf = Publication(participant, "/tf", Transforms, TF)
+    answers = Subscription(participant, "/points/labelled", Cloud, SENSOR_DATA)
+    while not clouds.writer.get_matched_subscriptions():
+        if node.poll() is not None:
+            sys.exit("the node did not start")
+        time.sleep(0.1)
+    time.sleep(0.5)
+    sent, delays, memory, start = {}, [], [], time.monotonic()
+    for number in range(count):
+        message, poses = sweeps[number % len(sweeps)]
+        for step, pose in enumerate(poses):
+            stamp = 1000 + number / 10 + 0.0999 * step / 10
+            tf.publish(ros.serialise(ros.build_transform(stamp, "map", "lidar", pose)))
+        stamp_bytes = struct.pack("<iI", 1000 + number // 10, number % 10 * 10**8)
+        sent[stamp_bytes] = time.monotonic()
+        clouds.publish(message[:4] + stamp_bytes + message[12:])
+        memory.append(4096 * int(Path(f"/proc/{node.pid}/statm").read_text().split()[1]))
+        while time.monotonic() < start + (number + 1) / 10 + (number + 1 == count):
+            delays += [time.monotonic() - sent.pop(data[4:12]) for data in answers.take()]
+            time.sleep(0.002)
+    return delays, memory
+
+
+if __name__ == "__main__":
+    print_table({"live": list(run(None, float(sys.argv[1])))})

@@ -1,0 +1,69 @@
+"""Recordings: the time for a sweep, the error of deskewing, and odometry beside KISS-ICP's own."""
+
+import logging
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+import pointwright as pw
+from benchmarks.bench import Bench
+from benchmarks.table import Row
+from benchmarks.timing import median_seconds, seconds
+from pointwright.sensor.motion.pose_files import read_poses
+from tests.sensor.bags import Bag, ouster_layout
+from tests.sensor.world import off_the_walls, turn
+
+SWEEPS = 50
+
+
+def run(bench: Bench) -> Iterator[Row]:
+    logging.getLogger("pointwright").setLevel(logging.ERROR)
+    yield from _deskewing(bench.scratch)
+    yield from _odometry(bench.data / "street" / "test" / "08", bench.scratch)
+
+
+def _deskewing(scratch: Path) -> Iterator[Row]:
+    bag = Bag().moving(0, SWEEPS / 10, step=0.01)
+    for made in (turn(number, 64, 1024) for number in range(SWEEPS)):
+        bag.cloud(made.start, ouster_layout(made.xyz, made.offsets), height=64)
+    path = bag.write(scratch / "room.mcap")
+    worst = max(off_the_walls(cloud.xyz) for cloud in pw.read_sweeps(path, frame="map"))
+    yield Row("worst point off the wall", "mm", 1000 * worst, note="simulated; tf at 100 Hz")
+    for what, work in {
+        "read, decode, deskew, transform": lambda: deque(pw.read_sweeps(path, frame="map"), 0),
+        "and write a .ply": lambda: pw.prepare(path, scratch / "sweeps", frame="map"),
+        "or thin into a map": lambda: pw.prepare(path, scratch / "map.ply", voxel=0.05),
+    }.items():
+        each = 1000 * median_seconds(work, runs=3, warm=1) / SWEEPS
+        yield Row(what, "ms", each, note=f"a sweep of 64 x 1,024, the mean of {SWEEPS}")
+
+
+def _odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
+    from kiss_icp.config import load_config
+    from kiss_icp.kiss_icp import KissICP
+
+    times = np.loadtxt(sequence / "times.txt")
+    truth = read_poses(sequence / "poses.txt", lambda: times).at(times)
+    found: dict[str, np.ndarray] = {}
+
+    def ours() -> None:
+        pw.prepare(sequence, scratch / "street.ply", poses_out=scratch / "poses.txt", voxel=0.5)
+        found["ours"] = read_poses(scratch / "poses.txt", lambda: times).at(times)
+
+    def alone() -> None:
+        icp, poses = KissICP(load_config(None)), []
+        for scan in sorted((sequence / "velodyne").iterdir()):
+            icp.register_frame(pw.read(scan).xyz, np.empty(0))
+            poses.append(icp.last_pose)
+        found["KISS-ICP alone"] = np.array(poses)
+
+    took = {"ours": seconds(ours), "KISS-ICP alone": seconds(alone)}
+    for name, poses in found.items():
+        error = np.linalg.inv(truth) @ poses
+        shift = np.sqrt((error[:, :3, 3] ** 2).sum(axis=1).mean())
+        angles = np.arccos((np.trace(error[:, :3, :3], axis1=1, axis2=2) / 2 - 0.5).clip(-1, 1))
+        note = f"RMS over street/test; {np.degrees(np.sqrt((angles**2).mean())):.3f} degrees"
+        yield Row(f"odometry's error, {name}", "mm", 1000 * shift, note=note)
+        yield Row(f"odometry's time, {name}", "ms", 1000 * took[name] / len(times), note="a sweep")
