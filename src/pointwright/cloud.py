@@ -1,6 +1,6 @@
 """A point cloud in memory: coordinates, named fields and a coordinate reference system."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -21,6 +21,7 @@ class PointCloud:
         name: what messages call the cloud.
         label_field: the field that holds the labels, where the usual names do not find it.
         las_header: the laspy header of the LAS file that the cloud came from.
+        pcd_header: the pypcd4 header of its PCD file, for its image shape and viewpoint.
         single_precision: whether the coordinates came as float32, and may go back as such.
         predicted: whether the labels come from `with_prediction`.
     """
@@ -46,6 +47,7 @@ class PointCloud:
         self.name = name
         self.label_field = label_field
         self.las_header = las_header
+        self.pcd_header: Any = None
         self.single_precision = points.dtype.kind == "f" and points.dtype.itemsize <= 4
         self.predicted = False
         for key, values in self.fields.items():
@@ -63,6 +65,16 @@ class PointCloud:
     @property
     def is_las(self) -> bool:
         return self.las_header is not None
+
+    def take(self, rows: np.ndarray | slice) -> "PointCloud":
+        """A cloud of these rows."""
+        return self.with_arrays(self.xyz[rows], {key: v[rows] for key, v in self.fields.items()})
+
+    def with_arrays(self, xyz: np.ndarray, fields: dict[str, np.ndarray]) -> "PointCloud":
+        """A cloud like this one, with these (N, 3) float64 coordinates and these fields."""
+        result = copy(self)
+        result.xyz, result.fields = xyz, fields
+        return result
 
     def field(self, name: str) -> np.ndarray | None:
         """The field of that name, in any letter case and with or without `scalar_`."""
@@ -136,15 +148,23 @@ class PointCloud:
         return None if name is None else np.ascontiguousarray(self.fields[name])
 
     @property
-    def colour(self) -> np.ndarray | None:
-        """(N, 3) red, green and blue, on the file's own scale."""
+    def colour_names(self) -> list[str]:
+        """The keys in `fields` of the colour: three, one or none.
+
+        A colour of which one channel holds the labels is none, or it would give them away.
+        """
         channels = [self._columns(names) for names in usual.COLOUR_CHANNEL_NAMES]
         if all(channels):
-            return np.column_stack([self.fields[names[0]] for names in channels])
-        for name in usual.matching(self.fields, usual.COLOUR_NAMES):
-            if self.fields[name].shape == self.xyz.shape:
-                return np.ascontiguousarray(self.fields[name])
-        return None
+            names = [found[0] for found in channels]
+            return [] if usual.matching(names, [self.label_field or ""]) else names
+        found = usual.matching(self.fields, usual.COLOUR_NAMES)
+        return [name for name in found if self.fields[name].shape[1:] in ((3,), (4,))][:1]
+
+    @property
+    def colour(self) -> np.ndarray | None:
+        """(N, 3) red, green and blue, on the file's own scale."""
+        parts = [self.fields[name] for name in self.colour_names]
+        return np.ascontiguousarray(np.column_stack(parts)[:, :3]) if parts else None
 
     @property
     def returns(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -228,7 +248,19 @@ class PointCloud:
         return kept
 
 
+def joined(parts: Sequence[PointCloud]) -> PointCloud:
+    """The rows of one or more parts of a scan, which have the same fields."""
+    first = parts[0]
+    filled = [part for part in parts if len(part)] or [first]
+    if len(filled) == 1:
+        return filled[0]
+    fields = {key: np.concatenate([part.fields[key] for part in filled]) for key in first.fields}
+    result = first.with_arrays(np.concatenate([part.xyz for part in filled]), fields)
+    result.single_precision = all(part.single_precision for part in filled)
+    return result
+
+
 def _narrowed(labels: np.ndarray) -> np.ndarray:
     """The ids in the smallest type that holds them, which every format can store."""
-    low, high = int(labels.min(initial=0)), int(labels.max(initial=0))
-    return labels.astype(np.min_scalar_type(high if low >= 0 else min(low, -high - 1)), copy=False)
+    dtype = usual.integer_type(int(labels.min(initial=0)), int(labels.max(initial=0)))
+    return labels.astype(dtype, copy=False)

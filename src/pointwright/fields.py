@@ -41,16 +41,17 @@ INTENSITY_NAMES = (
 RETURN_NUMBER_NAMES = ("return_number", "return_num", "return_index")
 RETURN_COUNT_NAMES = ("number_of_returns", "num_returns", "return_count")
 COLOUR_CHANNEL_NAMES = (
-    ("red", "r", "diffuse_red"),
-    ("green", "g", "diffuse_green"),
-    ("blue", "b", "diffuse_blue"),
+    ("red", "r", "diffuse_red", "color_red"),
+    ("green", "g", "diffuse_green", "color_green"),
+    ("blue", "b", "diffuse_blue", "color_blue"),
 )
-COLOUR_NAMES = ("rgb", "color", "colors", "colour", "colours")
+COLOUR_NAMES = ("rgb", "rgba", "color", "colors", "colour", "colours")
 
 
 def bare(name: str) -> str:
-    """A name without its letter case, word separators and CloudCompare's `scalar_` prefix."""
-    return name.lower().removeprefix("scalar_").replace("_", "").replace(" ", "")
+    """A name without its letter case, word separators, (unit) and CloudCompare's `scalar_`."""
+    words = name.lower().removeprefix("scalar_").partition("(")[0]
+    return words.replace("_", "").replace(" ", "")
 
 
 def matching(present: Iterable[str], wanted: Iterable[str]) -> list[str]:
@@ -81,6 +82,12 @@ def is_blank(labels: np.ndarray) -> bool:
 
 def is_numeric_column(values: np.ndarray) -> bool:
     return values.ndim == 1 and values.dtype.kind in "biuf"
+
+
+def integer_type(low: int, high: int) -> np.dtype:
+    """The smallest type that holds both. Of 64 bits it is the signed, which mixes with the rest."""
+    dtype = np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
+    return np.dtype(np.int64) if dtype.itemsize == 8 and high < 2**63 else dtype
 
 
 def with_labels_in(

@@ -2,8 +2,13 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import TypeVar
+
+from pointwright.threads import team_rank
+
+Item = TypeVar("Item")
 
 _QUIET_SECONDS = 0.5
 _LOG_SECONDS = 30.0
@@ -23,7 +28,8 @@ def progress(title: str, total: float) -> Iterator[Callable[..., None]]:
 
         def report(done: float, note: str = "") -> None:
             nonlocal draw
-            if draw is None and not _shown and time.monotonic() - started > _QUIET_SECONDS:
+            due = draw is None and not _shown and time.monotonic() - started > _QUIET_SECONDS
+            if due and team_rank() == 0:
                 _shown.append(title)
                 stack.callback(_shown.clear)
                 draw = stack.enter_context(_display(title))
@@ -31,6 +37,14 @@ def progress(title: str, total: float) -> Iterator[Callable[..., None]]:
                 draw(done / total, note)
 
         yield report
+
+
+def tracked(title: str, items: Sequence[Item]) -> Iterator[Item]:
+    """The items, with a bar that moves as each is done."""
+    with progress(title, len(items)) as report:
+        for done, item in enumerate(items, 1):
+            yield item
+            report(done)
 
 
 @contextmanager

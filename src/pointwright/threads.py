@@ -7,13 +7,37 @@ cores from the pool, or the other program, that has work. Settings of the user's
 import os
 import sys
 
+_OTHER_LIMITS = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS")
+
 
 def share_cores() -> None:
     """Let idle threads spin just long enough to bridge the gap between two layers."""
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         os.environ.setdefault("KMP_BLOCKTIME", "1")
-    # Numba would otherwise ignore the variable by which users limit the other two.
+    # Numba, polars and lazrs would otherwise ignore the variable by which users limit the others.
+    if (limit := _users_limit()) and "numba" not in sys.modules:
+        for variable in _OTHER_LIMITS:
+            os.environ.setdefault(variable, str(limit))
+
+
+def _users_limit() -> int:
     limit = os.environ.get("OMP_NUM_THREADS", "")
-    if limit.isdigit() and int(limit) > 0 and "numba" not in sys.modules:
-        os.environ.setdefault("NUMBA_NUM_THREADS", limit)
+    return int(limit) if limit.isdigit() else 0
+
+
+def sharing_environment(processes: int) -> dict[str, str]:
+    """The environment for each of this many worker processes, with its share of the cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    share = str(max((_users_limit() or cores or 1) // processes, 1))
+    return os.environ | dict.fromkeys(["OMP_NUM_THREADS", *_OTHER_LIMITS], share)
+
+
+def team_size() -> int:
+    """How many processes `torchrun` has started to train together; without it, 1."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if "MASTER_PORT" in os.environ else 1
+
+
+def team_rank() -> int:
+    """This process's place among them. The first, 0, writes and reports."""
+    return int(os.environ.get("RANK", 0)) if team_size() > 1 else 0

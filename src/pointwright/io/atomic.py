@@ -1,7 +1,9 @@
 """Writing a file so that it is either whole or absent."""
 
+import hashlib
+import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from pointwright.errors import FileError
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a path beside `path`, with its suffix, that takes its place if the block succeeds."""
     # Hidden, so that what a killed run leaves behind is never taken for a scan.
-    temporary = path.parent / f".partial-{secrets.token_hex(8)}{path.suffix}"
+    temporary = path.parent / f"{_prefix(path)}-{secrets.token_hex(8)}{path.suffix}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -22,3 +24,18 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def remove_leftovers(paths: Iterable[Path]) -> None:
+    """Remove what killed processes had written of these files."""
+    prefixes: dict[Path, set[str]] = {}
+    for path in paths:
+        prefixes.setdefault(path.parent, set()).add(_prefix(path))
+    for folder, own in prefixes.items():
+        for file in folder.glob(".partial-*"):
+            if file.name.rpartition("-")[0] in own:
+                file.unlink(missing_ok=True)
+
+
+def _prefix(path: Path) -> str:
+    return f".partial-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"

@@ -1,20 +1,22 @@
 """Moving fields between a cloud and the columns of a table, without changing a value."""
 
 import logging
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from pointwright.cloud import PointCloud
-from pointwright.errors import FileError
+from pointwright.errors import DataError, FileError, UsageError
 from pointwright.fields import matching, unused_name
 
 log = logging.getLogger("pointwright")
 
 AXES = ("x", "y", "z")
 COORDINATE_NAMES = ("xyz", "points", "coord", "coords", "coordinates", "pos", "positions")
+SKIPPED = "_"
 
 
 def cloud_from_columns(
@@ -46,6 +48,30 @@ def split_matrix(matrix: np.ndarray, path: Path) -> tuple[np.ndarray, dict[str, 
     return matrix[:, :3], {f"column_{index}": matrix[:, index] for index in range(3, width)}
 
 
+def column_names(columns: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    """The names that a user gave, with the axes in lower case."""
+    if columns is None:
+        return None
+    words = re.split(r"\s*[,;]\s*|\s+", columns.strip()) if isinstance(columns, str) else columns
+    names = tuple(word.lower() if word.lower() in AXES else word or SKIPPED for word in words)
+    used = [name for name in names if name != SKIPPED]
+    if not set(AXES) <= set(used) or len(set(used)) < len(used):
+        raise UsageError(
+            "--columns must name x, y and z, and no column twice, as in x,y,z,_,intensity"
+        )
+    return names
+
+
+def check_columns(names: Sequence[str], width: int, path: Path) -> None:
+    if len(names) != width:
+        raise DataError(f"{path} has {width} columns, and --columns names {len(names)}")
+
+
+def off_millimetres(values: np.ndarray) -> np.ndarray:
+    """Whether each value has more than three decimals."""
+    return np.asarray(np.abs(values - values.round(3)) > 1e-9)
+
+
 def stored_xyz(cloud: PointCloud) -> np.ndarray:
     """The coordinates, as float32 if they came as such and still fit."""
     if cloud.single_precision and fits(cloud.xyz, np.float32):
@@ -58,13 +84,17 @@ def as_table(xyz: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.ndarray:
     columns = dict(zip(AXES, xyz.T, strict=True))
     for name, values in fields.items():
         columns[unused_name(name, columns)] = values
-    table = np.empty(len(xyz), [(name, v.dtype, v.shape[1:]) for name, v in columns.items()])
+    table = np.empty(
+        len(xyz), [(n, v.dtype.newbyteorder("<"), v.shape[1:]) for n, v in columns.items()]
+    )
     for name, values in columns.items():
         table[name] = values
     return table
 
 
-def numeric_columns(fields: Mapping[str, np.ndarray], kind: str) -> dict[str, np.ndarray]:
+def numeric_columns(
+    fields: Mapping[str, np.ndarray], kind: str, *, keep_vectors: bool = False
+) -> dict[str, np.ndarray]:
     """The fields as single numbers: a vector becomes `name_0`, `name_1`, ...; text is left out."""
     columns: dict[str, np.ndarray] = {}
     report_left_out(kind, [name for name, v in fields.items() if v.dtype.kind not in "biuf"])
@@ -73,12 +103,35 @@ def numeric_columns(fields: Mapping[str, np.ndarray], kind: str) -> dict[str, np
             continue
         widened = {"?": np.uint8, "e": np.float32}.get(field.dtype.char, field.dtype)
         values = field.astype(widened, copy=False)
-        if values.ndim == 1:
+        if values.ndim <= 1 + keep_vectors:
             columns[name] = values
             continue
         for number, index in enumerate(np.ndindex(values.shape[1:])):
             columns[unused_name(f"{name}_{number}", {*fields, *columns})] = values[:, *index]
     return columns
+
+
+def signed_only(columns: Mapping[str, np.ndarray], kind: str) -> dict[str, np.ndarray]:
+    """The columns, without those of integers that are too large for 64 bits with a sign."""
+    lost = [name for name, v in columns.items() if v.dtype == np.uint64 and not fits(v, np.int64)]
+    report_left_out(kind, lost)
+    return {name: values for name, values in columns.items() if name not in lost}
+
+
+def single_words(
+    columns: Mapping[str, np.ndarray],
+    kind: str,
+    forbidden: str = "[^!-~]",
+    reserved: Iterable[str] = (),
+) -> dict[str, np.ndarray]:
+    """The columns, with `_` in their names wherever the pattern `forbidden` matches."""
+    renamed: dict[str, np.ndarray] = {}
+    for name, values in columns.items():
+        word = unused_name(re.sub(forbidden, "_", name) or "_", {*renamed, *AXES, *reserved})
+        if word != name:
+            log.warning("In %s, the field '%s' is called '%s'.", kind, name, word)
+        renamed[word] = values
+    return renamed
 
 
 def fits(values: np.ndarray, dtype: DTypeLike) -> bool:

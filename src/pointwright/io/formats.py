@@ -1,54 +1,76 @@
 """Chooses a format's module by the file's suffix."""
 
+import itertools
 import logging
 import os
+import tempfile
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
 import numpy as np
 
-from pointwright.cloud import PointCloud
+from pointwright.cloud import PointCloud, joined
 from pointwright.errors import FileError, PointwrightError, UsageError
 from pointwright.fields import LABEL
+from pointwright.io import reading, s3dis
+from pointwright.io.columns import column_names
+from pointwright.io.reading import Reading
+from pointwright.io.scan import LargeScan, Scan
+from pointwright.io.shelf import on_disk
 
 log = logging.getLogger("pointwright")
 
 StrPath = str | os.PathLike[str]
+Columns = str | Sequence[str] | None
 
 # Imported on first use: laspy and pyproj take longer to load than a small scan takes to label.
 MODULE_OF_SUFFIX = {
     ".las": "las",
     ".laz": "las",
     ".ply": "ply",
+    ".pcd": "pcd",
+    ".e57": "e57",
     ".npy": "npy",
     ".npz": "npz",
     ".bin": "kitti",
+    **dict.fromkeys([".xyz", ".txt", ".asc", ".csv", ".pts"], "text"),
 }
 SUFFIXES = ", ".join(MODULE_OF_SUFFIX)
-NUSCENES_SUFFIX = ".pcd.bin"
 
 
 class Format(Protocol):
     """What a format's module offers."""
 
-    def read(self, path: Path) -> PointCloud: ...
+    def read(self, path: Path, reading: Reading) -> Iterator[PointCloud]:
+        """One or more consecutive parts, all with the same fields."""
 
-    def write(self, cloud: PointCloud, path: Path) -> None: ...
+    def write(self, scan: Scan, path: Path) -> None: ...
 
 
-def read(path: StrPath, label_field: str | None = None) -> PointCloud:
-    """Read a scan. `label_field` names the field of its labels, if it has an unusual name."""
-    path = Path(path)
+def read(path: StrPath, label_field: str | None = None, columns: Columns = None) -> PointCloud:
+    """Read a scan into memory.
+
+    Args:
+        label_field: the field of its labels, if that has an unusual name.
+        columns: names for the columns of text or of a matrix, such as "id,y,x,z". `_` skips one.
+    """
+    cloud = joined(list(read_parts(path, label_field, columns, in_parts=False)))
+    announce_choice_of_labels(cloud)
+    return cloud
+
+
+def read_parts(
+    path: StrPath, label_field: str | None, columns: Columns, *, in_parts: bool = True
+) -> Generator[PointCloud, None, None]:
+    """A scan's points in order, in one or more clouds of bounded size."""
+    path, how = Path(path), Reading(in_parts, column_names(columns))
     try:
-        size = path.stat().st_size
-        if path.is_dir():
-            raise FileError(f"{path} is a folder; name a scan in it")
-        if problem := _suffix_problem(path):
-            raise FileError(f"cannot read {path}: {problem}")
-        if size == 0:
-            raise FileError(f"{path} is empty")
-        cloud = _format_of(path).read(path)
+        for cloud in _reader_of(path).read(path, how):
+            cloud.label_field = label_field
+            yield cloud
     except PointwrightError:
         raise
     except OSError as error:
@@ -56,50 +78,65 @@ def read(path: StrPath, label_field: str | None = None) -> PointCloud:
     except Exception as error:  # Parsers meet damaged files with errors of every type.
         kind, reason = path.suffix[1:].upper(), " ".join(str(error).split())[:200]
         raise FileError(f"{path} is cut off, damaged or not a {kind} file ({reason})") from error
-    cloud.label_field = label_field
-    _announce_choice_of_labels(cloud)
-    return cloud
 
 
-def write(cloud: PointCloud, path: StrPath) -> None:
+@contextmanager
+def open_scan(
+    path: StrPath, label_field: str | None, columns: Columns, scratch: StrPath | None
+) -> Iterator[Scan]:
+    """A scan of any size: in memory if it is small, and else in parts in the folder `scratch`."""
+    with closing(read_parts(path, label_field, columns)) as parts:
+        first: list[PointCloud] = []
+        for part in parts:
+            first.append(part)
+            if sum(map(len, first)) > reading.WHOLE_POINTS:
+                break
+        else:
+            scan = Scan(joined(list(_drained(first))))
+            announce_choice_of_labels(scan.outline)
+            yield scan
+            return
+        folder = Path(scratch or tempfile.gettempdir())
+        with on_disk(folder) as put, _each_notice_once():
+            scan = LargeScan.of(itertools.chain(_drained(first), parts), put, folder)
+            announce_choice_of_labels(scan.outline)
+            yield scan
+
+
+def write(cloud: PointCloud | Scan, path: StrPath) -> None:
     """Write a scan in the format of the path's suffix. What it cannot hold is logged."""
-    path = Path(path)
+    path, scan = Path(path), cloud if isinstance(cloud, Scan) else Scan(cloud)
     check_writable(path)
-    if cloud.predicted and MODULE_OF_SUFFIX[path.suffix.lower()] != "las":
-        cloud = cloud.with_label_name(LABEL)
-    _format_of(path).write(cloud, path)
+    renamed = scan.outline.predicted and scan.outline.label_name != LABEL
+    if renamed and MODULE_OF_SUFFIX[path.suffix.lower()] != "las":
+        scan = scan.changed(lambda _, part: part.with_label_name(LABEL))
+    _format_of(path).write(scan, path)
 
 
 def check_writable(path: StrPath) -> None:
     """Refuse, before any work starts, a path that `write` would refuse."""
     path = Path(path)
-    if problem := _suffix_problem(path):
-        raise UsageError(f"cannot write {path}: {problem}")
+    if path.suffix.lower() not in MODULE_OF_SUFFIX:
+        raise UsageError(f"cannot write {path}: a scan's name must end in one of {SUFFIXES}")
     check_place(path)
+    _format_of(path)  # It may need an extra.
 
 
 def check_place(path: Path) -> None:
     """Refuse a path at which no file of any kind can be written."""
     if os.path.isdir(path):
         raise FileError(f"cannot write {path}: it is a folder")
-    folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))
+    folder = nearest_folder(path)
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise FileError(f"cannot write {path}: {folder} is not a folder that you can write to")
 
 
-def _suffix_problem(path: Path) -> str | None:
-    if path.name.lower().endswith(NUSCENES_SUFFIX):
-        return f"{NUSCENES_SUFFIX} is nuScenes' format, which is not supported; .bin is KITTI's"
-    if path.suffix.lower() not in MODULE_OF_SUFFIX:
-        return f"a scan's name must end in one of {SUFFIXES}"
-    return None
+def nearest_folder(path: Path) -> Path:
+    """The closest of the path's parents that exists."""
+    return next(parent for parent in path.absolute().parents if os.path.exists(parent))
 
 
-def _format_of(path: Path) -> Format:
-    return cast("Format", import_module(f"pointwright.io.{MODULE_OF_SUFFIX[path.suffix.lower()]}"))
-
-
-def _announce_choice_of_labels(cloud: PointCloud) -> None:
+def announce_choice_of_labels(cloud: PointCloud) -> None:
     names = cloud.label_candidates
     rivals = [n for n in names[1:] if not np.array_equal(cloud.fields[n], cloud.fields[names[0]])]
     if rivals:
@@ -108,3 +145,43 @@ def _announce_choice_of_labels(cloud: PointCloud) -> None:
             names[0],
             "' or '".join(rivals),
         )
+
+
+def _reader_of(path: Path) -> Format:
+    size = path.stat().st_size
+    if path.is_dir():
+        if s3dis.object_files(path):
+            return cast("Format", s3dis)
+        raise FileError(f"{path} is a folder; name a scan in it")
+    if path.suffix.lower() not in MODULE_OF_SUFFIX:
+        raise FileError(f"cannot read {path}: a scan's name must end in one of {SUFFIXES}")
+    if size == 0:
+        raise FileError(f"{path} is empty")
+    return _format_of(path)
+
+
+def _format_of(path: Path) -> Format:
+    return cast("Format", import_module(f"pointwright.io.{MODULE_OF_SUFFIX[path.suffix.lower()]}"))
+
+
+def _drained(clouds: list[PointCloud]) -> Iterator[PointCloud]:
+    """The clouds, which the list no longer keeps in memory."""
+    while clouds:
+        yield clouds.pop(0)
+
+
+@contextmanager
+def _each_notice_once() -> Iterator[None]:
+    """What is true of one part of a scan is true of all."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in seen
+        seen.add(record.getMessage())
+        return new
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)

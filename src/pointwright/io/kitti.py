@@ -1,7 +1,12 @@
-"""KITTI's .bin, float32 x y z intensity, and SemanticKITTI's .label, uint32 instance and class."""
+"""KITTI's .bin, float32 x y z intensity, and SemanticKITTI's .label, uint32 instance and class.
+
+nuScenes' .pcd.bin is the same with a fifth float, the ring.
+"""
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +16,15 @@ from pointwright.errors import DataError, FileError
 from pointwright.fields import LABEL, matching
 from pointwright.io.atomic import replacing
 from pointwright.io.columns import fits, report_left_out
+from pointwright.io.reading import Reading
+from pointwright.io.records import LARGEST_ROUNDING, write_rows
+from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
 
-POINT_BYTES = 16
+NUSCENES_SUFFIX = ".pcd.bin"
 LABEL_RECORD = np.dtype([(LABEL, "<u2"), ("instance", "<u2")])
 LARGEST_COORDINATE = 1e8
-LARGEST_ROUNDING = 1e-3
 
 
 def label_paths(scan: Path) -> list[Path]:
@@ -29,22 +36,36 @@ def label_paths(scan: Path) -> list[Path]:
     return [beside]
 
 
-def read(path: Path) -> PointCloud:
-    if (size := path.stat().st_size) % POINT_BYTES:
-        raise ValueError(f"KITTI has {POINT_BYTES} bytes a point, and this has {size} in all")
-    points = np.fromfile(path, "<f4").reshape(-1, 4)
-    if not _looks_like_points(points[:1000]):
-        raise ValueError("it does not hold KITTI's float32 x y z intensity")
-    fields = {"intensity": points[:, 3].copy()}
-    if labels := next(filter(Path.exists, label_paths(path)), None):
-        if labels.stat().st_size != len(points) * LABEL_RECORD.itemsize:
-            raise FileError(
-                f"{labels} holds {labels.stat().st_size // LABEL_RECORD.itemsize} labels, "
-                f"but {path} holds {len(points)} points"
-            )
-        records = np.fromfile(labels, LABEL_RECORD)
-        fields |= {name: records[name].copy() for name in (LABEL, "instance")}
-    return PointCloud(points[:, :3], fields, name=str(path))
+def variant(path: Path) -> tuple[str, tuple[str, ...]]:
+    """Whose form the file has, and its fields after x, y and z."""
+    if path.name.lower().endswith(NUSCENES_SUFFIX):
+        return "nuScenes", ("intensity", "ring")
+    return "KITTI", ("intensity",)
+
+
+def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+    maker, names = variant(path)
+    width = 3 + len(names)
+    count, over = divmod(path.stat().st_size, 4 * width)
+    if over:
+        raise ValueError(f"{maker} has {4 * width} bytes a point, and this has {over} left over")
+    labels = next(filter(Path.exists, label_paths(path)), None)
+    start = 0
+    for size in reading.sizes(count):
+        points = np.fromfile(path, "<f4", size * width, offset=4 * width * start).reshape(-1, width)
+        if not start and not _looks_like_points(points[:1000]):
+            raise ValueError(f"it does not hold {maker}'s float32 x y z {' '.join(names)}")
+        fields = {name: points[:, place].copy() for place, name in enumerate(names, 3)}
+        if labels:
+            if labels.stat().st_size != count * LABEL_RECORD.itemsize:
+                raise FileError(
+                    f"{labels} holds {labels.stat().st_size // LABEL_RECORD.itemsize} labels, "
+                    f"but {path} holds {count} points"
+                )
+            records = np.fromfile(labels, LABEL_RECORD, size, offset=start * LABEL_RECORD.itemsize)
+            fields |= {name: records[name].copy() for name in (LABEL, "instance")}
+        yield PointCloud(points[:, :3], fields, name=str(path))
+        start += size
 
 
 def _looks_like_points(points: np.ndarray) -> bool:
@@ -56,38 +77,46 @@ def _looks_like_points(points: np.ndarray) -> bool:
     return not is_text and bool(absurd.mean() < 0.02)
 
 
-def write(cloud: PointCloud, path: Path) -> None:
-    points = _points(cloud, path)
-    records, stored = _label_records(cloud, path)
-    lost = [name for name in cloud.fields if name not in (cloud.intensity_name, *stored)]
-    report_left_out("KITTI's .bin", [*lost, "the CRS"] if cloud.crs else lost)
-    if records is None and (stale := next(filter(Path.exists, label_paths(path)), None)):
+def write(scan: Scan, path: Path) -> None:
+    outline, (maker, names) = scan.outline, variant(path)
+    if len(scan) == 0:
+        raise DataError(f"cannot write {path}: {maker}'s .bin cannot hold a cloud of no points")
+    rings = [name for name in matching(outline.fields, ["ring"]) if outline.fields[name].ndim == 1]
+    sources = [outline.intensity_name, next(iter(rings), None)][: len(names)]
+    _, stored = _label_records(outline, path)
+    if not stored and (stale := next(filter(Path.exists, label_paths(path)), None)):
         raise FileError(f"cannot write {path} without labels: {stale} would pass for its labels")
-    with replacing(path) as temporary:
-        temporary.write_bytes(points.data)
-        if records is not None:
-            with replacing(label_paths(path)[0]) as temporary_labels:
-                temporary_labels.write_bytes(records.tobytes())
+    with ExitStack() as renames, ExitStack() as files:  # Both are whole before either is renamed.
+        targets = [path, *label_paths(path)[: bool(stored)]]
+        streams = [
+            files.enter_context(renames.enter_context(replacing(t)).open("wb")) for t in targets
+        ]
+        for cloud, count in scan.parts("Writing"):
+            write_rows(streams[0], _points(cloud, sources, path)[:count])
+            if (records := _label_records(cloud, path)[0]) is not None:
+                write_rows(streams[1], records[:count])
+    lost = [name for name in outline.fields if name not in (*sources, *stored)]
+    report_left_out(f"{maker}'s .bin", [*lost, "the CRS"] if outline.crs else lost)
 
 
-def _points(cloud: PointCloud, path: Path) -> np.ndarray:
-    if len(cloud) == 0:
-        raise DataError(f"cannot write {path}: KITTI's .bin cannot hold a cloud of no points")
-    points = np.zeros((len(cloud), 4), "<f4")
+def _points(cloud: PointCloud, sources: list[str | None], path: Path) -> np.ndarray:
+    maker = variant(path)[0]
+    points = np.zeros((len(cloud), 3 + len(sources)), "<f4")
     points[:, :3] = cloud.xyz
     finite = np.isfinite(cloud.xyz)
     rounding = np.abs(points[:, :3][finite] - cloud.xyz[finite]).max(initial=0)
     if rounding > LARGEST_ROUNDING:
         raise DataError(
-            f"cannot write {path}: KITTI's float32 would move points by up to {rounding:.2g}; "
+            f"cannot write {path}: {maker}'s float32 would move points by up to {rounding:.2g}; "
             "write .laz, .ply or .npz"
         )
     if rounding > 0:
-        log.warning("KITTI's .bin rounds the coordinates to float32.")
-    if (intensity := cloud.intensity) is not None:
-        points[:, 3] = intensity
-        if not fits(intensity, np.float32):
-            log.warning("KITTI's .bin rounds the intensity to float32.")
+        log.warning("%s's .bin rounds the coordinates to float32.", maker)
+    for place, name in enumerate(sources, 3):
+        if name is not None:
+            points[:, place] = cloud.fields[name]
+            if not fits(cloud.fields[name], np.float32):
+                log.warning("%s's .bin rounds the %s to float32.", maker, name)
     return points
 
 

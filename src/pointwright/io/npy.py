@@ -1,35 +1,77 @@
 """NumPy's .npy: a matrix with a row a point, or a structured array."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
+from numpy.lib import format as npy_format
 
 from pointwright.cloud import PointCloud
 from pointwright.io.atomic import replacing
-from pointwright.io.columns import as_table, cloud_from_columns, report_left_out, stored_xyz
+from pointwright.io.columns import (
+    SKIPPED,
+    as_table,
+    check_columns,
+    cloud_from_columns,
+    report_left_out,
+    stored_xyz,
+)
+from pointwright.io.reading import Reading
+from pointwright.io.records import write_rows
+from pointwright.io.scan import Scan
 
 
-def read(path: Path) -> PointCloud:
-    # Mapping refuses pickles, and a header that claims more than the file holds.
-    array = np.array(np.lib.format.open_memmap(path, mode="r"))
-    return cloud_from_columns(named_columns(array), path)
+def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+    def mapped() -> np.ndarray:
+        """Mapping refuses pickles, and a header that claims more than the file holds."""
+        array = npy_format.open_memmap(path, mode="r")
+        return np.atleast_1d(array if array.dtype.names is None else array.reshape(-1))
+
+    start = 0
+    for size in reading.sizes(len(mapped())):
+        # Mapped anew for each part, so that the pages of the last are let go.
+        rows = np.array(mapped()[start : start + size])
+        yield cloud_from_columns(named_columns(rows, reading, path), path)
+        start += size
 
 
-def named_columns(array: np.ndarray) -> dict[str, np.ndarray]:
-    if array.dtype.names is None:
+def named_columns(array: np.ndarray, reading: Reading, path: Path) -> dict[str, np.ndarray]:
+    if array.dtype.names is not None:
+        return {name: array.reshape(-1)[name] for name in array.dtype.names}
+    if reading.columns is None or array.ndim != 2:
         return {"xyz": array}
-    return {name: array.reshape(-1)[name] for name in array.dtype.names}
+    check_columns(reading.columns, array.shape[1], path)
+    return {n: column for n, column in zip(reading.columns, array.T, strict=True) if n != SKIPPED}
 
 
-def write(cloud: PointCloud, path: Path) -> None:
+def write(scan: Scan, path: Path) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as stream:
+        for number, table in enumerate(scan.tables(_table)):
+            if number == 0:
+                write_header(stream, table, len(scan))
+            write_rows(stream, table)
+
+
+def write_header(stream: IO[bytes], first: np.ndarray, count: int) -> None:
+    """Start an array of `count` rows like those of `first`."""
+    described = {
+        "descr": npy_format.dtype_to_descr(first.dtype),
+        "fortran_order": False,
+        "shape": (count, *first.shape[1:]),
+    }
+    # NumPy's own functions write ahead of rows only in Latin-1.
+    text = ascii(described).encode()
+    text += b" " * (-(len(text) + 13) % npy_format.ARRAY_ALIGN) + b"\n"
+    stream.write(npy_format.magic(2, 0) + len(text).to_bytes(4, "little") + text)
+
+
+def _table(cloud: PointCloud) -> np.ndarray:
     xyz = stored_xyz(cloud)
     fields = {name: values for name, values in cloud.fields.items() if not values.dtype.hasobject}
     lost = [name for name in cloud.fields if name not in fields]
     report_left_out(".npy", [*lost, "the CRS"] if cloud.crs else lost)
     layout = [(name, values.dtype, values.ndim) for name, values in fields.items()]
     if layout in ([], [("intensity", xyz.dtype, 1)]):  # A matrix reads back as the same cloud.
-        array = np.column_stack([xyz, *fields.values()])
-    else:
-        array = as_table(xyz, fields)
-    with replacing(path) as temporary, temporary.open("wb") as stream:
-        np.save(stream, array, allow_pickle=False)
+        return np.column_stack([xyz, *fields.values()])
+    return as_table(xyz, fields)

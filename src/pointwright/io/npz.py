@@ -2,8 +2,11 @@
 
 import logging
 import math
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
-from zipfile import ZipFile, ZipInfo
+from typing import IO
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -19,58 +22,87 @@ from pointwright.io.columns import (
     report_left_out,
     stored_xyz,
 )
-from pointwright.io.npy import named_columns
+from pointwright.io.npy import named_columns, write_header
+from pointwright.io.reading import Reading
+from pointwright.io.records import write_rows
+from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
 
 
-def read(path: Path) -> PointCloud:
-    with ZipFile(path) as archive:
-        arrays = {
-            member.filename.removesuffix(".npy"): _read_member(archive, member)
-            for member in archive.infolist()
-        }
-    crs = str(arrays.pop("crs")) if "crs" in arrays and arrays["crs"].ndim == 0 else None
-    if len(arrays) == 1:
-        return cloud_from_columns(named_columns(*arrays.values()), path, crs)
-    coordinates = matching(arrays, [*COORDINATE_NAMES, *AXES])
-    if not coordinates:
-        raise FileError(f"{path} has no array 'xyz' or 'points'; it has: {', '.join(arrays)}")
-    rows = arrays[coordinates[0]].shape[:1]
-    if others := [name for name, array in arrays.items() if array.shape[:1] != rows]:
-        log.warning("Not read, because they lack a row a point: %s.", ", ".join(others))
-    columns = {
-        name: array[:, 0] if array.shape[1:] == (1,) else array
-        for name, array in arrays.items()
-        if name not in others
-    }
-    return cloud_from_columns(columns, path, crs)
+class _Member:
+    """One array of the archive, which is read some rows at a time."""
 
-
-def _read_member(archive: ZipFile, member: ZipInfo) -> np.ndarray:
-    with archive.open(member) as stream:
+    def __init__(self, stream: IO[bytes], name: str, size: int) -> None:
         if npy_format.read_magic(stream) == (1, 0):
-            shape, _, dtype = npy_format.read_array_header_1_0(stream)
+            self.shape, self._by_column, self._dtype = npy_format.read_array_header_1_0(stream)
         else:
-            shape, _, dtype = npy_format.read_array_header_2_0(stream)
-        if dtype.hasobject:
-            raise ValueError(f"{member.filename} holds Python objects, which are never unpickled")
-        if math.prod(shape) * dtype.itemsize > member.file_size:
-            raise ValueError(f"{member.filename} claims more than it holds")
-        stream.seek(0)
-        return npy_format.read_array(stream, allow_pickle=False)
+            self.shape, self._by_column, self._dtype = npy_format.read_array_header_2_0(stream)
+        if self._dtype.hasobject:
+            raise ValueError(f"{name} holds Python objects, which are never unpickled")
+        if math.prod(self.shape) * self._dtype.itemsize > size:
+            raise ValueError(f"{name} claims more than it holds")
+        self._stream = stream
+        self._rest: np.ndarray | None = None
+
+    def whole(self) -> np.ndarray:
+        self._stream.seek(0)
+        return npy_format.read_array(self._stream, allow_pickle=False)
+
+    def next_rows(self, count: int) -> np.ndarray:
+        if self._by_column or self.shape[:1] in ((), (count,)):
+            rest = self.whole() if self._rest is None else self._rest
+            rows, self._rest = np.split(np.atleast_1d(rest), [count])
+            return rows
+        rows = np.empty((count, *self.shape[1:]), self._dtype)
+        rows.reshape(-1).view(np.uint8)[:] = np.frombuffer(self._stream.read(rows.nbytes), np.uint8)
+        return rows
 
 
-def write(cloud: PointCloud, path: Path) -> None:
-    arrays = {"xyz": stored_xyz(cloud)}
-    if cloud.crs:
-        arrays["crs"] = np.array(cloud.crs)
+def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+    with ZipFile(path) as archive, ExitStack() as streams:
+        members = {
+            entry.filename.removesuffix(".npy"): _Member(
+                streams.enter_context(archive.open(entry)), entry.filename, entry.file_size
+            )
+            for entry in archive.infolist()
+        }
+        stated = "crs" in members and members["crs"].shape == ()
+        crs = str(members.pop("crs").whole()) if stated else None
+        lone = len(members) == 1
+        coordinates = list(members) if lone else matching(members, [*COORDINATE_NAMES, *AXES])
+        if not coordinates:
+            raise FileError(f"{path} has no array 'xyz' or 'points'; it has: {', '.join(members)}")
+        rows = members[coordinates[0]].shape[:1]
+        if others := [name for name, member in members.items() if member.shape[:1] != rows]:
+            log.warning("Not read, because they lack a row a point: %s.", ", ".join(others))
+        for size in reading.sizes(math.prod(rows)):
+            arrays = {n: member.next_rows(size) for n, member in members.items() if n not in others}
+            columns = {name: a[:, 0] if a.shape[1:] == (1,) else a for name, a in arrays.items()}
+            if lone:
+                columns = named_columns(arrays[coordinates[0]], reading, path)
+            yield cloud_from_columns(columns, path, crs)
+
+
+def write(scan: Scan, path: Path) -> None:
+    cloud = scan.outline
     report_left_out(".npz", [name for name, v in cloud.fields.items() if v.dtype.hasobject])
-    for name, values in cloud.fields.items():
-        if not values.dtype.hasobject:
-            arrays[unused_name(name, {*arrays, *AXES})] = values
-    # Not np.savez, whose own arguments would clash with a field called "file".
+    taken = {"xyz", *AXES, *["crs"] * bool(cloud.crs)}
+    # Not np.savez, which takes whole arrays, and whose arguments clash with a field called "file".
     with replacing(path) as temporary, ZipFile(temporary, "w") as archive:
-        for name, values in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                npy_format.write_array(stream, values, allow_pickle=False)
+        _write_member(archive, "xyz", scan.tables(stored_xyz), len(scan))
+        if cloud.crs:
+            with archive.open("crs.npy", "w") as stream:
+                npy_format.write_array(stream, np.array(cloud.crs))
+        for name, values in cloud.fields.items():
+            if not values.dtype.hasobject:
+                taken.add(own := unused_name(name, taken))
+                _write_member(archive, own, scan.field(name), len(scan))
+
+
+def _write_member(archive: ZipFile, name: str, parts: Iterator[np.ndarray], count: int) -> None:
+    with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+        for number, part in enumerate(parts):
+            if number == 0:
+                write_header(stream, part, count)
+            write_rows(stream, part)

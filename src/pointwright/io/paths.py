@@ -1,20 +1,34 @@
 """Finding the scans to work on, and keeping outputs away from them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from pointwright.errors import FileError, UsageError
 from pointwright.io.formats import MODULE_OF_SUFFIX, SUFFIXES, StrPath
 from pointwright.io.kitti import label_paths
+from pointwright.io.s3dis import object_files
+from pointwright.io.text.folders import SHARED_SUFFIXES, is_scan
 
 
 def find_scans(path: StrPath) -> list[Path]:
-    """The file itself, or the scans in a folder and below it, sorted, without hidden ones."""
+    """The file itself, or the scans in a folder and below it, sorted, without hidden ones.
+
+    A room of S3DIS is one scan. Text that is no scan, such as poses or notes, is passed over.
+    """
     path = Path(path)
     if os.path.isfile(path):
         return [path]
-    scans: list[Path] = []
+    found = list(_candidates(path))
+    scans = [file for file in found if file.suffix.lower() not in SHARED_SUFFIXES]
+    texts = (file for file in found if file.suffix.lower() in SHARED_SUFFIXES)
+    scans += [file for file in texts if is_scan(file, among_others=bool(scans))]
+    if not scans:
+        raise FileError(f"{path} holds no scans ({SUFFIXES})")
+    return sorted(scans)
+
+
+def _candidates(path: Path) -> Iterator[Path]:
     visited = set()
     for folder, folders, files in os.walk(path, onerror=_refuse_folder, followlinks=True):
         # Data sets are often put together from links, and a link may lead back up.
@@ -24,14 +38,13 @@ def find_scans(path: StrPath) -> list[Path]:
             continue
         visited.add(identity)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        scans += [
-            Path(folder, name)
-            for name in files
-            if not name.startswith(".") and Path(name).suffix.lower() in MODULE_OF_SUFFIX
-        ]
-    if not scans:
-        raise FileError(f"{path} holds no scans ({SUFFIXES})")
-    return sorted(scans)
+        names = [name for name in files if Path(name).suffix.lower() in MODULE_OF_SUFFIX]
+        scans = [Path(folder, name) for name in names if not name.startswith(".")]
+        # The text beside a room's objects is the same points again, without their labels.
+        if object_files(Path(folder)):
+            folders.clear()
+            scans = [scan for scan in scans if scan.suffix.lower() != ".txt"] or [Path(folder)]
+        yield from scans
 
 
 def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> None:
@@ -53,7 +66,13 @@ def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> N
 
 def files_of(scan: Path) -> list[Path]:
     """The scan, then the label file that is written with it, then others that may be read."""
-    return [scan, *label_paths(scan)] if scan.suffix.lower() == ".bin" else [scan]
+    return [scan, *(label_paths(scan) if scan.suffix.lower() == ".bin" else object_files(scan))]
+
+
+def stamp_of(scan: Path) -> list[tuple[int, int]]:
+    """Changes whenever one of the scan's files does."""
+    states = [path.stat() for path in files_of(scan) if path.exists()]
+    return [(state.st_size, state.st_mtime_ns) for state in states]
 
 
 def _identity(path: Path) -> tuple[int, int] | str:

@@ -1,11 +1,10 @@
 """PLY in its three encodings. The vertices are the cloud; the CRS travels in comments."""
 
-import json
 import logging
 import re
-import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
-from io import BytesIO, TextIOWrapper
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 from urllib.parse import quote, unquote
@@ -15,25 +14,23 @@ from plyfile import PlyData, PlyElement
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
-from pointwright.fields import unused_name
+from pointwright.io import colour
 from pointwright.io.atomic import replacing
 from pointwright.io.columns import (
-    AXES,
     as_table,
     cloud_from_columns,
     fits,
     numeric_columns,
     report_left_out,
+    single_words,
     stored_xyz,
 )
+from pointwright.io.comments import crs_comments, crs_in
+from pointwright.io.reading import Reading, check_width
+from pointwright.io.records import LONGEST_HEADER, binary_rows, check_room, text_rows, write_rows
+from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
-
-LONGEST_HEADER = 1 << 20
-CRS_COMMENT = re.compile(r'comment crs (".*")')
-# CloudCompare's parser refuses lines of over 1,024 bytes, and an escape takes six.
-CRS_CHARACTERS_A_COMMENT = 160
-LARGEST_ROUNDING = 1e-3
 
 
 @dataclass(frozen=True)
@@ -50,18 +47,21 @@ class Header:
         return PlyData.read(BytesIO(text.encode() + (body or b"")), mmap=False)
 
 
-def read(path: Path) -> PointCloud:
+def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
         header = _read_header(stream)
         if "vertex" not in header.counts:
             raise FileError(f"{path} has no element 'vertex', so no points")
-        vertices = _read_vertices(stream, header, path.stat().st_size - stream.tell())
-    names = vertices.dtype.names or ()
-    lists = [name for name in names if vertices.dtype[name].hasobject]
+        types = header.parse()
+        dtype = types["vertex"].dtype(types.byte_order)
+        names = dtype.names or ()
+        check_width(len(names))
+        lists = [name for name in names if dtype[name].hasobject]
+        for vertices in _vertices(stream, header, types, reading):
+            columns = {unquote(name): vertices[name] for name in names if name not in lists}
+            yield cloud_from_columns(colour.restored(columns), path, header.crs)
     if unread := lists + ["the faces"] * (header.counts.get("face", 0) > 0):
         log.warning("Not read, because a cloud has no place for them: %s.", ", ".join(unread))
-    columns = {unquote(name): vertices[name] for name in names if name not in lists}
-    return cloud_from_columns(columns, path, header.crs)
 
 
 def _read_header(stream: BinaryIO) -> Header:
@@ -72,77 +72,50 @@ def _read_header(stream: BinaryIO) -> Header:
     stream.seek(end.end())
     text = start[: end.end()].decode("utf-8-sig", errors="replace")
     lines = [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]
-    crs = "".join(json.loads(found[1]) for found in map(CRS_COMMENT.fullmatch, lines) if found)
     declarations = (line for line in lines if not line.startswith(("comment", "obj_info")))
     rows = [[quote(word) for word in line.split()] for line in declarations]
     counts = {words[1]: int(words[2]) for words in rows if words[0] == "element"}
     if min(counts.values(), default=0) < 0:
         raise ValueError("its header has a negative count")
-    return Header([" ".join(words) for words in rows], counts, crs or None)
+    return Header([" ".join(words) for words in rows], counts, crs_in(lines, "comment"))
 
 
-def _read_vertices(stream: BinaryIO, header: Header, body_bytes: int) -> np.ndarray:
-    types = header.parse()
-    dtype = types["vertex"].dtype(types.byte_order)
-    count = header.counts["vertex"]
+def _vertices(
+    stream: BinaryIO, header: Header, types: PlyData, reading: Reading
+) -> Iterator[np.ndarray] | Iterator[dict[str, np.ndarray]]:
+    dtype, count = types["vertex"].dtype(types.byte_order), header.counts["vertex"]
     # plyfile reads text and faces a row at a time; NumPy is far faster on a leading plain table.
-    plain = types.elements[0].name == "vertex" and not dtype.hasobject
-    if plain and not types.text:
-        least_bytes = count * dtype.itemsize
-    else:
-        least_bytes = sum(header.counts[kind.name] * len(kind.properties) for kind in types)
-    if least_bytes > body_bytes:
-        raise ValueError(f"its header claims more than the file holds: {count} points")
-    if not plain:
-        return np.asarray(header.parse(stream.read())["vertex"].data)
-    if not types.text:
-        return np.fromfile(stream, dtype, count)
-    return _read_text(stream, dtype, count, ends_file=sum(header.counts.values()) == count)
+    if types.elements[0].name != "vertex" or dtype.hasobject:
+        check_room(stream, count, sum(header.counts[t.name] * len(t.properties) for t in types))
+        return iter([np.asarray(header.parse(stream.read())["vertex"].data)])
+    if types.text:
+        ends_file = sum(header.counts.values()) == count
+        return text_rows(stream, dtype, count, reading, ends_file=ends_file)
+    return binary_rows(stream, dtype, count, reading)
 
 
-def _read_text(stream: BinaryIO, dtype: np.dtype, count: int, ends_file: bool) -> np.ndarray:
-    names = dtype.names or ()
-    # The warnings are about blank lines, and about no rows.
-    with TextIOWrapper(stream, "utf-8") as text, warnings.catch_warnings(action="ignore"):
-        rows = np.loadtxt(
-            text, [(name, "f8") for name in names], ndmin=1, max_rows=None if ends_file else count
-        )
-    if len(rows) != count:
-        raise ValueError(f"its header says {count} points, and it holds {len(rows)}")
-    declared = {name: dtype[name] for name in names}
-    # Text keeps its digits where the declared type would change a value, as `float` does to
-    # map coordinates and `uchar` to an id of 300.
-    exact = [name for name in names if _type_would_change(rows[name], declared[name], name)]
-    return rows.astype([(name, "f8" if name in exact else declared[name]) for name in names])
-
-
-def _type_would_change(values: np.ndarray, dtype: np.dtype, name: str) -> bool:
-    if dtype.kind != "f":
-        return not fits(values, dtype)
-    if name.lower() not in AXES:
-        return False
-    finite = values[np.isfinite(values)]
-    return bool((np.abs(finite.astype(dtype) - finite) > LARGEST_ROUNDING).any())
-
-
-def write(cloud: PointCloud, path: Path) -> None:
-    columns: dict[str, np.ndarray] = {}
-    lost = []
-    for name, values in numeric_columns(cloud.fields, "PLY").items():
-        dtype = _property_type(values)
-        if dtype is None:
-            lost.append(name)
-            continue
-        word = unused_name(re.sub(r"[^!-~]", "_", name), {*columns, *AXES})
-        if word != name:
-            log.warning("In PLY, the field '%s' is called '%s'.", name, word)
-        columns[word] = values.astype(dtype, copy=False)
-    report_left_out("PLY", lost)
-    crs, step = cloud.crs or "", CRS_CHARACTERS_A_COMMENT
-    comments = [f"crs {json.dumps(crs[at : at + step])}" for at in range(0, len(crs), step)]
-    vertices = PlyElement.describe(as_table(stored_xyz(cloud), columns), "vertex")
+def write(scan: Scan, path: Path) -> None:
     with replacing(path) as temporary, temporary.open("wb") as stream:
-        PlyData([vertices], byte_order="<", comments=comments).write(stream)
+        for number, table in enumerate(scan.tables(_table)):
+            if number == 0:
+                # plyfile counts the rows of an array, so here is one that takes no memory.
+                blank = np.broadcast_to(np.zeros(1, table.dtype), len(scan))
+                vertices = PlyElement.describe(blank, "vertex")
+                header = PlyData(
+                    [vertices], byte_order="<", comments=crs_comments(scan.outline.crs)
+                )
+                stream.write(f"{header.header}\n".encode())
+            write_rows(stream, table)
+
+
+def _table(cloud: PointCloud) -> np.ndarray:
+    columns = numeric_columns(colour.in_8_bits(cloud).fields, "PLY")
+    types = {name: _property_type(values) for name, values in columns.items()}
+    report_left_out("PLY", [name for name, dtype in types.items() if dtype is None])
+    kept = {
+        n: columns[n].astype(dtype, copy=False) for n, dtype in types.items() if dtype is not None
+    }
+    return as_table(stored_xyz(cloud), single_words(kept, "PLY"))
 
 
 def _property_type(values: np.ndarray) -> np.dtype | None:

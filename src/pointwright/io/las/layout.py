@@ -8,6 +8,7 @@ from laspy import DimensionKind, PointFormat
 
 from pointwright import fields as usual
 from pointwright.cloud import PointCloud
+from pointwright.io.colour import RGB, in_16_bits
 from pointwright.io.columns import fits, numeric_columns, whole_within
 from pointwright.io.las import extra_bytes
 from pointwright.io.las.extra_bytes import Extra
@@ -18,7 +19,6 @@ log = logging.getLogger("pointwright")
 WIDER_FORMAT = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 LARGEST_NARROW_CLASS = 31
 DEGREES_A_SCAN_ANGLE_STEP = 0.006
-RGB = ("red", "green", "blue")
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,14 @@ class Layout:
     extras: list[Extra]
     extra_values: dict[str, np.ndarray]
 
+    @property
+    def places(self) -> tuple[int, list[str], list[tuple[str, np.dtype]]]:
+        """All but the values."""
+        return self.point_format, list(self.standard), [(e.name, e.dtype) for e in self.extras]
+
 
 def lay_out(cloud: PointCloud) -> Layout:
-    fields = _with_classification(cloud)
+    fields = _with_classification(cloud if cloud.is_las else in_16_bits(cloud))
     point_format = PointFormat(_point_format(cloud, fields))
     if cloud.is_las and point_format.id != cloud.las_header.point_format.id:
         _convert_scan_angle(fields)

@@ -1,6 +1,7 @@
 """From a LAS or LAZ file to a cloud."""
 
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,6 +12,7 @@ from pointwright.cloud import PointCloud
 from pointwright.extras import require
 from pointwright.io.las.extra_bytes import extras_of
 from pointwright.io.las.projection import read_crs
+from pointwright.io.reading import Reading
 
 CHUNK_POINTS = 500_000
 VLR_HEADER_BYTES = 54
@@ -18,24 +20,35 @@ EVLR_HEADER = struct.Struct("<20xQ32x")
 LASZIP_1_COMPRESSOR = b"\x01\x00"
 
 
-def read(path: Path) -> PointCloud:
+def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
     size = path.stat().st_size
     with path.open("rb") as stream:
         _check_records(stream, size)
         stream.seek(0)
         reader = laspy.LasReader(stream, closefd=False)
         header = reader.header
+        if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
+            raise ValueError("its header has no usable scale and offset")
         if header.are_points_compressed:
             reader.laz_backend = _decompressor(header)
+            _check_chunks(stream, header, size)
         else:
             _check_point_count(header, size)
-        # Grown as points arrive, since only decompressing shows whether the count is true.
-        content = bytearray()
-        for chunk in reader.chunk_iterator(CHUNK_POINTS):
-            content += chunk.array.tobytes()
-    if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
-        raise ValueError("its header has no usable scale and offset")
-    return _cloud(np.frombuffer(content, np.uint8), header, path)
+        crs = read_crs(header)
+        for count in reading.sizes(header.point_count):
+            xyz, fields = _arrays(_content(reader, count), header)
+            yield PointCloud(xyz, fields, crs=crs, name=str(path), las_header=header)
+
+
+def _content(reader: laspy.LasReader, count: int) -> np.ndarray:
+    """The bytes of the next points."""
+    if not reader.header.are_points_compressed or count <= CHUNK_POINTS:
+        return np.asarray(reader.read_points(count).array.view(np.uint8))
+    # Grown as points arrive, since only decompressing shows whether the count is true.
+    content = bytearray()
+    for start in range(0, count, CHUNK_POINTS):
+        content += reader.read_points(min(CHUNK_POINTS, count - start)).array.view(np.uint8).data
+    return np.frombuffer(content, np.uint8)
 
 
 def _check_records(stream: BinaryIO, size: int) -> None:
@@ -64,6 +77,26 @@ def _check_point_count(header: laspy.LasHeader, size: int) -> None:
         raise ValueError(f"its header says {header.point_count} points, and it holds {held}")
 
 
+def _check_chunks(stream: BinaryIO, header: laspy.LasHeader, size: int) -> None:
+    """LAZ ends with a table of its chunks, whose number bounds that of the points."""
+    place, records = stream.tell(), header.vlrs.get("LasZipVlr")
+    if not header.point_count or not records or records[0].record_data[:2] == LASZIP_1_COMPRESSOR:
+        return
+    (chunk_points,) = struct.unpack_from("<I", records[0].record_data, 12)
+    stream.seek(header.offset_to_point_data)
+    (table_at,) = struct.unpack("<q", stream.read(8))
+    if table_at + 8 > size:
+        raise ValueError("the end of its points is missing")
+    if table_at > header.offset_to_point_data:  # A writer that could not seek leaves it unknown.
+        stream.seek(table_at)
+        (chunks,) = struct.unpack("<4xI", stream.read(8))
+        if chunks > size or chunks * chunk_points < header.point_count:
+            raise ValueError(
+                f"its header claims more than the file holds: {header.point_count} points"
+            )
+    stream.seek(place)
+
+
 def _decompressor(header: laspy.LasHeader) -> list[laspy.LazBackend]:
     if any(r.record_data.startswith(LASZIP_1_COMPRESSOR) for r in header.vlrs.get("LasZipVlr")):
         require("laszip")
@@ -71,7 +104,9 @@ def _decompressor(header: laspy.LasHeader) -> list[laspy.LazBackend]:
     return [laspy.LazBackend.LazrsParallel, laspy.LazBackend.Lazrs]
 
 
-def _cloud(content: np.ndarray, header: laspy.LasHeader, path: Path) -> PointCloud:
+def _arrays(
+    content: np.ndarray, header: laspy.LasHeader
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     standard = laspy.PointFormat(header.point_format.id)
     extras = extras_of(header)
     records = content.view(
@@ -84,4 +119,4 @@ def _cloud(content: np.ndarray, header: laspy.LasHeader, path: Path) -> PointClo
     # Whole-byte fields stay views of the records, which halves the memory.
     fields = {name: np.asarray(points[name]) for name in list(standard.dimension_names)[3:]}
     fields |= {extra.name: extra.decode(records[str(i)]) for i, extra in enumerate(extras)}
-    return PointCloud(xyz, fields, crs=read_crs(header), name=str(path), las_header=header)
+    return xyz, fields

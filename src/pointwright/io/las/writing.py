@@ -15,9 +15,11 @@ from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
 from pointwright.extras import require
 from pointwright.io.atomic import replacing
+from pointwright.io.columns import off_millimetres
 from pointwright.io.las import extra_bytes, projection
 from pointwright.io.las.layout import Layout, lay_out
 from pointwright.io.las.reading import CHUNK_POINTS
+from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
 
@@ -28,14 +30,15 @@ FINEST_SCALE = 1e-9
 STALE_RECORD_USERS = ("laszip encoded", "copc")
 
 
-def write(cloud: PointCloud, path: Path) -> None:
-    if not np.isfinite(cloud.xyz).all():
+def write(scan: Scan, path: Path) -> None:
+    outline = scan.outline
+    if not np.isfinite(outline.xyz).all():
         raise DataError(
-            f"cannot write {path}: LAS cannot hold rows that are not finite, and {cloud.name} has "
-            f"{np.count_nonzero(~np.isfinite(cloud.xyz).all(axis=1))}; write .ply or .npz"
+            f"cannot write {path}: LAS cannot hold rows that are not finite, and {outline.name} "
+            "has some; write .ply or .npz"
         )
-    layout = lay_out(cloud)
-    header = _header(cloud, layout, path)
+    layout = lay_out(outline)
+    header = _header(outline, layout, path)
     backend = _compressor(layout) if path.suffix.lower() == ".laz" else None
     try:
         with (
@@ -46,9 +49,13 @@ def write(cloud: PointCloud, path: Path) -> None:
                 stream, header, laz_backend=backend, closefd=False, encoding_errors="ignore"
             ) as writer,
         ):
-            for start in range(0, len(cloud), CHUNK_POINTS):
-                rows = slice(start, start + CHUNK_POINTS)
-                writer.write_points(_records(cloud.xyz[rows], layout, rows, header))
+            for cloud, count in scan.parts("Writing"):
+                own = layout if cloud is outline else lay_out(cloud)
+                if own.places != layout.places:
+                    raise DataError(f"{cloud.name}: its parts do not agree on their fields' types")
+                for start in range(0, count, CHUNK_POINTS):
+                    rows = slice(start, min(start + CHUNK_POINTS, count))
+                    writer.write_points(_records(cloud.xyz[rows], own, rows, header))
             if header.evlrs:
                 writer.write_evlrs(header.evlrs)
     except (LazrsError, laspy.LaspyException) as error:  # lazrs wraps a full disk in its own.
@@ -120,7 +127,7 @@ def _grid(cloud: PointCloud, path: Path) -> tuple[np.ndarray, np.ndarray]:
             f"cannot write {path}: the points span {2 * reach:.3g}, too far for LAS to keep "
             "three decimals; write .ply or .npz"
         )
-    if all(np.allclose(c, c.round(3), rtol=0, atol=FINEST_SCALE) for c in cloud.xyz.T):
+    if not any(off_millimetres(column).any() for column in cloud.xyz.T):
         return np.full(3, USUAL_SCALE), offsets
     scale = 10 ** np.ceil(np.log10(max(reach / LARGEST_STEP_COUNT, FINEST_SCALE)))
     log.info("LAS rounds the coordinates to steps of %g.", scale)

@@ -1,0 +1,33 @@
+"""What every format's reader is told, and the limits that all share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pointwright.progress import tracked
+
+WHOLE_POINTS = 4_000_000
+"""A scan of up to this many points is worked on in memory."""
+PART_POINTS = 500_000
+MOST_FIELDS = 4096
+"""Numbers a point. PCL's longest descriptor has 1,980."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a file is to be read."""
+
+    in_parts: bool = False
+    columns: tuple[str, ...] | None = None
+    """Names for the columns of text or of a matrix."""
+
+    def sizes(self, count: int) -> Iterator[int]:
+        """How many of `count` points to read each time. Even no points make one part."""
+        if not self.in_parts or count <= WHOLE_POINTS:
+            return iter([count])
+        starts = tracked("Reading", range(0, count, PART_POINTS))
+        return (min(PART_POINTS, count - start) for start in starts)
+
+
+def check_width(numbers: int) -> None:
+    if numbers > MOST_FIELDS:
+        raise ValueError(f"it has {numbers:,} fields, and the limit is {MOST_FIELDS:,}")

@@ -1,0 +1,53 @@
+"""Arrays put aside while a scan that is larger than memory is worked on."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from pointwright.errors import FileError
+
+Shelved = Callable[[], np.ndarray]
+"""Gives an array back."""
+Shelf = Callable[[np.ndarray], Shelved]
+"""Puts an array aside."""
+
+
+def in_memory(array: np.ndarray) -> Shelved:
+    """The shelf for a scan that is in memory anyway."""
+    return lambda: array
+
+
+@contextmanager
+def on_disk(folder: Path) -> Iterator[Shelf]:
+    """A shelf in a file without a name, of which even a killed process leaves nothing."""
+    with _naming(folder):
+        file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+
+    def put(array: np.ndarray) -> Shelved:
+        start, dtype, shape, size = file.seek(0, 2), array.dtype, array.shape, array.size
+        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        with _naming(folder):
+            while content:
+                content = content[file.write(content) :]
+
+        def get() -> np.ndarray:
+            file.seek(start)
+            return np.fromfile(file, dtype, size).reshape(shape)
+
+        return get
+
+    with file:
+        yield put
+
+
+@contextmanager
+def _naming(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FileError(
+            f"cannot write working data in {folder}: {error.strerror}; --scratch names another folder"
+        ) from error

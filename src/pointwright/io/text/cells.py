@@ -1,0 +1,66 @@
+"""A line's cells, and what each one holds."""
+
+import csv
+import re
+
+SEPARATORS = (";", "|", "\t", ",", None)
+"""In the order in which they are tried. None stands for any run of blanks."""
+
+_PLAIN = re.compile(
+    r"[-+\u2212]?(\d+(\.\d*|,\d+)?|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf(inity)?)", re.I
+)
+# Thousands, where the cell itself leaves no doubt: by blanks, twice, or before the decimal mark.
+_GROUPED = re.compile(
+    r"[-+]?\d{1,3}(?:([ '\xa0\u202f])\d{3}(?:\1\d{3})*(?:[.,]\d+)?"
+    r"|([.,])\d{3}(?:(?:\2\d{3})+|(?:\2\d{3})*(?!\2)[.,]\d+))"
+)
+_MISSING = re.compile(r"|#?n/?a|null|none|-?nan(\(ind\))?|-?1[.,]#(qnan|ind)0*", re.I)
+# A spreadsheet's errors, such as #REF!, are cells.
+_COMMENT = re.compile(r'\s*"?(//|#(?!N/A|[A-Z/0]+[!?]))')
+
+
+def split(line: str, separator: str | None) -> list[str]:
+    """The cells of a line, without their quotes and the blanks around them."""
+    if '"' not in line:
+        return [cell.strip() for cell in line.split(separator)]
+    if separator is None:
+        line = line.replace("\t", " ").strip()
+    row = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
+    return [cell.strip() for cell in row]
+
+
+def is_comment(line: str) -> bool:
+    return _COMMENT.match(line) is not None
+
+
+def is_number(cell: str, separator: str | None = None) -> bool:
+    """Between commas, "2 345" is more likely the end of 1,2 and the start of 345,6."""
+    grouped = _GROUPED.fullmatch(cell) and not (separator == "," and " " in cell)
+    return bool(grouped or _PLAIN.fullmatch(cell))
+
+
+def is_missing(cell: str) -> bool:
+    return _MISSING.fullmatch(cell) is not None
+
+
+def count_in(cells: list[str]) -> int | None:
+    """The number of points, if the line holds nothing else."""
+    filled = [cell for cell in cells if cell]
+    return int(filled[0]) if len(filled) == 1 and re.fullmatch(r"\d{1,30}", filled[0]) else None
+
+
+def decimal_mark(cell: str) -> str:
+    """A number's last point or comma, unless that groups thousands; or nothing."""
+    marks = re.findall("[.,]", cell)
+    return marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
+
+
+def plain(cell: str, mark: str) -> str | None:
+    """The number as programs write it, in a file with this decimal mark; None if it is none."""
+    if is_missing(cell):
+        return "nan"
+    if not is_number(cell) or decimal_mark(cell) not in ("", mark):
+        return None
+    if grouped := _GROUPED.fullmatch(cell):
+        cell = cell.replace(grouped[1] or grouped[2], "")
+    return cell.replace(",", ".").replace("\u2212", "-")
