@@ -31,6 +31,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--minutes", type=float, default=10, help="training time for each accuracy variant (10)")
     add("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), help="for accuracy")
     add("--seed", type=int, default=0)
+    add("--seeds", type=int, default=3, help="runs of each network in the ablation (3)")
+    add("--epochs", type=int, help="for the ablation; by default the recipe's 60")
     add("--json", action="store_true")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
@@ -56,6 +58,8 @@ def main() -> int:
             minutes=arguments.minutes,
             variants=arguments.variants,
             seed=arguments.seed,
+            seeds=arguments.seeds,
+            epochs=arguments.epochs,
         )
         for name in arguments.sections or USUAL_SECTIONS:
             print(f"Running {name}", file=sys.stderr)

@@ -23,6 +23,8 @@ class Bench:
     minutes: float
     variants: Sequence[str]
     seed: int
+    seeds: int = 3
+    epochs: int | None = None
     peer_batch_sizes: dict[str, int] = field(default_factory=dict)
     """The best for each data set, once the scan section has found it."""
 
