@@ -1,0 +1,1 @@
+"""Builds the `objects` model: `python -m shipped.objects MESHES`."""

@@ -1,0 +1,122 @@
+"""Scoring a model that completes shapes."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointwright.api.each import each_scan
+from pointwright.api.models import Model, complete_model
+from pointwright.cloud import PointCloud
+from pointwright.complete.evaluation.cases import Case, MeshList, scanned_cases
+from pointwright.complete.evaluation.trial import Trial, error_rank_correlation, run_trial
+from pointwright.complete.pairs import find_examples, holds_pairs, read_pair, split_of
+from pointwright.errors import DataError, UsageError
+from pointwright.extras import require
+from pointwright.io.formats import StrPath, check_place
+from pointwright.io.units import metres_per_unit
+
+_MOST_PICTURES = 48
+
+
+@dataclass(frozen=True)
+class CompletionEvaluation:
+    scores: Trial  # Of all the views together.
+    error_rank_correlation: float | None
+    views: dict[str, Trial]
+    sheet: Path | None
+    failed: dict[Path, str]  # The reason for each.
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain values, with the pooled scores at the top."""
+        return {
+            **_flat(self.scores),
+            "error_rank_correlation": self.error_rank_correlation,
+            "views": [{"name": name, **_flat(trial)} for name, trial in self.views.items()],
+            "sheet": self.sheet,
+            "failed": self.failed,
+        }
+
+
+def evaluate_complete(
+    data: StrPath,
+    model: StrPath | Model,
+    *,
+    icp: bool = False,
+    grasp: bool = False,
+    stress: bool = False,
+    sheet: StrPath | None = None,
+    units: str | None = None,
+) -> CompletionEvaluation:
+    """Score a model on pairs, on the PCN benchmark's test set or on simulated views of meshes.
+
+    Args:
+        icp: also align each completion to its true shape.
+        grasp: also try grasps that are planned with and without completion. Pairs then need
+            a `meshes.json`.
+        stress: also score each view with ghosts, occluded, thinned, turned and moved.
+        sheet: a PNG file for pictures of up to 48 of the views.
+        units: of the data: m (the default), cm, mm, ft or us-ft.
+    """
+    picture = None if sheet is None else _checked_sheet(Path(sheet))
+    metres = float(metres_per_unit(PointCloud(np.empty((0, 3))), units)[0])
+    folder = split_of(Path(data), "test")
+    shapes, lone = find_examples(folder)
+    if grasp:
+        require("grasp")
+    meshes = MeshList(folder) if grasp and holds_pairs(folder) else None
+    loaded = complete_model(model)
+    pictured = set(list(shapes)[:: -(-len(shapes) // _MOST_PICTURES)]) if picture else set()
+    exhibits: list[tuple[Trial, Case, np.ndarray]] = []
+
+    def cases(path: Path) -> list[Case]:
+        if shapes[path] == path:
+            name = path.relative_to(folder).as_posix() if folder.is_dir() else path.name
+            views = scanned_cases(path, name, metres)
+            return views if grasp else [case._replace(mesh=None) for case in views]
+        name = path.relative_to(folder / "partial").with_suffix("").as_posix()
+        seen, truth = read_pair(path, shapes[path], units)
+        return [Case(name, seen, truth, meshes and meshes.mesh(name, truth, metres))]
+
+    def score(path: Path) -> dict[str, Trial]:
+        trials = {}
+        for view, case in enumerate(cases(path)):
+            trials[case.name], xyz = run_trial(loaded, case, icp=icp, stress=stress)
+            if path in pictured and view == 0:
+                exhibits.append((trials[case.name], case, xyz))
+        return trials
+
+    done, _, failed = each_scan("Scoring", list(shapes), score)
+    views = {name: trial for trials in done.values() for name, trial in trials.items()}
+    if not views:
+        raise DataError(f"nothing in {data} could be scored")
+    if picture and exhibits:
+        _draw(exhibits, f"{len(exhibits)} of {len(views)} views, best first", picture)
+    trials = list(views.values())
+    return CompletionEvaluation(
+        Trial.pooled(trials), error_rank_correlation(trials), views, picture, {**lone, **failed}
+    )
+
+
+def _checked_sheet(path: Path) -> Path:
+    if path.suffix.lower() != ".png":
+        raise UsageError(f"--sheet must name a .png file, not {path}")
+    check_place(path)
+    return path
+
+
+def _draw(scored: list[tuple[Trial, Case, np.ndarray]], title: str, path: Path) -> None:
+    from pointwright.report.shapes import Exhibit, draw_shapes  # Matplotlib is slow to load.
+
+    exhibits = []
+    for trial, case, xyz in sorted(scored, key=lambda one: one[0].completed.cd_l1):
+        figures = f"CD-L1 {trial.completed.cd_l1:.1f}, F {trial.completed.f_score:.2f}"
+        caption = f"{case.name[-40:]}: {figures}" + ", unreliable" * (not trial.reliable)
+        exhibits.append(Exhibit(caption, case.seen.sensor, case.seen.xyz, xyz, case.truth))
+    draw_shapes(exhibits, title, path)
+
+
+def _flat(trial: Trial) -> dict[str, Any]:
+    values = asdict(trial)
+    return {**values.pop("completed"), **values}

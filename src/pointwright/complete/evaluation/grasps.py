@@ -1,0 +1,131 @@
+"""Antipodal grasps for a parallel gripper, planned on points with normals."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.geometry.fits import unit
+from pointwright.geometry.footprint import footprint_heading, turn_about_z
+from pointwright.kernels import kernel
+
+# The gripper, in metres. It is of the size of a Robotiq 2F-140.
+OPENING = 0.14
+FINGER_LENGTH = 0.06
+FINGER_WIDTH = 0.022
+FINGER_THICKNESS = 0.008
+PALM_WIDTH = 0.06
+PALM_DEPTH = 0.04
+CLEARANCE = 0.015
+"""Between each open finger and the planned contact, where the opening allows."""
+
+_MARGIN = 0.003
+_LEAST_CLEARANCE = 0.005
+_SOFTNESS = 0.003
+_POINTS = 2048
+_ANCHORS = 200
+_APPROACHES = 12
+# How far past its anchor a finger's tip goes, and how thick a thing it may close on.
+_REACHES = ((0.02, OPENING), (0.006, OPENING), (0.015, 0.025))
+
+
+class Grasp(NamedTuple):
+    tip: np.ndarray
+    """(3,) midway between the fingers' tips."""
+    axes: np.ndarray
+    """(3, 3) columns: the way that the jaws close, across the fingers, and the approach."""
+    opening: float
+
+
+def plan_grasps(xyz: np.ndarray, normals: np.ndarray, table: float, count: int) -> list[Grasp]:
+    """Up to `count` distinct grasps on (N, 3) points in metres, best first.
+
+    A grasp is good if the surfaces at both fingers face them squarely, and it is near the
+    centroid. Neither fingers nor palm may touch the points, or the table at that height.
+    """
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(xyz))[:_POINTS]
+    centre = xyz[rows].mean(axis=0)
+    xyz, normals = np.float32(xyz[rows] - centre), np.float32(normals[rows])
+    # The footprint's own axes give grasps across a top, where no side was seen.
+    level = turn_about_z(footprint_heading(xyz)).T[rng.integers(2, size=len(xyz))]
+    closing = np.where(rng.random((len(xyz), 1)) < 0.7, normals, level)[:_ANCHORS]
+    sideways = unit(np.cross(closing, [1e-3, 2e-3, 1]))
+    angles = np.arange(_APPROACHES)[:, None, None] * 2 * np.pi / _APPROACHES
+    approach = np.cos(angles) * np.cross(closing, sideways) + np.sin(angles) * sideways
+    frames = np.stack(np.broadcast_arrays(closing, np.cross(approach, closing), approach), axis=3)
+    turn, anchor = np.nonzero(approach[..., 2] < 0.1)  # Never up through the table.
+    frames, size = frames[turn, anchor], float(np.linalg.norm(np.ptp(xyz, axis=0)))
+
+    ranked = []
+    for depth, thickest in _REACHES:
+        tips = xyz[anchor] + depth * frames[:, :, 2]
+        low, high, squareness = _contacts(xyz, normals, tips, frames, thickest).T
+        tips += frames[:, :, 0] * (low + high)[:, None] / 2
+        openings = np.minimum(high - low + 2 * CLEARANCE, OPENING)
+        lever = np.linalg.norm(np.cross(tips - depth * frames[:, :, 2], frames[:, :, 0]), axis=1)
+        scores = squareness - lever / max(size, OPENING) + 3 * depth
+        free = (squareness > -1) & (_lowest(tips, frames, openings) > table - centre[2] + 0.001)
+        for row in np.flatnonzero(free):
+            ranked.append((scores[row], Grasp(tips[row] + centre, frames[row], openings[row])))
+
+    chosen: list[Grasp] = []
+    for _, grasp in sorted(ranked, key=lambda scored: -scored[0]):
+        if len(chosen) < count and not any(_alike(grasp, other) for other in chosen):
+            chosen.append(grasp)
+    return chosen
+
+
+def _alike(one: Grasp, other: Grasp) -> bool:
+    parallel = np.abs((one.axes * other.axes).sum(axis=0)).min() > np.cos(np.radians(20))
+    return bool(parallel and np.linalg.norm(one.tip - other.tip) < 0.01)
+
+
+def _lowest(tips: np.ndarray, frames: np.ndarray, openings: np.ndarray) -> np.ndarray:
+    """The height of each open gripper's lowest corner."""
+    closing, across, approach = np.abs(frames[:, 2, 0]), np.abs(frames[:, 2, 1]), frames[:, 2, 2]
+    finger = closing * (openings / 2 + FINGER_THICKNESS) + across * FINGER_WIDTH / 2
+    palm = closing * (OPENING / 2 + FINGER_THICKNESS) + across * PALM_WIDTH / 2
+    palm += np.maximum(approach * FINGER_LENGTH, approach * (FINGER_LENGTH + PALM_DEPTH))
+    return tips[:, 2] - np.maximum(finger, palm)
+
+
+@kernel
+def _contacts(
+    xyz: np.ndarray, normals: np.ndarray, tips: np.ndarray, frames: np.ndarray, thickest: float
+) -> np.ndarray:
+    """For each pose, where the fingers would touch along the closing axis, and how squarely.
+
+    Squareness is the cosine at the worse finger, or -1 where the gripper would not fit.
+    """
+    found = np.full((len(tips), 3), -1.0)
+    local = np.empty((3, len(xyz)))
+    x, y, z = local[0], local[1], local[2]
+    for pose in range(len(tips)):
+        for axis in range(3):
+            a, b, c = frames[pose, :, axis]
+            start = a * tips[pose, 0] + b * tips[pose, 1] + c * tips[pose, 2]
+            for i in range(len(xyz)):
+                local[axis, i] = a * xyz[i, 0] + b * xyz[i, 1] + c * xyz[i, 2] - start
+        low = high = 0.0
+        for i in range(len(xyz)):
+            if abs(y[i]) < FINGER_WIDTH / 2 and z[i] < 0 and abs(x[i]) < thickest:
+                low, high = min(low, x[i]), max(high, x[i])
+        if high - low > OPENING - 2 * _LEAST_CLEARANCE:
+            continue
+        middle, inner = (low + high) / 2, min((high - low) / 2 + CLEARANCE, OPENING / 2)
+        facing, weights, blocked = np.zeros(2), np.full(2, 1e-9), False
+        for i in range(len(xyz)):
+            out, aside = abs(x[i] - middle), abs(y[i])
+            if z[i] < 3 * _MARGIN - FINGER_LENGTH:
+                blocked |= aside < PALM_WIDTH / 2 + _MARGIN and out < OPENING / 2 + 3 * _MARGIN
+            elif z[i] < _MARGIN and aside < FINGER_WIDTH / 2 + _MARGIN:
+                blocked |= inner - _MARGIN < out < inner + FINGER_THICKNESS + _MARGIN
+                if z[i] < 0 and aside < FINGER_WIDTH / 2 and low <= x[i] <= high:
+                    side = int(x[i] > middle)
+                    weight = np.exp((out - (high - low) / 2) / _SOFTNESS)
+                    along = (normals[i] * frames[pose, :, 0]).sum()
+                    facing[side] += weight * along * (2 * side - 1)
+                    weights[side] += weight
+        if not blocked:
+            found[pose] = low, high, max((facing / weights).min(), -0.99)
+    return found

@@ -1,0 +1,177 @@
+"""A trained model, which completes clouds."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.complete.clouds import sighting_of
+from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
+from pointwright.complete.inference import Predictor, infer
+from pointwright.complete.request import Request
+from pointwright.complete.result import CompletedObject, Completion
+from pointwright.complete.scene import extent_of, in_crop, objects_in, on_ground
+from pointwright.complete.shape import Shape
+from pointwright.complete.sighting import Sighting
+from pointwright.complete.spec import CompleteSpec
+from pointwright.complete.templates import Templates
+from pointwright.complete.trust import degeneracy, doubt
+from pointwright.errors import DataError
+from pointwright.geometry.located import located_rows
+from pointwright.geometry.neighbours import k_nearest
+from pointwright.io.units import metres_per_unit
+from pointwright.progress import progress
+
+log = logging.getLogger("pointwright")
+
+
+class CompleteModel:
+    """A network and all that it needs to complete a shape. `pointwright.load_model` gives one."""
+
+    def __init__(self, spec: CompleteSpec, predictor: Predictor) -> None:
+        self.spec = spec
+        self.predictor = predictor
+
+    def complete(
+        self,
+        cloud: PointCloud,
+        *,
+        sensor: Sequence[float] = ORIGIN,
+        previous: Sequence[PointCloud] = (),
+        crop: Sequence[float] | None = None,
+        templates: Templates | None = None,
+        max_error: float = MAX_ERROR,
+        units: str | None = None,
+    ) -> Completion:
+        """The whole of the one object that the cloud shows. Lengths are in the cloud's units.
+
+        Args:
+            cloud: the scan, with z up, which is left as it is.
+            sensor: where it was taken from.
+            previous: up to three earlier frames in the same coordinates, oldest first.
+            crop: the lowest and then the highest x, y and z of a box around the object. Ground
+                that runs through the box is left out.
+            templates: meshes to fit where the network's result is unreliable.
+            max_error: the predicted error, as a share of the diagonal, that makes it so.
+            units: of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
+        """
+        asked = Request.checked(
+            sensor=sensor, previous=len(previous), crop=crop, max_error=max_error
+        )
+        metres, seen = metres_per_unit(cloud, units), _frames(cloud, previous, asked, units)
+        if crop is not None:
+            seen = seen.take(in_crop(seen.xyz, asked.corners * metres, keep_ground=False))
+            if not (seen.age == 0).any():
+                raise DataError(f"{cloud.name} has no point of an object inside the crop box")
+        if (seen.xyz == seen.xyz[0]).all():
+            raise DataError(f"{cloud.name} shows a single point, which gives no size to complete")
+        return Completion([self._object(1, seen, templates, max_error)], cloud, metres)
+
+    def complete_scene(
+        self,
+        cloud: PointCloud,
+        *,
+        sensor: Sequence[float] = ORIGIN,
+        previous: Sequence[PointCloud] = (),
+        crop: Sequence[float] | None = None,
+        mask: np.ndarray | None = None,
+        gap: float | None = None,
+        max_objects: int = MAX_OBJECTS,
+        templates: Templates | None = None,
+        max_error: float = MAX_ERROR,
+        units: str | None = None,
+    ) -> Completion:
+        """The whole of each object that stands on the ground, nearest the sensor first.
+
+        Args:
+            mask: (N,) which rows belong to objects, such as `cloud.labels == 6`. By default,
+                all that are not ground.
+            gap: points nearer each other than this are one object. By default it comes from
+                their spacing.
+            max_objects: farther ones are left out, with a warning.
+
+        The other arguments are those of `complete`.
+        """
+        asked = Request.checked(
+            sensor=sensor, previous=len(previous), crop=crop, max_error=max_error, gap=gap,
+            max_objects=max_objects,
+        )  # fmt: skip
+        metres, seen = metres_per_unit(cloud, units), _frames(cloud, previous, asked, units)
+        wanted = None if mask is None else _marked(seen, mask, cloud)
+        if crop is not None:
+            inside = in_crop(seen.xyz, asked.corners * metres, keep_ground=True)
+            if not inside.any():
+                raise DataError(f"{cloud.name} has no point inside the crop box")
+            seen, wanted = seen.take(inside), None if wanted is None else wanted[inside]
+        rest = seen.take(~on_ground(seen.xyz) if wanted is None else wanted)
+        objects = objects_in(rest, gap and gap * metres[0], extent_of(seen.xyz))
+        if len(objects) > max_objects:
+            log.warning(
+                "Only the nearest %d objects are completed; see --max-objects.", max_objects
+            )
+            del objects[max_objects:]
+        found = []
+        with progress("Completing", len(objects)) as report:
+            for number, one in enumerate(objects, 1):
+                found.append(self._object(number, one, templates, max_error))
+                report(number)
+        return Completion(found, cloud, metres)
+
+    def _object(
+        self, number: int, seen: Sighting, templates: Templates | None, max_error: float
+    ) -> tuple[Shape, CompletedObject]:
+        shape, error, ignored, has_viewpoint = infer(_in_step(seen), self.spec, self.predictor)
+        if not has_viewpoint:
+            log.warning(
+                "The sensor lies inside the object or very far from it, so its place is not "
+                "used; give --sensor X Y Z for a better result."
+            )
+        measured = shape.xyz[: shape.seen]
+        reason = doubt(measured, error, max_error)
+        about = CompletedObject(number, shape.box, shape.seen, ignored, error, not reason, reason)
+        if reason is None or templates is None:
+            return shape, about
+        fit = templates.best(shape, seen.sensor if has_viewpoint else None)
+        if fit is None:
+            return shape, replace(about, reason=f"{reason}; no template fits")
+        # A face, or a small patch, would fit as well in many other places.
+        span = np.linalg.norm(np.ptp(measured, axis=0)) / np.linalg.norm(fit.shape.box.size)
+        return fit.shape, replace(
+            about, box=fit.shape.box, predicted_error=None, template=fit.name,
+            template_distance_mm=1000 * fit.distance,
+            reliable=bool(span > 0.6) and degeneracy(measured) is None,
+        )  # fmt: skip
+
+
+def _frames(
+    cloud: PointCloud, previous: Sequence[PointCloud], asked: Request, units: str | None
+) -> Sighting:
+    sensor = np.array(asked.sensor)
+    latest, *earlier = (sighting_of(one, sensor, units) for one in (cloud, *previous[::-1]))
+    return latest.after(earlier) if earlier else latest
+
+
+def _marked(seen: Sighting, mask: np.ndarray, cloud: PointCloud) -> np.ndarray:
+    """The mask for all frames. An earlier point goes with the nearest of the latest frame."""
+    if np.shape(mask) != (len(cloud),):
+        raise DataError(f"{cloud.name}: a mask needs one value a point")
+    latest = np.asarray(mask, bool)[located_rows(cloud.xyz)]
+    if len(latest) == len(seen.xyz):
+        return latest
+    nearest = k_nearest(seen.xyz[: len(latest)], seen.xyz[len(latest) :], 1)[1][:, 0]
+    return np.concatenate([latest, latest[nearest]])
+
+
+def _in_step(seen: Sighting) -> Sighting:
+    """Without earlier frames that show the object somewhere else, and would smear it."""
+    if not seen.age.any():
+        return seen
+    latest = seen.xyz[seen.age == 0]
+    reach = np.linalg.norm(np.ptp(latest, axis=0)) * max(0.02, 1 / np.sqrt(len(latest)))
+    overlapping = k_nearest(latest, seen.xyz, 1)[0][:, 0] <= reach
+    in_step = np.bincount(seen.age, overlapping) >= 0.25 * np.bincount(seen.age)
+    if not in_step.all():
+        log.warning("An earlier frame does not lie on the latest one, so it is left out.")
+    return seen.take(in_step[seen.age])

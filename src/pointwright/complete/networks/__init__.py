@@ -1,0 +1,1 @@
+"""The completion networks. Only these and training import torch."""

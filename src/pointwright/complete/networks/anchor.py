@@ -1,0 +1,186 @@
+"""`anchor`: seen patches are mirrored into the object's box, settled there and grown into discs.
+
+64 seeds describe the points around them and attend to each other. Each starts four groups, at
+its own place and at three mirror images in the predicted box. Groups adjust to their neighbours
+and split into 1,024 coarse points. Each of those looks at the nearest input points and becomes
+a disc of 16, so that the result is made of pieces of surface.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pointwright.complete.inputs import POINT_COLUMNS, VIEW_COLUMNS
+from pointwright.complete.networks.blocks import (
+    Attention,
+    NeighbourMixing,
+    Pooling,
+    Residual,
+    mlp,
+)
+from pointwright.complete.spec import COARSE_POINTS, GROWTH, AnchorSettings
+from pointwright.learn.ops.gather import gather_max
+from pointwright.learn.ops.nearest import nearest, take
+
+_SEEDS = 64
+_MIRRORS = ((1, 1, 1), (-1, -1, 1), (1, 1, -1), (-1, -1, -1))
+_SPLIT = COARSE_POINTS // (_SEEDS * len(_MIRRORS))
+_NEIGHBOURS = 16
+_GROUP_NEIGHBOURS = 10
+# With this margin, tanh reaches the box's faces.
+_MARGIN = 1.1
+_WIDEST_DISC = 0.05
+_PLACE_COLUMNS = 18
+
+
+class Discs(NamedTuple):
+    """A batch of shapes, and the steps to them that training scores."""
+
+    box: Tensor
+    """(B, 2, 3) lowest and highest corners."""
+    groups: Tensor
+    """(B, 256, 3)."""
+    centres: Tensor
+    """(B, 1024, 3)."""
+    normals: Tensor
+    """(B, 1024, 3), outward."""
+    radii: Tensor
+    """(B, 1024, 1)."""
+    log_misses: Tensor
+    """(B, 1024): how far each disc is expected to lie from the true surface."""
+    log_error: Tensor
+    """(B,): the expected CD-L1, as a share of the true diagonal."""
+
+    def points(self, pattern: Tensor) -> Tensor:
+        """(B, 1024, K, 3) points at (K, 2) or (1024, K, 2) places on the unit disc."""
+        # A basis without a branch (Duff et al. 2017).
+        x, y, z = self.normals.unbind(dim=2)
+        sign = torch.where(z < 0, -1.0, 1.0)
+        a = -1 / (sign + z)
+        u = torch.stack([1 + sign * x * x * a, sign * x * y * a, -sign * x], dim=2)
+        v = torch.stack([x * y * a, sign + y * y * a, -y], dim=2)
+        spread = pattern[..., :1] * u[:, :, None] + pattern[..., 1:] * v[:, :, None]
+        return self.centres[:, :, None] + self.radii[..., None] * spread
+
+
+def sunflower() -> Tensor:
+    """(16, 2) places that cover the unit disc evenly, from the middle outward."""
+    rank = torch.arange(GROWTH)
+    angles = rank * math.pi * (3 - math.sqrt(5))
+    return (
+        torch.stack([angles.cos(), angles.sin()], dim=1) * ((rank[:, None] + 0.5) / GROWTH) ** 0.5
+    )
+
+
+class Anchor(nn.Module):
+    """Completes (B, N >= 64, 5) points, of which the first 64 are spread evenly."""
+
+    mirrors: Tensor
+    pattern: Tensor
+
+    def __init__(self, settings: AnchorSettings) -> None:
+        super().__init__()
+        seed, code, group = settings.seed, settings.code, settings.group
+        self.patch = mlp(POINT_COLUMNS, *settings.patch)
+        self.embed = mlp(settings.patch[-1] + _PLACE_COLUMNS + VIEW_COLUMNS + 3, seed, seed)
+        self.blocks = nn.Sequential()
+        for hidden in settings.seed_blocks:
+            self.blocks.extend([Attention(seed, settings.heads), Residual(seed, hidden)])
+        self.blocks.append(nn.LayerNorm(seed))
+        self.pool = Pooling(seed, code, settings.pooling)
+        self.box = mlp(code, code, 6, quiet=True) if settings.box else None
+
+        self.recall = nn.Linear(code, seed)
+        self.to_groups = nn.Linear(seed, len(_MIRRORS) * group)
+        self.move = mlp(group, group, 3, quiet=True)
+        self.place = nn.Linear(9, group)
+        self.mixing = nn.ModuleList(NeighbourMixing(group, n) for n in settings.group_blocks)
+        self.split = nn.Linear(group, _SPLIT * 3)
+
+        self.to_coarse = nn.Linear(group, _SPLIT * settings.growth[0])
+        self.look = nn.Linear(3 * _NEIGHBOURS, settings.growth[0]) if settings.refinement else None
+        self.grow = mlp(*settings.growth, 8)
+        self.judge = mlp(code + group + VIEW_COLUMNS + 6, settings.judge, 1, quiet=True)
+        self.register_buffer("mirrors", torch.tensor(_MIRRORS).float(), persistent=False)
+        self.register_buffer("pattern", sunflower(), persistent=False)
+
+    def forward(self, points: Tensor, view: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """(B, 16384, 3) points, their normals, the box, and the (B,) expected error."""
+        discs = self.discs(points, view)
+        normals = discs.normals[:, :, None].expand(-1, -1, GROWTH, -1)
+        xyz = discs.points(self.pattern).flatten(1, 2)
+        box = torch.stack(xyz.aminmax(dim=1), dim=1) if self.box is None else discs.box
+        return xyz, normals.flatten(1, 2), box, discs.log_error.exp()
+
+    def discs(self, points: Tensor, view: Tensor) -> Discs:
+        """The shape before its discs are filled with points."""
+        xyz = points[..., :3].contiguous()
+        seen_half = xyz.abs().amax(dim=1, keepdim=True)
+        seeds = self._encode(points, xyz, view, seen_half)
+        code = self.pool(seeds)
+        if self.box is None:
+            centre, half = torch.zeros_like(seen_half), torch.ones_like(seen_half)
+        else:
+            shift, growth = (0.2 * self.box(code)[:, None]).chunk(2, dim=2)
+            centre, half = shift, ((seen_half + growth).square() + 1e-5).sqrt()
+
+        # Places are kept as they are before the tanh that bounds them.
+        reach = _MARGIN * half + 0.005
+        own = ((xyz[:, :_SEEDS] - centre) / reach).detach().clamp(-0.93, 0.93).atanh()
+        groups = self.to_groups(seeds + self.recall(code)[:, None])
+        groups = groups.unflatten(2, (len(_MIRRORS), -1)).flatten(1, 2)
+        unbound = (own[:, :, None] * self.mirrors).flatten(1, 2) + self.move(groups)
+        group_xyz = centre + reach * unbound.tanh()
+        groups = self._settle(groups, group_xyz.detach(), unbound.detach().tanh(), xyz)
+        unbound = unbound[:, :, None] + 0.2 * self.split(groups).unflatten(2, (_SPLIT, 3))
+        coarse = centre + reach * unbound.flatten(1, 2).tanh()
+
+        grown = self._grow(groups, coarse.detach(), xyz)
+        shifts, normals, radii, misses = grown.split([3, 3, 1, 1], dim=2)
+        log_misses = misses[..., 0] - 5
+        doubt = torch.stack([log_misses.mean(1), log_misses.exp().mean(1).log()], dim=1) + 5
+        evidence = [code, groups.mean(dim=1), view, doubt, half[:, 0], radii.mean(dim=1)]
+        correction = self.judge(torch.cat(evidence, dim=1).detach())[:, 0]
+        return Discs(
+            torch.cat([centre - half, centre + half], dim=1),
+            group_xyz,
+            coarse + 0.02 * shifts,
+            functional.normalize(normals, dim=2),
+            _WIDEST_DISC * radii.sigmoid(),
+            log_misses,
+            correction + 0.7 * doubt[:, 1].detach() - 4.7,
+        )
+
+    def _encode(self, points: Tensor, xyz: Tensor, view: Tensor, seen_half: Tensor) -> Tensor:
+        """(B, 64, C) seeds, each knowing its own patch and all the others."""
+        at = xyz[:, :_SEEDS]
+        around = take(points, nearest(xyz, at, _NEIGHBOURS))
+        edges = torch.cat([15 * (around[..., :3] - at[:, :, None]), around[..., 3:]], dim=3)
+        described = self.patch(edges).flatten(0, 2)
+        rows = torch.arange(described.shape[0], dtype=torch.int32, device=xyz.device)
+        patches = gather_max(described, rows.view(-1, _NEIGHBOURS)).unflatten(0, (-1, _SEEDS))
+        in_box = at / (seen_half + 0.01)
+        waves = torch.cat([math.pi * in_box, 20 * at], dim=2)
+        whole = torch.cat([2 * view[:, None], 4 * seen_half], dim=2).expand(-1, _SEEDS, -1)
+        described = [2 * patches, 4 * at, in_box, waves.sin() / 2, waves.cos() / 2, whole]
+        return self.blocks(self.embed(torch.cat(described, dim=2)))
+
+    def _settle(self, groups: Tensor, at: Tensor, in_box: Tensor, xyz: Tensor) -> Tensor:
+        """Tell each group where it has landed, and who else has."""
+        to_seen = take(xyz, nearest(xyz, at, 1)[..., 0]) - at
+        groups = groups + self.place(torch.cat([4 * at, in_box, (10 * to_seen).tanh()], dim=2))
+        neighbours = nearest(at, at, _GROUP_NEIGHBOURS)
+        offsets = 15 * (take(at, neighbours[..., 1:]) - at[:, :, None])
+        for block in self.mixing:
+            groups = block(groups, neighbours, offsets)
+        return groups
+
+    def _grow(self, groups: Tensor, coarse: Tensor, xyz: Tensor) -> Tensor:
+        hidden = self.to_coarse(groups).unflatten(2, (_SPLIT, -1)).flatten(1, 2)
+        if self.look is not None:
+            offsets = take(xyz, nearest(xyz, coarse, _NEIGHBOURS)).sub_(coarse[:, :, None])
+            hidden = hidden + self.look(offsets.flatten(2).mul_(20).clamp_(-2, 2))
+        return self.grow(hidden.relu())

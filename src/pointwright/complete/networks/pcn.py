@@ -1,0 +1,79 @@
+"""PCN, the Point Completion Network (Yuan et al., 3DV 2018), without its repeated work."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from pointwright.complete.networks.blocks import mlp
+from pointwright.complete.spec import COARSE_POINTS, PcnSettings
+from pointwright.learn.ops.dispatch import fusable
+
+_GRID_HALF_WIDTH = 0.05
+# Coarse points folded at a time, so that their hidden rows stay in the cache.
+_BLOCK = 64
+
+
+class Pcn(nn.Module):
+    """Completes (B, N, 3 or more) points from their positions."""
+
+    grid: Tensor
+
+    def __init__(self, settings: PcnSettings) -> None:
+        super().__init__()
+        local, code = settings.first[-1], settings.second[-1]
+        self.first = mlp(3, *settings.first)
+        self.join = nn.Linear(2 * local, settings.second[0])
+        self.second = nn.Linear(*settings.second)
+        self.coarse = mlp(code, *settings.coarse, 3 * COARSE_POINTS)
+        self.fold = nn.Linear(2 + 3 + code, settings.folding[0])
+        self.bend = nn.Linear(*settings.folding)
+        self.offset = nn.Linear(settings.folding[1], 3)
+        side = torch.linspace(-_GRID_HALF_WIDTH, _GRID_HALF_WIDTH, 4)
+        self.register_buffer("grid", torch.cartesian_prod(side, side), persistent=False)
+
+    def forward(self, points: Tensor, view: Tensor) -> tuple[Tensor]:
+        """(B, 16384, 3) points. PCN does not use the view."""
+        code, coarse = self.encode(points)
+        if fusable(points) and not torch.is_grad_enabled():
+            return (torch.stack([*map(self._fold_switching, code, coarse)]),)
+        return (self.folded(code, coarse, self.grid).flatten(1, 2),)
+
+    def encode(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The (B, C) code and the (B, 1024, 3) coarse points."""
+        local = self.first(points[..., :3])
+        of_local, of_whole = self.join.weight.chunk(2, dim=1)
+        whole = functional.linear(local.amax(dim=1, keepdim=True), of_whole, self.join.bias)
+        code = self.second((functional.linear(local, of_local) + whole).relu_()).amax(dim=1)
+        return code, self.coarse(code).unflatten(1, (-1, 3))
+
+    def folded(self, code: Tensor, coarse: Tensor, grid: Tensor) -> Tensor:
+        """(B, M, K, 3) points for (B, M, 3) coarse ones, at (K, 2) or (M, K, 2) grid places."""
+        of_grid, of_point, shared = self._first_fold(code)
+        hidden = (coarse @ of_point.T + shared[:, None])[:, :, None] + grid @ of_grid.T
+        return coarse[:, :, None] + self.offset(self.bend(hidden.relu_()).relu_())
+
+    def _first_fold(self, code: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The layer's weights for the grid and the point, and the code's share of its output."""
+        weight = self.fold.weight
+        return weight[:, :2], weight[:, 2:5], functional.linear(code, weight[:, 5:], self.fold.bias)
+
+    def _fold_switching(self, code: Tensor, coarse: Tensor) -> Tensor:
+        """`folded` for one shape, with the wide product only over channels whose ReLU switches.
+
+        A channel that is off at every point adds nothing. Those that are on at every point are
+        linear in the five inputs, so together they make five columns.
+        """
+        of_grid, of_point, shared = self._first_fold(code)
+        by_point, by_grid = torch.addmm(shared, coarse, of_point.T), self.grid @ of_grid.T
+        on = by_point.amin(dim=0) + by_grid.amin(dim=0) >= 0
+        switching = ~on & (by_point.amax(dim=0) + by_grid.amax(dim=0) > 0)
+        linear, bend = self.bend.weight[:, on].T, self.bend.weight[:, switching].T
+        steady = torch.addmm(self.bend.bias + shared[on] @ linear, coarse, of_point[on].T @ linear)
+        steady_grid = by_grid[:, on] @ linear
+        by_point, by_grid = by_point[:, switching], by_grid[:, switching]
+        offsets = []
+        for varying, fixed in zip(by_point.split(_BLOCK), steady.split(_BLOCK), strict=True):
+            hidden = (varying[:, None] + by_grid).relu_().flatten(0, 1)
+            bent = (fixed[:, None] + steady_grid).flatten(0, 1).addmm_(hidden, bend)
+            offsets.append(self.offset(bent.relu_()))
+        return torch.cat(offsets) + coarse.repeat_interleave(len(self.grid), dim=0)

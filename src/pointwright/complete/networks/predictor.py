@@ -1,0 +1,33 @@
+"""Networks by their settings, and the step from arrays to tensors and back."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import nn
+
+from pointwright.complete.inference import Prediction
+from pointwright.complete.networks.anchor import Anchor
+from pointwright.complete.networks.pcn import Pcn
+from pointwright.complete.spec import AnchorSettings, CompleteSpec
+
+
+def build_network(spec: CompleteSpec, weights: Mapping[str, np.ndarray] | None = None) -> nn.Module:
+    """The network that a spec describes, with these weights or with random ones."""
+    settings = spec.network
+    network = Anchor(settings) if isinstance(settings, AnchorSettings) else Pcn(settings)
+    if weights is not None:
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    return network
+
+
+class TorchPredictor:
+    """Runs a trained network."""
+
+    def __init__(self, network: nn.Module) -> None:
+        self.network = network.eval()
+
+    @torch.inference_mode()
+    def __call__(self, points: np.ndarray, view: np.ndarray) -> Prediction:
+        outputs = self.network(torch.from_numpy(points)[None], torch.from_numpy(view)[None])
+        return Prediction(*(output[0].numpy() for output in outputs))

@@ -1,0 +1,92 @@
+"""Folders of partial clouds and their complete shapes."""
+
+import logging
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.complete.clouds import sighting_of
+from pointwright.complete.meshes import find_meshes
+from pointwright.complete.sighting import Sighting
+from pointwright.errors import DataError
+from pointwright.extras import require
+from pointwright.io import find_scans, read
+
+log = logging.getLogger("pointwright")
+
+
+class Pairs(NamedTuple):
+    complete_of: dict[Path, Path]
+    """For each partial cloud."""
+    lone: dict[Path, str]
+    """Files whose other half is missing, with a line that says so."""
+
+
+def holds_pairs(folder: Path) -> bool:
+    return (folder / "partial").is_dir() or (folder / "complete").is_dir()
+
+
+def split_of(folder: Path, name: str) -> Path:
+    """The PCN benchmark's `train`, `val` or `test` in the folder, or else the folder itself."""
+    return folder / name if holds_pairs(folder / name) and not holds_pairs(folder) else folder
+
+
+def find_examples(folder: Path) -> Pairs:
+    """The folder's pairs, or else its meshes, each of which is its own complete shape."""
+    if holds_pairs(folder):
+        return _find_pairs(folder)
+    meshes = find_meshes(folder)
+    require("meshes")
+    return Pairs({path: path for path in meshes}, {})
+
+
+def _find_pairs(folder: Path) -> Pairs:
+    """Match `partial/NAME.*`, or the views `partial/NAME/*`, with `complete/NAME.*`."""
+    partial, complete = folder / "partial", folder / "complete"
+    for half in (partial, complete):
+        if not half.is_dir():
+            raise DataError(f"{half} is missing: pairs need the folders partial and complete")
+    shapes: dict[Path, Path] = {}
+    for file in find_scans(complete):
+        if (twin := shapes.setdefault(file.relative_to(complete).with_suffix(""), file)) != file:
+            raise DataError(f"{twin} and {file} have one name, so either could be the true shape")
+    pairs = Pairs({}, {})
+    for file in find_scans(partial):
+        name = file.relative_to(partial).with_suffix("")
+        if shape := shapes.get(name) or shapes.get(name.parent):
+            pairs.complete_of[file] = shape
+        else:
+            pairs.lone[file] = f"{file} has no complete shape: {complete / name}.* is missing"
+    for file in sorted(set(shapes.values()) - set(pairs.complete_of.values())):
+        name = partial / file.relative_to(complete).with_suffix("")
+        pairs.lone[file] = f"{file} has no partial cloud: {name}.* is missing"
+    if not pairs.complete_of:
+        raise DataError(f"{folder} holds no pair: {next(iter(pairs.lone.values()))}")
+    for line in pairs.lone.values():
+        log.error("Error: %s", line)
+    return pairs
+
+
+def read_partial(path: Path, units: str | None = None) -> Sighting:
+    """What a sensor at the origin saw."""
+    return sighting_of(read(path), np.zeros(3), units)
+
+
+def read_truth(path: Path, units: str | None = None) -> np.ndarray:
+    """(N, 3) points of a complete shape, in metres."""
+    xyz = read_partial(path, units).xyz
+    if not np.ptp(xyz, axis=0).any():
+        raise DataError(f"{path} is a single point, not a complete shape")
+    return xyz
+
+
+def read_pair(
+    partial: Path, complete: Path, units: str | None = None
+) -> tuple[Sighting, np.ndarray]:
+    """Both halves, if the one lies on the other."""
+    seen, truth = read_partial(partial, units), read_truth(complete, units)
+    apart = np.linalg.norm(np.median(seen.xyz, axis=0) - truth.mean(axis=0))
+    if apart > np.linalg.norm(np.ptp(truth, axis=0)):
+        raise DataError(f"{partial} does not lie on {complete}: a pair shares its frame and units")
+    return seen, truth

@@ -1,0 +1,95 @@
+"""Finding the objects in a scene: the ground is taken away and the rest falls into clusters."""
+
+import numpy as np
+
+from pointwright.complete.sighting import Sighting
+from pointwright.geometry.clusters import cluster_ids
+from pointwright.geometry.fits import find_plane, robust_spread
+from pointwright.geometry.ground import ground_height
+from pointwright.geometry.neighbours import k_nearest
+
+FEWEST_IN_OBJECT = 30
+_SAMPLE = 4000
+_STEEPEST_GROUND = np.tan(np.radians(25))
+_LEAST_GROUND = 0.1
+# The ground may rise from its plane by this much a metre. What rises faster stands on it.
+_UNEVENNESS = 0.02
+
+
+def on_ground(xyz: np.ndarray) -> np.ndarray:
+    """Which of (N, 3) points are the floor, table or road. A scene may have none."""
+    sample = xyz[_sample_rows(len(xyz))]
+    middle, extent = np.median(sample, axis=0), _extent(sample)
+    local, sample, band = xyz - middle, sample - middle, 0.004 * extent
+    plane = find_plane(sample, _STEEPEST_GROUND, band, solid_below=0.5) if extent else None
+    if plane is None:
+        return np.zeros(len(xyz), bool)
+    design, noise = np.column_stack([np.ones(len(sample)), sample[:, :2]]), band
+    for _ in range(3):
+        near = np.abs(sample[:, 2] - design @ plane) < 2.5 * noise
+        plane = np.linalg.lstsq(design[near], sample[near, 2])[0]
+        heights = sample[:, 2] - design @ plane
+        noise = float(np.clip(robust_spread(heights[near]), band / 20, 2 * band))
+    beneath = heights < -3 * noise - _UNEVENNESS * np.hypot(sample[:, 0], sample[:, 1])
+    if near.mean() < max(_LEAST_GROUND, 3 * beneath.mean()):
+        return np.zeros(len(xyz), bool)
+
+    local[:, 2] -= plane[0] + local[:, :2] @ plane[1:]
+    local[:, :2] = local[:, :2].clip(-2 * extent, 2 * extent)
+    lowest = ground_height(local, np.full(2, -2 * extent), extent / 60, 4)
+    highest_ground = _UNEVENNESS * np.hypot(local[:, 0], local[:, 1])
+    return local[:, 2] < np.maximum(np.minimum(lowest, highest_ground) + 5 * noise, 3.5 * noise)
+
+
+def in_crop(xyz: np.ndarray, corners: np.ndarray, keep_ground: bool) -> np.ndarray:
+    """Which points lie between (2, 3) corners and, unless it is kept, not on the ground."""
+    inside = _between(xyz, corners)
+    if keep_ground or not inside.any():
+        return inside
+    # Only a plane that goes on beyond the box is ground; one within it is the object's own.
+    reach = 0.5 * np.ptp(xyz[inside, :2], axis=0).max()
+    around = np.flatnonzero(_between(xyz, corners + np.outer([-1, 1], [reach, reach, reach / 4])))
+    ground = around[on_ground(xyz[around])]
+    if len(ground) and inside[ground].mean() < 0.8:
+        inside[ground] = False
+    return inside
+
+
+def objects_in(seen: Sighting, gap: float | None, extent: float) -> list[Sighting]:
+    """The clusters with enough points in the latest frame, nearest the sensor first.
+
+    Points less than `gap` apart belong together. Without it, it comes from their spacing and
+    from the `extent` of the whole scene.
+    """
+    if len(seen.xyz) < FEWEST_IN_OBJECT:
+        return []
+    if gap is None:
+        spacing = k_nearest(seen.xyz, seen.xyz[_sample_rows(len(seen.xyz))], 9)[0][:, -1]
+        gap = max(float(np.quantile(spacing, 0.8)), extent / 120) or 1.0
+    # Scan lines lie farther apart than the points along them, and objects seldom float.
+    ids = cluster_ids(seen.xyz * [1, 1, 0.5], gap)
+    sizes = np.bincount(ids)
+    latest = np.bincount(ids[seen.age == 0], minlength=len(sizes))
+    order, ends = np.argsort(ids, kind="stable"), sizes.cumsum()
+    found = [
+        seen.take(order[ends[number] - sizes[number] : ends[number]])
+        for number in np.flatnonzero(latest >= FEWEST_IN_OBJECT)
+    ]
+    return sorted(found, key=lambda one: np.square(one.xyz.mean(axis=0) - one.sensor).sum())
+
+
+def extent_of(xyz: np.ndarray) -> float:
+    """How far across most of a scene is."""
+    return _extent(xyz[_sample_rows(len(xyz))])
+
+
+def _extent(sample: np.ndarray) -> float:
+    return float(np.linalg.norm(np.ptp(np.quantile(sample[:, :2], [0.02, 0.98], axis=0), axis=0)))
+
+
+def _sample_rows(count: int) -> np.ndarray:
+    return np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)
+
+
+def _between(xyz: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    return np.asarray(((xyz >= corners[0]) & (xyz <= corners[1])).all(axis=1))

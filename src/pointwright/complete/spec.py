@@ -1,0 +1,67 @@
+"""All that a completion model is, apart from its weights."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
+
+from pointwright.errors import FileError
+from pointwright.learn.model_file import read_model
+
+COARSE_POINTS = 1024
+GROWTH = 16
+POINTS = COARSE_POINTS * GROWTH
+"""In a completed object."""
+EARLIER_FRAMES = 3
+
+
+class AnchorSettings(BaseModel, frozen=True, extra="forbid"):
+    """The parts and widths of `anchor`."""
+
+    network: Literal["anchor"] = "anchor"
+    pooling: Literal["attention", "max"] = "attention"
+    box: bool = True
+    refinement: bool = True
+    patch: tuple[PositiveInt, PositiveInt] = (32, 64)
+    """The PointNet that describes the points around a seed."""
+    seed: PositiveInt = 96
+    heads: PositiveInt = 3
+    seed_blocks: tuple[PositiveInt, ...] = (192, 192, 192, 192)
+    """The hidden width of each block in which seeds attend to each other."""
+    code: PositiveInt = 128
+    group: PositiveInt = 48
+    group_blocks: tuple[PositiveInt, ...] = (96, 96)
+    growth: tuple[PositiveInt, PositiveInt] = (32, 32)
+    judge: PositiveInt = 64
+
+
+class PcnSettings(BaseModel, frozen=True, extra="forbid"):
+    """The widths of `pcn`, as published."""
+
+    network: Literal["pcn"] = "pcn"
+    first: tuple[PositiveInt, PositiveInt] = (128, 256)
+    second: tuple[PositiveInt, PositiveInt] = (512, 1024)
+    coarse: tuple[PositiveInt, PositiveInt] = (1024, 1024)
+    folding: tuple[PositiveInt, PositiveInt] = (512, 512)
+
+
+class CompleteSpec(BaseModel, frozen=True, extra="forbid"):
+    """A model file's metadata."""
+
+    task: Literal["complete"] = "complete"
+    network: AnchorSettings | PcnSettings = Field(discriminator="network")
+    points: int = Field(512, ge=64, le=4096)
+    """A cloud is averaged down, or repeated up, to this many for the network."""
+    inputs: tuple[Literal["intensity", "frames"], ...] = ()
+    """What the network was taught to read beside positions. A scan need not have them."""
+    training: dict[str, Any] = {}
+
+
+def read_complete_spec(path: Path) -> tuple[CompleteSpec, dict[str, np.ndarray]]:
+    """A model file's spec and weights."""
+    weights, metadata = read_model(path)
+    try:
+        return CompleteSpec.model_validate(metadata), weights
+    except ValidationError as error:
+        raise FileError(f"{path} is not a completion model") from error

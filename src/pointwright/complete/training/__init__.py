@@ -1,0 +1,1 @@
+"""Training data, losses and the task for the one training loop."""

@@ -1,0 +1,71 @@
+"""Completion as the training loop sees it: a loss and a validation score."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+import torch
+from torch import nn
+
+from pointwright.complete.inference import infer
+from pointwright.complete.inputs import network_input
+from pointwright.complete.metrics import ShapeScores
+from pointwright.complete.networks.anchor import Anchor
+from pointwright.complete.networks.pcn import Pcn
+from pointwright.complete.networks.predictor import TorchPredictor, build_network
+from pointwright.complete.spec import POINTS, CompleteSpec
+from pointwright.complete.training.losses import Examples, anchor_loss, pcn_loss
+from pointwright.complete.training.sources import Example, Source
+from pointwright.geometry.voxels import bounds
+from pointwright.learn.loop import Batch
+
+_FEWEST_STEPS = 8
+_VIEWS_TO_VALIDATE = 32
+_MOST_VIEWS_OF_A_SHAPE = 4
+
+
+class CompleteTask:
+    """Learns from some shapes and is scored by F-score on others. An epoch shows each once."""
+
+    score_name = "F-score (%)"
+
+    def __init__(
+        self, training: Sequence[Source], held: Sequence[Source], spec: CompleteSpec, batch: int
+    ) -> None:
+        self.sources, self.spec, self.batch = training, spec, batch
+        self.steps_per_epoch = max(math.ceil(len(training) / batch), _FEWEST_STEPS)
+        rng = np.random.default_rng(0)
+        shown = np.tile(rng.permutation(len(held)), _MOST_VIEWS_OF_A_SHAPE)[:_VIEWS_TO_VALIDATE]
+        self.validation = [held[row].plain(rng, POINTS) for row in shown]
+
+    def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
+        """Draw a batch and give its loss."""
+        drawn = [self.sources[row].draw(rng) for row in rng.choice(len(self.sources), self.batch)]
+        columns = zip(*map(self._arrays, drawn), strict=True)
+        batch = Examples(*(torch.from_numpy(np.stack(part, dtype=np.float32)) for part in columns))
+        assert isinstance(network, Anchor | Pcn)
+        loss = pcn_loss(network, batch) if isinstance(network, Pcn) else anchor_loss(network, batch)
+        return Batch(loss, sum(len(seen.xyz) for seen, _ in drawn), self.batch * self.spec.points)
+
+    def validate(self, network: nn.Module) -> float:
+        """The mean F-score of finished results, in percent."""
+        predictor = TorchPredictor(network)
+        return 100 * fmean(
+            ShapeScores.of(infer(seen, self.spec, predictor).shape.xyz, truth.xyz).f_score
+            for seen, truth in self.validation
+        )
+
+    def _arrays(self, example: Example) -> tuple[np.ndarray, ...]:
+        given = network_input(example.seen, self.spec)
+        truth = given.frame.inward(example.truth.xyz)
+        normals = example.truth.normals @ given.frame.axes
+        return given.points, given.view, truth, normals, bounds(truth)
+
+
+def starting_network(
+    spec: CompleteSpec, seed: int, weights: Mapping[str, np.ndarray] | None
+) -> nn.Module:
+    """The network with the weights of a model to fine-tune, or with random ones from the seed."""
+    torch.manual_seed(seed)
+    return build_network(spec, weights)

@@ -1,0 +1,41 @@
+"""The heading of the rectangle that an object stands on."""
+
+import numpy as np
+
+from pointwright.kernels import kernel
+
+_STEPS = 90
+
+
+@kernel
+def footprint_heading(xyz: np.ndarray) -> float:
+    """Radians from x to the longer side of the rectangle that best fits (N, 3) float32 points.
+
+    The rectangle is short of perimeter and has points near its sides. The least area would not
+    do: it cannot tell two seen walls of a carton from their diagonal.
+    """
+    x, y = xyz[:, 0].copy(), xyz[:, 1].copy()
+    least, heading = 1e30, 0.0
+    for step in range(_STEPS):
+        angle = step * np.pi / 2 / _STEPS
+        cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
+        back = right = np.float32(1e30)
+        front = left = np.float32(-1e30)
+        for i in range(len(x)):
+            along, across = cos * x[i] + sin * y[i], cos * y[i] - sin * x[i]
+            back, front = min(back, along), max(front, along)
+            right, left = min(right, across), max(left, across)
+        inset = np.float32(0)
+        for i in range(len(x)):
+            along, across = cos * x[i] + sin * y[i], cos * y[i] - sin * x[i]
+            inset += min(min(along - back, front - along), min(across - right, left - across))
+        cost = front - back + left - right + 4 * inset / len(x)
+        if cost < least:
+            least, heading = cost, angle + (np.pi / 2 if left - right > front - back else 0.0)
+    return heading
+
+
+def turn_about_z(angle: float) -> np.ndarray:
+    """The (3, 3) rotation by `angle` radians. Its columns are the turned axes."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
