@@ -1,6 +1,7 @@
 """Recordings: the time for a sweep, the error of deskewing, and odometry beside KISS-ICP's own."""
 
 import logging
+import shutil
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,12 +11,17 @@ import numpy as np
 import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.table import Row
-from benchmarks.timing import median_seconds, seconds
+from benchmarks.timing import median_seconds
 from pointwright.sensor.motion.pose_files import read_poses
 from tests.sensor.bags import Bag, ouster_layout
 from tests.sensor.world import off_the_walls, turn
 
 SWEEPS = 50
+# From the LiDAR to the camera in KITTI's sequence 08. Not every copy of its calib.txt has it.
+CALIBRATION = (
+    "Tr: -0.001857739 -0.999965951 -0.008039975 -0.004784030 -0.006481466 0.008051860 "
+    "-0.999946608 -0.073374295 0.999977310 -0.001805529 -0.006496204 -0.333996806"
+)
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -45,7 +51,10 @@ def _odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
     from kiss_icp.kiss_icp import KissICP
 
     times = np.loadtxt(sequence / "times.txt")
-    truth = read_poses(sequence / "poses.txt", lambda: times).at(times)
+    (scratch / "calib.txt").write_text(CALIBRATION)
+    truth = read_poses(
+        Path(shutil.copy(sequence / "poses.txt", scratch / "true.txt")), lambda: times
+    ).at(times)
     found: dict[str, np.ndarray] = {}
 
     def ours() -> None:
@@ -59,7 +68,8 @@ def _odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
             poses.append(icp.last_pose)
         found["KISS-ICP alone"] = np.array(poses)
 
-    took = {"ours": seconds(ours), "KISS-ICP alone": seconds(alone)}
+    works = {"ours": ours, "KISS-ICP alone": alone}
+    took = {name: median_seconds(work, runs=1, warm=1) for name, work in works.items()}
     for name, poses in found.items():
         error = np.linalg.inv(truth) @ poses
         shift = np.sqrt((error[:, :3, 3] ** 2).sum(axis=1).mean())

@@ -146,8 +146,27 @@ def test_a_bad_pose_file_is_refused_with_the_cause(tmp_path, text, message):
         map_of(Bag().sweeps(3).write(tmp_path / "a.mcap"), poses=tmp_path / "poses.txt")
 
 
-def test_the_poses_can_be_written(tmp_path):
-    map_of(Bag().sweeps(3).moving(0, 0.3).write(tmp_path / "a.mcap"), poses_out=tmp_path / "p.txt")
+def test_a_camera_s_poses_without_the_way_to_the_lidar_are_refused(tmp_path):
+    np.savetxt(tmp_path / "poses.txt", pose([0, 0.1])[:, :3].reshape(-1, 12))
+    (tmp_path / "calib.txt").write_text("P0: 1 2\n")
+    with pytest.raises(pw.DataError, match="no line 'Tr:'"):
+        map_of(Bag().sweeps(2).write(tmp_path / "a.mcap"), poses=tmp_path / "poses.txt")
+
+
+def test_too_large_a_map_is_refused_early(tmp_path, monkeypatch):
+    monkeypatch.setattr("pointwright.sensor.preparation.MAX_MAP_POINTS", 30 * 256)
+    path = Bag().sweeps(40, beams=2).moving(0, 2.5, step=0.1).write(tmp_path / "a.mcap")
+    with pytest.raises(pw.DataError, match="--voxel thins it"):
+        map_of(path)
+    assert map_of(path, voxel=1)[0].sweeps == 25
+
+
+def test_written_poses_give_the_same_map_again(tmp_path):
+    path = Bag().sweeps(3).moving(0, 0.3).write(tmp_path / "a.mcap")
+    pw.prepare(path, tmp_path / "sweeps", poses_out=tmp_path / "p.txt")
+    done, xyz = map_of(path, poses=tmp_path / "p.txt")
+    assert done.sweeps == 3
+    assert off_the_walls(xyz) < 2e-3
     expected = np.loadtxt(tum_lines())[::5]
     assert np.allclose(np.loadtxt(tmp_path / "p.txt")[:3] - expected[:3], 0, atol=1e-5)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.errors import UsageError
+from pointwright.errors import DataError, UsageError
 from pointwright.io import check_writable, refuse_overwrite, write
 from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath, check_place
 from pointwright.sensor.motion.pose_files import write_poses
@@ -46,7 +46,7 @@ def prepare(
 
     Args:
         recording: a bag, a packet capture, or a folder of scans in the order of their names.
-        poses_out: a TUM file for the sensor's pose at the start of each sweep.
+        poses_out: a TUM file for the sensor's pose at each sweep's start, and the last's end.
         topic: the cloud topic, where there are several.
         frame: of the result. By default the sensor's for sweeps, and the world's for a map.
         poses: a KITTI or TUM file, an odometry topic, "tf", "icp", or "none" for no motion.
@@ -68,12 +68,16 @@ def prepare(
     files, points = [], 0
     with preparing(recording, Options(**options), names_map(out, recording)) as preparer:
         refuse_overwrite([out, *extra], preparer.recording.inputs)
+        preparer.track = [] if extra else None
+        if extra and preparer.placer.source is None:
+            raise DataError(f"{recording} has no motion to write; --poses icp finds it")
         for cloud, file in clouds_and_files(preparer, out):
             write(cloud, file)
             files.append(file)
             points += len(cloud)
-    for file in extra:
-        write_poses(file, *map(np.array, zip(*preparer.track, strict=True)))
+    if preparer.track:
+        times, poses = zip(*dict(preparer.track).items(), strict=True)
+        write_poses(extra[0], np.array(times), np.array(poses))
     return Preparation(
         Path(recording), out, files, preparer.topic, preparer.placer.frame, preparer.placer.source,
         preparer.sweeps, points, preparer.deskewed, dict(preparer.not_deskewed),

@@ -1,24 +1,13 @@
 """Many sweeps as one cloud."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.errors import DataError
 from pointwright.io.columns import report_left_out
 
-MAX_POINTS = 100_000_000
 
-
-def accumulate(clouds: Iterable[PointCloud], name: str) -> PointCloud:
-    """The points of one or more clouds in order, with the fields that all of them have."""
-    parts, points = [], 0
-    for cloud in clouds:
-        parts.append(cloud)
-        points += len(cloud)
-        if points > MAX_POINTS:
-            raise DataError(f"a map of {name} has over {MAX_POINTS:,} points; --voxel thins it")
+def joined(parts: list[PointCloud], name: str) -> PointCloud:
+    """One or more clouds in order, with the fields that all have, which are taken from them."""
     parts = [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]

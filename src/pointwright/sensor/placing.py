@@ -70,8 +70,8 @@ class Placer:
         covered = movement.covers(*sweep.span)
         return "" if covered else "the motion does not cover their times, and is not extrapolated"
 
-    def place(self, sweep: Sweep, deskew: bool) -> tuple[np.ndarray | None, np.ndarray]:
-        """The (N, 3) points, or None if they stay as they are, and the sensor's first pose."""
+    def place(self, sweep: Sweep, deskew: bool) -> np.ndarray | None:
+        """The (N, 3) points, or None if they stay as they are."""
         placement, movement = self._chains(sweep.frame)
         start = sweep.span[0]
         pose = placement.at([start])[0]
@@ -83,11 +83,18 @@ class Placer:
         if deskew:
             xyz = deskewed_into(pose, sweep, movement, start)
         elif np.array_equal(pose, np.eye(4)):
-            return None, pose
+            return None
         else:
             xyz = transformed(sweep.cloud.xyz, pose)
         near = not self._in_world and np.abs(pose[:3, 3]).max() < _FLOAT32_REACH
-        return xyz.astype(np.float32) if near and sweep.cloud.single_precision else xyz, pose
+        return xyz.astype(np.float32) if near and sweep.cloud.single_precision else xyz
+
+    def world_poses(self, sweep: Sweep) -> np.ndarray | None:
+        """The sensor's (2, 4, 4) poses at the sweep's start and end, if they are known."""
+        placement, movement = self._chains(sweep.frame)
+        if self._in_world:
+            return self._world_turn @ placement.at(sweep.span)
+        return movement.at(sweep.span) if not self.obstacle(sweep) else None
 
     def _sensor_up(self, sweep: Sweep) -> np.ndarray | None:
         if self._gravity is not None:

@@ -13,8 +13,9 @@ import numpy as np
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import unused_name
+from pointwright.io.formats import StrPath
 from pointwright.progress import progress
-from pointwright.sensor.accumulate import accumulate
+from pointwright.sensor.accumulate import joined
 from pointwright.sensor.filters import Filters
 from pointwright.sensor.motion.choice import NONE, choose_motion
 from pointwright.sensor.placing import Placer
@@ -24,7 +25,7 @@ from pointwright.sensor.times import TIME, timed_sweeps
 
 log = logging.getLogger("pointwright")
 
-StrPath = str | os.PathLike[str]
+MAX_MAP_POINTS = 100_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,8 +67,9 @@ class Preparer:
         self.sweeps = self.deskewed = 0
         self.left_out: list[int] = []
         self.not_deskewed: Counter[str] = Counter()
-        self.track: list[tuple[float, np.ndarray]] = []
-        """The sensor's pose in the result's frame, at the start of each sweep."""
+        self.track: list[tuple[float, np.ndarray]] | None = None
+        """Set it to a list for the sensor's poses: at each sweep's start, and the last's end."""
+        self._share_read = 0.0
 
     @cached_property
     def placer(self) -> Placer:
@@ -107,7 +109,19 @@ class Preparer:
         self._sum_up(shortfall)
 
     def whole_map(self) -> PointCloud:
-        return accumulate((cloud for _, cloud in self.clouds()), str(self.recording.path))
+        parts, points = [], 0
+        even = not (self.options.voxel or self.options.box)
+        for _, cloud in self.clouds():
+            parts.append(cloud)
+            points += len(cloud)
+            # Sweeps that are not thinned are much alike, so the first tell how large it will be.
+            share = self._share_read if even and len(parts) > 20 and self._share_read > 0 else 1
+            if points / share > MAX_MAP_POINTS:
+                raise DataError(
+                    f"a map of {self.recording.path} would have over {MAX_MAP_POINTS:,} points; "
+                    "--voxel thins it"
+                )
+        return joined(parts, str(self.recording.path))
 
     def _sweeps(self, title: str) -> Iterator[Sweep]:
         topic = self.recording.topics[self.topic]
@@ -117,7 +131,8 @@ class Preparer:
             for done, sweep in enumerate(sweeps, 1):
                 yield sweep
                 elapsed = sweep.stamp - self._first.stamp
-                report(min(elapsed / length if length > 0 else done / topic.messages, 1))
+                self._share_read = min(elapsed / length if length > 0 else done / topic.messages, 1)
+                report(self._share_read)
 
     def _scenery(self, title: str) -> Iterator[Sweep]:
         """The sweeps without the vehicle, which would tell odometry that nothing moves."""
@@ -129,11 +144,12 @@ class Preparer:
 
     def _placed(self, sweep: Sweep) -> PointCloud:
         obstacle = self._obstacle(sweep)
-        xyz, pose = self.placer.place(sweep, deskew=not obstacle)
+        xyz = self.placer.place(sweep, deskew=not obstacle)
         self.sweeps += 1
         self.deskewed += not obstacle
         self.not_deskewed.update(filter(None, [obstacle]))
-        self.track.append((sweep.span[0], pose))
+        if self.track is not None and (poses := self.placer.world_poses(sweep)) is not None:
+            self.track[-1:] = zip(sweep.span, poses, strict=True)
         cloud = copy(sweep.cloud) if xyz is None else moved(sweep.cloud, xyz)
         cloud.fields = self._fields(sweep)
         return cloud

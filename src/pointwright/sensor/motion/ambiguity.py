@@ -12,7 +12,7 @@ from pointwright.sensor.motion.patches import Patches, some_rows
 _FACING_PROBES = 300
 _FEWEST_FACING = 20
 _POOREST_MATCH = 0.3
-_RIVAL_SHARE = 0.5
+_RIVAL_SHARE = 0.4
 _FARTHEST_SHIFT = 5.0
 
 

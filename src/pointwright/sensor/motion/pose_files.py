@@ -76,5 +76,12 @@ def _matrices(rows: np.ndarray, path: Path) -> np.ndarray:
 
 def _calibration(path: Path) -> np.ndarray | None:
     """KITTI's own poses are the camera's, and `Tr` in the file beside them leads to it."""
-    found = path.is_file() and re.search(r"(?m)^Tr:(.*)", path.read_text("utf-8-sig"))
-    return _matrices(np.array([found[1].split()], float), path)[0] if found else None
+    text = path.read_text("utf-8-sig") if path.is_file() else ""
+    if found := re.search(r"(?m)^Tr:(.*)", text):
+        return _matrices(np.array([found[1].split()], float), path)[0]
+    if re.search(r"(?m)^P0:", text):
+        raise DataError(
+            f"{path} has no line 'Tr:', which leads from the LiDAR to the camera whose poses KITTI "
+            "gives; add it, or move the poses to another folder if they are the LiDAR's"
+        )
+    return None
