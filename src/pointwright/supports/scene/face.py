@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from pointwright.simulate.rays import RayCaster
 from pointwright.simulate.solids import Mesh, join, placement
 from pointwright.supports.scene.design import Design, draw_design
 from pointwright.supports.scene.line import Posture, draw_line, true_postures
@@ -24,6 +26,10 @@ class Face:
     map_from_seam: np.ndarray
     truth: Sequence[Posture]
     """In the map's frame, whose z is up."""
+
+    @cached_property
+    def caster(self) -> RayCaster:
+        return RayCaster(self.mesh.vertices, self.mesh.faces)
 
 
 def draw_face(options: FaceOptions, rng: np.random.Generator) -> Face:

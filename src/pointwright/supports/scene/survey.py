@@ -11,7 +11,6 @@ from pointwright.progress import progress
 from pointwright.simulate.beams import LAYOUTS, find_beams
 from pointwright.simulate.dust import Dust
 from pointwright.simulate.lidar import DUST, Lidar, Returns
-from pointwright.simulate.rays import RayCaster
 from pointwright.simulate.solids import apply, placement
 from pointwright.supports.scene.face import Face
 from pointwright.supports.scene.options import MOUNTS, FaceOptions, given
@@ -19,7 +18,7 @@ from pointwright.supports.scene.surfaces import CLASSES, draw_reflectivity, labe
 
 SWEEP_SECONDS = 0.1
 
-_USUAL_LAYOUTS = {"os0-32": 0.4, "os1-32": 0.4, "os1-32-gradient": 0.2}
+_USUAL_LAYOUTS = {"os0-32": 0.5, "os1-32": 0.4, "os1-32-gradient": 0.1}
 _FRAME_TRIES = 6
 
 
@@ -52,13 +51,13 @@ class Survey:
         self._points = given(options.points, int(u(12_000, 25_000)))
         self._stride = np.exp(u(np.log(0.1), np.log(0.8)))
         self._lidar = Lidar(
-            RayCaster(face.mesh.vertices, face.mesh.faces),
+            face.caster,
             draw_reflectivity(face.mesh.surfaces, rng),
             noise=given(options.noise, u(0.008, 0.03)),
             dropouts=u(0, 0.12),
             faintest=10 ** u(-5.5, -3.8),
             nearest=u(0.25, 0.7),
-            farthest=u(25, 80),
+            farthest=u(12, 60),
             dust=self._draw_dust(given(options.dust, max(u(-0.2, 1), 0)), rng.spawn(1)[0]),
         )
         self._misfit = self._lidar.noise * max(u(-0.2, 0.3), 0)

@@ -1,0 +1,1 @@
+"""Builds the `supports` model: `python -m shipped.supports`."""

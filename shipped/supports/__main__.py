@@ -1,0 +1,70 @@
+"""Rebuild the shipped supports model, from simulated faces alone."""
+
+import argparse
+import logging
+import tempfile
+from pathlib import Path
+
+import pointwright as pw
+from pointwright.learn.checkpoint import weights_of
+from pointwright.learn.model_file import write_model
+from pointwright.progress import progress
+from pointwright.segment.classes import Classes
+from pointwright.segment.spec import Spec
+from pointwright.segment.swift_graph import Stage, SwiftSettings
+from pointwright.segment.training.longwall import LONGWALL
+from pointwright.segment.training.start import starting_network
+from pointwright.supports.scene.surfaces import CLASSES
+from shipped.supports.scans import write_scans
+
+CREDIT = "Faces simulated by pointwright; no real scan"
+# Far from the seeds that tests, benchmarks and users try first.
+SEEDS = {"train": range(1_000_000, 1_000_520), "val": range(2_000_000, 2_000_016)}
+# Deeper than the default, and smoothed at the finest level too: hoses lie right against legs.
+NETWORK = SwiftSettings(
+    stages=(
+        Stage(width=32, neighbours=12, hidden=(0,), smoothing=(0,)),
+        Stage(width=48, neighbours=16, hidden=(96,), smoothing=(64,)),
+        Stage(width=80, neighbours=16, hidden=(0, 128), smoothing=(64,)),
+        Stage(width=112, neighbours=16, hidden=(0, 192), smoothing=(64,)),
+        Stage(width=128, neighbours=16, hidden=(0, 256), smoothing=(64,)),
+    )
+)
+
+
+def write_untrained(path: Path) -> None:
+    """The model with random weights. It reads no intensity, which no two sensors agree on."""
+    classes = Classes(names=tuple(CLASSES), ids=tuple((label,) for label in CLASSES.values()))
+    spec = Spec(network=NETWORK, classes=classes, inputs=(), voxel=0.07, patch=LONGWALL.patch)
+    write_model(path, weights_of(starting_network(spec, 0, None)), spec.model_dump())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m shipped.supports", description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path("build/supports.safetensors"))
+    parser.add_argument("--epochs", type=int, default=9)
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        for name, seeds in SEEDS.items():
+            with progress("Simulating", len(seeds)) as report:
+                for done, seed in enumerate(seeds, 1):
+                    write_scans(folder / name, seed)
+                    report(done)
+        write_untrained(folder / "untrained.safetensors")
+        trained = pw.train_segment(
+            folder / "train",
+            arguments.out,
+            val=folder / "val",
+            init=folder / "untrained.safetensors",
+            recipe="longwall",
+            epochs=arguments.epochs,
+            cache=folder / "cache",
+            credit=CREDIT,
+        )
+    print(f"Wrote {trained.model}: validation mIoU {trained.validation_miou:.1f}")
+
+
+if __name__ == "__main__":
+    main()
