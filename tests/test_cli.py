@@ -53,7 +53,7 @@ def test_ctrl_c_ends_without_a_traceback(run, scan, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pointwright.api.info.read", interrupt)
+    monkeypatch.setattr("pointwright.api.info.read_parts", interrupt)
     code, _, stderr = run("info", scan)
     assert (code, stderr.strip()) == (130, "")
 

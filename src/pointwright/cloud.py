@@ -112,14 +112,13 @@ class PointCloud:
             return None
         values = self.fields[name]
         if values.dtype.kind == "f":
-            values = np.where(np.isnan(values), -1, values)
-            wrong = (values != np.rint(values)) | (np.abs(values) > 2.0**53)
+            wrong = ((values != np.rint(values)) & ~np.isnan(values)) | (np.abs(values) > 2.0**53)
             if wrong.any():
                 raise DataError(
                     f"{self.name}: field '{name}' holds {values[wrong][0]:g}, which is not a "
                     "label id; name the field of the labels with --label-field"
                 )
-        return values.astype(np.int64)
+        return usual.label_ids(values)
 
     @property
     def is_labelled(self) -> bool:

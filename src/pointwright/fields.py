@@ -75,6 +75,13 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return candidate
 
 
+def label_ids(values: np.ndarray) -> np.ndarray:
+    """A field of whole numbers as int64, with -1 for NaN."""
+    return (np.where(np.isnan(values), -1, values) if values.dtype.kind == "f" else values).astype(
+        np.int64
+    )
+
+
 def is_blank(labels: np.ndarray) -> bool:
     """Whether all are 0 or all are 1, as in a LAS file that nobody has classified."""
     return not labels.any() or bool((labels == 1).all())

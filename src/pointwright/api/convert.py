@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from pointwright.io import check_writable, read, refuse_overwrite, write
-from pointwright.io.formats import StrPath
+from pointwright.io import check_writable, refuse_overwrite, write
+from pointwright.io.atomic import remove_leftovers
+from pointwright.io.formats import Columns, StrPath, nearest_folder, open_scan
 
 
 @dataclass(frozen=True)
@@ -14,10 +15,21 @@ class Conversion:
     points: int
 
 
-def convert(source: StrPath, target: StrPath, label_field: str | None = None) -> Conversion:
-    """Write `source` in the format of `target`'s suffix. What that cannot hold is logged."""
+def convert(
+    source: StrPath,
+    target: StrPath,
+    label_field: str | None = None,
+    *,
+    columns: Columns = None,
+    scratch: StrPath | None = None,
+) -> Conversion:
+    """Write `source` in the format of `target`'s suffix. What that cannot hold is logged.
+
+    A large scan is streamed, with its working data in the folder `scratch` or beside `target`.
+    """
     check_writable(target)
     refuse_overwrite([target], [source])
-    cloud = read(source, label_field)
-    write(cloud, target)
-    return Conversion(Path(source), Path(target), len(cloud))
+    with open_scan(source, label_field, columns, scratch or nearest_folder(Path(target))) as scan:
+        write(scan, target)
+        remove_leftovers([Path(target)])
+        return Conversion(Path(source), Path(target), len(scan))

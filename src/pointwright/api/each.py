@@ -1,10 +1,11 @@
 """Work on many scans, of which a bad one does not stop the rest."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+from pointwright.api.processes import WorkerLostError
 from pointwright.errors import PointwrightError, UnlabelledError, UsageError
 from pointwright.progress import progress
 
@@ -19,14 +20,21 @@ class Outcomes(NamedTuple, Generic[Result]):
 
 
 def each_scan(
-    title: str, scans: Sequence[Path], work: Callable[[Path], Result]
+    title: str,
+    scans: Sequence[Path],
+    work: Callable[[Path], Result],
+    run: Callable[[Callable[[Path], Result], Iterable[Path]], Iterator[Result]] = map,
 ) -> Outcomes[Result]:
-    """Do the work on every scan, and log those that it fails on. A lone scan's error is raised."""
+    """Do the work on every scan, and log those that it fails on. A lone scan's error is raised.
+
+    `run` is `map`, or one that shares the scans among workers.
+    """
+    results = run(work, scans)
     outcomes: Outcomes[Result] = Outcomes({}, [], {})
     with progress(title, len(scans)) as report:
         for count, scan in enumerate(scans, 1):
             try:
-                outcomes.done[scan] = work(scan)
+                outcomes.done[scan] = next(results)
             except PointwrightError as error:
                 if len(scans) == 1 or isinstance(error, UsageError):
                     raise
@@ -34,8 +42,9 @@ def each_scan(
                     log.warning("Left out: %s", error)
                     outcomes.unlabelled.append(scan)
                 else:
-                    log.error("Error: %s", error)
-                    outcomes.failed[scan] = str(error)
+                    lost = isinstance(error, WorkerLostError)
+                    outcomes.failed[scan] = f"{scan}: {error}" if lost else str(error)
+                    log.error("Error: %s", outcomes.failed[scan])
             if len(scans) > 1:
                 report(count, scan.name)
     return outcomes

@@ -1,17 +1,25 @@
 """Describing a scan or a model."""
 
 import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pointwright.cloud import PointCloud
+from pointwright.cloud import PointCloud, joined
 from pointwright.errors import DataError
-from pointwright.io import read
-from pointwright.io.formats import StrPath
+from pointwright.fields import label_ids
+from pointwright.io.extremes import extreme_rows, label_like
+from pointwright.io.formats import Columns, StrPath, announce_choice_of_labels, read_parts
+from pointwright.io.kitti import variant
 from pointwright.learn.model_file import locate, names_model
+from pointwright.sensor.sources.kinds import is_recording
+
+if TYPE_CHECKING:
+    from pointwright.api.recordings import RecordingInfo
 
 log = logging.getLogger("pointwright")
 
@@ -37,63 +45,83 @@ class ModelInfo:
     task: str
     network: dict[str, Any]
     weights: int
-    classes: dict[str, tuple[int, ...]]
+    classes: dict[str, tuple[int, ...]]  # Of a model that labels, as is the voxel.
     inputs: list[dict[str, Any]]
-    voxel: float
+    voxel: float | None
     training: dict[str, Any]
 
 
-def info(path: StrPath, label_field: str | None = None) -> ScanInfo | ModelInfo:
-    """A scan's count, bounds, fields, CRS and label histogram; or what a model is."""
-    return _model_info(locate(path)) if names_model(path) else _scan_info(Path(path), label_field)
+def info(
+    path: StrPath, label_field: str | None = None, *, columns: Columns = None
+) -> "ScanInfo | ModelInfo | RecordingInfo":
+    """A scan's count, bounds, fields, CRS and label histogram; or what a model or recording is."""
+    if is_recording(path):
+        from pointwright.api.recordings import describe_recording
+
+        return describe_recording(path)
+    if names_model(path):
+        return _model_info(locate(path))
+    return _scan_info(Path(path), read_parts(path, label_field, columns))
 
 
 def _model_info(path: Path) -> ModelInfo:
-    from pointwright.segment.spec import read_spec  # It loads Numba, which scans do not need.
+    from pointwright.api.models import read_any_spec  # It loads Numba, which scans do not need.
 
-    spec, weights = read_spec(path)
-    return ModelInfo(
-        path=path,
-        task=spec.task,
-        network=spec.network.model_dump(),
-        weights=sum(array.size for array in weights.values()),
-        classes=dict(zip(spec.classes.names, spec.classes.ids, strict=True)),
-        inputs=[item.model_dump() for item in spec.inputs],
-        voxel=spec.voxel,
-        training=spec.training,
-    )
+    spec, weights = read_any_spec(path)
+    if spec.task == "segment":
+        classes = dict(zip(spec.classes.names, spec.classes.ids, strict=True))
+        inputs, voxel = [item.model_dump() for item in spec.inputs], spec.voxel
+    else:
+        classes, voxel = {}, None
+        inputs = [{"name": name, "optional": True} for name in spec.inputs]
+    count = sum(array.size for array in weights.values())
+    network = spec.network.model_dump()
+    return ModelInfo(path, spec.task, network, count, classes, inputs, voxel, spec.training)
 
 
-def _scan_info(path: Path, label_field: str | None) -> ScanInfo:
-    cloud = read(path, label_field)
-    finite = np.isfinite(cloud.xyz).all(axis=1)
-    histogram = _histogram(cloud)
+def _scan_info(path: Path, parts: Iterable[PointCloud]) -> ScanInfo:
+    points = finite_points = 0
+    corners, extremes = [], []
+    histograms: dict[str, Counter[int]] = defaultdict(Counter)
+    for part in parts:
+        finite = (
+            np.isfinite(part.xyz[:, 0]) & np.isfinite(part.xyz[:, 1]) & np.isfinite(part.xyz[:, 2])
+        )
+        points, finite_points = points + len(part), finite_points + int(finite.sum())
+        if finite.any():
+            corners += _corners(part.xyz if finite.all() else part.xyz[finite])
+        extremes.append(part.take(extreme_rows(part, label_like(part))))
+        for name in label_like(part):
+            histograms[name].update(_histogram(part.fields[name]))
+    outline = joined(extremes)
+    announce_choice_of_labels(outline)
+    labels = dict(sorted(histograms[str(outline.label_name)].items())) if _has_ids(outline) else {}
     return ScanInfo(
         path=path,
-        format=_format(path, cloud),
-        points=len(cloud),
-        finite_points=int(finite.sum()),
-        bounds=_bounds(cloud.xyz if finite.all() else cloud.xyz[finite]),
-        fields={name: _type_name(values) for name, values in cloud.fields.items()},
-        crs=cloud.crs,
-        crs_name=_crs_name(cloud.crs) if cloud.crs else None,
-        label_field=cloud.label_name,
-        labelled=cloud.is_labelled and bool(histogram),
-        labels=histogram,
+        format=_format(path, outline),
+        points=points,
+        finite_points=finite_points,
+        bounds=dict(zip(("min", "max"), _corners(np.array(corners)), strict=True))
+        if corners
+        else None,
+        fields={name: _type_name(values) for name, values in outline.fields.items()},
+        crs=outline.crs,
+        crs_name=_crs_name(outline.crs) if outline.crs else None,
+        label_field=outline.label_name,
+        labelled=outline.is_labelled and bool(labels),
+        labels=labels,
     )
 
 
 def _format(path: Path, cloud: PointCloud) -> str:
-    kind = path.suffix[1:].upper()
+    kind = "S3DIS room" if path.is_dir() else path.suffix[1:].upper()
     if cloud.is_las:
         return f"{kind} {cloud.las_header.version}, point format {cloud.las_header.point_format.id}"
-    return "KITTI" if kind == "BIN" else kind
+    return variant(path)[0] if kind == "BIN" else kind
 
 
-def _bounds(xyz: np.ndarray) -> dict[str, list[float]] | None:
-    if len(xyz) == 0:
-        return None
-    return {"min": [float(c.min()) for c in xyz.T], "max": [float(c.max()) for c in xyz.T]}
+def _corners(xyz: np.ndarray) -> list[list[float]]:
+    return [[float(c.min()) for c in xyz.T], [float(c.max()) for c in xyz.T]]
 
 
 def _type_name(values: np.ndarray) -> str:
@@ -110,13 +138,15 @@ def _crs_name(text: str) -> str:
     return f"{crs.name} [{', '.join(units)}]"
 
 
-def _histogram(cloud: PointCloud) -> dict[int, int]:
+def _histogram(values: np.ndarray) -> dict[int, int]:
+    with np.errstate(invalid="ignore"):  # A field that holds no ids is found out later.
+        ids, counts = np.unique(label_ids(values), return_counts=True)
+    return dict(zip(ids.tolist(), counts.tolist(), strict=True))
+
+
+def _has_ids(cloud: PointCloud) -> bool:
     try:
-        labels = cloud.labels
+        return cloud.labels is not None
     except DataError as error:  # The rest of the description helps to find the right field.
         log.warning("%s", error)
-        return {}
-    if labels is None:
-        return {}
-    ids, counts = np.unique(labels, return_counts=True)
-    return dict(zip(ids.tolist(), counts.tolist(), strict=True))
+        return False

@@ -14,6 +14,7 @@ from pointwright.learn.history import Budget
 from pointwright.learn.model_file import write_model
 from pointwright.learn.recipes import Optimisation
 from pointwright.report.curves import draw_curves
+from pointwright.threads import team_rank
 
 if TYPE_CHECKING:
     from pointwright.learn.checkpoint import RunState
@@ -35,6 +36,8 @@ class Run:
     @classmethod
     def checked(cls, out: Path, inputs: Sequence[StrPath], resume: bool) -> "Run":
         """The files for the model `out`, once it is certain that writing them loses nothing."""
+        if team_rank() > 0:
+            log.setLevel(logging.CRITICAL)  # The first process of torchrun's speaks for all.
         if out.suffix.lower() in MODULE_OF_SUFFIX:
             raise UsageError(f"--out names a scan's file; try {out.stem}.safetensors")
         check_place(out)
@@ -68,6 +71,7 @@ class Run:
     ) -> None:
         """Write the best weights and the curves. Models are passed on: put no path in `record`."""
         from pointwright.learn.checkpoint import weights_of
+        from pointwright.learn.team import Team
 
         history = state.history
         record = {
@@ -76,6 +80,10 @@ class Run:
             "steps": history.steps,
             **{key: value for key, value in record.items() if value is not None},
         }
-        write_model(self.model, weights_of(state.best), {**spec, "training": record})
-        self.checkpoint.unlink(missing_ok=True)
-        draw_curves(history, task.score_name, self.curves)
+
+        def write() -> None:
+            write_model(self.model, weights_of(state.best), {**spec, "training": record})
+            self.checkpoint.unlink(missing_ok=True)
+            draw_curves(history, task.score_name, self.curves)
+
+        Team().first(write)

@@ -7,9 +7,10 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
+from pointwright.geometry.located import located_rows
 from pointwright.io import read, refuse_overwrite
 from pointwright.io.crs import parse_crs
-from pointwright.io.formats import StrPath
+from pointwright.io.formats import Columns, StrPath
 from pointwright.io.units import metres_per_unit
 from pointwright.learn.model_file import locate
 from pointwright.report.palette import ASPRS_NAMES
@@ -24,6 +25,8 @@ def view(
     label_field: str | None = None,
     names: Mapping[int, str] | None = None,
     model: StrPath | None = None,
+    *,
+    columns: Columns = None,
 ) -> Path:
     """Draw a scan to the PNG `out`.
 
@@ -36,9 +39,10 @@ def view(
         cloud = scan
     else:
         refuse_overwrite([out], [scan])
-        cloud = read(scan, label_field)
-    drawn = np.isfinite(cloud.xyz).all(axis=1) & cloud.xyz.any(axis=1)
-    if not drawn.any():
+        cloud = read(scan, label_field, columns)
+    drawn = located_rows(cloud.xyz)
+    xyz = cloud.xyz[drawn]
+    if not len(xyz):
         raise DataError(f"{cloud.name} has no points to draw")
     if names is None and model is not None:
         from pointwright.segment.spec import read_spec  # It loads Numba.
@@ -48,8 +52,7 @@ def view(
     if names is None:
         names = ASPRS_NAMES if cloud.label_name == "classification" else {}
     labels = cloud.labels if cloud.is_labelled else None
-    xyz = cloud.xyz[drawn]
-    xyz *= _rough_metres_per_unit(cloud, latitude=xyz[0, 1])
+    xyz = xyz * _rough_metres_per_unit(cloud, latitude=xyz[0, 1])
     draw_scan(xyz, None if labels is None else labels[drawn], names, Path(cloud.name).name, out)
     return out
 

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
+from pointwright.cli.file_options import Columns, Scratch
 from pointwright.cli.options import Json, LabelField
 from pointwright.cli.output import print_json
 
@@ -11,16 +12,22 @@ from pointwright.cli.output import print_json
 def convert(
     source: Annotated[Path, typer.Argument(metavar="IN", help="The scan to read.")],
     target: Annotated[
-        Path, typer.Argument(metavar="OUT", help="A .las, .laz, .ply, .npy, .npz or .bin file.")
+        Path,
+        typer.Argument(
+            metavar="OUT",
+            help="Its suffix: las, laz, ply, pcd, e57, npy, npz, bin, csv, xyz, txt, asc or pts.",
+        ),
     ],
     label_field: LabelField = None,
+    columns: Columns = None,
+    scratch: Scratch = None,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright convert tile.laz tile.ply
 
     Changes a scan's format. It keeps every field that the new format can hold, and names the rest.
     """
-    done = pw.convert(source, target, label_field=label_field)
+    done = pw.convert(source, target, label_field=label_field, columns=columns, scratch=scratch)
     if as_json:
         print_json(done)
     else:

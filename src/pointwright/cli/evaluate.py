@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pointwright as pw
+from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
 from pointwright.cli.options import Json, LabelField, LabelledData, Model, Units
 from pointwright.cli.output import print_json, print_table
 
@@ -23,18 +24,37 @@ def segment(
     ] = None,
     label_field: LabelField = None,
     units: Units = None,
+    only: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only scans with this in their path, such as Area_5."),
+    ] = None,
+    columns: Columns = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    scratch: Scratch = None,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright evaluate segment tiles/test --model aerial
 
     Scores a model against the scans' own labels, pooled over all points and for each file.
     """
-    done = pw.evaluate_segment(data, model, classes=classes, label_field=label_field, units=units)
+    done = pw.evaluate_segment(
+        data,
+        model,
+        classes=classes,
+        label_field=label_field,
+        units=units,
+        only=only,
+        columns=columns,
+        jobs=jobs,
+        scheduler=scheduler,
+        scratch=scratch,
+    )
     if as_json:
         print_json(done.as_dict())
     else:
         _print_classes(done.scores)
-        names = (str(path.relative_to(data) if data.is_dir() else path.name) for path in done.files)
+        names = (str(path.relative_to(data) if path != data else path.name) for path in done.files)
         rows = [*zip(names, done.files.values(), strict=True), ("All", done.scores)]
         header = ("File", "Points", "mIoU", "OA", "mAcc", "F1")
         print_table([header, *(_summary(*row) for row in rows)])

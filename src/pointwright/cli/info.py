@@ -4,27 +4,32 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
+from pointwright.cli.file_options import Columns
 from pointwright.cli.options import Json, LabelField
 from pointwright.cli.output import print_json, print_table
+from pointwright.cli.recording_info import print_recording
 
 
 def info(
-    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan, or a model.")],
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan, a model or a recording.")],
     label_field: LabelField = None,
+    columns: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright info tile.laz
 
     Shows a scan's count, bounds, fields, CRS and the number of points with each label;
-    or a model's classes, inputs and training.
+    a model's classes, inputs and training; or a recording's topics and frames.
     """
-    found = pw.info(scan, label_field=label_field)
+    found = pw.info(scan, label_field=label_field, columns=columns)
     if as_json:
         print_json(found)
     elif isinstance(found, pw.ModelInfo):
         _print_model(found)
-    else:
+    elif isinstance(found, pw.ScanInfo):
         _print_scan(found)
+    else:
+        print_recording(found)
 
 
 def _print_model(found: "pw.ModelInfo") -> None:
@@ -32,14 +37,15 @@ def _print_model(found: "pw.ModelInfo") -> None:
     rows = [
         ("File", str(found.path)),
         ("Network", f"{found.network['network']}, {found.weights:,} weights, to {found.task}"),
-        ("Voxel", f"{found.voxel:g} m"),
+        *([("Voxel", f"{found.voxel:g} m")] if found.voxel else []),
         ("Reads", ", ".join(["position", *fields])),
         *((key.replace("_", " ").capitalize(), value) for key, value in found.training.items()),
     ]
     print_table(rows, text_columns=2)
-    print()
-    classes = [(name, ", ".join(map(str, ids))) for name, ids in found.classes.items()]
-    print_table([("Class", "Ids"), *classes], text_columns=2)
+    if found.classes:
+        print()
+        classes = [(name, ", ".join(map(str, ids))) for name, ids in found.classes.items()]
+        print_table([("Class", "Ids"), *classes], text_columns=2)
 
 
 def _print_scan(found: "pw.ScanInfo") -> None:

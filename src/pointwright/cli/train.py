@@ -4,8 +4,11 @@ from typing import Annotated, Any
 import typer
 
 import pointwright as pw
+from pointwright.cli.file_options import Columns
 from pointwright.cli.options import Json, LabelField, LabelledData, Units
 from pointwright.cli.output import print_json
+from pointwright.cli.recording_options import Topic
+from pointwright.threads import team_rank
 
 
 def _option(metavar: str, help_text: str) -> Any:
@@ -19,9 +22,11 @@ def segment(
         Path | None, _option("FILE", "YAML lines of `name: [ids]`. Default: a class for each id.")
     ] = None,
     network: Annotated[
-        str | None, _option("N", "swift (default), randla or randla-compact.")
+        str | None, _option("N", "swift (default), randla, randla-compact or nfe.")
     ] = None,
-    recipe: Annotated[str, _option("R", "default, aerial, indoor or supports.")] = "default",
+    recipe: Annotated[
+        str, _option("R", "default, aerial, longwall, indoor or supports.")
+    ] = "default",
     minutes: Annotated[
         float | None, _option("T", "Time for everything. Default: 5, or the recipe's epochs.")
     ] = None,
@@ -30,6 +35,12 @@ def segment(
     ] = None,
     val: Annotated[
         Path | None, _option("DIR", "Scans to validate on. Default: patches cut from DATA.")
+    ] = None,
+    test: Annotated[
+        str | None,
+        _option(
+            "NAME", "Scans to hold out and score at the end: a folder, or a name such as Area_5."
+        ),
     ] = None,
     init: Annotated[str | None, _option("M", "A model to fine-tune, on any classes.")] = None,
     resume: Annotated[
@@ -51,6 +62,8 @@ def segment(
     credit: Annotated[str | None, _option("TEXT", "The data's source, kept in the model.")] = None,
     label_field: LabelField = None,
     units: Units = None,
+    columns: Columns = None,
+    topic: Topic = None,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright train segment scans/ --classes classes.yaml --out mine.safetensors
@@ -80,7 +93,12 @@ def segment(
         units=units,
         cache=cache,
         credit=credit,
+        test=test,
+        columns=columns,
+        topic=topic,
     )
+    if team_rank() > 0:
+        return
     if as_json:
         print_json(done)
     else:
@@ -88,4 +106,7 @@ def segment(
             f"Wrote {done.model} and {done.curves}: validation mIoU {done.validation_miou:.1f} "
             f"after {done.epochs:.1f} epochs in {done.seconds:.0f} s"
         )
+        if done.test:
+            figures = (f"{name} {done.test[name.lower()]:.1f}" for name in ("mIoU", "OA", "mAcc"))
+            print(f"On {test}: {', '.join(figures)}")
     raise typer.Exit(1 if done.failed else 0)

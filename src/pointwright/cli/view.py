@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
+from pointwright.cli.file_options import Columns
 from pointwright.cli.options import Json, LabelField
 from pointwright.cli.output import print_json
 
@@ -15,13 +16,14 @@ def view(
         str | None, typer.Option(metavar="M", help="A model whose class names the legend shows.")
     ] = None,
     label_field: LabelField = None,
+    columns: Columns = None,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright view labelled.laz --out labelled.png
 
     Draws a scan from above and at a slant, coloured by label, or by height if it has no labels.
     """
-    picture = pw.view(scan, out, label_field=label_field, model=model)
+    picture = pw.view(scan, out, label_field=label_field, model=model, columns=columns)
     if as_json:
         print_json({"output": picture})
     else:

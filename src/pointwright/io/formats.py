@@ -109,7 +109,7 @@ def write(cloud: PointCloud | Scan, path: StrPath) -> None:
     check_writable(path)
     renamed = scan.outline.predicted and scan.outline.label_name != LABEL
     if renamed and MODULE_OF_SUFFIX[path.suffix.lower()] != "las":
-        scan = scan.changed(lambda _, part: part.with_label_name(LABEL))
+        scan = scan.changed(lambda part: part.with_label_name(LABEL))
     _format_of(path).write(scan, path)
 
 

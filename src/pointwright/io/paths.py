@@ -1,6 +1,7 @@
 """Finding the scans to work on, and keeping outputs away from them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -45,6 +46,15 @@ def _candidates(path: Path) -> Iterator[Path]:
             folders.clear()
             scans = [scan for scan in scans if scan.suffix.lower() != ".txt"] or [Path(folder)]
         yield from scans
+
+
+def named(scans: Iterable[Path], name: str, folder: Path) -> list[Path]:
+    """The scans whose path below `folder` has this name in it: Area_1 is not in Area_10."""
+    pattern = re.compile(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", re.IGNORECASE)
+    chosen = [scan for scan in scans if pattern.search(os.path.relpath(scan, folder))]
+    if not chosen:
+        raise UsageError(f"no scan in {folder} has '{name}' in its name or in that of a folder")
+    return chosen
 
 
 def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> None:

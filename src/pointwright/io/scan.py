@@ -22,8 +22,8 @@ class Part(NamedTuple):
     """How many of the cloud's rows are the part's own."""
 
 
-Change = Callable[[int, PointCloud], PointCloud]
-"""Takes a part's number and cloud, and gives the same points with other fields."""
+Change = Callable[[PointCloud], PointCloud]
+"""Takes each part's cloud in turn, and gives the same points with other fields."""
 
 
 class Scan:
@@ -46,7 +46,7 @@ class Scan:
 
     def changed(self, change: Change) -> "Scan":
         """The scan with each part changed."""
-        return Scan(change(0, self.outline))
+        return Scan(change(self.outline))
 
     def shelf(self) -> AbstractContextManager[Shelf]:
         """A place for arrays that grow with the scan."""
@@ -108,8 +108,8 @@ class LargeScan(Scan):
         return (stored.fields[name]().astype(dtype, copy=False) for stored in self._stored)
 
     def changed(self, change: Change) -> Scan:
-        def store(number: int, part: Part) -> tuple[_Stored, PointCloud]:
-            stored, result = self._stored[number], change(number, part.cloud)
+        def store(stored: _Stored, part: Part) -> tuple[_Stored, PointCloud]:
+            result = change(part.cloud)
             known = {id(part.cloud.fields[name]): get for name, get in stored.fields.items()}
             new = [name for name, values in result.fields.items() if id(values) not in known]
             own = result.take(slice(part.points))
@@ -120,7 +120,7 @@ class LargeScan(Scan):
             rows = np.union1d(stored.extreme_rows, extreme_rows(own, new))
             return stored._replace(fields=fields, extreme_rows=rows), own.take(rows)
 
-        parts = (store(number, part) for number, part in enumerate(self.parts("Joining")))
+        parts = (store(*pair) for pair in zip(self._stored, self.parts("Joining"), strict=True))
         return LargeScan(parts, self._put, self._scratch)
 
     def shelf(self) -> AbstractContextManager[Shelf]:

@@ -49,5 +49,5 @@ def _naming(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise FileError(
-            f"cannot write working data in {folder}: {error.strerror}; --scratch names another folder"
+            f"cannot write working data in {folder}: {error.strerror}; try another --scratch"
         ) from error

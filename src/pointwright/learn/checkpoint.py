@@ -14,6 +14,7 @@ from pointwright.learn.history import History, Round
 from pointwright.learn.model_file import read_model, write_model
 from pointwright.learn.optimiser import optimisers
 from pointwright.learn.recipes import Optimisation
+from pointwright.threads import team_size
 
 
 def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
@@ -30,7 +31,7 @@ class RunState:
         self.optimisers = optimisers(network, recipe)
         self.history = History()
         self.norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
-        self._settings = settings
+        self._settings = {**settings, "number of processes": team_size()}
         self._networks = nn.ModuleDict(
             {"live": network, "average": self.average, "best": self.best}
         )
@@ -55,7 +56,7 @@ class RunState:
     def restore(self, path: Path) -> None:
         """Take up a checkpoint, if it was made with the same data and settings."""
         arrays, metadata = read_model(path)
-        earlier = metadata.get("run", {})
+        earlier = {"number of processes": 1, **metadata.get("run", {})}
         changed = [key for key, value in self._settings.items() if earlier.get(key) != value]
         if changed:
             raise DataError(

@@ -14,6 +14,7 @@ from pointwright.errors import DataError
 from pointwright.learn.checkpoint import RunState
 from pointwright.learn.history import Budget, Round
 from pointwright.learn.recipes import Optimisation
+from pointwright.learn.team import Team
 from pointwright.progress import progress
 
 _ROUNDS = 10
@@ -48,19 +49,28 @@ class Task(Protocol):
 def fit(
     state: RunState, task: Task, recipe: Optimisation, budget: Budget, seed: int, checkpoint: Path
 ) -> None:
-    """Train until the budget is spent. `state.best` then holds the weights that scored best."""
-    history = state.history
-    started = budget.started - history.seconds
-    last_step = math.inf if budget.epochs is None else budget.epochs * task.steps_per_epoch
+    """Train until the budget is spent. `state.best` then holds the weights that scored best.
+
+    Under `torchrun`, each process draws its own batches and all take the mean of their steps.
+    """
+    history, team = state.history, Team()
+    epoch_steps = math.ceil(task.steps_per_epoch / team.size)
+
+    def clock() -> float:
+        """By one clock, all processes validate and stop at the same step."""
+        return team.first(time.monotonic)
+
+    started = team.first(lambda: budget.started) - history.seconds
+    last_step = math.inf if budget.epochs is None else budget.epochs * epoch_steps
     deadline = started + (budget.seconds or math.inf) - _CLOSING_SECONDS
     saved_at = validated_at = -math.inf
     validation_seconds, first_step, note = 0.0, history.steps, ""
 
     with progress("Training", 1.0) as report:
         while history.progress < 1:
-            before, round_before = time.monotonic(), int(history.progress * _ROUNDS)
-            batch = _step(state, task, recipe, seed)
-            now = time.monotonic()
+            before, round_before = clock(), int(history.progress * _ROUNDS)
+            batch = _step(state, task, recipe, seed, team, history.steps // epoch_steps)
+            now = clock()
             if history.steps > first_step + 1:
                 history.step_seconds += now - before
                 history.points += batch.points
@@ -75,8 +85,9 @@ def fit(
             rested = (now - validated_at) * _VALIDATION_SHARE >= validation_seconds
             due = int(history.progress * _ROUNDS) > round_before and (rested or not budget.seconds)
             if due or finished:
-                _validate(state, task, now - started)
-                validated_at = time.monotonic()
+                score = team.first(lambda: task.validate(state.average))
+                _end_round(state, history.steps / epoch_steps, now - started, score)
+                validated_at = clock()
                 validation_seconds = validated_at - now
                 last = history.rounds[-1]
                 note = f"loss {last.loss:.3f}, validation {task.score_name} {last.score:.1f}"
@@ -84,28 +95,32 @@ def fit(
             if finished:
                 history.progress = 1.0
             elif due or now - saved_at > _CHECKPOINT_SECONDS:
-                state.save(checkpoint)
+                team.first(lambda: state.save(checkpoint))
                 saved_at = now
             report(history.progress, note)
 
 
-def _step(state: RunState, task: Task, recipe: Optimisation, seed: int) -> Batch:
+def _step(
+    state: RunState, task: Task, recipe: Optimisation, seed: int, team: Team, epoch: int
+) -> Batch:
     history = state.history
     # Seeded by the step, so a resumed run draws what an unbroken one would.
-    rng = np.random.default_rng([seed, history.steps])
+    rng = np.random.default_rng([seed, history.steps, team.rank])
     torch.default_generator.manual_seed(int(rng.integers(2**63)))
     if history.progress >= recipe.settle:
         for norm in state.norms:
             norm.training = False
     batch = task.run_batch(state.live, rng)
+    batch.loss.backward()
+    if team.size > 1:
+        batch = _shared(batch, state.live, team)
     if not batch.loss.isfinite():
         raise DataError(f"training diverged at step {history.steps}; try another --recipe")
-    batch.loss.backward()
     if recipe.gradient_norm is not None:
         nn.utils.clip_grad_norm_(state.live.parameters(), recipe.gradient_norm, foreach=True)
     for optimiser in state.optimisers:
         for group in optimiser.param_groups:
-            group["lr"] = recipe.rate_at(history.progress, history.steps // task.steps_per_epoch)
+            group["lr"] = recipe.rate_at(history.progress, epoch)
         optimiser.step()
         optimiser.zero_grad()
     history.steps += 1
@@ -114,10 +129,22 @@ def _step(state: RunState, task: Task, recipe: Optimisation, seed: int) -> Batch
     return batch
 
 
-def _validate(state: RunState, task: Task, seconds: float) -> None:
+@torch.no_grad()
+def _shared(batch: Batch, network: nn.Module, team: Team) -> Batch:
+    """Average the gradients and batch norm's statistics, and give the whole team's batch."""
+    figures = torch.tensor([batch.loss.item(), batch.points, batch.voxels])
+    tensors = [figures, *(part for part in network.buffers() if part.is_floating_point())]
+    for parameter in network.parameters():
+        if parameter.grad is None:  # Another member's batch may have used it.
+            parameter.grad = torch.zeros_like(parameter)
+        tensors.append(parameter.grad)
+    team.average(tensors)
+    return Batch(figures[0], *(round(mean * team.size) for mean in figures[1:].tolist()))
+
+
+def _end_round(state: RunState, epoch: float, seconds: float, score: float) -> None:
     history = state.history
-    epoch = history.steps / task.steps_per_epoch
-    latest = Round(epoch, seconds, fmean(history.losses), task.validate(state.average))
+    latest = Round(epoch, seconds, fmean(history.losses), score)
     history.rounds.append(latest)
     history.losses.clear()
     if history.best is latest:

@@ -1,6 +1,11 @@
 """From points to classes: voxels, tiles, a predictor, and back to the points."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, TypeVar
 
 import numpy as np
 from numba import prange
@@ -8,7 +13,7 @@ from numba import prange
 from pointwright.errors import DataError
 from pointwright.geometry.voxels import MAX_CELLS, Voxels, bounds, voxelise
 from pointwright.kernels import parallel_kernel
-from pointwright.progress import progress
+from pointwright.progress import tracked
 from pointwright.segment.graph import Graph
 from pointwright.segment.spec import Spec
 from pointwright.segment.swift_graph import SwiftSettings
@@ -16,11 +21,16 @@ from pointwright.segment.tiling import Tile, cube_tiles, split_tiles
 
 Predictor = Callable[[Graph], np.ndarray]
 """Gives (N, classes) float32 probabilities for the points of a graph's finest level."""
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
+"""Like `map`, though it may work elsewhere, and on some items ahead."""
+Tag = TypeVar("Tag")
 
 TILE_VOXELS = 200_000
 MAX_ISLANDS = 1000
 _SWIFT_MARGIN = 40
 _RANDLA_MARGIN = 6
+# Blocks are not blended, so they see farther than tiles do.
+_BLOCK_MARGIN = 64
 
 
 def classify(
@@ -32,29 +42,71 @@ def classify(
     tile_voxels: int = TILE_VOXELS,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The (N,) class index and probability of (N, 3) finite points with (N, F) input values."""
-    indices, confidence = np.empty(len(xyz), np.uint8), np.empty(len(xyz), np.float32)
-    size = spec.voxel / metres_per_unit
-    for rows in _islands(xyz, size * MAX_CELLS):
-        voxels, voxel_of_point = voxelise(xyz[rows], values[rows], size)
-        best, share = _winners(_blended(voxels, spec, predictor, tile_voxels))
-        indices[rows], confidence[rows] = best.take(voxel_of_point), share.take(voxel_of_point)
-    return indices, confidence
+    return Labeller(spec, predictor, tile_voxels).classify(xyz, values, metres_per_unit)
 
 
-def _blended(voxels: Voxels, spec: Spec, predictor: Predictor, tile_voxels: int) -> np.ndarray:
+@dataclass(frozen=True)
+class Labeller:
+    """A model, the size of its tiles, and where they are run."""
+
+    spec: Spec
+    predictor: Predictor
+    tile_voxels: int = TILE_VOXELS
+    run: Map = map
+
+    @property
+    def margin(self) -> float:
+        """How far around a block of a large scan its voxels are labelled with it, in voxels."""
+        return max(_BLOCK_MARGIN, (self.spec.cube or 0) / self.spec.voxel)
+
+    def classify(
+        self, xyz: np.ndarray, values: np.ndarray, metres_per_unit: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As the function `classify`."""
+        indices, confidence = np.empty(len(xyz), np.uint8), np.empty(len(xyz), np.float32)
+        size = self.spec.voxel / metres_per_unit
+
+        def gridded(rows: np.ndarray | slice) -> tuple[tuple[Any, np.ndarray], Voxels]:
+            voxels, voxel_of_point = voxelise(xyz[rows], values[rows], size)
+            return (rows, voxel_of_point), voxels
+
+        for (rows, own), best, share in self.label(map(gridded, _islands(xyz, size * MAX_CELLS))):
+            indices[rows], confidence[rows] = best.take(own), share.take(own)
+        return indices, confidence
+
+    def label(
+        self, groups: Iterable[tuple[Tag, Voxels]]
+    ) -> Iterator[tuple[Tag, np.ndarray, np.ndarray]]:
+        """Each group's tag, with the (V,) class index and probability of its voxels."""
+        # Workers may take tiles from later groups while this one's are still being blended.
+        begun: deque[tuple[Tag, Voxels, list[Tile]]] = deque()
+
+        def tiled() -> Iterator[Voxels]:
+            for tag, voxels in groups:
+                tiles = list(_tiles(voxels.xyz, self.spec, self.tile_voxels))
+                begun.append((tag, voxels, tiles))
+                yield from [voxels] if len(tiles) == 1 else (voxels.take(t.rows) for t in tiles)
+
+        predictions = self.run(partial(_predict, self.spec, self.predictor), tiled())
+        for first in predictions:
+            tag, voxels, tiles = begun.popleft()
+            own, classes = chain([first], predictions), len(self.spec.classes)
+            total = first if len(tiles) == 1 else _blended(voxels, tiles, own, classes)
+            yield tag, *_winners(total)
+
+
+def _predict(spec: Spec, predictor: Predictor, voxels: Voxels) -> np.ndarray:
+    return predictor(spec.graph(voxels, np.random.default_rng(0)))
+
+
+def _blended(
+    voxels: Voxels, tiles: list[Tile], predictions: Iterator[np.ndarray], classes: int
+) -> np.ndarray:
     """(V, classes) weighted sums of the tiles' probabilities."""
-    tiles = list(_tiles(voxels.xyz, spec, tile_voxels))
-    if len(tiles) == 1:
-        return predictor(spec.graph(voxels, np.random.default_rng(0)))
-    total = np.zeros((len(voxels.keys), len(spec.classes)), np.float32)
-    with progress("Labelling", len(tiles)) as report:
-        for done, tile in enumerate(tiles, 1):
-            part = voxels.take(tile.rows)
-            probabilities = predictor(spec.graph(part, np.random.default_rng(0)))
-            probabilities *= tile.weights(part.xyz)[:, None]
-            probabilities += total.take(tile.rows, axis=0)
-            total[tile.rows] = probabilities
-            report(done)
+    total = np.zeros((len(voxels.keys), classes), np.float32)
+    for tile, probabilities in zip(tracked("Labelling", tiles), predictions, strict=False):
+        weights = tile.weights(voxels.xyz.take(tile.rows, axis=0))
+        total[tile.rows] = total.take(tile.rows, axis=0) + probabilities * weights[:, None]
     return total
 
 

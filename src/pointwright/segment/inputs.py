@@ -1,6 +1,6 @@
 """The fields that a model reads beside positions, scaled so that any sensor's look alike."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
 
 import numpy as np
@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UnlabelledError
+from pointwright.geometry.located import located_rows  # noqa: F401
 
 FieldName = Literal["intensity", "returns", "colour"]
 FIELD_NAMES: tuple[FieldName, ...] = get_args(FieldName)
@@ -37,26 +38,48 @@ def width(inputs: Sequence[Input]) -> int:
     return sum(COLUMNS[item.name] + item.optional for item in inputs)
 
 
-def scaled(cloud: PointCloud, name: FieldName, rows: np.ndarray | slice) -> np.ndarray | None:
-    """The field at these rows as float32 columns; None if it is absent or the same throughout."""
+def sample_stride(count: int) -> int:
+    """Of this many values, the scale of intensity is taken from one in so many."""
+    # An odd stride does not fall in step with a sensor's power-of-two beam count.
+    return count // _SAMPLE | 1
+
+
+def raw_values(cloud: PointCloud, name: FieldName, rows: np.ndarray | slice) -> np.ndarray | None:
+    """The field at these rows as new float32 values, on the file's own scale."""
     raw = getattr(cloud, name)
     if raw is None:
         return None
     if name == "returns":
         number, total = (part[rows] for part in raw)
-        columns = np.stack([number < total, (number > 1) & (total > 1)], axis=1)
-        return columns.astype(np.float32) if columns.any() else None
-    values = np.array(raw[rows], np.float32)
+        return np.stack([number < total, (number > 1) & (total > 1)], axis=1).astype(np.float32)
+    return np.array(raw[rows], np.float32)
+
+
+def scaled(
+    cloud: PointCloud,
+    name: FieldName,
+    rows: np.ndarray | slice,
+    reference: np.ndarray | None = None,
+) -> np.ndarray | None:
+    """The field at these rows as float32 columns; None if it is absent or the same throughout.
+
+    A part of a scan takes its scale from `reference`: a sample of the whole scan's finite
+    `raw_values`, with their least and greatest.
+    """
+    values = raw_values(cloud, name, rows)
+    if values is None:
+        return None
+    if name == "returns":
+        return values if (values if reference is None else reference).any() else None
     finite = np.isfinite(values)
-    known = values if finite.all() else values[finite]
+    known = reference if reference is not None else values if finite.all() else values[finite]
     if not known.size or known.min() == known.max():
         return None
-    if known is not values:
+    if not finite.all():
         values[~finite] = np.median(known)
     if name == "colour":
         return values / next((top for top in (1, 255) if known.max() <= top), 65535)
-    # An odd stride does not fall in step with a sensor's power-of-two beam count.
-    low, high = np.percentile(known[:: len(known) // _SAMPLE | 1], (1, 90))
+    low, high = np.percentile(known[:: sample_stride(len(known))], (1, 90))
     values -= low
     values /= high - low if high > low else np.ptp(known)
     return values.clip(0, 2.5, out=values)[:, None]
@@ -77,10 +100,14 @@ def assemble(inputs: Sequence[Input], parts: Sequence[np.ndarray | None], count:
 
 
 def read_inputs(
-    cloud: PointCloud, inputs: Sequence[Input], rows: np.ndarray | slice, count: int
+    cloud: PointCloud,
+    inputs: Sequence[Input],
+    rows: np.ndarray | slice,
+    count: int,
+    references: Mapping[FieldName, np.ndarray] | None = None,
 ) -> np.ndarray:
     """The model's input columns for `count` rows. Refuses a scan that lacks a needed field."""
-    parts = [scaled(cloud, item.name, rows) for item in inputs]
+    parts = [scaled(cloud, item.name, rows, (references or {}).get(item.name)) for item in inputs]
     for item, part in zip(inputs, parts, strict=True):
         absent = getattr(cloud, item.name) is None
         if part is None and not item.optional and count and (absent or count >= _TELLS_BLANK):
@@ -94,13 +121,6 @@ def missing_field(scan: str, name: FieldName, *, absent: bool = True) -> DataErr
     return DataError(
         f"{scan} {state}, and the model needs it; train a model without it by --fields"
     )
-
-
-def located_rows(xyz: np.ndarray) -> np.ndarray | slice:
-    """The rows with a position: finite, and not a sensor's (0, 0, 0) for no return."""
-    usable = np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2])
-    usable &= (xyz[:, 0] != 0) | (xyz[:, 1] != 0) | (xyz[:, 2] != 0)
-    return slice(None) if usable.all() else np.flatnonzero(usable)
 
 
 def true_labels(cloud: PointCloud) -> np.ndarray:

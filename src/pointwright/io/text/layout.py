@@ -45,6 +45,8 @@ class Layout:
 def find_layout(lines: list[str], path: Path, columns: Sequence[str] | None = None) -> Layout:
     """The layout of a file that starts with these lines."""
     lines = lines[:_HEAD_LINES]
+    if lines and lines[0].lower().startswith("ncols"):
+        raise FileError(f"{path} is a grid of heights, not a scan")
     separator = _separator(lines)
     table = [[] if cells.is_comment(line) else cells.split(line, separator) for line in lines]
     check_width(max(map(len, table), default=0))

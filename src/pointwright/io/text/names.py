@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from pointwright.io.colour import RGB
@@ -32,7 +33,7 @@ class Axes(NamedTuple):
 
 
 def find_axes(headings: Sequence[str]) -> Axes | None:
-    """Where the coordinates are, if the headings say. A heading that is there twice says nothing."""
+    """Where the coordinates are, if the headings say. One that is there twice says nothing."""
     texts = [unicodedata.normalize("NFKC", heading).lower() for heading in headings]
     words = [re.sub(r"[\W_]", "", _UNIT.sub("", text)) for text in texts]
     for spellings in (*_SPELLINGS, _GEOGRAPHIC):
@@ -62,7 +63,7 @@ def usual_names(rows: Sequence[Sequence[float]], is_pts: bool) -> list[str]:
 def starts_with_ids(rows: Sequence[Sequence[float]]) -> bool:
     """Whether the first column numbers the points, as in surveyors' PNEZ and PENZ files."""
     first = [row[0] for row in rows]
-    rising = all(a % 1 == 0 and a < b for a, b in zip(first, first[1:], strict=False))
+    rising = all(a % 1 == 0 and a < b for a, b in pairwise(first))
     return len(rows) > 2 and len(rows[0]) > 3 and rising and any(row[1] % 1 for row in rows)
 
 

@@ -14,15 +14,17 @@ from pathlib import Path
 import numpy as np
 
 from pointwright.errors import DataError, UnlabelledError
+from pointwright.fields import COLOUR_CHANNEL_NAMES, matching
+from pointwright.geometry.located import located_rows
 from pointwright.io import read
 from pointwright.io.atomic import replacing
-from pointwright.io.paths import files_of
+from pointwright.io.formats import Columns
+from pointwright.io.paths import stamp_of
 from pointwright.io.units import metres_per_unit
 from pointwright.segment.inputs import (
     COLUMNS,
     FIELD_NAMES,
     FieldName,
-    located_rows,
     scaled,
     true_labels,
 )
@@ -69,11 +71,14 @@ class PreparedScan:
         return np.concatenate(pieces).view(layout)[:, 0]
 
 
-def prepare(source: Path, cache: Path, label_field: str | None, units: str | None) -> PreparedScan:
+def prepare(
+    source: Path, cache: Path, label_field: str | None, units: str | None, columns: Columns = None
+) -> PreparedScan:
     """The scan from the cache, where it is first put if it is missing or out of date."""
-    name = _digest(source.resolve(), label_field, units)
-    files = [path.stat() for path in files_of(source) if path.exists()]
-    stamp = _digest(_LAYOUT, [(file.st_size, file.st_mtime_ns) for file in files])
+    name = _digest(source.resolve(), label_field, units, *filter(None, [columns]))
+    # Colour is left out where one of its channels holds the labels.
+    channel = matching([label_field or ""], sum(COLOUR_CHANNEL_NAMES, ()))
+    stamp = _digest(_LAYOUT, stamp_of(source), *channel)
     table_path, index_path = cache / f"{name}.rows", cache / f"{name}.npz"
     try:
         scan = _open(source, table_path, index_path)
@@ -81,7 +86,7 @@ def prepare(source: Path, cache: Path, label_field: str | None, units: str | Non
             return scan
     except (OSError, ValueError, EOFError, zipfile.BadZipFile):
         pass
-    table, ids = _table(source, label_field, units)
+    table, ids = _table(source, label_field, units, columns)
     with replacing(table_path) as temporary:
         table.tofile(temporary)
     with replacing(index_path) as temporary:
@@ -109,11 +114,11 @@ def _layout(fields: Iterable[FieldName]) -> np.dtype:
 
 
 def _table(
-    source: Path, label_field: str | None, units: str | None
+    source: Path, label_field: str | None, units: str | None, columns: Columns
 ) -> tuple[np.ndarray, np.ndarray]:
     from scipy.spatial import cKDTree
 
-    cloud = read(source, label_field=label_field)
+    cloud = read(source, label_field, columns)
     labels = true_labels(cloud)
     rows = np.arange(len(cloud))[located_rows(cloud.xyz)]
     if not len(rows):

@@ -1,0 +1,199 @@
+"""Labelling a scan of any size and order, with only a block of it in memory at a time.
+
+The points are dealt into blocks, and each block is voxelised on the one grid of the whole scan.
+A block is then labelled together with the voxels that lie around it, and the labels are dealt back.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.geometry.located import located_rows
+from pointwright.geometry.voxels import MAX_CELLS, Voxels, bounds, voxelise
+from pointwright.io.scan import Scan
+from pointwright.io.shelf import Shelf, Shelved
+from pointwright.progress import tracked
+from pointwright.segment.blocks import Block, blocks_of, cut_up, rows_by_block, within
+from pointwright.segment.classes import IGNORED
+from pointwright.segment.inference import Labeller
+from pointwright.segment.inputs import FieldName, raw_values, read_inputs, sample_stride
+
+BLOCK_POINTS = 2_000_000
+_SAMPLED_A_BLOCK = 4000
+_RESULT = np.dtype([("index", "u1"), ("confidence", "f4")])
+
+
+class _Survey(NamedTuple):
+    """What every block must know of the whole scan."""
+
+    bounds: np.ndarray
+    sample: np.ndarray
+    """(S, 3) one position in every `stride`."""
+    references: dict[FieldName, np.ndarray]
+
+
+class _Share(NamedTuple):
+    """The points that one part of the scan has in one block."""
+
+    part: int
+    rows: Shelved
+    xyz: Shelved
+    values: Shelved
+
+
+@dataclass
+class _Work:
+    """A block, and what has been put aside for it so far."""
+
+    block: Block
+    shares: list[_Share] = field(default_factory=list)
+    voxels: list[Shelved] = field(default_factory=list)
+    rim: list[Shelved] = field(default_factory=list)
+    """Those of its voxels that other blocks see."""
+
+    def points(self) -> tuple[np.ndarray, np.ndarray]:
+        xyz = np.concatenate([share.xyz() for share in self.shares])
+        return xyz, np.concatenate([share.values() for share in self.shares])
+
+
+def classify_parts(
+    scan: Scan, metres_per_unit: np.ndarray, labeller: Labeller
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each part's own rows, the int16 class index (or `IGNORED`) and its probability."""
+    most = max(BLOCK_POINTS, labeller.tile_voxels)
+    stride = most // _SAMPLED_A_BLOCK | 1
+    survey = _survey(scan, labeller, stride)
+    size = labeller.spec.voxel / metres_per_unit
+    with scan.shelf() as put:
+        corner, works, astray, counts = _deal(scan, survey, labeller, size, most / stride, put)
+        results: list[list[tuple[Shelved, Shelved]]] = [[] for _ in counts]
+
+        def deal_back(work: _Work, indices: np.ndarray, confidence: np.ndarray) -> None:
+            found = np.empty(len(indices), _RESULT)
+            found["index"], found["confidence"] = indices, confidence
+            ends = np.cumsum([len(share.rows()) for share in work.shares])
+            for share, own in zip(work.shares, np.split(found, ends[:-1]), strict=True):
+                results[share.part].append((share.rows, put(own)))
+
+        voxels_of_points = [
+            _voxelise(w, corner, size, labeller.margin, put) for w in tracked("Gridding", works)
+        ]
+        surrounded = (_surrounded(work, works, labeller.margin) for work in works)
+        labelled = zip(
+            tracked("Labelling", works), labeller.label(surrounded), voxels_of_points, strict=True
+        )
+        for work, (own, best, share), voxel_of_point in labelled:
+            places = own.take(voxel_of_point())
+            deal_back(work, best.take(places), share.take(places))
+        if astray.shares:
+            deal_back(astray, *labeller.classify(*astray.points(), metres_per_unit))
+
+        for count, pieces in zip(counts, results, strict=True):
+            indices, confidence = np.full(count, IGNORED, np.int16), np.zeros(count, np.float32)
+            for get_rows, get_found in pieces:
+                rows, found = get_rows(), get_found()
+                indices[rows], confidence[rows] = found["index"], found["confidence"]
+            yield indices, confidence
+
+
+def _survey(scan: Scan, labeller: Labeller, stride: int) -> _Survey:
+    corners, positions = _Sampler(1), _Sampler(stride)
+    names = [item.name for item in labeller.spec.inputs]
+    samples = {name: _Sampler(sample_stride(len(scan))) for name in names}
+    ends = {name: _Sampler(1) for name in names}
+    for cloud, count in scan.parts("Surveying"):
+        rows = _own_rows(cloud.xyz, count)
+        xyz = cloud.xyz[rows]
+        if not len(xyz):
+            continue
+        corners.add(bounds(xyz))
+        positions.add(xyz)
+        for name in names:
+            values = raw_values(cloud, name, rows)
+            if values is not None and (known := values[np.isfinite(values)]).size:
+                samples[name].add(known)
+                ends[name].add(np.array([known.min(), known.max()]))
+    references = {}
+    for name in names:
+        extremes = np.sort(np.concatenate(ends[name].kept or [np.zeros(1, np.float32)]))[[0, -1]]
+        references[name] = np.concatenate([*samples[name].kept, extremes])
+    nowhere = [np.zeros((1, 3))]
+    box = bounds(np.concatenate(corners.kept or nowhere))
+    return _Survey(box, np.concatenate(positions.kept or nowhere), references)
+
+
+class _Sampler:
+    """Keeps one row in every `stride`, wherever the parts end."""
+
+    def __init__(self, stride: int) -> None:
+        self.kept: list[np.ndarray] = []
+        self._stride, self._seen = stride, 0
+
+    def add(self, rows: np.ndarray) -> None:
+        self.kept.append(rows[-self._seen % self._stride :: self._stride].copy())
+        self._seen += len(rows)
+
+
+def _own_rows(xyz: np.ndarray, count: int) -> np.ndarray | slice:
+    rows = located_rows(xyz[:count])
+    return slice(count) if isinstance(rows, slice) else rows
+
+
+def _deal(
+    scan: Scan, survey: _Survey, labeller: Labeller, size: np.ndarray, most: float, put: Shelf
+) -> tuple[np.ndarray, list[_Work], _Work, list[int]]:
+    """The grid's corner, the blocks, the points beyond the grid and the size of each part."""
+    corner, span = survey.bounds[0], size * MAX_CELLS
+    fits = (survey.bounds[1] / 2 - corner / 2 < span / 2).all()
+    if not fits:
+        corner = np.quantile(survey.sample, 0.5, axis=0, method="lower") - span / 2
+
+    def on_grid(xyz: np.ndarray) -> np.ndarray:
+        return np.asarray(((xyz >= corner) & (xyz < corner + span)).all(axis=1))
+
+    def cells(xyz: np.ndarray) -> np.ndarray:
+        """(2, N), with the shift that `voxelise` gives its grid."""
+        origin = corner - size / np.pi
+        with np.errstate(over="ignore"):
+            return np.floor([(xyz[:, axis] - origin[axis]) * (1 / size[axis]) for axis in (0, 1)])
+
+    cut = cut_up(cells(survey.sample[on_grid(survey.sample)]).T, most)
+    works = [_Work(block) for block in blocks_of(cut)]
+    astray, counts = _Work(works[0].block), []
+    for part, (cloud, count) in enumerate(scan.parts("Sorting")):
+        located = _own_rows(cloud.xyz, count)
+        xyz, rows = cloud.xyz[located], np.arange(count, dtype=np.uint32)[located]
+        values = read_inputs(cloud, labeller.spec.inputs, located, len(xyz), survey.references)
+        near = np.ones(len(xyz), bool) if fits else on_grid(xyz)
+        groups = [*rows_by_block(cut, cells(xyz), np.flatnonzero(near)), np.flatnonzero(~near)]
+        for work, group in zip([*works, astray], groups, strict=True):
+            if len(group):
+                arrays = (put(array.take(group, axis=0)) for array in (rows, xyz, values))
+                work.shares.append(_Share(part, *arrays))
+        counts.append(count)
+    return corner, [work for work in works if work.shares], astray, counts
+
+
+def _voxelise(
+    work: _Work, corner: np.ndarray, size: np.ndarray, margin: float, put: Shelf
+) -> Shelved:
+    """Put the block's voxels aside, and give each point's voxel."""
+    voxels, voxel_of_point = voxelise(*work.points(), size, corner)
+    rim = voxels.take(np.flatnonzero(~within(voxels.xyz, work.block, -margin)))
+    work.voxels, work.rim = list(map(put, voxels)), list(map(put, rim))
+    return put(voxel_of_point)
+
+
+def _surrounded(work: _Work, works: list[_Work], margin: float) -> tuple[np.ndarray, Voxels]:
+    """The rows of a block's own voxels among those within `margin` of it, and all of those."""
+    groups = [Voxels(*(get() for get in work.voxels))]
+    low, high = work.block.low - margin, work.block.high + margin
+    for other in works:
+        if other is not work and (other.block.low < high).all() and (other.block.high > low).all():
+            rim = Voxels(*(get() for get in other.rim))
+            groups.append(rim.take(np.flatnonzero(within(rim.xyz, work.block, margin))))
+    together = Voxels(*map(np.concatenate, zip(*groups, strict=True)))
+    _, order, places = np.unique(together.keys, return_index=True, return_inverse=True)
+    return places[: len(groups[0].keys)], together.take(order)
