@@ -16,6 +16,10 @@ def face(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write to.")],
     seed: Annotated[int, typer.Option(metavar="S", help="The same seed gives the same face.")] = 0,
     faces: Annotated[int, typer.Option(metavar="N", help="Several go in a folder each.")] = 1,
+    bag: Annotated[
+        bool, typer.Option("--bag", help="Also write the sensor's run as a ROS 2 bag, run.mcap.")
+    ] = False,
+    speed: Annotated[float, typer.Option(metavar="M/S", help="Of that run.")] = 0.5,
     supports: Annotated[int | None, _drawn("N", "Supports in a face, up to 2,000.")] = None,
     legs: Annotated[int | None, _drawn("N", "2 or 4.")] = None,
     size: Annotated[str | None, _drawn("LOW/HIGH", "Heights in decimetres, such as 20/40.")] = None,
@@ -45,6 +49,8 @@ def face(
         out,
         seed=seed,
         faces=faces,
+        bag=bag,
+        speed=speed,
         supports=supports,
         legs=legs,
         size=size,

@@ -1,6 +1,7 @@
 """Rays against triangles, by Embree."""
 
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,14 @@ class Hits(NamedTuple):
     """(N,) float32, 1 where a ray meets its surface square on; 0 for a miss."""
 
 
+@cache
+def _device() -> Any:
+    """One for all scenes: Embree crashes once about a thousand devices are open."""
+    from embreex.rtcore import EmbreeDevice
+
+    return EmbreeDevice()
+
+
 class RayCaster:
     """A mesh, ready for rays. It works in float32, so keep it near the origin."""
 
@@ -27,7 +36,7 @@ class RayCaster:
         from embreex.mesh_construction import TriangleMesh
         from embreex.rtcore_scene import EmbreeScene
 
-        self._scene = EmbreeScene()
+        self._scene = EmbreeScene(_device())
         TriangleMesh(self._scene, np.asarray(vertices, np.float32), np.asarray(faces, np.int32))
 
     def cast(self, origins: np.ndarray, directions: np.ndarray) -> Hits:

@@ -1,6 +1,6 @@
 """One maker's support: its main dimensions, and how it stands at a given height."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -110,6 +110,8 @@ def draw_design(options: FaceOptions, rng: np.random.Generator) -> Design:
     working = rng.uniform(max(low + 0.1 * high, 0.66 * high), 0.92 * high)
     linkage = list(LINKAGES.values())[rng.integers(len(LINKAGES))]
     linkage = linkage.scaled((high - thickness / 2) * cm(1.0, 1.08) / linkage.hinge_heights[1])
+    # A canopy whose tip is pitched far up takes the hinge below its rated range.
+    linkage = replace(linkage, rear_angles=(linkage.rear_angles[0] - 2, linkage.rear_angles[1]))
     hinge = linkage.raised_to(working - thickness / 2 - pin_height).hinge[0]
 
     diameter = cm(0.24, 0.36, bulk) if four else cm(0.3, 0.5, bulk)

@@ -40,7 +40,7 @@ def canopy(design: Design, rng: np.random.Generator) -> Canopy:
     thinning = thick * (u(0.35, 0.8) if rng.random() < 0.8 else 0.0)
     # Some canopies carry a thinner front beam, which begins with a ledge.
     ledge = u(0.3, 1) * (rng.random() < 0.25) * (x > knee)
-    curve = u(0.03, 0.05) * np.clip(1 - (tip - x) / u(0.6, 1.5), 0, 1) ** 2
+    curve = u(0.03, 0.05) * np.clip(1 - (tip - x) / min(u(0.6, 1.5), tip - knee), 0, 1) ** 2
     low = thinning * np.maximum(ledge, np.clip((x - knee) / (tip - knee), 0, 1)) + curve
     high = thick + curve
     parts = [slab(x, low, high, (-half, half))]

@@ -1,5 +1,6 @@
 """A sensor carried along a face, and the scans that it makes."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ SWEEP_SECONDS = 0.1
 
 _USUAL_LAYOUTS = {"os0-32": 0.5, "os1-32": 0.4, "os1-32-gradient": 0.1}
 _FRAME_TRIES = 6
+_RUN_UP = 0.5
+"""Metres that a run goes beyond the middle of each end support."""
 
 
 class Sweep(NamedTuple):
@@ -27,11 +30,11 @@ class Sweep(NamedTuple):
 
     cloud: PointCloud
     """In the sensor's frame at each point's own time, with `intensity`, `label`, `ring`,
-    `column`, and `time` in seconds from the start of the sweep."""
-    start: float
-    """Seconds from the start of the run."""
+    `column` and `time`."""
+    times: np.ndarray
+    """(columns,) seconds from the start of the run, as the points' are."""
     map_from_lidar: np.ndarray
-    """(columns, 4, 4) true poses, one for each column."""
+    """(columns, 4, 4) true poses at those times."""
 
 
 class Survey:
@@ -40,6 +43,7 @@ class Survey:
     def __init__(self, face: Face, options: FaceOptions, rng: np.random.Generator) -> None:
         u = rng.uniform
         self.face = face
+        self._run_length = float(np.ptp(face.roadway.places)) + 2 * _RUN_UP
         layout = str(rng.choice(list(_USUAL_LAYOUTS), p=list(_USUAL_LAYOUTS.values())))
         self.beams = LAYOUTS[layout] if options.beams is None else find_beams(options.beams)
         self.mount = given(options.mount, str(rng.choice(MOUNTS, p=[0.4, 0.45, 0.15])))
@@ -65,12 +69,12 @@ class Survey:
     def accumulated(self, rng: np.random.Generator) -> PointCloud:
         """Sweeps from end to end in the map's frame, thinned at random, to the millimetre."""
         places, wanted = self.face.roadway.places, self._points * len(self.face.truth)
-        length, rays = places[-1] - places[0] + 1, len(self.beams.directions)
-        stops = max(int(length / self._stride) + 1, -(-3 * wanted // (2 * rays)))
+        rays = len(self.beams.directions)
+        stops = max(int(self._run_length / self._stride) + 1, math.ceil(1.5 * wanted / rays))
         xyz, intensity, labels = [], [], []
         owed = 0.0
         with progress("Scanning", stops) as report:
-            for stop, y in enumerate(np.linspace(places[0] - 0.5, places[-1] + 0.5, stops)):
+            for stop, y in enumerate(np.linspace(places[0] - _RUN_UP, places[-1] + _RUN_UP, stops)):
                 # Thinning comes before casting, so the work is that of the points which are kept.
                 owed += wanted / stops
                 count = int(np.clip(min(owed, 2 * wanted / stops), 1, rays))
@@ -103,13 +107,17 @@ class Survey:
         cloud = PointCloud(xyz.astype(np.float32), fields, name="the simulated sweep")
         return cloud, apply(self.face.map_from_seam, pose[:3, 3])
 
+    def count_sweeps(self, speed: float) -> int:
+        return math.ceil(self._run_length / (speed * SWEEP_SECONDS))
+
     def sweeps(self, speed: float, rng: np.random.Generator) -> Iterator[Sweep]:
         """Every sweep of a run from the first support to the last, at `speed` metres a second."""
         places, beams = self.face.roadway.places, self.beams
-        times = np.arange(beams.columns) * SWEEP_SECONDS / beams.columns
+        turn = np.arange(beams.columns) * SWEEP_SECONDS / beams.columns
         local = beams.directions.reshape(beams.columns, -1, 3)
-        for start in np.arange(0, (np.ptp(places) + 1) / speed, SWEEP_SECONDS):
-            poses = self._seam_from_lidar(places[0] - 0.5 + speed * (start + times))
+        for number in range(self.count_sweeps(speed)):
+            times = number * SWEEP_SECONDS + turn
+            poses = self._seam_from_lidar(places[0] - _RUN_UP + speed * times)
             directions = (local @ poses[:, :3, :3].transpose(0, 2, 1)).reshape(-1, 3)
             found = self._lidar.fire(np.repeat(poses[:, :3, 3], len(beams), 0), directions, rng)
             column, ring = np.divmod(found.rays, len(beams))
@@ -118,10 +126,10 @@ class Survey:
                 "label": self._labels(found),
                 "ring": ring.astype(np.uint16),
                 "column": column.astype(np.uint16),
-                "time": times[column].astype(np.float32),
+                "time": times[column],
             }
             xyz = (beams.directions[found.rays] * found.ranges[:, None]).astype(np.float32)
-            yield Sweep(PointCloud(xyz, fields), float(start), self.face.map_from_seam @ poses)
+            yield Sweep(PointCloud(xyz, fields), times, self.face.map_from_seam @ poses)
 
     def _seam_from_lidar(self, y: float | np.ndarray) -> np.ndarray:
         """(..., 4, 4) poses at these places along the face. The carriage sways as it goes."""
