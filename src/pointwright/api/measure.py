@@ -10,18 +10,18 @@ from pathlib import Path
 
 import numpy as np
 
-from pointwright.api.models import load_model
+from pointwright.api.models import segment_model
+from pointwright.api.recordings import is_recording, read_map
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
+from pointwright.geometry.located import located_rows
 from pointwright.io import read, refuse_overwrite, write
 from pointwright.io.formats import StrPath
 from pointwright.io.units import metres_per_unit
-from pointwright.learn.model_file import locate
 from pointwright.report.face_page import write_face_page
 from pointwright.segment.classes import Classes
-from pointwright.segment.inputs import located_rows, true_labels
+from pointwright.segment.inputs import true_labels
 from pointwright.segment.model import SegmentModel
-from pointwright.segment.spec import read_spec
 from pointwright.supports.agreement import check_size
 from pointwright.supports.face import fit_face
 from pointwright.supports.movement import compared
@@ -56,11 +56,15 @@ def measure(
     label_field: str | None = None,
     model: StrPath | SegmentModel | None = None,
     units: str | None = None,
+    columns: str | None = None,
+    topic: str | None = None,
+    poses: StrPath | None = None,
+    frame: str | None = None,
 ) -> Survey:
     """Measure each roof support in a scan with z up, and check it against the limits.
 
     Args:
-        scan: a file or a cloud.
+        scan: a file, a cloud, or a recording, whose sweeps are joined into one cloud.
         support: the maker's sheet.
         out: the folder for the table, the labelled scan, the fitted mesh and the report.
         limits: the mine's own, in place of the defaults.
@@ -73,6 +77,8 @@ def measure(
         label_field: the field of those labels, if its name is unusual.
         model: one with the classes leg, canopy and shield, in place of `supports`.
         units: of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
+        columns: of a text scan without a header, as for `read`.
+        topic, poses, frame: of a recording, as for `prepare`.
     """
     if expect is not None and not 1 <= expect <= MOST_EXPECTED:
         raise UsageError(f"--expect must be from 1 to {MOST_EXPECTED:,}, not {expect}")
@@ -85,7 +91,13 @@ def measure(
         limits = Limits() if limits is None else read_settings(Path(limits), Limits)
     earlier = None if last_table is None else read_table(last_table)
 
-    cloud = scan if isinstance(scan, PointCloud) else read(scan, label_field)
+    if isinstance(scan, PointCloud):
+        cloud = copy(scan)
+    elif is_recording(scan):
+        cloud = read_map(scan, topic=topic, poses=poses, frame=frame)
+    else:
+        cloud = read(scan, label_field, columns)
+    cloud.label_field = label_field or cloud.label_field
     rows, scale = located_rows(cloud.xyz), metres_per_unit(cloud, units)
     with _about(cloud):
         check_size(cloud.xyz[rows], scale, sheet)
@@ -135,16 +147,10 @@ def _labelled(
 ) -> tuple[PointCloud, Classes]:
     if use_labels and model is None:
         return cloud, PART_IDS
-    if isinstance(model, SegmentModel):
-        classes = model.classes
-    else:
-        classes = read_spec(locate(model or "supports"))[0].classes
-    if absent := [name for name in PART_IDS.names[:3] if name not in classes.names]:
+    loaded = segment_model(model or "supports")
+    if absent := [name for name in PART_IDS.names[:3] if name not in loaded.classes.names]:
         raise UsageError(f"--model must have a class named {absent[0]}, as `supports` does")
-    if use_labels:
-        return cloud, classes
-    loaded = model if isinstance(model, SegmentModel) else load_model(model or "supports")
-    return loaded.segment(cloud, units=units), classes
+    return cloud if use_labels else loaded.segment(cloud, units=units), loaded.classes
 
 
 def _as_las(cloud: PointCloud) -> PointCloud:

@@ -4,12 +4,14 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
+from pointwright.cli.file_options import Columns
 from pointwright.cli.options import Json, LabelField, Units
 from pointwright.cli.output import print_json
+from pointwright.cli.recording_options import Frame, Poses, Topic
 
 
 def measure(
-    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan of the face, with z up.")],
+    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan with z up, or a recording.")],
     support: Annotated[Path, typer.Option(metavar="SHEET.yaml", help="The maker's figures.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
     limits: Annotated[
@@ -36,6 +38,10 @@ def measure(
         str | None, typer.Option(metavar="M", help="A model of your own, in place of `supports`.")
     ] = None,
     units: Units = None,
+    columns: Columns = None,
+    topic: Topic = None,
+    poses: Poses = None,
+    frame: Frame = None,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright measure face.laz --support sheet.yaml --out survey
@@ -57,6 +63,10 @@ def measure(
         label_field=label_field,
         model=model,
         units=units,
+        columns=columns,
+        topic=topic,
+        poses=poses,
+        frame=frame,
     )
     if as_json:
         print_json(survey)

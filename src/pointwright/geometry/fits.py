@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
-TUKEY_REACH = 4.0
-"""Residuals of more than this many times the noise get no weight."""
 LEAST_NOISE = 0.002
 _PATCH = 0.25
 _TRIALS = 200
 _TRIAL_POINTS = 400
+_LEVEL = 0.008
+_GRID = np.mgrid[-2:3, -2:3].reshape(2, -1).T
 _MOST_STAGES = 5
 _LEAST_STAGE_STEP = 0.008
 
@@ -36,8 +37,7 @@ class Plane(NamedTuple):
     noise: float
 
     def above(self, points: np.ndarray) -> np.ndarray:
-        """How far along z each of (N, 3) points lies above the plane."""
-        return points[:, 2] - _design(points) @ self.coefficients
+        return height_above(points, self.coefficients)
 
 
 class Cylinder(NamedTuple):
@@ -51,6 +51,8 @@ class Cylinder(NamedTuple):
     ends: np.ndarray
     """(S + 1,) distances from the centre along the axis at which the stages begin and end."""
     radii: np.ndarray
+    sway: np.ndarray
+    """(4, S) how those shifts and slopes of the best fit change with each stage's radius."""
     inliers: np.ndarray
     noise: float
 
@@ -61,6 +63,12 @@ class Cylinder(NamedTuple):
     @property
     def length(self) -> float:
         return float(self.ends[-1] - self.ends[0])
+
+    def with_radii(self, radii: np.ndarray) -> "Cylinder":
+        """The best fit if the radii are known to be these, which are near its own."""
+        shift, slope = (self.sway @ (radii - self.radii)).reshape(2, 2) @ self.frame[:2]
+        frame = frame_about(self.axis + slope, self.frame[0])
+        return self._replace(centre=self.centre + shift, frame=frame, radii=radii)
 
     def covariance_at(self, along: float) -> np.ndarray:
         """(3, 3) of the axis's position at a distance from the centre."""
@@ -80,31 +88,36 @@ def frame_about(z: np.ndarray, x_hint: np.ndarray) -> np.ndarray:
     return np.array([x, np.cross(z, x), z])
 
 
+def cell_keys(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
+    """A number for the cell of each of (N, 3) points, which span under a million cells."""
+    return np.floor(points / cell).astype(np.int64) @ (1 << 40, 1 << 20, 1)
+
+
 def robust_spread(residuals: np.ndarray) -> float:
     """The standard deviation about 0 of normal residuals, which outliers hardly move."""
     return 1.4826 * float(np.median(np.abs(residuals)))
 
 
 def solve(
-    model: Model, start: np.ndarray, points: np.ndarray, noise: float, steps: int = 6
+    model: Model, start: np.ndarray, points: np.ndarray, noise: float, reach: float, steps: int
 ) -> Solution | None:
     """Gauss-Newton with Tukey's weights, from a first guess of the noise; None if undetermined.
 
-    Neighbouring points share errors, so the covariance also counts the scatter between patches.
+    Residuals of more than `reach` times the noise get no weight. Neighbouring points share
+    errors, so the covariance also counts the scatter between patches.
     """
-    parameters = start.astype(float)
+    parameters, greatest = start.astype(float), 1.25 * noise
     for _ in range(steps):
         residuals, slopes = model(parameters)
-        near = np.abs(residuals) < TUKEY_REACH * noise
+        near = np.abs(residuals) < max(reach, 3) * noise
         if np.count_nonzero(near) < 2 * len(start):
             return None
-        noise = float(np.clip(robust_spread(residuals[near]), LEAST_NOISE, 1.2 * noise))
-        weights = np.maximum(1 - (residuals / (TUKEY_REACH * noise)) ** 2, 0) ** 2
+        noise = float(np.clip(robust_spread(residuals[near]), LEAST_NOISE, greatest))
+        weights = np.maximum(1 - (residuals / (reach * noise)) ** 2, 0) ** 2
         weighted = slopes * weights[:, None]
         inverse = np.linalg.inv(weighted.T @ slopes + 1e-9 * np.eye(len(start)))
         parameters = parameters + inverse @ (weighted.T @ residuals)
-    patches = np.floor(points / _PATCH).astype(np.int64) @ (1, 1 << 20, 1 << 40)
-    patch = np.unique(patches, return_inverse=True)[1]
+    patch = np.unique(cell_keys(points, _PATCH), return_inverse=True)[1]
     pulls = inverse @ [np.bincount(patch, column * residuals) for column in weighted.T]
     return Solution(parameters, inverse * noise**2 + pulls @ pulls.T, weights, noise)
 
@@ -116,35 +129,96 @@ def evenly(points: np.ndarray, most: int) -> np.ndarray:
     return points[np.linspace(0, len(points) - 1, most).astype(int)]
 
 
+def _trial_planes(points: np.ndarray, steepest: float | tuple[float, float]) -> np.ndarray:
+    """The (T, 3) coefficients of planes through three of the points each."""
+    corners = points[np.random.default_rng(0).integers(len(points), size=(3, _TRIALS))]
+    normals = np.cross(corners[1] - corners[0], corners[2] - corners[0])
+    allowed = (np.abs(normals[:, :2]) < np.abs(normals[:, 2:]) * steepest).all(axis=1)
+    normals = normals[allowed] / normals[allowed, 2:]
+    return np.column_stack([(normals * corners[0, allowed]).sum(axis=1), -normals[:, :2]])
+
+
 def find_plane(
     points: np.ndarray, steepest: float, band: float, solid_below: float = 0.0
 ) -> np.ndarray | None:
     """The coefficients of the plane that has most of (N, 3) points within `band`, by RANSAC.
 
-    `steepest` bounds its slope. Each point beneath it counts `solid_below` against it.
+    `steepest` bounds its slopes. Each point beneath it counts `solid_below` against it.
     """
     if len(points) < 6:
         return None
     sample = evenly(points, _TRIAL_POINTS)
-    corners = sample[np.random.default_rng(0).integers(len(sample), size=(3, _TRIALS))]
-    normals = np.cross(corners[1] - corners[0], corners[2] - corners[0])
-    allowed = np.hypot(normals[:, 0], normals[:, 1]) < steepest * np.abs(normals[:, 2])
-    if not allowed.any():
-        return None
-    normals = normals[allowed] / normals[allowed, 2:]
-    trials = np.column_stack([(normals * corners[0, allowed]).sum(axis=1), -normals[:, :2]])
+    trials = _trial_planes(sample, steepest)
     above = (sample[:, 2] - trials @ _design(sample).T) / band
     scores = np.maximum(1 - above**2, 0).sum(axis=1) - solid_below * (above < -2).sum(axis=1)
-    return trials[scores.argmax()]
+    return trials[scores.argmax()] if len(trials) else None
 
 
-def fit_plane(points: np.ndarray, start: np.ndarray, noise: float) -> Plane | None:
-    """The plane of those (N, 3) points that lie near the one with coefficients `start`."""
+def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndarray | None:
+    """The coefficients of the highest large plane among (N, 3) points; `steepest` bounds its slopes.
+
+    The slope is that along which the points fall into the sharpest levels, so that parallel
+    surfaces, such as a plate and its ribs, agree on it rather than tilt it between them.
+    """
+    sample = evenly(points, _TRIAL_POINTS)
+    slopes = _trial_planes(sample, steepest)[:, 1:]
+    if not len(slopes):
+        return None
+    for step in (0.016, 0.005, 0):
+        counts, lowest = _level_counts(sample[:, 2] - slopes @ sample[:, :2].T)
+        best = (counts**2).sum(axis=1).argmax()
+        slopes, sample = slopes[best] + step * _GRID, evenly(points, 4 * _TRIAL_POINTS)
+    profile = np.pad(counts[best], 1)
+    peaks = (profile[1:-1] >= np.maximum(profile[:-2], profile[2:])) & (
+        counts[best] > 0.25 * profile.max()
+    )
+    return np.array([lowest[best] + _LEVEL * np.flatnonzero(peaks)[-1], *slopes[0]])
+
+
+def _level_counts(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A smoothed histogram of each row of (T, N) heights, and the height of its first bin."""
+    bins = 200
+    lowest = np.median(heights, axis=1) - _LEVEL * bins / 2
+    level = np.rint((heights - lowest[:, None]) / _LEVEL).clip(-1, bins).astype(int) + 1
+    level += (bins + 2) * np.arange(len(heights))[:, None]
+    counts = np.bincount(level.ravel(), minlength=len(heights) * (bins + 2)).reshape(-1, bins + 2)
+    return gaussian_filter1d(counts[:, 1:-1].astype(float), 1.3, mode="constant"), lowest
+
+
+def find_bottom_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndarray:
+    """The coefficients of the plane that (N, 3) points rest on, with one in twenty beneath it."""
+    share, slopes = 0.05, np.zeros((1, 2))
+    for step in np.outer([1 / 3, 1 / 9, 1 / 27], steepest):
+        slopes = slopes[0] + step * _GRID
+        heights = points[:, 2] - slopes @ points[:, :2].T
+        levels = np.quantile(heights, share, axis=1)
+        heights -= levels[:, None]
+        best = np.maximum(share * heights, (share - 1) * heights.clip(-0.3)).sum(axis=1).argmin()
+        slopes = slopes[best : best + 1]
+    return np.array([levels[best], *slopes[0]])
+
+
+def fit_plane(
+    points: np.ndarray, start: np.ndarray, noise: float, reach: float = 2.6
+) -> Plane | None:
+    """The plane of those (N, 3) points that lie near the one with coefficients `start`.
+
+    A short `reach`, in times the noise, keeps it from sliding towards a surface close beside it.
+    """
     design = _design(points)
-    found = solve(lambda guess: (points[:, 2] - design @ guess, design), start, points, noise)
+
+    def model(guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return points[:, 2] - design @ guess, design
+
+    found = solve(model, start, points, noise, reach, steps=7)
     if found is None:
         return None
-    return Plane(found.parameters, found.covariance, found.weights > 0.2, found.noise)
+    return Plane(found.parameters, found.covariance, found.weights > 0, found.noise)
+
+
+def height_above(points: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """How far along z each of (N, 3) points lies above a plane."""
+    return points[:, 2] - coefficients[0] - points[:, :2] @ coefficients[1:]
 
 
 def _design(points: np.ndarray) -> np.ndarray:
@@ -167,9 +241,9 @@ def fit_cylinder(
         local = (points - centre) @ frame.T
         reach = np.hypot(local[:, 0], local[:, 1])
         stage = _stages(reach.clip(radii[0] - noise, radii[1] + noise), local[:, 2])
-        sizes = [np.median(reach[stage == index]) for index in range(stage[-1] + 1)]
+        sizes = np.array([np.median(reach[stage == index]) for index in range(stage[-1] + 1)])
         start = np.concatenate([np.zeros(4), sizes])
-        found = solve(_stepped_cylinder(local, stage), start, points, noise, steps=4)
+        found = solve(_stepped_cylinder(local, stage), start, points, noise, reach=4, steps=4)
         if found is None:
             return None
         centre = centre + found.parameters[:2] @ frame[:2]
@@ -179,8 +253,10 @@ def fit_cylinder(
     low, high = np.percentile(along[kept], (0.5, 99.5))
     ends = np.concatenate([[low], along[np.flatnonzero(np.diff(stage))].clip(low, high), [high]])
     inliers = kept[np.argsort(order)]
-    spread = found.covariance[:4, :4]
-    return Cylinder(centre, frame, spread, ends, found.parameters[4:], inliers, found.noise)
+    slopes = _stepped_cylinder(local, stage)(found.parameters)[1][kept]
+    sway = -np.linalg.lstsq(slopes[:, :4], slopes[:, 4:])[0]
+    spread, sizes = found.covariance[:4, :4], found.parameters[4:]
+    return Cylinder(centre, frame, spread, ends, sizes, sway, inliers, found.noise)
 
 
 def _likeliest_axis(local: np.ndarray, radii: tuple[float, float]) -> np.ndarray:

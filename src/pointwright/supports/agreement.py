@@ -5,6 +5,7 @@ import numpy as np
 from pointwright.errors import DataError
 from pointwright.geometry.fits import Cylinder, evenly
 from pointwright.io.units import METRES_IN
+from pointwright.supports.legs import barrel_radius
 from pointwright.supports.pairing import Stand, end_of
 from pointwright.supports.sheet import Sheet
 
@@ -50,8 +51,13 @@ def check_found(found: bool, sheet: Sheet) -> None:
         )
 
 
-def check_leg_pattern(legs: list[Cylinder], frame: np.ndarray, sheet: Sheet) -> None:
-    """Along a face, the gaps between legs alternate: one support's, then that to the next."""
+def check_leg_pattern(
+    legs: list[Cylinder], pairs: list[Stand], frame: np.ndarray, sheet: Sheet
+) -> None:
+    """Where the legs do not pair off, their gaps may tell why: they alternate between two sizes."""
+    between_pairs = np.diff([pair.foot @ frame[1] for pair in pairs])
+    if len(pairs) >= _ENOUGH and np.median(between_pairs) < 1.3 * sheet.centre_distance_m:
+        return
     sharp = [leg for leg in legs if np.trace(leg.covariance[:2, :2]) < 0.015**2]
     gaps = np.diff(np.sort([end_of(leg, 0) @ frame[1] for leg in sharp]))
     gaps = gaps[gaps > 0.25]  # Less is a rear leg behind a front one.
@@ -59,41 +65,51 @@ def check_leg_pattern(legs: list[Cylinder], frame: np.ndarray, sheet: Sheet) -> 
     twos = twos[twos.max(axis=1, initial=0) < 1.7 * np.median(gaps if len(gaps) else 0)]
     if len(twos) < 2 * _ENOUGH:
         return
-    _compare("centre_distance_m", np.median(twos.sum(axis=1)), sheet, 0.12)
-    kinds = np.median(np.sort(twos), axis=0)
-    _compare("leg_spacing_m", kinds[np.abs(kinds - sheet.leg_spacing_m).argmin()], sheet, 0.06)
+    _compare("centre_distance_m", twos.sum(axis=1), sheet, 0.12)
+    nearer = np.abs(twos - sheet.leg_spacing_m).argmin(axis=1)
+    _compare("leg_spacing_m", twos[np.arange(len(twos)), nearer], sheet, 0.06)
 
 
-def check_pairs(pairs: list[Stand], left: np.ndarray, sheet: Sheet) -> None:
-    legs = [leg for pair in pairs for leg in pair.legs]
-    barrels = [_barrel(leg) for leg in legs if np.trace(leg.covariance[:2, :2]) < 0.01**2]
-    if len(barrels) >= _ENOUGH:
-        # The barrel of some legs is hidden, and range noise makes all look a little thinner.
-        _compare("leg_diameter_m", np.percentile(barrels, 70), sheet, 0.15 * sheet.leg_diameter_m)
+def check_paired(pairs: list[Stand], legs: int, sheet: Sheet) -> None:
+    if len(pairs) < _ENOUGH and not any(pair.canopy for pair in pairs):
+        raise DataError(
+            f"it shows {legs} legs, but no supports that can be told apart, with legs "
+            f"{sheet.leg_spacing_m:g} m apart under one canopy; check the sheet's leg_spacing_m, "
+            "or accumulate more sweeps"
+        )
+
+
+def check_pairs(pairs: list[Stand], in_front: list[bool], left: np.ndarray, sheet: Sheet) -> None:
     gaps = np.diff([pair.foot @ left for pair in pairs])
-    gaps = gaps[gaps < 1.5 * sheet.centre_distance_m]
-    if len(gaps) >= _ENOUGH:
-        _compare("centre_distance_m", np.median(gaps), sheet, 0.15)
-    with_rear = np.mean([bool(pair.rear) for pair in pairs])
-    if len(pairs) >= _ENOUGH and (with_rear > 0.5 if sheet.legs == 2 else with_rear == 0):
+    _compare("centre_distance_m", gaps[gaps < 1.5 * sheet.centre_distance_m], sheet, 0.15)
+    has_four = np.mean([bool(pair.rear) for pair in pairs]) > 0.5
+    if len(pairs) >= _ENOUGH and (has_four if sheet.legs == 2 else not any(in_front)):
         raise _contradiction("legs", sheet.legs, 6 - sheet.legs)
 
 
-def _barrel(leg: Cylinder) -> float:
-    lengths = np.diff(leg.ends)
-    return 2 * leg.radii[lengths >= min(0.2, lengths.max())].max()
-
-
-def check_heights(heights: np.ndarray, sheet: Sheet) -> None:
-    """No support extends, or closes, far past its rated range."""
+def check_sizes(stands: list[Stand], heights: np.ndarray, sheet: Sheet) -> None:
+    """`heights` are those of the stands' supports, with NaN where they are unknown."""
+    seen_to_barrel = [
+        leg
+        for stand, height in zip(stands, heights, strict=True)
+        for leg in stand.legs
+        if leg.length > 0.5 * np.nan_to_num(height, nan=sheet.height_range_m[1])
+    ]
+    diameters = np.array([2 * barrel_radius(leg) for leg in seen_to_barrel])
+    _compare("leg_diameter_m", diameters, sheet, 0.12 * sheet.leg_diameter_m)
+    # No support extends, or closes, far past its rated range.
     heights, (low, high) = heights[np.isfinite(heights)], sheet.height_range_m
     if len(heights) and not low - 0.3 < np.median(heights) < high + 0.3:
         raise _contradiction("height_range_m", [low, high], round(np.median(heights), 2))
 
 
-def _compare(name: str, measured: float, sheet: Sheet, tolerance: float) -> None:
-    if abs(measured - getattr(sheet, name)) > tolerance:
-        raise _contradiction(name, getattr(sheet, name), round(measured, 2))
+def _compare(name: str, measured: np.ndarray, sheet: Sheet, tolerance: float) -> None:
+    """Stop if most of the measured values are out on the same side."""
+    if len(measured) < _ENOUGH:
+        return
+    low, high = np.percentile(measured, (25, 75))
+    if not low - tolerance < getattr(sheet, name) < high + tolerance:
+        raise _contradiction(name, getattr(sheet, name), round(np.median(measured), 2))
 
 
 def _contradiction(name: str, stated: object, measured: float) -> DataError:

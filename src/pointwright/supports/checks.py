@@ -80,7 +80,7 @@ def against_neighbour(
     distance = float(np.linalg.norm(this.place - before.place))
     # The seam's own uncertain tilt turns a little of each distance into the other.
     spacing = gap.scaled(np.sign(gap.value)) - Figure(
-        sheet.centre_distance_m, step.value * seam.tilt_sd
+        sheet.centre_distance_m, step.value * seam.tilt_sd[1]
     )
-    step -= Figure(0, distance * seam.tilt_sd)
+    step -= Figure(0, distance * seam.tilt_sd[1])
     return {"spacing_mm": spacing.scaled(1000), "step_mm": step.scaled(1000)}

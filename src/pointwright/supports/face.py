@@ -9,11 +9,12 @@ from pointwright.progress import progress
 from pointwright.supports import agreement
 from pointwright.supports.pairing import Stand
 from pointwright.supports.parts import CANOPY
-from pointwright.supports.plates import MainUnderside, Plate, fit_canopy, fit_shield, lane, pose_on
+from pointwright.supports.plates import Plate, fit_canopy, fit_shield, lane, pose_on
 from pointwright.supports.posture import Posture, posture_of
 from pointwright.supports.row import Row, find_row
 from pointwright.supports.seam import Seam, find_seam
 from pointwright.supports.sheet import Sheet
+from pointwright.supports.underside import MainUnderside
 
 
 class Fitted(NamedTuple):
@@ -38,14 +39,17 @@ def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Face:
     row = find_row(xyz, parts, sheet)
     poses = [stand.canopy for stand in row.stands if stand and stand.canopy]
     some = poses[:: len(poses) // 40 + 1]
-    main = MainUnderside([lane(row.points, pose, sheet).of(CANOPY) for pose in some])
+    main = MainUnderside(
+        [lane(row.points, pose, sheet).of(CANOPY) for pose in some], row.points.noise
+    )
     seams = find_seam(row, sheet)
     supports = []
     with progress("Fitting supports", len(seams)) as report:
         for stand, seam in zip(row.stands, seams, strict=True):
             supports.append(_fitted(row, stand, seam, main, sheet) if stand and seam else Fitted())
             report(len(supports))
-    agreement.check_heights(np.array([one.posture.height.value for one in supports]), sheet)
+    heights = np.array([one.posture.height.value for one in supports if one.stand])
+    agreement.check_sizes(list(filter(None, row.stands)), heights, sheet)
     normal = unit(np.median([seam.normal for seam in seams if seam], axis=0))
     return Face(pose_on(np.zeros(3), normal, row.frame[1]).frame, supports)
 

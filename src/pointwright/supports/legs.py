@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from pointwright.geometry.fits import Cylinder, evenly, fit_cylinder, frame_about, unit
+from pointwright.geometry.fits import Cylinder, cell_keys, evenly, fit_cylinder, frame_about, unit
 from pointwright.progress import progress
 from pointwright.supports.parts import UP
 from pointwright.supports.sheet import Sheet
@@ -12,6 +12,7 @@ LEAST_POINTS = 24
 MOST_POINTS = 2500
 RANGE_NOISE = 0.03
 """The most that a fit expects, in metres; it finds the scan's own from there."""
+_MISSED_STEP = 0.006
 _STEEPEST = np.radians(50)
 
 
@@ -25,34 +26,67 @@ _TILTS = _tilts()
 
 
 def find_legs(xyz: np.ndarray, sheet: Sheet) -> list[Cylinder]:
-    """Follow and fit legs in (N, 3) points, from the densest places to the sparsest."""
+    """The legs in (N, 3) points."""
+    found = _search(xyz, sheet, _TILTS)
+    usual_noise = np.median([leg.noise for leg, _ in found] or [0])
+    roughest = min(1.5 * usual_noise, 1.2 * RANGE_NOISE)
+    clean = [(leg, rows) for leg, rows in found if leg.noise < roughest]
+    # A rough fit has often taken in some of the next leg, so it is tried again without that.
+    left_over = np.ones(len(xyz), bool)
+    for _, rows in clean:
+        left_over[rows] = False
+    usual_axis = unit(np.median([leg.axis for leg, _ in clean] or [UP], axis=0))
+    legs = [leg for leg, _ in clean + _search(xyz[left_over], sheet, usual_axis[None])]
+    return _true_to_size(_without_shadows(legs, sheet.leg_diameter_m), sheet.leg_diameter_m / 2)
+
+
+def barrel_radius(leg: Cylinder) -> float:
+    """Of the thickest stage that is too long to be a collar."""
+    lengths = np.diff(leg.ends)
+    return float(leg.radii[lengths >= min(0.25, lengths.max())].max())
+
+
+def _true_to_size(legs: list[Cylinder], radius: float) -> list[Cylinder]:
+    """Range noise makes a leg seem thinner and nearer. The known barrel shows by how much."""
+    shortfalls = radius - np.array([barrel_radius(leg) for leg in legs])
+    shortfalls = shortfalls[np.abs(shortfalls) < 0.1 * radius]
+    if len(shortfalls) < max(len(legs) / 2, 3):
+        return legs
+    noise = np.median([leg.noise for leg in legs])
+    # More than noise can explain is an error of the sheet, which must not move the legs.
+    shortfall = np.clip(np.median(shortfalls), 0, 5 * noise**2 / radius)
+    growths = (shortfall * radius / leg.radii.clip(radius / 2) for leg in legs)
+    return [leg.with_radii(leg.radii + more) for leg, more in zip(legs, growths, strict=True)]
+
+
+def _search(xyz: np.ndarray, sheet: Sheet, tilts: np.ndarray) -> list[tuple[Cylinder, np.ndarray]]:
+    """Follow and fit legs, from the densest places to the sparsest. Each comes with its rows."""
     if len(xyz) < LEAST_POINTS:
         return []
     diameter, tallest = sheet.leg_diameter_m, sheet.height_range_m[1]
     # Squashed, a ball takes in the whole height of a leg but few of its neighbours.
     squashed = xyz * (1, 1, 0.4)
     tree = KDTree(squashed)
-    cells = np.floor(squashed / (diameter / 2)).astype(np.int64) @ (1, 1 << 20, 1 << 40)
-    _, seeds, counts = np.unique(cells, return_index=True, return_counts=True)
+    keys = cell_keys(squashed, diameter / 2)
+    _, seeds, counts = np.unique(keys, return_index=True, return_counts=True)
+    seeds = seeds[np.argsort(-counts, kind="stable")][: np.count_nonzero(counts >= 3)]
     free, untried = np.ones(len(xyz), bool), np.ones(len(xyz), bool)
-    legs: list[Cylinder] = []
+    found = []
     with progress("Finding legs", len(seeds)) as report:
-        for done, seed in enumerate(seeds[np.argsort(-counts, kind="stable")]):
+        for done, seed in enumerate(seeds):
             if not untried[seed]:
                 continue
             report(done)
             rows = np.array(tree.query_ball_point(squashed[seed], 0.5 * tallest + diameter))
             rows = rows[free[rows]]
             near = xyz[rows]
-            run, axis = _follow(near, xyz[seed], diameter)
+            run, axis = _follow(near, xyz[seed], diameter, tilts)
             untried[rows[run]] = False
-            leg = _fitted(near[run], axis, diameter)
-            if leg is None:
-                continue
-            taken = rows[_from_axis(near, leg.centre, leg.axis) < 0.5 * diameter + 0.1]
-            free[taken] = untried[taken] = False
-            legs.append(leg)
-    return _without_shadows(legs, diameter)
+            if leg := _fitted(near[run], axis, diameter):
+                taken = rows[_from_axis(near, leg.centre, leg.axis) < diameter / 2 + 4 * leg.noise]
+                free[taken] = untried[taken] = False
+                found.append((leg, taken))
+    return found
 
 
 def _from_axis(points: np.ndarray, centre: np.ndarray, axis: np.ndarray) -> np.ndarray:
@@ -60,13 +94,16 @@ def _from_axis(points: np.ndarray, centre: np.ndarray, axis: np.ndarray) -> np.n
     return np.sqrt(np.abs(np.einsum("ij,ij->i", offsets, offsets) - (offsets @ axis) ** 2))
 
 
-def _follow(points: np.ndarray, seed: np.ndarray, diameter: float) -> tuple[np.ndarray, np.ndarray]:
-    """Which points lie in the upright tube through `seed`, and the tube's direction."""
+def _follow(
+    points: np.ndarray, seed: np.ndarray, diameter: float, tilts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which points lie in a tube through `seed` near one of the `tilts`, and its direction."""
     close = points[np.linalg.norm(points - seed, axis=1) < 0.75 * diameter]
     centre = close.mean(axis=0)
     offsets = evenly(points[np.linalg.norm(points - centre, axis=1) < 1.2], 500) - centre
-    across = (offsets**2).sum(axis=1, keepdims=True) - (offsets @ _TILTS.T) ** 2
-    axis = _TILTS[np.maximum(1 - across / (0.65 * diameter) ** 2, 0).sum(axis=0).argmax()]
+    across = (offsets**2).sum(axis=1, keepdims=True) - (offsets @ tilts.T) ** 2
+    inside = np.maximum(1 - across / (0.65 * diameter) ** 2, 0).sum(axis=0)
+    axis = tilts[(inside * tilts[:, 2]).argmax()]
     for reach in (1.0, 2.0, np.inf, np.inf):
         run = _from_axis(points, centre, axis) < 0.65 * diameter
         run &= np.abs((points - centre) @ axis) < reach
@@ -75,7 +112,7 @@ def _follow(points: np.ndarray, seed: np.ndarray, diameter: float) -> tuple[np.n
         centre = points[run].mean(axis=0)
         offsets = points[run] - centre
         along = offsets @ axis
-        axis = unit(along @ offsets + 0.01 * len(along) * axis)
+        axis = unit(along @ offsets + 0.04 * len(along) * axis)
     return run, axis
 
 
@@ -88,6 +125,10 @@ def _fitted(points: np.ndarray, axis: np.ndarray, diameter: float) -> Cylinder |
     if leg is None or leg.length < 1.2 * diameter or leg.axis @ UP < np.cos(_STEEPEST):
         return None
     radius = np.average(leg.radii, weights=np.diff(leg.ends) + 1e-6)
+    # On a short leg, a small step that the fit has missed passes for a slope.
+    stretch = np.sqrt(12) * (points[leg.inliers] @ leg.axis).std()
+    missed = (_MISSED_STEP / stretch**2) ** 2 * np.diag([0, 0, 1, 1])
+    leg = leg._replace(covariance=leg.covariance + missed)
     steady = np.sqrt(np.trace(leg.covariance[2:, 2:])) < 0.1
     round_enough = leg.inliers.mean() > 0.6 and 0.22 * diameter < radius < 0.8 * diameter
     return leg if steady and round_enough else None

@@ -15,7 +15,7 @@ from pointwright.supports.plates import CORE, Pose, flattest, rough_canopy
 from pointwright.supports.sheet import Sheet
 
 _MOST_AGAINST = 4.0
-_CLEAR_LEAD = 3.0
+_CLEAR_LEAD = 2.0
 
 
 class Stand(NamedTuple):
@@ -105,7 +105,7 @@ def choose_pairs(
     if evidence[surest].sum() < evidence[rival].sum() + _CLEAR_LEAD:
         return []
     chosen = _best_row(places, np.where(in_step, evidence + 10 * _MOST_AGAINST, -np.inf))
-    return [pairs[index] for index in chosen] if len(surest) > 0.2 * len(chosen) else []
+    return [pairs[index] for index in chosen] if evidence[chosen].sum() > 0 else []
 
 
 def _off_beat(gaps: np.ndarray) -> np.ndarray:
@@ -129,11 +129,17 @@ def _best_row(places: np.ndarray, worth: np.ndarray) -> np.ndarray:
     return np.array(row[::-1], int)
 
 
-def _odds(difference: float, within: float, between: float) -> float:
-    """Log odds that a difference is one support's, given its spread within one and between two."""
+def _odds(difference: float, within: float, between: float, usual: float = 0.0) -> float:
+    """Log odds that a difference is one support's.
+
+    It spreads by `within` about 0 in one support, and by `between` more about `usual` in two.
+    """
     wider = np.hypot(within, between)
-    odds = np.log(wider / within) + (difference**2 / wider**2 - difference**2 / within**2) / 2
-    return max(float(odds), -_MOST_AGAINST)
+    odds = (
+        np.log(wider / within)
+        + ((difference - usual) ** 2 / wider**2 - difference**2 / within**2) / 2
+    )
+    return float(np.clip(odds, -_MOST_AGAINST, _MOST_AGAINST))
 
 
 def _of_legs(pair: Stand, left: np.ndarray, sheet: Sheet) -> float:
@@ -141,7 +147,12 @@ def _of_legs(pair: Stand, left: np.ndarray, sheet: Sheet) -> float:
     spacing_error = float(np.linalg.norm(offset)) - sheet.leg_spacing_m
     stagger = offset @ unit(np.cross(left, pair.axis))
     return (
-        _odds(spacing_error, np.hypot(shift, 0.008), 0.04)
+        _odds(
+            spacing_error,
+            np.hypot(shift, 0.008),
+            0.04,
+            sheet.centre_distance_m - 2 * sheet.leg_spacing_m,
+        )
         + _odds(stagger, np.hypot(shift, 0.02), 0.04)
         + _odds(twist, np.hypot(tilt, 0.005), 0.025)
     )
@@ -155,18 +166,17 @@ def _of_canopy(pair: Stand, face: FacePoints, sheet: Sheet) -> float:
     points = face.around(*pair.canopy, 2 * half).within(half + 0.1, *CORE).of(CANOPY)
     points = points[np.abs(points[:, 2]) < 0.4]
     sideways = points[:, 1]
-    halves = [
-        flattest(points[np.abs(sideways - side * half / 2) < half / 2 - 0.12], 0.3, most=400)
-        for side in (-1, 1)
-    ]
+    sides = (points[np.abs(sideways - side * half / 2) < half / 2 - 0.12] for side in (-1, 1))
+    halves = [flattest(side, (0.3, 0.3), face.noise) for side in sides]
     if halves[0] is None or halves[1] is None:
         return 0.0
-    odds = 0.0
-    for x in CORE:
-        at = np.array([1, x * 0.7, 0])
-        step = at @ (halves[0].coefficients - halves[1].coefficients)
-        doubt = np.sqrt(at @ (halves[0].covariance + halves[1].covariance) @ at)
-        odds += _odds(step, np.hypot(doubt, 0.008), 0.05)
+    differences = halves[0].coefficients - halves[1].coefficients
+    doubts = np.sqrt(np.diag(halves[0].covariance + halves[1].covariance))
+    # Either half's fit may have taken a rib, so neither test counts much against a pair.
+    odds = sum(
+        max(_odds(differences[at], np.hypot(doubts[at], within), between), -2)
+        for at, within, between in ((0, 0.008, 0.05), (1, 0.005, 0.03))
+    )
     level = np.abs(np.where(sideways < 0, halves[0].above(points), halves[1].above(points)))
     aside = np.abs(sideways[level < RANGE_NOISE])
     middle, edges = (aside < 0.05).sum(), (np.abs(aside - half) < 0.05).sum() / 2

@@ -22,12 +22,16 @@ def parts_of(labels: np.ndarray, classes: Classes) -> np.ndarray:
 class Patch(NamedTuple):
     xyz: np.ndarray
     parts: np.ndarray
+    noise: float
+    """The most that a surface's points scatter, in metres."""
+
+    def where(self, kept: np.ndarray) -> "Patch":
+        return Patch(self.xyz[kept], self.parts[kept], self.noise)
 
     def within(self, half_width: float, back: float, front: float) -> "Patch":
         """The points of a strip about the x axis."""
         x, y = self.xyz[:, 0], self.xyz[:, 1]
-        kept = (np.abs(y) < half_width) & (x > back) & (x < front)
-        return Patch(self.xyz[kept], self.parts[kept])
+        return self.where((np.abs(y) < half_width) & (x > back) & (x < front))
 
     def of(self, part: int) -> np.ndarray:
         return self.xyz[self.parts == part]
@@ -38,8 +42,8 @@ class FacePoints:
 
     MOST_IN_A_PATCH = 60_000
 
-    def __init__(self, xyz: np.ndarray, parts: np.ndarray, left: np.ndarray) -> None:
-        self._left = left
+    def __init__(self, xyz: np.ndarray, parts: np.ndarray, left: np.ndarray, noise: float) -> None:
+        self._left, self.noise = left, noise
         along = xyz @ left
         order = np.argsort(along)
         self._along, self._xyz, self._parts = along[order], xyz[order], parts[order]
@@ -48,4 +52,4 @@ class FacePoints:
         """The points within `reach` of `origin` along the face, in the (3, 3) frame's rows."""
         first, last = np.searchsorted(self._along, origin @ self._left + np.array([-reach, reach]))
         rows = slice(first, last, (last - first) // self.MOST_IN_A_PATCH + 1)
-        return Patch((self._xyz[rows] - origin) @ frame.T, self._parts[rows])
+        return Patch((self._xyz[rows] - origin) @ frame.T, self._parts[rows], self.noise)

@@ -4,18 +4,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.fits import Plane, evenly, find_plane, fit_plane, frame_about, unit
-from pointwright.supports.legs import RANGE_NOISE
+from pointwright.geometry.fits import (
+    Plane,
+    cell_keys,
+    evenly,
+    find_bottom_plane,
+    find_top_plane,
+    fit_plane,
+    frame_about,
+    height_above,
+    robust_spread,
+    unit,
+)
 from pointwright.supports.parts import CANOPY, LEG, SHIELD, UP, FacePoints, Patch
 from pointwright.supports.sheet import Sheet
+from pointwright.supports.underside import CORE, MainUnderside
 
 LEAST_POINTS = 20
-CORE = (-1.0, 0.8)
-"""Metres behind and ahead of the legs within which most of the underside is the main one."""
 _MOST_POINTS = 4000
 _SIDE_PLATE = 0.14
-_CELL = np.array([0.12, 0.1])
-_FLATNESS = 0.006
+_THICKEST_RIB = 0.22
+_AREA = 0.07
+_GRAIN = np.array([0.025, 0.025, np.inf])
+_NEARLY_LEVEL = (0.2, 0.08)
 
 
 class Pose(NamedTuple):
@@ -39,6 +50,9 @@ class Plate(NamedTuple):
     def normal(self) -> np.ndarray:
         return unit(np.append(-self.plane.coefficients[1:], 1) @ self.pose.frame)
 
+    def above(self, point: np.ndarray) -> float:
+        return float(self.plane.above(self.pose.frame.dot(point - self.pose.origin)[None])[0])
+
     def draws(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
         """(count, 3) points and normals: the fit first, then others as likely as its errors."""
         a, b, c = likely(self.plane.coefficients, self.plane.covariance, rng, count).T
@@ -59,18 +73,31 @@ def pose_on(origin: np.ndarray, up: np.ndarray, left: np.ndarray) -> Pose:
     return Pose(origin, frame_about(up, np.cross(left, up)))
 
 
-def thinned(points: np.ndarray, cell: float) -> np.ndarray:
+def thinned(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
     """A point from each cell, so that a surface counts by its area and not by its nearness."""
-    keys = np.floor(points / cell).astype(np.int64) @ (1 << 40, 1 << 20, 1)
-    return points[np.unique(keys, return_index=True)[1]]
+    return points[np.unique(cell_keys(points, cell), return_index=True)[1]]
 
 
-def flattest(points: np.ndarray, steepest: float, most: int = _MOST_POINTS) -> Plane | None:
-    """The largest plane among (N, 3) points."""
+def flattest(
+    points: np.ndarray, steepest: tuple[float, float], noise: float, most: int = 500
+) -> Plane | None:
+    """The plate, rather than its ribs, among (N, 3) points seen from below."""
     if len(points) < LEAST_POINTS:
         return None
-    start = find_plane(thinned(points, 0.08), steepest, RANGE_NOISE)
-    return None if start is None else fit_plane(evenly(points, most), start, RANGE_NOISE / 2)
+    spread = thinned(points, _AREA)
+    start = find_top_plane(spread, steepest)
+    if start is None:
+        return None
+    # Nothing is seen through a plate, so what lies behind it is noise, or else it is a rib.
+    heights = height_above(spread, start)
+    behind = (heights > 3 * noise) & (heights < _THICKEST_RIB)
+    many = behind.sum() > max(0.2 * np.count_nonzero(np.abs(heights) < 2 * noise), 10)
+    if many and np.ptp(np.percentile(spread[behind, 0], (20, 80))) > 0.3:
+        start[0] += np.median(heights[behind])
+    points = evenly(points, most)
+    heights = height_above(points, start)
+    own_noise = robust_spread(np.append(heights[(heights > 0) & (heights < 4 * noise)], noise))
+    return fit_plane(points, start, float(np.clip(own_noise, noise / 2, noise)))
 
 
 def lane(face: FacePoints, pose: Pose, sheet: Sheet) -> Patch:
@@ -88,7 +115,7 @@ def rough_canopy(
     pose = pose_on(top, UP - (UP @ left) * left, left)
     for _ in range(2):
         points = lane(face, pose, sheet).within(np.inf, *CORE).of(CANOPY)
-        plane = flattest(points[points[:, 2] > -0.8], steepest=0.7, most=500)
+        plane = flattest(points[points[:, 2] > -0.8], (0.7, 0.12), face.noise)
         if plane is None:
             return None
         normal = Plate(pose, plane, np.array(CORE)).normal
@@ -101,79 +128,73 @@ def rough_canopy(
     return pose
 
 
-class MainUnderside:
-    """Where a canopy's underside is its main plane, learnt from all supports at once.
-
-    They are built alike, so together they show ribs, sockets and the rise to the tip, which the
-    noise hides in any one of them.
-    """
-
-    def __init__(self, lanes: list[np.ndarray]) -> None:
-        points = np.concatenate([np.empty((0, 3)), *(evenly(p, _MOST_POINTS) for p in lanes)])
-        points = evenly(points[np.abs(points[:, 2]) < 0.25], 200_000)
-        keys = self._keys(points)
-        points = points[np.lexsort((points[:, 2], keys))]
-        cells, first, counts = np.unique(np.sort(keys), return_index=True, return_counts=True)
-        middles = np.column_stack([np.add.reduceat(points[:, :2], first), first]) / counts[:, None]
-        middles[:, 2] = points[first + counts // 2, 2]
-        core = middles[(middles[:, 0] > CORE[0]) & (middles[:, 0] < CORE[1])]
-        # Both sides share each cell, so its y says nothing of the plane.
-        trend = _line_through_most(core[:, 0], core[:, 2])
-        off = np.abs(middles[:, 2] - np.polyval(trend, middles[:, 0]))
-        doubt = RANGE_NOISE / 2 / np.sqrt(counts)
-        self._flat = cells[(off < _FLATNESS) & (counts >= 12)]
-        self._raised = cells[off > _FLATNESS + 2 * doubt]
-
-    @staticmethod
-    def _keys(points: np.ndarray) -> np.ndarray:
-        folded = np.column_stack([points[:, 0], np.abs(points[:, 1])])
-        return np.floor(folded / _CELL).astype(np.int64) @ (1 << 10, 1)
-
-    def holds(self, points: np.ndarray) -> np.ndarray:
-        """Which of a lane's (N, 3) points lie over or under it."""
-        keys, x = self._keys(points), points[:, 0]
-        near_legs = (x > CORE[0]) & (x < CORE[1])
-        return np.isin(keys, self._flat) | (near_legs & ~np.isin(keys, self._raised))
-
-
-def _line_through_most(x: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """The slope and intercept, both small, that pass nearest most points."""
-    slopes, levels = np.meshgrid(np.linspace(-0.04, 0.04, 41), np.linspace(-0.03, 0.03, 31))
-    off = (z - slopes.reshape(-1, 1) * x - levels.reshape(-1, 1)) / _FLATNESS
-    best = np.exp(-(off**2) / 2).sum(axis=1).argmax()
-    return np.array([slopes.flat[best], levels.flat[best]])
-
-
 def fit_canopy(points: Patch, pose: Pose, main: MainUnderside) -> Plate | None:
     """The main underside, from the lane of a rough pose."""
-    usable = (np.abs(points.xyz[:, 2]) < 0.3) & (points.parts != LEG)
-    usable[usable] = main.holds(points.xyz[usable])
-    return _refitted(Patch(points.xyz[usable], points.parts[usable]), CANOPY, pose, steepest=0.2)
+    points = points.where((np.abs(points.xyz[:, 2]) < _THICKEST_RIB) & (points.parts != LEG))
+    return _refitted(points.where(main.holds(points.xyz)), CANOPY, pose, CORE)
 
 
 def fit_shield(points: Patch, canopy: Pose) -> Plate | None:
     """The shield's plate, from the lane under the canopy's pose."""
     behind = points.within(np.inf, -np.inf, 0)
-    slant = pose_on(np.zeros(3), np.array([-1.0, 0, 1]), np.array([0, 1.0, 0])).frame
-    found = flattest(behind.of(SHIELD) @ slant.T, steepest=0.9, most=500)
+    slant = pose_on(np.zeros(3), np.array([-1.0, 0, 1]), np.array([0, 1.0, 0]))
+    found = flattest(behind.of(SHIELD) @ slant.frame.T, (0.9, 0.1), points.noise)
     if found is None:
         return None
-    inside = Plate(Pose(np.zeros(3), slant), found, np.zeros(2))
-    on_plane = found.coefficients[0] * slant[2]
-    origin, frame = pose_on(on_plane, inside.normal, slant[1])
-    local = Patch((behind.xyz - origin) @ frame.T, behind.parts)
+    on_plane = found.coefficients[0] * slant.frame[2]
+    origin, frame = pose_on(on_plane, Plate(slant, found, np.zeros(2)).normal, slant.frame[1])
+    local = behind._replace(xyz=(behind.xyz - origin) @ frame.T)
+    local = local.where(np.abs(local.xyz[:, 2]) < _THICKEST_RIB)
     pose = Pose(canopy.placed(origin), frame @ canopy.frame)
-    return _refitted(local, SHIELD, pose, steepest=0.2)
+    return _refitted(local, SHIELD, pose, (-np.inf, np.inf))
 
 
-def _refitted(points: Patch, part: int, pose: Pose, steepest: float) -> Plate | None:
-    """The plane of a part's points, refitted to all that lie on it, whatever their labels."""
-    labelled = evenly(points.of(part), _MOST_POINTS)
-    plane = flattest(labelled, steepest)
-    if plane is None or plane.inliers.sum() < max(LEAST_POINTS, 0.3 * len(labelled)):
+def _refitted(points: Patch, part: int, pose: Pose, surest: tuple[float, float]) -> Plate | None:
+    """The plane of a part's points in the `surest` range of x, refitted to all that lie on it."""
+    seeds = evenly(thinned(points.within(np.inf, *surest).of(part), _GRAIN), _MOST_POINTS)
+    found = _likeliest_plane(seeds, points.noise)
+    if found is None:
         return None
-    span = np.percentile(labelled[plane.inliers, 0], (1, 99))
+    rough, doubt = found
+    labelled = points.of(part)
+    span = np.percentile(labelled[np.abs(rough.above(labelled)) < 3 * rough.noise, 0], (1, 99))
     near = points.within(np.inf, *span).xyz
-    near = evenly(near[np.abs(plane.above(near)) < 3 * RANGE_NOISE], _MOST_POINTS)
-    plane = fit_plane(near, plane.coefficients, plane.noise)
-    return None if plane is None or span[1] - span[0] < 0.4 else Plate(pose, plane, span)
+    near = evenly(thinned(near[np.abs(rough.above(near)) < 6 * rough.noise], _GRAIN), _MOST_POINTS)
+    plane = fit_plane(near, rough.coefficients, rough.noise)
+    if plane is None or np.ptp(span) < 0.4:
+        return None
+    # Of a few points, chance may line up more on a rib or a socket than on the plate.
+    sparsity = np.diag(np.square(np.array([0.6, 0.3, 0.3]) / plane.inliers.sum()))
+    return Plate(pose, plane._replace(covariance=plane.covariance + doubt + sparsity), span)
+
+
+def _likeliest_plane(points: np.ndarray, noise: float) -> tuple[Plane, np.ndarray] | None:
+    """The best of three fits from different starts, and the covariance of choosing wrongly."""
+    sharpest = flattest(points, _NEARLY_LEVEL, noise, _MOST_POINTS)
+    if sharpest is None:
+        return None
+    spread = thinned(points, _AREA)
+    # Where ribs hide most of a plate, it still bounds what is seen.
+    bound = -find_bottom_plane(evenly(spread, 400) * (1, 1, -1), _NEARLY_LEVEL)
+    starts = bound - (sharpest.noise, 0, 0), np.zeros(3)
+    planes = [sharpest, *(fit_plane(points, start, sharpest.noise) or sharpest for start in starts)]
+    merits = np.array([_merit(plane.above(spread) / sharpest.noise) for plane in planes])
+    best, share = planes[merits.argmax()], merits.max() / len(spread)
+    if merits.max() < LEAST_POINTS / 2 or share < 0.1:
+        return None
+    others = np.array([plane.coefficients - best.coefficients for plane in planes])
+    others *= (merits.clip(0)[:, None] / merits.max()) ** 3 / 2
+    # The less of the part is this plane, the more it matters that its outline runs another way.
+    askew = (bound[1] - best.coefficients[1]) * (1 - share) ** 2
+    # The sides of ribs make a skirt on the near side of the plate, which pulls the fit.
+    deviations = best.above(spread) / best.noise
+    skirt = np.sign(deviations[np.abs(np.abs(deviations) - 2.75) < 1.25]).sum() / merits.max()
+    pull = skirt * best.noise / (spread[:, 0].std() + 0.05)
+    lever = np.hypot(askew, pull) * np.array([-spread[:, 0].mean(), 1, 0])
+    doubts = np.vstack([others, lever, [skirt * best.noise, 0, 0]])
+    return best, doubts.T @ doubts
+
+
+def _merit(deviations: np.ndarray) -> float:
+    """The points on a plate, less those behind it, which would not have been seen."""
+    return float(np.exp(-(deviations**2) / 4).sum() - 2 * np.count_nonzero(deviations > 3.5))

@@ -18,7 +18,6 @@ _YAW_SD = np.radians(1.5)
 # What a fit's own scatter cannot show, such as the bias that range noise gives a curved surface.
 _PLACE_SD = np.array([0.003, 0.002, 0.002])
 _PLATE_SD = 0.04
-_LEG_SD = 0.06
 # Past these, a figure says too little to be given.
 _VAGUEST_METRES = 0.06
 _VAGUEST_DEGREES = 1.5
@@ -30,6 +29,8 @@ class Posture(NamedTuple):
     place: np.ndarray | None = None
     """Where the line midway between the legs meets the canopy's main underside."""
     covariance: np.ndarray = np.full((3, 3), np.nan)
+    shared_covariance: np.ndarray = np.zeros((3, 3))
+    """Of the error that all supports of a scan have alike, which cancels between them."""
     height: Figure = Figure()
     canopy_pitch: Figure = Figure()
     canopy_roll: Figure = Figure()
@@ -39,12 +40,13 @@ class Posture(NamedTuple):
     """Against the seam, as is the lean."""
     lean: Figure = Figure()
 
-    def along(self, direction: np.ndarray) -> Figure:
-        """How far the place lies along a unit direction."""
+    def along(self, direction: np.ndarray, absolute: bool = False) -> Figure:
+        """How far the place lies along a unit direction; unless `absolute`, to compare supports."""
         if self.place is None:
             return Figure()
+        covariance = self.covariance + absolute * self.shared_covariance
         return Figure(
-            float(self.place @ direction), float(direction @ self.covariance @ direction) ** 0.5
+            float(self.place @ direction), float(direction @ covariance @ direction) ** 0.5
         )
 
 
@@ -54,7 +56,9 @@ def posture_of(
     """Each figure is worked out for the fits, and for many draws from their errors."""
     rng = np.random.default_rng(0)
     middle, axis, left = _leg_draws(stand, sheet, rng)
-    leg_angle = _angle(np.arccos(axis[:, 2]), _LEG_SD)
+    leg = stand.legs[0]
+    bias = np.hypot(_PLACE_SD[0], 1.5 * leg.noise**2 / np.median(leg.radii))
+    leg_angle = _angle(np.arccos(axis[:, 2]), np.degrees(0.8 * bias / leg.length))
     shield_angle = Figure()
     if shield:
         shield_angle = _angle(np.arccos(np.abs(shield.draws(rng, _DRAWS)[1][:, 2])), _PLATE_SD)
@@ -73,13 +77,16 @@ def posture_of(
         canopy_roll=_angle(np.arcsin(left[:, 2]), _PLATE_SD),
         leg_angle=leg_angle,
         shield_angle=shield_angle,
-        pitch=_angle(np.arcsin(forward @ seam.normal), _PLATE_SD, seam_sd),
-        lean=_angle(np.arcsin(left @ seam.normal), _PLATE_SD, seam_sd),
+        pitch=_angle(np.arcsin(forward @ seam.normal), _PLATE_SD, seam_sd[0]),
+        lean=_angle(np.arcsin(left @ seam.normal), _PLATE_SD, seam_sd[1]),
     )
     if np.trace(covariance) > _VAGUEST_METRES**2:
         return posture
     height = _height(place, up, left, seam, sheet)
-    return posture._replace(place=place[0], covariance=covariance, height=height)
+    shared = frame.T @ np.diag(np.square([bias, bias / 3, 0])) @ frame
+    return posture._replace(
+        place=place[0], covariance=covariance, shared_covariance=shared, height=height
+    )
 
 
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -126,13 +133,13 @@ def _height(
     place: np.ndarray, up: np.ndarray, left: np.ndarray, seam: Seam, sheet: Sheet
 ) -> Figure:
     """The base's underside is hidden, so the floor stands for it. The base rolls with the canopy."""
-    if seam.floor is None:
+    if seam.base is None:
         return Figure()
     lean = left[0] @ seam.normal
     square = unit(seam.normal - lean * left[0])
-    heights = (place - seam.floor) @ seam.normal / (square @ seam.normal)
+    heights = (place - seam.base) @ seam.normal / (square @ seam.normal)
     heights += sheet.canopy_thickness_m / (up @ square)
     # A leaning base has either sunk on one side or lifted on the other.
-    rocking = 0.15 * sheet.canopy_width_m * lean
-    sd = np.linalg.norm([heights.std(), seam.floor_sd, rocking])
+    rocking = 0.08 * sheet.canopy_width_m * lean
+    sd = np.linalg.norm([heights.std(), seam.base_sd, rocking])
     return Figure(float(heights[0]), float(sd)).unless_over(2 * _VAGUEST_METRES)

@@ -1,5 +1,6 @@
 """The supports of a face in their places, from right to left, with the hidden ones among them."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from pointwright.supports.parts import CANOPY, LEG, SHIELD, UP, FacePoints
 from pointwright.supports.plates import Pose, lane, pose_on, rough_canopy, thinned
 from pointwright.supports.sheet import Sheet
 
-MOST_SUPPORTS = 2000
+_LEAST_NOISE = 0.008
 _WIDEST_GAP = 40
 """Supports in a row that may be hidden; what stands beyond so wide a gap is not of this face."""
 
@@ -29,14 +30,17 @@ def find_row(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Row:
     legs = find_legs(xyz[parts == LEG], sheet)
     agreement.check_found(len(legs) >= 2 and bool(np.isin(parts, (CANOPY, SHIELD)).any()), sheet)
     frame = _facing_coal(xyz, parts, legs)
-    points = FacePoints(xyz, parts, frame[1])
-    agreement.check_leg_pattern(legs, frame, sheet)
+    noise = max(float(np.median([leg.noise for leg in legs])), _LEAST_NOISE)
+    points = FacePoints(xyz, parts, frame[1], noise)
     pairs = front_pairs(likely_pairs(legs, frame, sheet), frame)
     pairs = choose_pairs(pairs, points, frame[1], sheet)
-    agreement.check_found(any(pair.canopy for pair in pairs), sheet)
-    agreement.check_pairs(pairs, frame[1], sheet)
+    agreement.check_leg_pattern(legs, pairs, frame, sheet)
+    agreement.check_paired(pairs, len(legs), sheet)
+    in_front = [_has_legs_behind(points, pair, sheet) for pair in pairs]
+    agreement.check_pairs(pairs, in_front, frame[1], sheet)
     if sheet.legs == 4:
-        pairs = _without_rear_pairs(pairs)
+        pairs = list(compress(pairs, in_front))
+        agreement.check_paired(pairs, len(legs), sheet)
     row = Row(points, frame, _in_places(pairs, frame[1], sheet))
     return _with_partly_seen(row, legs, sheet)
 
@@ -47,24 +51,16 @@ def _facing_coal(xyz: np.ndarray, parts: np.ndarray, legs: list[Cylinder]) -> np
     frame = pose_on(np.zeros(3), UP - (UP @ along) * along, along).frame
     level = np.median([leg.centre for leg in legs], axis=0) @ frame[0]
     canopy, shield = (xyz[parts == part] @ frame[0] - level for part in (CANOPY, SHIELD))
-    lead = np.sign(canopy).sum() / (len(canopy) + 50) - 2 * np.sign(shield).sum() / (
-        len(shield) + 50
-    )
-    return frame if lead > 0 else frame * np.array([[-1], [-1], [1]])
+    for_it, against = (np.sign(ahead).sum() / (len(ahead) + 50) for ahead in (canopy, shield))
+    return frame if for_it > 2 * against else frame * np.array([[-1], [-1], [1]])
 
 
-def _without_rear_pairs(pairs: list[Stand]) -> list[Stand]:
-    """A pair with none behind it may be the rear one, unless it leans as front pairs do."""
-    whole = [pair for pair in pairs if pair.rear]
-    if not whole:
-        return pairs
-    front = np.median([pair.axis for pair in whole], axis=0)
-    rear = np.median([pair.rear[0].axis for pair in whole], axis=0)
-    return [
-        pair
-        for pair in pairs
-        if pair.rear or np.linalg.norm(pair.axis - front) + 0.03 < np.linalg.norm(pair.axis - rear)
-    ]
+def _has_legs_behind(points: FacePoints, pair: Stand, sheet: Sheet) -> bool:
+    """Of four legs, a pair may be the rear one unless the rear one shows behind it."""
+    half_width = (sheet.leg_spacing_m + sheet.leg_diameter_m) / 2
+    near = points.around(*pose_on(pair.foot, pair.axis, pair.left), sheet.centre_distance_m)
+    ahead, clear = near.within(half_width, -3, 3).of(LEG)[:, 0], sheet.leg_diameter_m
+    return bool(pair.rear) or (ahead < -clear).sum() > 2 * (ahead > clear).sum() + 10
 
 
 def _in_places(pairs: list[Stand], left: np.ndarray, sheet: Sheet) -> list[Stand | None]:
@@ -88,7 +84,7 @@ def _with_partly_seen(row: Row, legs: list[Cylinder], sheet: Sheet) -> Row:
     step = sheet.centre_distance_m * row.frame[1]
     known = np.flatnonzero([stand is not None for stand in row.stands])
     poses = [stand.canopy for stand in paired if stand.canopy]
-    usual_cover = np.median([_cover(row.points, pose, sheet) for pose in poses[::3]])
+    usual_cover = np.median([_cover(row.points, pose, sheet) for pose in poses[::3]] or [0])
 
     def at(place: int) -> tuple[Stand | None, bool]:
         nearest = np.abs(known - place).argmin()

@@ -106,7 +106,7 @@ def judge(
 def _own_figures(one: Fitted, placement: Placement) -> dict[str, Figure]:
     posture = one.posture
     place = [
-        posture.along(axis).scaled(1 / metres) - Figure(-float(origin), 0)
+        posture.along(axis, absolute=True).scaled(1 / metres) - Figure(-float(origin), 0)
         for axis, origin, metres in zip(np.eye(3), *placement, strict=True)
     ]
     angles = posture.canopy_pitch, posture.canopy_roll, posture.leg_angle, posture.shield_angle
