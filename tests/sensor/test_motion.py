@@ -202,3 +202,16 @@ def test_models_get_a_tilted_sensor_s_sweeps_with_z_up(tmp_path):
     ((cloud, file),) = clouds_to_write(path, tmp_path / "out")
     assert file == tmp_path / "out" / "000000.ply"
     assert off_the_walls(cloud.xyz) < 1e-3
+
+
+def test_a_clock_that_jumps_back_is_refused(tmp_path):
+    bag = Bag().sweeps(15, beams=2).moving(0, 1.5, step=0.1)
+    bag.messages += [(logged + 10**10, *rest) for logged, *rest in bag.messages]
+    with pytest.raises(pw.DataError, match="the clock jumps back"):
+        map_of(bag.write(tmp_path / "a.mcap"))
+
+
+def test_a_map_that_is_prepared_again_keeps_its_times(tmp_path):
+    done, _ = map_of(Bag().sweeps(20, beams=2).moving(0, 2).write(tmp_path / "a.mcap"))
+    (again,) = pw.read_sweeps(done.output)
+    assert np.array_equal(again.fields["time"], pw.read(done.output).fields["time"])

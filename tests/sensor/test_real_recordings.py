@@ -70,7 +70,9 @@ def test_velodyne_packets_match_another_decoder(recordings):
     other = pw.read(recordings / "nebula_ros2_sqlite3/vlp16/1673400472138016708.pcd")
     clouds = list(pw.read_sweeps(recordings / VELODYNE))
     assert len(clouds) == 4
-    assert np.percentile(KDTree(clouds[-1].xyz).query(other.xyz)[0], 95) < 0.01
+    gaps = clouds[-1].xyz[KDTree(clouds[-1].xyz).query(other.xyz)[1]] - other.xyz
+    # The other leaves out the heights of the VLP-16's lasers, which reach 11.2 mm.
+    assert (np.percentile(np.abs(gaps), 95, axis=0) < [0.01, 0.01, 0.012]).all()
 
 
 def test_a_velodyne_capture_gives_what_its_packets_give_in_a_bag(recordings, tmp_path):

@@ -1,5 +1,6 @@
 """Filters that take points out of a sweep. None runs unless it is asked for."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
+
+log = logging.getLogger("pointwright")
 
 _MOST_NEIGHBOURS = 200
 _GROUND_BAND = 0.15
@@ -124,6 +127,7 @@ def ground(xyz: np.ndarray) -> np.ndarray:
         normals[:, 2] > _STEEPEST_GROUND
     )
     if scores.max() <= 0:
+        log.warning("Some sweeps have no ground within 25 degrees of level; is z up in the frame?")
         return np.zeros(len(xyz), bool)
     plane = probes[near[:, scores.argmax()]]
     normal = np.linalg.eigh(np.cov(plane.T)).eigenvectors[:, 0]

@@ -16,8 +16,10 @@ from pointwright.sensor.sweep import Sweep
 
 log = logging.getLogger("pointwright")
 
-HARMLESS_TILT = 10.0
+_HARMLESS_TILT = 10.0
 """Degrees that a model copes with."""
+_LEVEL_SECONDS, _MOUNT_SECONDS = 1.0, 15.0
+"""How far to either side the IMU is averaged. Over the longer, braking is not taken for tilt."""
 _FLOAT32_REACH = 1000.0
 
 
@@ -45,12 +47,7 @@ class Placer:
         known = motion.surveyed and _knows_up(motion.tree, first.frame, world_only=True)
         self._upright = upright and not (known and self._in_world)
         if level or (upright and not known):
-            with suppress(*[DataError] * (not level)):
-                imus = recording.accelerations(topic)
-                gravity = Gravity(imus, recording.tf, first.frame, str(recording.path))
-                if not level:
-                    gravity.up_in_sensor(first.stamp)  # An IMU that will not do is passed over.
-                self._gravity = gravity
+            self._gravity = self._find_gravity(recording, topic, first)
         self._told = False
         self._world_turn = np.eye(4)
         if self._in_world and (level or self._upright):
@@ -96,10 +93,27 @@ class Placer:
             return self._world_turn @ placement.at(sweep.span)
         return movement.at(sweep.span) if not self.obstacle(sweep) else None
 
+    def _find_gravity(self, recording: Recording, topic: str, first: Sweep) -> Gravity | None:
+        """Unless levelling was asked for, an IMU that will not do is passed over."""
+        try:
+            imus = recording.accelerations(topic)
+            gravity = Gravity(imus, recording.tf, first.frame, str(recording.path))
+            if not self._level:
+                self._mount_up = gravity.up_in_sensor(first.stamp, _MOUNT_SECONDS)
+        except DataError:
+            if self._level:
+                raise
+            return None
+        return gravity
+
     def _sensor_up(self, sweep: Sweep) -> np.ndarray | None:
-        if self._gravity is not None:
-            return self._gravity.up_in_sensor(sweep.stamp)
-        return up_by_tf(self.motion.tree if self.motion.surveyed else self._tf, sweep)
+        if self._gravity is None:
+            return up_by_tf(self.motion.tree if self.motion.surveyed else self._tf, sweep)
+        if self._level:
+            return self._gravity.up_in_sensor(sweep.stamp, _LEVEL_SECONDS)
+        with suppress(DataError):
+            self._mount_up = self._gravity.up_in_sensor(sweep.stamp, _MOUNT_SECONDS)
+        return self._mount_up
 
     def _world_up(self, placement: Chain, first: Sweep, length: float) -> np.ndarray | None:
         if self._gravity is not None:
@@ -112,7 +126,7 @@ class Placer:
 
     def _turn(self, up: np.ndarray | None) -> np.ndarray:
         exact = self._level or (self._in_world and self.motion.source == ICP)
-        if up is None or (tilt(up) < HARMLESS_TILT and not exact):
+        if up is None or (tilt(up) < _HARMLESS_TILT and not exact):
             return np.eye(4)
         if not self._told:
             self._told = True
@@ -131,7 +145,8 @@ def deskewed_into(pose: np.ndarray, sweep: Sweep, movement: Chain, time: float) 
 def up_by_tf(tree: FrameTree, sweep: Sweep) -> np.ndarray | None:
     """The z axis of the world or the vehicle, in the sensor's frame, at the nearest known time."""
     if not _knows_up(tree, sweep.frame):
-        return None
+        # By ROS's convention, a camera's optical frame has y down.
+        return np.array([0.0, -1.0, 0.0]) if sweep.frame.endswith("optical_frame") else None
     chain = tree.chain(tree.world(sweep.frame), sweep.frame)
     if not all(len(link.trajectory.times) for link, _ in chain.steps):
         return None

@@ -4,7 +4,6 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,6 +25,7 @@ from pointwright.sensor.times import TIME, timed_sweeps
 log = logging.getLogger("pointwright")
 
 MAX_MAP_POINTS = 100_000_000
+_LARGEST_STEP_BACK = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +75,9 @@ class Preparer:
     def placer(self) -> Placer:
         options, sensor = self.options, self._first.frame
         frame = options.frame and options.frame.lstrip("/")
-        asked = options.poses and os.fspath(options.poses)
-        new_frame = frame not in (None, sensor) and not self.recording.tf.find(str(frame), sensor)
+        asked = os.fspath(options.poses) if options.poses else None
+        rigid = self.recording.tf.rigid
+        new_frame = frame not in (None, sensor) and not rigid.find(str(frame), sensor)
         wants_map = frame == "map" if frame else self.one_map
         world = (frame or "map") if wants_map or (asked and new_frame) else None
         motion = choose_motion(self.recording, sensor, asked, world, self._alone, self._scenery)
@@ -92,8 +93,14 @@ class Preparer:
         placer, options, shortfall = self.placer, self.options, ""
         if options.voxel:
             from pointwright.sensor.thinning import VoxelSet  # It loads Numba.
-        voxels = None
+        voxels, latest = None, -np.inf
         for number, sweep in enumerate(self._sweeps("Preparing")):
+            if placer.source and sweep.stamp < latest - _LARGEST_STEP_BACK:
+                raise DataError(
+                    f"{self.recording.path}: the clock jumps back from {latest:.3f} to "
+                    f"{sweep.stamp:.3f} s at sweep {number}, so its motion is ambiguous"
+                )
+            latest = max(latest, sweep.stamp)
             if missing := placer.shortfall(sweep):
                 shortfall = shortfall or missing
                 self.left_out.append(number)
@@ -150,9 +157,8 @@ class Preparer:
         self.not_deskewed.update(filter(None, [obstacle]))
         if self.track is not None and (poses := self.placer.world_poses(sweep)) is not None:
             self.track[-1:] = zip(sweep.span, poses, strict=True)
-        cloud = copy(sweep.cloud) if xyz is None else moved(sweep.cloud, xyz)
-        cloud.fields = self._fields(sweep)
-        return cloud
+        cloud = sweep.cloud.with_arrays(sweep.cloud.xyz, self._fields(sweep))
+        return cloud if xyz is None else moved(cloud, xyz)
 
     def _obstacle(self, sweep: Sweep) -> str:
         """Why the sweep is not deskewed."""
@@ -167,17 +173,15 @@ class Preparer:
     def _fields(self, sweep: Sweep) -> dict[str, np.ndarray]:
         """The sensor's own, and `time` in seconds: each point's, or else the header's."""
         fields, source = dict(sweep.cloud.fields), self.clock.field
-        if sweep.times is not None:
-            # Files cannot hold 64-bit integers, and `time` says the same.
-            if source in fields and fields[source].dtype in (np.int64, np.uint64):
-                del fields[source]
-            if source != TIME and TIME in fields:
-                fields[unused_name("original_time", fields)] = fields[TIME]
-            fields[TIME] = sweep.times
-        elif sweep.stamped:
-            if TIME in fields:
-                fields[unused_name("original_time", fields)] = fields[TIME]
-            fields[TIME] = np.full(len(sweep.cloud), sweep.stamp)
+        if sweep.times is None and not sweep.stamped:
+            return fields
+        if sweep.times is not None and source and (source == TIME or _is_wide(fields[source])):
+            del fields[source]
+        if TIME in fields:
+            fields[unused_name("original_time", fields)] = fields[TIME]
+        fields[TIME] = (
+            np.full(len(sweep.cloud), sweep.stamp) if sweep.times is None else sweep.times
+        )
         return fields
 
     def _sum_up(self, shortfall: str) -> None:
@@ -196,3 +200,8 @@ class Preparer:
                 "The point times are on another clock than the headers, "
                 "so each sweep is taken to start at its header's stamp."
             )
+
+
+def _is_wide(values: np.ndarray) -> bool:
+    """Whether they are 64-bit integers, which PLY cannot hold."""
+    return values.dtype in (np.int64, np.uint64)

@@ -1,6 +1,5 @@
 """One turn of a sensor."""
 
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -47,12 +46,7 @@ def returned(xyz: np.ndarray) -> np.ndarray:
 
 def select(cloud: PointCloud, kept: np.ndarray) -> PointCloud:
     """The points for which (N,) `kept` is true."""
-    if kept.all():
-        return cloud
-    rows, part = np.flatnonzero(kept), copy(cloud)
-    part.xyz = cloud.xyz.take(rows, axis=0)
-    part.fields = {name: values.take(rows, axis=0) for name, values in cloud.fields.items()}
-    return part
+    return cloud if kept.all() else cloud.take(np.flatnonzero(kept))
 
 
 def moved(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:

@@ -12,7 +12,8 @@ from pointwright.sensor.sweep import Sweep, returned, select
 TIME = "time"
 TIME_NAMES = (TIME, "t", "timestamp", "offset_time", "time_offset", "timestamps", "stamp")
 _UNITS = {1.0: "seconds", 1e-3: "milliseconds", 1e-6: "microseconds", 1e-9: "nanoseconds"}
-_LONGEST_SWEEP = 1.25
+_LONGEST_SWEEP, _SLOWEST_SWEEP = 1.25, 20.0
+"""Seconds: where the stamps say nothing of the rate, and where they do."""
 _SWEEPS_TO_STUDY = 4
 
 
@@ -37,6 +38,8 @@ class Clock:
         sweeps = [sweep for sweep in sweeps if len(sweep.cloud)]
         fields = sweeps[0].cloud.fields if sweeps else {}
         names = [name for name in matching(fields, TIME_NAMES) if is_numeric_column(fields[name])]
+        if TIME in names and not sweeps[0].stamped:
+            names = [TIME]  # Offsets from a header mean nothing in a file that has none.
         clocks = [cls._of_field(sweeps, name) for name in names]
         fallback = clocks[0] if clocks else cls(problem="the points have no times")
         return next((clock for clock in clocks if clock.field), fallback)
@@ -50,12 +53,17 @@ class Clock:
         span, step = (lasts - firsts).max(), np.diff(stamps).max(initial=0)
         if not 0 < span < np.inf:
             return cls(problem=f"the field '{name}' does not tell the points' times apart")
+        paced = step > 0 and sweeps[0].stamped
+        longest = min(3 * step, _SLOWEST_SWEEP) if paced else _LONGEST_SWEEP
+        in_seconds = (name == TIME and not sweeps[0].stamped) or (
+            1e9 < firsts[0] < 4e9 and span < 1e5 and columns[0].dtype.kind == "f"
+        )
         # The units lie a thousand apart, so the first in which the sweep is short enough is right.
-        longest = 3 * step if step > 0 and sweeps[0].stamped else _LONGEST_SWEEP
         unit = next((unit for unit in _UNITS if span * unit <= longest), None)
-        if unit is None or (span * unit < longest / 200 and len(sweeps) > 1 and span <= 1):
+        # Times from 0 to 1 are shares of a sweep, of a length that is not known.
+        if unit is None or (unit < 1 and (in_seconds or span <= 1)):
             return cls(problem=f"the field '{name}' does not fit the sweeps' rate in any unit")
-        if step > 0 and sweeps[0].stamped:
+        if paced:
             absolute = np.ptp(firsts * unit - stamps) < np.ptp(firsts * unit)
         else:
             absolute = np.abs(firsts).max() * unit > longest

@@ -81,7 +81,7 @@ def _unpacked(archive: Path, scratch: Path) -> list[Path]:
                 files.append(scratch / name.name)
                 folders.add(name.parent if name.suffix != ".bag" else name)
                 with files[-1].open("wb") as target:
-                    shutil.copyfileobj(members.extractfile(member), target)  # type: ignore[misc]
+                    shutil.copyfileobj(members.extractfile(member), target)  # type: ignore[arg-type]
     if len(folders) != 1:
         raise FileError(f"{archive} must hold one bag, and it holds {len(folders)}")
     return in_number_order(files)

@@ -7,6 +7,7 @@ import numpy as np
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
 from pointwright.fields import matching, unused_name
+from pointwright.io import colour
 from pointwright.io.columns import AXES, as_table, numeric_columns
 from pointwright.sensor.decode.ros_types import CLOUD, build, frame_name, seconds
 from pointwright.sensor.sweep import Sweep
@@ -31,7 +32,7 @@ def decode(message: Any, name: str) -> Sweep:
             single &= values.itemsize <= 4
     for packed in matching(columns, ["rgb", "rgba"])[:1]:
         if columns[packed].itemsize == 4 and columns[packed].ndim == 1:
-            columns["rgb"] = columns.pop(packed).view(np.uint8).reshape(-1, 4)[:, 2::-1].copy()
+            columns["rgb"] = colour.unpacked(columns.pop(packed))[:, :3]
     cloud = PointCloud(xyz, columns, name=name)
     cloud.single_precision = single
     return Sweep(cloud, frame_name(message.header.frame_id), seconds(message.header.stamp))
@@ -65,7 +66,7 @@ def encode(cloud: PointCloud, header: Any, height: int = 1) -> Any:
     """A ROS 2 message. Coordinates near the origin are float32, and 64-bit integers float64."""
     given = dict(cloud.fields)
     if "rgb" in given and given["rgb"].shape == cloud.xyz.shape:
-        given["rgb"] = (given["rgb"] @ np.uint32([1 << 16, 1 << 8, 1])).view(np.float32)
+        given["rgb"] = colour.packed(list(given["rgb"].T)).view(np.float32)
     columns = {
         name: values if values.dtype in _CODES else values.astype(np.float64)
         for name, values in numeric_columns(given, "PointCloud2").items()

@@ -89,6 +89,11 @@ class FrameTree:
     def frames(self) -> list[str]:
         return sorted({frame for pair in self.links for frame in pair})
 
+    @property
+    def rigid(self) -> "FrameTree":
+        """The static links alone."""
+        return FrameTree([link for link in self.links.values() if link.static])
+
     def ancestors(self, frame: str) -> list[str]:
         """The frame, its parent, and so on to the root."""
         parents = {child: parent for parent, child in self.links}

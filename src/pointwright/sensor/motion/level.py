@@ -8,7 +8,7 @@ from pointwright.sensor.sources.recording import Accelerations
 
 _G = 9.80665
 _LARGEST_MISMATCH = 0.06
-_HALF_WINDOW = 1.0
+_SPEED_SECONDS = 1.0
 _MOST_SAMPLES = 50_000
 _STEADY_COSINE = np.cos(np.radians(2))
 
@@ -21,7 +21,7 @@ class Gravity:
         imus = [imu for imu in imus if imu.rows[:, 1:].any()]
         if not imus:
             raise DataError(f"{name} has no IMU readings to level it by")
-        fixed = FrameTree([link for link in tf.links.values() if link.static])
+        fixed = tf.rigid
         frame, rows = next((imu for imu in imus if fixed.find(sensor, imu.frame)), imus[0])
         rows = rows[np.argsort(rows[:, 0])]
         self._times = rows[:, 0].copy()
@@ -30,8 +30,9 @@ class Gravity:
         # Livox and some other drivers count in g.
         self._forces *= _G if np.median(np.linalg.norm(self._forces, axis=1)) < _G / 3 else 1
 
-    def up_in_sensor(self, time: float) -> np.ndarray:
-        first, last = np.searchsorted(self._times, [time - _HALF_WINDOW, time + _HALF_WINDOW])
+    def up_in_sensor(self, time: float, reach: float) -> np.ndarray:
+        """The mean within `reach` seconds of that time."""
+        first, last = np.searchsorted(self._times, [time - reach, time + reach])
         if last == first:
             return self._steady_up(time)
         return self._checked(self._forces[first:last].mean(axis=0), time)
@@ -46,7 +47,7 @@ class Gravity:
         first, last = self._times[rows[[0, -1]]]
         turns = world_from_sensor.at(self._times[rows])[:, :3, :3]
         force = np.einsum("kij,kj->i", turns, self._forces[rows]) / len(rows)
-        step = min((last - first) / 2, _HALF_WINDOW) or np.nan
+        step = min((last - first) / 2, _SPEED_SECONDS) or np.nan
         a, b, c, d = world_from_sensor.at([first, first + step, last - step, last])[:, :3, 3]
         return self._checked(force - ((d - c) - (b - a)) / step / (last - first - step), start)
 

@@ -1,0 +1,95 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+
+import pointwright as pw
+from pointwright.extras import is_installed
+from pointwright.supports.table import TABLE_NAME
+from tests.sensor.bags import JAZZY_METADATA, Bag, table
+from tests.sensor.world import turn
+
+needs_torch = pytest.mark.skipif(not is_installed("torch"), reason="needs the extra torch")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A ROS 2 bag with two cloud topics, of which /labelled has the floor marked."""
+    bag = Bag().sweeps(1).moving(0, 0.3, parent="odom")
+    bag.tf(0, "lidar", "imu", np.eye(4), "/tf_static")
+    for made in map(turn, range(3)):
+        label = (made.truth[:, 2] < -1.19).astype("u1")
+        points = table(made.xyz, intensity=made.offsets, time=made.offsets, label=label)
+        bag.cloud(made.start, points, "/labelled")
+    bag.write(tmp_path / "run" / "run_0.mcap")
+    metadata = JAZZY_METADATA.format(storage="mcap", files=["run_0.mcap"])
+    (tmp_path / "run" / "metadata.yaml").write_text(metadata)
+    return tmp_path / "run"
+
+
+def test_info_lists_topics_fields_rates_and_the_tf_tree(folder, run):
+    printed = run("info", folder).stdout
+    assert "label (uint8)" in printed
+    assert "at 10.0 Hz" in printed
+    assert printed.endswith("tf\n  odom\n    lidar (16 poses)\n      imu (static)\n")
+    found = json.loads(run("info", folder, "--json").stdout)
+    assert found["frames"] == ["imu", "lidar", "odom"]
+    counts = {topic["name"]: topic["messages"] for topic in found["topics"]}
+    assert counts == {"/labelled": 3, "/points": 1, "/tf": 16, "/tf_static": 1}
+
+
+@needs_torch
+def test_segment_labels_the_sweeps_that_prepare_gives(folder, tmp_path, run):
+    options = "--model", "aerial", "--topic", "/labelled", "--out"
+    assert run("segment", folder, *options, tmp_path / "out").code == 0
+    assert run("segment", folder, *options, tmp_path / "map.laz").code == 0
+    model = pw.load_model("aerial")
+    for number, sweep in enumerate(pw.read_sweeps(folder, topic="/labelled")):
+        found = pw.read(tmp_path / "out" / f"{number:06}.ply")
+        assert np.array_equal(found.xyz, sweep.xyz)
+        assert np.array_equal(found.labels, model.segment(sweep).labels)
+    assert len(pw.read(tmp_path / "map.laz")) == 3 * 1024
+
+
+def test_training_gets_a_bag_s_labelled_sweeps_once(folder, tmp_path):
+    from pointwright.api.recordings import sweep_files
+
+    files = sweep_files(folder, tmp_path / "cache", "/labelled")
+    assert np.array_equal(pw.read(files[2]).labels, turn(2).truth[:, 2] < -1.19)
+    written = [file.stat().st_mtime_ns for file in files]
+    again = sweep_files(folder, tmp_path / "cache", "/labelled")
+    assert [file.stat().st_mtime_ns for file in again] == written
+    assert len(sweep_files(folder, tmp_path / "cache", "/points")) == 1
+
+
+@pytest.fixture(scope="module")
+def face(tmp_path_factory):
+    pytest.importorskip("embreex")
+    folder = tmp_path_factory.mktemp("face")
+    options = {"supports": 5, "faults": ["pitch"], "mount": "tilted", "beams": "os0-32"}
+    pw.simulate_face(folder, seed=2, bag=True, speed=4, points=2000, **options)
+    return folder
+
+
+def test_a_simulated_run_goes_from_a_bag_to_a_posture_report(face, tmp_path, run):
+    options = "--support", face / "support.yaml", "--use-labels", "--out", tmp_path
+    outcome = run("measure", face / "run.mcap", *options)
+    assert outcome.code == 3
+    assert (tmp_path / "report.html").is_file()
+    with (face / "truth.csv").open() as stream:
+        truth = list(csv.DictReader(stream))
+    with (tmp_path / TABLE_NAME).open(encoding="utf-8-sig") as stream:
+        measured = list(csv.DictReader(stream))
+    for found, true in zip(measured, truth, strict=True):
+        for column, limit in (("x", 0.02), ("y", 0.02), ("z", 0.02), ("canopy_pitch_deg", 0.5)):
+            assert abs(float(found[column]) - float(true[column])) < limit
+
+
+def test_odometry_along_the_repeating_face_is_refused(face, tmp_path, run):
+    pytest.importorskip("kiss_icp")
+    options = "--support", face / "support.yaml", "--use-labels", "--out", tmp_path / "report"
+    outcome = run("measure", face / "run.mcap", "--poses", "icp", *options)
+    assert outcome.code == 1
+    assert "odometry cannot be trusted" in outcome.stderr
+    assert not (tmp_path / "report").exists()
