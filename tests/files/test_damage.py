@@ -3,7 +3,7 @@ import pytest
 
 import pointwright as pw
 
-SUFFIXES = [".las", ".laz", ".ply", ".npy", ".npz", ".bin"]
+SUFFIXES = [".las", ".laz", ".ply", ".npy", ".npz", ".bin", ".pcd", ".e57"]
 DAMAGE = {
     "empty": lambda content: b"",
     "cut in the header": lambda content: content[:21],
@@ -37,3 +37,40 @@ def test_a_file_cut_anywhere_is_refused(tmp_path, suffix):
         path.write_bytes(content[:length])
         with pytest.raises(pw.FileError):
             pw.read(path)
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".npy", ".npz", ".csv", ".pts", ".xyz"])
+def test_any_mutation_gives_a_cloud_or_one_of_our_errors(tmp_path, suffix):
+    """What a parser trips over is reported as damage, so a slip of ours must not hide there."""
+    rng, path = np.random.default_rng(0), tmp_path / f"a{suffix}"
+    colour = dict.fromkeys(["red", "green", "blue"], np.arange(6, dtype=np.uint8))
+    pw.write(pw.PointCloud(rng.normal(size=(6, 3)).round(2), colour), path)
+    content, outcomes = path.read_bytes(), set()
+    junk = [b"", b" ", b"\n", b"\r", b",", b";", b"\t", b'"', b"#", b"-", b"\0", b"\xff", b"9" * 25]
+    for _ in range(150):
+        mutated = bytearray(content)
+        for at in rng.integers(len(content), size=rng.integers(1, 4)):
+            mutated[at : at + rng.integers(3)] = junk[rng.integers(len(junk))]
+        path.write_bytes(mutated)
+        try:
+            outcomes.add(len(pw.read(path)) <= 9)
+        except pw.PointwrightError as error:
+            outcomes.add("\n" not in str(error) and str(path) in str(error))
+            slips = (IndexError, AttributeError, MemoryError, StopIteration, NameError)
+            assert not isinstance(error.__cause__, slips), bytes(mutated)  # noqa: PT017
+    assert outcomes == {True}
+
+
+@pytest.mark.parametrize("suffix", [*SUFFIXES, ".csv"])
+def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, suffix):
+    resource = pytest.importorskip("resource")
+    path = write_scan(tmp_path / f"a{suffix}")
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    larger = pw.PointCloud(np.random.default_rng(0).normal(size=(20_000, 3)))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(pw.FileError, match="cannot write"):
+            pw.write(larger, path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]

@@ -44,10 +44,13 @@ def test_old_labels_are_not_left_to_pass_for_a_new_scans(layout, tmp_path):
         pw.write(pw.PointCloud(np.ones((2, 3))), tmp_path / layout[0])
 
 
-def test_nuscenes_is_refused_even_where_its_size_fits(tmp_path):
-    np.ones((4, 5), np.float32).tofile(tmp_path / "a.pcd.bin")
-    with pytest.raises(pw.FileError, match="nuScenes"):
-        pw.read(tmp_path / "a.pcd.bin")
+def test_nuscenes_has_five_floats_even_where_four_would_fit(tmp_path):
+    rows = np.arange(20, dtype=np.float32).reshape(4, 5)
+    rows.tofile(tmp_path / "a.pcd.bin")
+    cloud = pw.read(tmp_path / "a.pcd.bin")
+    assert np.array_equal(np.column_stack([cloud.xyz, cloud.intensity, cloud.fields["ring"]]), rows)
+    pw.write(cloud, tmp_path / "b.pcd.bin")
+    assert (tmp_path / "b.pcd.bin").read_bytes() == rows.tobytes()
 
 
 @pytest.mark.parametrize(("x", "label"), [(5648298.096, 1), (1, 70_000), (1, -1)])

@@ -67,3 +67,30 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, fault, ra
     with pytest.raises(raised):
         write_half()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+POINTS = "".join(f"{n}.5 {n % 7}.25 1.5\n" for n in range(300))
+COMPANIONS = {
+    "README.txt": "Scanned in 2024\nby 3 people\n",
+    "poses.txt": "1 0 0 0.5 0 1 0 0.5 0 0 1 0.5\n" * 300,
+    "calib.txt": "P0: 1 0 0 0.5 0 1 0\nTr: 1 0 0 0.5 0 1 0\n",
+    "times.txt": "0.1\n0.2\n",
+    "truth.csv": "support,x,y,z\n1,2.5,3.5,4.5\n",
+    "flight.csv": "t,x,y,z,roll,pitch\n" + "1,2.5,3.5,4.5,0,0\n" * 300,
+    "ground.asc": "ncols 3\nnrows 300\ncellsize 1\n" + POINTS,
+    "empty.txt": "",
+}
+
+
+@pytest.mark.parametrize("scans", [["a.laz"], ["a.txt", "b.csv"], ["a.laz", "b.txt", "c.xyz"]])
+def test_text_that_is_no_scan_is_passed_over(tmp_path, scans):
+    for name, text in (COMPANIONS | dict.fromkeys(scans, POINTS)).items():
+        (tmp_path / name).write_text(text)
+    assert [scan.name for scan in find_scans(tmp_path)] == scans
+
+
+def test_a_short_table_of_points_is_a_scan_only_without_other_formats(tmp_path):
+    (tmp_path / "targets.csv").write_text("x,y,z\n1,2,3\n")
+    assert find_scans(tmp_path) == [tmp_path / "targets.csv"]
+    (tmp_path / "a.laz").touch()
+    assert find_scans(tmp_path) == [tmp_path / "a.laz"]

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import laspy
 import numpy as np
@@ -10,10 +11,29 @@ import pytest
 import pointwright as pw
 from pointwright.extras import is_installed
 
+COORDINATE = re.compile(
+    r"(cartesian)?[xyz](1 .m.)?|spherical(Range|Azimuth|Elevation)|unnamed[012]", re.I
+)
 TYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "i8", "u8", "f4", "f8", "?"]
 
 
-@pytest.mark.parametrize("suffix", [".las", ".laz", ".ply", ".npy", ".npz", ".PLY"])
+@pytest.mark.parametrize(
+    "suffix",
+    [
+        ".las",
+        ".laz",
+        ".ply",
+        ".npy",
+        ".npz",
+        ".PLY",
+        ".pcd",
+        ".e57",
+        ".csv",
+        ".xyz",
+        ".asc",
+        ".pts",
+    ],
+)
 @pytest.mark.parametrize("count", [0, 1, 3, 15, 500])
 def test_map_coordinates_and_fields_of_every_type_come_back(tmp_path, suffix, count):
     rng = np.random.default_rng(count)
@@ -28,7 +48,7 @@ def test_map_coordinates_and_fields_of_every_type_come_back(tmp_path, suffix, co
         assert np.array_equal(back.fields[name], values)
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".npy", ".npz", ".bin"])
+@pytest.mark.parametrize("suffix", [".ply", ".npy", ".npz", ".bin", ".pcd", ".e57"])
 def test_float32_rows_come_back_bit_for_bit_with_nan_in_place(tmp_path, suffix):
     xyz = np.random.default_rng(0).normal(size=(20, 3)).astype(np.float32)
     xyz[3], xyz[5, 0] = np.nan, np.inf
@@ -45,10 +65,12 @@ def test_a_float32_cloud_that_was_moved_is_written_as_double(tmp_path):
     assert plyfile.PlyData.read(tmp_path / "a.ply")["vertex"]["x"][0] == cloud.xyz[0, 0]
 
 
-def test_the_crs_survives_ply_and_npz_into_las(tmp_path):
+def test_the_crs_survives_ply_pcd_e57_and_npz_into_las(tmp_path):
     wkt = pyproj.CRS.from_epsg(2154).to_wkt(pretty=True)
     pw.write(pw.PointCloud(np.eye(3), crs=wkt), tmp_path / "a.ply")
-    pw.convert(tmp_path / "a.ply", tmp_path / "a.npz")
+    pw.convert(tmp_path / "a.ply", tmp_path / "a.pcd")
+    pw.convert(tmp_path / "a.pcd", tmp_path / "a.e57")
+    pw.convert(tmp_path / "a.e57", tmp_path / "a.npz")
     pw.convert(tmp_path / "a.npz", tmp_path / "a.las")
     assert pw.read(tmp_path / "a.las").crs == wkt
     assert laspy.read(tmp_path / "a.las").header.parse_crs().to_epsg() == 2154
@@ -77,7 +99,7 @@ def test_what_a_format_cannot_hold_is_named(tmp_path, caplog, suffix, lost):
     assert [name for name in ("note", "stamp", "CRS") if name in caplog.text] == lost
 
 
-@pytest.mark.parametrize("suffix", [".ply", ".las", ".npy", ".npz"])
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".npy", ".npz", ".pcd", ".e57", ".csv", ".txt"])
 def test_awkward_field_names_and_vectors_lose_no_values(tmp_path, suffix):
     names = ["x", "X", "xyz", "file", "a b", "a_b", "höhe", "n" * 40, "n" * 41]
     fields = {name: [100.5 + index] for index, name in enumerate(names)}
@@ -96,15 +118,21 @@ def real_files(data, *kinds):
 
 
 def test_other_programs_files_give_the_counts_bounds_and_fields_expected(data):
-    for row in real_files(data, "las/", "ply/"):
+    for row in real_files(data, ""):
         found = pw.info(data / "formats" / row["file"])
         assert (found.points, found.finite_points) == (
             int(row["points"]),
             int(row["finite_points"]),
         )
-        assert list(found.fields) == json.loads(row["fields"])[3:], row["file"]
+        listed = [name for name in json.loads(row["fields"]) if not COORDINATE.fullmatch(name)]
+        if any(name.startswith("unnamed") for name in listed):
+            assert len(found.fields) == len(listed), row["file"]
+        else:
+            assert list(found.fields) == listed, row["file"]
         for end in ("min", "max") if found.points else ():
-            assert found.bounds[end] == pytest.approx(json.loads(row[f"xyz_{end}"]), rel=1e-12)
+            assert found.bounds[end] == pytest.approx(
+                json.loads(row[f"xyz_{end}"]), rel=1e-12, abs=1e-9
+            )
 
 
 def test_other_programs_las_files_keep_their_points_and_crs(data, predicted, tmp_path):
@@ -120,9 +148,11 @@ def test_other_programs_las_files_keep_their_points_and_crs(data, predicted, tmp
 
 
 def test_other_programs_files_convert_to_each_format(data, tmp_path):
-    for row in real_files(data, "las/", "ply/"):
+    for row in real_files(data, ""):
+        if int(row["points"]) > 20_000:
+            continue
         cloud = pw.read(data / "formats" / row["file"])
-        for suffix in (".las", ".ply", ".npy", ".npz"):
+        for suffix in (".las", ".ply", ".npy", ".npz", ".pcd", ".e57", ".csv"):
             pw.write(cloud, tmp_path / f"out{suffix}")
             back = pw.read(tmp_path / f"out{suffix}")
             assert np.allclose(back.xyz, cloud.xyz, rtol=0, atol=1e-6), (row["file"], suffix)

@@ -74,7 +74,8 @@ def _read_header(stream: BinaryIO) -> Header:
     lines = [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]
     declarations = (line for line in lines if not line.startswith(("comment", "obj_info")))
     rows = [[quote(word) for word in line.split()] for line in declarations]
-    counts = {words[1]: int(words[2]) for words in rows if words[0] == "element"}
+    elements = (words for words in rows if words[0] == "element")
+    counts = {name: int(count) for _, name, count in elements}
     if min(counts.values(), default=0) < 0:
         raise ValueError("its header has a negative count")
     return Header([" ".join(words) for words in rows], counts, crs_in(lines, "comment"))

@@ -39,8 +39,9 @@ def find_axes(headings: Sequence[str]) -> Axes | None:
     for spellings in (*_SPELLINGS, _GEOGRAPHIC):
         patterns = [f"{_FILLER}(?:{s.format(height=_HEIGHT)}){_FILLER}" for s in spellings]
         found = [[i for i, word in enumerate(words) if re.fullmatch(p, word)] for p in patterns]
-        # x before pos_x, and z before height.
-        found = [[i for i in places if words[i] in AXES] or places for places in found]
+        # z comes before height, and x before X, which laspy has for its raw integers.
+        for names in (words, headings):
+            found = [[i for i in places if names[i] in AXES] or places for places in found]
         if all(len(places) == 1 for places in found):
             places = [place for (place,) in found]
             return Axes(places, _DEGREES if spellings is _GEOGRAPHIC else _crs(texts[places[0]]))
