@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from tests.sensor.world import EPOCH, off_the_walls, pose
 
 MOUNT = np.eye(4)
 MOUNT[:3, :3], MOUNT[:3, 3] = Rotation.from_rotvec([0.1, 0.5, 2]).as_matrix(), [0.4, -0.1, 1.1]
+HEADING = "t x y z qx qy qz qw"
 TIMES = np.arange(0, 0.31, 0.02)
 
 
@@ -108,7 +110,8 @@ def tum_lines():
     [
         "\n".join,
         lambda lines: "\ufeff# poses\r\n\r\n" + "\r\n".join(reversed(lines)) + "\r\n",
-        lambda lines: "\n".join(["t x y z qx qy qz qw", *lines]).replace(" ", ","),
+        lambda lines: "\n".join([HEADING, *lines]).replace(" ", ","),
+        lambda lines: re.sub(r"(?m)( \S+ \S+ \S+)( \S+)$", r"\2\1", "\n".join([HEADING, *lines])),
     ],
 )
 def test_a_tum_file_gives_the_motion_however_it_was_saved(tmp_path, saved):

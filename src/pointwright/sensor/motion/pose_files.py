@@ -12,6 +12,8 @@ from pointwright.sensor.motion.trajectory import Trajectory, pose_rows
 
 _TUM_COLUMNS = 8
 _NANOSECONDS_FROM = 1e14
+# A heading such as EuRoC's, which names the quaternion's w before its x.
+_SCALAR_FIRST = re.compile(r"\bq\w*w\b\W+q\w*x\b", re.IGNORECASE)
 
 
 def read_poses(path: Path, sweep_stamps: Callable[[], np.ndarray]) -> Trajectory:
@@ -20,6 +22,8 @@ def read_poses(path: Path, sweep_stamps: Callable[[], np.ndarray]) -> Trajectory
     if rows.shape[1] == _TUM_COLUMNS:
         if (wrong := np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) > 0.01).any():
             raise DataError(f"{path}: pose {wrong.argmax() + 1} does not end in a unit quaternion")
+        if _SCALAR_FIRST.search(path.read_text("utf-8-sig", errors="replace")[:4096]):
+            rows[:, 4:] = np.roll(rows[:, 4:], -1, axis=1)
         rows[:, 0] *= 1e-9 if rows[0, 0] > _NANOSECONDS_FROM else 1
         return Trajectory(rows)
     if rows.shape[1] not in (12, 16):
@@ -51,7 +55,9 @@ def read_numbers(path: Path) -> np.ndarray:
         try:
             row = [float(word) for word in words]
         except ValueError:
-            if not rows and not re.match(r"[-+.]?\d", words[0]):
+            if not rows and 2 * sum(bool(re.match(r"[-+.]*\d", word)) for word in words) < len(
+                words
+            ):
                 continue
             row = [np.nan]
         if not np.isfinite(row).all():
