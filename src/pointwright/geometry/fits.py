@@ -53,6 +53,8 @@ class Cylinder(NamedTuple):
     radii: np.ndarray
     sway: np.ndarray
     """(4, S) how those shifts and slopes of the best fit change with each stage's radius."""
+    facing: np.ndarray
+    """The mean outward normal of its points: of length 0 if it is seen from all round."""
     inliers: np.ndarray
     noise: float
 
@@ -255,8 +257,9 @@ def fit_cylinder(
     inliers = kept[np.argsort(order)]
     slopes = _stepped_cylinder(local, stage)(found.parameters)[1][kept]
     sway = -np.linalg.lstsq(slopes[:, :4], slopes[:, 4:])[0]
+    facing = slopes[:, :2].mean(axis=0) @ frame[:2]
     spread, sizes = found.covariance[:4, :4], found.parameters[4:]
-    return Cylinder(centre, frame, spread, ends, sizes, sway, inliers, found.noise)
+    return Cylinder(centre, frame, spread, ends, sizes, sway, facing, inliers, found.noise)
 
 
 def _likeliest_axis(local: np.ndarray, radii: tuple[float, float]) -> np.ndarray:

@@ -69,10 +69,13 @@ def plan(judged: Judged, sheet: Sheet) -> list[Strip]:
     ahead, along, _ = np.array(places).T
     seen, index = np.isfinite(along), np.arange(len(along))
     lines = judged.lines
-    ahead -= lines.slope * along + lines.levels[0] if lines else np.median(ahead[seen])
+    if lines:
+        ahead -= lines.slope * along + lines.levels[0]
+    elif seen.any():
+        ahead -= ahead[seen].min()
     levels = [level - lines.levels[0] for level in lines.levels] if lines else []
     nominal = index * sheet.centre_distance_m * (1 if runs_leftwards(judged) else -1)
-    along = nominal + np.interp(index, index[seen], (along - nominal)[seen])
+    along = nominal + (np.interp(index, index[seen], (along - nominal)[seen]) if seen.any() else 0)
     ahead = np.nan_to_num(ahead).clip(-2, 2)
 
     stretches = np.array_split(index, math.ceil(len(index) / _MOST_IN_A_STRIP))

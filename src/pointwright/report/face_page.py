@@ -74,7 +74,9 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
             for prism in prisms_of(one, sheet)
         ]
         ends = np.concatenate([np.empty((0, 3)), *edges]) @ frame.T
-        layers.append(Layer(f"fitted: {status}", colour, ends, as_lines=True))
+        layers.append(
+            Layer(f"fitted: {status}", colour, ends, line_width=3 if status == "fail" else 1)
+        )
 
     above = np.array([0, 0, sheet.canopy_thickness_m + 0.5])
     marks = [
@@ -83,8 +85,13 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
     ]
     # Where labels would overlap, those of faults are the ones drawn.
     marks.sort(key=lambda mark: mark.colour != STATUS_COLOURS["fail"])
-    length = min(np.ptp(tops[:, 1]), 16 * sheet.centre_distance_m)
-    target = marks[0].xyz - above if length < np.ptp(tops[:, 1]) else tops.mean(axis=0)
-    target = target - (0, 0, 0.3 * sheet.height_range_m[1])
-    camera = Camera(target, max(1.35 * length + 6, 5 * sheet.height_range_m[1]), 152, -6)
-    return viewer_scene(layers, camera._replace(azimuth=28), _SPACING, marks)
+    return viewer_scene(layers, _camera(tops, marks[0].xyz, sheet), _SPACING, marks)
+
+
+def _camera(tops: np.ndarray, subject: np.ndarray, sheet: Sheet) -> Camera:
+    """On the stretch of the face that holds the subject."""
+    (first, last), height = np.percentile(tops[:, 1], (0, 100)), sheet.height_range_m[1]
+    length = min(last - first, 12 * sheet.centre_distance_m)
+    middle = min(max(subject[1], first + length / 2), last - length / 2)
+    target = tops[np.abs(tops[:, 1] - middle - 0.07 * length).argmin()] - (0, 0, 0.2 * height)
+    return Camera(target, max(1.1 * length + 4, 4.5 * height), azimuth=32, elevation=-4)

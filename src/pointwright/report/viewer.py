@@ -16,8 +16,8 @@ class Layer(NamedTuple):
     xyz: np.ndarray
     """(N, 3) with z up."""
     shown: bool = True
-    as_lines: bool = False
-    """Whether each two rows are the ends of a line."""
+    line_width: int = 0
+    """In pixels, if each two rows are the ends of a line."""
 
 
 class Mark(NamedTuple):

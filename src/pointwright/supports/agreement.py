@@ -94,6 +94,7 @@ def check_sizes(stands: list[Stand], heights: np.ndarray, sheet: Sheet) -> None:
         for stand, height in zip(stands, heights, strict=True)
         for leg in stand.legs
         if leg.length > 0.5 * np.nan_to_num(height, nan=sheet.height_range_m[1])
+        and leg.inliers.sum() > 150
     ]
     diameters = np.array([2 * barrel_radius(leg) for leg in seen_to_barrel])
     _compare("leg_diameter_m", diameters, sheet, 0.12 * sheet.leg_diameter_m)

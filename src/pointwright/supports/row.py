@@ -4,8 +4,9 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from pointwright.geometry.fits import Cylinder, unit
+from pointwright.geometry.fits import Cylinder, evenly, unit
 from pointwright.supports import agreement
 from pointwright.supports.legs import find_legs, row_direction
 from pointwright.supports.pairing import Stand, choose_pairs, end_of, front_pairs, likely_pairs
@@ -46,13 +47,17 @@ def find_row(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Row:
 
 
 def _facing_coal(xyz: np.ndarray, parts: np.ndarray, legs: list[Cylinder]) -> np.ndarray:
-    """Canopies reach out ahead of the legs, and shields hang behind them."""
+    """Canopies reach out ahead of the legs, shields hang behind, and the sensor passed in front."""
     along = row_direction(legs)
     frame = pose_on(np.zeros(3), UP - (UP @ along) * along, along).frame
-    level = np.median([leg.centre for leg in legs], axis=0) @ frame[0]
-    canopy, shield = (xyz[parts == part] @ frame[0] - level for part in (CANOPY, SHIELD))
-    for_it, against = (np.sign(ahead).sum() / (len(ahead) + 50) for ahead in (canopy, shield))
-    return frame if for_it > 2 * against else frame * np.array([[-1], [-1], [1]])
+    centres = np.array([leg.centre for leg in legs])
+    votes = np.mean([leg.facing for leg in legs], axis=0) @ frame[0]
+    for part, side in ((CANOPY, 1), (SHIELD, -1)):
+        cells = thinned(evenly(xyz[parts == part], 50_000), 0.2)
+        distances, nearest = KDTree(centres).query(cells)
+        ahead = (cells - centres[nearest])[distances < 6] @ frame[0]
+        votes += side * np.sign(ahead).sum() / (len(ahead) + 20)
+    return frame if votes > 0 else frame * np.array([[-1], [-1], [1]])
 
 
 def _has_legs_behind(points: FacePoints, pair: Stand, sheet: Sheet) -> bool:

@@ -28,7 +28,8 @@ def amount(column: str, value: float, sign: str = "") -> str:
 def with_margin(column: str, figure: Figure, sign: str = "") -> str:
     if not figure:
         return ""
-    return f"{amount(column, figure.value, sign)} ± {amount(column, COVERAGE * figure.sd)}"
+    value = amount(column, figure.value, sign).rstrip(" m")
+    return f"{value} ± {amount(column, COVERAGE * figure.sd)}"
 
 
 def limit_of(survey: Survey, name: str) -> str:

@@ -7,7 +7,7 @@ function createViewer(root, scene) {
   const switches = [...root.querySelectorAll("input")];
   const layers = scene.layers.map((layer) => ({
     xyz: unpack(layer.xyz),
-    asLines: layer.as_lines,
+    lineWidth: layer.line_width,
     rgb: [1, 3, 5].map((at) => parseInt(layer.colour.slice(at, at + 2), 16)),
   }));
   let camera = structuredClone(scene.camera);
@@ -62,11 +62,11 @@ function createViewer(root, scene) {
       }
     }
 
-    layers.forEach(({ xyz, asLines }, owner) => {
+    layers.forEach(({ xyz, lineWidth }, owner) => {
       if (!switches[owner].checked) return;
-      for (let at = 0; at < xyz.length; at += asLines ? 6 : 3) {
+      for (let at = 0; at < xyz.length; at += lineWidth ? 6 : 3) {
         if (!project(xyz, at, from)) continue;
-        if (!asLines) {
+        if (!lineWidth) {
           dot(from[0], from[1], from[2], Math.min(Math.ceil(pixelsAtOne / from[2]), 12), owner);
         } else if (project(xyz, at + 3, to)) {
           const steps = Math.min(Math.ceil(Math.hypot(to[0] - from[0], to[1] - from[1])) + 1, 4000);
@@ -74,7 +74,7 @@ function createViewer(root, scene) {
             const t = step / steps, s = 1 - t;
             // A line lies on the surface that the points scatter about, so it is brought forward.
             const depth = 1 / (s / from[2] + t / to[2]) - 2 * scene.pointSize;
-            dot(s * from[0] + t * to[0], s * from[1] + t * to[1], depth, 2, owner);
+            dot(s * from[0] + t * to[0], s * from[1] + t * to[1], depth, lineWidth, owner);
           }
         }
       }
@@ -88,7 +88,7 @@ function createViewer(root, scene) {
     for (let at = 0; at < owners.length; at++) {
       const layer = owners[at] < 0 ? null : layers[owners[at]];
       let behind = 0;
-      if (layer && !layer.asLines) {
+      if (layer && !layer.lineWidth) {
         for (const reach of reaches) {
           if (depths[at + reach] < depths[at]) behind += depths[at] - depths[at + reach];
         }
