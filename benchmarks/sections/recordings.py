@@ -76,4 +76,9 @@ def _odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
         angles = np.arccos((np.trace(error[:, :3, :3], axis1=1, axis2=2) / 2 - 0.5).clip(-1, 1))
         note = f"RMS over street/test; {np.degrees(np.sqrt((angles**2).mean())):.3f} degrees"
         yield Row(f"odometry's error, {name}", "mm", 1000 * shift, note=note)
-        yield Row(f"odometry's time, {name}", "ms", 1000 * took[name] / len(times), note="a sweep")
+        yield Row(
+            f"odometry's time, {name}",
+            "ms",
+            1000 * took[name] / len(times),
+            note="a sweep, one thread",
+        )

@@ -1,19 +1,19 @@
 """Following tf, to show a model each sweep deskewed and upright."""
 
-import logging
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
+from pointwright.errors import FileError
 from pointwright.live.topics import TF, TF_STATIC, Subscription, Transforms
 from pointwright.sensor.decode import ros_types as ros
 from pointwright.sensor.motion.frames import FrameTree
 from pointwright.sensor.motion.level import levelling
 from pointwright.sensor.placing import deskewed_into, up_by_tf
+from pointwright.sensor.sources.recording import reading
 from pointwright.sensor.sweep import Sweep
-
-log = logging.getLogger("pointwright")
 
 _POSES_KEPT = 500
 _PATIENCE = 0.03
@@ -31,7 +31,8 @@ class Follower:
     def update(self) -> None:
         for static, subscription in self._topics.items():
             for data in subscription.take():
-                ros.add_transforms(self.tree, ros.deserialise(data, ros.TF, "cdr"), static)
+                with suppress(FileError), reading("tf"):  # A damaged message only leaves a gap.
+                    ros.add_transforms(self.tree, ros.deserialise(data, ros.TF, "cdr"), static)
         for link in self.tree.links.values():
             link.keep_last(_POSES_KEPT)
 
