@@ -1,39 +1,22 @@
-"""Peak memory and time of the `segment` command on large aerial scans."""
+"""Peak memory and time of the `segment` command on aerial scans that it holds in memory."""
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-import numpy as np
-
-import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.process import segment_command
+from benchmarks.sections.size import costs, write_survey
 from benchmarks.table import Row
+from pointwright.io.reading import WHOLE_POINTS
 
-SIZES = (500_000, 5_000_000)
-FIELDS = ("intensity", "return_number", "number_of_returns")
+SIZES = (500_000, WHOLE_POINTS)
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    paths = bench.files("aerial/test")
+    tiles = bench.files("aerial/train")
     scan, out = bench.scratch / "large.laz", bench.scratch / "large-labelled.laz"
     # Compiling kernels takes time and memory that later runs do not need.
-    segment_command(paths[0], "aerial", out)
+    segment_command(tiles[0], "aerial", out)
     for size in SIZES:
-        pw.write(mosaic([pw.read(path) for path in paths], size), scan)
-        cost = segment_command(scan, "aerial", out)
+        write_survey(tiles, size, scan)
+        yield from costs(scan, out, size)
         scan.unlink()
-        yield Row(f"{size:,} points, peak", "MiB", cost.peak_bytes / 2**20)
-        yield Row(f"{size:,} points, whole process", "s", cost.seconds)
-
-
-def mosaic(tiles: Sequence[pw.PointCloud], size: int) -> pw.PointCloud:
-    """`size` points from the tiles, repeated side by side in a square."""
-    count = math.ceil(size / sum(map(len, tiles))) * len(tiles)
-    laid = list(itertools.islice(itertools.cycle(tiles), count))
-    step = np.max([np.ptp(tile.xyz, axis=0) for tile in tiles], axis=0)
-    corners = [step * (*divmod(n, math.ceil(count**0.5)), 0) for n in range(count)]
-    xyz = [tile.xyz - tile.xyz.min(axis=0) + at for tile, at in zip(laid, corners, strict=True)]
-    fields = {name: np.concatenate([tile.fields[name] for tile in laid])[:size] for name in FIELDS}
-    return pw.PointCloud(np.concatenate(xyz)[:size], fields)

@@ -3,6 +3,7 @@ import pypcd4
 import pytest
 
 import pointwright as pw
+from pointwright.io import records
 
 TEXT = """# .PCD v.5
 VERSION .5
@@ -82,3 +83,19 @@ def test_padding_is_no_field(tmp_path):
 def test_a_header_that_claims_too_much_is_refused(tmp_path, data, old, new):
     with pytest.raises(pw.FileError, match=r"claims more|limit"):
         read_text(tmp_path, TEXT.replace(old, new).replace("ascii", data))
+
+
+def test_a_long_text_body_gives_what_a_short_one_does(tmp_path, monkeypatch):
+    text = (
+        TEXT.replace("rgb", "rgb h").replace("4 4 4 4", "4 4 4 4 1").replace("F F F F", "F F F F U")
+    )
+    text = (
+        text.replace("1 1 1 1", "1 1 1 1 2").replace("752", "752  7 8 ").replace("760", "760 9 300")
+    )
+    short = read_text(tmp_path, text)
+    monkeypatch.setattr(records, "_MANY_ROWS", 1)
+    long = read_text(tmp_path, text)
+    np.testing.assert_equal((long.xyz, long.fields), (short.xyz, short.fields))
+    assert (long.fields["h"].tolist(), long.single_precision) == ([[7, 8], [9, 300]], True)
+    with pytest.raises(pw.FileError, match="says 1 points, and it holds 2"):
+        read_text(tmp_path, text.replace("POINTS 2", "POINTS 1"))

@@ -17,6 +17,7 @@ log = logging.getLogger("pointwright")
 AXES = ("x", "y", "z")
 COORDINATE_NAMES = ("xyz", "points", "coord", "coords", "coordinates", "pos", "positions")
 SKIPPED = "_"
+CACHED_ROWS = 8192
 
 
 def cloud_from_columns(
@@ -26,7 +27,7 @@ def cloud_from_columns(
     fields = {name: _native(values) for name, values in columns.items()}
     axes = [matching(fields, [axis]) for axis in AXES]
     if all(axes):
-        xyz = np.column_stack([fields.pop(names[0]) for names in axes])
+        xyz = stacked([fields.pop(names[0]) for names in axes])
     elif together := matching(fields, COORDINATE_NAMES):
         xyz, more = split_matrix(fields.pop(together[0]), path)
         for name, values in more.items():
@@ -34,6 +35,17 @@ def cloud_from_columns(
     else:
         raise FileError(f"{path} has no x, y and z; it has: {', '.join(fields) or 'nothing'}")
     return PointCloud(xyz, fields, crs=crs, name=str(path))
+
+
+def stacked(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """`np.column_stack`, a few rows at a time: the columns of records then stay in the cache."""
+    if any(column.shape != columns[0].shape[:1] for column in columns):
+        return np.column_stack(columns)
+    result = np.empty((len(columns[0]), len(columns)), np.result_type(*columns))
+    for start in range(0, len(result), CACHED_ROWS):
+        for place, column in enumerate(columns):
+            result[start : start + CACHED_ROWS, place] = column[start : start + CACHED_ROWS]
+    return result
 
 
 def split_matrix(matrix: np.ndarray, path: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:

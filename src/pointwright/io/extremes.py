@@ -24,7 +24,7 @@ def extreme_rows(cloud: PointCloud, names: Iterable[str] | None = None) -> np.nd
     """Increasing rows, for the named fields; by default for all, and the coordinates."""
     if not len(cloud):
         return np.empty(0, np.intp)
-    rows = [0]
+    rows, colours = [0], cloud.colour_names
     with np.errstate(over="ignore", invalid="ignore"):
         for axis in cloud.xyz.T if names is None else ():
             rows += _rows_of(axis, [_needs_double, off_millimetres])
@@ -35,7 +35,7 @@ def extreme_rows(cloud: PointCloud, names: Iterable[str] | None = None) -> np.nd
             tests = [_fractional] if values.dtype.kind == "f" else []
             tests += [_needs_double] * (values.dtype.itemsize > 2)
             tests += [_needs_integer] * (values.dtype.kind in "iu" and values.dtype.itemsize == 8)
-            tests += [_needs_16_bits] * (name in cloud.colour_names and values.dtype.itemsize > 1)
+            tests += [_needs_16_bits] * (name in colours and values.dtype.itemsize > 1)
             for column in values.reshape(len(cloud), -1).T:
                 rows += _rows_of(column, tests)
     for one, other in itertools.combinations(label_like(cloud), 2):

@@ -1,5 +1,6 @@
 """NumPy's .npy: a matrix with a row a point, or a structured array."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -23,16 +24,17 @@ from pointwright.io.scan import Scan
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    def mapped() -> np.ndarray:
-        """Mapping refuses pickles, and a header that claims more than the file holds."""
-        array = npy_format.open_memmap(path, mode="r")
-        return np.atleast_1d(array if array.dtype.names is None else array.reshape(-1))
-
-    start = 0
-    for size in reading.sizes(len(mapped())):
-        # Mapped anew for each part, so that the pages of the last are let go.
-        rows = np.array(mapped()[start : start + size])
-        yield cloud_from_columns(named_columns(rows, reading, path), path)
+    # Mapping refuses pickles, and a header that claims more than the file holds.
+    mapped = npy_format.open_memmap(path, mode="r")
+    array = np.atleast_1d(mapped if mapped.dtype.names is None else mapped.reshape(-1))
+    start, shape = 0, array.shape[1:]
+    for size in reading.sizes(len(array)):
+        if mapped.flags.c_contiguous:  # Pages that were mapped would stay in memory.
+            offset = mapped.offset + start * array.strides[0]
+            rows = np.fromfile(path, array.dtype, size * math.prod(shape), offset=offset)
+        else:
+            rows = np.array(array[start : start + size])
+        yield cloud_from_columns(named_columns(rows.reshape(size, *shape), reading, path), path)
         start += size
 
 

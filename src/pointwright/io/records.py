@@ -1,8 +1,11 @@
 """The rows that follow a header which gives their type and number, as bytes or as text."""
 
+import math
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from io import TextIOWrapper
+from itertools import chain
 from typing import IO, BinaryIO
 
 import numpy as np
@@ -11,7 +14,11 @@ from pointwright.io.columns import AXES, fits
 from pointwright.io.reading import Reading
 
 LONGEST_HEADER = 1 << 20
+LONGEST_LINE = 1 << 17
+BLOCK_BYTES = 8 << 20
 LARGEST_ROUNDING = 1e-3
+_MANY_ROWS = 100_000
+_LINE_END = re.compile(rb"\r?\n|\r")
 
 
 def check_room(stream: BinaryIO, count: int, least_bytes: int) -> None:
@@ -38,21 +45,62 @@ def text_rows(
     `float` does that to map coordinates, and `uchar` to an id of 300.
     """
     declared = {name: dtype[name] for name in dtype.names or ()}
-    check_room(stream, count, count * sum(int(np.prod(t.shape)) for t in declared.values()))
-    wide = [(n, t.base if t.base.itemsize == 8 else "f8", t.shape) for n, t in declared.items()]
-    with TextIOWrapper(stream, "utf-8") as text:
-        held = 0
-        for size in reading.sizes(count):
-            with warnings.catch_warnings(action="ignore"):  # About blank lines, and no rows.
-                rows = np.loadtxt(text, wide, ndmin=1, max_rows=size)
-            held += len(rows)
-            if len(rows) < size:
-                break
-            yield {name: _as_declared(rows[name], t.base, name) for name, t in declared.items()}
-        if ends_file:
-            held += sum(line.strip()[:1] not in ("", "#") for line in text)
+    check_room(stream, count, count * sum(math.prod(t.shape) for t in declared.values()))
+    # polars reads several times as fast as NumPy, but takes longer to load than a small file does.
+    if count >= _MANY_ROWS and ends_file:
+        parts = _by_polars(stream, declared)
+    else:
+        parts = _by_numpy(stream, declared, reading.sizes(count), ends_file)
+    held = 0
+    for columns in parts:
+        held += len(next(iter(columns.values())))
+        yield {name: _as_declared(columns[name], t.base, name) for name, t in declared.items()}
     if held != count:
         raise ValueError(f"its header says {count} points, and it holds {held}")
+
+
+def _by_numpy(
+    stream: BinaryIO, declared: dict[str, np.dtype], sizes: Iterable[int], ends_file: bool
+) -> Iterator[dict[str, np.ndarray]]:
+    wide = [(n, t.base if t.base.itemsize == 8 else "f8", t.shape) for n, t in declared.items()]
+    with TextIOWrapper(stream, "utf-8") as text:
+        for size in [None] if ends_file else sizes:
+            with warnings.catch_warnings(action="ignore"):  # About blank lines, and no rows.
+                rows = np.loadtxt(text, wide, ndmin=1, max_rows=size)
+            yield {name: rows[name] for name in declared}
+
+
+def _by_polars(stream: BinaryIO, declared: dict[str, np.dtype]) -> Iterator[dict[str, np.ndarray]]:
+    from pointwright.io.text.layout import Layout
+    from pointwright.io.text.rows import BadLineError, parse
+
+    cells = {n: [f"{n}[{i}]" for i in range(math.prod(t.shape))] for n, t in declared.items()}
+    wholes = (
+        cell for name, own in cells.items() for cell in own if declared[name].base.kind != "f"
+    )
+    layout = Layout(None, tuple(chain(*cells.values())), wholes=frozenset(wholes))
+    while block := whole_lines(stream, BLOCK_BYTES):
+        try:
+            found, _ = parse(block, layout)
+        except BadLineError as error:
+            raise ValueError(f"in one line, {error.args[1]}") from error
+        yield {
+            name: np.column_stack([found[cell] for cell in own]) if own[1:] else found[own[0]]
+            for name, own in cells.items()
+        }
+
+
+def whole_lines(stream: BinaryIO, size: int) -> bytes:
+    """About `size` bytes, up to the end of a line."""
+    start = stream.tell()
+    stream.seek(start + size)
+    beyond = stream.read(LONGEST_LINE)
+    end = _LINE_END.search(beyond)
+    if end is None and len(beyond) == LONGEST_LINE:
+        raise ValueError(f"a line is over the limit of {LONGEST_LINE:,} bytes")
+    stream.seek(start)
+    block = stream.read(size + (end.end() if end else len(beyond)))
+    return block if b"\n" in block else block.replace(b"\r", b"\n")
 
 
 def write_rows(stream: IO[bytes], table: np.ndarray) -> None:

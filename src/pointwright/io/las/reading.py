@@ -10,6 +10,7 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.extras import require
+from pointwright.io.columns import CACHED_ROWS
 from pointwright.io.las.extra_bytes import extras_of
 from pointwright.io.las.projection import read_crs
 from pointwright.io.reading import Reading
@@ -114,8 +115,10 @@ def _arrays(
     )
     points = laspy.PackedPointRecord(records["standard"], standard)
     xyz = np.empty((len(records), 3))
-    for axis, name in enumerate("XYZ"):
-        xyz[:, axis] = points[name] * header.scales[axis] + header.offsets[axis]
+    for start in range(0, len(xyz), CACHED_ROWS):
+        rows = slice(start, start + CACHED_ROWS)
+        for axis, name in enumerate("XYZ"):
+            xyz[rows, axis] = points.array[name][rows] * header.scales[axis] + header.offsets[axis]
     # Whole-byte fields stay views of the records, which halves the memory.
     fields = {name: np.asarray(points[name]) for name in list(standard.dimension_names)[3:]}
     fields |= {extra.name: extra.decode(records[str(i)]) for i, extra in enumerate(extras)}

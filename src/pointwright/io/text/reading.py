@@ -2,7 +2,6 @@
 
 import codecs
 import logging
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -14,16 +13,13 @@ from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
 from pointwright.io.columns import AXES, cloud_from_columns
 from pointwright.io.reading import Reading
-from pointwright.io.records import check_room
+from pointwright.io.records import BLOCK_BYTES, LONGEST_LINE, check_room, whole_lines
 from pointwright.io.text.layout import Layout, find_layout
 from pointwright.progress import progress
 
 log = logging.getLogger("pointwright")
 
-BLOCK_BYTES = 8 << 20
-LONGEST_LINE = 1 << 17
 _SHORTEST_ROW = len("0 0 0")
-_LINE_END = re.compile(rb"\r?\n|\r")
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
@@ -37,7 +33,7 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         claimed, held = layout.count or 0, 0
         check_room(stream, claimed, claimed * _SHORTEST_ROW)
         while True:
-            start, block = stream.tell(), _block(stream, BLOCK_BYTES)
+            start, block = stream.tell(), whole_lines(stream, BLOCK_BYTES)
             if not block and held:
                 break
             try:
@@ -73,31 +69,18 @@ def opened(path: Path) -> Iterator[BinaryIO]:
 
 def head(stream: BinaryIO) -> list[bytes]:
     """The first lines, with their ends."""
-    return _block(stream, LONGEST_LINE).splitlines(keepends=True)
+    return whole_lines(stream, LONGEST_LINE).splitlines(keepends=True)
 
 
 def decoded(lines: list[bytes]) -> list[str]:
     return [line.decode(errors="replace").rstrip("\r\n") for line in lines]
 
 
-def _block(stream: BinaryIO, size: int) -> bytes:
-    """About `size` bytes, up to the end of a line."""
-    start = stream.tell()
-    stream.seek(start + size)
-    beyond = stream.read(LONGEST_LINE)
-    end = _LINE_END.search(beyond)
-    if end is None and len(beyond) == LONGEST_LINE:
-        raise ValueError(f"a line is over the limit of {LONGEST_LINE:,} bytes")
-    stream.seek(start)
-    block = stream.read(size + (end.end() if end else len(beyond)))
-    return block if b"\n" in block else block.replace(b"\r", b"\n")
-
-
 def _lines_between(stream: BinaryIO, start: int, end: int) -> int:
     stream.seek(start)
     lines = 0
     while (left := end - stream.tell()) > 0:
-        lines += len(_block(stream, BLOCK_BYTES)[:left].splitlines())
+        lines += len(whole_lines(stream, BLOCK_BYTES)[:left].splitlines())
     return lines
 
 

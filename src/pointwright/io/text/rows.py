@@ -83,10 +83,19 @@ def _table(block: bytes, layout: Layout, wholes: frozenset[str]) -> pl.DataFrame
 
 def _squeezed(block: bytes) -> bytes:
     """The block with one space between cells, and none around them."""
-    codes = np.frombuffer(block.translate(_BLANKS_TO_SPACES), np.uint8)
+    if b"\t" in block or b"\r" in block:
+        block = block.translate(_BLANKS_TO_SPACES)
+    codes = np.frombuffer(block, np.uint8)
     kept = codes != ord(" ")
     kept[1:] |= codes[:-1] > ord(" ")
-    return codes[kept].tobytes().replace(b" \n", b"\n").rstrip(b" ")
+    # Polars filters bytes several times as fast as NumPy does.
+    codes = pl.Series(codes).filter(pl.Series(kept)).to_numpy()
+    trailing = np.append(
+        (codes[:-1] == ord(" ")) & (codes[1:] == ord("\n")), codes[-1:] == ord(" ")
+    )
+    if trailing.any():
+        codes = pl.Series(codes).filter(pl.Series(~trailing)).to_numpy()
+    return codes.tobytes()
 
 
 def _line_by_line(block: bytes, layout: Layout) -> tuple[pl.DataFrame, int]:
