@@ -1,15 +1,11 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import pointwright as pw
 from pointwright.cli.options import Json
 from pointwright.cli.output import print_json
-
-
-def _drawn(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Drawn at random unless given")
 
 
 def face(
@@ -20,30 +16,53 @@ def face(
         bool, typer.Option("--bag", help="Also write the sensor's run as a ROS 2 bag, run.mcap.")
     ] = False,
     speed: Annotated[float, typer.Option(metavar="M/S", help="Of that run.")] = 0.5,
-    supports: Annotated[int | None, _drawn("N", "Supports in a face, up to 2,000.")] = None,
-    legs: Annotated[int | None, _drawn("N", "2 or 4.")] = None,
-    size: Annotated[str | None, _drawn("LOW/HIGH", "Heights in decimetres, such as 20/40.")] = None,
+    supports: Annotated[
+        int | None, typer.Option(metavar="N", help="Supports in a face, up to 2,000.")
+    ] = None,
+    legs: Annotated[int | None, typer.Option(metavar="N", help="2 or 4.")] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="LOW/HIGH", help="Heights in decimetres, such as 20/40.")
+    ] = None,
     faults: Annotated[
         str | None,
-        _drawn("LIST", "Any of straightness,spacing,pitch,lean, each once a fault; or none."),
+        typer.Option(metavar="LIST", help="Some of straightness,spacing,pitch,lean; or none."),
     ] = None,
-    stepped: Annotated[bool | None, _drawn("", "Whether part of the line has advanced.")] = None,
-    dip: Annotated[float | None, _drawn("DEG", "The seam's rise along the face.")] = None,
-    cross_dip: Annotated[float | None, _drawn("DEG", "Its rise towards the coal.")] = None,
-    detail: Annotated[float | None, _drawn("0..1", "From bare plates to every fitting.")] = None,
-    mount: Annotated[str | None, _drawn("HOW", "upright, tilted or sideways.")] = None,
+    stepped: Annotated[
+        bool | None, typer.Option(help="Whether part of the line has advanced.")
+    ] = None,
+    dip: Annotated[
+        float | None, typer.Option(metavar="DEG", help="The seam's rise along the face.")
+    ] = None,
+    cross_dip: Annotated[
+        float | None, typer.Option(metavar="DEG", help="Its rise towards the coal.")
+    ] = None,
+    detail: Annotated[
+        float | None, typer.Option(metavar="0..1", help="From bare plates to every fitting.")
+    ] = None,
+    mount: Annotated[
+        str | None, typer.Option(metavar="HOW", help="upright, tilted or sideways.")
+    ] = None,
     beams: Annotated[
-        str | None, _drawn("NAME|FILE", "A layout such as os1-32, or an Ouster's metadata JSON.")
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE", help="A layout such as os1-32, or an Ouster's metadata JSON."
+        ),
     ] = None,
-    dust: Annotated[float | None, _drawn("0..1", "From clear air to thick plumes.")] = None,
-    noise: Annotated[float | None, _drawn("METRES", "Standard deviation of a range.")] = None,
-    points: Annotated[int | None, _drawn("N", "Points for each support in face.laz.")] = None,
+    dust: Annotated[
+        float | None, typer.Option(metavar="0..1", help="From clear air to thick plumes.")
+    ] = None,
+    noise: Annotated[
+        float | None, typer.Option(metavar="METRES", help="Standard deviation of a range.")
+    ] = None,
+    points: Annotated[
+        int | None, typer.Option(metavar="N", help="Points for each support in face.laz.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright simulate face --out face --supports 20 --faults pitch,lean
 
     Writes a labelled scan (face.laz), one sweep (frame.ply), the maker's sheet (support.yaml),
-    the true postures (truth.csv) and classes.yaml.
+    the true postures (truth.csv) and classes.yaml. Whatever you leave out is drawn from the seed.
     """
     done = pw.simulate_face(
         out,

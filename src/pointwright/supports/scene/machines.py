@@ -49,9 +49,10 @@ def _conveyor(design: Design, road: Roadway, rng: np.random.Generator) -> Iterat
         pan.append(join([tube(cable, u(0.03, 0.07))], RUBBER))
     if rng.random() < 0.6 * detail:  # A handrail.
         rail = top + u(0.1, 0.35)
+        rail = rail if road.clears_sensor(back, rail) else top
         pan += [
             tube([(back, end, rail) for end in y], 0.025),
-            tube([(back, 0, top), (back, 0, rail)], 0.02),
+            tube([(back, 0, top - 0.1), (back, 0, rail)], 0.02),
         ]
     if rng.random() < detail:  # The rack that the shearer climbs along.
         pan.append(box((back + 0.25, back + u(0.33, 0.45)), y, (0, rim + u(0.05, 0.25))))
@@ -106,7 +107,9 @@ def _pipes(design: Design, road: Roadway, rng: np.random.Generator) -> Iterator[
         x = u(road.walkway, road.spill_plate + 0.4) if high else road.spill_plate - u(0.05, 0.3)
         z = road.headroom - u(0.1, 0.5) if high else road.spill_height * u(0.3, 1)
         sag = max(u(-0.15, 0.25), 0) * np.abs(np.sin(np.pi * y / design.centre_distance))
-        yield join([tube(road.at(x, y, z - sag), u(0.015, 0.06), 6)], RUBBER)
+        pipe = tube(road.at(x, y, z - sag), u(0.015, 0.06), 6)
+        if road.clears_sensor(x, z):
+            yield join([pipe], RUBBER)
     if rng.random() < 0.2:
         x, z = road.sensor
         yield tube(road.at(x, y, z + rng.choice([-1, 1]) * u(0.2, 0.3)), u(0.015, 0.035), 4)

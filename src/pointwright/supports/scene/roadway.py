@@ -1,5 +1,6 @@
 """The cross-section of a face, which rock, machines, people and the sensor all keep to."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ from numpy.typing import ArrayLike
 
 from pointwright.supports.scene.design import Design
 from pointwright.supports.scene.line import Standing
+
+_CLEARANCE = 0.18
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Roadway:
         across, along, up = np.broadcast_arrays(x, y, z)
         advance, floor = (np.interp(along, self.places, column) for column in self.origins.T)
         return np.stack([across + advance, along, up + floor], axis=-1)
+
+    def clears_sensor(self, x: float, z: float) -> bool:
+        """Whether something may run along the face here without blinding the sensor."""
+        return math.dist((x, z), self.sensor) > _CLEARANCE
 
 
 def draw_roadway(design: Design, line: list[Standing], rng: np.random.Generator) -> Roadway:

@@ -96,12 +96,15 @@ class Survey:
     def frame(self, rng: np.random.Generator) -> tuple[PointCloud, np.ndarray]:
         """One sweep at rest, levelled, with the sensor at the origin; and its place on the map."""
         places = self.face.roadway.places
+        tries = []
         for _ in range(_FRAME_TRIES):
             pose = self._seam_from_lidar(places[0] + np.ptp(places) * rng.beta(2, 2))
             directions = self.beams.directions @ pose[:3, :3].T
             found = self._lidar.fire(pose[:3, 3], directions, rng)
-            if len(found.rays) > 0.6 * len(directions):  # Else someone stands in the way.
+            tries.append((found, directions, pose))
+            if len(found.rays) > 0.6 * len(directions):  # Else something is in the way.
                 break
+        found, directions, pose = max(tries, key=lambda attempt: len(attempt[0].rays))
         xyz = directions[found.rays] * found.ranges[:, None] @ self.face.map_from_seam[:3, :3].T
         fields = {"intensity": found.intensity, "label": self._labels(found)}
         cloud = PointCloud(xyz.astype(np.float32), fields, name="the simulated sweep")
