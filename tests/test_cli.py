@@ -72,12 +72,33 @@ def test_version_is_printed(run):
     assert run("--version")[:2] == (0, f"pointwright {pw.__version__}\n")
 
 
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "pointwright", "--help"]
+def modules_loaded(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "pointwright", *arguments]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    loaded = {line.split("|")[-1].strip() for line in report.splitlines()}
+    return {line.split("|")[-1].strip() for line in report.splitlines()}
+
+
+def test_help_loads_nothing_heavy():
+    loaded = modules_loaded("--help")
     assert "typer" in loaded
     assert not loaded & {"torch", "numba", "numpy", "matplotlib", "laspy", "pyproj", "pydantic"}
+
+
+def test_info_on_las_loads_no_other_formats_library(tmp_path):
+    pw.write(pw.PointCloud(np.eye(3)), tmp_path / "a.laz")
+    assert not modules_loaded("info", tmp_path / "a.laz") & {
+        "polars",
+        "pypcd4",
+        "pye57",
+        "numba",
+        "distributed",
+    }
+
+
+def test_a_recording_is_not_taken_for_a_scan(run, tmp_path):
+    (tmp_path / "a.bag").touch()
+    code, _, stderr = run("convert", tmp_path / "a.bag", tmp_path / "a.ply")
+    assert (code, "pointwright prepare" in stderr) == (1, True)
 
 
 def test_without_torch_doctor_works_and_gives_the_install_command(run, monkeypatch):

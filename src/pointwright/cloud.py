@@ -67,8 +67,16 @@ class PointCloud:
         return self.las_header is not None
 
     def take(self, rows: np.ndarray | slice) -> "PointCloud":
-        """A cloud of these rows."""
-        return self.with_arrays(self.xyz[rows], {key: v[rows] for key, v in self.fields.items()})
+        """A cloud of these rows, given by their numbers, a mask or a slice."""
+
+        def chosen(values: np.ndarray) -> np.ndarray:
+            # `take` is several times quicker, but would first copy a field of records whole.
+            if isinstance(rows, slice) or rows.dtype == bool or not values.flags.c_contiguous:
+                return values[rows]
+            return values.take(rows, axis=0)
+
+        fields = {key: chosen(values) for key, values in self.fields.items()}
+        return self.with_arrays(chosen(self.xyz), fields)
 
     def with_arrays(self, xyz: np.ndarray, fields: dict[str, np.ndarray]) -> "PointCloud":
         """A cloud like this one, with these (N, 3) float64 coordinates and these fields."""

@@ -1,7 +1,11 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
 import pointwright as pw
+from pointwright.io import find_scans
 
 SUFFIXES = [".las", ".laz", ".ply", ".npy", ".npz", ".bin", ".pcd", ".e57"]
 DAMAGE = {
@@ -40,6 +44,7 @@ def test_a_file_cut_anywhere_is_refused(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("suffix", [".ply", ".pcd", ".npy", ".npz", ".csv", ".pts", ".xyz"])
+@pytest.mark.filterwarnings("ignore:Reading `.npy`")
 def test_any_mutation_gives_a_cloud_or_one_of_our_errors(tmp_path, suffix):
     """What a parser trips over is reported as damage, so a slip of ours must not hide there."""
     rng, path = np.random.default_rng(0), tmp_path / f"a{suffix}"
@@ -74,3 +79,17 @@ def test_a_full_disk_leaves_the_old_file_and_nothing_else(tmp_path, suffix):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
+
+
+def test_a_kill_while_writing_leaves_no_output_and_the_next_run_tidies_up(tmp_path):
+    source, target = write_scan(tmp_path / "a.npy"), tmp_path / "b.ply"
+    before = source.read_bytes()
+    program = (
+        "import os, sys, pointwright as pw; from pointwright.io import ply; "
+        "ply.write_rows = lambda stream, _: (stream.flush(), os._exit(9)); "
+        "pw.convert(*sys.argv[1:])"
+    )
+    assert subprocess.run([sys.executable, "-c", program, source, target]).returncode == 9
+    assert (find_scans(tmp_path), source.read_bytes()) == ([source], before)
+    pw.convert(source, target)
+    assert sorted(tmp_path.iterdir()) == [source, target]

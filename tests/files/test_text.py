@@ -84,6 +84,11 @@ def test_missing_values_are_nan_and_their_rows_stay(read_text):
     assert cloud.labels.tolist() == [4, 12, 4, 4, -1]
 
 
+def test_the_first_rows_may_lack_decimals_and_labels(read_text):
+    cloud = read_text("x;y;z;label\n" + "0;0;0;\n" * 300 + "1,5;2;3;7\n")
+    assert (cloud.xyz[-1, 0], cloud.labels[-2:].tolist()) == (1.5, [-1, 7])
+
+
 def test_the_unit_in_a_heading_counts(read_text):
     assert metres_per_unit(read_text("X [mm],Y [mm],Z [mm]\n1,2,3\n")).tolist() == [0.001] * 3
     with pytest.raises(pw.DataError, match="degrees"):
@@ -125,8 +130,8 @@ def test_pts_may_hold_several_scans(read_text):
         (HEADER + "1,oops,3,4,5\n" + ROWS, "line 2: 'oops'"),
         ("1,oops,3,4,5\n" + ROWS, "line 1: 'oops'"),
         (HEADER + ROWS + "#REF!,2,3,4,5\n", "line 5: '#REF!'"),
-        (HEADER + ROWS + "1,2,3", "line 5: it has 3 cells"),
-        (HEADER + ROWS + "1,2,3,4,5,6\n", "line 5: it has 6 cells"),
+        (HEADER + ROWS + "1,2,3", "line 5: expected 5 cells, and found 3"),
+        (HEADER + ROWS + "1,2,3,4,5,6\n", "line 5: expected 5 cells, and found 6"),
         (ROWS.replace(",", ";") + "1,234;2;3;4;5\n", "line 4: '1,234' .* decimal mark"),
         ("4\n" + ROWS, "has 4 points, and holds 3"),
         ("999999999999\n" + ROWS, "claims more"),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from pointwright.api.outputs import refuse_recording
 from pointwright.io import check_writable, refuse_overwrite, write
 from pointwright.io.atomic import remove_leftovers
 from pointwright.io.formats import Columns, StrPath, nearest_folder, open_scan
@@ -28,6 +29,7 @@ def convert(
     A large scan is streamed, with its working data in the folder `scratch` or beside `target`.
     """
     check_writable(target)
+    refuse_recording(source)
     refuse_overwrite([target], [source])
     with open_scan(source, label_field, columns, scratch or nearest_folder(Path(target))) as scan:
         write(scan, target)

@@ -8,6 +8,7 @@ from typing import Any
 
 from pointwright.api.each import each_scan
 from pointwright.api.models import segment_model
+from pointwright.api.outputs import refuse_recording
 from pointwright.api.workers import workers
 from pointwright.errors import DataError
 from pointwright.io import find_scans
@@ -53,6 +54,7 @@ def evaluate_segment(
     Of several scans, those without labels and those that fail are logged and listed.
     The other options are those of `segment_files`.
     """
+    refuse_recording(data)
     scans = find_scans(data) if only is None else named(find_scans(data), only, Path(data))
     home = Path.cwd() if scheduler else Path()
     with workers(jobs, scheduler) as run:

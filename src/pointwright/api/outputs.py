@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pointwright.errors import UsageError
+from pointwright.errors import FileError, UsageError
 from pointwright.io import check_writable, find_scans
-from pointwright.io.formats import MODULE_OF_SUFFIX
+from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath
 from pointwright.io.s3dis import object_files
 from pointwright.sensor.sources.kinds import is_recording
 
@@ -20,7 +20,8 @@ def output_paths(given: Sequence[Path], out: Path) -> tuple[dict[Path, Path], di
         return {given[0]: out}, {}
     if out.is_file() or (out.suffix.lower() in MODULE_OF_SUFFIX and not out.is_dir()):
         raise UsageError(f"--out must name a folder for several scans, not the file {out}")
-    scans, recordings = {}, {}
+    scans: dict[Path, Path] = {}
+    recordings: dict[Path, Path] = {}
     for path in given:
         if is_recording(path):
             if out / path.stem in recordings.values():
@@ -33,6 +34,12 @@ def output_paths(given: Sequence[Path], out: Path) -> tuple[dict[Path, Path], di
         else:
             scans |= {scan: out / _file_name(scan, path) for scan in find_scans(path)}
     return scans, recordings
+
+
+def refuse_recording(path: StrPath) -> None:
+    """For the commands that take only scans."""
+    if is_recording(path):
+        raise FileError(f"{path} is a recording; `pointwright prepare` turns it into scans")
 
 
 def _file_name(scan: Path, folder: Path) -> Path:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pointwright.api.outputs import refuse_recording
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.geometry.located import located_rows
@@ -38,6 +39,7 @@ def view(
     if isinstance(scan, PointCloud):
         cloud = scan
     else:
+        refuse_recording(scan)
         refuse_overwrite([out], [scan])
         cloud = read(scan, label_field, columns)
     drawn = located_rows(cloud.xyz)

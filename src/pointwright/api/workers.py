@@ -5,7 +5,7 @@ import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from itertools import islice
@@ -29,6 +29,10 @@ _AHEAD = 4
 _ONE_THREAD = ThreadPoolExecutor(1)
 
 
+class _ClusterError(Exception):
+    """The cluster is gone or cannot run this release, which ends the work on every scan."""
+
+
 class _Answer(NamedTuple):
     result: Any
     error: Exception | None
@@ -44,7 +48,10 @@ def workers(jobs: int, scheduler: str | None) -> Iterator["Map"]:
         raise UsageError("give either --jobs or --scheduler; a cluster has its own workers")
     with ExitStack() as stack:
         if scheduler is not None:
-            yield partial(_on_cluster, stack.enter_context(_connected(scheduler)))
+            try:
+                yield partial(_on_cluster, stack.enter_context(_connected(scheduler)))
+            except _ClusterError as error:
+                raise PointwrightError(f"the Dask cluster failed: {error}") from error
         else:
             yield map if jobs == 1 else partial(_on_processes, stack, jobs)
 
@@ -54,7 +61,7 @@ def _on_processes(
 ) -> Iterator[Any]:
     processes = stack.enter_context(closing(Processes(jobs, partial(_answer, work))))
     futures = _ahead(map(processes.submit, items), lambda: jobs)
-    return map(lambda future: _result(future.result()), futures)  # noqa: C417
+    return map(_result, map(Future.result, futures))
 
 
 def _connected(address: str) -> Any:
@@ -77,26 +84,23 @@ def _connected(address: str) -> Any:
 def _on_cluster(client: Any, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     from distributed import KilledWorker
 
-    def submit(*call: Any) -> Any:
-        # Dask would rather have data scattered, but that is lost with its worker.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            return client.submit(*call, pure=False)
-
-    def result(future: Any) -> Any:
+    @contextmanager
+    def asking() -> Iterator[None]:
         try:
-            return _result(future.result())
+            # Dask would rather have large items scattered, but they are then lost with a worker.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                yield
         except KilledWorker as error:
             raise WorkerLostError from error
-        except PointwrightError:
-            raise
-        except Exception as error:  # The cluster is gone, or cannot run this release.
-            reason = " ".join(str(error).split())[:200]
-            raise OSError(f"the Dask cluster failed: {type(error).__name__}: {reason}") from error
+        except Exception as error:
+            raise _ClusterError(" ".join(repr(error).split())[:200]) from error
 
-    shared = submit(bytes, pickle.dumps(work))
-    futures = (submit(_answer_on_dask, shared, item) for item in items)
-    return map(result, _ahead(futures, lambda: len(client.nthreads()) or 1))
+    submit, worker_count = asking()(client.submit), asking()(lambda: len(client.nthreads()) or 1)
+    answer_of = asking()(lambda future: future.result())
+    shared = submit(bytes, pickle.dumps(work), pure=False)
+    futures = (submit(_answer_on_dask, shared, item, pure=False) for item in items)
+    return map(_result, map(answer_of, _ahead(futures, worker_count)))
 
 
 def _ahead(futures: Iterator[Any], worker_count: Callable[[], int]) -> Iterator[Any]:

@@ -32,7 +32,7 @@ def extreme_rows(cloud: PointCloud, names: Iterable[str] | None = None) -> np.nd
             values = cloud.fields[name]
             if values.dtype.kind not in "biuf":
                 continue
-            tests = [_fractional] if values.dtype.kind == "f" else []
+            tests: list[Test] = [_fractional] if values.dtype.kind == "f" else []
             tests += [_needs_double] * (values.dtype.itemsize > 2)
             tests += [_needs_integer] * (values.dtype.kind in "iu" and values.dtype.itemsize == 8)
             tests += [_needs_16_bits] * (name in colours and values.dtype.itemsize > 1)

@@ -8,7 +8,6 @@ from pydantic import BaseModel
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UnlabelledError
-from pointwright.geometry.located import located_rows  # noqa: F401
 
 FieldName = Literal["intensity", "returns", "colour"]
 FIELD_NAMES: tuple[FieldName, ...] = get_args(FieldName)

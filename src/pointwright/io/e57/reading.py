@@ -34,6 +34,8 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         if not 0 <= min(counts) <= sum(counts) <= 8 * path.stat().st_size:
             raise ValueError(f"its header claims more than the file holds: {sum(counts)} points")
         crs = root["coordinateMetadata"].value() if root.isDefined("coordinateMetadata") else ""
+        # Some writers put a word such as "local" there. E57's own unit is the metre.
+        crs = crs.strip() if any(sign in crs for sign in "[:=") else None
         # In our own files, rows without a position keep their place.
         ours = OWN_PREFIX in map(file.extensionsPrefix, range(file.extensionsCount()))
         types = _field_types(scans)
@@ -42,9 +44,9 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
             for columns in _columns(file, scan, reading):
                 xyz, valid = _positions(columns, scan)
                 fields = _fields(columns, types, scan, len(xyz))
-                cloud = PointCloud(xyz, fields, crs=crs.strip() or None, name=str(path))
+                cloud = PointCloud(xyz, fields, crs=crs, name=str(path))
                 if not (ours or valid.all()):
-                    invalid += np.count_nonzero(~valid)
+                    invalid += int(np.count_nonzero(~valid))
                     cloud = cloud.take(np.flatnonzero(valid))
                 yield cloud
     if invalid:

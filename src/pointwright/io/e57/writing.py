@@ -11,6 +11,7 @@ from pye57 import libe57
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
+from pointwright.fields import matching
 from pointwright.io import colour
 from pointwright.io.atomic import replacing
 from pointwright.io.columns import as_table, numeric_columns, signed_only, single_words, stored_xyz
@@ -92,7 +93,7 @@ def _table(cloud: PointCloud) -> np.ndarray:
     if depth := colour.bits(cloud):
         for name, own in zip(COLOUR, colour.RGB, strict=True):
             fields[name] = fields.pop(own).astype(f"uint{depth}")
-    if (name := cloud.intensity_name) and "intensity" not in fields and "intensity" in name.lower():
+    for name in matching(fields, ["intensity"])[:1]:
         fields["intensity"] = fields.pop(name)
     finite = np.isfinite(cloud.xyz).all(axis=1)
     if not finite.all():

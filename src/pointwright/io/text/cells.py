@@ -46,7 +46,8 @@ def is_missing(cell: str) -> bool:
 def count_in(cells: list[str]) -> int | None:
     """The number of points, if the line holds nothing else."""
     filled = [cell for cell in cells if cell]
-    return int(filled[0]) if len(filled) == 1 and re.fullmatch(r"\d{1,30}", filled[0]) else None
+    found = re.fullmatch(r"(\d{1,30})(\.0*)?", filled[0]) if len(filled) == 1 else None
+    return int(found[1]) if found else None
 
 
 def decimal_mark(cell: str) -> str:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pointwright.errors import DataError, FileError
-from pointwright.fields import unused_name
+from pointwright.fields import INTENSITY_NAMES, LABEL_NAMES, matching, unused_name
+from pointwright.io.colour import RGB
 from pointwright.io.columns import AXES, SKIPPED, check_columns
 from pointwright.io.reading import check_width
 from pointwright.io.text import cells
@@ -28,6 +29,7 @@ class Layout:
     names: tuple[str, ...]
     """Each cell's field. `SKIPPED` is not read, and one without a name must be empty."""
     decimal_mark: str = "."
+    """Empty if the first rows have none, as where a sensor saw nothing."""
     texts: frozenset[str] = frozenset()
     """The fields that are not numbers."""
     wholes: frozenset[str] = frozenset()
@@ -55,7 +57,7 @@ def find_layout(lines: list[str], path: Path, columns: Sequence[str] | None = No
     rows = [row for row in table[start:] if any(row) and cells.count_in(row) is None]
     if not rows and axes is None:
         raise FileError(f"{path} holds no rows of x, y and z, so it is not a scan")
-    rows = rows[:_SAMPLE_ROWS]
+    rows = rows[:: len(rows) // _SAMPLE_ROWS + 1]
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(headings)
     by_column = [[row[i] for row in rows if i < len(row)] for i in range(width)]
     marks = Counter(cells.decimal_mark(c) for row in rows for c in row if cells.is_number(c))
@@ -63,7 +65,7 @@ def find_layout(lines: list[str], path: Path, columns: Sequence[str] | None = No
     layout = Layout(
         separator,
         (),
-        "," if marks[","] > marks["."] else ".",
+        max(".,", key=marks.__getitem__) if marks["."] + marks[","] else "",
         header=None if at is None else lines[at].strip(),
         first_row=start,
         count=counts[-1] if counts else None,
@@ -202,11 +204,13 @@ def _is_text(column: list[str]) -> bool:
 
 def _with_kinds(layout: Layout, names: list[str], by_column: list[list[str]]) -> Layout:
     fields = {n: c for n, c in zip(names, by_column, strict=True) if n not in ("", SKIPPED, *AXES)}
+    # A column with nothing in it yet is most likely for remarks, unless its name says otherwise.
+    empty = {name for name, column in fields.items() if column and not any(column)}
+    remarks = empty.difference(matching(empty, [*LABEL_NAMES, *INTENSITY_NAMES, *RGB]))
     return replace(
         layout,
         names=tuple(names),
-        # A column with nothing in it yet is most likely for remarks.
-        texts=frozenset(n for n, c in fields.items() if _is_text(c) or (c and not any(c))),
+        texts=frozenset(n for n, c in fields.items() if _is_text(c) or n in remarks),
         wholes=frozenset(
             n for n, c in fields.items() if all(re.fullmatch(r"[-+]?\d+", cell) for cell in c)
         ),

@@ -1,5 +1,6 @@
 """From a block of whole lines to columns: by polars where it is regular, else line by line."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,9 @@ class BadLineError(Exception):
 
 def parse(block: bytes, layout: Layout) -> tuple[dict[str, np.ndarray], int]:
     """The block's columns, and the sum of the counts of points that stand between its rows."""
+    if not layout.decimal_mark:
+        commas = layout.separator != "," and b"," in block and b"." not in block
+        layout = replace(layout, decimal_mark="," if commas else ".")
     frame, counted = _regular(block, layout), 0
     if frame is None:
         frame, counted = _line_by_line(block, layout)
@@ -108,11 +112,15 @@ def _line_by_line(block: bytes, layout: Layout) -> tuple[pl.DataFrame, int]:
         row = cells.split(line, layout.separator)
         if not any(row) or cells.is_comment(line) or line.strip() == layout.header:
             continue
-        if layout.count is not None and not any(row[1:]) and cells.count_in(row) is not None:
-            counted += int(row[0])  # PTS starts each of several scans with its count.
+        if (
+            layout.count is not None
+            and not any(row[1:])
+            and (count := cells.count_in(row)) is not None
+        ):
+            counted += count  # PTS starts each of several scans with its count.
             continue
         if len(row) < least or any(row[width:]):
-            raise BadLineError(index, f"it has {len(row)} cells, and the rows before have {width}")
+            raise BadLineError(index, f"expected {width} cells, and found {len(row)}")
         rows.append(row if len(row) == width else (row + [""] * width)[:width])
         indices.append(index)
     by_column = zip(*rows, strict=True) if rows else [()] * width
@@ -139,7 +147,7 @@ def _converted(texts: pl.Series, name: str, layout: Layout, indices: list[int]) 
     for row, cell in zip(odd, texts.gather(odd), strict=True):
         if (text := cells.plain(cell, layout.decimal_mark)) is None:
             fault = (
-                "has another decimal mark than most" if cells.is_number(cell) else "is no number"
+                "has another decimal mark than most" if cells.is_number(cell) else "is not a number"
             )
             raise BadLineError(indices[row], f"{cell[:40]!r} in the column {name!r} {fault}")
         values.append(float(text))
