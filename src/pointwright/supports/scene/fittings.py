@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from pointwright.simulate.solids import Mesh, apply, block, join, tube
 from pointwright.supports.scene.design import Design, Stance
@@ -28,7 +27,7 @@ class Leg(NamedTuple):
         return self.foot + metres / self.length * (self.head - self.foot)
 
 
-def hose(start: ArrayLike, end: ArrayLike, sag: ArrayLike, radius: float) -> Mesh:
+def hose(start: np.ndarray, end: np.ndarray, sag: np.ndarray, radius: float) -> Mesh:
     """A parabola whose middle lies by the (3,) `sag` off the straight line."""
     t = _ALONG_A_HOSE
     return tube((1 - t) * start + t * end + 4 * t * (1 - t) * sag, radius, 5)
@@ -58,7 +57,8 @@ def fittings(
         parts += [block(control, size), tube([mount, control], stem, 4)]
 
     bearing, size = u(-np.pi, np.pi) * u(0.2, 1), u([0.07, 0.07, 0.1], [0.18, 0.2, 0.35])
-    up, has_valve, has_pipe = u(0.1, 0.35), *(maker.random(2) < design.detail * np.array([1, 0.4]))
+    up = u(0.1, 0.35)
+    has_valve, has_pipe = maker.random() < design.detail, maker.random() < 0.4 * design.detail
     for leg in legs:
         out = np.array([np.cos(bearing), np.sin(bearing) * np.sign(leg.foot[1]), 0])
         ports.append(leg.at(up * leg.length) + (radius + size[0] / 3) * out)

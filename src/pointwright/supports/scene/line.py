@@ -96,7 +96,7 @@ def _draw_plan(
     step, first, side = rng.uniform(0.6, 0.9), rng.integers(3, max(count - 2, 4)), rng.integers(2)
     advance = step * stepped * ((np.arange(count) >= first) == side)
     rows = [row for row in range(1, count - 1, 2) if advance[row - 1] == advance[row + 1]]
-    drawn = rng.choice(FAULTS, min(rng.integers(count // 5 + 2), len(rows), 8)).tolist()
+    drawn = rng.choice(FAULTS, min(int(rng.integers(count // 5 + 2)), len(rows), 8)).tolist()
     faults = given(options.faults, drawn)
     return advance, dict(zip(rng.permutation(rows).tolist(), faults, strict=False))
 

@@ -157,8 +157,8 @@ def base(design: Design, rng: np.random.Generator) -> Mesh:
         at = u(design.leg_feet[0], toe)
         parts.append(box((at - u(0.1, 0.4), at), (-half / 2, half / 2), (0.1, top + u(0, 0.25))))
     if rng.random() < 0.5 * design.detail:  # The ram that lifts the base.
-        foot = placement((design.leg_feet[0] + u(0.25, 0.55), 0, 0.1), pitch=u(-10, 15))
-        parts.append(tube([(0, 0, 0), (0, 0, top + u(0.15, 0.7))], u(0.06, 0.12), 12).moved(foot))
+        seat = placement((design.leg_feet[0] + u(0.25, 0.55), 0, 0.1), pitch=u(-10, 15))
+        parts.append(tube([(0, 0, 0), (0, 0, top + u(0.15, 0.7))], u(0.06, 0.12), 12).moved(seat))
     if rng.random() < 0.85:  # The relay bar, which pushes the conveyor.
         width = u(0.07, 0.17)
         parts.append(box((0.5, toe + u(0.5, 1.3)), (-width, width), (0.04, u(0.15, 0.3))))
