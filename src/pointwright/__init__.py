@@ -13,13 +13,21 @@ from pointwright.errors import DataError, FileError, PointwrightError, UsageErro
 from pointwright.threads import share_cores
 
 if TYPE_CHECKING:
+    from pointwright.api.complete import complete_files
     from pointwright.api.convert import convert
     from pointwright.api.doctor import doctor
     from pointwright.api.evaluate import evaluate_segment
+    from pointwright.api.evaluate_complete import evaluate_complete
     from pointwright.api.info import ModelInfo, ScanInfo, info
+    from pointwright.api.live import run_live
+    from pointwright.api.measure import measure
     from pointwright.api.models import load_model
+    from pointwright.api.prepare import prepare, read_sweeps
+    from pointwright.api.recordings import RecordingInfo
     from pointwright.api.segment import segment_files
+    from pointwright.api.simulate import simulate_face, simulate_sweeps
     from pointwright.api.train import train_segment
+    from pointwright.api.train_complete import train_complete
     from pointwright.api.view import view
     from pointwright.cloud import PointCloud
     from pointwright.io import read, write
@@ -34,15 +42,25 @@ __all__ = [
     "ModelInfo",
     "PointCloud",
     "PointwrightError",
+    "RecordingInfo",
     "ScanInfo",
     "UsageError",
+    "complete_files",
     "convert",
     "doctor",
+    "evaluate_complete",
     "evaluate_segment",
     "info",
     "load_model",
+    "measure",
+    "prepare",
     "read",
+    "read_sweeps",
+    "run_live",
     "segment_files",
+    "simulate_face",
+    "simulate_sweeps",
+    "train_complete",
     "train_segment",
     "view",
     "write",
@@ -52,14 +70,24 @@ __all__ = [
 _MODULE_OF = {
     "ModelInfo": "api.info",
     "PointCloud": "cloud",
+    "RecordingInfo": "api.recordings",
     "ScanInfo": "api.info",
+    "complete_files": "api.complete",
     "convert": "api.convert",
     "doctor": "api.doctor",
+    "evaluate_complete": "api.evaluate_complete",
     "evaluate_segment": "api.evaluate",
     "info": "api.info",
     "load_model": "api.models",
+    "measure": "api.measure",
+    "prepare": "api.prepare",
     "read": "io",
+    "read_sweeps": "api.prepare",
+    "run_live": "api.live",
     "segment_files": "api.segment",
+    "simulate_face": "api.simulate",
+    "simulate_sweeps": "api.simulate",
+    "train_complete": "api.train_complete",
     "train_segment": "api.train",
     "view": "api.view",
     "write": "io",

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from pointwright.geometry.normals import neighbourhood_normals
+
 
 def random_rows(total: int, count: int, rng: np.random.Generator) -> np.ndarray:
     """`count` of `total` rows, each as likely as any other."""
@@ -20,17 +22,10 @@ def bending_rows(
     xyz: np.ndarray, neighbours: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """The `count` of (N, 3) points whose normal differs most from those of (N, K) `neighbours`."""
-    normals = _normals(xyz, neighbours)
+    normals = neighbourhood_normals(xyz, neighbours)
     # A fitted normal has no sign.
     agreement = np.abs(normals[neighbours] @ normals[:, :, None]).mean(axis=(1, 2))
     return _highest_rows(-agreement, count, rng)
-
-
-def _normals(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """(N, 3) unit directions in which each neighbourhood spreads least."""
-    offsets = xyz[neighbours] - xyz[:, None]
-    offsets -= offsets.mean(axis=1, keepdims=True)
-    return np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets).eigenvectors[:, :, 0]
 
 
 def _highest_rows(scores: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

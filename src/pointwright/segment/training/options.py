@@ -1,10 +1,11 @@
 """What a user may choose for a run, checked before any work starts."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from pointwright.errors import UsageError
+from pointwright.learn.options import RunOptions
 from pointwright.segment.inputs import FieldName
 from pointwright.segment.randla_graph import COMPACT, INDOOR, OUTDOOR, NfeSettings
 from pointwright.segment.spec import NetworkSettings
@@ -15,30 +16,17 @@ _COMPACT_PATCH = 4096
 _Ablation = Literal["nfe-1", "nfe-2", "nfe-3", "nfe-4"]
 
 
-class Options(BaseModel, frozen=True, allow_inf_nan=False):
+class Options(RunOptions, frozen=True):
     """`pointwright.train_segment` says what each means."""
 
     network: Literal["swift", "randla", "randla-compact", "nfe", _Ablation] | None
     recipe: Literal["default", "aerial", "longwall", "indoor", "supports"]
-    minutes: Annotated[float, Field(gt=0)] | None
-    epochs: Annotated[int, Field(gt=0)] | None
-    seed: int = Field(ge=0)
     voxel: Annotated[float, Field(ge=1e-4, le=100)] | None
     fields: tuple[FieldName, ...] | None
     batch: Annotated[int, Field(ge=2, le=64)] | None  # One crop may leave batch norm one row.
     sampling: Literal["random", "sparse", "normals"] | None
     pooling: Literal["attentive", "max"] | None
     upsampling: Literal["nearest", "three"] | None
-
-    @classmethod
-    def checked(cls, **values: Any) -> Self:
-        """The options, or a `UsageError` that names the first wrong one."""
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            reason = first["msg"].removeprefix("Input ")
-            raise UsageError(f"--{first['loc'][0]} {reason}, not {first['input']!r}") from error
 
     @model_validator(mode="after")
     def _randla_options_need_randla(self) -> Self:
