@@ -12,8 +12,7 @@ import numpy as np
 from pointwright.api.each import each_scan
 from pointwright.api.label_choice import rows_of_class
 from pointwright.api.models import Model, complete_model
-from pointwright.api.recordings import clouds_to_write, is_recording
-from pointwright.api.segment import _outputs
+from pointwright.api.outputs import output_paths
 from pointwright.cloud import PointCloud
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
 from pointwright.complete.request import Request
@@ -21,7 +20,7 @@ from pointwright.complete.result import CompletedObject, Completion
 from pointwright.complete.templates import Templates
 from pointwright.errors import DataError, UsageError
 from pointwright.io import check_writable, read, refuse_overwrite, write
-from pointwright.io.formats import StrPath
+from pointwright.io.formats import Columns, StrPath
 
 
 @dataclass(frozen=True)
@@ -55,6 +54,7 @@ def complete_files(
     templates: StrPath | None = None,
     max_error: float = MAX_ERROR,
     label_field: str | None = None,
+    columns: Columns = None,
     units: str | None = None,
     topic: str | None = None,
     poses: str | None = None,
@@ -67,6 +67,7 @@ def complete_files(
         classes: the classes file or the model that the scans' labels follow.
         segment_with: a model to label the scans with first.
         templates: a folder of meshes to fit where the network's result is unreliable.
+        label_field, columns: as for `read`.
         topic, poses: as for `prepare`, for a recording.
 
     The rest is as for `CompleteModel.complete` and `complete_scene`. Of several scans, those
@@ -81,15 +82,13 @@ def complete_files(
         raise UsageError("--classes and --segment-with need --label")
     if gap is not None and not scene and label is None:
         raise UsageError("--gap needs --scene or --label")
-    recordings = list(filter(is_recording, given))
-    files = [path for path in given if path not in recordings]
-    outputs = _outputs(files, Path(out)) if files else {}
+    outputs, recordings = output_paths(given, Path(out))
     if previous and (recordings or len(outputs) > 1):
         raise UsageError("--previous belongs to one scan, so give only that one")
     known = None if templates is None else Templates(Path(templates))
     refuse_overwrite(outputs.values(), [*outputs, *previous, *(known.files if known else [])])
 
-    loaded, earlier = complete_model(model), [read(path) for path in previous]
+    loaded, earlier = complete_model(model), [read(path, None, columns) for path in previous]
     wanted = None if label is None else rows_of_class(label, classes, segment_with, units)
     whole: Callable[..., Completion] = loaded.complete
     if scene or wanted:
@@ -110,9 +109,11 @@ def complete_files(
         started = time.perf_counter()
         if source in outputs:
             check_writable(outputs[source])
-            return [complete(source, read(source, label_field), outputs[source], started)]
-        folder = Path(out) if len(given) == 1 else Path(out, source.stem)
-        sweeps = clouds_to_write(source, folder, topic=topic, poses=poses)
+            cloud = read(source, label_field, columns)
+            return [complete(source, cloud, outputs[source], started)]
+        from pointwright.api.recordings import clouds_to_write
+
+        sweeps = clouds_to_write(source, recordings[source], topic=topic, poses=poses)
         return [complete(source, cloud, target, time.perf_counter()) for cloud, target in sweeps]
 
     done, _, failed = each_scan("Completing", [*outputs, *recordings], work)

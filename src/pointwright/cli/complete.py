@@ -5,6 +5,7 @@ import typer
 from typer import Option
 
 import pointwright as pw
+from pointwright.cli.file_options import Columns
 from pointwright.cli.options import Json, LabelField, Model, Units
 from pointwright.cli.output import print_json
 from pointwright.cli.recording_options import Poses, Topic
@@ -65,6 +66,7 @@ def complete(
         Option(metavar="SHARE", help="Of the diagonal: a higher predicted error is unreliable."),
     ] = MAX_ERROR,
     label_field: LabelField = None,
+    columns: Columns = None,
     units: Units = None,
     topic: Topic = None,
     poses: Poses = None,
@@ -78,7 +80,7 @@ def complete(
     done = pw.complete_files(
         scans, model, out, sensor=sensor, previous=previous or (), crop=crop, scene=scene,
         label=label, classes=classes, segment_with=segment_with, gap=gap, templates=templates,
-        label_field=label_field, units=units, topic=topic, poses=poses,
+        label_field=label_field, columns=columns, units=units, topic=topic, poses=poses,
         max_objects=max_objects, max_error=max_error,
     )  # fmt: skip
     if as_json:

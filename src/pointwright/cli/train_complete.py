@@ -7,6 +7,7 @@ from typer import Option
 import pointwright as pw
 from pointwright.cli.options import Json
 from pointwright.cli.output import print_json
+from pointwright.threads import team_rank
 
 
 def complete(
@@ -56,6 +57,8 @@ def complete(
         resume=resume, seed=seed, batch=batch, pooling=pooling,
         without=without.replace(",", " ").split(), credit=credit,
     )  # fmt: skip
+    if team_rank() > 0:
+        return
     if as_json:
         print_json(done)
     else:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointwright.geometry.farthest import farthest_points
 from pointwright.geometry.fits import unit
 from pointwright.geometry.footprint import footprint_heading, turn_about_z
 from pointwright.kernels import kernel
@@ -22,7 +23,7 @@ _MARGIN = 0.003
 _LEAST_CLEARANCE = 0.005
 _SOFTNESS = 0.003
 _POINTS = 2048
-_ANCHORS = 200
+_ANCHORS = 300
 _APPROACHES = 12
 # How far past its anchor a finger's tip goes, and how thick a thing it may close on.
 _REACHES = ((0.02, OPENING), (0.006, OPENING), (0.015, 0.025))
@@ -43,8 +44,11 @@ def plan_grasps(xyz: np.ndarray, normals: np.ndarray, table: float, count: int) 
     centroid. Neither fingers nor palm may touch the points, or the table at that height.
     """
     rng = np.random.default_rng(0)
-    rows = rng.permutation(len(xyz))[:_POINTS]
-    centre = xyz[rows].mean(axis=0)
+    rows = rng.permutation(len(xyz))[: 2 * _POINTS]
+    # Evenly spread, so that the centroid does not lean to the side that was seen.
+    rows = rows[farthest_points(np.float32(xyz[rows] - xyz[0]), _POINTS)[0]]
+    centre = xyz[rows[: _POINTS // 4]].mean(axis=0)
+    rows = rng.permutation(rows)
     xyz, normals = np.float32(xyz[rows] - centre), np.float32(normals[rows])
     # The footprint's own axes give grasps across a top, where no side was seen.
     level = turn_about_z(footprint_heading(xyz)).T[rng.integers(2, size=len(xyz))]
@@ -54,7 +58,7 @@ def plan_grasps(xyz: np.ndarray, normals: np.ndarray, table: float, count: int) 
     approach = np.cos(angles) * np.cross(closing, sideways) + np.sin(angles) * sideways
     frames = np.stack(np.broadcast_arrays(closing, np.cross(approach, closing), approach), axis=3)
     turn, anchor = np.nonzero(approach[..., 2] < 0.1)  # Never up through the table.
-    frames, size = frames[turn, anchor], float(np.linalg.norm(np.ptp(xyz, axis=0)))
+    frames = frames[turn, anchor]
 
     ranked = []
     for depth, thickest in _REACHES:
@@ -62,8 +66,9 @@ def plan_grasps(xyz: np.ndarray, normals: np.ndarray, table: float, count: int) 
         low, high, squareness = _contacts(xyz, normals, tips, frames, thickest).T
         tips += frames[:, :, 0] * (low + high)[:, None] / 2
         openings = np.minimum(high - low + 2 * CLEARANCE, OPENING)
-        lever = np.linalg.norm(np.cross(tips - depth * frames[:, :, 2], frames[:, :, 0]), axis=1)
-        scores = squareness - lever / max(size, OPENING) + 3 * depth
+        # A weight that hangs below the fingers twists them least.
+        lever = np.linalg.norm((tips - depth * frames[:, :, 2]) * [1, 1, 0.4], axis=1)
+        scores = squareness - 8 * lever + 5 * depth
         free = (squareness > -1) & (_lowest(tips, frames, openings) > table - centre[2] + 0.001)
         for row in np.flatnonzero(free):
             ranked.append((scores[row], Grasp(tips[row] + centre, frames[row], openings[row])))

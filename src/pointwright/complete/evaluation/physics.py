@@ -24,8 +24,10 @@ FRICTION = 0.6
 FORCE = 40.0
 MOST_SLIP = 0.02
 _MOST_TRIANGLES = 130_000
+# A rubber pad touches over some 7 mm around a point, so it resists a twist.
+_PAD_TORSION = FRICTION * 0.007
 _CLOSING_SPEED = 0.12
-_STEP = 1 / 500
+_STEP = 1 / 250
 # Accelerations of the object, and the seconds that each lasts: a lift, then a shake both ways.
 _LOADS = (((0, 0, 9.81), 0.15), ((5, 0, 14.7), 0.06), ((0, 5, 14.7), 0.06))
 
@@ -83,7 +85,7 @@ def _hand(bullet: "_World", grasp: Grasp, inertia: float) -> int:
     )
     bullet.changeDynamics(hand, -1, localInertiaDiagonal=[inertia] * 3)
     for link in range(3):
-        bullet.changeDynamics(hand, link, lateralFriction=FRICTION)
+        bullet.changeDynamics(hand, link, lateralFriction=FRICTION, spinningFriction=_PAD_TORSION)
     return hand
 
 

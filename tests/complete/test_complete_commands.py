@@ -1,0 +1,115 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import pointwright as pw
+from pointwright.complete.evaluation.alignment import Alignment
+from pointwright.complete.evaluation.grasps import Grasp, plan_grasps
+from pointwright.complete.evaluation.physics import grasps_that_hold
+from pointwright.complete.meshes import Mesh
+
+
+def test_a_folder_gives_the_same_names_and_a_bad_file_does_not_stop_it(run, tmp_path, seen):
+    pw.write(pw.PointCloud(seen), tmp_path / "in" / "a.ply")
+    pw.write(pw.PointCloud(seen[::9], crs="EPSG:2154"), tmp_path / "in" / "more" / "b.laz")
+    pw.write(pw.PointCloud(seen[:1]), tmp_path / "in" / "c.ply")
+    code, stdout, stderr = run(
+        "complete", tmp_path / "in", "--model", "objects", "--out", tmp_path / "out"
+    )
+    assert code == 1
+    assert "c.ply shows a single point" in stderr
+    assert stdout.count("UNRELIABLE") == 1
+    assert pw.read(tmp_path / "out" / "a.ply").fields["seen"].sum() == len(seen)
+    sparse = pw.read(tmp_path / "out" / "more" / "b.laz")
+    assert (len(sparse), sparse.fields["reliable"].max()) == (16384, 0)
+    assert "Lambert" in sparse.crs
+
+
+@pytest.mark.parametrize("choice", [("building",), ("6",), ("Box", "--classes", "classes.yaml")])
+def test_a_label_picks_the_objects_of_its_class(run, tmp_path, seen, choice, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "classes.yaml").write_text("box: [6]\nrest: [1]\n")
+    xyz = np.vstack([seen + np.array([0, y, 0]) for y in (0, 1, 2)])
+    pw.write(pw.PointCloud(xyz, {"label": np.repeat([6, 1, 6], len(seen))}), "in.ply")
+    done = run(
+        "complete", "in.ply", "--model", "objects", "--out", "out.ply", "--json", "--label", *choice
+    )
+    objects = json.loads(done.stdout)["files"][0]["objects"]
+    assert [one["box"]["centre"][1] for one in objects] == pytest.approx([0.2, 2.2], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "line"),
+    [
+        ("--model aerial", 2, "aerial is a model that labels points"),
+        ("--sensor 0 nan 0", 2, "--sensor should be a finite number"),
+        ("--crop 1 0 0 0 1 1", 2, "lowest x, y and z"),
+        ("--crop 5 5 5 6 6 6", 1, "inside the crop box"),
+        ("--label teapot", 2, "--label teapot is not one of"),
+        ("--label 3", 1, "has no labels"),
+        ("--previous out.ply", 2, "would overwrite the input"),
+        ("--templates nowhere", 1, "no such file or folder"),
+        ("--templates in.ply", 1, "not a mesh"),
+    ],
+)
+def test_wrong_requests_get_one_line(run, tmp_path, seen, monkeypatch, arguments, code, line):
+    monkeypatch.chdir(tmp_path)
+    pw.write(pw.PointCloud(seen), "in.ply")
+    done = run("complete", "in.ply", "--model", "objects", "--out", "out.ply", *arguments.split())
+    assert (done.code, done.stderr.count("\n")) == (code, 1)
+    assert line in done.stderr
+    assert not (tmp_path / "out.ply").exists()
+
+
+def test_evaluation_reports_every_trial_and_draws_a_sheet(run, pairs, carton):
+    carton((0.3, 0.2, 0.15), (0, 0, 0)).export(pairs / "mesh.stl")
+    pose = np.eye(4)
+    pose[:3, 3] = 1.5, 0.2, -0.6
+    entry = {"mesh": "mesh.stl", "sensor_from_mesh": pose.tolist()}
+    (pairs / "meshes.json").write_text(json.dumps({"carton": entry}))
+    options = "--model", "objects", "--icp", "--stress", "--grasp", "--sheet", pairs / "sheet.png"
+    found = json.loads(run("evaluate", "complete", pairs, *options, "--json").stdout)
+    assert found["cd_l1"] < 8 < 25 < found["untouched"]["cd_l1"]
+    assert found["stress"]["turned"]["cd_l1"] == pytest.approx(found["cd_l1"], rel=0.03)
+    assert found["stress"]["top 5%"]["cd_l1"] > 2 * found["cd_l1"]
+    assert found["icp"]["error_mm"] < 3
+    assert found["grasps"]["after"] <= 2  # It is wider than the gripper.
+    assert (pairs / "sheet.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_missing_half_is_named_and_the_rest_is_scored(run, pairs):
+    shutil.copy(pairs / "partial" / "carton.ply", pairs / "partial" / "mug.ply")
+    shutil.copy(pairs / "complete" / "carton.ply", pairs / "complete" / "jug.ply")
+    code, stdout, stderr = run("evaluate", "complete", pairs, "--model", "objects")
+    assert code == 1
+    assert "mug.ply has no complete shape" in stderr
+    assert "jug.ply has no partial cloud" in stderr
+    assert "Mean of 1" in stdout
+
+
+def test_alignment_measures_a_known_thickness():
+    directions = np.random.default_rng(0).normal(size=(16384, 3))
+    ball = 0.05 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    assert Alignment.of(ball * 1.1, ball).error_mm == pytest.approx(5, abs=0.15)
+
+
+def test_grasps_planned_on_a_true_block_hold_and_bad_ones_do_not(carton):
+    block = carton((0.16, 0.06, 0.1), (0, 0, 0), 0)
+    mesh = Mesh(np.array(block.vertices), np.array(block.faces))
+    planned = plan_grasps(*mesh.sample(4096, np.random.default_rng(0)), -0.05, 10)
+    assert all(abs(grasp.axes[1, 0]) > 0.99 for grasp in planned)
+    across = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]])
+    too_narrow = Grasp(np.array([0, 0, 0.02]), across, 0.055)
+    in_the_air = Grasp(np.array([0, 0, 0.07]), across, 0.09)
+    assert grasps_that_hold(mesh, [*planned, too_narrow, in_the_air]) == [True] * 10 + [False] * 2
+
+
+def test_a_grasp_on_slopes_steeper_than_friction_slips():
+    vertices = np.array(
+        [[x, y, z] for x in (-0.05, 0.05) for y, z in ((-0.05, 0), (0.05, 0), (0, 0.04))]
+    )
+    faces = [(0, 2, 1), (3, 4, 5), (0, 1, 4), (0, 4, 3), (1, 2, 5), (1, 5, 4), (2, 0, 3), (2, 3, 5)]
+    pinch = Grasp(np.array([0, 0, 0.015]), np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]]), 0.09)
+    assert grasps_that_hold(Mesh(vertices, np.array(faces)), [pinch]) == [False]

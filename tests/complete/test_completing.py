@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+import trimesh
+from scipy.spatial import KDTree
+
+import pointwright as pw
+from pointwright.complete.metrics import ShapeScores
+from pointwright.complete.templates import Templates
+from pointwright.geometry.footprint import turn_about_z
+
+
+def error(xyz, truth):
+    return ShapeScores.of(xyz, truth).cd_l1
+
+
+def test_a_carton_comes_back_whole_with_its_box(model, seen, truth):
+    whole = model.complete(pw.PointCloud(seen))
+    (found,) = whole.objects
+    assert len(whole) == 16384
+    assert error(whole.xyz, truth) < 8 < 25 < error(seen, truth)
+    assert found.reliable
+    assert 0.002 < found.predicted_error < 0.012
+    np.testing.assert_allclose(found.box.size, (0.3, 0.2, 0.15), atol=0.012)
+    np.testing.assert_allclose(found.box.centre, (1.5, 0.2, -0.6), atol=0.008)
+    assert found.box.heading_deg == pytest.approx(np.degrees(0.6), abs=2)
+    normals = np.column_stack([whole.fields[name] for name in ("nx", "ny", "nz")])
+    assert (((whole.xyz - found.box.centre) * normals).sum(axis=1) > 0).mean() > 0.98
+
+
+def test_measured_points_are_kept_and_marked_and_bad_rows_skipped(model, seen):
+    whole = model.complete(
+        pw.PointCloud(np.vstack([[np.nan, 0, 1], seen, [0, 0, 0], [np.inf] * 3]))
+    )
+    assert np.array_equal(whole.xyz[whole.fields["seen"] == 1], seen)
+    assert np.array_equal(whole.xyz, model.complete(pw.PointCloud(seen)).xyz)
+
+
+@pytest.mark.parametrize(
+    ("angle", "shift", "units", "scale"),
+    [(2.1, 0, None, 1), (0, 1e6, None, 1), (4.0, -50, "mm", 1000), (0, 0, None, 1000)],
+)
+def test_the_result_turns_moves_and_scales_with_the_scan(model, seen, angle, shift, units, scale):
+    turn = turn_about_z(angle)
+    moved = pw.PointCloud(seen @ turn * scale + shift)
+    back = (model.complete(moved, sensor=[shift] * 3, units=units).xyz - shift) @ turn.T / scale
+    assert error(back, model.complete(pw.PointCloud(seen)).xyz) < 0.5
+
+
+@pytest.mark.parametrize("full_scale", [1, 255, 65535])
+def test_bright_mirror_images_are_ignored(model, seen, truth, full_scale):
+    images = seen[::4] * [1, 1, -1] - [0, 0, 1.35]
+    intensity = np.repeat([0.3, 0.9], [len(seen), len(images)]) * full_scale
+    whole = model.complete(pw.PointCloud(np.vstack([seen, images]), {"intensity": intensity}))
+    assert whole.objects[0].points_ignored == len(images)
+    assert error(whole.xyz, truth) < 8
+
+
+def test_a_bright_object_is_not_taken_for_a_ghost(model, seen):
+    intensity = np.random.default_rng(0).normal(175, 15, len(seen))
+    assert (
+        model.complete(pw.PointCloud(seen, {"intensity": intensity})).objects[0].points_ignored == 0
+    )
+
+
+def test_far_strays_do_not_change_the_size(model, seen, truth):
+    strays = [[9, 9, 9], [1.5, 0.2, 3], [-1e9, 0, 0]]
+    assert error(model.complete(pw.PointCloud(np.vstack([strays, seen]))).xyz, truth) < 8
+
+
+def test_earlier_frames_fill_what_is_hidden_now_unless_they_lie_elsewhere(
+    model, seen, truth, caplog
+):
+    now, before = pw.PointCloud(seen[seen[:, 1] > 0.2]), pw.PointCloud(seen[::2])
+    alone = model.complete(now).xyz
+    assert error(model.complete(now, previous=[before]).xyz, truth) < 0.7 * error(alone, truth)
+    assert np.array_equal(model.complete(now, previous=[pw.PointCloud(seen + 0.3)]).xyz, alone)
+    assert "earlier frame does not lie on the latest" in caplog.text
+
+
+def test_a_centred_cloud_is_completed_with_a_warning(model, seen, truth, caplog):
+    middle = seen.mean(axis=0)
+    assert error(model.complete(pw.PointCloud(seen - middle)).xyz + middle, truth) < 12
+    assert "--sensor" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("count", "spread", "reason"),
+    [(900, (1, 1, 0), "plane"), (900, (0, 1, 0), "line"), (2, 1, "only 2"), (499, 1, "only 499")],
+)
+def test_flat_straight_and_sparse_clouds_are_marked_unreliable(model, count, spread, reason):
+    whole = model.complete(pw.PointCloud(np.random.default_rng(0).random((count, 3)) * spread + 3))
+    assert reason in whole.objects[0].reason
+    assert not whole.fields["reliable"].any()
+    assert np.isfinite(whole.xyz).all()
+
+
+@pytest.mark.parametrize(
+    ("xyz", "line"),
+    [(np.empty((0, 3)), "no points"), ([[np.nan] * 3], "no points"), ([[1, 2, 3]] * 2, "single")],
+)
+def test_clouds_without_a_size_are_refused(model, xyz, line):
+    with pytest.raises(pw.DataError, match=line):
+        model.complete(pw.PointCloud(xyz))
+
+
+def test_the_right_template_stands_in_when_points_are_few(model, seen, truth, tmp_path):
+    trimesh.creation.box((150, 300, 200)).export(tmp_path / "right-in-mm.stl")
+    trimesh.creation.box((0.4, 0.3, 0.2)).export(tmp_path / "larger.stl")
+    trimesh.creation.cylinder(0.15, 0.15).export(tmp_path / "drum.obj")
+    templates = Templates(tmp_path)
+    whole = model.complete(pw.PointCloud(seen[::13]), templates=templates)
+    assert (whole.objects[0].template, whole.objects[0].reliable) == ("right-in-mm.stl", True)
+    assert error(whole.xyz, truth) < 5.5
+    assert model.complete(pw.PointCloud(seen), templates=templates).objects[0].template is None
+    doubted = model.complete(pw.PointCloud(seen), templates=templates, max_error=1e-4)
+    assert doubted.objects[0].template == "right-in-mm.stl"
+
+
+def test_a_template_that_does_not_fit_is_not_used(model, seen, tmp_path):
+    trimesh.creation.icosphere(2, 0.15).export(tmp_path / "ball.ply")
+    (found,) = model.complete(pw.PointCloud(seen[::13]), templates=Templates(tmp_path)).objects
+    assert (found.template, found.reliable) == (None, False)
+    assert "no template fits" in found.reason
+
+
+@pytest.fixture(scope="module")
+def scene(scan, carton):
+    floor = carton((1.4, 1.6, 0.01), (1.7, 0, -0.68), 0)
+    return scan(floor, carton(), carton((0.2, 0.15, 0.25), (1.9, -0.35, -0.55), -0.5), rays=330)
+
+
+def test_each_object_on_the_ground_is_completed_nearest_first(model, scene, truth):
+    whole = model.complete_scene(pw.PointCloud(scene))
+    centres = [one.box.centre for one in whole.objects]
+    np.testing.assert_allclose(centres, [(1.5, 0.2, -0.6), (1.9, -0.35, -0.55)], atol=0.015)
+    assert np.bincount(whole.fields["object_id"]).tolist() == [0, 16384, 16384]
+    assert error(whole.xyz[:16384], truth) < 10
+    assert len(model.complete_scene(pw.PointCloud(scene), max_objects=1).objects) == 1
+
+
+def test_a_crop_leaves_out_the_ground_but_not_an_objects_own_top(model, scene, seen, truth):
+    crop = (1.25, -0.05, -0.8, 1.75, 0.45, 0)
+    assert error(model.complete(pw.PointCloud(scene), crop=crop).xyz, truth) < 10
+    assert model.complete(pw.PointCloud(seen), crop=crop).objects[0].points_seen == len(seen)
+
+
+def test_a_scene_without_ground_keeps_its_objects_whole(model, seen):
+    whole = model.complete_scene(pw.PointCloud(np.vstack([seen, seen * [1, -1, 1] - [0, 0.3, 0]])))
+    assert len(whole.objects) == 2
+    assert KDTree(whole.xyz).query(seen)[0].max() == 0
+
+
+def test_bare_ground_gives_no_objects(model):
+    xyz = np.random.default_rng(0).normal(size=(5000, 3)) * [1, 1, 0.002] - [0, 0, 1]
+    assert len(model.complete_scene(pw.PointCloud(xyz))) == 0

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import trimesh
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
+from scipy.spatial.transform import Rotation
+
+from pointwright.complete.meshes import Mesh
+from pointwright.complete.metrics import ShapeScores
+from pointwright.geometry.clusters import cluster_ids
+from pointwright.geometry.farthest import farthest_points
+from pointwright.geometry.footprint import footprint_heading, turn_about_z
+from pointwright.geometry.registration import icp, transformed
+from pointwright.simulate.rays import RayCaster
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_farthest_point_is_farthest_from_those_before(seed):
+    xyz = np.random.default_rng(seed).random((300, 3), np.float32)
+    rows, owners = farthest_points(xyz, 40)
+    distances = cdist(xyz, xyz[rows])
+    assert [distances[:, :n].min(axis=1).argmax() for n in range(1, 40)] == rows[1:].tolist()
+    assert (owners == distances.argmin(axis=1)).all()
+
+
+def test_farthest_points_never_repeat_a_place():
+    assert len(farthest_points(np.tile(np.eye(3, dtype=np.float32), (5, 1)), 10)[0]) == 3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clusters_are_the_components_of_touching_cells(seed):
+    xyz = np.random.default_rng(seed).integers(-9, 9, (400, 3)) + 1e6
+    expected = connected_components(cdist(xyz, xyz, "chebyshev") <= 1)[1]
+    ids = cluster_ids(xyz, 1.0)
+    assert ((ids[:, None] == ids) == (expected[:, None] == expected)).all()
+    assert (np.diff(np.bincount(ids)) <= 0).all()
+
+
+@pytest.mark.parametrize("degrees", [0, 20, 75, 130])
+def test_two_walls_give_the_heading_of_the_longer(degrees):
+    along = np.linspace(0, 1, 50)[:, None]
+    walls = (
+        np.vstack([along * [1, 0, 0], along * [0, 0.8, 0]]) @ turn_about_z(np.radians(degrees)).T
+    )
+    assert np.degrees(footprint_heading(np.float32(walls))) == pytest.approx(degrees, abs=1)
+
+
+def test_icp_undoes_a_known_motion(truth):
+    target, motion = truth[:2000] - truth.mean(axis=0), np.eye(4)
+    motion[:3, :3], motion[:3, 3] = Rotation.from_rotvec([0.05, -0.03, 0.08]).as_matrix(), 0.004
+    source = transformed(target[:300], np.linalg.inv(motion))
+    found = icp(source, target, np.eye(4)[None], 100)
+    np.testing.assert_allclose(found.target_from_source[0], motion, atol=1e-9)
+
+
+def test_scores_of_a_known_case():
+    truth = np.array([[0, 0, 0], [2.0, 0, 0]])
+    scores = ShapeScores.of(np.array([[0, 0, 0], [0, 0.01, 0], [2, 0.2, 0]]), truth)
+    assert scores.cd_l1_mm == pytest.approx((70 + 100) / 2)
+    assert scores.cd_l1 == pytest.approx(85 / 2)
+    assert scores.cd_l2 == pytest.approx(1000 * (0.0401 / 3 + 0.04 / 2) / 4)
+    assert scores.f_score == pytest.approx(4 / 7)
+
+
+def test_only_the_outside_of_nested_inverted_parts_is_sampled():
+    outer = trimesh.creation.box((2, 2, 2))
+    outer.invert()
+    both = outer + trimesh.creation.box((1, 1, 1))
+    mesh = Mesh(np.array(both.vertices), np.array(both.faces))
+    xyz, normals = mesh.outside(RayCaster(*mesh), 500, np.random.default_rng(0))
+    np.testing.assert_allclose((xyz * normals).sum(axis=1), 1)

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.plain_pcn import plain_pcn
+from pointwright.complete.inputs import network_input
+from pointwright.complete.networks.anchor import Anchor
+from pointwright.complete.networks.pcn import Pcn
+from pointwright.complete.sighting import Sighting
+from pointwright.complete.spec import AnchorSettings, PcnSettings
+from pointwright.learn.ops.nearest import chamfer, nearest, plain_nearest, take
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize(("count", "k"), [(16, 16), (300, 1), (300, 2), (700, 16), (5000, 3)])
+@pytest.mark.parametrize("search", [nearest, plain_nearest])
+def test_neighbours_are_as_near_as_brute_force_finds(search, count, k):
+    points, queries = torch.rand(2, count, 3), torch.rand(2, 270, 3)
+    found = (take(points, search(points, queries, k)) - queries[:, :, None]).norm(dim=3)
+    expected = torch.cdist(queries.double(), points.double()).topk(k, largest=False).values
+    torch.testing.assert_close(found, expected.float(), rtol=1e-3, atol=1e-4)
+
+
+def test_chamfer_and_its_gradient_match_the_full_matrix():
+    one, other = torch.rand(2, 40, 3, requires_grad=True), torch.rand(2, 70, 3, requires_grad=True)
+    matrix = (one[:, :, None] - other[:, None]).norm(dim=3)
+    expected = (matrix.amin(dim=1).mean(dim=1) + matrix.amin(dim=2).mean(dim=1)) / 2
+    found = chamfer(one, other)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x.sum(), (one, other)) for x in (found, expected))
+    )
+
+
+def test_chamfer_takes_clouds_whose_matrix_would_need_40_gigabytes():
+    one = torch.rand(1, 100_000, 3, requires_grad=True)
+    distance = chamfer(one, one.detach() + torch.tensor([1e-4, 0, 0]))
+    distance.backward()
+    assert distance.item() == pytest.approx(1e-4, rel=0.01)
+    assert one.grad[..., 0].sum() == pytest.approx(-1, rel=0.01)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_pcn_gives_what_the_plain_network_does(training):
+    network = Pcn(PcnSettings(first=(8, 16), second=(16, 24), coarse=(8, 8), folding=(64, 32)))
+    xyz = torch.rand(2, 50, 3)
+    with torch.set_grad_enabled(training):
+        torch.testing.assert_close(network(xyz, None)[0], plain_pcn(network, xyz))
+
+
+def test_pcn_has_the_published_number_of_weights():
+    layers = [(3, 128), (128, 256), (512, 512), (512, 1024), (1024, 1024), (1024, 1024)]
+    layers += [(1024, 3072), (1029, 512), (512, 512), (512, 3)]
+    weights = sum(part.numel() for part in Pcn(PcnSettings()).parameters())
+    assert weights == sum((inputs + 1) * outputs for inputs, outputs in layers)
+
+
+def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen):
+    given = network_input(Sighting.of(seen, np.zeros(3)), model.spec)
+    plain = Anchor(model.spec.network).double()  # Kernels take only float32.
+    plain.load_state_dict(model.predictor.network.state_dict())
+    xyz = plain(*(torch.from_numpy(part)[None].double() for part in given[:2]))[0][0]
+    apart = np.linalg.norm(xyz.detach().numpy() - model.predictor(*given[:2]).xyz, axis=1)
+    assert np.quantile(apart, 0.9) < 1e-3
+
+
+@pytest.mark.parametrize("count", [64, 777])
+def test_anchor_keeps_its_groups_in_its_box_for_any_number_of_points(count):
+    discs = Anchor(AnchorSettings()).discs(torch.rand(2, count, 5) - 0.5, torch.rand(2, 5))
+    centre, half = discs.box.mean(dim=1, keepdim=True), discs.box.diff(dim=1) / 2
+    assert ((discs.groups - centre).abs() <= 1.1 * half + 0.005).all()
