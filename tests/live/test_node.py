@@ -36,7 +36,7 @@ class Floors:
 class SlowCopier:
     spec = None
 
-    def complete_scene(self, cloud):
+    def complete_scene(self, cloud, max_objects):
         time.sleep(0.15)
         return pw.PointCloud(cloud.xyz)
 

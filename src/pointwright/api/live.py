@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,6 +43,8 @@ def run_live(
     out_topic: str | None = None,
     interface: str | None = None,
     domain: int | None = None,
+    max_objects: int = 4,
+    one_object: bool = False,
     seconds: float | None = None,
     sweeps: int | None = None,
     stop: threading.Event | None = None,
@@ -53,6 +56,8 @@ def run_live(
         out_topic: by default the input's, with `/labelled` or `/completed` added.
         interface: the network interface to use, such as eth0. By default, only loopback.
         domain: by default ROS_DOMAIN_ID, or 0.
+        max_objects: how many objects of a sweep to complete, nearest first.
+        one_object: each cloud is one object, already cut out of its scene.
         seconds, sweeps: stop after that long, or that many.
         stop: an event by which another thread can end the run.
     """
@@ -65,11 +70,15 @@ def run_live(
     network.configuration(interface)  # Refuses a wrong name before the model loads.
     if out_topic is not None and topics.full_name(out_topic) == topic:
         raise UsageError("--out-topic must differ from --topic, or the node would feed itself")
-    if not all(limit is None or limit > 0 for limit in (seconds, sweeps)):
-        raise UsageError("--seconds and --sweeps must be above 0")
+    if not all(limit is None or limit > 0 for limit in (max_objects, seconds, sweeps)):
+        raise UsageError("--max-objects, --seconds and --sweeps must be above 0")
     loaded: Any = model if hasattr(model, "spec") else load_model(model)
-    labels = hasattr(loaded, "segment")
-    work = Work(loaded.segment if labels else loaded.complete_scene, labels)
+    if labels := hasattr(loaded, "segment"):
+        work = Work(loaded.segment, keeps_rows=True)
+    elif one_object:
+        work = Work(loaded.complete, keeps_rows=False)
+    else:
+        work = Work(partial(loaded.complete_scene, max_objects=max_objects), keeps_rows=False)
     out_topic = topics.full_name(out_topic or f"{topic}/{'labelled' if labels else 'completed'}")
     _warm_up(work)
     stop = stop or threading.Event()
@@ -92,7 +101,7 @@ def _warm_up(work: "Work") -> None:
 
     values = np.random.default_rng(0).random((4096, 4))
     names = ("intensity", "red", "green", "blue", "return_number", "number_of_returns")
-    cloud = PointCloud(values[:, :3], dict.fromkeys(names, values[:, 3].astype(np.float32)))
+    cloud = PointCloud(values[:, :3] + 2, dict.fromkeys(names, values[:, 3].astype(np.float32)))
     deskewed(Sweep(cloud, "", 0.0, times=values[:, 3].copy()), np.tile(np.eye(4), (2, 1, 1)))
     with suppress(PointwrightError):
         work.run(cloud)

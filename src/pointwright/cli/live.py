@@ -20,6 +20,12 @@ def live(
     domain: Annotated[
         int | None, typer.Option(metavar="N", help="By default ROS_DOMAIN_ID, or 0.")
     ] = None,
+    max_objects: Annotated[
+        int, typer.Option(metavar="N", help="How many objects to complete, nearest first.")
+    ] = 4,
+    one_object: Annotated[
+        bool, typer.Option("--one-object", help="Complete each cloud as one object, not a scene.")
+    ] = False,
     seconds: Annotated[float | None, typer.Option(metavar="S", help="Stop after this.")] = None,
     sweeps: Annotated[int | None, typer.Option(metavar="N", help="Stop after this many.")] = None,
     as_json: Json = False,
@@ -31,7 +37,7 @@ def live(
     """
     done = pw.run_live(
         model, topic, out_topic=out_topic, interface=interface, domain=domain, seconds=seconds,
-        sweeps=sweeps,
+        sweeps=sweeps, max_objects=max_objects, one_object=one_object,
     )  # fmt: skip
     if as_json:
         print_json(done)
