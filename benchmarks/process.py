@@ -16,18 +16,24 @@ class Cost(NamedTuple):
     peak_bytes: float
 
 
+def command_cost(*arguments: object) -> Cost:
+    """Run `pointwright` with these arguments."""
+    command = [sys.executable, "-m", "pointwright", *map(str, arguments)]
+    printed = subprocess.check_output([sys.executable, "-I", __file__, *command])
+    return Cost(*map(float, printed.split()))
+
+
 def segment_command(scan: Path, model: str, out: Path) -> Cost:
     """Run `pointwright segment`, and remove its result."""
-    command = [sys.executable, "-m", "pointwright", "segment", scan, "--model", model, "--out", out]
-    printed = subprocess.check_output([sys.executable, "-I", __file__, *map(str, command)])
+    cost = command_cost("segment", scan, "--model", model, "--out", out)
     out.unlink()
-    return Cost(*map(float, printed.split()))
+    return cost
 
 
 if __name__ == "__main__":
     start = time.perf_counter()
     finished = subprocess.run(sys.argv[1:], capture_output=True, text=True)
-    if finished.returncode:
+    if finished.returncode not in (0, 3):  # 3: measured, and a limit is broken.
         sys.exit(finished.stderr)
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     print(time.perf_counter() - start, peak if sys.platform == "darwin" else peak * 1024)
