@@ -10,7 +10,8 @@ from pointwright.segment.training.recipe import Recipe
 DEFAULT_MINUTES = 5.0
 
 _DEFAULT = Recipe(
-    Optimisation("muon", 0.01, weight_decay=0.05, warm_up=0.03, settle=0.5, averaging=0.05),
+    # On a few scenes, small crops or a short average get worse on unseen ones as a run goes on.
+    Optimisation("muon", 0.01, weight_decay=0.05, warm_up=0.03, averaging=0.5),
     # Noise is left out: it hides the roughness that tells one kind of ground from another.
     Augmentation(
         mirror=True,
@@ -20,12 +21,12 @@ _DEFAULT = Recipe(
         sparsest=0.7,
         intensity=0.2,
         colour=0.05,
-        flatten=0.35,
-        mix=0.85,
+        flatten=0.2,
+        mix=0.5,
         pastes=4,
     ),
-    batch=4,
-    patch=7000,
+    batch=2,
+    patch=22_000,
     overlap_loss=1.0,
     class_weighting=0.1,
     balance=0.5,
@@ -35,6 +36,7 @@ RECIPES = {
     "default": _DEFAULT,
     "aerial": replace(
         _DEFAULT,
+        optimisation=replace(_DEFAULT.optimisation, settle=0.5, averaging=0.05),
         augmentation=Augmentation(
             mirror=True,
             scale=0.15,
@@ -47,6 +49,7 @@ RECIPES = {
             intensity=0.35,
             drop_optional=0.35,
         ),
+        batch=4,
         patch=8192,
         optional_fields=True,
     ),

@@ -10,7 +10,7 @@ from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import FIELD_NAMES, SCALING, FieldName, Input
 from pointwright.segment.training.store import PreparedScan
 
-_POINTS_PER_VOXEL = 2.5
+_POINTS_PER_VOXEL = 2.4
 _SIZES = np.outer(10.0 ** np.arange(-3, 1), [1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8]).ravel().round(5)
 _SAMPLED_SCANS = 9
 _SAMPLED_CHUNKS = 256
@@ -36,7 +36,7 @@ def choose_inputs(
 
 
 def choose_voxel(scans: Sequence[PreparedScan]) -> float:
-    """The round size in metres at which a typical scan has about 2.5 points to a voxel.
+    """The least round size in metres at which a typical scan has 2.4 points to a voxel.
 
     On very dense scans that would leave the network too short a view, so the size is at least
     a hundredth of the scan's height, up to 5 cm.
@@ -47,7 +47,7 @@ def choose_voxel(scans: Sequence[PreparedScan]) -> float:
         low, high = 0, len(_SIZES) - 1
         while low < high:
             middle = (low + high) // 2
-            enough = _occupancy(xyz, _SIZES[middle]) >= _POINTS_PER_VOXEL * 0.85
+            enough = _occupancy(xyz, _SIZES[middle]) >= _POINTS_PER_VOXEL
             low, high = (low, middle) if enough else (middle + 1, high)
         least = min(np.ptp(np.quantile(xyz[:, 2], (0.01, 0.99))) / 100, 0.05)
         sizes.append(_SIZES[max(low, np.searchsorted(_SIZES, least))])
