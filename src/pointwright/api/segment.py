@@ -143,7 +143,3 @@ class _Job:
             for name, label in zip(classes.names, classes.written_ids, strict=True):
                 counts[name] += int(np.count_nonzero(labels == label))
         return LabelledFile(source, output, len(result), time.perf_counter() - started, counts)
-
-
-def _outputs(given: Sequence[Path], out: Path) -> dict[Path, Path]:
-    return output_paths(given, out)[0]
