@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, median_filter
 
 LEAST_NOISE = 0.002
 _PATCH = 0.25
@@ -12,8 +12,8 @@ _TRIALS = 200
 _TRIAL_POINTS = 400
 _LEVEL = 0.008
 _GRID = np.mgrid[-2:3, -2:3].reshape(2, -1).T
-_MOST_STAGES = 5
-_LEAST_STAGE_STEP = 0.008
+_MOST_STAGES = 6
+_LEAST_STAGE_STEP = 0.006
 
 Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From (P,) parameters to (N,) residuals and the (N, P) rates at which they fall."""
@@ -157,7 +157,7 @@ def find_plane(
 
 
 def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndarray | None:
-    """The coefficients of the highest large plane among (N, 3) points; `steepest` bounds its slopes.
+    """The coefficients of the highest large plane in (N, 3) points, with slopes up to `steepest`.
 
     The slope is that along which the points fall into the sharpest levels, so that parallel
     surfaces, such as a plate and its ribs, agree on it rather than tilt it between them.
@@ -187,17 +187,22 @@ def _level_counts(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return gaussian_filter1d(counts[:, 1:-1].astype(float), 1.3, mode="constant"), lowest
 
 
-def find_bottom_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndarray:
-    """The coefficients of the plane that (N, 3) points rest on, with one in twenty beneath it."""
-    share, slopes = 0.05, np.zeros((1, 2))
+def find_bottom_plane(
+    points: np.ndarray, steepest: tuple[float, float], under: np.ndarray, share: float
+) -> np.ndarray:
+    """The coefficients of the highest plane at the (2,) place `under` that the points rest on.
+
+    A `share` of the (N, 3) points may lie beneath it.
+    """
+    slopes, across = np.zeros((1, 2)), points[:, :2] - under
+    deepest = max(round(2 * share * len(points)), 1)
     for step in np.outer([1 / 3, 1 / 9, 1 / 27], steepest):
         slopes = slopes[0] + step * _GRID
-        heights = points[:, 2] - slopes @ points[:, :2].T
-        levels = np.quantile(heights, share, axis=1)
-        heights -= levels[:, None]
-        best = np.maximum(share * heights, (share - 1) * heights.clip(-0.3)).sum(axis=1).argmin()
+        lowest = np.sort(points[:, 2] - slopes @ across.T)[:, :deepest]
+        # Their mean, unlike one of them, suffers if the plane tips to cut off a far corner.
+        best = lowest[:, deepest // 4 :].mean(axis=1).argmax()
         slopes = slopes[best : best + 1]
-    return np.array([levels[best], *slopes[0]])
+    return np.array([np.median(lowest[best]) - slopes[0] @ under, *slopes[0]])
 
 
 def fit_plane(
@@ -242,10 +247,10 @@ def fit_cylinder(
     for _ in range(3):
         local = (points - centre) @ frame.T
         reach = np.hypot(local[:, 0], local[:, 1])
-        stage = _stages(reach.clip(radii[0] - noise, radii[1] + noise), local[:, 2])
+        stage = _stages(local)
         sizes = np.array([np.median(reach[stage == index]) for index in range(stage[-1] + 1)])
         start = np.concatenate([np.zeros(4), sizes])
-        found = solve(_stepped_cylinder(local, stage), start, points, noise, reach=4, steps=4)
+        found = solve(_stepped_cylinder(local, stage), start, points, noise, reach=3.5, steps=4)
         if found is None:
             return None
         centre = centre + found.parameters[:2] @ frame[:2]
@@ -278,22 +283,30 @@ def _likeliest_axis(local: np.ndarray, radii: tuple[float, float]) -> np.ndarray
     return np.array([best.real, best.imag])
 
 
-def _stages(reach: np.ndarray, along: np.ndarray) -> np.ndarray:
-    """Each sorted point's stage, by splitting again and again where the radius steps most."""
+def _stages(local: np.ndarray) -> np.ndarray:
+    """The stage of each point, sorted along z, by adding the step that explains most in turn.
+
+    Seen from one side, a step and a slope look alike, so each is judged beside the other.
+    """
+    along, rows = local[:, 2], np.arange(len(local))
+    reach, slopes = _stepped_cylinder(local, np.zeros(len(local), int))(np.zeros(5))
+    running = median_filter(reach, 11, mode="mirror")
     noise = max(robust_spread(np.diff(reach)) / np.sqrt(2), LEAST_NOISE)
-    sums = np.concatenate([[0], np.cumsum(reach)])
-    cuts, rows = np.array([0, len(reach)]), np.arange(1, len(reach))
+    reach = reach.clip(running - 3 * noise, running + 3 * noise)
+    cuts = np.array([0, len(local)])
     while len(cuts) <= _MOST_STAGES:
-        run = np.searchsorted(cuts, rows, side="right")
+        basis = np.linalg.qr(slopes)[0]
+        pull = np.cumsum(reach - basis @ (reach @ basis))[:-1]
+        room = np.maximum(rows[1:] - (np.cumsum(basis, axis=0)[:-1] ** 2).sum(axis=1), 1e-6)
+        run = np.searchsorted(cuts, rows[1:], side="right")
         first, last = cuts[run - 1], cuts[run]
-        below, above = np.maximum(rows - first, 1), last - rows
-        step = np.abs((sums[rows] - sums[first]) / below - (sums[last] - sums[rows]) / above)
-        shortest = np.minimum(along[rows] - along[first], along[last - 1] - along[rows])
-        allowed = (np.minimum(below, above) >= 6) & (shortest > 0.05) & (step > _LEAST_STAGE_STEP)
-        evidence = allowed * step * np.sqrt(below * above / (below + above)) / noise
-        if evidence.max() < 3.5:
+        allowed = np.minimum(rows[1:] - first, last - rows[1:]) >= 6
+        allowed &= np.minimum(along[1:] - along[first], along[last - 1] - along[1:]) > 0.05
+        evidence = (allowed & (np.abs(pull) > _LEAST_STAGE_STEP * room)) * np.abs(pull) / room**0.5
+        if evidence.max() < 3.3 * noise:
             break
-        cuts = np.sort(np.append(cuts, rows[evidence.argmax()]))
+        cut = evidence.argmax() + 1
+        cuts, slopes = np.sort(np.append(cuts, cut)), np.column_stack([slopes, rows < cut])
     return np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
 
 

@@ -16,6 +16,9 @@ from pointwright.supports.seam import Seam, find_seam
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.underside import MainUnderside
 
+_MOST_TWIST = np.radians(4)
+"""A canopy rolls with its legs, so a plane that does not is something else."""
+
 
 class Fitted(NamedTuple):
     """One place in the row. A hidden support has nothing."""
@@ -59,5 +62,7 @@ def _fitted(row: Row, stand: Stand, seam: Seam, main: MainUnderside, sheet: Shee
     pose = stand.canopy or pose_on(stand.top, up, stand.left)
     points = lane(row.points, pose, sheet)
     canopy = fit_canopy(points, pose, main) if stand.canopy else None
+    if canopy and abs(canopy.normal @ stand.left) > _MOST_TWIST:
+        canopy = None
     shield = fit_shield(points, pose)
     return Fitted(stand, canopy, shield, seam, posture_of(stand, canopy, shield, seam, sheet))

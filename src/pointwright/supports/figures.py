@@ -17,6 +17,10 @@ class Figure:
     value: float = math.nan
     sd: float = math.nan
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "value", float(self.value))
+        object.__setattr__(self, "sd", float(self.sd))
+
     def __bool__(self) -> bool:
         return math.isfinite(self.value)
 

@@ -12,7 +12,7 @@ LEAST_POINTS = 24
 MOST_POINTS = 2500
 RANGE_NOISE = 0.03
 """The most that a fit expects, in metres; it finds the scan's own from there."""
-_MISSED_STEP = 0.006
+MISSED_STEP = 0.006
 _STEEPEST = np.radians(50)
 
 
@@ -36,8 +36,29 @@ def find_legs(xyz: np.ndarray, sheet: Sheet) -> list[Cylinder]:
     for _, rows in clean:
         left_over[rows] = False
     usual_axis = unit(np.median([leg.axis for leg, _ in clean] or [UP], axis=0))
-    legs = [leg for leg, _ in clean + _search(xyz[left_over], sheet, usual_axis[None])]
-    return _true_to_size(_without_shadows(legs, sheet.leg_diameter_m), sheet.leg_diameter_m / 2)
+    rest = xyz[left_over]
+    found = [(leg, xyz[rows]) for leg, rows in clean]
+    found += [(leg, rest[rows]) for leg, rows in _search(rest, sheet, usual_axis[None])]
+    legs = _without_shadows(_without_fittings(found, sheet.leg_diameter_m), sheet.leg_diameter_m)
+    return _true_to_size(legs, sheet.leg_diameter_m / 2)
+
+
+def _without_fittings(found: list[tuple[Cylinder, np.ndarray]], diameter: float) -> list[Cylinder]:
+    """Valves and hoses are often labelled as leg, and show by standing out from its barrel."""
+    if not found:
+        return []
+    radius, noise = np.median([(barrel_radius(leg), leg.noise) for leg, _ in found], axis=0)
+    reach = max(radius, diameter / 2) + 2.5 * noise
+    legs = []
+    for leg, points in found:
+        for _ in range(2):
+            within = _from_axis(points, leg.centre, leg.axis) < reach
+            if np.count_nonzero(~within) <= 0.02 * len(points):
+                break
+            points = points[within]
+            leg = _fitted(points, leg.axis, diameter) or leg
+        legs.append(leg)
+    return legs
 
 
 def barrel_radius(leg: Cylinder) -> float:
@@ -83,7 +104,7 @@ def _search(xyz: np.ndarray, sheet: Sheet, tilts: np.ndarray) -> list[tuple[Cyli
             run, axis = _follow(near, xyz[seed], diameter, tilts)
             untried[rows[run]] = False
             if leg := _fitted(near[run], axis, diameter):
-                taken = rows[_from_axis(near, leg.centre, leg.axis) < diameter / 2 + 4 * leg.noise]
+                taken = rows[_from_axis(near, leg.centre, leg.axis) < diameter / 2 + 5 * leg.noise]
                 free[taken] = untried[taken] = False
                 found.append((leg, taken))
     return found
@@ -127,7 +148,7 @@ def _fitted(points: np.ndarray, axis: np.ndarray, diameter: float) -> Cylinder |
     radius = np.average(leg.radii, weights=np.diff(leg.ends) + 1e-6)
     # On a short leg, a small step that the fit has missed passes for a slope.
     stretch = np.sqrt(12) * (points[leg.inliers] @ leg.axis).std()
-    missed = (_MISSED_STEP / stretch**2) ** 2 * np.diag([0, 0, 1, 1])
+    missed = (MISSED_STEP / stretch**2) ** 2 * np.diag([0, 0, 1, 1])
     leg = leg._replace(covariance=leg.covariance + missed)
     steady = np.sqrt(np.trace(leg.covariance[2:, 2:])) < 0.1
     round_enough = leg.inliers.mean() > 0.6 and 0.22 * diameter < radius < 0.8 * diameter

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-LEAST_SUPPORTS = 3
+LEAST_SUPPORTS = 4
+"""Any two make a line, and of three that are not in line, any may be the one that is out."""
 _STEEPEST = 0.08
 """The line's slope against the direction in which the supports' own legs stand side by side."""
 _SCATTER = 0.04

@@ -16,9 +16,10 @@ from pointwright.geometry.fits import (
     robust_spread,
     unit,
 )
+from pointwright.supports.legs import MISSED_STEP
 from pointwright.supports.parts import CANOPY, LEG, SHIELD, UP, FacePoints, Patch
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.underside import CORE, MainUnderside
+from pointwright.supports.underside import CORE, MainUnderside, surest_range
 
 LEAST_POINTS = 20
 _MOST_POINTS = 4000
@@ -114,8 +115,11 @@ def rough_canopy(
     """The pose of the underside where the line from `top` along `axis` meets it."""
     pose = pose_on(top, UP - (UP @ left) * left, left)
     for _ in range(2):
-        points = lane(face, pose, sheet).within(np.inf, *CORE).of(CANOPY)
-        plane = flattest(points[points[:, 2] > -0.8], (0.7, 0.12), face.noise)
+        points = lane(face, pose, sheet)
+        points = points.where((points.parts == CANOPY) & (points.xyz[:, 2] > -0.8))
+        plane = flattest(
+            points.within(np.inf, *surest_range(points.xyz)).xyz, (0.7, 0.12), face.noise
+        )
         if plane is None:
             return None
         normal = Plate(pose, plane, np.array(CORE)).normal
@@ -131,7 +135,8 @@ def rough_canopy(
 def fit_canopy(points: Patch, pose: Pose, main: MainUnderside) -> Plate | None:
     """The main underside, from the lane of a rough pose."""
     points = points.where((np.abs(points.xyz[:, 2]) < _THICKEST_RIB) & (points.parts != LEG))
-    return _refitted(points.where(main.holds(points.xyz)), CANOPY, pose, CORE)
+    points = points.where(main.holds(points.xyz))
+    return _refitted(points, CANOPY, pose, surest_range(points.of(CANOPY)))
 
 
 def fit_shield(points: Patch, canopy: Pose) -> Plate | None:
@@ -165,7 +170,10 @@ def _refitted(points: Patch, part: int, pose: Pose, surest: tuple[float, float])
         return None
     # Of a few points, chance may line up more on a rib or a socket than on the plate.
     sparsity = np.diag(np.square(np.array([0.6, 0.3, 0.3]) / plane.inliers.sum()))
-    return Plate(pose, plane._replace(covariance=plane.covariance + doubt + sparsity), span)
+    # On a short stretch, a small step passes for a slope.
+    step = MISSED_STEP / np.ptp(span) ** 2 / 2 * np.array([-span.mean(), 1, 0])
+    covariance = plane.covariance + doubt + sparsity + np.outer(step, step)
+    return Plate(pose, plane._replace(covariance=covariance), span)
 
 
 def _likeliest_plane(points: np.ndarray, noise: float) -> tuple[Plane, np.ndarray] | None:
@@ -175,7 +183,8 @@ def _likeliest_plane(points: np.ndarray, noise: float) -> tuple[Plane, np.ndarra
         return None
     spread = thinned(points, _AREA)
     # Where ribs hide most of a plate, it still bounds what is seen.
-    bound = -find_bottom_plane(evenly(spread, 400) * (1, 1, -1), _NEARLY_LEVEL)
+    upturned, middle = evenly(spread, 400) * (1, 1, -1), spread[:, :2].mean(axis=0)
+    bound = -find_bottom_plane(upturned, _NEARLY_LEVEL, middle, share=0.05)
     starts = bound - (sharpest.noise, 0, 0), np.zeros(3)
     planes = [sharpest, *(fit_plane(points, start, sharpest.noise) or sharpest for start in starts)]
     merits = np.array([_merit(plane.above(spread) / sharpest.noise) for plane in planes])

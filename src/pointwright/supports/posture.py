@@ -108,6 +108,10 @@ def _leg_draws(
     weights = [1 / np.trace(leg.covariance[2:, 2:]) for leg in stand.legs]
     axis = unit(np.average(axes, axis=0, weights=weights))
     if len(tops) == 2:
+        # Where the two disagree by more than they should, either may be the wrong one.
+        twist = stand.legs[0].axis - stand.legs[1].axis
+        excess = max(1 - 2 * sum(1 / weight for weight in weights) / (twist @ twist + 1e-12), 0)
+        axis = unit(axis + likely(np.zeros(3), excess * np.outer(twist, twist) / 4, rng, _DRAWS))
         # The legs are parallel, so the better seen one steadies the other about its own middle.
         tops = tuple(
             centres + axis * ((stand.top - leg.centre) @ leg.axis)
@@ -132,9 +136,7 @@ def _axis_draws(
 def _height(
     place: np.ndarray, up: np.ndarray, left: np.ndarray, seam: Seam, sheet: Sheet
 ) -> Figure:
-    """The base's underside is hidden, so the floor stands for it. The base rolls with the canopy."""
-    if seam.base is None:
-        return Figure()
+    """Square to the base, which lies along the seam but rolls with the canopy."""
     lean = left[0] @ seam.normal
     square = unit(seam.normal - lean * left[0])
     heights = (place - seam.base) @ seam.normal / (square @ seam.normal)
@@ -142,4 +144,4 @@ def _height(
     # A leaning base has either sunk on one side or lifted on the other.
     rocking = 0.08 * sheet.canopy_width_m * lean
     sd = np.linalg.norm([heights.std(), seam.base_sd, rocking])
-    return Figure(float(heights[0]), float(sd)).unless_over(2 * _VAGUEST_METRES)
+    return Figure(float(heights[0]), float(sd)).unless_over(1.5 * _VAGUEST_METRES)

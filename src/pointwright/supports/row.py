@@ -98,7 +98,7 @@ def _with_partly_seen(row: Row, legs: list[Cylinder], sheet: Sheet) -> Row:
         if stand or not model.canopy:
             return stand, stand is not None
         pose = pose_on(model.canopy.origin + shift, model.canopy.frame[2], row.frame[1])
-        return None, _cover(row.points, pose, sheet) > max(0.4 * usual_cover, 10)
+        return None, _cover(row.points, pose, sheet) > max(0.25 * usual_cover, 10)
 
     def beyond(place: int, direction: int) -> list[Stand | None]:
         found = []
@@ -135,5 +135,7 @@ def _on_one_leg(lone: list[Cylinder], expected: Stand, row: Row, sheet: Sheet) -
 def _cover(points: FacePoints, pose: Pose, sheet: Sheet) -> int:
     """How many cells of the emptier half of a lane show a canopy at about the pose's level."""
     cells = thinned(lane(points, pose, sheet).of(CANOPY), 0.15)
-    sideways = cells[(np.abs(cells[:, 2]) < 0.25) & (np.abs(cells[:, 0]) < 2), 1]
+    # Past the last support, the bare roof may be labelled as canopy, but it lies higher.
+    level = (cells[:, 2] > -0.3) & (cells[:, 2] < 0.6 * sheet.canopy_thickness_m)
+    sideways = cells[level & (np.abs(cells[:, 0]) < 2), 1]
     return min(np.count_nonzero(sideways < 0), np.count_nonzero(sideways > 0))

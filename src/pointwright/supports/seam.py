@@ -28,9 +28,9 @@ class Seam(NamedTuple):
     normal: np.ndarray
     tilt_sd: np.ndarray
     """(2,) in radians, towards the coal and along the face."""
-    base: np.ndarray | None = None
-    """A point of the base's underside, midway between the legs."""
-    base_sd: float = np.nan
+    base: np.ndarray
+    """A point of the base's underside, midway between the legs; NaN if the scan hides it."""
+    base_sd: float
 
 
 def find_seam(row: Row, sheet: Sheet) -> list[Seam | None]:
@@ -40,75 +40,84 @@ def find_seam(row: Row, sheet: Sheet) -> list[Seam | None]:
         stand and fit_floor(row, stand.foot, roof, sheet)
         for stand, roof in zip(row.stands, roofs, strict=True)
     ]
-    seams = [
-        stand and _slope(list(filter(None, _around(floors, place, 3))), roofs[place], row.frame)
+    bases = _bases(row.stands, floors, sheet)
+    return [
+        stand and Seam(*_slope(_around(floors, place, 3), roofs[place], row.frame), *bases[place])
         for place, stand in enumerate(row.stands)
     ]
-    return _with_bases(seams, row.stands, floors, sheet)
 
 
-def _around(items: list[Item], place: int, reach: int) -> list[Item]:
-    return items[max(place - reach, 0) : place + reach + 1]
+def _around(items: list[Item | None], place: int, reach: int) -> list[Item]:
+    return list(filter(None, items[max(place - reach, 0) : place + reach + 1]))
 
 
 def _roof_normal(row: Row, place: int) -> np.ndarray:
     """Most canopies lie along the seam, to a degree or two."""
-    for stands in (_around(row.stands, place, 3), row.stands):
-        normals = [stand.canopy.frame[2] for stand in stands if stand and stand.canopy]
+    for reach in (3, len(row.stands)):
+        stands = _around(row.stands, place, reach)
+        normals = [stand.canopy.frame[2] for stand in stands if stand.canopy]
         if len(normals) >= 3:
             break
     return unit(np.median(normals or [row.frame[2]], axis=0))
 
 
-def _slope(floors: list[Floor], roof: np.ndarray, frame: np.ndarray) -> Seam:
+def _slope(
+    floors: list[Floor], roof: np.ndarray, frame: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The floor, the steel on it and the canopies each lie along the seam, and any may mislead."""
     if not floors:
-        return Seam(roof, np.full(2, _ROOF_TILT_SD))
+        return roof, np.full(2, _ROOF_TILT_SD)
     floor = np.median([floor.plate.normal for floor in floors], axis=0)
     steel = np.median([floor.steel_normal for floor in floors], axis=0)
     least, middle, most = np.sort(np.array([floor, steel, roof]) @ frame[:2].T, axis=0)
     normal = np.append(middle, np.sqrt(1 - middle @ middle)) @ frame
-    return Seam(normal, np.hypot(np.minimum(middle - least, most - middle), _FLOOR_TILT_SD))
+    return normal, np.hypot(np.minimum(middle - least, most - middle), _FLOOR_TILT_SD)
 
 
-def _with_bases(
-    seams: list[Seam | None], stands: list[Stand | None], floors: list[Floor | None], sheet: Sheet
-) -> list[Seam | None]:
+def _bases(
+    stands: list[Stand | None], floors: list[Floor | None], sheet: Sheet
+) -> list[tuple[np.ndarray, float]]:
     """Rubble hides the floor in places, but every barrel's top is as far above its own base.
 
     So the floor of the whole face gives that distance, and each barrel then gives its base.
     """
-    seen = [
-        (place, s, seam)
-        for place, (s, seam) in enumerate(zip(stands, seams, strict=True))
-        if s and seam
+    bases = [_on_floor(stands[place], floors, place) for place in range(len(stands))]
+    shoulders = np.array([_shoulder(stand, sheet) if stand else np.nan for stand in stands])
+    known = [p for p, floor in enumerate(floors) if floor and np.isfinite(shoulders[p])]
+    if len(known) < 3:
+        return bases
+    pins = {
+        place: stand.foot + (shoulders[place] - np.median(shoulders[known])) * stand.axis
+        for place, stand in enumerate(stands)
+        if stand and np.isfinite(shoulders[place])
+    }
+    up = unit(np.median([floor.plate.normal for floor in floors if floor], axis=0))
+    above = {place: (pin - bases[place][0]) @ up for place, pin in pins.items()}
+    usual = np.median([above[place] for place in known])
+    scatter = robust_spread(np.array([above[place] - usual for place in known]))
+    floor_sd = np.quantile([bases[place][1] for place in known], 0.3)
+    sd = float(np.linalg.norm([floor_sd, _SHOULDER_SD, scatter / np.sqrt(len(known))]))
+    for place, pin in pins.items():
+        # A barrel's top that is far from where the floor puts it is some other joint.
+        if not abs(above[place] - usual) > 0.08 + 3 * scatter:
+            bases[place] = pin - usual * up, sd
+    return bases
+
+
+def _on_floor(
+    stand: Stand | None, floors: list[Floor | None], place: int
+) -> tuple[np.ndarray, float]:
+    """The floor under a stand's foot, less sure the more the floors beside it disagree."""
+    own = floors[place]
+    if stand is None or own is None:
+        return np.full(3, np.nan), np.nan
+    depth = own.plate.above(stand.foot)
+    others = [
+        floor.plate.above(stand.foot) for floor in _around(floors, place, 1) if floor is not own
     ]
-    shoulders = np.array([_shoulder(stand, sheet) for _, stand, _ in seen])
-    barrel = np.median(shoulders[np.isfinite(shoulders)]) if np.isfinite(shoulders).any() else 0
-    pins = [
-        stand.foot + (up - barrel) * stand.axis
-        for (_, stand, _), up in zip(seen, shoulders, strict=True)
-    ]
-    under = [floor.plate if (floor := floors[place]) else None for place, _, _ in seen]
-    above = np.array(
-        [floor.above(pin) if floor else np.nan for floor, pin in zip(under, pins, strict=True)]
-    )
-    known = above[np.isfinite(above)]
-    pooled = len(known) >= 3
-    usual = np.median(known) if pooled else np.nan
-    scatter = robust_spread(known - usual) if pooled else 2 * _FLOOR_SD
-    doubts = [floor.plane.covariance[0, 0] ** 0.5 for floor in under if floor]
-    floor_sd = np.hypot(_FLOOR_SD, np.median(doubts)) if doubts else np.nan
-    seams = list(seams)
-    for (place, stand, seam), floor, pin, height in zip(seen, under, pins, above, strict=True):
-        if pooled and np.isfinite(pin).all() and not abs(height - usual) > 0.08 + 3 * scatter:
-            base, sd = pin - usual * seam.normal, np.hypot(_SHOULDER_SD, scatter / 2)
-        elif floor:
-            base, sd = stand.foot - floor.above(stand.foot) * seam.normal, scatter
-        else:
-            continue
-        seams[place] = seam._replace(base=base, base_sd=float(np.hypot(sd, floor_sd)))
-    return seams
+    discord = min((abs(other - depth) for other in others), default=2 * _FLOOR_SD)
+    sd = np.linalg.norm([_FLOOR_SD, discord, own.plate.plane.covariance[0, 0] ** 0.5])
+    return stand.foot - depth * own.plate.normal, float(sd)
 
 
 def _shoulder(stand: Stand, sheet: Sheet) -> float:

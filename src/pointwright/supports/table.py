@@ -40,7 +40,7 @@ def _cells(support: Support) -> dict[str, object]:
 
 
 def read_table(path: Path) -> dict[int, Support]:
-    """The posture and faults of each support, from a table as written or as a spreadsheet saved it."""
+    """Each support's posture and faults, from a table that a spreadsheet may have saved."""
     try:
         lines = path.read_text("utf-8-sig", errors="replace").splitlines() or [""]
     except OSError as error:

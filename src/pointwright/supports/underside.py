@@ -12,6 +12,16 @@ CORE = (-1.0, 0.8)
 """Metres behind and ahead of the legs within which most of the underside is the main one."""
 _CELL = np.array([0.12, 0.05, np.inf])
 _FLATNESS = 0.006
+_LEAST_LENGTH = 1.3
+
+
+def surest_range(points: np.ndarray) -> tuple[float, float]:
+    """The core, carried on ahead if (N, 3) canopy points show too little behind the legs."""
+    x = np.floor(points[_in_core(points[:, 0]), 0] / _CELL[0])
+    rows, counts = np.unique(x, return_counts=True)
+    shown = rows[counts >= 4] * _CELL[0]
+    short_by = max(_LEAST_LENGTH - len(shown) * _CELL[0], 0) if len(shown) >= 3 else 0
+    return CORE[0], CORE[1] + short_by
 
 
 class MainUnderside:
@@ -28,7 +38,8 @@ class MainUnderside:
         spread = points[first + counts * 3 // 4, 2] - points[first + counts // 4, 2]
         telling = counts >= 8
         mixed = telling & (spread > 2 * noise)  # The edge of a rib runs through it.
-        core = _in_core(x) & ~mixed
+        core = (x > CORE[0]) & (x < np.median([surest_range(lane)[1] for lane in lanes] or [0]))
+        core &= ~mixed
         z -= np.polyval(_line_through_most(x[core], z[core]), x)
         off = np.abs(z - _level_between_ribs(x[~mixed], z[~mixed]))
         flat = telling & ~mixed & (off < _FLATNESS)

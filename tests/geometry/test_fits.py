@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from pointwright.geometry import fits
+
+
+def slab(rng, count, coefficients, noise=0.01):
+    xy = rng.uniform(-1, 1, (count, 2))
+    return np.column_stack(
+        [xy, coefficients[0] + xy @ coefficients[1:] + rng.normal(0, noise, count)]
+    )
+
+
+def ram(rng, frame, centre, count=1500, arc=2.0):
+    along, turn = rng.uniform(-1, 1, count), rng.uniform(-arc, arc, count)
+    radius = np.where(along < 0.2, 0.2, 0.15) + rng.normal(0, 0.01, count)
+    return centre + np.column_stack([radius * np.cos(turn), radius * np.sin(turn), along]) @ frame
+
+
+def test_a_plane_without_outliers_agrees_with_least_squares():
+    points = slab(np.random.default_rng(0), 2000, [0.3, 0.1, -0.05])
+    plain = np.linalg.lstsq(np.column_stack([np.ones(2000), points[:, :2]]), points[:, 2])[0]
+    assert fits.fit_plane(points, plain + 0.005, 0.02).coefficients == pytest.approx(
+        plain, abs=1e-3
+    )
+
+
+def test_a_planes_errors_are_as_large_as_it_says():
+    rng, true = np.random.default_rng(1), np.array([0.0, 0.1, 0.2])
+    planes = [fits.fit_plane(slab(rng, 300, true), true, 0.01) for _ in range(100)]
+    scores = [(plane.coefficients - true) / np.sqrt(np.diag(plane.covariance)) for plane in planes]
+    assert 0.6 < np.std(scores) < 1.1
+
+
+def test_the_top_plane_is_the_plate_though_its_ribs_show_more():
+    rng = np.random.default_rng(2)
+    points = np.vstack([slab(rng, 600, [0, 0.1, 0]), slab(rng, 1000, [-0.08, 0.1, 0])])
+    assert fits.find_top_plane(points, (0.3, 0.3)) == pytest.approx([0, 0.1, 0], abs=0.012)
+
+
+def test_the_bottom_plane_ignores_what_stands_on_it():
+    rng = np.random.default_rng(3)
+    points = slab(rng, 1000, [-1, 0.05, -0.03], noise=0.002)
+    points[:700, 2] += rng.uniform(0.1, 1, 700)
+    found = fits.find_bottom_plane(points, (0.2, 0.2), np.zeros(2), 0.03)
+    assert found == pytest.approx([-1, 0.05, -0.03], abs=0.01)
+
+
+def test_too_few_points_give_no_plane():
+    assert fits.fit_plane(np.eye(3), np.zeros(3), 0.01) is None
+    assert fits.find_plane(np.eye(3), 1, 0.01) is None
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_stepped_cylinder_is_found_from_one_side_among_outliers(seed):
+    rng = np.random.default_rng(seed)
+    frame, centre = fits.frame_about(rng.normal(size=3), rng.normal(size=3)), rng.normal(size=3)
+    points = np.vstack([ram(rng, frame, centre), centre + rng.uniform(-0.4, 0.4, (150, 3))])
+    found = fits.fit_cylinder(points, fits.unit(frame[2] + 0.05 * frame[0]), (0.1, 0.22), 0.03)
+    assert np.degrees(np.arccos(found.axis @ frame[2])) < 0.25
+    assert np.linalg.norm(frame[:2] @ (found.centre - centre)) < 0.004
+    assert found.radii[[0, -1]] == pytest.approx([0.2, 0.15], abs=0.004)
+    assert found.facing @ frame[0] > 0.3
