@@ -37,6 +37,9 @@ def _deskewing(scratch: Path) -> Iterator[Row]:
     path = bag.write(scratch / "room.mcap")
     worst = max(off_the_walls(cloud.xyz) for cloud in pw.read_sweeps(path, frame="map"))
     yield Row("worst point off the wall", "mm", 1000 * worst, note="simulated; tf at 100 Hz")
+    slow = Bag().sweeps(5, columns=1024).moving(0, 0.5, step=0.1).write(scratch / "slow.mcap")
+    worst = max(off_the_walls(cloud.xyz) for cloud in pw.read_sweeps(slow, frame="map"))
+    yield Row("worst point off the wall", "mm", 1000 * worst, note="simulated; tf at 10 Hz")
     for what, work in {
         "read, decode, deskew, transform": lambda: deque(pw.read_sweeps(path, frame="map"), 0),
         "and write a .ply": lambda: pw.prepare(path, scratch / "sweeps", frame="map"),

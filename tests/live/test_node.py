@@ -105,7 +105,8 @@ def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_the_command_cleanly(run, monkeypatch, number):
+def test_a_signal_stops_the_command_cleanly(run, monkeypatch, tmp_path, number):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("pointwright.api.live.load_model", lambda _: Floors())
     before = signal.getsignal(number)
 
@@ -118,6 +119,7 @@ def test_a_signal_stops_the_command_cleanly(run, monkeypatch, number):
     outcome = run("live", "--model", "m", "--topic", "/points", "--domain", DOMAIN, "--json")
     assert (outcome.code, json.loads(outcome.stdout)["received"]) == (0, 0)
     assert signal.getsignal(number) is before
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sockets are listed and confined on Linux")

@@ -31,7 +31,7 @@ _CONFIG = """<CycloneDDS><Domain Id="any">
     <Peers>{peers}</Peers>
   </Discovery>
   <Internal><SocketReceiveBufferSize max="32MB"/></Internal>
-  <Tracing><Verbosity>severe</Verbosity></Tracing>
+  <Tracing><Verbosity>severe</Verbosity><OutputFile>stderr</OutputFile></Tracing>
 </Domain></CycloneDDS>"""
 
 
