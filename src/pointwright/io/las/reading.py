@@ -10,12 +10,12 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.extras import require
-from pointwright.io.columns import CACHED_ROWS
 from pointwright.io.las.extra_bytes import extras_of
 from pointwright.io.las.projection import read_crs
 from pointwright.io.reading import Reading
 
 CHUNK_POINTS = 500_000
+CACHED_ROWS = 16_384  # Records that stay in the cache while each axis is taken from them.
 VLR_HEADER_BYTES = 54
 EVLR_HEADER = struct.Struct("<20xQ32x")
 LASZIP_1_COMPRESSOR = b"\x01\x00"
@@ -35,15 +35,18 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
             _check_chunks(stream, header, size)
         else:
             _check_point_count(header, size)
+            stream.seek(header.offset_to_point_data)
         crs = read_crs(header)
         for count in reading.sizes(header.point_count):
-            xyz, fields = _arrays(_content(reader, count), header)
+            xyz, fields = _arrays(_content(stream, reader, count), header)
             yield PointCloud(xyz, fields, crs=crs, name=str(path), las_header=header)
 
 
-def _content(reader: laspy.LasReader, count: int) -> np.ndarray:
+def _content(stream: BinaryIO, reader: laspy.LasReader, count: int) -> np.ndarray:
     """The bytes of the next points."""
-    if not reader.header.are_points_compressed or count <= CHUNK_POINTS:
+    if not reader.header.are_points_compressed:  # Quicker than laspy, which first writes zeros.
+        return np.fromfile(stream, np.uint8, count * reader.header.point_format.size)
+    if count <= CHUNK_POINTS:
         return np.asarray(reader.read_points(count).array.view(np.uint8))
     # Grown as points arrive, since only decompressing shows whether the count is true.
     content = bytearray()

@@ -94,12 +94,8 @@ def _squeezed(block: bytes) -> bytes:
     kept[1:] |= codes[:-1] > ord(" ")
     # Polars filters bytes several times as fast as NumPy does.
     codes = pl.Series(codes).filter(pl.Series(kept)).to_numpy()
-    trailing = np.append(
-        (codes[:-1] == ord(" ")) & (codes[1:] == ord("\n")), codes[-1:] == ord(" ")
-    )
-    if trailing.any():
-        codes = pl.Series(codes).filter(pl.Series(~trailing)).to_numpy()
-    return codes.tobytes()
+    trailing = np.flatnonzero((codes[:-1] == ord(" ")) & (codes[1:] == ord("\n")))
+    return (np.delete(codes, trailing) if len(trailing) else codes).tobytes().rstrip(b" ")
 
 
 def _line_by_line(block: bytes, layout: Layout) -> tuple[pl.DataFrame, int]:
