@@ -69,7 +69,7 @@ def measure(
         out: the folder for the table, the labelled scan, the fitted mesh and the report.
         limits: the mine's own, in place of the defaults.
         expect: how many supports the scan should show. Missing ones are listed as unknown.
-        first_number: of the rightmost support, as one looks at the coal.
+        first_number: of the scan's first support, which is the rightmost, looking at the coal.
         reverse: number from left to right instead.
         since: the folder of an earlier survey, to report what has moved.
         use_labels: take the scan's own labels, in the ids of `model` or else leg 0, canopy 1
@@ -150,7 +150,9 @@ def _labelled(
     loaded = segment_model(model or "supports")
     if absent := [name for name in PART_IDS.names[:3] if name not in loaded.classes.names]:
         raise UsageError(f"--model must have a class named {absent[0]}, as `supports` does")
-    return cloud if use_labels else loaded.segment(cloud, units=units), loaded.classes
+    if not use_labels:  # A class that other software gave must not hide a part.
+        cloud = loaded.segment(cloud, units=units, relabel_all=True)
+    return cloud, loaded.classes
 
 
 def _as_las(cloud: PointCloud) -> PointCloud:

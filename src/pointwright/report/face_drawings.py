@@ -94,13 +94,13 @@ def plan(judged: Judged, sheet: Sheet) -> list[Strip]:
 
 
 def plots(judged: Judged) -> list[Plot]:
-    """Each check along the face, in the plan's order, and the change in height if it is known."""
+    """Each check along the face, in the plan's order, and any movement since the last survey."""
     survey, leftwards = judged.survey, runs_leftwards(judged)
     drawn = [_plot(survey, c.column, c.title, name, leftwards) for name, c in CHECKS.items()]
     if "height_change_mm" in survey.supports[0].figures:
         drawn += [
             _plot(survey, "moved_forward_mm", "Advance since the earlier survey", None, leftwards),
-            _plot(survey, "height_change_mm", "Change in height", None, leftwards),
+            _plot(survey, "moved_up_mm", "Rise of the canopy", None, leftwards),
         ]
     return drawn
 
@@ -108,7 +108,7 @@ def plots(judged: Judged) -> list[Plot]:
 def _plot(survey: Survey, column: str, title: str, check: str | None, leftwards: bool) -> Plot:
     shown = [(one, one.figures[column]) for one in survey.supports if one.figures.get(column)]
     allowed = survey.limits[check] if check else (0.0, 0.0)
-    values = [*allowed, *(figure.value for _, figure in shown)]
+    values = [*allowed, *(f.value + side * f.sd for _, f in shown for side in (-2, 2))]
     pad = 0.14 * (max(values) - min(values)) or 1
     low, high = min(values) - pad, max(values) + pad
     first, last = survey.supports[0].number, survey.supports[-1].number
@@ -123,7 +123,9 @@ def _plot(survey: Survey, column: str, title: str, check: str | None, leftwards:
     dots = [
         Dot(
             x(one.number),
-            *(y(figure.value + side * COVERAGE * figure.sd) for side in (0, -1, 1)),
+            y(figure.value),
+            y(figure.value - COVERAGE * figure.sd),
+            y(figure.value + COVERAGE * figure.sd),
             "fail" if check in one.faults else "unknown" if check in one.unknown else "pass",
             f"Support {one.number}: {with_margin(column, figure)}",
         )

@@ -52,6 +52,6 @@ def viewer_scene(
         "step": step.tolist(),
         "pointSize": point_size,
         "camera": camera._replace(target=(camera.target - low).tolist())._asdict(),
-        "layers": [layer._replace(xyz=packed(layer.xyz))._asdict() for layer in layers],
+        "layers": [layer._asdict() | {"xyz": packed(layer.xyz)} for layer in layers],
         "marks": [mark._replace(xyz=(mark.xyz - low).tolist())._asdict() for mark in marks],
     }

@@ -3,7 +3,8 @@
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.geometry.fits import Cylinder, evenly
+from pointwright.geometry.cylinders import Cylinder
+from pointwright.geometry.fits import evenly
 from pointwright.io.units import METRES_IN
 from pointwright.supports.legs import barrel_radius
 from pointwright.supports.pairing import Stand, end_of

@@ -15,40 +15,30 @@ from pointwright.supports.sheet import Limits, Sheet
 class Check(NamedTuple):
     column: str
     """The figure that it judges."""
-    unit: str
     title: str
     above: str
-    """What a value above, or below, the allowed range means."""
+    """What a value above, or below, the allowed range means; {} is the support before."""
     below: str
 
 
 CHECKS = {
     "straightness": Check(
-        "straightness_mm", "mm", "Distance from the line", "ahead of its line", "behind its line"
+        "straightness_mm", "Distance from the line", "ahead of its line", "behind its line"
     ),
-    "spacing": Check(
-        "spacing_mm",
-        "mm",
-        "Spacing, from nominal",
-        "too far from support {before}",
-        "too near support {before}",
-    ),
-    "pitch": Check("pitch_deg", "°", "Canopy pitch, against the seam", "tip up", "tip down"),
-    "lean": Check("lean_deg", "°", "Lean, against the seam", "leaning right", "leaning left"),
-    "step": Check(
-        "step_mm", "mm", "Step between canopies", "above support {before}", "below support {before}"
-    ),
-    "height": Check("height_m", "m", "Height", "too high", "too low"),
+    "spacing": Check("spacing_mm", "Spacing, from nominal", "too far from {}", "too near {}"),
+    "pitch": Check("pitch_deg", "Canopy pitch, against the seam", "tip up", "tip down"),
+    "lean": Check("lean_deg", "Lean, against the seam", "leaning right", "leaning left"),
+    "step": Check("step_mm", "Step between canopies", "above {}", "below {}"),
+    "height": Check("height_m", "Height", "too high", "too low"),
 }
 
 
 def allowed_ranges(limits: Limits) -> dict[str, tuple[float, float]]:
     """Each check's least and greatest value, from limits that `for_sheet` has filled in."""
-    given = {
-        name: getattr(limits, "height_range_m" if name == "height" else check.column)
-        for name, check in CHECKS.items()
-    }
-    return {name: limit if name == "height" else (-limit, limit) for name, limit in given.items()}
+    given = limits.model_dump()
+    either_way = {name: given.get(check.column) for name, check in CHECKS.items()}
+    ranges = {name: (-most, most) for name, most in either_way.items() if most}
+    return ranges | {"height": given["height_range_m"]}
 
 
 def straightness(
@@ -79,8 +69,7 @@ def against_neighbour(
     step = this.along(seam.normal) - before.along(seam.normal)
     distance = float(np.linalg.norm(this.place - before.place))
     # The seam's own uncertain tilt turns a little of each distance into the other.
-    spacing = gap.scaled(np.sign(gap.value)) - Figure(
-        sheet.centre_distance_m, step.value * seam.tilt_sd[1]
-    )
+    nominal = Figure(sheet.centre_distance_m, step.value * seam.tilt_sd[1])
+    spacing = gap.scaled(np.sign(gap.value)) - nominal
     step -= Figure(0, distance * seam.tilt_sd[1])
     return {"spacing_mm": spacing.scaled(1000), "step_mm": step.scaled(1000)}

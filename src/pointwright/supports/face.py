@@ -41,10 +41,8 @@ def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Face:
     """Fit the supports in (N, 3) points, in metres near the origin, with their (N,) parts."""
     row = find_row(xyz, parts, sheet)
     poses = [stand.canopy for stand in row.stands if stand and stand.canopy]
-    some = poses[:: len(poses) // 40 + 1]
-    main = MainUnderside(
-        [lane(row.points, pose, sheet).of(CANOPY) for pose in some], row.points.noise
-    )
+    lanes = [lane(row.points, pose, sheet).of(CANOPY) for pose in poses[:: len(poses) // 40 + 1]]
+    main = MainUnderside(lanes, row.points.noise)
     seams = find_seam(row, sheet)
     supports = []
     with progress("Fitting supports", len(seams)) as report:

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from pointwright.geometry.fits import Cylinder, cell_keys, evenly, fit_cylinder, frame_about, unit
+from pointwright.geometry.cylinders import Cylinder, fit_cylinder
+from pointwright.geometry.fits import cell_keys, evenly, frame_about, unit
 from pointwright.progress import progress
 from pointwright.supports.parts import UP
 from pointwright.supports.sheet import Sheet
@@ -13,6 +14,7 @@ MOST_POINTS = 2500
 RANGE_NOISE = 0.03
 """The most that a fit expects, in metres; it finds the scan's own from there."""
 MISSED_STEP = 0.006
+"""A step in a surface, in metres, that a fit may fail to notice."""
 _STEEPEST = np.radians(50)
 
 

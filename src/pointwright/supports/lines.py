@@ -44,9 +44,7 @@ def fit_lines(
     if second.any():
         step = np.sign(step) * np.clip(abs(step), *advance)
     offsets = ahead - slope * along - level - step * second
-    spread = np.hypot(
-        sd, np.linalg.norm(design @ (influence * sd), axis=1) * (second.sum() != 1 or ~second)
-    )
+    spread = np.hypot(sd, np.linalg.norm(design @ (influence * sd), axis=1))
     if not second.any():
         return Lines(slope, (level,), np.zeros(len(along), int), offsets, spread)
     line = (second == (step > 0)).astype(int)
@@ -54,10 +52,8 @@ def fit_lines(
 
 
 def _on_second_line(beyond: np.ndarray, step: float, advance: tuple[float, float]) -> np.ndarray:
-    distance = beyond * np.sign(step)
-    return (distance > max(advance[0] - _ASTRAY, advance[0] / 2)) & (
-        distance < advance[1] + _ASTRAY
-    )
+    distance, least = beyond * np.sign(step), max(advance[0] - _ASTRAY, advance[0] / 2)
+    return (distance > least) & (distance < advance[1] + _ASTRAY)
 
 
 def _likeliest(
@@ -79,6 +75,6 @@ def _likeliest(
         # Any two supports make a line, so on a short face their own direction breaks the tie.
         score = support.max() + (support * in_range)[second] - (slope / 0.04) ** 2
         if score > best:
-            step = steps[second] if in_range.any() else np.mean(advance)
+            step = steps[second] if in_range.any() else sum(advance) / 2
             best, found = score, (slope, tried[support.argmax()], step)
     return found

@@ -12,6 +12,7 @@ from pointwright.supports.survey import Judged, Placement, Support, Survey
 CHANGES = {
     "moved_forward_mm": "Towards the coal",
     "moved_left_mm": "To the left",
+    "moved_up_mm": "Canopy up",
     "height_change_mm": "Height",
     "canopy_pitch_change_deg": "Canopy pitch",
     "canopy_roll_change_deg": "Canopy roll",
@@ -21,6 +22,7 @@ CHANGES = {
 _CLEAR = 4
 """Standard deviations from which a change counts. A face has a thousand chances to seem moved."""
 _FARTHEST_ADVANCE = 500.0
+_HEADING_SD = 0.003
 
 
 def clear_changes(support: Support) -> dict[str, Figure]:
@@ -41,11 +43,11 @@ def compared(
     shifts = [_shift(now, then, judged.frame, placement) for now, then in pairs]
     notes = list(survey.notes)
     if not _same_ground(judged, shifts, sheet):
-        shifts = [(Figure(), Figure())] * len(pairs)
+        shifts = [[Figure()] * 3] * len(pairs)
         notes.append("The two surveys are not in the same coordinates, so places are not compared.")
     supports = []
     for (now, then), shift in zip(pairs, shifts, strict=True):
-        names = [name.replace("_change", "") for name in list(CHANGES)[3:]]
+        names = [name.replace("_change", "") for name in CHANGES if name.endswith("_deg")]
         height, *angles = (
             now.figures[name] - then.figures.get(name, Figure()) for name in ("height_m", *names)
         )
@@ -56,22 +58,19 @@ def compared(
     return replace(survey, supports=supports, notes=notes)
 
 
-def _shift(
-    now: Support, then: Support, frame: np.ndarray, placement: Placement
-) -> tuple[Figure, Figure]:
-    """Metres towards the coal and to the left."""
+def _shift(now: Support, then: Support, frame: np.ndarray, placement: Placement) -> list[Figure]:
+    """Metres towards the coal, to the left and away from the floor."""
     moves = [now.figures[axis] - then.figures.get(axis, Figure()) for axis in "xyz"]
     values, sd = np.array([(move.value, move.sd) for move in moves]).T * placement.metres_per_unit
-    forward, left = (
-        Figure(float(values @ way), float(np.hypot.reduce(sd * way))) for way in frame[:2]
-    )
-    return forward, left
+    # Over a long advance, the error of the face's direction shows as a shift across it.
+    slack = _HEADING_SD * (values @ frame[0])
+    return [Figure(values @ way, np.hypot.reduce([*(sd * way), slack])) for way in frame]
 
 
-def _same_ground(judged: Judged, shifts: list[tuple[Figure, Figure]], sheet: Sheet) -> bool:
+def _same_ground(judged: Judged, shifts: list[list[Figure]], sheet: Sheet) -> bool:
     """Whether places can be compared. Stops if they show that the numbering has changed."""
     numbers = np.array([support.number for support in judged.survey.supports])
-    moves = np.array([(forward.value, left.value) for forward, left in shifts])
+    moves = np.array([(forward.value, left.value) for forward, left, _ in shifts])
     known = np.isfinite(moves[:, 0])
     if not known.any():
         return True

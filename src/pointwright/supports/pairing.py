@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.fits import Cylinder, unit
+from pointwright.geometry.cylinders import Cylinder
+from pointwright.geometry.fits import unit
 from pointwright.supports.legs import RANGE_NOISE
 from pointwright.supports.parts import CANOPY, FacePoints
 from pointwright.supports.plates import CORE, Pose, flattest, rough_canopy

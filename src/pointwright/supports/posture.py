@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.fits import Cylinder, unit
+from pointwright.geometry.cylinders import Cylinder
+from pointwright.geometry.fits import unit
 from pointwright.supports.figures import Figure
 from pointwright.supports.pairing import Stand
 from pointwright.supports.plates import Plate, likely

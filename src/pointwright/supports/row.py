@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from pointwright.geometry.fits import Cylinder, evenly, unit
+from pointwright.geometry.cylinders import Cylinder
+from pointwright.geometry.fits import evenly, unit
 from pointwright.supports import agreement
 from pointwright.supports.legs import find_legs, row_direction
 from pointwright.supports.pairing import Stand, choose_pairs, end_of, front_pairs, likely_pairs
@@ -101,7 +102,7 @@ def _with_partly_seen(row: Row, legs: list[Cylinder], sheet: Sheet) -> Row:
         return None, _cover(row.points, pose, sheet) > max(0.25 * usual_cover, 10)
 
     def beyond(place: int, direction: int) -> list[Stand | None]:
-        found = []
+        found: list[Stand | None] = []
         while len(found) < _WIDEST_GAP and (seen := at(place + direction * len(found)))[1]:
             found.append(seen[0])
         return found
@@ -138,4 +139,4 @@ def _cover(points: FacePoints, pose: Pose, sheet: Sheet) -> int:
     # Past the last support, the bare roof may be labelled as canopy, but it lies higher.
     level = (cells[:, 2] > -0.3) & (cells[:, 2] < 0.6 * sheet.canopy_thickness_m)
     sideways = cells[level & (np.abs(cells[:, 0]) < 2), 1]
-    return min(np.count_nonzero(sideways < 0), np.count_nonzero(sideways > 0))
+    return int(min((sideways < 0).sum(), (sideways > 0).sum()))

@@ -4,11 +4,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pointwright.geometry.fits import (
-    Cylinder,
-    robust_spread,
-    unit,
-)
+from pointwright.geometry.cylinders import Cylinder
+from pointwright.geometry.fits import robust_spread, unit
 from pointwright.supports.floor import Floor, fit_floor
 from pointwright.supports.pairing import Stand
 from pointwright.supports.row import Row

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from plyfile import PlyData, PlyElement
 
-from pointwright.geometry.fits import Cylinder
+from pointwright.geometry.cylinders import Cylinder
 from pointwright.io.atomic import replacing
 from pointwright.supports.face import Fitted
 from pointwright.supports.plates import Plate
@@ -75,7 +75,8 @@ def prisms_of(one: Fitted, sheet: Sheet) -> list[Prism]:
 def write_mesh(judged: Judged, sheet: Sheet, placement: Placement, path: Path) -> None:
     """Write one PLY mesh, whose vertices have their support's number and its status's colour."""
     types = [*((axis, "f8") for axis in "xyz"), *((c, "u1") for c in ("red", "green", "blue"))]
-    vertices, triangles = [], []
+    vertices: list[tuple[float, ...]] = []
+    triangles = []
     for support, one in zip(judged.survey.supports, judged.fitted, strict=True):
         colour = bytes.fromhex(STATUS_COLOURS[support.status][1:])
         for prism in prisms_of(one, sheet):

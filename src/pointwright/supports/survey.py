@@ -144,7 +144,7 @@ def _count_notes(found: int, numbering: Numbering) -> list[str]:
             f"The scan shows {found} supports, {found - expect} more than the {expect} expected."
         ]
     return [
-        f"{expect - found} of the {expect} expected supports are missing from the scan, and are "
-        f"listed last. If the first that it shows is not number {first}, give its number with "
+        f"Missing from the scan, and listed last: {expect - found} of the {expect} expected "
+        f"supports. If the first that it shows is not number {first}, give its number with "
         "--first-number."
     ]

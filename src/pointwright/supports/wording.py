@@ -42,7 +42,7 @@ def finding(survey: Survey, support: Support, name: str) -> Finding:
     figure = support.figures[check.column]
     meaning = check.above if figure.value > (low + high) / 2 else check.below
     measured = with_margin(check.column, Figure(abs(figure.value), figure.sd))
-    meaning = meaning.format(before=support.number - 1)
+    meaning = meaning.format(f"support {support.number - 1}")
     return Finding(support.number, name, measured, meaning, limit_of(survey, name))
 
 
