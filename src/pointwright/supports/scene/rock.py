@@ -23,7 +23,7 @@ def rock(factory: Factory, line: list[Standing], road: Roadway, rng: np.random.G
 
     floor = road.at(0, y[:, None], np.zeros(len(x)))
     floor[..., 0] = x
-    floor[..., 2] += _rough(floor, u(0, 0.035), rng) - 0.02
+    floor[..., 2] += _rough(floor, u(0, 0.035), rng)
     floor[..., 2] += np.maximum(_rough(floor, u(0, 0.2) * (rng.random() < 0.6), rng, fine=0.15), 0)
 
     wall = road.at(road.coal, y[:, None], z)
