@@ -83,7 +83,8 @@ def test_heading_map_coordinates_and_units_change_no_figure(sound, surveyed):
     assert values(survey, *angles) == pytest.approx(values(before, *angles), abs=0.3)
 
 
-def test_one_sweep_gives_what_it_shows_within_its_uncertainty(simulated, tmp_path):
+@pytest.mark.usefixtures("simulated")
+def test_one_sweep_gives_what_it_shows_within_its_uncertainty(tmp_path):
     [made] = pw.simulate_face(
         tmp_path,
         seed=7,
@@ -155,6 +156,15 @@ def test_the_files_hold_the_truths_columns_the_scan_and_a_mesh_on_it(sound, surv
     assert np.vstack(mesh["face"]["vertex_indices"]).max() == len(corners) - 1
     third = corners[mesh["vertex"]["scalar_support"] == 3]
     assert np.linalg.norm(third.mean(axis=0)[:2] - sound.true("x", "y")[2]) < 0.7
+
+
+def test_rows_without_a_position_are_passed_over(sound, tmp_path):
+    xyz = sound.cloud.xyz.copy()
+    xyz[:100], xyz[100:200] = np.nan, 0
+    assert_accurate(
+        sound.measure(pw.PointCloud(xyz, {"label": sound.cloud.labels}), tmp_path), sound
+    )
+    assert len(pw.read(tmp_path / "labelled.laz")) == len(xyz) - 100
 
 
 def test_the_exit_status_follows_the_mines_own_limits(run, sound, tmp_path):

@@ -74,9 +74,9 @@ def check_leg_pattern(
 def check_paired(pairs: list[Stand], legs: int, sheet: Sheet) -> None:
     if len(pairs) < _ENOUGH and not any(pair.canopy for pair in pairs):
         raise DataError(
-            f"it shows {legs} legs, but no supports that can be told apart, with legs "
-            f"{sheet.leg_spacing_m:g} m apart under one canopy; check the sheet's leg_spacing_m, "
-            "or accumulate more sweeps"
+            f"it shows no supports that can be told apart: of {legs} things like legs, no two are "
+            f"clearly {sheet.leg_spacing_m:g} m apart under one canopy; check leg_spacing_m and "
+            "that z is up, or join more sweeps"
         )
 
 
