@@ -5,12 +5,6 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # Recipes take SCAN from the environment, where spaces and quotes in it are safe.
 export SCAN
 
-ifneq ($(filter demo,$(MAKECMDGOALS)),)
-ifeq ($(strip $(SCAN)),)
-$(error Name a scan: make demo SCAN=path/to/scan.laz)
-endif
-endif
-
 .PHONY: test demo benchmark
 
 test: .venv/dev-installed
@@ -21,17 +15,24 @@ test: .venv/dev-installed
 	$(BIN)/python -m pytest
 
 demo: .venv/installed
+ifeq ($(strip $(value SCAN)),)
+	$(BIN)/pointwright simulate face --out demo/face --supports 16 --legs 2 --faults pitch,lean --mount tilted
+	@# Status 3 says that a limit is broken, as it should be here.
+	$(BIN)/pointwright measure demo/face/face.laz --support demo/face/support.yaml --out demo/survey || [ $$? = 3 ]
+	@echo "Open demo/survey/report.html"
+else
 	@scan="$$SCAN"; case "$$scan" in "~/"*) scan="$$HOME/$${scan#??}";; esac; \
 	name=$$(basename -- "$$scan"); out="demo/$${name%.*}"; \
 	$(BIN)/pointwright segment "$$scan" --model aerial --out "$$out.laz" && \
 	$(BIN)/pointwright view "$$out.laz" --model aerial --out "$$out.png"
+endif
 
 benchmark: .venv/dev-installed
 	$(BIN)/python -m benchmarks
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) -e ".[torch]"
+	$(INSTALL) -e ".[torch,meshes]"
 	@touch $@
 
 .venv/dev-installed: .venv/installed

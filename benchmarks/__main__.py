@@ -33,6 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seed", type=int, default=0)
     add("--seeds", type=int, default=3, help="runs of each network in the ablation (3)")
     add("--epochs", type=int, help="for the ablation; by default the recipe's 60")
+    add("--voxel", type=float, help="metres, for the ablation; by default from the data")
     add("--json", action="store_true")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
@@ -60,6 +61,7 @@ def main() -> int:
             seed=arguments.seed,
             seeds=arguments.seeds,
             epochs=arguments.epochs,
+            voxel=arguments.voxel,
         )
         for name in arguments.sections or USUAL_SECTIONS:
             print(f"Running {name}", file=sys.stderr)

@@ -25,6 +25,7 @@ class Bench:
     seed: int
     seeds: int = 3
     epochs: int | None = None
+    voxel: float | None = None
     peer_batch_sizes: dict[str, int] = field(default_factory=dict)
     """The best for each data set, once the scan section has found it."""
 

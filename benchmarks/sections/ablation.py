@@ -1,9 +1,12 @@
 """The five steps of `nfe` beside `randla` and `swift`, on simulated sweeps of longwall faces."""
 
 import shutil
-import statistics
+import sys
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
+from statistics import fmean
 
 import pointwright as pw
 from benchmarks.bench import Bench
@@ -16,22 +19,22 @@ SCENES = {"train": 200, "test": 100}
 def run(bench: Bench) -> Iterator[Row]:
     folder = bench.scratch / "ablation"
     _simulate(folder)
-    for network in NETWORKS:
-        scores, speeds = [], []
-        for seed in range(bench.seed, bench.seed + bench.seeds):
-            model = folder / f"{network}-{seed}.safetensors"
-            trained = pw.train_segment(
-                folder / "train", model, classes=folder / "faces" / "classes.yaml",
-                network=network, recipe="supports", epochs=bench.epochs, seed=seed, fields=[],
-            )  # fmt: skip
-            scores.append(pw.evaluate_segment(folder / "test", model).scores)
-            speeds.append(trained.voxels_per_second)
-        note = (
-            f"seeds {', '.join(f'{score.miou:.1f}' for score in scores)}; "
-            f"mAcc {statistics.fmean(score.macc for score in scores):.1f}; "
-            f"{trained.steps} steps at {statistics.fmean(speeds):,.0f} voxels/s"
-        )
-        yield Row(network, "mIoU", statistics.fmean(score.miou for score in scores), note=note)
+    runs = defaultdict(list)
+    for seed, network in product(range(bench.seed, bench.seed + bench.seeds), NETWORKS):
+        model = folder / f"{network}-{seed}.safetensors"
+        trained = pw.train_segment(
+            folder / "train", model, classes=folder / "faces" / "classes.yaml", network=network,
+            recipe="supports", epochs=bench.epochs, voxel=bench.voxel, seed=seed, fields=[],
+        )  # fmt: skip
+        scores = pw.evaluate_segment(folder / "test", model).scores
+        runs[network].append(scores)
+        # The whole takes hours, so each run is told as it ends.
+        figures = f"mIoU {scores.miou:.1f}, mAcc {scores.macc:.1f}, {trained.steps} steps"
+        print(f"{network}, seed {seed}: {figures}", file=sys.stderr)
+    for network, found in runs.items():
+        each = ", ".join(f"{scores.miou:.1f}" for scores in found)
+        note = f"by seed {each}; mAcc {fmean(scores.macc for scores in found):.1f}"
+        yield Row(network, "mIoU", fmean(scores.miou for scores in found), note=note)
 
 
 def _simulate(folder: Path) -> None:
