@@ -33,7 +33,7 @@ def parse(block: bytes, layout: Layout) -> tuple[dict[str, np.ndarray], int]:
     frame, counted = _regular(block, layout), 0
     if frame is None:
         frame, counted = _line_by_line(block, layout)
-    columns = zip(layout.names, frame.iter_columns(), strict=True)
+    columns = zip(layout.names, frame.iter_columns(), strict=False)
     return {name: _array(c, name) for name, c in columns if name not in ("", SKIPPED)}, counted
 
 
@@ -41,21 +41,28 @@ def _regular(block: bytes, layout: Layout) -> pl.DataFrame | None:
     """None unless every line that is not empty has every cell, each of its column's kind."""
     start = block[:_GLANCE].replace(b"\r", b"")
     padded = any(blanks in b"\n" + start for blanks in (b"  ", b"\t", b"\n ", b" \n"))
-    if layout.separator is None and padded:
-        block = _squeezed(block)
+    spaced = layout.separator is None
+    if spaced and padded:
+        if b'"' in block:
+            return None
+        block = _tabbed(block)
+        # Blanks at the end of a line make one more cell.
+        spare = ("",) * block[: block.find(b"\n")].rstrip(b" ").endswith(b"\t")
+        layout = replace(layout, separator="\t", names=layout.names + spare)
     frame = _table(block, layout, layout.wholes)
     if frame is None and layout.wholes:
         frame = _table(block, layout, frozenset())
     if frame is None:
         return None
     columns = dict(zip(frame.columns, layout.names, strict=True))
-    if any(frame[key].count() for key, name in columns.items() if not name):
+    unnamed = [key for key, name in columns.items() if not name]
+    if any((frame[key].str.strip_chars() != "").any() for key in unnamed):
         return None
     if any(frame[key].null_count() for key, name in columns.items() if name):
         frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
         # Polars gives null for a cell that is empty and for one that is not there.
         separators = len(frame) * (len(columns) - 1)
-        complete = layout.separator and block.count(layout.separator.encode()) == separators
+        complete = not spaced and block.count(str(layout.separator).encode()) == separators
         needed = [key for key, name in columns.items() if name and (name in AXES or not complete)]
         if any(frame[key].null_count() for key in needed):
             return None
@@ -85,17 +92,17 @@ def _table(block: bytes, layout: Layout, wholes: frozenset[str]) -> pl.DataFrame
         return None
 
 
-def _squeezed(block: bytes) -> bytes:
-    """The block with one space between cells, and none around them."""
+def _tabbed(block: bytes) -> bytes:
+    """The block with a tab after each cell. Polars passes over the other blanks, before a cell."""
     if b"\t" in block or b"\r" in block:
         block = block.translate(_BLANKS_TO_SPACES)
     codes = np.frombuffer(block, np.uint8)
-    kept = codes != ord(" ")
-    kept[1:] |= codes[:-1] > ord(" ")
-    # Polars filters bytes several times as fast as NumPy does.
-    codes = pl.Series(codes).filter(pl.Series(kept)).to_numpy()
-    trailing = np.flatnonzero((codes[:-1] == ord(" ")) & (codes[1:] == ord("\n")))
-    return (np.delete(codes, trailing) if len(trailing) else codes).tobytes().rstrip(b" ")
+    after_cell = codes == ord(" ")
+    after_cell[1:] &= codes[:-1] > ord(" ")
+    after_cell[:1] = False
+    change = after_cell.view(np.uint8)
+    change *= ord(" ") - ord("\t")
+    return np.subtract(codes, change, out=change).tobytes()
 
 
 def _line_by_line(block: bytes, layout: Layout) -> tuple[pl.DataFrame, int]:
