@@ -24,7 +24,7 @@ def assert_accurate(survey, face):
     errors = values(survey, *POSTURE_COLUMNS) - face.true(*POSTURE_COLUMNS)
     rms = np.sqrt((errors**2).mean(axis=0))
     assert np.linalg.norm(rms[:3]) < 0.02
-    assert (rms[3:] < [0.035, 0.3, 0.3, 0.5, 0.5]).all()
+    assert (rms[3:] < [0.025, 0.3, 0.3, 0.5, 0.5]).all()
     assert (np.abs(errors) <= 2 * values(survey, *POSTURE_COLUMNS, part="sd")).mean() >= 0.9
     assert [" ".join(s.faults) for s in survey.supports] == [row["faults"] for row in face.truth]
 
@@ -135,6 +135,12 @@ def test_one_leg_is_enough_to_place_a_support(sound):
 def test_a_part_that_is_not_seen_is_never_a_pass(sound, tmp_path, part, column):
     sound.measure(sound.only(sound.cloud.labels != part), tmp_path)
     assert {(row[column], row["status"]) for row in table(tmp_path)} == {("", "unknown")}
+
+
+def test_a_glimpse_of_two_supports_legs_is_unknown_rather_than_paired(sound, tmp_path):
+    survey = sound.measure(sound.only(np.abs(sound.places - 2.5) < 0.45), tmp_path)
+    assert survey.verdict == "unknown"
+    assert np.isnan(values(survey, *POSTURE_COLUMNS)).all()
 
 
 def test_missing_and_extra_supports_are_reported(sound):

@@ -54,12 +54,6 @@ class Plot(NamedTuple):
     y_ticks: list[tuple[float, str]]
 
 
-def runs_leftwards(judged: Judged) -> bool:
-    """Whether the numbers rise to the left, looking at the coal."""
-    along = [one.stand.foot @ judged.frame[1] for one in judged.fitted if one.stand]
-    return bool(along[-1] >= along[0])
-
-
 def plan(judged: Judged, sheet: Sheet) -> list[Strip]:
     """The face to scale, turned so that its line runs level."""
     places = [
@@ -74,7 +68,7 @@ def plan(judged: Judged, sheet: Sheet) -> list[Strip]:
     elif seen.any():
         ahead -= ahead[seen].min()
     levels = [level - lines.levels[0] for level in lines.levels] if lines else []
-    nominal = index * sheet.centre_distance_m * (1 if runs_leftwards(judged) else -1)
+    nominal = index * sheet.centre_distance_m * judged.sense
     along = nominal + (np.interp(index, index[seen], (along - nominal)[seen]) if seen.any() else 0)
     ahead = np.nan_to_num(ahead).clip(-2, 2)
 
@@ -95,17 +89,17 @@ def plan(judged: Judged, sheet: Sheet) -> list[Strip]:
 
 def plots(judged: Judged) -> list[Plot]:
     """Each check along the face, in the plan's order, and any movement since the last survey."""
-    survey, leftwards = judged.survey, runs_leftwards(judged)
-    drawn = [_plot(survey, c.column, c.title, name, leftwards) for name, c in CHECKS.items()]
+    survey, sense = judged.survey, judged.sense
+    drawn = [_plot(survey, c.column, c.title, name, sense) for name, c in CHECKS.items()]
     if "height_change_mm" in survey.supports[0].figures:
         drawn += [
-            _plot(survey, "moved_forward_mm", "Advance since the earlier survey", None, leftwards),
-            _plot(survey, "moved_up_mm", "Rise of the canopy", None, leftwards),
+            _plot(survey, "moved_forward_mm", "Advance since the earlier survey", None, sense),
+            _plot(survey, "moved_up_mm", "Rise of the canopy", None, sense),
         ]
     return drawn
 
 
-def _plot(survey: Survey, column: str, title: str, check: str | None, leftwards: bool) -> Plot:
+def _plot(survey: Survey, column: str, title: str, check: str | None, sense: int) -> Plot:
     shown = [(one, one.figures[column]) for one in survey.supports if one.figures.get(column)]
     allowed = survey.limits[check] if check else (0.0, 0.0)
     values = [*allowed, *(f.value + side * f.sd for _, f in shown for side in (-2, 2))]
@@ -114,8 +108,7 @@ def _plot(survey: Survey, column: str, title: str, check: str | None, leftwards:
     first, last = survey.supports[0].number, survey.supports[-1].number
 
     def x(number: float) -> float:
-        ends = _PLOT_X[::-1] if leftwards else _PLOT_X
-        return round(float(np.interp(number, (first - 0.6, last + 0.6), ends)), 1)
+        return round(float(np.interp(number, (first - 0.6, last + 0.6), _PLOT_X[::-sense])), 1)
 
     def y(value: float) -> float:
         return round(float(np.interp(value, (low, high), _PLOT_Y)), 1)

@@ -11,7 +11,7 @@ from pointwright.report.page import write_page
 from pointwright.report.viewer import Camera, Layer, Mark, viewer_scene
 from pointwright.supports import wording
 from pointwright.supports.movement import CHANGES, clear_changes
-from pointwright.supports.parts import OTHER, PART_IDS
+from pointwright.supports.parts import LEG, OTHER, PART_IDS
 from pointwright.supports.plates import thinned
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.solids import STATUS_COLOURS, prisms_of
@@ -57,7 +57,8 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
         for support, one in zip(judged.survey.supports, judged.fitted, strict=True)
         if one.stand
     ]
-    tops = np.array([one.stand.top for _, one in fitted if one.stand]) @ frame.T
+    seen = [one.stand.top for _, one in fitted if one.stand]
+    tops = np.array(seen or [xyz[parts == LEG].mean(axis=0) + frame[2]]) @ frame.T
     reach = sheet.height_range_m[1] + sheet.canopy_length_m
     low, high = tops.min(axis=0) - reach, tops.max(axis=0) + reach
     layers = []
@@ -81,11 +82,13 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
     above = np.array([0, 0, sheet.canopy_thickness_m + 0.5])
     marks = [
         Mark(str(support.number), STATUS_COLOURS[support.status], top + above)
-        for (support, _), top in zip(fitted, tops, strict=True)
+        for (support, _), top in zip(fitted, tops, strict=False)
     ]
     # Where labels would overlap, those of faults are the ones drawn.
     marks.sort(key=lambda mark: mark.colour != STATUS_COLOURS["fail"])
-    return viewer_scene(layers, _camera(tops, marks[0].xyz, sheet), _SPACING, marks)
+    return viewer_scene(
+        layers, _camera(tops, marks[0].xyz if marks else tops[0], sheet), _SPACING, marks
+    )
 
 
 def _camera(tops: np.ndarray, subject: np.ndarray, sheet: Sheet) -> Camera:

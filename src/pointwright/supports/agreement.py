@@ -71,19 +71,26 @@ def check_leg_pattern(
     _compare("leg_spacing_m", twos[np.arange(len(twos)), nearer], sheet, 0.06)
 
 
-def check_paired(pairs: list[Stand], legs: int, sheet: Sheet) -> None:
-    if len(pairs) < _ENOUGH and not any(pair.canopy for pair in pairs):
+def count_glimpsed(legs: list[Cylinder], frame: np.ndarray, sheet: Sheet) -> int:
+    """How many supports a few unpaired legs stand for, if they are the sheet's legs at all."""
+    along = np.sort([end_of(leg, 0) @ frame[1] for leg in legs])
+    usual = np.array([sheet.leg_spacing_m, sheet.centre_distance_m - sheet.leg_spacing_m])
+    spaced = np.abs(np.diff(along)[:, None] - usual).min(axis=1) < 0.08
+    sized = any(abs(2 * barrel_radius(leg) / sheet.leg_diameter_m - 1) < 0.12 for leg in legs)
+    if not (sized and spaced.any() and len(legs) <= 4 * sheet.legs):
         raise DataError(
-            f"it shows no supports that can be told apart: of {legs} things like legs, no two are "
-            f"clearly {sheet.leg_spacing_m:g} m apart under one canopy; check leg_spacing_m and "
-            "that z is up, or join more sweeps"
+            f"it shows no supports that can be told apart: of {len(legs)} things like legs, no two "
+            f"are clearly {sheet.leg_spacing_m:g} m apart under one canopy; check leg_spacing_m "
+            "and that z is up, or join more sweeps"
         )
+    first, last = np.flatnonzero(spaced)[[0, -1]]
+    return int((along[last + 1] - along[first]) / sheet.centre_distance_m + 0.25) + 1
 
 
 def check_pairs(pairs: list[Stand], in_front: list[bool], left: np.ndarray, sheet: Sheet) -> None:
     gaps = np.diff([pair.foot @ left for pair in pairs])
     _compare("centre_distance_m", gaps[gaps < 1.5 * sheet.centre_distance_m], sheet, 0.15)
-    has_four = np.mean([bool(pair.rear) for pair in pairs]) > 0.5
+    has_four = sum(bool(pair.rear) for pair in pairs) > len(pairs) / 2
     if len(pairs) >= _ENOUGH and (has_four if sheet.legs == 2 else not any(in_front)):
         raise _contradiction("legs", sheet.legs, 6 - sheet.legs)
 

@@ -51,7 +51,7 @@ def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Face:
             report(len(supports))
     heights = np.array([one.posture.height.value for one in supports if one.stand])
     agreement.check_sizes(list(filter(None, row.stands)), heights, sheet)
-    normal = unit(np.median([seam.normal for seam in seams if seam], axis=0))
+    normal = unit(np.median([seam.normal for seam in seams if seam] or [row.frame[2]], axis=0))
     return Face(pose_on(np.zeros(3), normal, row.frame[1]).frame, supports)
 
 

@@ -75,12 +75,10 @@ def _same_ground(judged: Judged, shifts: list[list[Figure]], sheet: Sheet) -> bo
     if not known.any():
         return True
     numbers, (forward, left) = numbers[known], moves[known].T
-    places = left / sheet.centre_distance_m
-    lateral = [one.posture.along(judged.frame[1]).value for one in judged.fitted]
-    sense = np.sign(np.ptp(numbers) and np.diff(np.array(lateral)[known][[0, -1]])[0]) or 1
+    places = judged.sense * left / sheet.centre_distance_m
     if np.abs(forward).max() > _FARTHEST_ADVANCE or np.ptp(forward) > 2 + 0.05 * np.ptp(numbers):
         return False
-    if np.ptp(numbers) and abs(sense * np.polyfit(numbers, places, 1)[0] - 2) < 0.1:
+    if np.ptp(numbers) and abs(np.polyfit(numbers, places, 1)[0] - 2) < 0.1:
         raise DataError("the earlier survey is numbered from the other end; add or drop --reverse")
     slip = np.median(places)
     if abs(slip) < 0.5:
@@ -89,6 +87,6 @@ def _same_ground(judged: Judged, shifts: list[list[Figure]], sheet: Sheet) -> bo
         first = judged.survey.supports[0].number
         raise DataError(
             f"its support {first} stands where the earlier survey would have number "
-            f"{first + round(sense * slip)}; if they are the same, give that as --first-number"
+            f"{first + round(slip)}; if they are the same, give that as --first-number"
         )
     return False

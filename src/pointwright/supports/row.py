@@ -37,12 +37,12 @@ def find_row(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Row:
     pairs = front_pairs(likely_pairs(legs, frame, sheet), frame)
     pairs = choose_pairs(pairs, points, frame[1], sheet)
     agreement.check_leg_pattern(legs, pairs, frame, sheet)
-    agreement.check_paired(pairs, len(legs), sheet)
     in_front = [_has_legs_behind(points, pair, sheet) for pair in pairs]
     agreement.check_pairs(pairs, in_front, frame[1], sheet)
     if sheet.legs == 4:
         pairs = list(compress(pairs, in_front))
-        agreement.check_paired(pairs, len(legs), sheet)
+    if len(pairs) < 3 and not any(pair.canopy for pair in pairs):
+        return Row(points, frame, [None] * agreement.count_glimpsed(legs, frame, sheet))
     row = Row(points, frame, _in_places(pairs, frame[1], sheet))
     return _with_partly_seen(row, legs, sheet)
 

@@ -76,7 +76,7 @@ def write_mesh(judged: Judged, sheet: Sheet, placement: Placement, path: Path) -
     """Write one PLY mesh, whose vertices have their support's number and its status's colour."""
     types = [*((axis, "f8") for axis in "xyz"), *((c, "u1") for c in ("red", "green", "blue"))]
     vertices: list[tuple[float, ...]] = []
-    triangles = []
+    triangles = [np.empty((0, 3), int)]
     for support, one in zip(judged.survey.supports, judged.fitted, strict=True):
         colour = bytes.fromhex(STATUS_COLOURS[support.status][1:])
         for prism in prisms_of(one, sheet):

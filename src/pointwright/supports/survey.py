@@ -76,6 +76,8 @@ class Judged(NamedTuple):
     """What was fitted of each of the survey's supports."""
     frame: np.ndarray
     lines: Lines | None
+    sense: int
+    """1 if the numbers rise to the left, looking at the coal, and -1 if to the right."""
 
 
 def judge(
@@ -99,8 +101,10 @@ def judge(
     if numbering.expect not in (None, len(found)):
         verdicts.append("unknown")
     notes = _count_notes(len(found), numbering)
+    if not any(one.stand for one in found):
+        notes.append("The scan shows a few legs, but no support whole. Join more sweeps.")
     survey = Survey(scan, sheet.name, _worst(verdicts), notes, ranges, supports)
-    return Judged(survey, fitted, face.frame, lines)
+    return Judged(survey, fitted, face.frame, lines, -1 if numbering.reverse else 1)
 
 
 def _own_figures(one: Fitted, placement: Placement) -> dict[str, Figure]:

@@ -86,9 +86,9 @@ def headline(survey: Survey) -> str:
     if failed:
         return f"{failed} of {total} supports {'needs' if failed == 1 else 'need'} attention"
     if unknown:
-        return f"No fault found, but {len(unknown)} of {total} supports could not be fully checked"
+        return f"{len(unknown)} of {total} supports could not be fully checked"
     if survey.verdict != "pass":
-        return "No fault found, but the count of supports is not as expected"
+        return "The count of supports is not as expected"
     return f"All {total} supports are within their limits"
 
 
