@@ -17,7 +17,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m shipped.objects", description=__doc__)
     parser.add_argument("meshes", type=Path)
     parser.add_argument("--out", type=Path, default=Path("build/objects.safetensors"))
-    parser.add_argument("--epochs", type=int, default=70)
+    parser.add_argument("--epochs", type=int, default=54)
     parser.add_argument("--resume", action="store_true")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")

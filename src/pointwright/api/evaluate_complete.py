@@ -77,7 +77,7 @@ def evaluate_complete(
             return views if grasp else [case._replace(mesh=None) for case in views]
         name = path.relative_to(folder / "partial").with_suffix("").as_posix()
         seen, truth = read_pair(path, shapes[path], units)
-        return [Case(name, seen, truth, meshes and meshes.mesh(name, truth, metres))]
+        return [Case(name, seen, truth, meshes.mesh(name, truth, metres) if meshes else None)]
 
     def score(path: Path) -> dict[str, Trial]:
         trials = {}

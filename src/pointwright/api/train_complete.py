@@ -103,9 +103,8 @@ def train_complete(
     from pointwright.complete.training.task import CompleteTask, starting_network
     from pointwright.learn.checkpoint import RunState
 
-    task = CompleteTask(
-        *([sources[p] for p in part] for part in (training, validation)), spec, batch
-    )
+    taught, judged = ([sources[path] for path in part] for part in (training, validation))
+    task = CompleteTask(taught, judged, spec, batch)
     recipe = OPTIMISATION[spec.network.network]
     identity = {"data": _stamp(list(sources)), "seed": seed, "batch": batch}
     state = RunState(

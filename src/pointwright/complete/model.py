@@ -67,7 +67,7 @@ class CompleteModel:
                 raise DataError(f"{cloud.name} has no point of an object inside the crop box")
         if (seen.xyz == seen.xyz[0]).all():
             raise DataError(f"{cloud.name} shows a single point, which gives no size to complete")
-        return Completion([self._object(1, seen, templates, max_error)], cloud, metres)
+        return Completion(self._objects([seen], templates, max_error), cloud, metres)
 
     def complete_scene(
         self,
@@ -112,25 +112,32 @@ class CompleteModel:
                 "Only the nearest %d objects are completed; see --max-objects.", max_objects
             )
             del objects[max_objects:]
+        return Completion(self._objects(objects, templates, max_error), cloud, metres)
+
+    def _objects(
+        self, objects: list[Sighting], templates: Templates | None, max_error: float
+    ) -> list[tuple[Shape, CompletedObject]]:
         found = []
         with progress("Completing", len(objects)) as report:
             for number, one in enumerate(objects, 1):
                 found.append(self._object(number, one, templates, max_error))
                 report(number)
-        return Completion(found, cloud, metres)
+        if found and not any(about.sensor_used for _, about in found):
+            log.warning(
+                "The sensor lies inside the object or very far from it, so its place is not "
+                "used; give --sensor X Y Z for a better result."
+            )
+        return found
 
     def _object(
         self, number: int, seen: Sighting, templates: Templates | None, max_error: float
     ) -> tuple[Shape, CompletedObject]:
         shape, error, ignored, has_viewpoint = infer(_in_step(seen), self.spec, self.predictor)
-        if not has_viewpoint:
-            log.warning(
-                "The sensor lies inside the object or very far from it, so its place is not "
-                "used; give --sensor X Y Z for a better result."
-            )
         measured = shape.xyz[: shape.seen]
         reason = doubt(measured, error, max_error)
-        about = CompletedObject(number, shape.box, shape.seen, ignored, error, not reason, reason)
+        about = CompletedObject(
+            number, shape.box, shape.seen, ignored, has_viewpoint, error, not reason, reason
+        )
         if reason is None or templates is None:
             return shape, about
         fit = templates.best(shape, seen.sensor if has_viewpoint else None)

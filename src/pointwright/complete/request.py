@@ -19,7 +19,7 @@ class Request(Checked, frozen=True):
     crop: tuple[float, float, float, float, float, float] | None
     max_error: float = Field(gt=0)
     gap: Annotated[float, Field(gt=0)] | None = None
-    max_objects: int = Field(MAX_OBJECTS, ge=1, le=5000)
+    max_objects: int = Field(default=MAX_OBJECTS, ge=1, le=5000)
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:

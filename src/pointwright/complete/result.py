@@ -20,6 +20,8 @@ class CompletedObject:
     """Measured points that are in the result."""
     points_ignored: int
     """Measured points that were taken for ghosts or strays."""
+    sensor_used: bool
+    """False where the sensor's place lies inside the object or very far from it."""
     predicted_error: float | None
     """The CD-L1 that the network expects of itself, as a share of the diagonal."""
     reliable: bool
@@ -51,7 +53,7 @@ class Completion(PointCloud):
             for _, one in found
         ]
         seen = np.arange(POINTS) < np.array([shape.seen for shape in shapes])[:, None]
-        fields = {
+        fields: dict[str, np.ndarray] = {
             "object_id": np.array([one.id for one in self.objects], np.uint16).repeat(POINTS),
             "seen": seen.ravel().view(np.uint8),
             "reliable": np.array([one.reliable for one in self.objects], np.uint8).repeat(POINTS),

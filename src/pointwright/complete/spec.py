@@ -51,7 +51,7 @@ class CompleteSpec(BaseModel, frozen=True, extra="forbid"):
 
     task: Literal["complete"] = "complete"
     network: AnchorSettings | PcnSettings = Field(discriminator="network")
-    points: int = Field(512, ge=64, le=4096)
+    points: int = Field(default=512, ge=64, le=4096)
     """A cloud is averaged down, or repeated up, to this many for the network."""
     inputs: tuple[Literal["intensity", "frames"], ...] = ()
     """What the network was taught to read beside positions. A scan need not have them."""

@@ -1,10 +1,10 @@
 """Known shapes, fitted rigidly where the network is not to be trusted."""
 
+from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from pointwright.complete.meshes import Mesh, Surface, find_meshes, read_mesh
 from pointwright.complete.shape import Box, Shape, on_seen_points
@@ -21,7 +21,8 @@ FEWEST_TO_FIT = 20
 _WORST_FIT = 0.015
 _FINALISTS = 4
 # A template may lie on any of its six sides, at any eighth of a turn.
-_QUARTER_TURNS = Rotation.create_group("O").as_matrix()
+_AXES = np.vstack([np.eye(3), -np.eye(3)])
+_QUARTER_TURNS = np.array([(x, y, np.cross(x, y)) for x, y in permutations(_AXES, 2) if not x @ y])
 _TURNS = np.concatenate([_QUARTER_TURNS, _QUARTER_TURNS @ turn_about_z(np.pi / 4)])
 
 
@@ -81,7 +82,7 @@ class Template:
         heading = footprint_heading(placed[:1024].astype(np.float32))
         placed += guess.box.centre
         box = Box.around(placed, heading)
-        shape = on_seen_points(placed, np.float32(normals), box, guess.xyz[: guess.seen])
+        shape = on_seen_points(placed, normals.astype(np.float32), box, guess.xyz[: guess.seen])
         return Fit(shape, self.name, distance, float(final[best]))
 
 

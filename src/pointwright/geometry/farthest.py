@@ -16,7 +16,7 @@ def farthest_points(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
     gaps = np.full(len(xyz), np.float32(1e30))
     # Distances order as their bits do, and a maximum of integers is vectorised.
     bits = gaps.view(np.int32)
-    row = np.argmax((x - x.mean()) ** 2 + (y - y.mean()) ** 2 + (z - z.mean()) ** 2)
+    row = int(np.argmax((x - x.mean()) ** 2 + (y - y.mean()) ** 2 + (z - z.mean()) ** 2))
     for rank in range(count):
         rows[rank] = row
         px, py, pz = x[row], y[row], z[row]
@@ -32,5 +32,5 @@ def farthest_points(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
         first = np.int32(len(x))
         for i in range(len(x)):
             first = min(first, np.int32(i) if bits[i] == widest else np.int32(len(x)))
-        row = first
+        row = int(first)
     return rows, owners

@@ -31,7 +31,10 @@ def footprint_heading(xyz: np.ndarray) -> float:
             inset += min(min(along - back, front - along), min(across - right, left - across))
         cost = front - back + left - right + 4 * inset / len(x)
         if cost < least:
-            least, heading = cost, angle + (np.pi / 2 if left - right > front - back else 0.0)
+            least, heading = (
+                float(cost),
+                angle + (np.pi / 2 if left - right > front - back else 0.0),
+            )
     return heading
 
 

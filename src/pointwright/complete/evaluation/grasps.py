@@ -46,10 +46,10 @@ def plan_grasps(xyz: np.ndarray, normals: np.ndarray, table: float, count: int) 
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(xyz))[: 2 * _POINTS]
     # Evenly spread, so that the centroid does not lean to the side that was seen.
-    rows = rows[farthest_points(np.float32(xyz[rows] - xyz[0]), _POINTS)[0]]
+    rows = rows[farthest_points((xyz[rows] - xyz[0]).astype(np.float32), _POINTS)[0]]
     centre = xyz[rows[: _POINTS // 4]].mean(axis=0)
     rows = rng.permutation(rows)
-    xyz, normals = np.float32(xyz[rows] - centre), np.float32(normals[rows])
+    xyz, normals = (xyz[rows] - centre).astype(np.float32), normals[rows].astype(np.float32)
     # The footprint's own axes give grasps across a top, where no side was seen.
     level = turn_about_z(footprint_heading(xyz)).T[rng.integers(2, size=len(xyz))]
     closing = np.where(rng.random((len(xyz), 1)) < 0.7, normals, level)[:_ANCHORS]

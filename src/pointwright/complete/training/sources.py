@@ -49,7 +49,7 @@ class ScannedMesh:
         heading = footprint_heading(mesh.sample(512, rng).xyz.astype(np.float32))
         self.mesh = Mesh(mesh.vertices @ turn_about_z(heading), mesh.faces)
         self.caster = RayCaster(*self.mesh)
-        self.pool = Surface(*map(np.float32, self.mesh.outside(self.caster, _POOL, rng)))
+        self.pool = Surface(*np.array(self.mesh.outside(self.caster, _POOL, rng), np.float32))
 
     def plain(self, rng: np.random.Generator, count: int) -> Example:
         sensor = _position(rng.uniform(0, 2 * np.pi), rng.uniform(10, 45), rng.uniform(3, 8))
