@@ -47,7 +47,7 @@ def print_json(results: dict[str, list[Row]]) -> None:
 
 
 def print_table(results: dict[str, list[Row]]) -> None:
-    figures = (Column(name, justify="right") for name in ("pointwright", "Open3D-ML", "Ratio"))
+    figures = (Column(name, justify="right") for name in ("pointwright", "Peer", "Ratio"))
     table = Table("Section", "Work", "Unit", *figures, "Note", caption=hardware())
     for name, rows in results.items():
         for row in rows:

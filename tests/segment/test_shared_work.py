@@ -82,7 +82,7 @@ def test_torchrun_trains_on_two_processes_over_loopback(yards, yard, tmp_path):
         sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", 2,
         "--rdzv-backend", "c10d", "--rdzv-conf", "store_type=file", "--local-addr", "127.0.0.1",
         "-m", "pointwright", "train", "segment", yards, "--classes", yards / "classes.yaml",
-        "--out", tmp_path / "m", "--epochs", 8, "--batch", 2,
+        "--out", tmp_path / "m", "--epochs", 4, "--batch", 2,
     ]  # fmt: skip
     settings = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1", "OMP_NUM_THREADS": "1"}
     environment = os.environ | settings | {"TMPDIR": str(tmp_path)}

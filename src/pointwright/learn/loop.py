@@ -125,7 +125,7 @@ def _step(
         optimiser.zero_grad()
     history.steps += 1
     history.losses.append(batch.loss.item())
-    state.update_average(1 / max(recipe.averaging * history.steps, 1))
+    state.update_average(1 / recipe.averaged_steps(history.steps))
     return batch
 
 

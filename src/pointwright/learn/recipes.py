@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+_MATURE_STEPS = 2000
+
 
 @dataclass(frozen=True)
 class Optimisation:
@@ -22,6 +24,10 @@ class Optimisation:
     """The share of the run after which batch norm keeps its statistics, as it does in use."""
     averaging: float = 0.0
     """The share of the steps so far that the kept weights average over."""
+
+    def averaged_steps(self, steps: int) -> float:
+        """How far back the average reaches. Early weights are poor, so at first it is not far."""
+        return max(steps * min(self.averaging, steps / _MATURE_STEPS), 1)
 
     def rate_at(self, progress: float, epoch: int) -> float:
         """The learning rate at a share `progress` of the run."""
