@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
 
 LEAST_NOISE = 0.002
 _PATCH = 0.25
@@ -116,16 +115,16 @@ def find_plane(
     return trials[scores.argmax()] if len(trials) else None
 
 
-def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndarray | None:
+def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndarray:
     """The coefficients of the highest large plane in (N, 3) points, with slopes up to `steepest`.
 
     The slope is that along which the points fall into the sharpest levels, so that parallel
     surfaces, such as a plate and its ribs, agree on it rather than tilt it between them.
     """
     sample = evenly(points, _TRIAL_POINTS)
-    slopes = _trial_planes(sample, steepest)[:, 1:]
-    if not len(slopes):
-        return None
+    # In clutter few trials lie on one surface, so slopes along x alone are tried as well.
+    along_x = np.outer(np.linspace(-1, 1, 41), (steepest[0], 0))
+    slopes = np.vstack([_trial_planes(sample, steepest)[:, 1:], along_x])
     for step in (0.016, 0.005, 0):
         counts, lowest = _level_counts(sample[:, 2] - slopes @ sample[:, :2].T)
         best = (counts**2).sum(axis=1).argmax()
@@ -139,6 +138,8 @@ def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndar
 
 def _level_counts(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A smoothed histogram of each row of (T, N) heights, and the height of its first bin."""
+    from scipy.ndimage import gaussian_filter1d  # Slow to load.
+
     bins = 200
     lowest = np.median(heights, axis=1) - _LEVEL * bins / 2
     level = np.rint((heights - lowest[:, None]) / _LEVEL).clip(-1, bins).astype(int) + 1

@@ -22,6 +22,7 @@ from pointwright.supports.sheet import Sheet
 
 _STEEPEST = (0.2, 0.09)
 _REACH = (-6.0, 5.0)
+_STEEL = ((-2.2, 0.2), (1.0, 3.0))
 _COLUMN = np.array([0.2, 0.2, np.inf])
 _LEAST_BASE = 0.12
 """A plane less than this far under a leg's foot is the top of its base."""
@@ -30,7 +31,7 @@ _LEAST_BASE = 0.12
 class Floor(NamedTuple):
     plate: Plate
     steel_normal: np.ndarray
-    """Of the flat things on and about it, such as the conveyor's pan and the bases."""
+    """Of the bases' tops or the conveyor's pan, whichever agrees better with the canopies."""
 
 
 def fit_floor(row: Row, foot: np.ndarray, up: np.ndarray, sheet: Sheet) -> Floor | None:
@@ -41,8 +42,10 @@ def fit_floor(row: Row, foot: np.ndarray, up: np.ndarray, sheet: Sheet) -> Floor
     columns = _Columns(points, row.points.noise)
     if len(columns.lowest) < 40:
         return None
-    flat = find_top_plane(points, _STEEPEST)
-    slopes = np.zeros(2) if flat is None else flat[1:]
+    # Taken together, the bases and the conveyor could pass for one sloping surface.
+    stretches = (points[(points[:, 0] > back) & (points[:, 0] < front)] for back, front in _STEEL)
+    steel = [find_top_plane(one, _STEEPEST)[1:] for one in stretches if len(one) >= 40]
+    slopes = min(steel, key=lambda slope: abs(slope[0]), default=np.zeros(2))
     # The floor may show only between the bases, or only past the conveyor.
     planes = list(filter(None, (columns.floor_under(x, slopes[0]) for x in (-0.5, 1.0, 2.5))))
     if not planes:

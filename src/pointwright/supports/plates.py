@@ -87,8 +87,6 @@ def flattest(
         return None
     spread = thinned(points, _AREA)
     start = find_top_plane(spread, steepest)
-    if start is None:
-        return None
     # Nothing is seen through a plate, so what lies behind it is noise, or else it is a rib.
     heights = height_above(spread, start)
     behind = (heights > 3 * noise) & (heights < _THICKEST_RIB)

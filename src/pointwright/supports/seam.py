@@ -68,7 +68,11 @@ def _slope(
     steel = np.median([floor.steel_normal for floor in floors], axis=0)
     least, middle, most = np.sort(np.array([floor, steel, roof]) @ frame[:2].T, axis=0)
     normal = np.append(middle, np.sqrt(1 - middle @ middle)) @ frame
-    return normal, np.hypot(np.minimum(middle - least, most - middle), _FLOOR_TILT_SD)
+    # The floor is the seam itself, so it leaves a doubt even when it is outvoted.
+    discord = np.maximum(
+        np.minimum(middle - least, most - middle), np.abs(frame[:2] @ floor - middle) / 3
+    )
+    return normal, np.hypot(discord, _FLOOR_TILT_SD)
 
 
 def _bases(
