@@ -2,5 +2,5 @@
 
 ORIGIN = (0.0, 0.0, 0.0)
 MAX_OBJECTS = 100
-MAX_ERROR = 0.015
+MAX_ERROR = 0.012
 """The predicted CD-L1, as a share of the diagonal, above which a result is unreliable."""
