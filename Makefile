@@ -16,7 +16,7 @@ test: .venv/dev-installed
 
 demo: .venv/installed
 ifeq ($(strip $(value SCAN)),)
-	$(BIN)/pointwright simulate face --out demo/face --supports 16 --legs 2 --faults pitch,lean --mount tilted
+	$(BIN)/pointwright simulate face --out demo/face --supports 20 --faults pitch,lean
 	@# Status 3 says that a limit is broken, as it should be here.
 	$(BIN)/pointwright measure demo/face/face.laz --support demo/face/support.yaml --out demo/survey || [ $$? = 3 ]
 	@echo "Open demo/survey/report.html"

@@ -87,6 +87,7 @@ def test_fine_tuning_takes_other_classes_and_keeps_what_was_learnt(model_path, y
     "settings",
     [
         {"network": "randla", "recipe": "supports", "epochs": 4, "batch": 2},
+        {"network": "nfe", "recipe": "supports", "epochs": 4, "batch": 2},
         {
             "network": "randla",
             "sampling": "normals",
