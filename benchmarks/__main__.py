@@ -29,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--street-model", type=Path, help="by default one is trained for a minute")
     add("--scans", type=int, default=3, help="test scans to time from each set (3)")
     add("--minutes", type=float, default=10, help="training time for each accuracy variant (10)")
-    add("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), help="for accuracy")
+    add("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), help="networks")
     add("--seed", type=int, default=0)
     add("--seeds", type=int, default=3, help="runs of each network in the ablation (3)")
     add("--epochs", type=int, help="for the ablation; by default the recipe's 60")

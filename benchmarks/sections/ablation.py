@@ -1,4 +1,4 @@
-"""The five steps of `nfe` beside `randla` and `swift`, on simulated sweeps of longwall faces."""
+"""The five steps of `nfe` beside the other networks, on simulated sweeps of longwall faces."""
 
 import shutil
 import sys
@@ -10,9 +10,9 @@ from statistics import fmean
 
 import pointwright as pw
 from benchmarks.bench import Bench
+from benchmarks.sections.accuracy import VARIANTS
 from benchmarks.table import Row
 
-NETWORKS = ("nfe-1", "nfe-2", "nfe-3", "nfe-4", "nfe", "randla", "swift")
 SCENES = {"train": 200, "test": 100}
 
 
@@ -20,11 +20,11 @@ def run(bench: Bench) -> Iterator[Row]:
     folder = bench.scratch / "ablation"
     _simulate(folder)
     runs = defaultdict(list)
-    for seed, network in product(range(bench.seed, bench.seed + bench.seeds), NETWORKS):
+    for seed, network in product(range(bench.seed, bench.seed + bench.seeds), bench.variants):
         model = folder / f"{network}-{seed}.safetensors"
         trained = pw.train_segment(
-            folder / "train", model, classes=folder / "faces" / "classes.yaml", network=network,
-            recipe="supports", epochs=bench.epochs, voxel=bench.voxel, seed=seed, fields=[],
+            folder / "train", model, classes=folder / "faces" / "classes.yaml", recipe="supports",
+            epochs=bench.epochs, voxel=bench.voxel, seed=seed, fields=[], **VARIANTS[network],
         )  # fmt: skip
         scores = pw.evaluate_segment(folder / "test", model).scores
         runs[network].append(scores)

@@ -14,6 +14,7 @@ VARIANTS = {
     "randla-max": {"network": "randla", "pooling": "max"},
     "randla-three": {"network": "randla", "upsampling": "three"},
     "randla-compact": {"network": "randla-compact"},
+    **{name: {"network": name} for name in ("nfe-1", "nfe-2", "nfe-3", "nfe-4", "nfe")},
 }
 
 

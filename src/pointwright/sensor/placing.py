@@ -7,10 +7,10 @@ from functools import cache
 import numpy as np
 
 from pointwright.errors import DataError
+from pointwright.geometry.registration import transformed
 from pointwright.sensor.motion.choice import ICP, Motion
 from pointwright.sensor.motion.frames import WORLD_NAMES, Chain, FrameTree
 from pointwright.sensor.motion.level import Gravity, levelling, tilt
-from pointwright.sensor.motion.trajectory import transformed
 from pointwright.sensor.sources.recording import Recording
 from pointwright.sensor.sweep import Sweep
 

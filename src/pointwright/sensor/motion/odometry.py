@@ -10,10 +10,11 @@ from pykdtree.kdtree import KDTree
 
 from pointwright.errors import DataError
 from pointwright.extras import require
+from pointwright.geometry.registration import transformed
 from pointwright.sensor.deskew import deskewed, knot_times
 from pointwright.sensor.motion.ambiguity import doubt
 from pointwright.sensor.motion.patches import Patches
-from pointwright.sensor.motion.trajectory import Trajectory, transformed
+from pointwright.sensor.motion.trajectory import Trajectory
 from pointwright.sensor.sweep import Sweep
 from pointwright.sensor.thinning import VoxelSet
 

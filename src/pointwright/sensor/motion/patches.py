@@ -6,8 +6,9 @@ import numpy as np
 from pykdtree.kdtree import KDTree
 
 from pointwright.geometry.neighbours import k_nearest
+from pointwright.geometry.registration import transformed
 from pointwright.geometry.sampling import random_rows
-from pointwright.sensor.motion.trajectory import pose_matrices, transformed
+from pointwright.sensor.motion.trajectory import pose_matrices
 
 PROBES = 3000
 _NEIGHBOURS = 16

@@ -79,7 +79,3 @@ def pose_rows(poses: np.ndarray) -> np.ndarray:
     from scipy.spatial.transform import Rotation  # Slow to load, and tf does not need it.
 
     return np.column_stack([poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3]).as_quat()])
-
-
-def transformed(xyz: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    return xyz @ pose[:3, :3].T + pose[:3, 3]
