@@ -32,8 +32,6 @@ class Augmentation:
     intensity: float = 0.0
     """Spread of the logarithms of its gain and its gamma."""
     colour: float = 0.0
-    flatten: float = 0.0
-    """The chance that a needed field is made one shade, so that shape is learnt as well."""
     drop_optional: float = 0.25
     """The chance that an optional field is withheld."""
     mix: float = 0.0
@@ -95,8 +93,6 @@ def alter_fields(
             columns[:] = (gain * columns**gamma).clip(0, 2.5)
         elif item.name == "colour":
             columns += rng.uniform(-change.colour, change.colour, 3).astype(np.float32)
-        if not item.optional and rng.random() < change.flatten:
-            columns[:] = rng.uniform(0.3, 0.9)
         stop = start + COLUMNS[item.name] + item.optional
         if item.optional and rng.random() < change.drop_optional:
             values[:, start:stop] = 0

@@ -12,23 +12,23 @@ DEFAULT_MINUTES = 5.0
 _DEFAULT = Recipe(
     # On a few scenes, small crops or a short average get worse on unseen ones as a run goes on.
     Optimisation("muon", 0.01, weight_decay=0.05, warm_up=0.03, averaging=0.5),
-    # Noise is left out: it hides the roughness that tells one kind of ground from another.
+    # Kinds of ground differ by a little roughness, height and shade, which noise, overlaid scenes
+    # and changes of intensity would hide. So there is no noise, and little of the rest.
     Augmentation(
         mirror=True,
         scale=0.15,
         stretch=0.05,
-        slope=0.02,
+        slope=0.01,
         sparsest=0.7,
-        intensity=0.2,
+        intensity=0.05,
         colour=0.05,
-        flatten=0.2,
-        mix=0.5,
+        mix=0.2,
         pastes=4,
     ),
     batch=2,
     patch=22_000,
     overlap_loss=1.0,
-    class_weighting=0.1,
+    class_weighting=0.4,
     balance=0.5,
 )
 
@@ -51,6 +51,7 @@ RECIPES = {
         ),
         batch=4,
         patch=8192,
+        class_weighting=0.1,
         optional_fields=True,
     ),
     "longwall": LONGWALL,
