@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pointwright.kernels import kernel
 from pointwright.segment.classes import IGNORED
 from pointwright.segment.inputs import COLUMNS, Input
 from pointwright.segment.training.crops import Crop, joined
@@ -99,8 +100,15 @@ def alter_fields(
         start = stop
 
 
+@kernel
 def _mapped(xyz: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return xyz @ matrix.T.astype(np.float32)
+    """`xyz @ matrix.T`, which would wake BLAS's threads to spin on the network's cores."""
+    out = np.zeros(xyz.shape, np.float32)
+    for i in range(len(xyz)):
+        for row in range(3):
+            for column in range(3):
+                out[i, row] += matrix[row, column] * xyz[i, column]
+    return out
 
 
 def _noise(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
