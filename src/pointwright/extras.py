@@ -17,6 +17,8 @@ class Extra(NamedTuple):
 
 EXTRAS = {
     "torch": Extra("training and running networks", ("torch",)),
+    "onnx": Extra("running ONNX models", ("onnxruntime",)),
+    "export": Extra("writing ONNX models", ("onnx", "onnxscript", "onnxruntime", "torch")),
     "laszip": Extra("LAZ from LASzip 1 or with multichannel waveforms", ("laszip",)),
     "e57": Extra("reading and writing E57", ("pye57",)),
     "meshes": Extra("work on meshes and simulated scans", ("trimesh", "embreex")),

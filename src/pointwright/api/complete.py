@@ -1,6 +1,5 @@
 """Completing files and folders."""
 
-import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import numpy as np
 
 from pointwright.api.each import each_scan
 from pointwright.api.label_choice import rows_of_class
-from pointwright.api.models import Model, complete_model
+from pointwright.api.models import Model, complete_model, segment_model
 from pointwright.api.outputs import output_paths
 from pointwright.cloud import PointCloud
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
@@ -58,6 +57,7 @@ def complete_files(
     units: str | None = None,
     topic: str | None = None,
     poses: str | None = None,
+    device: str = "auto",
 ) -> CompletedFiles:
     """Complete one scan into the file `out`, or files, folders and recordings into a folder.
 
@@ -69,27 +69,31 @@ def complete_files(
         templates: a folder of meshes to fit where the network's result is unreliable.
         label_field, columns: as for `read`.
         topic, poses: as for `prepare`, for a recording.
+        device: as for `load_model`.
 
     The rest is as for `CompleteModel.complete` and `complete_scene`. Of several scans, those
     that fail are logged and listed, and the rest are still done.
     """
-    given = [Path(scans)] if isinstance(scans, str | os.PathLike) else list(map(Path, scans))
     Request.checked(
         sensor=sensor, previous=len(previous), crop=crop, max_error=max_error, gap=gap,
         max_objects=max_objects,
     )  # fmt: skip
     if label is None and (classes or segment_with):
         raise UsageError("--classes and --segment-with need --label")
+    if classes and segment_with:
+        raise UsageError("--segment-with brings its own classes, so leave --classes out")
     if gap is not None and not scene and label is None:
         raise UsageError("--gap needs --scene or --label")
-    outputs, recordings = output_paths(given, Path(out))
+    outputs, recordings = output_paths(scans, Path(out))
     if previous and (recordings or len(outputs) > 1):
         raise UsageError("--previous belongs to one scan, so give only that one")
     known = None if templates is None else Templates(Path(templates))
     refuse_overwrite(outputs.values(), [*outputs, *previous, *(known.files if known else [])])
 
-    loaded, earlier = complete_model(model), [read(path, None, columns) for path in previous]
-    wanted = None if label is None else rows_of_class(label, classes, segment_with, units)
+    loaded = complete_model(model, device)
+    earlier = [read(path, None, columns) for path in previous]
+    labeller = None if segment_with is None else segment_model(segment_with, device)
+    wanted = None if label is None else rows_of_class(label, classes, labeller, units)
     whole: Callable[..., Completion] = loaded.complete
     if scene or wanted:
         whole = partial(loaded.complete_scene, gap=gap, max_objects=max_objects)

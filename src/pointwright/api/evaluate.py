@@ -46,6 +46,7 @@ def evaluate_segment(
     jobs: int = 1,
     scheduler: str | None = None,
     scratch: StrPath | None = None,
+    device: str = "auto",
 ) -> Evaluation:
     """Score a model on a labelled scan or a folder of them.
 
@@ -58,7 +59,7 @@ def evaluate_segment(
     scans = find_scans(data) if only is None else named(find_scans(data), only, Path(data))
     home = Path.cwd() if scheduler else Path()
     with workers(jobs, scheduler) as run:
-        loaded = segment_model(model)
+        loaded = segment_model(model, device)
         own = None if classes is None else _in_order(read_classes(Path(classes)), loaded.classes)
         scoring = Scoring(loaded, own, label_field, columns, units, scratch, home)
         return scoring.evaluate(scans, data, run)

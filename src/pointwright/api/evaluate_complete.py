@@ -48,6 +48,7 @@ def evaluate_complete(
     stress: bool = False,
     sheet: StrPath | None = None,
     units: str | None = None,
+    device: str = "auto",
 ) -> CompletionEvaluation:
     """Score a model on pairs, on the PCN benchmark's test set or on simulated views of meshes.
 
@@ -58,6 +59,7 @@ def evaluate_complete(
         stress: also score each view with ghosts, occluded, thinned, turned and moved.
         sheet: a PNG file for pictures of up to 48 of the views.
         units: of the data: m (the default), cm, mm, ft or us-ft.
+        device: as for `load_model`.
     """
     picture = None if sheet is None else _checked_sheet(Path(sheet))
     metres = float(metres_per_unit(PointCloud(np.empty((0, 3))), units)[0])
@@ -66,7 +68,7 @@ def evaluate_complete(
     if grasp:
         require("grasp")
     meshes = MeshList(folder) if grasp and holds_pairs(folder) else None
-    loaded = complete_model(model)
+    loaded = complete_model(model, device)
     pictured = set(list(shapes)[:: -(-len(shapes) // _MOST_PICTURES)]) if picture else set()
     exhibits: list[tuple[Trial, Case, np.ndarray]] = []
 

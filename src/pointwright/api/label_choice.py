@@ -6,28 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from pointwright.api.models import Model, read_any_spec, segment_model
+from pointwright.api.models import read_any_spec
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.io.formats import StrPath
 from pointwright.learn.model_file import locate, names_model, shipped_models
 from pointwright.segment.classes import Classes, read_classes
+from pointwright.segment.model import SegmentModel
 from pointwright.segment.spec import Spec, read_spec
 
 log = logging.getLogger("pointwright")
 
 
 def rows_of_class(
-    label: str, classes: StrPath | None, segment_with: StrPath | Model | None, units: str | None
+    label: str, classes: StrPath | None, model: SegmentModel | None, units: str | None
 ) -> Callable[[PointCloud], np.ndarray]:
     """A function that marks a cloud's points of the class `label`, which is a name or an id.
 
-    Names are those of `segment_with`, which then labels each cloud first; or those of the
+    Names are those of `model`, which then labels each cloud first; or those of the
     classes file or model `classes`; or else those of the shipped models.
     """
-    if classes and segment_with:
-        raise UsageError("--segment-with brings its own classes, so leave --classes out")
-    model = None if segment_with is None else segment_model(segment_with)
     ids = _ids(label, [model.classes] if model else _named_classes(classes))
 
     def marked(cloud: PointCloud) -> np.ndarray:

@@ -48,6 +48,7 @@ def run_live(
     seconds: float | None = None,
     sweeps: int | None = None,
     stop: threading.Event | None = None,
+    device: str = "auto",
 ) -> LiveRun:
     """Label or complete each new `PointCloud2` of a topic, until Ctrl-C, SIGTERM or a limit.
 
@@ -60,6 +61,7 @@ def run_live(
         one_object: each cloud is one object, already cut out of its scene.
         seconds, sweeps: stop after that long, or that many.
         stop: an event by which another thread can end the run.
+        device: as for `load_model`.
     """
     require("recordings")
     require("live")
@@ -72,7 +74,7 @@ def run_live(
         raise UsageError("--out-topic must differ from --topic, or the node would feed itself")
     if not all(limit is None or limit > 0 for limit in (max_objects, seconds, sweeps)):
         raise UsageError("--max-objects, --seconds and --sweeps must be above 0")
-    loaded: Any = model if hasattr(model, "spec") else load_model(model)
+    loaded: Any = model if hasattr(model, "spec") else load_model(model, device)
     if labels := hasattr(loaded, "segment"):
         work = Work(loaded.segment, keeps_rows=True)
     elif one_object:

@@ -60,6 +60,7 @@ def measure(
     topic: str | None = None,
     poses: StrPath | None = None,
     frame: str | None = None,
+    device: str = "auto",
 ) -> Survey:
     """Measure each roof support in a scan with z up, and check it against the limits.
 
@@ -79,6 +80,7 @@ def measure(
         units: of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
         columns: of a text scan without a header, as for `read`.
         topic, poses, frame: of a recording, as for `prepare`.
+        device: as for `load_model`.
     """
     if expect is not None and not 1 <= expect <= MOST_EXPECTED:
         raise UsageError(f"--expect must be from 1 to {MOST_EXPECTED:,}, not {expect}")
@@ -101,7 +103,7 @@ def measure(
     rows, scale = located_rows(cloud.xyz), metres_per_unit(cloud, units)
     with _about(cloud):
         check_size(cloud.xyz[rows], scale, sheet)
-    cloud, classes = _labelled(cloud, model, use_labels, units)
+    cloud, classes = _labelled(cloud, model, use_labels, units, device)
     placement = Placement(np.median(cloud.xyz[rows][::16], axis=0), scale)
     xyz = (cloud.xyz[rows] - placement.origin) * scale
     parts = parts_of(true_labels(cloud)[rows], classes)
@@ -143,11 +145,15 @@ def _about(cloud: PointCloud) -> Iterator[None]:
 
 
 def _labelled(
-    cloud: PointCloud, model: StrPath | SegmentModel | None, use_labels: bool, units: str | None
+    cloud: PointCloud,
+    model: StrPath | SegmentModel | None,
+    use_labels: bool,
+    units: str | None,
+    device: str,
 ) -> tuple[PointCloud, Classes]:
     if use_labels and model is None:
         return cloud, PART_IDS
-    loaded = segment_model(model or "supports")
+    loaded = segment_model(model or "supports", device)
     if absent := [name for name in PART_IDS.names[:3] if name not in loaded.classes.names]:
         raise UsageError(f"--model must have a class named {absent[0]}, as `supports` does")
     if not use_labels:  # A class that other software gave must not hide a part.

@@ -1,7 +1,6 @@
 """Labelling files and folders."""
 
 import logging
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -57,6 +56,7 @@ def segment_files(
     topic: str | None = None,
     poses: StrPath | None = None,
     frame: str | None = None,
+    device: str = "auto",
 ) -> Labelling:
     """Label one scan into the file `out`, or files, folders and recordings into the folder `out`.
 
@@ -70,14 +70,14 @@ def segment_files(
         scheduler: the address of a Dask cluster that does so instead.
         scratch: the folder for a large scan's working data; by default that of its result.
         topic, poses, frame: for recordings, as for `prepare`.
+        device: as for `load_model`.
     """
-    given = [Path(scans)] if isinstance(scans, str | os.PathLike) else list(map(Path, scans))
-    outputs, recordings = output_paths(given, Path(out))
+    outputs, recordings = output_paths(scans, Path(out))
     refuse_overwrite(outputs.values(), outputs)
     settings = label_field, column_names(columns), units, relabel_all, tile_voxels
     home = Path.cwd() if scheduler else Path()
     with workers(jobs, scheduler) as run:
-        job = _Job(segment_model(model), outputs, *settings, scratch, home)
+        job = _Job(segment_model(model, device), outputs, *settings, scratch, home)
         if len(outputs) > 1:
             identity = repr([pointwright.__version__, job.model.fingerprint(), settings])
             job = replace(job, ledger=Ledger(home / out / FOLDER_NAME, identity))

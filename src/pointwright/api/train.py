@@ -72,6 +72,7 @@ def train_segment(
     test: StrPath | None = None,
     columns: Columns = None,
     topic: str | None = None,
+    device: str = "auto",
 ) -> Training:
     """Train on a labelled scan, a folder of them or a recording, and write the best model to `out`.
 
@@ -94,6 +95,7 @@ def train_segment(
         test: a folder, or a name such as "Area_5" that some scans of `data` have in their path.
             They take no part in training or validation, and the finished model is scored on them.
         topic: a recording's cloud topic, if it has several.
+        device: as for `load_model`.
     """
     started = time.monotonic()
     options = Options.checked(
@@ -101,6 +103,9 @@ def train_segment(
         fields=fields, batch=batch, sampling=sampling, pooling=pooling, upsampling=upsampling,
     )  # fmt: skip
     require("torch")
+    from pointwright.learn.devices import pick_device
+
+    place = pick_device(device)
     listed = None if classes is None else read_classes(Path(classes))
     base = None if init is None else read_spec(locate(init))
     folder = Path(cache or Path(out).parent / CACHE_NAME)
@@ -127,7 +132,7 @@ def train_segment(
     chosen = replace(RECIPES[recipe], batch=batch or RECIPES[recipe].batch)
     task = SegmentTask(training, validation, spec, chosen)
     identity = _identity(list(prepared.values()), spec, options)
-    state = RunState(starting_network(spec, seed, base), chosen.optimisation, identity)
+    state = RunState(starting_network(spec, seed, base).to(place), chosen.optimisation, identity)
     if minutes is None and epochs is None:
         epochs, minutes = chosen.epochs, None if chosen.epochs else DEFAULT_MINUTES
     budget = Budget(epochs, minutes and 60 * minutes, started)
@@ -145,7 +150,7 @@ def train_segment(
     run.finish(state, task, spec.model_dump(), record)
     seconds, scores = time.monotonic() - started, None
     if test is not None and team_rank() == 0:
-        scoring = Scoring(segment_model(run.model), None, label_field, columns, units)
+        scoring = Scoring(segment_model(run.model, device), None, label_field, columns, units)
         found = scoring.evaluate(tested, test)
         scores, failed = found.scores.as_dict(), failed | found.failed
     rates = (count / (history.step_seconds or 1) for count in (history.points, history.voxels))

@@ -57,6 +57,7 @@ def train_complete(
     pooling: str | None = None,
     without: Sequence[str] = (),
     credit: str | None = None,
+    device: str = "auto",
 ) -> CompletionTraining:
     """Train on meshes or on pairs, and write the best model to `out`.
 
@@ -72,6 +73,7 @@ def train_complete(
         pooling: attention (the default) or max.
         without: parts of anchor to leave out: box, refinement, intensity or frames.
         credit: a line on the data's source, which the model file keeps.
+        device: as for `load_model`.
     """
     started = time.monotonic()
     options = Options.checked(
@@ -79,6 +81,9 @@ def train_complete(
         without=without,
     )  # fmt: skip
     require("torch")
+    from pointwright.learn.devices import pick_device
+
+    place = pick_device(device)
     folder = split_of(Path(data), "train")
     if val is None and folder != Path(data) and holds_pairs(Path(data, "val")):
         val = Path(data, "val")
@@ -108,7 +113,9 @@ def train_complete(
     recipe = OPTIMISATION[spec.network.network]
     identity = {"data": _stamp(list(sources)), "seed": seed, "batch": batch}
     state = RunState(
-        starting_network(spec, seed, weights), recipe, {**identity, **spec.model_dump(mode="json")}
+        starting_network(spec, seed, weights).to(place),
+        recipe,
+        {**identity, **spec.model_dump(mode="json")},
     )
     allowed = DEFAULT_MINUTES if minutes is None and epochs is None else minutes
     run.train(state, task, recipe, Budget(epochs, allowed and 60 * allowed, started), seed)

@@ -6,7 +6,7 @@ from typer import Option
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Json, LabelField, Model, Units
+from pointwright.cli.options import Device, Json, LabelField, Model, Units
 from pointwright.cli.output import print_json
 from pointwright.cli.recording_options import Poses, Topic
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
@@ -70,6 +70,7 @@ def complete(
     units: Units = None,
     topic: Topic = None,
     poses: Poses = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright complete carton.ply --model objects --out whole.ply
@@ -81,7 +82,7 @@ def complete(
         scans, model, out, sensor=sensor, previous=previous or (), crop=crop, scene=scene,
         label=label, classes=classes, segment_with=segment_with, gap=gap, templates=templates,
         label_field=label_field, columns=columns, units=units, topic=topic, poses=poses,
-        max_objects=max_objects, max_error=max_error,
+        max_objects=max_objects, max_error=max_error, device=device,
     )  # fmt: skip
     if as_json:
         print_json(done)

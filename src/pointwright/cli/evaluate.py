@@ -6,7 +6,7 @@ import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
-from pointwright.cli.options import Json, LabelField, LabelledData, Model, Units
+from pointwright.cli.options import Device, Json, LabelField, LabelledData, Model, Units
 from pointwright.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def segment(
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
     scratch: Scratch = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright evaluate segment tiles/test --model aerial
@@ -49,6 +50,7 @@ def segment(
         jobs=jobs,
         scheduler=scheduler,
         scratch=scratch,
+        device=device,
     )
     if as_json:
         print_json(done.as_dict())

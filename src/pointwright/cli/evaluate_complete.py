@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import pointwright as pw
-from pointwright.cli.options import Json, Model, Units
+from pointwright.cli.options import Device, Json, Model, Units
 from pointwright.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ def complete(
     grasp: Annotated[bool, _flag("--grasp", "Try grasps, with and without completion.")] = False,
     stress: Annotated[bool, _flag("--stress", "Add ghosts, occluders and sparsity.")] = False,
     units: Units = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright evaluate complete pairs/ --model objects --sheet shapes.png
@@ -38,7 +39,7 @@ def complete(
     Scores completed shapes against the true ones, beside the input's own scores.
     """
     done = pw.evaluate_complete(
-        data, model, icp=icp, grasp=grasp, stress=stress, sheet=sheet, units=units
+        data, model, icp=icp, grasp=grasp, stress=stress, sheet=sheet, units=units, device=device
     )
     if as_json:
         print_json(done.as_dict())

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
-from pointwright.cli.options import Json, Model
+from pointwright.cli.options import Device, Json, Model
 from pointwright.cli.output import print_json
 
 
@@ -28,6 +28,7 @@ def live(
     ] = False,
     seconds: Annotated[float | None, typer.Option(metavar="S", help="Stop after this.")] = None,
     sweeps: Annotated[int | None, typer.Option(metavar="N", help="Stop after this many.")] = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright live --model supports --topic /ouster/points
@@ -37,7 +38,7 @@ def live(
     """
     done = pw.run_live(
         model, topic, out_topic=out_topic, interface=interface, domain=domain, seconds=seconds,
-        sweeps=sweeps, max_objects=max_objects, one_object=one_object,
+        sweeps=sweeps, max_objects=max_objects, one_object=one_object, device=device,
     )  # fmt: skip
     if as_json:
         print_json(done)

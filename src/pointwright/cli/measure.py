@@ -5,7 +5,7 @@ import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Json, LabelField, Units
+from pointwright.cli.options import Device, Json, LabelField, Units
 from pointwright.cli.output import print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
 
@@ -42,6 +42,7 @@ def measure(
     topic: Topic = None,
     poses: Poses = None,
     frame: Frame = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright measure face.laz --support sheet.yaml --out survey
@@ -67,6 +68,7 @@ def measure(
         topic=topic,
         poses=poses,
         frame=frame,
+        device=device,
     )
     if as_json:
         print_json(survey)

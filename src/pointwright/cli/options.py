@@ -26,3 +26,11 @@ Model = Annotated[
 LabelledData = Annotated[
     Path, typer.Argument(metavar="DATA", help="A labelled scan, or a folder of them.")
 ]
+Device = Annotated[
+    str,
+    typer.Option(
+        "--device",
+        metavar="D",
+        help="auto (CUDA if there is one), cpu, cuda or mps; for an ONNX model also tensorrt.",
+    ),
+]

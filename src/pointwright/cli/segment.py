@@ -5,7 +5,7 @@ import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
-from pointwright.cli.options import Json, LabelField, Model, Units
+from pointwright.cli.options import Device, Json, LabelField, Model, Units
 from pointwright.cli.output import print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
 
@@ -32,6 +32,7 @@ def segment(
     topic: Topic = None,
     poses: Poses = None,
     frame: Frame = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright segment tile.laz --model aerial --out labelled.laz
@@ -53,6 +54,7 @@ def segment(
         topic=topic,
         poses=poses,
         frame=frame,
+        device=device,
     )
     if as_json:
         print_json(done)

@@ -5,7 +5,7 @@ import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Json, LabelField, LabelledData, Units
+from pointwright.cli.options import Device, Json, LabelField, LabelledData, Units
 from pointwright.cli.output import print_json
 from pointwright.cli.recording_options import Topic
 from pointwright.threads import team_rank
@@ -64,6 +64,7 @@ def segment(
     units: Units = None,
     columns: Columns = None,
     topic: Topic = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright train segment scans/ --classes classes.yaml --out mine.safetensors
@@ -96,6 +97,7 @@ def segment(
         test=test,
         columns=columns,
         topic=topic,
+        device=device,
     )
     if team_rank() > 0:
         return

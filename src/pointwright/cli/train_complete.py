@@ -5,7 +5,7 @@ import typer
 from typer import Option
 
 import pointwright as pw
-from pointwright.cli.options import Json
+from pointwright.cli.options import Device, Json
 from pointwright.cli.output import print_json
 from pointwright.threads import team_rank
 
@@ -45,6 +45,7 @@ def complete(
     credit: Annotated[
         str | None, Option(metavar="TEXT", help="The data's source, kept in the model.")
     ] = None,
+    device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright train complete meshes/ --init objects --out mine.safetensors
@@ -55,7 +56,7 @@ def complete(
     done = pw.train_complete(
         data, out, network=network, minutes=minutes, epochs=epochs, val=val, init=init,
         resume=resume, seed=seed, batch=batch, pooling=pooling,
-        without=without.replace(",", " ").split(), credit=credit,
+        without=without.replace(",", " ").split(), credit=credit, device=device,
     )  # fmt: skip
     if team_rank() > 0:
         return

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from pointwright.errors import DataError
 from pointwright.learn.checkpoint import RunState
+from pointwright.learn.devices import device_of, repeatable, seed_draws, within_memory
 from pointwright.learn.history import Budget, Round
 from pointwright.learn.recipes import Optimisation
 from pointwright.learn.team import Team
@@ -46,6 +47,7 @@ class Task(Protocol):
         """The score on validation data; higher is better."""
 
 
+@within_memory("try a smaller --batch, or --device cpu")
 def fit(
     state: RunState, task: Task, recipe: Optimisation, budget: Budget, seed: int, checkpoint: Path
 ) -> None:
@@ -66,7 +68,7 @@ def fit(
     saved_at = validated_at = -math.inf
     validation_seconds, first_step, note = 0.0, history.steps, ""
 
-    with progress("Training", 1.0) as report:
+    with progress("Training", 1.0) as report, repeatable(device_of(state.live)):
         while history.progress < 1:
             before, round_before = clock(), int(history.progress * _ROUNDS)
             batch = _step(state, task, recipe, seed, team, history.steps // epoch_steps)
@@ -106,7 +108,7 @@ def _step(
     history = state.history
     # Seeded by the step, so a resumed run draws what an unbroken one would.
     rng = np.random.default_rng([seed, history.steps, team.rank])
-    torch.default_generator.manual_seed(int(rng.integers(2**63)))
+    seed_draws(device_of(state.live), int(rng.integers(2**63)))
     if history.progress >= recipe.settle:
         for norm in state.norms:
             norm.training = False
@@ -117,7 +119,7 @@ def _step(
     if not batch.loss.isfinite():
         raise DataError(f"training diverged at step {history.steps}; try another --recipe")
     if recipe.gradient_norm is not None:
-        nn.utils.clip_grad_norm_(state.live.parameters(), recipe.gradient_norm, foreach=True)
+        nn.utils.clip_grad_norm_(state.live.parameters(), recipe.gradient_norm)
     for optimiser in state.optimisers:
         for group in optimiser.param_groups:
             group["lr"] = recipe.rate_at(history.progress, epoch)

@@ -34,7 +34,7 @@ class Team:
 
     def average(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its mean over the members, in one exchange."""
-        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        flat = torch.cat([tensor.flatten().cpu() for tensor in tensors])
         dist.all_reduce(flat)
         means = flat.div_(self.size).split([tensor.numel() for tensor in tensors])
         for tensor, mean in zip(tensors, means, strict=True):

@@ -22,6 +22,7 @@ from pointwright.complete.networks.blocks import (
     mlp,
 )
 from pointwright.complete.spec import COARSE_POINTS, GROWTH, AnchorSettings
+from pointwright.learn.devices import precisely
 from pointwright.learn.ops.gather import gather_max
 from pointwright.learn.ops.nearest import nearest, take
 
@@ -124,7 +125,7 @@ class Anchor(nn.Module):
         if self.box is None:
             centre, half = torch.zeros_like(seen_half), torch.ones_like(seen_half)
         else:
-            shift, growth = (0.2 * self.box(code)[:, None]).chunk(2, dim=2)
+            shift, growth = (0.2 * precisely(self.box, code)[:, None]).chunk(2, dim=2)
             centre, half = shift, ((seen_half + growth).square() + 1e-5).sqrt()
 
         # Places are kept as they are before the tanh that bounds them.
@@ -132,10 +133,11 @@ class Anchor(nn.Module):
         own = ((xyz[:, :_SEEDS] - centre) / reach).detach().clamp(-0.93, 0.93).atanh()
         groups = self.to_groups(seeds + self.recall(code)[:, None])
         groups = groups.unflatten(2, (len(_MIRRORS), -1)).flatten(1, 2)
-        unbound = (own[:, :, None] * self.mirrors).flatten(1, 2) + self.move(groups)
+        unbound = (own[:, :, None] * self.mirrors).flatten(1, 2) + precisely(self.move, groups)
         group_xyz = centre + reach * unbound.tanh()
         groups = self._settle(groups, group_xyz.detach(), unbound.detach().tanh(), xyz)
-        unbound = unbound[:, :, None] + 0.2 * self.split(groups).unflatten(2, (_SPLIT, 3))
+        split = precisely(self.split, groups).unflatten(2, (_SPLIT, 3))
+        unbound = unbound[:, :, None] + 0.2 * split
         coarse = centre + reach * unbound.flatten(1, 2).tanh()
 
         grown = self._grow(groups, coarse.detach(), xyz)
@@ -183,4 +185,4 @@ class Anchor(nn.Module):
         if self.look is not None:
             offsets = take(xyz, nearest(xyz, coarse, _NEIGHBOURS)).sub_(coarse[:, :, None])
             hidden = hidden + self.look(offsets.flatten(2).mul_(20).clamp_(-2, 2))
-        return self.grow(hidden.relu())
+        return precisely(self.grow, hidden.relu())

@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from pointwright.complete.networks.blocks import mlp
 from pointwright.complete.spec import COARSE_POINTS, PcnSettings
+from pointwright.learn.devices import precisely
 from pointwright.learn.ops.dispatch import fusable
 
 _GRID_HALF_WIDTH = 0.05
@@ -44,7 +45,7 @@ class Pcn(nn.Module):
         of_local, of_whole = self.join.weight.chunk(2, dim=1)
         whole = functional.linear(local.amax(dim=1, keepdim=True), of_whole, self.join.bias)
         code = self.second((functional.linear(local, of_local) + whole).relu_()).amax(dim=1)
-        return code, self.coarse(code).unflatten(1, (-1, 3))
+        return code, precisely(self.coarse, code).unflatten(1, (-1, 3))
 
     def folded(self, code: Tensor, coarse: Tensor, grid: Tensor) -> Tensor:
         """(B, M, K, 3) points for (B, M, 3) coarse ones, at (K, 2) or (M, K, 2) grid places."""

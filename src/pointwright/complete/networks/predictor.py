@@ -10,6 +10,7 @@ from pointwright.complete.inference import Prediction
 from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.spec import AnchorSettings, CompleteSpec
+from pointwright.learn.devices import Placed, tensor_on, within_memory
 
 
 def build_network(spec: CompleteSpec, weights: Mapping[str, np.ndarray] | None = None) -> nn.Module:
@@ -21,13 +22,11 @@ def build_network(spec: CompleteSpec, weights: Mapping[str, np.ndarray] | None =
     return network
 
 
-class TorchPredictor:
+class TorchPredictor(Placed):
     """Runs a trained network."""
 
-    def __init__(self, network: nn.Module) -> None:
-        self.network = network.eval()
-
+    @within_memory("try --device cpu")
     @torch.inference_mode()
     def __call__(self, points: np.ndarray, view: np.ndarray) -> Prediction:
-        outputs = self.network(torch.from_numpy(points)[None], torch.from_numpy(view)[None])
-        return Prediction(*(output[0].numpy() for output in outputs))
+        outputs = self.network(*(tensor_on(self.device, part[None]) for part in (points, view)))
+        return Prediction(*(output[0].cpu().numpy() for output in outputs))

@@ -8,6 +8,7 @@ from torch import Tensor
 from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.spec import COARSE_POINTS, GROWTH, POINTS
+from pointwright.learn.devices import mixed_precision
 from pointwright.learn.ops.nearest import chamfer, nearest, take
 
 
@@ -30,8 +31,9 @@ class Examples(NamedTuple):
 
 def pcn_loss(network: Pcn, batch: Examples) -> Tensor:
     """Chamfer distance on both stages. One of each coarse point's 16 stands for them all."""
-    code, coarse = network.encode(batch.points)
-    fine = network.folded(code, coarse, network.grid[torch.randint(GROWTH, (COARSE_POINTS, 1))])
+    with mixed_precision(batch.points.device):
+        code, coarse = network.encode(batch.points)
+        fine = network.folded(code, coarse, _one_each(network.grid))
     both = chamfer(coarse, batch.truth) + chamfer(fine[:, :, 0], batch.truth)
     return (both / batch.diagonals).mean()
 
@@ -41,8 +43,9 @@ def anchor_loss(network: Anchor, batch: Examples) -> Tensor:
 
     Measuring to discs, not to points, lets 2,048 true points judge as finely as 16,384 would.
     """
-    discs, diagonals = network.discs(batch.points, batch.view), batch.diagonals
-    samples = discs.points(network.pattern[torch.randint(GROWTH, (COARSE_POINTS, 1))])[:, :, 0]
+    with mixed_precision(batch.points.device):
+        discs = network.discs(batch.points, batch.view)
+    samples, diagonals = discs.points(_one_each(network.pattern))[:, :, 0], batch.diagonals
     truth = torch.cat([batch.truth, batch.normals], dim=2)
     at, facing = take(truth, nearest(batch.truth, samples, 1)[..., 0]).chunk(2, dim=2)
     spacing = _spacing(batch.truth)
@@ -67,6 +70,11 @@ def anchor_loss(network: Anchor, batch: Examples) -> Tensor:
     doubts = (discs.log_misses.exp() - misses * (1 + discs.log_misses - misses.log())).mean()
     misjudged = (discs.log_error - error.log()).square().mean()
     return (distances / diagonals).mean() + 0.01 * turned + 0.2 * doubts + 0.005 * misjudged
+
+
+def _one_each(pattern: Tensor) -> Tensor:
+    """One of the (16, 2) places for each coarse point, drawn on the CPU whatever the device."""
+    return pattern[torch.randint(GROWTH, (COARSE_POINTS, 1)).to(pattern.device)]
 
 
 def _spacing(xyz: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from pointwright.complete.spec import POINTS, CompleteSpec
 from pointwright.complete.training.losses import Examples, anchor_loss, pcn_loss
 from pointwright.complete.training.sources import Example, Source
 from pointwright.geometry.voxels import bounds
+from pointwright.learn.devices import device_of, tensor_on
 from pointwright.learn.loop import Batch
 
 _FEWEST_STEPS = 8
@@ -43,7 +44,8 @@ class CompleteTask:
         """Draw a batch and give its loss."""
         drawn = [self.sources[row].draw(rng) for row in rng.choice(len(self.sources), self.batch)]
         columns = zip(*map(self._arrays, drawn), strict=True)
-        batch = Examples(*(torch.from_numpy(np.stack(part, dtype=np.float32)) for part in columns))
+        arrays = (np.stack(part, dtype=np.float32) for part in columns)
+        batch = Examples(*(tensor_on(device_of(network), array) for array in arrays))
         assert isinstance(network, Anchor | Pcn)
         loss = pcn_loss(network, batch) if isinstance(network, Pcn) else anchor_loss(network, batch)
         return Batch(loss, sum(len(seen.xyz) for seen, _ in drawn), self.batch * self.spec.points)

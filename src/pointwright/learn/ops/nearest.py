@@ -7,6 +7,7 @@ from torch import Tensor
 
 from pointwright.geometry.neighbours import k_nearest
 from pointwright.kernels import kernel, parallel_kernel
+from pointwright.learn.devices import precisely
 from pointwright.learn.ops.dispatch import array, fusable
 
 # Up to this many points, trying every pair in registers is quicker than a tree.
@@ -22,7 +23,7 @@ def nearest(points: Tensor, queries: Tensor, k: int) -> Tensor:
     come in either order.
     """
     if not fusable(points):
-        return plain_nearest(points, queries, k)
+        return precisely(plain_nearest, points, queries, k)
     among, of = array(points), array(queries)
     if among.shape[1] <= _MOST_FOR_SWEEP:
         return torch.from_numpy(_sweep(among, of, k))

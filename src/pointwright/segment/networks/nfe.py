@@ -49,7 +49,8 @@ class _Module(nn.Module):
         pooled = attentive_pool(rows, codes.view(*index.shape, -1), index, self.score.weight, gate)
         if self.hybrid:
             gate = torch.ones_like(index) if gate is None else gate
-            edges = torch.arange(len(codes), dtype=index.dtype, device=index.device).view_as(index)
+            edges = torch.arange(index.numel(), dtype=index.dtype, device=index.device)
+            edges = edges.view_as(index)
             maxima = gated_max(rows, index, gate), gated_max(codes, edges, gate)
             pooled = torch.cat([pooled, *maxima], dim=1)
         return self.mix(pooled)

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pointwright.learn.devices import CPU, Placed, tensor_on, within_memory
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.inputs import width
 from pointwright.segment.networks.randla import Randla
@@ -30,18 +31,17 @@ def build_network(spec: Spec, weights: Mapping[str, np.ndarray] | None = None) -
     return network
 
 
-def tensors(graph: Graph) -> list[Level[Tensor]]:
-    """The graph as tensors that share its memory."""
-    return [Level(*map(torch.from_numpy, level)) for level in graph]
+def tensors(graph: Graph, device: torch.device = CPU) -> list[Level[Tensor]]:
+    """The graph as tensors."""
+    return [Level(*(tensor_on(device, part) for part in level)) for level in graph]
 
 
-class TorchPredictor:
+class TorchPredictor(Placed):
     """Runs a trained network."""
 
-    def __init__(self, network: nn.Module) -> None:
-        self.network = network.eval()
-
+    @within_memory("try --device cpu")
     @torch.inference_mode()
     def __call__(self, graph: Graph) -> np.ndarray:
+        logits = self.network(tensors(graph, self.device))
         # Softmax is several times quicker across long rows than along a few classes.
-        return self.network(tensors(graph)).T.softmax(dim=0).T.contiguous().numpy()
+        return logits.T.softmax(dim=0).T.contiguous().cpu().numpy()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from pointwright.learn.devices import precisely
 from pointwright.learn.ops.attentive import attentive_pool
 from pointwright.learn.ops.encoded import encode_and_pool
 from pointwright.learn.ops.gather import gather_max, gather_sum
@@ -138,6 +139,6 @@ class MaxPooling(nn.Module):
         self.norm = nn.BatchNorm1d(outputs)
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
-        place = self.offset(level.xyz)
+        place = precisely(self.offset, level.xyz)
         pooled = gather_max(self.feature(rows) + place, level.neighbours) - place
         return functional.leaky_relu_(self.norm(pooled), _SLOPE)

@@ -86,6 +86,7 @@ class _Block(nn.Module):
         self.mlp = nn.Sequential(Dense(width, hidden), nn.Linear(hidden, width)) if hidden else None
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
-        values = self.mix(rows).addmm_(level.xyz, self.direction.weight.T)
+        # Offsets are differences of positions, so even in mixed precision these keep every bit.
+        values = self.mix(rows).to(level.xyz.dtype).addmm_(level.xyz, self.direction.weight.T)
         rows = self.norm(gather_max(values, level.neighbours, relative=True)).add_(rows)
         return rows if self.mlp is None else self.mlp(rows).add_(rows)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pointwright.learn.devices import device_of, mixed_precision, tensor_on
 from pointwright.learn.loop import Batch
 from pointwright.segment.inference import classify
 from pointwright.segment.metrics import Scores
@@ -46,8 +47,11 @@ class SegmentTask:
     def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
         """Draw a batch and give its loss."""
         graph, targets, counts = draw_batch(self.sampler, self.spec, self.recipe, rng)
-        logits = network(tensors(graph))
-        loss = segment_loss(logits, torch.from_numpy(targets), self.class_weights, self.recipe)
+        device = device_of(network)
+        with mixed_precision(device):
+            logits = network(tensors(graph, device)).float()
+        weights = self.class_weights.to(device)
+        loss = segment_loss(logits, tensor_on(device, targets), weights, self.recipe)
         return Batch(loss, int(counts.sum()), len(counts))
 
     def scores(self, network: nn.Module) -> Scores:
@@ -68,7 +72,7 @@ def segment_loss(logits: Tensor, targets: Tensor, class_weights: Tensor, recipe:
     """Cross-entropy plus soft IoU of (N, C) logits. Rows with a negative target are left out."""
     # With a row a class, every sum below runs along long rows, which is several times quicker.
     log_chances = logits.T.log_softmax(dim=0)
-    truth = (targets == torch.arange(logits.shape[1])[:, None]).float()
+    truth = (targets == torch.arange(logits.shape[1], device=logits.device)[:, None]).float()
     weights = class_weights @ truth
     wanted = (1 - recipe.label_smoothing) * truth + recipe.label_smoothing / len(truth)
     loss = -(log_chances * (wanted * weights)).sum() / weights.sum().clamp_min(1e-6)

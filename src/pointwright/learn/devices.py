@@ -1,0 +1,99 @@
+"""Where PyTorch runs a network, and at what precision."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pointwright.errors import PointwrightError, UsageError
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+CPU = torch.device("cpu")
+
+
+def pick_device(name: str) -> torch.device:
+    """The device of this name. `auto` leaves MPS out, where training does not repeat."""
+    if name not in DEVICES:
+        raise UsageError(f"--device must be one of {', '.join(DEVICES)} here, not {name!r}")
+    if name in ("auto", "cuda") and torch.cuda.is_available():
+        # Under torchrun, a machine's processes take its GPUs in turn.
+        return torch.device(
+            "cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+        )
+    if name == "mps" and torch.backends.mps.is_available():
+        return torch.device("mps")
+    if name in ("auto", "cpu"):
+        return CPU
+    raise PointwrightError(
+        f"--device {name} was asked for, but PyTorch {torch.__version__} finds no such GPU"
+    )
+
+
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+def tensor_on(device: torch.device, array: np.ndarray) -> Tensor:
+    """On the CPU, it shares the array's memory."""
+    return torch.from_numpy(array).to(device)
+
+
+def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Products in bfloat16 on the GPUs that have it. It has float32's range, so no loss scaling."""
+    if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return nullcontext()
+
+
+def precisely(work: Callable[..., Tensor], first: Tensor, *others: Any) -> Tensor:
+    """Work on coordinates, which stays in float32 inside `mixed_precision`."""
+    if not torch.is_autocast_enabled(first.device.type):
+        return work(first, *others)
+    with torch.autocast(first.device.type, enabled=False):
+        return work(first.float(), *others)
+
+
+def seed_draws(device: torch.device, seed: int) -> None:
+    """`torch.manual_seed` reaches every kind of device, which is too slow for a step on the CPU."""
+    (torch.default_generator if device == CPU else torch).manual_seed(seed)
+
+
+@contextmanager
+def repeatable(device: torch.device) -> Iterator[None]:
+    """CUDA otherwise sums gradients in the order in which its threads happen to finish."""
+    if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+        yield
+        return
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+@contextmanager
+def within_memory(remedy: str) -> Iterator[None]:
+    """Turn a full GPU into an error of ours."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise PointwrightError(f"the GPU has too little free memory; {remedy}") from error
+
+
+class Placed:
+    """A trained network on a device. Without a device's name, it stays where it is."""
+
+    def __init__(self, network: nn.Module, device: str | None = None) -> None:
+        self._asked = device
+        self.network = (network if device is None else network.to(pick_device(device))).eval()
+        self.device = device_of(self.network)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker picks from the devices of its own machine."""
+        return type(self), (deepcopy(self.network).cpu(), self._asked)
