@@ -1,5 +1,7 @@
 """Registers the commands, and turns errors into one line and an exit status."""
 
+import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
@@ -23,6 +25,7 @@ from pointwright.cli import (
     view,
 )
 from pointwright.cli.output import print_error, showing_notices
+from pointwright.cli.streams import tolerant_streams
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -31,34 +34,48 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-# A command's help opens with an example, so its line in the list of commands is given here.
-app.command(short_help="Label every point of a scan.")(segment.segment)
-app.command(short_help="Fill in what the sensor did not see.")(complete.complete)
-app.command(short_help="Measure the roof supports of a longwall face.")(measure.measure)
-app.command(short_help="Turn a recording into clean clouds.")(prepare.prepare)
-app.command(short_help="Label or complete a ROS 2 topic.")(live.live)
-app.command(short_help="Describe a scan, a model or a recording.")(info.info)
-app.command(short_help="Change a scan's format.")(convert.convert)
-app.command(short_help="Draw a picture of a scan.")(view.view)
-app.command(short_help="Show devices, threads and optional parts.")(doctor.doctor)
+Command = Callable[..., None]
 
 
-def _group(name: str, purpose: str, commands: dict[str, Callable[..., None]]) -> None:
-    example = next(iter(commands.values())).__doc__
-    group = typer.Typer(no_args_is_help=True, help=example, short_help=purpose)
-    for summary, command in commands.items():
-        group.command(short_help=summary)(command)
+def _help(command: Command) -> str:
+    """Its docstring, marked so that the example at its head stays on one line, to be copied."""
+    return f"\b\n{inspect.getdoc(command)}"
+
+
+def _add(parent: typer.Typer, commands: dict[Command, str]) -> None:
+    """A command's help opens with an example, so its line in the list of commands is given here."""
+    for command, summary in commands.items():
+        parent.command(help=_help(command), short_help=summary)(command)
+
+
+def _group(name: str, purpose: str, commands: dict[Command, str]) -> None:
+    group = typer.Typer(no_args_is_help=True, help=_help(next(iter(commands))), short_help=purpose)
+    _add(group, commands)
     app.add_typer(group, name=name)
 
 
+_add(
+    app,
+    {
+        segment.segment: "Label every point of a scan.",
+        complete.complete: "Fill in what the sensor did not see.",
+        measure.measure: "Measure the roof supports of a longwall face.",
+        view.view: "Show a scan as a page or a picture.",
+        prepare.prepare: "Turn a recording into clean clouds.",
+        live.live: "Label or complete a ROS 2 topic.",
+        info.info: "Describe a scan, a model or a recording.",
+        convert.convert: "Change a scan's format.",
+        doctor.doctor: "Show devices, threads and optional parts.",
+    },
+)
 _LABELS, _COMPLETES = "A model that labels points.", "A model that completes shapes."
-_group("train", "Train a model.", {_LABELS: train.segment, _COMPLETES: train_complete.complete})
+_group("train", "Train a model.", {train.segment: _LABELS, train_complete.complete: _COMPLETES})
 _group(
     "evaluate",
     "Score a model.",
-    {_LABELS: evaluate.segment, _COMPLETES: evaluate_complete.complete},
+    {evaluate.segment: _LABELS, evaluate_complete.complete: _COMPLETES},
 )
-_group("simulate", "Make labelled scans.", {"A longwall face, with true postures.": simulate.face})
+_group("simulate", "Make labelled scans.", {simulate.face: "A longwall face, with true postures."})
 
 
 def _print_version(asked: bool) -> None:
@@ -82,11 +99,16 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    with tolerant_streams(), showing_notices():
+        return _status_of(arguments)
+
+
+def _status_of(arguments: Sequence[str] | None) -> int:
     try:
-        with showing_notices():
-            app(arguments, prog_name="pointwright")
-    except SystemExit as stop:  # How typer ends, after Ctrl-C too.
-        return int(stop.code or 0)
+        return app(arguments, prog_name="pointwright", standalone_mode=False) or 0
+    except typer.TyperException as error:
+        _print_wrong_usage(error)
+        return error.exit_code
     except pw.PointwrightError as error:
         print_error(error)
         return 2 if isinstance(error, pw.UsageError) else 1
@@ -96,4 +118,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         print_error("there is not enough memory for this")
         return 1
-    return 0
+
+
+def _print_wrong_usage(error: typer.TyperException) -> None:
+    message, context = error.format_message(), getattr(error, "ctx", None)
+    if message.startswith("Usage:"):  # No command was named, and this is the list of them.
+        print(message, file=sys.stderr)
+    else:
+        stop = "" if message.endswith((".", "?")) else "."
+        print_error(message + stop + (f" See `{context.command_path} --help`." if context else ""))

@@ -2,68 +2,66 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Device, Json, LabelField, Model, Units
-from pointwright.cli.output import print_json
+from pointwright.cli.options import (
+    Crop,
+    Device,
+    Json,
+    LabelField,
+    MaxObjects,
+    Model,
+    Scans,
+    ScansOut,
+    Units,
+    flag,
+    option,
+)
+from pointwright.cli.output import MOST_LISTED, counted, print_json
 from pointwright.cli.recording_options import Poses, Topic
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
 
 if TYPE_CHECKING:
+    from pointwright.api.complete import CompletedFile
     from pointwright.complete.result import CompletedObject
 
 
 def complete(
-    scans: Annotated[
-        list[Path], typer.Argument(metavar="SCAN...", help="Files, folders or recordings.")
-    ],
+    scans: Scans,
     model: Model,
-    out: Annotated[Path, Option(metavar="PATH", help="A file for one scan, or a folder.")],
+    out: ScansOut,
     sensor: Annotated[
-        tuple[float, float, float], Option(metavar="X Y Z", help="Where the scan was taken from.")
+        tuple[float, float, float], option("X Y Z", "Where the scan was taken from.")
     ] = ORIGIN,
     previous: Annotated[
         list[Path] | None,
-        Option(
-            metavar="SCAN",
-            help="An earlier frame in the same coordinates. Repeat it for up to 3, oldest first.",
+        option(
+            "SCAN", "An earlier frame in the same coordinates. Repeat it for up to 3, oldest first."
         ),
     ] = None,
-    crop: Annotated[
-        tuple[float, float, float, float, float, float] | None,
-        Option(metavar="X0 Y0 Z0 X1 Y1 Z1", help="Take only this box: its low and high corners."),
-    ] = None,
-    scene: Annotated[
-        bool, Option("--scene", help="Remove the ground and complete each cluster.")
-    ] = False,
+    crop: Crop = None,
+    scene: Annotated[bool, flag("--scene", "Remove the ground and complete each cluster.")] = False,
     label: Annotated[
-        str | None, Option(metavar="NAME", help="Complete each object of this class name or id.")
+        str | None, option("NAME", "Complete each object of this class name or id.")
     ] = None,
     classes: Annotated[
         str | None,
-        Option(
-            metavar="M",
-            help="The model or classes file that the labels follow. Default: the shipped models.",
-        ),
+        option("FILE", "The classes file or model that the labels follow. Default: a shipped one."),
     ] = None,
     segment_with: Annotated[
-        str | None, Option(metavar="M", help="Label the scan with this model first.")
+        str | None, option("MODEL", "Label the scan with this model first.")
     ] = None,
     gap: Annotated[
         float | None,
-        Option(metavar="D", help="Points nearer than this are one object. Default: from the data."),
+        option("LENGTH", "Points nearer than this are one object. Default: from the data."),
     ] = None,
-    max_objects: Annotated[
-        int, Option(metavar="N", help="Complete only the nearest N of a scene.")
-    ] = MAX_OBJECTS,
+    max_objects: MaxObjects = MAX_OBJECTS,
     templates: Annotated[
-        Path | None, Option(metavar="DIR", help="CAD meshes to fit where the result is unreliable.")
+        Path | None, option("DIR", "CAD meshes to fit where the result is unreliable.")
     ] = None,
     max_error: Annotated[
-        float,
-        Option(metavar="SHARE", help="Of the diagonal: a higher predicted error is unreliable."),
+        float, option("SHARE", "Of the diagonal: a higher predicted error is unreliable.")
     ] = MAX_ERROR,
     label_field: LabelField = None,
     columns: Columns = None,
@@ -86,12 +84,22 @@ def complete(
     )  # fmt: skip
     if as_json:
         print_json(done)
+    elif len(done.files) > MOST_LISTED:
+        print(f"Wrote {out}: {_summary(done.files)}")
     else:
         for file in done.files:
             print(f"Wrote {file.output}")
             for one in file.objects:
                 print(f"  {one.id}: {_described(one)}")
     raise typer.Exit(1 if done.failed else 0)
+
+
+def _summary(files: "list[CompletedFile]") -> str:
+    reliable = [one.reliable for file in files for one in file.objects]
+    parts = [counted(len(files), "scan"), counted(len(reliable), "object")]
+    if not all(reliable):
+        parts.append(f"{reliable.count(False):,} UNRELIABLE (--json lists them)")
+    return ", ".join(parts)
 
 
 def _described(one: "CompletedObject") -> str:

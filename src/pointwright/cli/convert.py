@@ -1,21 +1,18 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import pointwright as pw
 from pointwright.cli.file_options import Columns, Scratch
-from pointwright.cli.options import Json, LabelField
-from pointwright.cli.output import print_json
+from pointwright.cli.options import Json, LabelField, argument
+from pointwright.cli.output import counted, print_json
 
 
 def convert(
-    source: Annotated[Path, typer.Argument(metavar="IN", help="The scan to read.")],
+    source: Annotated[Path, argument("IN", "The scan to read.")],
     target: Annotated[
         Path,
-        typer.Argument(
-            metavar="OUT",
-            help="Its suffix: las, laz, ply, pcd, e57, npy, npz, bin, csv, xyz, txt, asc or pts.",
+        argument(
+            "OUT", "Its suffix: las, laz, ply, pcd, e57, npy, npz, bin, csv, xyz, txt, asc or pts."
         ),
     ],
     label_field: LabelField = None,
@@ -31,4 +28,4 @@ def convert(
     if as_json:
         print_json(done)
     else:
-        print(f"Wrote {done.points:,} points to {done.output}")
+        print(f"Wrote {done.output}: {counted(done.points, 'point')}")

@@ -6,7 +6,7 @@ import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
-from pointwright.cli.options import Device, Json, LabelField, LabelledData, Model, Units
+from pointwright.cli.options import Device, Json, LabelField, LabelledData, Model, Units, option
 from pointwright.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -17,16 +17,12 @@ def segment(
     data: LabelledData,
     model: Model,
     classes: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="The data's ids for the model's classes, if they differ."
-        ),
+        Path | None, option("FILE", "The data's ids for the model's classes, if they differ.")
     ] = None,
     label_field: LabelField = None,
     units: Units = None,
     only: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Only scans with this in their path, such as Area_5."),
+        str | None, option("NAME", "Only scans with this in their path, such as Area_5.")
     ] = None,
     columns: Columns = None,
     jobs: Jobs = 1,

@@ -1,10 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import pointwright as pw
-from pointwright.cli.options import Device, Json, Model, Units
+from pointwright.cli.options import Device, Json, Model, Units, argument, flag, option
 from pointwright.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -15,21 +15,13 @@ if TYPE_CHECKING:
 _SCORES = ("CD-L1", "CD-L1 mm", "CD-L2", "F-score")
 
 
-def _flag(name: str, help_text: str) -> Any:
-    return typer.Option(name, help=help_text)
-
-
 def complete(
-    data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="A folder with partial and complete, or meshes.")
-    ],
+    data: Annotated[Path, argument("DATA", "A folder with partial and complete, or meshes.")],
     model: Model,
-    sheet: Annotated[
-        Path | None, typer.Option(metavar="FILE.png", help="Draw the shapes in this file.")
-    ] = None,
-    icp: Annotated[bool, _flag("--icp", "Align each completion to its true shape.")] = False,
-    grasp: Annotated[bool, _flag("--grasp", "Try grasps, with and without completion.")] = False,
-    stress: Annotated[bool, _flag("--stress", "Add ghosts, occluders and sparsity.")] = False,
+    sheet: Annotated[Path | None, option("FILE.png", "Draw the shapes in this file.")] = None,
+    icp: Annotated[bool, flag("--icp", "Align each completion to its true shape.")] = False,
+    grasp: Annotated[bool, flag("--grasp", "Try grasps, with and without completion.")] = False,
+    stress: Annotated[bool, flag("--stress", "Add ghosts, occluders and sparsity.")] = False,
     units: Units = None,
     device: Device = "auto",
     as_json: Json = False,

@@ -3,32 +3,26 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from pointwright.cli.options import option
 
 Columns = Annotated[
     str | None,
-    typer.Option(
+    option(
+        "LIST",
+        "The columns of text or of a matrix, such as id,y,x,z,label; _ skips one.",
         "--columns",
-        metavar="LIST",
-        help="The columns of text or of a matrix, such as id,y,x,z,label; _ skips one.",
     ),
 ]
-Jobs = Annotated[
-    int,
-    typer.Option(
-        "--jobs", metavar="N", help="Processes that share the files, or one file's tiles."
-    ),
-]
+Jobs = Annotated[int, option("N", "Processes that share the files, or one file's tiles.", "--jobs")]
 Scheduler = Annotated[
-    str | None,
-    typer.Option("--scheduler", metavar="ADDRESS", help="A Dask cluster to share them instead."),
+    str | None, option("ADDRESS", "A Dask cluster to share them instead.", "--scheduler")
 ]
 Scratch = Annotated[
     Path | None,
-    typer.Option(
-        "--scratch",
-        metavar="DIR",
-        help="For the working data of scans over 4 million points. Default: beside the output, "
+    option(
+        "DIR",
+        "For the working data of scans over 4 million points. Default: beside the output, "
         "or else the temporary folder.",
+        "--scratch",
     ),
 ]

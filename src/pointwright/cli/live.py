@@ -3,31 +3,28 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
-from pointwright.cli.options import Device, Json, Model
+from pointwright.cli.options import Device, Json, MaxObjects, Model, flag, option
 from pointwright.cli.output import print_json
 
 
 def live(
     model: Model,
-    topic: Annotated[str, typer.Option(metavar="T", help="The PointCloud2 topic to work on.")],
+    topic: Annotated[str, option("TOPIC", "The PointCloud2 topic to work on.")],
     out_topic: Annotated[
-        str | None, typer.Option(metavar="T", help="By default T/labelled or T/completed.")
+        str | None, option("TOPIC", "Where to publish. Default: TOPIC/labelled or /completed.")
     ] = None,
     interface: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Join the network on this interface, such as eth0."),
+        str | None, option("NAME", "Join the network on this interface, such as eth0.")
     ] = None,
     domain: Annotated[
-        int | None, typer.Option(metavar="N", help="By default ROS_DOMAIN_ID, or 0.")
+        int | None, option("N", "The ROS 2 domain. Default: ROS_DOMAIN_ID, or 0.")
     ] = None,
-    max_objects: Annotated[
-        int, typer.Option(metavar="N", help="How many objects to complete, nearest first.")
-    ] = 4,
+    max_objects: MaxObjects = 4,
     one_object: Annotated[
-        bool, typer.Option("--one-object", help="Complete each cloud as one object, not a scene.")
+        bool, flag("--one-object", "Complete each cloud as one object, not a scene.")
     ] = False,
-    seconds: Annotated[float | None, typer.Option(metavar="S", help="Stop after this.")] = None,
-    sweeps: Annotated[int | None, typer.Option(metavar="N", help="Stop after this many.")] = None,
+    seconds: Annotated[float | None, option("SECONDS", "Stop after this long.")] = None,
+    sweeps: Annotated[int | None, option("N", "Stop after this many.")] = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:

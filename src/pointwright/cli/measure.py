@@ -5,37 +5,39 @@ import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Device, Json, LabelField, Units
+from pointwright.cli.options import (
+    Device,
+    FolderOut,
+    Json,
+    LabelField,
+    Units,
+    argument,
+    flag,
+    option,
+)
 from pointwright.cli.output import print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
 
 
 def measure(
-    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan with z up, or a recording.")],
-    support: Annotated[Path, typer.Option(metavar="SHEET.yaml", help="The maker's figures.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
-    limits: Annotated[
-        Path | None, typer.Option(metavar="LIMITS.yaml", help="The mine's own limits.")
-    ] = None,
-    expect: Annotated[
-        int | None, typer.Option(metavar="N", help="How many supports the scan should show.")
-    ] = None,
-    first_number: Annotated[
-        int, typer.Option(metavar="N", help="The number of the first support in the scan.")
-    ] = 1,
+    scan: Annotated[Path, argument("SCAN", "A scan with z up, or a recording.")],
+    support: Annotated[Path, option("SHEET.yaml", "The maker's figures.")],
+    out: FolderOut,
+    limits: Annotated[Path | None, option("LIMITS.yaml", "The mine's own limits.")] = None,
+    expect: Annotated[int | None, option("N", "How many supports the scan should show.")] = None,
+    first_number: Annotated[int, option("N", "The number of the first support in the scan.")] = 1,
     reverse: Annotated[
-        bool, typer.Option("--reverse", help="Number from left to right, looking at the coal.")
+        bool, flag("--reverse", "Number from left to right, looking at the coal.")
     ] = False,
     since: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="An earlier survey, to see what has moved.")
+        Path | None, option("DIR", "An earlier survey, to see what has moved.")
     ] = None,
     use_labels: Annotated[
-        bool,
-        typer.Option("--use-labels", help="Take the scan's labels: leg 0, canopy 1, shield 2."),
+        bool, flag("--use-labels", "Take the scan's labels: leg 0, canopy 1, shield 2.")
     ] = False,
     label_field: LabelField = None,
     model: Annotated[
-        str | None, typer.Option(metavar="M", help="A model of your own, in place of `supports`.")
+        str | None, option("MODEL", "A model of your own, in place of `supports`.")
     ] = None,
     units: Units = None,
     columns: Columns = None,
@@ -75,5 +77,5 @@ def measure(
     else:
         from pointwright.supports.wording import summary  # It loads SciPy.
 
-        print(*summary(survey), f"Report: {survey.files['report']}", sep="\n")
+        print(*summary(survey), f"Wrote {survey.files['report']}", sep="\n")
     raise typer.Exit(0 if survey.verdict == "pass" else 3)

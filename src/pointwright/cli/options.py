@@ -1,36 +1,75 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the way to declare a command's own."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+
+def option(metavar: str, purpose: str, *names: str) -> Any:
+    """An option with a value. It is named after its parameter, unless `names` are given."""
+    return typer.Option(*names, metavar=metavar, help=purpose)
+
+
+def flag(name: str, purpose: str) -> Any:
+    """A switch, which has no --no- form."""
+    return typer.Option(name, help=purpose)
+
+
+def argument(metavar: str, purpose: str) -> Any:
+    return typer.Argument(metavar=metavar, help=purpose)
+
+
+CORNERS = "X0 Y0 Z0 X1 Y1 Z1"
+Corners = tuple[float, float, float, float, float, float] | None
+
+Scans = Annotated[list[Path], argument("SCAN...", "Files, folders or recordings.")]
+LabelledData = Annotated[Path, argument("DATA", "A labelled scan, or a folder of them.")]
+ScansOut = Annotated[Path, option("PATH", "A file for one scan, or a folder.", "--out")]
+FolderOut = Annotated[Path, option("DIR", "The folder for the results.", "--out")]
+Json = Annotated[bool, flag("--json", "Print the result as JSON.")]
+
 LabelField = Annotated[
-    str | None,
-    typer.Option(
-        "--label-field", metavar="NAME", help="The field of the labels, if its name is unusual."
-    ),
+    str | None, option("NAME", "The field of the labels, if its name is unusual.", "--label-field")
 ]
 Units = Annotated[
     str | None,
-    typer.Option(
-        "--units",
-        metavar="UNIT",
-        help="The unit of scans without a CRS: m (the default), cm, mm, ft or us-ft.",
+    option(
+        "UNIT", "The unit of scans without a CRS: m (the default), cm, mm, ft or us-ft.", "--units"
     ),
 ]
-Model = Annotated[
-    str, typer.Option("--model", metavar="M", help="A model file, or a shipped model's name.")
+Crop = Annotated[
+    Corners,
+    option(CORNERS, "Keep only this box: its corners in the result's frame.", "--crop", "--box"),
 ]
-LabelledData = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A labelled scan, or a folder of them.")
-]
+
+Model = Annotated[str, option("MODEL", "A model file, or a shipped model's name.", "--model")]
 Device = Annotated[
     str,
-    typer.Option(
+    option(
+        "NAME",
+        "auto (CUDA if there is one), cpu, cuda or mps; for an ONNX model also tensorrt.",
         "--device",
-        metavar="D",
-        help="auto (CUDA if there is one), cpu, cuda or mps; for an ONNX model also tensorrt.",
     ),
 ]
+MaxObjects = Annotated[int, option("N", "Complete only the nearest N of a scene.", "--max-objects")]
+
+Seed = Annotated[int, option("N", "The same seed gives the same result.", "--seed")]
+ModelOut = Annotated[
+    Path, option("MODEL", "The model file to write, such as mine.safetensors.", "--out")
+]
+Minutes = Annotated[
+    float | None,
+    option("MINUTES", "Time for everything. Default: 5, or a recipe's epochs.", "--minutes"),
+]
+Epochs = Annotated[
+    int | None, option("N", "Passes over the data; repeats from its seed.", "--epochs")
+]
+Val = Annotated[
+    Path | None, option("DIR", "Data to validate on. Default: a part cut from DATA.", "--val")
+]
+Init = Annotated[
+    str | None, option("MODEL", "A model file or a shipped model to fine-tune.", "--init")
+]
+Resume = Annotated[bool, flag("--resume", "Go on with an interrupted run.")]
+Credit = Annotated[str | None, option("TEXT", "The data's source, kept in the model.", "--credit")]

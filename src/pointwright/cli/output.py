@@ -9,6 +9,9 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+MOST_LISTED = 10
+"""Of more files than this, a command prints a summary."""
+
 
 def print_json(result: object) -> None:
     """Print dataclasses, containers, arrays and paths. NaN and infinity become null."""
@@ -39,6 +42,11 @@ def print_table(rows: Iterable[Sequence[object]], text_columns: int = 1) -> None
             for index, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
         print("  ".join(padded).rstrip())
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 sweep" or "1,200 sweeps"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def print_error(error: object) -> None:

@@ -1,59 +1,47 @@
 from pathlib import Path
-from typing import Annotated, Any
-
-import typer
+from typing import Annotated
 
 import pointwright as pw
-from pointwright.cli.options import Json
-from pointwright.cli.output import print_json
+from pointwright.cli.options import CORNERS, Corners, Crop, Json, argument, flag, option
+from pointwright.cli.output import counted, print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
-
-Box = tuple[float, float, float, float, float, float] | None
-
-
-def _option(metavar: str, purpose: str) -> Any:
-    return typer.Option(metavar=metavar, help=purpose, show_default=False)
 
 
 def prepare(
     recording: Annotated[
-        Path,
-        typer.Argument(metavar="RECORDING", help="A bag, a pcap or OSF file, or a run of scans."),
+        Path, argument("RECORDING", "A bag, a pcap or OSF file, or a run of scans.")
     ],
-    out: Annotated[Path, _option("PATH", "A folder for the sweeps, or a scan's name for a map.")],
+    out: Annotated[Path, option("PATH", "A folder for the sweeps, or a scan's name for a map.")],
     topic: Topic = None,
     frame: Frame = None,
     poses: Poses = None,
-    poses_out: Annotated[Path | None, _option("FILE", "Write the sensor's poses, as TUM.")] = None,
-    no_deskew: Annotated[
-        bool, typer.Option("--no-deskew", help="Leave each sweep as it was sensed.")
-    ] = False,
-    level: Annotated[bool, typer.Option("--level", help="Turn z up, by the IMU.")] = False,
-    time_offset: Annotated[float, _option("S", "Seconds to add to the sweeps' times.")] = 0.0,
+    poses_out: Annotated[Path | None, option("FILE", "Write the sensor's poses, as TUM.")] = None,
+    no_deskew: Annotated[bool, flag("--no-deskew", "Leave each sweep as it was sensed.")] = False,
+    level: Annotated[bool, flag("--level", "Turn z up, by the IMU.")] = False,
+    time_offset: Annotated[float, option("SECONDS", "Add this to the sweeps' times.")] = 0.0,
     metadata: Annotated[
-        Path | None, _option("FILE", "An Ouster's JSON file, or a Velodyne's calibration.")
+        Path | None, option("FILE", "An Ouster's JSON file, or a Velodyne's calibration.")
     ] = None,
-    voxel: Annotated[float | None, _option("M", "Keep one point in each cube.")] = None,
-    min_range: Annotated[float | None, _option("M", "Remove nearer points.")] = None,
-    max_range: Annotated[float | None, _option("M", "Remove farther points.")] = None,
-    min_intensity: Annotated[float | None, _option("I", "Remove weaker returns.")] = None,
-    max_intensity: Annotated[float | None, _option("I", "Remove stronger returns.")] = None,
-    box: Annotated[
-        Box, _option("X0 Y0 Z0 X1 Y1 Z1", "Keep this box, in the result's frame.")
-    ] = None,
+    voxel: Annotated[float | None, option("METRES", "Keep one point in each cube.")] = None,
+    min_range: Annotated[float | None, option("METRES", "Remove nearer points.")] = None,
+    max_range: Annotated[float | None, option("METRES", "Remove farther points.")] = None,
+    min_intensity: Annotated[float | None, option("VALUE", "Remove weaker returns.")] = None,
+    max_intensity: Annotated[float | None, option("VALUE", "Remove stronger returns.")] = None,
+    box: Crop = None,
     exclude_box: Annotated[
-        Box, _option("X0 Y0 Z0 X1 Y1 Z1", "Remove this box, in the sensor's frame.")
+        Corners, option(CORNERS, "Remove this box: its corners in the sensor's frame.")
     ] = None,
     statistical_outliers: Annotated[
         tuple[int, float] | None,
-        _option("K SIGMAS", "Remove points unusually far from their K neighbours; try 16 2."),
+        option("K SIGMAS", "Remove points unusually far from their K neighbours; try 16 2."),
     ] = None,
     radius_outliers: Annotated[
-        tuple[float, int] | None, _option("M K", "Remove points with under K neighbours within M.")
+        tuple[float, int] | None,
+        option("METRES K", "Remove points with under K neighbours so near."),
     ] = None,
-    dust: Annotated[bool, typer.Option("--dust", help="Remove weak returns in mid-air.")] = False,
+    dust: Annotated[bool, flag("--dust", "Remove weak returns in mid-air.")] = False,
     remove_ground: Annotated[
-        bool, typer.Option("--remove-ground", help="Remove each sweep's ground plane.")
+        bool, flag("--remove-ground", "Remove each sweep's ground plane.")
     ] = False,
     as_json: Json = False,
 ) -> None:
@@ -73,9 +61,9 @@ def prepare(
     if as_json:
         print_json(done)
         return
-    sweeps = f"{done.sweeps:,} sweep{'s' * (done.sweeps != 1)}"
+    points, sweeps = counted(done.points, "point"), counted(done.sweeps, "sweep")
     motion = f", with motion from {done.motion}" if done.motion else ""
     print(
-        f"Wrote {done.output}: {done.points:,} points of {sweeps} in the frame '{done.frame}', "
+        f"Wrote {done.output}: {points} of {sweeps} in the frame '{done.frame}', "
         f"{done.deskewed:,} deskewed{motion}"
     )

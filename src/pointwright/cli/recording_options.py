@@ -2,27 +2,26 @@
 
 from typing import Annotated
 
-import typer
+from pointwright.cli.options import option
 
 Topic = Annotated[
-    str | None,
-    typer.Option("--topic", metavar="T", help="A recording's cloud topic, if it has several."),
+    str | None, option("TOPIC", "A recording's cloud topic, if it has several.", "--topic")
 ]
 Poses = Annotated[
     str | None,
-    typer.Option(
+    option(
+        "SOURCE",
+        "A recording's motion: a KITTI or TUM file, an odometry topic, tf, icp, or none for "
+        "a sensor that stood still. Default: tf, else the odometry topic, else icp for a map.",
         "--poses",
-        metavar="SOURCE",
-        help="A recording's motion: a KITTI or TUM file, an odometry topic, tf, icp, or none for "
-        "a sensor that stood still. By default tf, else the odometry topic, else icp for a map.",
     ),
 ]
 Frame = Annotated[
     str | None,
-    typer.Option(
-        "--frame",
-        metavar="NAME",
-        help="The frame for a recording's points. By default the sensor's for sweeps, and the "
+    option(
+        "NAME",
+        "The frame for a recording's points. Default: the sensor's for sweeps, and the "
         "world's for one map.",
+        "--frame",
     ),
 ]

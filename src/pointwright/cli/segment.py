@@ -1,26 +1,26 @@
-from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
-from pointwright.cli.options import Device, Json, LabelField, Model, Units
-from pointwright.cli.output import print_json
+from pointwright.cli.options import Device, Json, LabelField, Model, Scans, ScansOut, Units, flag
+from pointwright.cli.output import MOST_LISTED, counted, print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
+
+if TYPE_CHECKING:
+    from pointwright.api.segment import LabelledFile
 
 
 def segment(
-    scans: Annotated[
-        list[Path], typer.Argument(metavar="SCAN...", help="Files, folders or recordings.")
-    ],
+    scans: Scans,
     model: Model,
-    out: Annotated[Path, typer.Option(metavar="PATH", help="A file for one scan, or a folder.")],
+    out: ScansOut,
     relabel_all: Annotated[
         bool,
-        typer.Option(
+        flag(
             "--relabel-all",
-            help="Also label LAS points that are withheld or of a class unknown to the model.",
+            "Also label LAS points that are withheld or of a class unknown to the model.",
         ),
     ] = False,
     label_field: LabelField = None,
@@ -58,8 +58,16 @@ def segment(
     )
     if as_json:
         print_json(done)
+    elif len(done.files) > MOST_LISTED:
+        print(f"Wrote {out}: {counted(len(done.files), 'scan')}, {_described(done.files)}")
     else:
         for file in done.files:
-            shares = [f"{name} {n / file.points:.1%}" for name, n in file.classes.items() if n]
-            print(", ".join([f"Wrote {file.output}: {file.points:,} points", *shares]))
+            print(f"Wrote {file.output}: {_described([file])}")
     raise typer.Exit(1 if done.failed else 0)
+
+
+def _described(files: "list[LabelledFile]") -> str:
+    points = sum(file.points for file in files)
+    classes = {name: sum(file.classes[name] for file in files) for name in files[0].classes}
+    shares = [f"{name} {count / points:.1%}" for name, count in classes.items() if count]
+    return ", ".join([counted(points, "point"), *shares])
