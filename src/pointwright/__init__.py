@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from pointwright.cloud import PointCloud
     from pointwright.io import read, write
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 share_cores()
 
