@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from pointwright.errors import FileError
 from pointwright.learn.model_file import read_model
+from pointwright.learn.widths import Prunable
 
 COARSE_POINTS = 1024
 GROWTH = 16
@@ -16,7 +17,7 @@ POINTS = COARSE_POINTS * GROWTH
 EARLIER_FRAMES = 3
 
 
-class AnchorSettings(BaseModel, frozen=True, extra="forbid"):
+class AnchorSettings(Prunable, frozen=True):
     """The parts and widths of `anchor`."""
 
     network: Literal["anchor"] = "anchor"
@@ -36,7 +37,7 @@ class AnchorSettings(BaseModel, frozen=True, extra="forbid"):
     judge: PositiveInt = 64
 
 
-class PcnSettings(BaseModel, frozen=True, extra="forbid"):
+class PcnSettings(Prunable, frozen=True):
     """The widths of `pcn`, as published."""
 
     network: Literal["pcn"] = "pcn"

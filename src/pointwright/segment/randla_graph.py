@@ -3,10 +3,11 @@
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from pointwright.geometry.neighbours import inverse_distance_weights, k_nearest, neighbourhoods
 from pointwright.geometry.sampling import bending_rows, random_rows, sparse_rows
+from pointwright.learn.widths import Prunable
 from pointwright.segment.graph import Graph, Level
 
 _TwoOrMore = Annotated[int, Field(ge=2)]
@@ -14,10 +15,8 @@ _TwoOrMore = Annotated[int, Field(ge=2)]
 _FEWEST_POINTS = 2
 
 
-class SampledSettings(BaseModel):
+class SampledSettings(Prunable, frozen=True):
     """RandLA-Net's frame. The defaults are the paper's for outdoor scans."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     widths: tuple[_TwoOrMore, ...] = Field(default=(16, 64, 128, 256), min_length=1)
     """Each level's width d. Its block gives 2d channels, and the decoder mirrors the blocks."""
@@ -40,14 +39,14 @@ class SampledSettings(BaseModel):
         return self
 
 
-class RandlaSettings(SampledSettings):
+class RandlaSettings(SampledSettings, frozen=True):
     """The shape of a RandLA-Net."""
 
     network: Literal["randla"] = "randla"
     pooling: Literal["attentive", "max"] = "attentive"
 
 
-class NfeSettings(SampledSettings):
+class NfeSettings(SampledSettings, frozen=True):
     """The shape of `nfe`. With all four parts off, it is a RandLA-Net with one pooling a block."""
 
     network: Literal["nfe"] = "nfe"

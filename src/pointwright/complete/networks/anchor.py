@@ -7,6 +7,7 @@ a disc of 16, so that the result is made of pieces of surface.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
@@ -35,6 +36,8 @@ _GROUP_NEIGHBOURS = 10
 _MARGIN = 1.1
 _WIDEST_DISC = 0.05
 _PLACE_COLUMNS = 18
+# Each further neighbour of the coarse points takes as long as this many multiply-adds.
+_SEARCH = 1_600_000
 
 
 class Discs(NamedTuple):
@@ -55,16 +58,20 @@ class Discs(NamedTuple):
     log_error: Tensor
     """(B,): the expected CD-L1, as a share of the true diagonal."""
 
-    def points(self, pattern: Tensor) -> Tensor:
-        """(B, 1024, K, 3) points at (K, 2) or (1024, K, 2) places on the unit disc."""
+    def points(self, places: Tensor) -> Tensor:
+        """(B, 1024, 3): a point of each disc, from (1024, 2) places on the unit disc."""
+        u, v = self.spans()
+        return self.centres + places[:, :1] * u + places[:, 1:] * v
+
+    def spans(self) -> tuple[Tensor, Tensor]:
+        """Two (B, 1024, 3) radii of each disc, square to each other."""
         # A basis without a branch (Duff et al. 2017).
         x, y, z = self.normals.unbind(dim=2)
         sign = torch.where(z < 0, -1.0, 1.0)
         a = -1 / (sign + z)
         u = torch.stack([1 + sign * x * x * a, sign * x * y * a, -sign * x], dim=2)
         v = torch.stack([x * y * a, sign + y * y * a, -y], dim=2)
-        spread = pattern[..., :1] * u[:, :, None] + pattern[..., 1:] * v[:, :, None]
-        return self.centres[:, :, None] + self.radii[..., None] * spread
+        return self.radii * u, self.radii * v
 
 
 def sunflower() -> Tensor:
@@ -76,45 +83,65 @@ def sunflower() -> Tensor:
     )
 
 
+def _seed_blocks(settings: AnchorSettings, seed: int) -> Iterator[nn.Module]:
+    """Attention and an MLP by turns. One that was pruned away keeps its place."""
+    for n, unpruned in enumerate(settings.seed_blocks):
+        heads = settings.width(f"heads.{n}", settings.heads, step=1, optional=True)
+        hidden = settings.width(f"seed_blocks.{n}", unpruned, optional=True)
+        yield Attention(seed, heads, settings.seed // settings.heads) if heads else nn.Identity()
+        yield Residual(seed, hidden) if hidden else nn.Identity()
+
+
 class Anchor(nn.Module):
     """Completes (B, N >= 64, 5) points, of which the first 64 are spread evenly."""
 
     mirrors: Tensor
     pattern: Tensor
+    spread: Tensor
 
     def __init__(self, settings: AnchorSettings) -> None:
         super().__init__()
-        seed, code, group = settings.seed, settings.code, settings.group
-        self.patch = mlp(POINT_COLUMNS, *settings.patch)
-        self.embed = mlp(settings.patch[-1] + _PLACE_COLUMNS + VIEW_COLUMNS + 3, seed, seed)
-        self.blocks = nn.Sequential()
-        for hidden in settings.seed_blocks:
-            self.blocks.extend([Attention(seed, settings.heads), Residual(seed, hidden)])
-        self.blocks.append(nn.LayerNorm(seed))
+        width, each = settings.width, settings.each_width
+        seed, code = width("seed", settings.seed), width("code", settings.code)
+        group = width("group", settings.group)
+        patch, growth = each("patch", settings.patch), each("growth", settings.growth)
+        self.patch = mlp(POINT_COLUMNS, *patch)
+        described = patch[-1] + _PLACE_COLUMNS + VIEW_COLUMNS + 3
+        self.embed = mlp(described, width("embed", settings.seed), seed)
+        self.blocks = nn.Sequential(*_seed_blocks(settings, seed), nn.LayerNorm(seed))
         self.pool = Pooling(seed, code, settings.pooling)
-        self.box = mlp(code, code, 6, quiet=True) if settings.box else None
+        self.box = mlp(code, width("box", settings.code), 6, quiet=True) if settings.box else None
 
         self.recall = nn.Linear(code, seed)
         self.to_groups = nn.Linear(seed, len(_MIRRORS) * group)
-        self.move = mlp(group, group, 3, quiet=True)
+        self.move = mlp(group, width("move", settings.group), 3, quiet=True)
         self.place = nn.Linear(9, group)
-        self.mixing = nn.ModuleList(NeighbourMixing(group, n) for n in settings.group_blocks)
+        hidden = each("group_blocks", settings.group_blocks, optional=True)
+        self.mixing = nn.ModuleList(NeighbourMixing(group, count) for count in hidden)
         self.split = nn.Linear(group, _SPLIT * 3)
 
-        self.to_coarse = nn.Linear(group, _SPLIT * settings.growth[0])
-        self.look = nn.Linear(3 * _NEIGHBOURS, settings.growth[0]) if settings.refinement else None
-        self.grow = mlp(*settings.growth, 8)
-        self.judge = mlp(code + group + VIEW_COLUMNS + 6, settings.judge, 1, quiet=True)
+        self.to_coarse = nn.Linear(group, _SPLIT * growth[0])
+        looked_at = width("neighbours", _NEIGHBOURS, step=1, search=_SEARCH)
+        self.look = nn.Linear(looked_at * 3, growth[0]) if settings.refinement else None
+        self.grow = mlp(*growth, 8)
+        evidence = code + group + VIEW_COLUMNS + 6
+        self.judge = mlp(evidence, width("judge", settings.judge), 1, quiet=True)
         self.register_buffer("mirrors", torch.tensor(_MIRRORS).float(), persistent=False)
         self.register_buffer("pattern", sunflower(), persistent=False)
+        # From a disc's centre and two spans to its 16 points, as one product.
+        shares = functional.pad(self.pattern, (1, 0), value=1).T.contiguous()
+        self.register_buffer("spread", torch.kron(shares, torch.eye(3)), persistent=False)
 
     def forward(self, points: Tensor, view: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """(B, 16384, 3) points, their normals, the box, and the (B,) expected error."""
         discs = self.discs(points, view)
-        normals = discs.normals[:, :, None].expand(-1, -1, GROWTH, -1)
-        xyz = discs.points(self.pattern).flatten(1, 2)
+        rows = torch.cat([discs.centres, *discs.spans()], dim=2) @ self.spread
+        xyz, normals = (
+            part.unflatten(2, (GROWTH, 3)).flatten(1, 2)
+            for part in (rows, discs.normals @ self.spread[:3])
+        )
         box = torch.stack(xyz.aminmax(dim=1), dim=1) if self.box is None else discs.box
-        return xyz, normals.flatten(1, 2), box, discs.log_error.exp()
+        return xyz, normals, box, discs.log_error.exp()
 
     def discs(self, points: Tensor, view: Tensor) -> Discs:
         """The shape before its discs are filled with points."""
@@ -183,6 +210,7 @@ class Anchor(nn.Module):
     def _grow(self, groups: Tensor, coarse: Tensor, xyz: Tensor) -> Tensor:
         hidden = self.to_coarse(groups).unflatten(2, (_SPLIT, -1)).flatten(1, 2)
         if self.look is not None:
-            offsets = take(xyz, nearest(xyz, coarse, _NEIGHBOURS)).sub_(coarse[:, :, None])
+            around = nearest(xyz, coarse, self.look.in_features // 3)
+            offsets = take(xyz, around).sub_(coarse[:, :, None])
             hidden = hidden + self.look(offsets.flatten(2).mul_(20).clamp_(-2, 2))
         return precisely(self.grow, hidden.relu())

@@ -35,10 +35,10 @@ class Residual(nn.Module):
 class Attention(nn.Module):
     """Adds to each row what it draws from all the others."""
 
-    def __init__(self, width: int, heads: int) -> None:
+    def __init__(self, width: int, heads: int, head_width: int) -> None:
         super().__init__()
-        self.heads, self.norm = heads, nn.LayerNorm(width)
-        self.project, self.merge = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.heads, self.norm, inner = int(heads), nn.LayerNorm(width), heads * head_width
+        self.project, self.merge = nn.Linear(width, 3 * inner), nn.Linear(inner, width)
 
     def forward(self, rows: Tensor) -> Tensor:
         parts = self.project(self.norm(rows)).unflatten(2, (3, self.heads, -1))
@@ -52,7 +52,7 @@ class NeighbourMixing(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.share, self.locate = nn.Linear(width, width, bias=False), nn.Linear(6, width)
-        self.residual = Residual(width, hidden)
+        self.residual = Residual(width, hidden) if hidden else nn.Identity()
 
     def forward(self, rows: Tensor, neighbours: Tensor, offsets: Tensor) -> Tensor:
         """`neighbours` is (B, N, K) from `nearest`, and `offsets` (B, N, K - 1, 3)."""

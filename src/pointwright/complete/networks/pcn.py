@@ -21,14 +21,18 @@ class Pcn(nn.Module):
 
     def __init__(self, settings: PcnSettings) -> None:
         super().__init__()
-        local, code = settings.first[-1], settings.second[-1]
-        self.first = mlp(3, *settings.first)
-        self.join = nn.Linear(2 * local, settings.second[0])
-        self.second = nn.Linear(*settings.second)
-        self.coarse = mlp(code, *settings.coarse, 3 * COARSE_POINTS)
-        self.fold = nn.Linear(2 + 3 + code, settings.folding[0])
-        self.bend = nn.Linear(*settings.folding)
-        self.offset = nn.Linear(settings.folding[1], 3)
+        first, second, coarse, folding = (
+            settings.each_width(name, getattr(settings, name))
+            for name in ("first", "second", "coarse", "folding")
+        )
+        local, code = first[-1], second[-1]
+        self.first = mlp(3, *first)
+        self.join = nn.Linear(2 * local, second[0])
+        self.second = nn.Linear(second[0], code)
+        self.coarse = mlp(code, *coarse, 3 * COARSE_POINTS)
+        self.fold = nn.Linear(2 + 3 + code, folding[0])
+        self.bend = nn.Linear(folding[0], folding[1])
+        self.offset = nn.Linear(folding[1], 3)
         side = torch.linspace(-_GRID_HALF_WIDTH, _GRID_HALF_WIDTH, 4)
         self.register_buffer("grid", torch.cartesian_prod(side, side), persistent=False)
 

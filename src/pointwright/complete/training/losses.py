@@ -45,7 +45,7 @@ def anchor_loss(network: Anchor, batch: Examples) -> Tensor:
     """
     with mixed_precision(batch.points.device):
         discs = network.discs(batch.points, batch.view)
-    samples, diagonals = discs.points(_one_each(network.pattern))[:, :, 0], batch.diagonals
+    samples, diagonals = discs.points(_one_each(network.pattern)[:, 0]), batch.diagonals
     truth = torch.cat([batch.truth, batch.normals], dim=2)
     at, facing = take(truth, nearest(batch.truth, samples, 1)[..., 0]).chunk(2, dim=2)
     spacing = _spacing(batch.truth)

@@ -1,6 +1,6 @@
 """Neighbourhood feature encoding: RandLA-Net's frame around an aggregation made for supports."""
 
-from itertools import pairwise
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -17,13 +17,13 @@ _SLOPE = 0.2
 
 
 class NfeAggregation(nn.Module):
-    """From width / 2 to width channels, by two modules in series, or by one without dilation."""
+    """Two modules in series, or one without dilation, each with its own width of `codes`."""
 
-    def __init__(self, settings: NfeSettings, width: int) -> None:
+    def __init__(self, settings: NfeSettings, widths: Sequence[int], codes: Sequence[int]) -> None:
         super().__init__()
         self.describe = bearings if settings.encoding else relative_positions
-        widths = [width // 2] * (1 + settings.dilation) + [width]
-        self.steps = nn.ModuleList(_Module(settings, *pair) for pair in pairwise(widths))
+        steps = zip(widths, codes, widths[1:], strict=False)
+        self.steps = nn.ModuleList(_Module(settings, *sizes) for sizes in steps)
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         geometry = self.describe(level.xyz, level.neighbours).flatten(0, 1)
@@ -35,13 +35,14 @@ class NfeAggregation(nn.Module):
 class _Module(nn.Module):
     """Encode each edge, gate it, and pool by attention and by the maximum."""
 
-    def __init__(self, settings: NfeSettings, inputs: int, outputs: int) -> None:
+    def __init__(self, settings: NfeSettings, inputs: int, codes: int, outputs: int) -> None:
         super().__init__()
         self.gated, self.hybrid = settings.gate, settings.hybrid
         described = BEARING_WIDTH if settings.encoding else RELATIVE_WIDTH
-        self.encode = NarrowDense(described, inputs, _SLOPE)
-        self.score = nn.Linear(2 * inputs, 2 * inputs, bias=False)
-        self.mix = NarrowDense((4 if self.hybrid else 2) * inputs, outputs, _SLOPE)
+        edge = inputs + codes
+        self.encode = NarrowDense(described, codes, _SLOPE)
+        self.score = nn.Linear(edge, edge, bias=False)
+        self.mix = NarrowDense(2 * edge if self.hybrid else edge, outputs, _SLOPE)
 
     def forward(self, rows: Tensor, geometry: Tensor, index: Tensor) -> Tensor:
         codes = self.encode(geometry)

@@ -1,6 +1,6 @@
 """RandLA-Net (Hu et al., CVPR 2020), with max pooling or the aggregation of `nfe` as options."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -28,18 +28,24 @@ class Randla(nn.Module):
 
     def __init__(self, settings: RandlaSettings | NfeSettings, features: int, classes: int) -> None:
         super().__init__()
-        inputs = [settings.stem_width, *(2 * width for width in settings.widths)]
+        doubled = [2 * width for width in settings.widths]
+        inputs = [
+            settings.width("stem", settings.stem_width),
+            *settings.each_width("encoder", doubled),
+        ]
         # The finest skip is the first block's result; the others are the blocks' inputs.
-        skips = [inputs[1], *inputs[1:]]
-        head = [skips[0], *settings.head_widths]
-        self.stem = NarrowDense(3 + features, settings.stem_width, _SLOPE)
+        skips = [inputs[1], *inputs[1:-1]]
+        # The last of these is the bottleneck's.
+        decoded = settings.each_width("decoder", [doubled[0], *doubled])
+        head = [decoded[0], *settings.each_width("head", settings.head_widths)]
+        self.stem = NarrowDense(3 + features, inputs[0], _SLOPE)
         self.encoder = nn.ModuleList(
-            Block(before, width, _aggregation(settings, width))
-            for before, width in zip(inputs[:-1], settings.widths, strict=True)
+            Block(settings, depth, *pair) for depth, pair in enumerate(pairwise(inputs))
         )
-        self.bottleneck = NarrowDense(inputs[-1], inputs[-1], _SLOPE)
+        self.bottleneck = NarrowDense(inputs[-1], decoded[-1], _SLOPE)
         self.decoder = nn.ModuleList(
-            NarrowDense(skip + below, skip, _SLOPE) for skip, below in pairwise(skips)
+            NarrowDense(skip + below, width, _SLOPE)
+            for skip, (width, below) in zip(skips, pairwise(decoded), strict=True)
         )
         self.head = nn.Sequential(
             *(NarrowDense(before, after, _SLOPE) for before, after in pairwise(head)),
@@ -62,21 +68,27 @@ class Randla(nn.Module):
         return self.classifier(self.head(rows))
 
 
-def _aggregation(settings: RandlaSettings | NfeSettings, width: int) -> nn.Module:
-    if isinstance(settings, NfeSettings):
-        return NfeAggregation(settings, width)
-    return AttentiveAggregation(width) if settings.pooling == "attentive" else MaxAggregation(width)
-
-
 class Block(nn.Module):
-    """The dilated residual block, around an `aggregation` from width / 2 to width channels."""
+    """The dilated residual block, around an aggregation from width / 2 to width channels."""
 
-    def __init__(self, inputs: int, width: int, aggregation: nn.Module) -> None:
+    def __init__(
+        self, settings: RandlaSettings | NfeSettings, depth: int, inputs: int, outputs: int
+    ) -> None:
         super().__init__()
-        self.narrow = NarrowDense(inputs, width // 2, _SLOPE)
+        name, width = f"encoder.{depth}", settings.widths[depth]
+        steps = 1 if isinstance(settings, NfeSettings) and not settings.dilation else 2
+        widths = settings.each_width(f"{name}.features", [width // 2] * steps + [width])
+        if isinstance(settings, NfeSettings):
+            codes = settings.each_width(f"{name}.codes", [width // 2] * steps)
+            aggregation: nn.Module = NfeAggregation(settings, widths, codes)
+        elif settings.pooling == "attentive":
+            aggregation = AttentiveAggregation(widths, settings.width(f"{name}.codes", width // 2))
+        else:
+            aggregation = MaxAggregation(widths)
+        self.narrow = NarrowDense(inputs, widths[0], _SLOPE)
         self.aggregation = aggregation
-        self.widen = NarrowDense(width, 2 * width, None)
-        self.shortcut = NarrowDense(inputs, 2 * width, None)
+        self.widen = NarrowDense(widths[-1], outputs, None)
+        self.shortcut = NarrowDense(inputs, outputs, None)
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         gathered = self.aggregation(self.narrow(rows), level)
@@ -86,15 +98,18 @@ class Block(nn.Module):
 class AttentiveAggregation(nn.Module):
     """Two attentive poolings in series. The second's position code is made from the first's."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, widths: Sequence[int], codes: int) -> None:
+        """`widths` are before, between and after. The fused kernel needs one width of `codes`."""
         super().__init__()
-        half = width // 2
+        edges = [width + codes for width in widths[:-1]]
         self.encode = nn.ModuleList(
-            NarrowDense(size, half, _SLOPE) for size in (RELATIVE_WIDTH, half)
+            NarrowDense(size, codes, _SLOPE) for size in (RELATIVE_WIDTH, codes)
         )
         # A bias would cancel in the softmax.
-        self.score = nn.ModuleList(nn.Linear(2 * half, 2 * half, bias=False) for _ in range(2))
-        self.mix = nn.ModuleList(NarrowDense(2 * half, size, _SLOPE) for size in (half, width))
+        self.score = nn.ModuleList(nn.Linear(edge, edge, bias=False) for edge in edges)
+        self.mix = nn.ModuleList(
+            NarrowDense(edge, size, _SLOPE) for edge, size in zip(edges, widths[1:], strict=True)
+        )
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         xyz, index = level.xyz, level.neighbours
@@ -116,10 +131,9 @@ class AttentiveAggregation(nn.Module):
 class MaxAggregation(nn.Module):
     """Two max poolings in series."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
-        self.first = MaxPooling(width // 2, width // 2)
-        self.second = MaxPooling(width // 2, width)
+        self.first, self.second = (MaxPooling(*pair) for pair in pairwise(widths))
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         return self.second(self.first(rows, level), level)

@@ -8,12 +8,7 @@ from torch import Tensor, nn
 from pointwright.learn.layers import Dense
 from pointwright.learn.ops.gather import gather_max, gather_sum
 from pointwright.segment.graph import Level
-from pointwright.segment.swift_graph import (
-    GEOMETRY_COLUMNS,
-    OCCUPANCY_COLUMNS,
-    Stage,
-    SwiftSettings,
-)
+from pointwright.segment.swift_graph import GEOMETRY_COLUMNS, OCCUPANCY_COLUMNS, SwiftSettings
 
 
 class Swift(nn.Module):
@@ -21,13 +16,15 @@ class Swift(nn.Module):
 
     def __init__(self, settings: SwiftSettings, features: int, classes: int) -> None:
         super().__init__()
-        widths = [OCCUPANCY_COLUMNS + features, *(stage.width for stage in settings.stages)]
-        self.stages = nn.ModuleList(
-            _Stage(stage, below, settings.summed)
-            for stage, below in zip(settings.stages, widths, strict=False)
-        )
-        self.head = nn.Linear(settings.summed, settings.head)
-        self.classifier = nn.Linear(settings.head, classes)
+        summed = settings.width("summed", settings.summed)
+        head = settings.width("head", settings.head)
+        self.stages = nn.ModuleList()
+        below = OCCUPANCY_COLUMNS + features
+        for depth in range(len(settings.stages)):
+            self.stages.append(stage := _Stage(settings, depth, below, summed))
+            below = stage.entry.linear.out_features
+        self.head = nn.Linear(summed, head)
+        self.classifier = nn.Linear(head, classes)
 
     def forward(self, levels: list[Level[Tensor]]) -> Tensor:
         """(N, classes) logits for the finest level."""
@@ -43,12 +40,17 @@ class Swift(nn.Module):
 
 
 class _Stage(nn.Module):
-    def __init__(self, stage: Stage, below: int, summed: int) -> None:
+    def __init__(self, settings: SwiftSettings, depth: int, below: int, summed: int) -> None:
         super().__init__()
-        self.entry = Dense(below + GEOMETRY_COLUMNS, stage.width)
-        self.blocks = nn.ModuleList(_Block(stage.width, hidden) for hidden in stage.hidden)
-        self.exit = None if stage.width == summed else nn.Linear(stage.width, summed, bias=False)
-        self.smoothing = nn.ModuleList(_Block(summed, hidden) for hidden in stage.smoothing)
+        stage, name = settings.stages[depth], f"stages.{depth}"
+        projected = stage.width != settings.summed
+        width = settings.width(name, stage.width) if projected else summed
+        hidden = settings.each_width(f"{name}.hidden", stage.hidden, optional=True)
+        smoothing = settings.each_width(f"{name}.smoothing", stage.smoothing, optional=True)
+        self.entry = Dense(below + GEOMETRY_COLUMNS, width)
+        self.blocks = nn.ModuleList(_Block(width, count) for count in hidden)
+        self.exit = nn.Linear(width, summed, bias=False) if projected else None
+        self.smoothing = nn.ModuleList(_Block(summed, count) for count in smoothing)
 
     def encode(self, level: Level[Tensor], finer: Tensor | None) -> Tensor:
         """The level's features, from its geometry and the features of the level below."""
