@@ -1,17 +1,30 @@
-"""The command as a process of its own."""
+"""The command as a process of its own, which starts and ends sooner than Python's usual one."""
 
+import atexit
 import gc
+import os
+import sys
+from contextlib import suppress
 
 from pointwright.cli.app import main
 
 
 def run() -> int:
-    # Importing torch and Numba makes a million objects that live to the end. Searching them for
-    # cycles, on the way in and again on the way out, would add a second to every command.
-    gc.set_threshold(200_000)
-    status = main()
-    gc.freeze()
-    return status
+    # Importing torch and Numba makes half a million objects that live to the end. Searching them
+    # for cycles on the way in, and freeing them on the way out, would add a second to a command.
+    gc.set_threshold(1_000_000)
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)  # First, so that the libraries' own handlers run before it.
+    statuses.append(main())
+    return statuses[0]
+
+
+def _leave(statuses: list[int]) -> None:
+    with suppress(OSError):  # Python's own exit then reports what could not be written.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        for status in statuses:
+            os._exit(status)
 
 
 if __name__ == "__main__":

@@ -1,40 +1,28 @@
 """How Numba kernels are compiled: cached on disk, with arithmetic that may be vectorised."""
 
-import logging
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+
+from pointwright.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"cache": True, "error_model": "numpy"}
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
     """Compile for one thread. The inputs must be finite."""
-    return cast(Function, numba.njit(fastmath=True, **_OPTIONS)(function))
+    return _cached(function, _OPTIONS)
 
 
 def parallel_kernel(function: Function) -> Function:
     """Compile with `prange` loops spread over the threads. The inputs must be finite."""
-    return cast(Function, numba.njit(fastmath=True, parallel=True, **_OPTIONS)(function))
+    return _cached(function, _OPTIONS | {"parallel": True})
 
 
-class _CompileNotice(event.Listener):
-    """Says once why a first run is slow. Loading from the cache raises no event."""
-
-    told = False
-
-    def on_start(self, compiling: event.Event) -> None:
-        ours = str(compiling.data["dispatcher"].py_func.__module__).startswith("pointwright.")
-        if ours and not self.told:
-            self.told = True
-            logging.getLogger("pointwright").info("Compiling kernels, which later runs reuse.")
-
-    def on_end(self, compiling: event.Event) -> None:
-        """Nothing is said at the end."""
-
-
-event.register("numba:compile", _CompileNotice())
+def _cached(function: Function, options: dict[str, Any]) -> Function:
+    compiled = numba.njit(**options)(function)
+    compiled._cache = KernelCache(function, options)  # What `cache=True` sets.
+    return cast(Function, compiled)

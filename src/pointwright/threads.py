@@ -1,6 +1,6 @@
-"""The one owner of thread pools. It must run before torch, Numba or pykdtree load.
+"""The one owner of thread pools. It must run before NumPy, torch, Numba or pykdtree load.
 
-Each brings an OpenMP pool, whose idle threads spin for milliseconds by default and take the
+Each brings a pool, whose idle threads spin for milliseconds by default and take the
 cores from the pool, or the other program, that has work. Settings of the user's own stand.
 """
 
@@ -15,10 +15,17 @@ def share_cores() -> None:
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         os.environ.setdefault("KMP_BLOCKTIME", "1")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # 2 ** 18 cycles.
     # Numba, polars and lazrs would otherwise ignore the variable by which users limit the others.
     if (limit := _users_limit()) and "numba" not in sys.modules:
         for variable in _OTHER_LIMITS:
             os.environ.setdefault(variable, str(limit))
+    _reuse_freed_memory()
+
+
+def _reuse_freed_memory() -> None:
+    """Freeing one large block makes glibc keep later ones, which saves zeroing fresh pages."""
+    bytes(31 << 20)
 
 
 def _users_limit() -> int:
@@ -26,10 +33,16 @@ def _users_limit() -> int:
     return int(limit) if limit.isdigit() else 0
 
 
+def usable_cores() -> int:
+    """How many cores this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def sharing_environment(processes: int) -> dict[str, str]:
     """The environment for each of this many worker processes, with its share of the cores."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    share = str(max((_users_limit() or cores or 1) // processes, 1))
+    share = str(max((_users_limit() or usable_cores()) // processes, 1))
     return os.environ | dict.fromkeys(["OMP_NUM_THREADS", *_OTHER_LIMITS], share)
 
 

@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pointwright.api.processes import WorkerLostError
 from pointwright.errors import PointwrightError, UnlabelledError, UsageError
@@ -48,3 +49,15 @@ def each_scan(
             if len(scans) > 1:
                 report(count, scan.name)
     return outcomes
+
+
+def share_scans(
+    title: str,
+    scans: Sequence[Path],
+    work: Callable[..., Result],
+    run: Callable[..., Iterator[Any]],
+) -> Outcomes[Result]:
+    """`each_scan` on workers. They get the scans, or a lone scan's tiles through `work(run=)`."""
+    if len(scans) > 1:
+        return each_scan(title, scans, work, run)
+    return each_scan(title, scans, partial(work, run=run))

@@ -30,7 +30,7 @@ class Ledger:
 
     def note(self, source: Path, result: Path, facts: dict[str, Any]) -> None:
         with replacing(self._entry(source, result)) as temporary:
-            temporary.write_text(json.dumps(facts))
+            temporary.write_text(json.dumps(facts), "utf-8")
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -18,14 +18,19 @@ def ground_height(xyz: np.ndarray, corner: np.ndarray, column: float, radius: in
     Columns are `column` wide and start at the (2,) `corner`, which no point lies below. The
     window spans `radius` columns to each side.
     """
-    cell_x = ((xyz[:, 0] - corner[0]) / column).astype(np.int32) + radius
-    cell_y = ((xyz[:, 1] - corner[1]) / column).astype(np.int32) + radius
-    stride = cell_y.max() + radius + 1
-    cells = cell_x * stride + cell_y
-    levels = np.full((cell_x.max() + radius + 1) * stride, _EMPTY, np.float32)
+    # Loops throughout: array expressions take over twice as long to compile.
+    far_x = far_y = np.float32(0)
+    for i in range(len(xyz)):
+        far_x, far_y = max(far_x, xyz[i, 0] - corner[0]), max(far_y, xyz[i, 1] - corner[1])
+    stride = int(far_y / column) + 2 * radius + 2
+    levels = np.empty((int(far_x / column) + 2 * radius + 2) * stride, np.float32)
+    for i in range(len(levels)):
+        levels[i] = _EMPTY
+    cells = np.empty(len(xyz), np.int64)
     occupied, count = np.empty(len(xyz), np.int64), 0
     for i in range(len(xyz)):
-        occupied[count] = cells[i]
+        x, y = int((xyz[i, 0] - corner[0]) / column), int((xyz[i, 1] - corner[1]) / column)
+        occupied[count] = cells[i] = (x + radius) * stride + y + radius
         count += levels[cells[i]] == _EMPTY
         levels[cells[i]] = min(levels[cells[i]], xyz[i, 2])
 
@@ -40,7 +45,10 @@ def ground_height(xyz: np.ndarray, corner: np.ndarray, column: float, radius: in
             eroded[i] = lowest
         for i in range(count):
             levels[occupied[i]] = -eroded[i]
-    return levels[cells]
+    ground = np.empty(len(xyz), np.float32)
+    for i in range(len(xyz)):
+        ground[i] = levels[cells[i]]
+    return ground
 
 
 def floor_height(heights: np.ndarray) -> float:

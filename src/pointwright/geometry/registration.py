@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pykdtree.kdtree import KDTree
 
 _SETTLED = 1e-5
@@ -27,9 +28,10 @@ def rigid(rotations: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.n
     return transforms
 
 
-def transformed(xyz: np.ndarray, transforms: np.ndarray) -> np.ndarray:
-    """(..., N, 3): the (N, 3) points under (..., 4, 4) transforms."""
-    return xyz @ transforms[..., :3, :3].mT + transforms[..., None, :3, 3]
+def transformed(xyz: ArrayLike, transforms: np.ndarray) -> np.ndarray:
+    """(..., 3) points under one (4, 4) transform, or (N, 3) points under each of (S, 4, 4)."""
+    shifts = transforms[:, None, :3, 3] if transforms.ndim == 3 else transforms[:3, 3]
+    return np.asarray(xyz) @ transforms[..., :3, :3].mT + shifts
 
 
 def icp(source: np.ndarray, target: np.ndarray, starts: np.ndarray, iterations: int) -> Alignments:

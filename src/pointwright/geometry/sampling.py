@@ -10,6 +10,11 @@ def random_rows(total: int, count: int, rng: np.random.Generator) -> np.ndarray:
     return np.sort(rng.choice(total, count, replace=False, shuffle=False))
 
 
+def some_rows(total: int, most: int) -> np.ndarray:
+    """At most `most` rows, the same each time. A stride would beat against the scan lines."""
+    return random_rows(total, min(most, total), np.random.default_rng(0))
+
+
 def sparse_rows(distances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """The `count` points farthest from their nearest neighbour.
 

@@ -63,8 +63,8 @@ def bounds(xyz: np.ndarray) -> np.ndarray:
 @kernel
 def run_starts(keys: np.ndarray) -> np.ndarray:
     """The first row of each run of equal keys, and then the number of rows."""
-    starts = np.zeros(len(keys) + 1, np.int32)
-    runs = 1
+    starts = np.empty(len(keys) + 1, np.int32)
+    starts[0], runs = 0, 1
     for i in range(1, len(keys)):
         starts[runs] = i
         runs += keys[i] != keys[i - 1]

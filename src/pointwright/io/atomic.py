@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pointwright.errors import FileError
@@ -34,7 +34,8 @@ def remove_leftovers(paths: Iterable[Path]) -> None:
     for folder, own in prefixes.items():
         for file in folder.glob(".partial-*"):
             if file.name.rpartition("-")[0] in own:
-                file.unlink(missing_ok=True)
+                with suppress(OSError):  # On Windows, one that another process is writing.
+                    file.unlink()
 
 
 def _prefix(path: Path) -> str:

@@ -91,8 +91,9 @@ def _identity(path: Path) -> tuple[int, int] | str:
     try:
         status = Path(real).stat()
     except OSError:
-        return real
-    return status.st_dev, status.st_ino
+        return os.path.normcase(real)
+    # Some of Windows' network and cloud drives number no file.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(real)
 
 
 def _refuse_folder(error: OSError) -> None:

@@ -10,6 +10,7 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pointwright.errors import DataError, FileError
+from pointwright.io.typed_yaml import read_nodes
 
 MAX_CLASSES = 255
 IGNORED = -1
@@ -76,13 +77,7 @@ class Classes(BaseModel, frozen=True, extra="forbid"):
 
 def read_classes(path: Path) -> Classes:
     """Read YAML lines of `name: [id, ...]`."""
-    try:
-        # Nodes keep the text as typed: `no` stays a name, 010 stays ten, and repeats show.
-        document = yaml.compose(path.read_bytes(), yaml.BaseLoader)
-    except OSError as error:
-        raise FileError(f"{path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
-        raise FileError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    document = read_nodes(path)
     if not isinstance(document, yaml.MappingNode) or not document.value:
         raise FileError(f"{path} must hold a line for each class, such as `ground: [2]`")
 

@@ -26,6 +26,7 @@ log = logging.getLogger("pointwright")
 LARGEST_STEP_COUNT = 2**31 - 1
 USUAL_SCALE = 1e-3
 FINEST_SCALE = 1e-9
+UNNOTICED_SCALE = 2e-5  # In metres or feet, far below any scanner's noise.
 # These records say where things lie in the file that was read.
 STALE_RECORD_USERS = ("laszip encoded", "copc")
 
@@ -130,7 +131,8 @@ def _grid(cloud: PointCloud, path: Path) -> tuple[np.ndarray, np.ndarray]:
     if not any(off_millimetres(column).any() for column in cloud.xyz.T):
         return np.full(3, USUAL_SCALE), offsets
     scale = 10 ** np.ceil(np.log10(max(reach / LARGEST_STEP_COUNT, FINEST_SCALE)))
-    log.info("LAS rounds the coordinates to steps of %g.", scale)
+    if scale > UNNOTICED_SCALE:
+        log.info("LAS rounds the coordinates to steps of %g.", scale)
     return np.full(3, scale), offsets
 
 
