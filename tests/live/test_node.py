@@ -14,8 +14,10 @@ import pytest
 from cyclonedds.idl import IdlStruct
 
 import pointwright as pw
+from pointwright.complete.model import CompleteModel
 from pointwright.live import network
 from pointwright.live.topics import Cloud
+from pointwright.segment.model import SegmentModel
 from tests.live.peer import TILT, points
 from tests.sensor.bags import Bag, store
 from tests.sensor.world import EPOCH, ROOM, pose, turn
@@ -23,19 +25,15 @@ from tests.sensor.world import EPOCH, ROOM, pose, turn
 DOMAIN = 70 + os.getpid() % 25
 
 
-class Floors:
+class Floors(SegmentModel):
     """Labels the floor, which is only at its height in a sweep that is deskewed and upright."""
-
-    spec = None
 
     def segment(self, cloud):
         floor = np.abs(cloud.xyz[:, 2] - ROOM[0, 2]) < 1e-3
         return cloud.with_prediction(floor.astype(np.int32), np.ones(len(cloud)), [0, 1])
 
 
-class SlowCopier:
-    spec = None
-
+class SlowCopier(CompleteModel):
     def complete_scene(self, cloud, max_objects):
         time.sleep(0.15)
         return pw.PointCloud(cloud.xyz)
@@ -73,7 +71,7 @@ def number_of(message):
 def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path):
     done, answers = exchange(
         tmp_path,
-        lambda stop: pw.run_live(Floors(), "points", domain=DOMAIN, stop=stop),
+        lambda stop: pw.run_live(Floors(None, None), "points", domain=DOMAIN, stop=stop),
         "/points/labelled",
         sweeps=5,
     )
@@ -91,7 +89,7 @@ def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path):
 def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
     done, answers = exchange(
         tmp_path,
-        lambda stop: pw.run_live(SlowCopier(), "/points", domain=DOMAIN, stop=stop),
+        lambda stop: pw.run_live(SlowCopier(None, None), "/points", domain=DOMAIN, stop=stop),
         "/points/completed",
         sweeps=20,
         pause=0.01,
@@ -107,7 +105,7 @@ def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_command_cleanly(run, monkeypatch, tmp_path, number):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pointwright.api.live.load_model", lambda _: Floors())
+    monkeypatch.setattr("pointwright.api.live.load_model", lambda *_: Floors(None, None))
     before = signal.getsignal(number)
 
     def interrupt():
@@ -136,10 +134,10 @@ def test_by_default_every_socket_is_tied_to_loopback(monkeypatch):
         return found
 
     monkeypatch.setenv("CYCLONEDDS_URI", "<Ignored/>")
-    before, groups = sockets(), Path("/proc/net/igmp").read_text()
+    before, groups = sockets(), Path("/proc/net/igmp").read_bytes()
     with network.participant(DOMAIN):
         opened = [where for number, where in sockets().items() if number not in before]
-        assert Path("/proc/net/igmp").read_text() == groups
+        assert Path("/proc/net/igmp").read_bytes() == groups
     assert len(opened) >= 2
     assert all(address == ("127.0.0.1",) or device == b"lo" for address, device in opened)
     assert sockets() == before

@@ -8,7 +8,8 @@ import pytest
 import zstandard
 
 import pointwright as pw
-from pointwright.api.recordings import describe_recording, is_recording
+from pointwright.api.recordings import describe_recording
+from pointwright.sensor.sources.kinds import is_recording
 from tests.sensor.bags import JAZZY_METADATA, Bag, table
 from tests.sensor.world import EPOCH, turn
 

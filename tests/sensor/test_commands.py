@@ -53,7 +53,7 @@ def test_segment_labels_the_sweeps_that_prepare_gives(folder, tmp_path, run):
 
 
 def test_training_gets_a_bag_s_labelled_sweeps_once(folder, tmp_path):
-    from pointwright.api.recordings import sweep_files
+    from pointwright.api.sweeps import sweep_files
 
     files = sweep_files(folder, tmp_path / "cache", "/labelled")
     assert np.array_equal(pw.read(files[2]).labels, turn(2).truth[:, 2] < -1.19)

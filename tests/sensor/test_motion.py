@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
 import pointwright as pw
-from pointwright.api.recordings import clouds_to_write, read_map
+from pointwright.api.sweeps import clouds_to_write, read_map
 from pointwright.sensor.motion.trajectory import Trajectory
 from tests.sensor.bags import Bag
 from tests.sensor.world import EPOCH, off_the_walls, pose
@@ -202,7 +202,7 @@ def test_an_imu_that_does_not_read_1_g_is_not_believed(tmp_path):
 
 def test_models_get_a_tilted_sensor_s_sweeps_with_z_up(tmp_path):
     path = Bag().sweeps(1, tilt=0.8).moving(0, 0.1, tilt=0.8).write(tmp_path / "a.mcap")
-    ((cloud, file),) = clouds_to_write(path, tmp_path / "out")
+    ((cloud, file, _),) = clouds_to_write(path, tmp_path / "out")
     assert file == tmp_path / "out" / "000000.ply"
     assert off_the_walls(cloud.xyz) < 1e-3
 

@@ -10,7 +10,8 @@ import pytest
 from scipy.spatial import KDTree
 
 import pointwright as pw
-from pointwright.api.recordings import describe_recording, is_recording
+from pointwright.api.recordings import describe_recording
+from pointwright.sensor.sources.kinds import is_recording
 
 STREET = "ouster_pcap/OS-1-128_v2.3.0_1024x10_lb_n3"
 VELODYNE = "nebula_ros2_sqlite3/vlp16/1673400471837873222"

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
+from pointwright.geometry.registration import transformed
 from pointwright.simulate.rays import RayCaster
-from pointwright.simulate.solids import apply, placement
+from pointwright.simulate.solids import placement
 from pointwright.supports.scene.design import draw_design
 from pointwright.supports.scene.face import draw_face
 from pointwright.supports.scene.line import draw_line, true_postures
@@ -26,7 +27,7 @@ def plane_met(solid, map_from_base, origin, direction):
     """A point and the upward normal of the surface that three close rays meet."""
     origins = origin + np.array([(0, 0, 0), (0.02, 0, 0), (0, 0.02, 0)])
     ranges = solid.cast(origins, np.tile(direction, (3, 1))).ranges
-    hits = apply(map_from_base, origins + ranges[:, None] * direction)
+    hits = transformed(origins + ranges[:, None] * direction, map_from_base)
     normal = np.cross(hits[1] - hits[0], hits[2] - hits[0])
     return hits[0], normal / np.linalg.norm(normal)
 
@@ -45,7 +46,7 @@ def test_the_true_posture_is_that_of_the_built_support(seed):
         RayCaster(mesh.vertices, mesh.faces[mesh.surfaces == part]) for part in (CANOPY, SHIELD)
     )
 
-    head = apply(np.linalg.inv(map_from_base), truth[1:4])
+    head = transformed(truth[1:4], np.linalg.inv(map_from_base))
     up = np.array([0, 0, 1.0])
     point, normal = plane_met(canopy, map_from_base, head - up, up)
     np.testing.assert_allclose(point, truth[1:4], atol=1e-4)
@@ -59,7 +60,7 @@ def test_the_true_posture_is_that_of_the_built_support(seed):
 
     # The first solid of the legs is a barrel of the front pair: two rings of corners.
     corners = mesh.vertices[np.unique(mesh.faces[mesh.surfaces == LEG])]
-    rings = apply(map_from_base, corners[:64]).reshape(2, 32, 3)
+    rings = transformed(corners[:64], map_from_base).reshape(2, 32, 3)
     foot, axis = rings[0].mean(axis=0), rings[1].mean(axis=0) - rings[0].mean(axis=0)
     assert truth.leg_angle_deg == pytest.approx(degrees_from_vertical(axis), abs=0.01)
     beside = np.cross(point - foot, axis / np.linalg.norm(axis))

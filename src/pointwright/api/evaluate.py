@@ -1,16 +1,18 @@
 """Scoring a model on labelled scans."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pointwright.api.each import each_scan
+from pointwright.api.each import share_scans
 from pointwright.api.models import segment_model
 from pointwright.api.outputs import refuse_recording
 from pointwright.api.workers import workers
+from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
+from pointwright.fields import ORIGINAL_LABEL
 from pointwright.io import find_scans
 from pointwright.io.formats import Columns, StrPath, open_scan
 from pointwright.io.paths import named
@@ -18,6 +20,8 @@ from pointwright.segment.classes import Classes, read_classes
 from pointwright.segment.inference import Map
 from pointwright.segment.metrics import Scores
 from pointwright.segment.model import SegmentModel
+
+log = logging.getLogger("pointwright")
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ def evaluate_segment(
     home = Path.cwd() if scheduler else Path()
     with workers(jobs, scheduler) as run:
         loaded = segment_model(model, device)
-        own = None if classes is None else _in_order(read_classes(Path(classes)), loaded.classes)
+        own = classes_in_order(read_classes(Path(classes)), loaded.classes) if classes else None
         scoring = Scoring(loaded, own, label_field, columns, units, scratch, home)
         return scoring.evaluate(scans, data, run)
 
@@ -79,20 +83,27 @@ class Scoring:
 
     def evaluate(self, scans: Sequence[Path], place: StrPath, run: Map = map) -> Evaluation:
         """`run` gets the scans, or the tiles of a lone one."""
-        if len(scans) > 1:
-            done, unlabelled, failed = each_scan("Scoring", scans, self._score, run)
-        else:
-            done, unlabelled, failed = each_scan("Scoring", scans, partial(self._score, run=run))
+        done, unlabelled, failed = share_scans("Scoring", scans, self._score, run)
         if not done:
             raise DataError(f"no scan in {place} could be scored")
         return Evaluation(Scores.pooled(list(done.values())), done, unlabelled, failed)
 
     def _score(self, path: Path, run: Map = map) -> Scores:
         with open_scan(self.home / path, self.label_field, self.columns, self.scratch) as scan:
+            if self.label_field is None and _is_result(scan.outline):
+                log.warning(
+                    "Some scans hold a model's labels. Unless you have corrected those, score "
+                    "against the earlier ones with --label-field %s.", ORIGINAL_LABEL,
+                )  # fmt: skip
             return self.model.score_scan(scan, self.units, self.classes, run)
 
 
-def _in_order(own: Classes, models: Classes) -> Classes:
+def _is_result(cloud: PointCloud) -> bool:
+    return cloud.confidence is not None and cloud.field(ORIGINAL_LABEL) is not None
+
+
+def classes_in_order(own: Classes, models: Classes) -> Classes:
+    """The user's ids for the model's classes."""
     if set(own.names) != set(models.names):
         raise DataError(
             f"the classes file must name the model's classes: {', '.join(models.names)}"

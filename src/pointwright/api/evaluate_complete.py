@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from pointwright.api.each import each_scan
-from pointwright.api.models import Model, complete_model
+from pointwright.api.models import complete_model
 from pointwright.cloud import PointCloud
 from pointwright.complete.evaluation.cases import Case, MeshList, scanned_cases
 from pointwright.complete.evaluation.trial import Trial, error_rank_correlation, run_trial
+from pointwright.complete.model import CompleteModel
 from pointwright.complete.pairs import find_examples, holds_pairs, read_pair, split_of
 from pointwright.errors import DataError, UsageError
 from pointwright.extras import require
@@ -41,7 +42,7 @@ class CompletionEvaluation:
 
 def evaluate_complete(
     data: StrPath,
-    model: StrPath | Model,
+    model: StrPath | CompleteModel,
     *,
     icp: bool = False,
     grasp: bool = False,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pointwright.api.models import read_any_spec
+from pointwright.api.models import read_any_spec, segment_model
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.io.formats import StrPath
@@ -19,13 +19,24 @@ log = logging.getLogger("pointwright")
 
 
 def rows_of_class(
-    label: str, classes: StrPath | None, model: SegmentModel | None, units: str | None
-) -> Callable[[PointCloud], np.ndarray]:
+    label: str | None,
+    classes: StrPath | None,
+    segment_with: StrPath | SegmentModel | None,
+    units: str | None,
+    device: str,
+) -> Callable[[PointCloud], np.ndarray] | None:
     """A function that marks a cloud's points of the class `label`, which is a name or an id.
 
-    Names are those of `model`, which then labels each cloud first; or those of the
-    classes file or model `classes`; or else those of the shipped models.
+    Names are those of the model `segment_with`, which then labels each cloud first; or those of
+    the classes file or model `classes`; or else those of the shipped models.
     """
+    if label is None:
+        if classes or segment_with:
+            raise UsageError("--classes and --segment-with need --label")
+        return None
+    if classes and segment_with:
+        raise UsageError("--segment-with brings its own classes, so leave --classes out")
+    model = segment_model(segment_with, device) if segment_with else None
     ids = _ids(label, [model.classes] if model else _named_classes(classes))
 
     def marked(cloud: PointCloud) -> np.ndarray:

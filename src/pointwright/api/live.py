@@ -4,23 +4,30 @@ import logging
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from math import inf
+from os import PathLike
 
-import numpy as np
+from pydantic import Field
 
 from pointwright.api.models import load_model
-from pointwright.cloud import PointCloud
-from pointwright.errors import PointwrightError, UsageError
+from pointwright.complete.model import CompleteModel
+from pointwright.complete.request import ObjectCount
+from pointwright.errors import UsageError
 from pointwright.extras import require
 from pointwright.io.formats import StrPath
-
-if TYPE_CHECKING:
-    from pointwright.live.node import Work
+from pointwright.learn.options import Checked
+from pointwright.live.work import Work
+from pointwright.segment.model import SegmentModel
 
 log = logging.getLogger("pointwright")
+
+
+class _Limits(Checked, frozen=True, allow_inf_nan=True):
+    max_objects: ObjectCount
+    seconds: float | None = Field(gt=0)
+    sweeps: int | None = Field(gt=0)
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,7 @@ class LiveRun:
 
 
 def run_live(
-    model: StrPath | Any,
+    model: StrPath | SegmentModel | CompleteModel,
     topic: str,
     *,
     out_topic: str | None = None,
@@ -55,7 +62,7 @@ def run_live(
     Args:
         model: a file, a shipped model's name, or what `load_model` gave.
         out_topic: by default the input's, with `/labelled` or `/completed` added.
-        interface: the network interface to use, such as eth0. By default, only loopback.
+        interface: the name or address of the network interface to use. By default, only loopback.
         domain: by default ROS_DOMAIN_ID, or 0.
         max_objects: how many objects of a sweep to complete, nearest first.
         one_object: each cloud is one object, already cut out of its scene.
@@ -63,32 +70,26 @@ def run_live(
         stop: an event by which another thread can end the run.
         device: as for `load_model`.
     """
+    _Limits.checked(max_objects=max_objects, seconds=seconds, sweeps=sweeps)
     require("recordings")
     require("live")
     from pointwright.live import network, topics
-    from pointwright.live.node import Node, Work
+    from pointwright.live.node import Node
 
-    topic, number = topics.full_name(topic), network.domain_id(domain)
+    topic, domain = topics.full_name(topic), network.domain_id(domain)
     network.configuration(interface)  # Refuses a wrong name before the model loads.
     if out_topic is not None and topics.full_name(out_topic) == topic:
         raise UsageError("--out-topic must differ from --topic, or the node would feed itself")
-    if not all(limit is None or limit > 0 for limit in (max_objects, seconds, sweeps)):
-        raise UsageError("--max-objects, --seconds and --sweeps must be above 0")
-    loaded: Any = model if hasattr(model, "spec") else load_model(model, device)
-    if labels := hasattr(loaded, "segment"):
-        work = Work(loaded.segment, keeps_rows=True)
-    elif one_object:
-        work = Work(loaded.complete, keeps_rows=False)
-    else:
-        work = Work(partial(loaded.complete_scene, max_objects=max_objects), keeps_rows=False)
-    out_topic = topics.full_name(out_topic or f"{topic}/{'labelled' if labels else 'completed'}")
-    _warm_up(work)
+    loaded = load_model(model, device) if isinstance(model, str | PathLike) else model
+    work = Work.of(loaded, one_object, max_objects)
+    work.warm_up()
+    out_topic = topics.full_name(out_topic or f"{topic}/{work.result}")
     stop = stop or threading.Event()
-    with _signals_set(stop), network.participant(number, interface) as participant:
+    with _signals_set(stop), network.participant(domain, interface) as participant:
         node = Node(participant, topic, out_topic, work)
-        place = f"domain {number}, on {interface or 'loopback'}"
+        place = f"domain {domain}, on {interface or 'loopback'}"
         log.info(f"Listening to {topic} and publishing {out_topic} in {place}.")
-        node.spin(stop, seconds or np.inf, sweeps or np.inf)
+        node.spin(stop, seconds or inf, sweeps or inf)
         latency = {"median": node.latency(0.5), "p95": node.latency(0.95), "max": node.latency(1)}
         return LiveRun(
             topic, out_topic, node.inbox.received, node.published, node.inbox.dropped,
@@ -96,25 +97,11 @@ def run_live(
         )  # fmt: skip
 
 
-def _warm_up(work: "Work") -> None:
-    """Load the kernels now, so that the first sweeps do not wait for them."""
-    from pointwright.sensor.deskew import deskewed
-    from pointwright.sensor.sweep import Sweep
-
-    values = np.random.default_rng(0).random((4096, 4))
-    names = ("intensity", "red", "green", "blue", "return_number", "number_of_returns")
-    cloud = PointCloud(values[:, :3] + 2, dict.fromkeys(names, values[:, 3].astype(np.float32)))
-    deskewed(Sweep(cloud, "", 0.0, times=values[:, 3].copy()), np.tile(np.eye(4), (2, 1, 1)))
-    with suppress(PointwrightError):
-        work.run(cloud)
-
-
 @contextmanager
 def _signals_set(stop: threading.Event) -> Iterator[None]:
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                restore.callback(
-                    signal.signal, number, signal.signal(number, lambda *_: stop.set())
-                )
+                earlier = signal.signal(number, lambda *_: stop.set())
+                restore.callback(signal.signal, number, earlier)
         yield

@@ -11,17 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from pointwright.api.models import segment_model
-from pointwright.api.recordings import is_recording, read_map
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.geometry.located import located_rows
 from pointwright.io import read, refuse_overwrite, write
-from pointwright.io.formats import StrPath
+from pointwright.io.formats import StrPath, check_place
 from pointwright.io.units import metres_per_unit
 from pointwright.report.face_page import write_face_page
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import true_labels
 from pointwright.segment.model import SegmentModel
+from pointwright.sensor.sources.kinds import is_recording
 from pointwright.supports.agreement import check_size
 from pointwright.supports.face import fit_face
 from pointwright.supports.movement import compared
@@ -29,7 +29,7 @@ from pointwright.supports.parts import PART_IDS, parts_of
 from pointwright.supports.sheet import Limits, Sheet, read_settings
 from pointwright.supports.solids import write_mesh
 from pointwright.supports.survey import Numbering, Placement, Survey, judge
-from pointwright.supports.table import TABLE_NAME, read_table, write_table
+from pointwright.supports.table import TABLE_NAME, read_table, table_in, write_table
 
 log = logging.getLogger("pointwright")
 
@@ -39,7 +39,6 @@ FILES = {
     "fitted": "fitted.ply",
     "report": "report.html",
 }
-MOST_EXPECTED = 2000
 
 
 def measure(
@@ -82,48 +81,31 @@ def measure(
         topic, poses, frame: of a recording, as for `prepare`.
         device: as for `load_model`.
     """
-    if expect is not None and not 1 <= expect <= MOST_EXPECTED:
-        raise UsageError(f"--expect must be from 1 to {MOST_EXPECTED:,}, not {expect}")
-    if not 0 <= first_number < 10**6:
-        raise UsageError(f"--first-number must be from 0 to 999,999, not {first_number}")
-    last_table = None if since is None else _table_in(Path(since))
-    files = _outputs(out, [scan, support, limits, last_table])
-    sheet = support if isinstance(support, Sheet) else read_settings(Path(support), Sheet)
-    if not isinstance(limits, Limits):
-        limits = Limits() if limits is None else read_settings(Path(limits), Limits)
-    earlier = None if last_table is None else read_table(last_table)
+    numbering = Numbering.checked(first_number=first_number, reverse=reverse, expect=expect)
+    files = _outputs(out, inputs=[scan, support, limits, since and table_in(since)])
+    sheet, limits = read_settings(support, Sheet), read_settings(limits or Limits(), Limits)
+    earlier = read_table(table_in(since)) if since else None
 
-    if isinstance(scan, PointCloud):
-        cloud = copy(scan)
-    elif is_recording(scan):
-        cloud = read_map(scan, topic=topic, poses=poses, frame=frame)
-    else:
-        cloud = read(scan, label_field, columns)
-    cloud.label_field = label_field or cloud.label_field
-    rows, scale = located_rows(cloud.xyz), metres_per_unit(cloud, units)
-    with _about(cloud):
-        check_size(cloud.xyz[rows], scale, sheet)
+    cloud = _cloud_of(scan, label_field, columns, topic, poses, frame)
+    rows, metres = located_rows(cloud.xyz), metres_per_unit(cloud, units)
+    with _naming(cloud):
+        check_size(cloud.xyz[rows], metres, sheet)
     cloud, classes = _labelled(cloud, model, use_labels, units, device)
-    placement = Placement(np.median(cloud.xyz[rows][::16], axis=0), scale)
-    xyz = (cloud.xyz[rows] - placement.origin) * scale
-    parts = parts_of(true_labels(cloud)[rows], classes)
-    with _about(cloud):
+    placement = Placement.around(cloud.xyz[rows], metres)
+    xyz, parts = placement.in_metres(cloud.xyz[rows]), parts_of(true_labels(cloud)[rows], classes)
+
+    with _naming(cloud):
         face = fit_face(xyz, parts, sheet)
-        numbering = Numbering(first_number, reverse, expect)
         judged = judge(face, Path(cloud.name).name, sheet, limits, numbering, placement)
         if earlier is not None:
-            judged = judged._replace(survey=compared(judged, earlier, sheet, placement))
+            judged = compared(judged, earlier, sheet, placement)
 
     if files:
-        write(_as_las(cloud), files["labelled"])
+        write(_finite(cloud), files["labelled"])
         write_mesh(judged, sheet, placement, files["fitted"])
         write_table(judged.survey.supports, files["table"])
         write_face_page(judged, sheet, earlier, xyz, parts, files["report"])
     return replace(judged.survey, files=files)
-
-
-def _table_in(since: Path) -> Path:
-    return since if since.is_file() else since / TABLE_NAME
 
 
 def _outputs(out: StrPath | None, inputs: list[object]) -> dict[str, Path]:
@@ -132,12 +114,35 @@ def _outputs(out: StrPath | None, inputs: list[object]) -> dict[str, Path]:
     if Path(out).is_file():
         raise UsageError(f"--out must name a folder, not the file {out}")
     files = {kind: Path(out) / name for kind, name in FILES.items()}
+    for file in files.values():
+        check_place(file)
     refuse_overwrite(files.values(), [path for path in inputs if isinstance(path, str | PathLike)])
     return files
 
 
+def _cloud_of(
+    scan: StrPath | PointCloud,
+    label_field: str | None,
+    columns: str | None,
+    topic: str | None,
+    poses: StrPath | None,
+    frame: str | None,
+) -> PointCloud:
+    if isinstance(scan, PointCloud):
+        cloud = copy(scan)
+    elif is_recording(scan):
+        from pointwright.api.sweeps import read_map  # Only recordings need its libraries.
+
+        cloud = read_map(scan, topic=topic, poses=poses, frame=frame)
+    else:
+        cloud = read(scan, label_field, columns)
+    cloud.label_field = label_field or cloud.label_field
+    return cloud
+
+
 @contextmanager
-def _about(cloud: PointCloud) -> Iterator[None]:
+def _naming(cloud: PointCloud) -> Iterator[None]:
+    """The fits know only points, so their refusals get the scan's name here."""
     try:
         yield
     except DataError as error:
@@ -151,6 +156,7 @@ def _labelled(
     units: str | None,
     device: str,
 ) -> tuple[PointCloud, Classes]:
+    """The cloud with labels, and the classes that they follow."""
     if use_labels and model is None:
         return cloud, PART_IDS
     loaded = segment_model(model or "supports", device)
@@ -161,12 +167,10 @@ def _labelled(
     return cloud, loaded.classes
 
 
-def _as_las(cloud: PointCloud) -> PointCloud:
+def _finite(cloud: PointCloud) -> PointCloud:
+    """LAS can hold no other rows."""
     finite = np.isfinite(cloud.xyz).all(axis=1)
     if finite.all():
         return cloud
     log.warning("labelled.laz leaves out %d rows that are not finite.", np.count_nonzero(~finite))
-    kept = copy(cloud)
-    kept.xyz = cloud.xyz[finite]
-    kept.fields = {name: values[finite] for name, values in cloud.fields.items()}
-    return kept
+    return cloud.take(finite)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,13 @@ class Preparation:
     not_deskewed: dict[str, int]  # The number of sweeps for each reason.
     left_out: list[int]  # The sweeps that the motion does not cover.
     cut_off: str | None
+
+
+class Prepared(NamedTuple):
+    cloud: PointCloud
+    file: Path
+    sensor: np.ndarray
+    """(3,) in the cloud's frame."""
 
 
 def prepare(
@@ -71,7 +78,7 @@ def prepare(
         preparer.track = [] if extra else None
         if extra and preparer.placer.source is None:
             raise DataError(f"{recording} has no motion to write; --poses icp finds it")
-        for cloud, file in clouds_and_files(preparer, out):
+        for cloud, file, _ in clouds_and_files(preparer, out):
             write(cloud, file)
             files.append(file)
             points += len(cloud)
@@ -115,16 +122,16 @@ def names_map(out: Path, recording: StrPath) -> bool:
     return False
 
 
-def clouds_and_files(preparer: Preparer, out: Path) -> Iterator[tuple[PointCloud, Path]]:
+def clouds_and_files(preparer: Preparer, out: Path) -> Iterator[Prepared]:
     """Each cloud that is to be written, and where."""
     if preparer.one_map:
         refuse_overwrite([out], preparer.recording.inputs)
-        yield preparer.whole_map(), out
+        yield Prepared(preparer.whole_map(), out, preparer.sensor)
         return
     earlier = {file for file in out.glob("*.ply") if _SWEEP_NAME.fullmatch(file.name)}
     refuse_overwrite(earlier, preparer.recording.inputs)
     for number, cloud in preparer.clouds():
         earlier.discard(file := out / f"{number:06}.ply")
-        yield cloud, file
+        yield Prepared(cloud, file, preparer.sensor)
     if earlier:
         log.warning("%s also holds %d sweeps of an earlier run.", out, len(earlier))

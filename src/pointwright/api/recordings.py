@@ -1,25 +1,16 @@
-"""How the other commands take a recording."""
+"""Describing a recording."""
 
-import hashlib
 import logging
-import shutil
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from pointwright.api.prepare import clouds_and_files, names_map, preparing
-from pointwright.cloud import PointCloud
+from pointwright.api.sweeps import sweep_files  # noqa: F401
 from pointwright.errors import PointwrightError
-from pointwright.io import write
 from pointwright.io.formats import StrPath
-from pointwright.sensor.preparation import Options
-from pointwright.sensor.sources.kinds import is_recording
 from pointwright.sensor.sources.opening import open_recording
-from pointwright.sensor.sources.recording import Recording, Topic, reading
+from pointwright.sensor.sources.recording import Recording, Topic
 from pointwright.sensor.times import timed_sweeps
-
-__all__ = ["clouds_to_write", "describe_recording", "is_recording", "read_map", "sweep_files"]
 
 log = logging.getLogger("pointwright")
 
@@ -96,47 +87,3 @@ def _topic_info(recording: Recording, topic: Topic) -> TopicInfo:
     return TopicInfo(
         topic.name, topic.type, topic.messages, topic.rate, topic.first, topic.last, frame, cloud
     )
-
-
-def clouds_to_write(
-    recording: StrPath,
-    out: StrPath,
-    *,
-    topic: str | None = None,
-    poses: StrPath | None = None,
-    frame: str | None = None,
-) -> Iterator[tuple[PointCloud, Path]]:
-    """What `prepare` would write and where, but with z up, as models need."""
-    options = Options(topic=topic, poses=poses, frame=frame)
-    with preparing(recording, options, names_map(Path(out), recording), upright=True) as preparer:
-        yield from clouds_and_files(preparer, Path(out))
-
-
-def read_map(
-    recording: StrPath,
-    *,
-    topic: str | None = None,
-    poses: StrPath | None = None,
-    frame: str | None = None,
-    voxel: float | None = 0.02,
-) -> PointCloud:
-    """All the sweeps as one cloud in the world's frame, with z up and a point a voxel."""
-    options = Options(topic=topic, poses=poses, frame=frame, voxel=voxel)
-    with preparing(recording, options, one_map=True, upright=True) as preparer:
-        return preparer.whole_map()
-
-
-def sweep_files(recording: StrPath, cache: Path, topic: str | None = None) -> list[Path]:
-    """The sweeps as files under `cache`, which are written once for each state of a recording."""
-    path = Path(recording).resolve()
-    with reading(path):
-        files = sorted(path.iterdir()) if path.is_dir() else [path]
-        state = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    folder = cache / f"{path.stem}-{hashlib.sha256(repr([state, topic]).encode()).hexdigest()[:16]}"
-    if not folder.is_dir():
-        partial = folder.with_name(f".partial-{folder.name}")
-        shutil.rmtree(partial, ignore_errors=True)
-        for cloud, file in clouds_to_write(recording, partial, topic=topic):
-            write(cloud, file)
-        partial.rename(folder)
-    return sorted(folder.glob("*.ply"))

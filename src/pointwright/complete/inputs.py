@@ -12,6 +12,7 @@ from pointwright.complete.sighting import Sighting, ghosts, strays
 from pointwright.complete.spec import EARLIER_FRAMES, CompleteSpec
 from pointwright.geometry.farthest import farthest_points
 from pointwright.geometry.footprint import footprint_heading, turn_about_z
+from pointwright.geometry.sampling import some_rows
 from pointwright.geometry.voxels import bounds
 
 POINT_COLUMNS = 5
@@ -60,9 +61,7 @@ class Input(NamedTuple):
 def network_input(sighting: Sighting, spec: CompleteSpec) -> Input:
     """Clean, thin and normalise one or more points."""
     believed = np.flatnonzero(~ghosts(sighting.intensity))
-    rows = believed
-    if len(rows) > MOST_KEPT:  # At random: a stride would beat against the scan lines.
-        rows = np.sort(np.random.default_rng(0).choice(rows, MOST_KEPT, replace=False))
+    rows = believed[some_rows(len(believed), MOST_KEPT)] if len(believed) > MOST_KEPT else believed
     xyz = sighting.xyz[rows]
     ranges = np.square(xyz - sighting.sensor).sum(axis=1)
     middle = xyz[np.argpartition(ranges, len(xyz) // 2)[len(xyz) // 2]]  # Not a stray.

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.complete.clouds import sighting_of
+from pointwright.complete.clouds import frames_of, marked, without_stale_frames
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
 from pointwright.complete.inference import Predictor, infer
 from pointwright.complete.request import Request
@@ -16,13 +16,11 @@ from pointwright.complete.scene import extent_of, in_crop, objects_in, on_ground
 from pointwright.complete.shape import Shape
 from pointwright.complete.sighting import Sighting
 from pointwright.complete.spec import CompleteSpec
-from pointwright.complete.templates import Templates
-from pointwright.complete.trust import degeneracy, doubt
+from pointwright.complete.templates import Fit, Templates
+from pointwright.complete.trust import doubt, pins_down
 from pointwright.errors import DataError
-from pointwright.geometry.located import located_rows
-from pointwright.geometry.neighbours import k_nearest
 from pointwright.io.units import metres_per_unit
-from pointwright.progress import progress
+from pointwright.progress import tracked
 
 log = logging.getLogger("pointwright")
 
@@ -60,7 +58,7 @@ class CompleteModel:
         asked = Request.checked(
             sensor=sensor, previous=len(previous), crop=crop, max_error=max_error
         )
-        metres, seen = metres_per_unit(cloud, units), _frames(cloud, previous, asked, units)
+        metres, seen = metres_per_unit(cloud, units), frames_of([*previous, cloud], sensor, units)
         if crop is not None:
             seen = seen.take(in_crop(seen.xyz, asked.corners * metres, keep_ground=False))
             if not (seen.age == 0).any():
@@ -98,8 +96,8 @@ class CompleteModel:
             sensor=sensor, previous=len(previous), crop=crop, max_error=max_error, gap=gap,
             max_objects=max_objects,
         )  # fmt: skip
-        metres, seen = metres_per_unit(cloud, units), _frames(cloud, previous, asked, units)
-        wanted = None if mask is None else _marked(seen, mask, cloud)
+        metres, seen = metres_per_unit(cloud, units), frames_of([*previous, cloud], sensor, units)
+        wanted = None if mask is None else marked(seen, mask, cloud)
         if crop is not None:
             inside = in_crop(seen.xyz, asked.corners * metres, keep_ground=True)
             if not inside.any():
@@ -117,11 +115,10 @@ class CompleteModel:
     def _objects(
         self, objects: list[Sighting], templates: Templates | None, max_error: float
     ) -> list[tuple[Shape, CompletedObject]]:
-        found = []
-        with progress("Completing", len(objects)) as report:
-            for number, one in enumerate(objects, 1):
-                found.append(self._object(number, one, templates, max_error))
-                report(number)
+        found = [
+            self._object(number, seen, templates, max_error)
+            for number, seen in enumerate(tracked("Completing", objects), 1)
+        ]
         if found and not any(about.sensor_used for _, about in found):
             log.warning(
                 "The sensor lies inside the object or very far from it, so its place is not "
@@ -132,9 +129,9 @@ class CompleteModel:
     def _object(
         self, number: int, seen: Sighting, templates: Templates | None, max_error: float
     ) -> tuple[Shape, CompletedObject]:
-        shape, error, ignored, has_viewpoint = infer(_in_step(seen), self.spec, self.predictor)
-        measured = shape.xyz[: shape.seen]
-        reason = doubt(measured, error, max_error)
+        inferred = infer(without_stale_frames(seen), self.spec, self.predictor)
+        shape, error, ignored, has_viewpoint = inferred
+        reason = doubt(inferred, seen.sensor, max_error)
         about = CompletedObject(
             number, shape.box, shape.seen, ignored, has_viewpoint, error, not reason, reason
         )
@@ -143,42 +140,11 @@ class CompleteModel:
         fit = templates.best(shape, seen.sensor if has_viewpoint else None)
         if fit is None:
             return shape, replace(about, reason=f"{reason}; no template fits")
-        # A face, or a small patch, would fit as well in many other places.
-        span = np.linalg.norm(np.ptp(measured, axis=0)) / np.linalg.norm(fit.shape.box.size)
-        return fit.shape, replace(
-            about, box=fit.shape.box, predicted_error=None, template=fit.name,
-            template_distance_mm=1000 * fit.distance,
-            reliable=bool(span > 0.6) and degeneracy(measured) is None,
-        )  # fmt: skip
+        return fit.shape, _as_template(about, fit)
 
 
-def _frames(
-    cloud: PointCloud, previous: Sequence[PointCloud], asked: Request, units: str | None
-) -> Sighting:
-    sensor = np.array(asked.sensor)
-    latest, *earlier = (sighting_of(one, sensor, units) for one in (cloud, *previous[::-1]))
-    return latest.after(earlier) if earlier else latest
-
-
-def _marked(seen: Sighting, mask: np.ndarray, cloud: PointCloud) -> np.ndarray:
-    """The mask for all frames. An earlier point goes with the nearest of the latest frame."""
-    if np.shape(mask) != (len(cloud),):
-        raise DataError(f"{cloud.name}: a mask needs one value a point")
-    latest = np.asarray(mask, bool)[located_rows(cloud.xyz)]
-    if len(latest) == len(seen.xyz):
-        return latest
-    nearest = k_nearest(seen.xyz[: len(latest)], seen.xyz[len(latest) :], 1)[1][:, 0]
-    return np.concatenate([latest, latest[nearest]])
-
-
-def _in_step(seen: Sighting) -> Sighting:
-    """Without earlier frames that show the object somewhere else, and would smear it."""
-    if not seen.age.any():
-        return seen
-    latest = seen.xyz[seen.age == 0]
-    reach = np.linalg.norm(np.ptp(latest, axis=0)) * max(0.02, 1 / np.sqrt(len(latest)))
-    overlapping = k_nearest(latest, seen.xyz, 1)[0][:, 0] <= reach
-    in_step = np.bincount(seen.age, overlapping) >= 0.25 * np.bincount(seen.age)
-    if not in_step.all():
-        log.warning("An earlier frame does not lie on the latest one, so it is left out.")
-    return seen.take(in_step[seen.age])
+def _as_template(about: CompletedObject, fit: Fit) -> CompletedObject:
+    return replace(
+        about, box=fit.shape.box, predicted_error=None, reliable=pins_down(fit.shape),
+        template=fit.name, template_distance_mm=1000 * fit.distance,
+    )  # fmt: skip

@@ -10,6 +10,8 @@ from pointwright.complete.spec import EARLIER_FRAMES
 from pointwright.errors import UsageError
 from pointwright.learn.options import Checked
 
+ObjectCount = Annotated[int, Field(ge=1, le=5000)]
+
 
 class Request(Checked, frozen=True):
     """`CompleteModel` says what each means."""
@@ -19,7 +21,7 @@ class Request(Checked, frozen=True):
     crop: tuple[float, float, float, float, float, float] | None
     max_error: float = Field(gt=0)
     gap: Annotated[float, Field(gt=0)] | None = None
-    max_objects: int = Field(default=MAX_OBJECTS, ge=1, le=5000)
+    max_objects: ObjectCount = MAX_OBJECTS
 
     @model_validator(mode="after")
     def _sensible(self) -> Self:

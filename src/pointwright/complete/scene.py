@@ -4,9 +4,10 @@ import numpy as np
 
 from pointwright.complete.sighting import Sighting
 from pointwright.geometry.clusters import cluster_ids
-from pointwright.geometry.fits import find_plane, robust_spread
+from pointwright.geometry.fits import find_plane, height_above, robust_spread
 from pointwright.geometry.ground import ground_height
 from pointwright.geometry.neighbours import k_nearest
+from pointwright.geometry.sampling import some_rows
 
 FEWEST_IN_OBJECT = 30
 _SAMPLE = 4000
@@ -18,27 +19,41 @@ _UNEVENNESS = 0.02
 
 def on_ground(xyz: np.ndarray) -> np.ndarray:
     """Which of (N, 3) points are the floor, table or road. A scene may have none."""
-    sample = xyz[_sample_rows(len(xyz))]
-    middle, extent = np.median(sample, axis=0), _extent(sample)
-    local, sample, band = xyz - middle, sample - middle, 0.004 * extent
-    plane = find_plane(sample, _STEEPEST_GROUND, band, solid_below=0.5) if extent else None
-    if plane is None:
+    sample = _sample(xyz)
+    middle, extent = np.median(sample, axis=0), extent_of(sample)
+    found = _ground_plane(sample - middle, band=0.004 * extent) if extent else None
+    if found is None:
         return np.zeros(len(xyz), bool)
-    design, noise = np.column_stack([np.ones(len(sample)), sample[:, :2]]), band
-    for _ in range(3):
-        near = np.abs(sample[:, 2] - design @ plane) < 2.5 * noise
-        plane = np.linalg.lstsq(design[near], sample[near, 2])[0]
-        heights = sample[:, 2] - design @ plane
-        noise = float(np.clip(robust_spread(heights[near]), band / 20, 2 * band))
-    beneath = heights < -3 * noise - _UNEVENNESS * np.hypot(sample[:, 0], sample[:, 1])
-    if near.mean() < max(_LEAST_GROUND, 3 * beneath.mean()):
-        return np.zeros(len(xyz), bool)
-
-    local[:, 2] -= plane[0] + local[:, :2] @ plane[1:]
+    local, (plane, noise) = xyz - middle, found
+    local[:, 2] = height_above(local, plane)
     local[:, :2] = local[:, :2].clip(-2 * extent, 2 * extent)
     lowest = ground_height(local, np.full(2, -2 * extent), extent / 60, 4)
-    highest_ground = _UNEVENNESS * np.hypot(local[:, 0], local[:, 1])
-    return local[:, 2] < np.maximum(np.minimum(lowest, highest_ground) + 5 * noise, 3.5 * noise)
+    level = np.minimum(lowest, _UNEVENNESS * np.hypot(local[:, 0], local[:, 1]))
+    clearance = local[:, 2] - np.maximum(level + 5 * noise, 3.5 * noise)
+    # What barely clears the ground is its noise, unless it is the foot of something taller.
+    ground = clearance < 3 * noise
+    barely = np.flatnonzero(ground & (clearance >= 0))
+    if len(barely) and not ground.all():
+        ground[barely] = k_nearest(local[~ground, :2], local[barely, :2], 1)[0][:, 0] > 4 * noise
+    return ground
+
+
+def _ground_plane(sample: np.ndarray, band: float) -> tuple[np.ndarray, float] | None:
+    """Its coefficients and its noise. `fit_plane` would not do: it is made for metres."""
+    plane = find_plane(sample, _STEEPEST_GROUND, band, solid_below=0.5)
+    if plane is None:
+        return None
+    design, noise = np.column_stack([np.ones(len(sample)), sample[:, :2]]), band
+    for _ in range(3):
+        near = np.abs(height_above(sample, plane)) < 2.5 * noise
+        plane = np.linalg.lstsq(design[near], sample[near, 2])[0]
+        heights = height_above(sample, plane)
+        noise = float(np.clip(robust_spread(heights[near]), band / 20, 2 * band))
+    beneath = heights < -3 * noise - _UNEVENNESS * np.hypot(sample[:, 0], sample[:, 1])
+    # A slice through the foot of walls is no fuller than the slice above it.
+    above = np.abs(heights - 5 * noise) < 2.5 * noise
+    is_ground = near.mean() >= max(_LEAST_GROUND, 3 * beneath.mean(), 1.5 * above.mean())
+    return (plane, noise) if is_ground else None
 
 
 def in_crop(xyz: np.ndarray, corners: np.ndarray, keep_ground: bool) -> np.ndarray:
@@ -64,7 +79,7 @@ def objects_in(seen: Sighting, gap: float | None, extent: float) -> list[Sightin
     if len(seen.xyz) < FEWEST_IN_OBJECT:
         return []
     if gap is None:
-        spacing = k_nearest(seen.xyz, seen.xyz[_sample_rows(len(seen.xyz))], 9)[0][:, -1]
+        spacing = k_nearest(seen.xyz, _sample(seen.xyz), 9)[0][:, -1]
         gap = max(float(np.quantile(spacing, 0.8)), extent / 120) or 1.0
     # Scan lines lie farther apart than the points along them, and objects seldom float.
     ids = cluster_ids(seen.xyz * [1, 1, 0.5], gap)
@@ -80,15 +95,12 @@ def objects_in(seen: Sighting, gap: float | None, extent: float) -> list[Sightin
 
 def extent_of(xyz: np.ndarray) -> float:
     """How far across most of a scene is."""
-    return _extent(xyz[_sample_rows(len(xyz))])
+    corners = np.quantile(_sample(xyz)[:, :2], [0.02, 0.98], axis=0)
+    return float(np.linalg.norm(corners[1] - corners[0]))
 
 
-def _extent(sample: np.ndarray) -> float:
-    return float(np.linalg.norm(np.ptp(np.quantile(sample[:, :2], [0.02, 0.98], axis=0), axis=0)))
-
-
-def _sample_rows(count: int) -> np.ndarray:
-    return np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)
+def _sample(xyz: np.ndarray) -> np.ndarray:
+    return xyz[some_rows(len(xyz), _SAMPLE)]
 
 
 def _between(xyz: np.ndarray, corners: np.ndarray) -> np.ndarray:

@@ -40,6 +40,10 @@ class Shape(NamedTuple):
     seen: int
     box: Box
 
+    @property
+    def measured(self) -> np.ndarray:
+        return self.xyz[: self.seen]
+
 
 def on_seen_points(
     xyz: np.ndarray, normals: np.ndarray | None, box: Box, seen: np.ndarray

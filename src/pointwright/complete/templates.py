@@ -47,7 +47,7 @@ class Template:
 
     def fit(self, guess: Shape, sensor: np.ndarray | None) -> Fit | None:
         """The pose that best explains the seen points of the network's `guess`, if any does."""
-        seen = guess.xyz[: guess.seen] - guess.box.centre
+        seen = guess.measured - guess.box.centre
         span = float(np.linalg.norm(guess.box.size))
         # Meshes carry no unit, but an object is never thirty times the size that it seems.
         metres = 0.001 if self.diagonal > 30 * span else 1.0
@@ -82,7 +82,7 @@ class Template:
         heading = footprint_heading(placed[:1024].astype(np.float32))
         placed += guess.box.centre
         box = Box.around(placed, heading)
-        shape = on_seen_points(placed, normals.astype(np.float32), box, guess.xyz[: guess.seen])
+        shape = on_seen_points(placed, normals.astype(np.float32), box, guess.measured)
         return Fit(shape, self.name, distance, float(final[best]))
 
 

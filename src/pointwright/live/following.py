@@ -2,9 +2,9 @@
 
 import time
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
+from cyclonedds.domain import DomainParticipant
 
 from pointwright.errors import FileError
 from pointwright.live.topics import TF, TF_STATIC, Subscription, Transforms
@@ -21,7 +21,7 @@ _PATIENCE = 0.03
 
 
 class Follower:
-    def __init__(self, participant: Any) -> None:
+    def __init__(self, participant: DomainParticipant) -> None:
         self.tree = FrameTree()
         self._topics = {
             True: Subscription(participant, "/tf_static", Transforms, TF_STATIC),

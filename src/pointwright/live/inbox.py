@@ -2,9 +2,10 @@
 
 import threading
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cyclonedds.core import InstanceState, ReadCondition, SampleState, ViewState, WaitSet
+from cyclonedds.domain import DomainParticipant
 
 from pointwright.live.topics import SENSOR_DATA, Cloud, Subscription
 
@@ -20,7 +21,7 @@ class Arrival(NamedTuple):
 class Inbox:
     """A thread takes each sweep as it comes, since DDS does not count those that it overwrites."""
 
-    def __init__(self, participant: Any, topic: str) -> None:
+    def __init__(self, participant: DomainParticipant, topic: str) -> None:
         self._subscription = Subscription(participant, topic, Cloud, SENSOR_DATA)
         anything = ViewState.Any | InstanceState.Any | SampleState.Any
         self._waiting = ReadCondition(self._subscription.reader, anything)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import socket
 import sys
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from pointwright.errors import PointwrightError, UsageError
 log = logging.getLogger("pointwright")
 
 _LOOPBACK_ADDRESS = "127.0.0.1"
-_LOOPBACK_NAMES = ("lo", "lo0")
+_ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}")
 _HIGHEST_DOMAIN = 232
 _FIRST_PORT, _PORTS_A_DOMAIN = 7400, 250
 _CONFIG = """<CycloneDDS><Domain Id="any">
@@ -37,17 +38,22 @@ _CONFIG = """<CycloneDDS><Domain Id="any">
 
 def configuration(interface: str | None) -> str:
     """Cyclone's settings. They stand in place of CYCLONEDDS_URI, which could widen them."""
-    if interface is None:
+    if _is_loopback(interface):
         peers = f'<Peer address="{_LOOPBACK_ADDRESS}"/>'
         where = f'address="{_LOOPBACK_ADDRESS}"'
         return _CONFIG.format(interface=where, multicast="false", packet=65_000, peers=peers)
+    # On Windows, Python and Cyclone have different names for an interface, but one address.
     names = [name for _, name in socket.if_nameindex()]
-    if interface not in names:
-        raise UsageError(f"there is no interface '{interface}'; there are: {', '.join(names)}")
-    if interface in _LOOPBACK_NAMES:
-        return configuration(None)
-    where = f"name={quoteattr(interface)}"
+    if interface not in names and not _ADDRESS.fullmatch(str(interface)):
+        raise UsageError(
+            f"there is no interface '{interface}'; give its address, or one of: {', '.join(names)}"
+        )
+    where = f"{'name' if interface in names else 'address'}={quoteattr(str(interface))}"
     return _CONFIG.format(interface=where, multicast="default", packet=14_720, peers="")
+
+
+def _is_loopback(interface: str | None) -> bool:
+    return interface in (None, "lo", "lo0", "loopback_0", _LOOPBACK_ADDRESS)
 
 
 def domain_id(domain: int | None) -> int:
@@ -68,7 +74,7 @@ def participant(domain: int, interface: str | None = None) -> Iterator[DomainPar
             f"cannot join ROS domain {domain} on {interface or 'loopback'}: {error.args[0]}"
         ) from error
     try:
-        if interface is None or interface in _LOOPBACK_NAMES:
+        if _is_loopback(interface):
             _listen_on_loopback_only(domain)
         yield DomainParticipant(domain)
     finally:

@@ -4,21 +4,21 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
+from cyclonedds.domain import DomainParticipant
 
-from pointwright.cloud import PointCloud
 from pointwright.errors import PointwrightError
+from pointwright.geometry.located import located_rows
 from pointwright.live.following import Follower
 from pointwright.live.inbox import Inbox
 from pointwright.live.topics import SENSOR_DATA, Cloud, Publication
+from pointwright.live.work import Work
 from pointwright.sensor.decode import point_cloud2
 from pointwright.sensor.decode import ros_types as ros
 from pointwright.sensor.sources.recording import reading
-from pointwright.sensor.sweep import moved, returned, select
+from pointwright.sensor.sweep import moved
 from pointwright.sensor.times import Clock
 
 log = logging.getLogger("pointwright")
@@ -27,14 +27,10 @@ _REPORT_SECONDS = 10.0
 _MOST_NOTICES = 20
 
 
-class Work(NamedTuple):
-    run: Callable[[PointCloud], PointCloud]
-    keeps_rows: bool
-    """Whether it labels the sweep's points, rather than making new ones."""
-
-
 class Node:
-    def __init__(self, participant: Any, topic: str, out_topic: str, work: Work) -> None:
+    def __init__(
+        self, participant: DomainParticipant, topic: str, out_topic: str, work: Work
+    ) -> None:
         self._topic, self._work = topic, work
         self._follower = Follower(participant)
         self._publication = Publication(participant, out_topic, Cloud, SENSOR_DATA)
@@ -80,11 +76,11 @@ class Node:
         with reading(f"a message on {self._topic}"):
             message = ros.deserialise(data, ros.CLOUD, "cdr")
             whole = point_cloud2.decode(message, self._topic)
-        seen = returned(whole.cloud.xyz)
-        sweep = replace(whole, cloud=select(whole.cloud, seen))
+        seen = located_rows(whole.cloud.xyz)
+        sweep = replace(whole, cloud=whole.cloud.take(seen))
         xyz, turn, obstacle = self._follower.straightened(Clock.of([sweep]).timed(sweep))
-        if self._work.keeps_rows:
-            all_rows = np.full((len(seen), 3), np.nan)
+        if self._work.result == "labelled":
+            all_rows = np.full_like(whole.cloud.xyz, np.nan)
             all_rows[seen] = xyz
             labelled = self._work.run(moved(whole.cloud, all_rows))
             result, height = moved(labelled, whole.cloud.xyz), max(message.height, 1)

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from cyclonedds.domain import DomainParticipant
 from cyclonedds.idl import IdlStruct, make_idl_struct
 from cyclonedds.idl.types import float64, int32, sequence, uint8, uint32
 from cyclonedds.pub import DataWriter
@@ -76,7 +77,9 @@ def full_name(topic: str) -> str:
 
 
 class Subscription:
-    def __init__(self, participant: Any, name: str, kind: type[IdlStruct], qos: Qos) -> None:
+    def __init__(
+        self, participant: DomainParticipant, name: str, kind: type[IdlStruct], qos: Qos
+    ) -> None:
         self.reader = DataReader(participant, Topic(participant, f"rt{name}", kind), qos)
 
     def take(self) -> list[bytes]:
@@ -88,7 +91,9 @@ class Subscription:
 
 
 class Publication:
-    def __init__(self, participant: Any, name: str, kind: type[IdlStruct], qos: Qos) -> None:
+    def __init__(
+        self, participant: DomainParticipant, name: str, kind: type[IdlStruct], qos: Qos
+    ) -> None:
         self.writer = DataWriter(participant, Topic(participant, f"rt{name}", kind), qos)
         self._sample = object.__new__(kind)
 

@@ -6,8 +6,8 @@ from pointwright.cloud import PointCloud
 from pointwright.io.columns import report_left_out
 
 
-def joined(parts: list[PointCloud], name: str) -> PointCloud:
-    """One or more clouds in order, with the fields that all have, which are taken from them."""
+def accumulated(parts: list[PointCloud], name: str) -> PointCloud:
+    """Unlike `cloud.joined`, it keeps only the fields that all have, and empties the parts."""
     parts = [part for part in parts if len(part)] or parts[:1]
     if len(parts) == 1:
         return parts[0]

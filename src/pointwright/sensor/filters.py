@@ -8,13 +8,16 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
+from pointwright.geometry.fits import find_plane, height_above
+from pointwright.geometry.neighbours import neighbourhoods
+from pointwright.geometry.sampling import some_rows
 
 log = logging.getLogger("pointwright")
 
 _MOST_NEIGHBOURS = 200
 _GROUND_BAND = 0.15
-_STEEPEST_GROUND = np.cos(np.radians(25))
-_GROUND_TRIALS, _GROUND_PROBES = 256, 2048
+_STEEPEST_GROUND = np.tan(np.radians(25))
+_GROUND_PROBES = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,29 +117,20 @@ def ground(xyz: np.ndarray) -> np.ndarray:
     """(N,) True near the fullest plane that is about level and has little beneath it."""
     if len(xyz) < 3:
         return np.zeros(len(xyz), bool)
-    rng = np.random.default_rng(0)
     xyz = xyz - xyz[0]
-    probes = xyz[rng.integers(len(xyz), size=_GROUND_PROBES)]
+    probes = xyz[some_rows(len(xyz), _GROUND_PROBES)]
     low = probes[probes[:, 2] <= np.median(probes[:, 2])]
-    a, b, c = low[rng.integers(len(low), size=(3, _GROUND_TRIALS))]
-    normals = np.cross(b - a, c - a)
-    normals /= np.copysign(np.linalg.norm(normals, axis=1) + 1e-12, normals[:, 2])[:, None]
-    heights = probes @ normals.T - np.einsum("ij,ij->i", a, normals)
-    near = np.abs(heights) < _GROUND_BAND
-    scores = (near.sum(axis=0) - (heights < -_GROUND_BAND).sum(axis=0)) * (
-        normals[:, 2] > _STEEPEST_GROUND
-    )
-    if scores.max() <= 0:
+    # The wider band takes in a road's camber and its verges.
+    rough = find_plane(low, _STEEPEST_GROUND, 1.5 * _GROUND_BAND, solid_below=1)
+    if rough is None:
         log.warning("Some sweeps have no ground within 25 degrees of level; is z up in the frame?")
         return np.zeros(len(xyz), bool)
-    plane = probes[near[:, scores.argmax()]]
-    normal = np.linalg.eigh(np.cov(plane.T)).eigenvectors[:, 0]
-    return np.abs((xyz - plane.mean(axis=0)) @ normal) < _GROUND_BAND
+    near = probes[np.abs(height_above(probes, rough)) < _GROUND_BAND]
+    normal = np.linalg.eigh(np.cov(near.T)).eigenvectors[:, 0]
+    return np.abs((xyz - near.mean(axis=0)) @ normal) < _GROUND_BAND
 
 
 def _nearest(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    from pointwright.geometry.neighbours import neighbourhoods
-
     distances, rows = neighbourhoods(xyz, count + 1)
     return distances[:, 1:], rows[:, 1:]
 
@@ -146,9 +140,8 @@ def _ranges(xyz: np.ndarray) -> np.ndarray:
 
 
 def _between(values: np.ndarray, low: float | None, high: float | None) -> np.ndarray:
-    return (values >= (-np.inf if low is None else low)) & (
-        values <= (np.inf if high is None else high)
-    )
+    low, high = -np.inf if low is None else low, np.inf if high is None else high
+    return (values >= low) & (values <= high)
 
 
 def _inside(xyz: np.ndarray, box: Sequence[float]) -> np.ndarray:

@@ -67,18 +67,20 @@ class Placer:
         covered = movement.covers(*sweep.span)
         return "" if covered else "the motion does not cover their times, and is not extrapolated"
 
-    def place(self, sweep: Sweep, deskew: bool) -> np.ndarray | None:
-        """The (N, 3) points, or None if they stay as they are."""
-        placement, movement = self._chains(sweep.frame)
-        start = sweep.span[0]
-        pose = placement.at([start])[0]
+    def pose(self, sweep: Sweep) -> np.ndarray:
+        """The sensor's (4, 4) pose in the result's frame, at the sweep's start."""
+        placement, _ = self._chains(sweep.frame)
+        pose = placement.at(sweep.span[:1])[0]
         if self._in_world:
-            pose = self._world_turn @ pose
-        elif self._level or self._upright:
-            up = self._sensor_up(sweep)
-            pose = self._turn(None if up is None else pose[:3, :3] @ up) @ pose
+            return self._world_turn @ pose
+        up = self._sensor_up(sweep) if self._level or self._upright else None
+        return pose if up is None else self._turn(pose[:3, :3] @ up) @ pose
+
+    def place(self, sweep: Sweep, pose: np.ndarray, deskew: bool) -> np.ndarray | None:
+        """The (N, 3) points of a sweep with that pose, or None if they stay as they are."""
         if deskew:
-            xyz = deskewed_into(pose, sweep, movement, start)
+            _, movement = self._chains(sweep.frame)
+            xyz = deskewed_into(pose, sweep, movement, sweep.span[0])
         elif np.array_equal(pose, np.eye(4)):
             return None
         else:

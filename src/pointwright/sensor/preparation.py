@@ -14,7 +14,7 @@ from pointwright.errors import DataError, UsageError
 from pointwright.fields import unused_name
 from pointwright.io.formats import StrPath
 from pointwright.progress import progress
-from pointwright.sensor.accumulate import joined
+from pointwright.sensor.accumulate import accumulated
 from pointwright.sensor.filters import Filters
 from pointwright.sensor.motion.choice import NONE, choose_motion
 from pointwright.sensor.placing import Placer
@@ -65,6 +65,8 @@ class Preparer:
             raise DataError(f"{recording.path} holds no whole sweep")
         self._first, self._alone = first, next(sweeps, None) is None
         self.sweeps = self.deskewed = 0
+        self.sensor = np.zeros(3)
+        """Where it stood for the latest sweep, or on average for a map."""
         self.left_out: list[int] = []
         self.not_deskewed: Counter[str] = Counter()
         self.track: list[tuple[float, np.ndarray]] | None = None
@@ -128,7 +130,7 @@ class Preparer:
                     f"a map of {self.recording.path} would have over {MAX_MAP_POINTS:,} points; "
                     "--voxel thins it"
                 )
-        return joined(parts, str(self.recording.path))
+        return accumulated(parts, str(self.recording.path))
 
     def _sweeps(self, title: str) -> Iterator[Sweep]:
         topic = self.recording.topics[self.topic]
@@ -150,11 +152,14 @@ class Preparer:
             yield replace(sweep, cloud=select(sweep.cloud, kept), times=times)
 
     def _placed(self, sweep: Sweep) -> PointCloud:
-        obstacle = self._obstacle(sweep)
-        xyz = self.placer.place(sweep, deskew=not obstacle)
+        obstacle, pose = self._obstacle(sweep), self.placer.pose(sweep)
+        xyz = self.placer.place(sweep, pose, deskew=not obstacle)
         self.sweeps += 1
+        share = 1 / self.sweeps if self.one_map else 1
+        self.sensor = share * pose[:3, 3] + (1 - share) * self.sensor
         self.deskewed += not obstacle
-        self.not_deskewed.update(filter(None, [obstacle]))
+        if obstacle and len(sweep.cloud):
+            self.not_deskewed[obstacle] += 1
         if self.track is not None and (poses := self.placer.world_poses(sweep)) is not None:
             self.track[-1:] = zip(sweep.span, poses, strict=True)
         cloud = sweep.cloud.with_arrays(sweep.cloud.xyz, self._fields(sweep))

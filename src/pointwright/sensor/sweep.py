@@ -38,12 +38,6 @@ class Turn(NamedTuple):
     """Whether its packets go on to its end."""
 
 
-def returned(xyz: np.ndarray) -> np.ndarray:
-    """(N,) False for the rows that stand for no return: not finite, or (0, 0, 0)."""
-    squares = np.einsum("ij,ij->i", xyz, xyz)
-    return (squares > 0) & (squares < np.inf)
-
-
 def select(cloud: PointCloud, kept: np.ndarray) -> PointCloud:
     """The points for which (N,) `kept` is true."""
     return cloud if kept.all() else cloud.take(np.flatnonzero(kept))

@@ -7,7 +7,8 @@ from itertools import chain, islice
 import numpy as np
 
 from pointwright.fields import is_numeric_column, matching
-from pointwright.sensor.sweep import Sweep, returned, select
+from pointwright.geometry.located import located_rows
+from pointwright.sensor.sweep import Sweep
 
 TIME = "time"
 TIME_NAMES = (TIME, "t", "timestamp", "offset_time", "time_offset", "timestamps", "stamp")
@@ -89,7 +90,7 @@ class Clock:
 
 def timed_sweeps(sweeps: Iterable[Sweep], offset: float = 0.0) -> tuple[Clock, Iterator[Sweep]]:
     """The clock, and the sweeps with their times, `offset` later, and without their no-returns."""
-    clean = (replace(s, cloud=select(s.cloud, returned(s.cloud.xyz))) for s in sweeps)
+    clean = (replace(s, cloud=s.cloud.take(located_rows(s.cloud.xyz))) for s in sweeps)
     first = list(islice(clean, _SWEEPS_TO_STUDY))
     clock = Clock.of(first)
     return clock, (_delayed(clock.timed(sweep), offset) for sweep in chain(first, clean))

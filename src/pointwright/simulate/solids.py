@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.spatial.transform import Rotation
+
+from pointwright.geometry.registration import transformed
 
 Span = tuple[float, float]
 
@@ -24,26 +27,15 @@ class Mesh(NamedTuple):
 
     def moved(self, transform: np.ndarray) -> "Mesh":
         """The mesh under a (4, 4) transform."""
-        return self._replace(vertices=apply(transform, self.vertices))
-
-
-def apply(transform: np.ndarray, xyz: ArrayLike) -> np.ndarray:
-    """(..., 3) points under a (4, 4) transform."""
-    return np.asarray(xyz) @ transform[:3, :3].T + transform[:3, 3]
+        return self._replace(vertices=transformed(self.vertices, transform))
 
 
 def placement(
     origin: ArrayLike = (0, 0, 0), *, yaw: float = 0.0, pitch: float = 0.0, roll: float = 0.0
 ) -> np.ndarray:
     """(4, 4) from degrees. Pitch raises +x, roll raises +y, and yaw turns +x towards +y."""
-    angles = np.radians([yaw, pitch, roll])
-    (cy, cp, cr), (sy, sp, sr) = np.cos(angles), np.sin(angles)
     transform = np.eye(4)
-    transform[:3, :3] = (
-        np.array([[cy, -sy, 0], [sy, cy, 0], [0, 0, 1]])
-        @ np.array([[cp, 0, -sp], [0, 1, 0], [sp, 0, cp]])
-        @ np.array([[1, 0, 0], [0, cr, -sr], [0, sr, cr]])
-    )
+    transform[:3, :3] = Rotation.from_euler("ZYX", [yaw, -pitch, roll], degrees=True).as_matrix()
     transform[:3, 3] = origin
     return transform
 
@@ -98,13 +90,13 @@ def tube(path: ArrayLike, radius: ArrayLike, sides: int = 8) -> Mesh:
     across = _cross(along, np.eye(3)[np.abs(along).max(axis=0).argmin()])
     axes = np.stack([across, _cross(along, across)], axis=1)
     axes /= np.linalg.norm(axes, axis=2, keepdims=True) + 1e-12
-    return loft(points[:, None] + np.reshape(radius, (-1, 1, 1)) * (_circle(sides) @ axes))
+    return loft(points[:, None] + np.reshape(radius, (-1, 1, 1)) * (circle(sides) @ axes))
 
 
 def ball(centre: ArrayLike, radii: ArrayLike, sides: int = 8) -> Mesh:
     """An ellipsoid."""
     latitudes = np.linspace(-1.3, 1.3, sides // 2 + 1)[:, None]
-    x, y = np.cos(latitudes) * _circle(sides).T[:, None]
+    x, y = np.cos(latitudes) * circle(sides).T[:, None]
     rings = np.stack([x, y, np.broadcast_to(np.sin(latitudes), x.shape)], axis=2)
     return loft(rings * radii + centre)
 
@@ -132,7 +124,8 @@ def _loft_faces(rings: int, corners: int) -> np.ndarray:
 
 
 @cache
-def _circle(sides: int) -> np.ndarray:
+def circle(sides: int) -> np.ndarray:
+    """(sides, 2) corners on the unit circle."""
     angles = np.arange(sides) * 2 * np.pi / sides
     return np.column_stack([np.cos(angles), np.sin(angles)])
 

@@ -18,10 +18,8 @@ def check_size(xyz: np.ndarray, metres_per_unit: np.ndarray, sheet: Sheet) -> No
     """Refuse (N, 3) points whose working space is far from a support's height, before labelling."""
     if len(xyz) < 100:
         raise DataError(f"it shows no supports: it has only {len(xyz)} points")
-    height, (low, high) = (
-        _working_height(evenly(xyz, 20_000) * metres_per_unit),
-        sheet.height_range_m,
-    )
+    height = _working_height(evenly(xyz, 20_000) * metres_per_unit)
+    low, high = sheet.height_range_m
     if low / 10 < height < 1.7 * high + 0.5:
         return
     units = [unit for unit in ("mm", "cm", "ft") if low / 3 < height * METRES_IN[unit] < 1.3 * high]
@@ -95,11 +93,11 @@ def check_pairs(pairs: list[Stand], in_front: list[bool], left: np.ndarray, shee
         raise _contradiction("legs", sheet.legs, 6 - sheet.legs)
 
 
-def check_sizes(stands: list[Stand], heights: np.ndarray, sheet: Sheet) -> None:
-    """`heights` are those of the stands' supports, with NaN where they are unknown."""
+def check_sizes(supports: list[tuple[Stand, float]], sheet: Sheet) -> None:
+    """Each stand comes with its support's height, which is NaN where it is unknown."""
     seen_to_barrel = [
         leg
-        for stand, height in zip(stands, heights, strict=True)
+        for stand, height in supports
         for leg in stand.legs
         if leg.length > 0.5 * np.nan_to_num(height, nan=sheet.height_range_m[1])
         and leg.inliers.sum() > 150
@@ -107,8 +105,9 @@ def check_sizes(stands: list[Stand], heights: np.ndarray, sheet: Sheet) -> None:
     diameters = np.array([2 * barrel_radius(leg) for leg in seen_to_barrel])
     _compare("leg_diameter_m", diameters, sheet, 0.12 * sheet.leg_diameter_m)
     # No support extends, or closes, far past its rated range.
-    heights, (low, high) = heights[np.isfinite(heights)], sheet.height_range_m
-    if len(heights) and not low - 0.3 < np.median(heights) < high + 0.3:
+    heights = [height for _, height in supports if np.isfinite(height)]
+    low, high = sheet.height_range_m
+    if heights and not low - 0.3 < np.median(heights) < high + 0.3:
         raise _contradiction("height_range_m", [low, high], round(np.median(heights), 2))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.geometry.fits import unit
-from pointwright.progress import progress
+from pointwright.progress import tracked
 from pointwright.supports import agreement
 from pointwright.supports.pairing import Stand
 from pointwright.supports.parts import CANOPY
@@ -16,6 +16,7 @@ from pointwright.supports.seam import Seam, find_seam
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.underside import MainUnderside
 
+_MOST_OVERLAID = 40
 _MOST_TWIST = np.radians(4)
 """A canopy rolls with its legs, so a plane that does not is something else."""
 
@@ -40,19 +41,27 @@ class Face(NamedTuple):
 def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Face:
     """Fit the supports in (N, 3) points, in metres near the origin, with their (N,) parts."""
     row = find_row(xyz, parts, sheet)
-    poses = [stand.canopy for stand in row.stands if stand and stand.canopy]
-    lanes = [lane(row.points, pose, sheet).of(CANOPY) for pose in poses[:: len(poses) // 40 + 1]]
-    main = MainUnderside(lanes, row.points.noise)
+    underside = _main_underside(row, sheet)
     seams = find_seam(row, sheet)
-    supports = []
-    with progress("Fitting supports", len(seams)) as report:
-        for stand, seam in zip(row.stands, seams, strict=True):
-            supports.append(_fitted(row, stand, seam, main, sheet) if stand and seam else Fitted())
-            report(len(supports))
-    heights = np.array([one.posture.height.value for one in supports if one.stand])
-    agreement.check_sizes(list(filter(None, row.stands)), heights, sheet)
+    supports = [
+        _fitted(row, stand, seam, underside, sheet) if stand and seam else Fitted()
+        for stand, seam in zip(tracked("Fitting supports", row.stands), seams, strict=True)
+    ]
+    seen = [(one.stand, one.posture.height.value) for one in supports if one.stand]
+    agreement.check_sizes(seen, sheet)
+    return Face(_mean_frame(row, seams), supports)
+
+
+def _main_underside(row: Row, sheet: Sheet) -> MainUnderside:
+    poses = [stand.canopy for stand in row.stands if stand and stand.canopy]
+    some = poses[:: len(poses) // _MOST_OVERLAID + 1]
+    lanes = [lane(row.points, pose, sheet).of(CANOPY) for pose in some]
+    return MainUnderside(lanes, row.points.noise)
+
+
+def _mean_frame(row: Row, seams: list[Seam | None]) -> np.ndarray:
     normal = unit(np.median([seam.normal for seam in seams if seam] or [row.frame[2]], axis=0))
-    return Face(pose_on(np.zeros(3), normal, row.frame[1]).frame, supports)
+    return pose_on(np.zeros(3), normal, row.frame[1]).frame
 
 
 def _fitted(row: Row, stand: Stand, seam: Seam, main: MainUnderside, sheet: Sheet) -> Fitted:

@@ -7,7 +7,7 @@ import numpy as np
 from pointwright.errors import DataError
 from pointwright.supports.figures import Figure
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.survey import Judged, Placement, Support, Survey
+from pointwright.supports.survey import POSTURE_COLUMNS, Judged, Placement, Support
 
 CHANGES = {
     "moved_forward_mm": "Towards the coal",
@@ -33,8 +33,8 @@ def clear_changes(support: Support) -> dict[str, Figure]:
 
 def compared(
     judged: Judged, earlier: dict[int, Support], sheet: Sheet, placement: Placement
-) -> Survey:
-    """The survey with each support's changes since the earlier one of its number."""
+) -> Judged:
+    """With each support's changes since the earlier one of its number."""
     survey = judged.survey
     if not any(support.number in earlier for support in survey.supports):
         raise DataError("the earlier survey has none of its support numbers; see --first-number")
@@ -45,17 +45,16 @@ def compared(
     if not _same_ground(judged, shifts, sheet):
         shifts = [[Figure()] * 3] * len(pairs)
         notes.append("The two surveys are not in the same coordinates, so places are not compared.")
-    supports = []
-    for (now, then), shift in zip(pairs, shifts, strict=True):
-        names = [name.replace("_change", "") for name in CHANGES if name.endswith("_deg")]
-        height, *angles = (
-            now.figures[name] - then.figures.get(name, Figure()) for name in ("height_m", *names)
-        )
-        changes = [*(length.scaled(1000) for length in (*shift, height)), *angles]
-        supports.append(
-            replace(now, figures=now.figures | dict(zip(CHANGES, changes, strict=True)))
-        )
-    return replace(survey, supports=supports, notes=notes)
+    supports = [_with_changes(*pair, shift) for pair, shift in zip(pairs, shifts, strict=True)]
+    return judged._replace(survey=replace(survey, supports=supports, notes=notes))
+
+
+def _with_changes(now: Support, then: Support, shift: list[Figure]) -> Support:
+    height, *angles = (
+        now.figures[name] - then.figures.get(name, Figure()) for name in POSTURE_COLUMNS[3:]
+    )
+    changes = [*(length.scaled(1000) for length in (*shift, height)), *angles]
+    return replace(now, figures=now.figures | dict(zip(CHANGES, changes, strict=True)))
 
 
 def _shift(now: Support, then: Support, frame: np.ndarray, placement: Placement) -> list[Figure]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -9,6 +10,8 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pointwright.errors import FileError
+from pointwright.io.formats import StrPath
+from pointwright.io.typed_yaml import read_nodes
 
 Height = Annotated[float, Field(ge=0.4, le=12)]
 Advance = Annotated[float, Field(ge=0.2, le=2)]
@@ -89,9 +92,11 @@ class Limits(_Settings, frozen=True):
 Settings = TypeVar("Settings", bound=_Settings)
 
 
-def read_settings(path: Path, kind: type[Settings]) -> Settings:
-    """Read a `Sheet` or `Limits` from YAML lines of `name: value`."""
-    typed = _typed_values(path)
+def read_settings(path: StrPath | Settings, kind: type[Settings]) -> Settings:
+    """A `Sheet` or `Limits` from YAML lines of `name: value`, unless it is one already."""
+    if not isinstance(path, str | PathLike):
+        return path
+    typed = _typed_values(Path(path))
     for key in typed:
         if key not in kind.model_fields:
             near = get_close_matches(key.lower(), kind.model_fields, 1, cutoff=0.5)
@@ -105,13 +110,7 @@ def read_settings(path: Path, kind: type[Settings]) -> Settings:
 
 
 def _typed_values(path: Path) -> dict[str, str | list[str]]:
-    try:
-        # Nodes keep the text as typed, so a name such as 20:40 stays text, and repeats show.
-        document = yaml.compose(path.read_bytes(), yaml.BaseLoader)
-    except OSError as error:
-        raise FileError(f"{path}: {error.strerror}") from error
-    except yaml.YAMLError as error:
-        raise FileError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    document = read_nodes(path)
     if not isinstance(document, yaml.MappingNode):
         raise FileError(f"{path} must hold lines of `name: value`, with a space after the colon")
     typed: dict[str, str | list[str]] = {}

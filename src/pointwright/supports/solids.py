@@ -8,6 +8,8 @@ from plyfile import PlyData, PlyElement
 
 from pointwright.geometry.cylinders import Cylinder
 from pointwright.io.atomic import replacing
+from pointwright.io.columns import as_table
+from pointwright.simulate.solids import circle, join, loft
 from pointwright.supports.face import Fitted
 from pointwright.supports.plates import Plate
 from pointwright.supports.sheet import Sheet
@@ -16,6 +18,7 @@ from pointwright.supports.survey import Judged, Placement
 STATUS_COLOURS = {"pass": "#2E8B6A", "fail": "#C8321E", "unknown": "#D99A00"}
 _SHIELD_PLATE = 0.05
 _SIDES = 16
+_COLOURS = ("red", "green", "blue")
 
 
 class Prism(NamedTuple):
@@ -23,20 +26,6 @@ class Prism(NamedTuple):
 
     rings: np.ndarray
     """(2, K, 3)."""
-
-    @property
-    def triangles(self) -> np.ndarray:
-        """(T, 3) rows of the corners, counted through both rings, anticlockwise from outside."""
-        count = self.rings.shape[1]
-        this, fan = np.arange(count), np.arange(1, count - 1)
-        following = (this + 1) % count
-        corners = [
-            (this, following, following + count),
-            (this, following + count, this + count),
-            (0 * fan, fan + 1, fan),
-            (0 * fan + count, fan + count, fan + 1 + count),
-        ]
-        return np.concatenate([np.column_stack(three) for three in corners])
 
     @property
     def edges(self) -> np.ndarray:
@@ -48,10 +37,9 @@ class Prism(NamedTuple):
 
 def leg_prisms(leg: Cylinder) -> list[Prism]:
     """One for each stage, as far as the scan shows it."""
-    turn = np.linspace(0, 2 * np.pi, _SIDES, endpoint=False)
-    circle = np.column_stack([np.cos(turn), np.sin(turn)]) @ leg.frame[:2]
+    ring = circle(_SIDES) @ leg.frame[:2]
     joints = leg.centre + leg.ends[:, None, None] * leg.axis
-    return [Prism(joints[at : at + 2] + radius * circle) for at, radius in enumerate(leg.radii)]
+    return [Prism(joints[at : at + 2] + radius * ring) for at, radius in enumerate(leg.radii)]
 
 
 def plate_prism(plate: Plate, width: float, thickness: float) -> Prism:
@@ -74,20 +62,16 @@ def prisms_of(one: Fitted, sheet: Sheet) -> list[Prism]:
 
 def write_mesh(judged: Judged, sheet: Sheet, placement: Placement, path: Path) -> None:
     """Write one PLY mesh, whose vertices have their support's number and its status's colour."""
-    types = [*((axis, "f8") for axis in "xyz"), *((c, "u1") for c in ("red", "green", "blue"))]
-    vertices: list[tuple[float, ...]] = []
-    triangles = [np.empty((0, 3), int)]
+    meshes, numbers, colours = [], [], []
     for support, one in zip(judged.survey.supports, judged.fitted, strict=True):
-        colour = bytes.fromhex(STATUS_COLOURS[support.status][1:])
-        for prism in prisms_of(one, sheet):
-            triangles.append(prism.triangles + len(vertices))
-            corners = placement.in_scan(prism.rings.reshape(-1, 3)).tolist()
-            vertices += [(*corner, *colour, support.number) for corner in corners]
-    faces = np.empty(sum(map(len, triangles)), [("vertex_indices", "i4", 3)])
-    faces["vertex_indices"] = np.concatenate(triangles)
-    elements = [
-        PlyElement.describe(np.array(vertices, [*types, ("scalar_support", "i4")]), "vertex"),
-        PlyElement.describe(faces, "face"),
-    ]
+        meshes.append(join(loft(prism.rings) for prism in prisms_of(one, sheet)))
+        numbers.append(support.number)
+        colours.append(list(bytes.fromhex(STATUS_COLOURS[support.status][1:])))
+    whole, sizes = join(meshes), [len(mesh.vertices) for mesh in meshes]
+    columns = dict(zip(_COLOURS, np.array(colours, "u1").repeat(sizes, axis=0).T, strict=True))
+    columns["scalar_support"] = np.array(numbers, "i4").repeat(sizes)
+    vertices = as_table(placement.in_scan(whole.vertices), columns)
+    faces = whole.faces.view([("vertex_indices", "i4", 3)]).ravel()
+    elements = PlyElement.describe(vertices, "vertex"), PlyElement.describe(faces, "face")
     with replacing(path) as temporary, temporary.open("wb") as stream:
         PlyData(elements, byte_order="<").write(stream)

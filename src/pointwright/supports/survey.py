@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import Field
 
+from pointwright.learn.options import Checked
 from pointwright.supports.checks import CHECKS, against_neighbour, allowed_ranges, straightness
 from pointwright.supports.face import Face, Fitted
 from pointwright.supports.figures import Figure, Status
@@ -55,19 +57,26 @@ class Survey:
 
 
 class Placement(NamedTuple):
-    """From the metres that fits work in back to the scan's own coordinates."""
+    """Between the scan's own coordinates and the metres near the origin that fits work in."""
 
     origin: np.ndarray
     metres_per_unit: np.ndarray
+
+    @classmethod
+    def around(cls, xyz: np.ndarray, metres_per_unit: np.ndarray) -> "Placement":
+        return cls(np.median(xyz[::16], axis=0), metres_per_unit)
+
+    def in_metres(self, xyz: np.ndarray) -> np.ndarray:
+        return (xyz - self.origin) * self.metres_per_unit
 
     def in_scan(self, xyz: np.ndarray) -> np.ndarray:
         return self.origin + xyz / self.metres_per_unit
 
 
-class Numbering(NamedTuple):
-    first: int = 1
-    reverse: bool = False
-    expect: int | None = None
+class Numbering(Checked, frozen=True):
+    first_number: int = Field(ge=0, lt=10**6)
+    reverse: bool
+    expect: int | None = Field(ge=1, le=2000)
 
 
 class Judged(NamedTuple):
@@ -96,7 +105,7 @@ def judge(
             before = fitted[index - 1].posture
             figures |= against_neighbour(one.posture, before, one.seam, face.frame, sheet)
         advanced = bool(next(line_of)) if offset else None
-        supports.append(_checked(numbering.first + index, figures, advanced, ranges))
+        supports.append(_checked(numbering.first_number + index, figures, advanced, ranges))
     verdicts = [support.status for support in supports]
     if numbering.expect not in (None, len(found)):
         verdicts.append("unknown")
@@ -140,7 +149,7 @@ def _worst(statuses: Iterable[Status]) -> Status:
 
 
 def _count_notes(found: int, numbering: Numbering) -> list[str]:
-    first, _, expect = numbering
+    first, expect = numbering.first_number, numbering.expect
     if expect is None or expect == found:
         return []
     if expect < found:

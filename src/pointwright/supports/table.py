@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pointwright.errors import FileError
 from pointwright.io.atomic import replacing
+from pointwright.io.formats import StrPath
 from pointwright.supports.figures import Figure
 from pointwright.supports.survey import POSTURE_COLUMNS, Support
 
@@ -13,11 +14,16 @@ TABLE_NAME = "supports.csv"
 _DECIMALS = {"mm": 1, "deg": 3}
 
 
+def table_in(survey: StrPath) -> Path:
+    """The table of a survey that is named by its folder, or by the table itself."""
+    return Path(survey) if Path(survey).is_file() else Path(survey, TABLE_NAME)
+
+
 def write_table(supports: list[Support], path: Path) -> None:
     names = list(dict.fromkeys(name for support in supports[::-1] for name in support.figures))
     others = [name for name in names if name not in POSTURE_COLUMNS]
     header = ["support", *POSTURE_COLUMNS, "faults", "status", "unknown", "advanced", *others]
-    with replacing(path) as temporary, temporary.open("w", newline="") as stream:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
         writer = csv.DictWriter(stream, [*header, *(f"{name}_sd" for name in names)])
         writer.writeheader()
         writer.writerows(map(_cells, supports))

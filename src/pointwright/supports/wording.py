@@ -78,15 +78,12 @@ def gaps(survey: Survey) -> dict[str, str]:
 
 
 def headline(survey: Survey) -> str:
-    failed, unknown, total = (
-        len(survey.numbers("fail")),
-        survey.numbers("unknown"),
-        len(survey.supports),
-    )
+    failed, unknown = len(survey.numbers("fail")), len(survey.numbers("unknown"))
+    total = len(survey.supports)
     if failed:
         return f"{failed} of {total} supports {'needs' if failed == 1 else 'need'} attention"
     if unknown:
-        return f"{len(unknown)} of {total} supports could not be fully checked"
+        return f"{unknown} of {total} supports could not be fully checked"
     if survey.verdict != "pass":
         return "The count of supports is not as expected"
     return f"All {total} supports are within their limits"

@@ -77,12 +77,13 @@ def run_trial(
     model: CompleteModel, case: Case, *, icp: bool, stress: bool
 ) -> tuple[Trial, np.ndarray]:
     """The view's scores and its completion. Grasps are tried if the case has a mesh."""
-    shape, error, *_ = infer(case.seen, model.spec, model.predictor)
+    inferred = infer(case.seen, model.spec, model.predictor)
+    shape, error = inferred.shape, inferred.error
     trial = Trial(
         ShapeScores.of(shape.xyz, case.truth),
         ShapeScores.of(case.seen.xyz, case.truth),
         None if error is None else 1000 * error,
-        float(doubt(shape.xyz[: shape.seen], error, MAX_ERROR) is None),
+        float(doubt(inferred, case.seen.sensor, MAX_ERROR) is None),
         Alignment.of(shape.xyz, case.truth) if icp else None,
         _grasping(case, shape),
         _under_stress(model, case) if stress else None,

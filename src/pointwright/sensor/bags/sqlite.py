@@ -1,11 +1,13 @@
 """ROS 2 bags in SQLite. The two tables that are read are the same in every release."""
 
+import os
 import sqlite3
 import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from urllib.parse import quote
 
 from pointwright.sensor.bags.message import Channel, Message, exactly
 
@@ -19,7 +21,9 @@ def messages(path: Path) -> Iterator[Message]:
     size, page = path.stat().st_size, 1 << 16 if page == 1 else page
     # A recorder that was killed leaves its last messages in the write-ahead log.
     mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
-    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)) as database:
+    # Not `as_uri`, which gives a network drive a host that SQLite refuses.
+    name = quote(os.fsencode(path.absolute()), safe="")
+    with closing(sqlite3.connect(f"file:{name}?{mode}", uri=True)) as database:
         database.execute("PRAGMA writable_schema = ON")  # Opens a file that is too short.
         topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
         channels = {number: Channel.of(*rest) for number, *rest in topics}

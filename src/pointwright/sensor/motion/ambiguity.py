@@ -7,7 +7,8 @@ direction say anything about it. Those must match where odometry put them, and n
 import numpy as np
 from pykdtree.kdtree import KDTree
 
-from pointwright.sensor.motion.patches import Patches, some_rows
+from pointwright.geometry.sampling import some_rows
+from pointwright.sensor.motion.patches import Patches
 
 _FACING_PROBES = 300
 _FEWEST_FACING = 20

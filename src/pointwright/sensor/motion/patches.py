@@ -7,10 +7,10 @@ from pykdtree.kdtree import KDTree
 
 from pointwright.geometry.neighbours import k_nearest
 from pointwright.geometry.registration import transformed
-from pointwright.geometry.sampling import random_rows
+from pointwright.geometry.sampling import some_rows
 from pointwright.sensor.motion.trajectory import pose_matrices
 
-PROBES = 3000
+_PROBES = 3000
 _NEIGHBOURS = 16
 _GRAZING = 0.1
 _WIDEST = 1.25
@@ -27,7 +27,7 @@ class Patches(NamedTuple):
     @classmethod
     def of(cls, xyz: np.ndarray, voxel: float) -> "Patches":
         """From some of (N, 3) evenly thinned points, with the sensor at the origin."""
-        probes = xyz[some_rows(len(xyz), PROBES)]
+        probes = xyz[some_rows(len(xyz), _PROBES)]
         around = xyz[k_nearest(xyz, probes, _NEIGHBOURS)[1]]
         around -= around.mean(axis=1, keepdims=True)
         spread, axes = np.linalg.eigh(around.transpose(0, 2, 1) @ around)
@@ -58,7 +58,3 @@ class Patches(NamedTuple):
             turn[:3, :3] = turn[:3, :3] @ pose[:3, :3]
             pose = turn
         return pose
-
-
-def some_rows(total: int, count: int) -> np.ndarray:
-    return random_rows(total, min(count, total), np.random.default_rng(0))

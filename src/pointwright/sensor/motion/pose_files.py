@@ -55,9 +55,8 @@ def read_numbers(path: Path) -> np.ndarray:
         try:
             row = [float(word) for word in words]
         except ValueError:
-            if not rows and 2 * sum(bool(re.match(r"[-+.]*\d", word)) for word in words) < len(
-                words
-            ):
+            numerals = sum(bool(re.match(r"[-+.]*\d", word)) for word in words)
+            if not rows and numerals < len(words) / 2:  # A heading.
                 continue
             row = [np.nan]
         if not np.isfinite(row).all():

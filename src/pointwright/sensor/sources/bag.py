@@ -2,7 +2,7 @@
 
 import sqlite3
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,7 @@ class Bag(Recording):
             if name in self._readable and (_is_decoded(topic.type) or _is_raw(topic))
         ]
 
-    def _survey(self, file: Path, report: Any) -> None:
+    def _survey(self, file: Path, report: Callable[[float, str], None]) -> None:
         count, first, last = 0, 0.0, 0.0
         try:
             for message in storage.messages(file):

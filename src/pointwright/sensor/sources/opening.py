@@ -13,7 +13,8 @@ from pointwright.sensor.sources.recording import Recording, reading
 @contextmanager
 def open_recording(path: Path, metadata: Path | None = None) -> Iterator[Recording]:
     """`metadata` is an Ouster's JSON file, or a Velodyne's calibration."""
-    with tempfile.TemporaryDirectory(prefix="pointwright-") as scratch:
+    # After an error a reader may still hold an unpacked file, which Windows then cannot delete.
+    with tempfile.TemporaryDirectory(prefix="pointwright-", ignore_cleanup_errors=True) as scratch:
         with reading(path):
             for file in filter(None, [path, metadata]):
                 file.stat()

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.simulate.solids import apply, placement
+from pointwright.geometry.registration import transformed
+from pointwright.simulate.solids import placement
 from pointwright.supports.kinematics import LINKAGES, Linkage
 from pointwright.supports.scene.options import FaceOptions, given
 
@@ -68,7 +69,7 @@ class Design:
     def stance(self, height: float, pitch: float) -> Stance:
         """With the canopy's top this high above the front legs, and pitched against the base."""
         canopy = placement(pitch=pitch)
-        to_hinge = apply(canopy, (-self.leg_heads[0], 0, self.thickness / 2))
+        to_hinge = transformed((-self.leg_heads[0], 0, self.thickness / 2), canopy)
         underside = height - self.thickness / np.cos(np.radians(pitch))
         pins = self.linkage.raised_to(underside + to_hinge[2] - self.pin_height)
         canopy[:3, 3] = pins.hinge[0] - to_hinge[0], 0, underside

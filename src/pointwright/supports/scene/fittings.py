@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.simulate.solids import Mesh, apply, block, join, tube
+from pointwright.geometry.registration import transformed
+from pointwright.simulate.solids import Mesh, block, join, tube
 from pointwright.supports.scene.design import Design, Stance
 from pointwright.supports.scene.steelwork import Canopy
 from pointwright.supports.scene.surfaces import REFLECTOR, RUBBER, STEEL
@@ -47,7 +48,9 @@ def fittings(
 
     # The control block hangs ahead of the legs, or between them, or stands on the base.
     size, drop = u([0.12, 0.2, 0.15], [0.35, 0.55, 0.5]), u(0, 0.22) * design.working_height
-    mount = apply(stance.canopy, canopy.under(u(-0.5, 0.9), u(-0.3, 0.3) * (maker.random() < 0.6)))
+    mount = transformed(
+        canopy.under(u(-0.5, 0.9), u(-0.3, 0.3) * (maker.random() < 0.6)), stance.canopy
+    )
     control = mount - (0, 0, drop + size[2] / 2)
     if maker.random() < 0.25:
         mount = (legs[0].foot + legs[1].foot) / 2 + (u(-0.6, 0.4), 0, 0)
@@ -70,9 +73,10 @@ def fittings(
 
     parts += [part.moved(stance.canopy) for part in _under_canopy(design, canopy, maker, rng)]
     ports += [
-        apply(stance.canopy, canopy.under(x, y)) for x, y in u((-0.7, -0.6), (1.8, 0.6), (3, 2))
+        transformed(canopy.under(x, y), stance.canopy)
+        for x, y in u((-0.7, -0.6), (1.8, 0.6), (3, 2))
     ]
-    ports.append(apply(stance.shield, (design.linkage.shield * 0.7, u(-0.4, 0.4), -0.2)))
+    ports.append(transformed((design.linkage.shield * 0.7, u(-0.4, 0.4), -0.2), stance.shield))
     parts.append(join(_hoses(design, control, ports, maker, rng), RUBBER))
     return join(parts, STEEL)
 

@@ -69,4 +69,4 @@ def write_run(folder: Path, sweeps: Iterable[Sweep], count: int) -> None:
 
 def _write_lines(path: Path, lines: Iterable[str]) -> None:
     with replacing(path) as temporary:
-        temporary.write_text("".join(f"{line}\n" for line in lines))
+        temporary.write_text("".join(f"{line}\n" for line in lines), "utf-8", newline="\n")

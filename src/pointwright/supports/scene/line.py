@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.simulate.solids import apply, placement
+from pointwright.geometry.registration import transformed
+from pointwright.simulate.solids import placement
 from pointwright.supports.scene.design import Design, Stance
 from pointwright.supports.scene.options import (
     FAULTS,
@@ -80,7 +81,7 @@ def draw_line(design: Design, options: FaceOptions, rng: np.random.Generator) ->
         stance = design.stance(heights[row], errors["pitch"][row] - tilts[row])
         base = placement(yaw=yaws[row], pitch=tilts[row], roll=errors["lean"][row])
         # The limits are judged at the legs' heads, so it is those that are put in place.
-        head = apply(base, stance.canopy[:3, 3])
+        head = transformed(stance.canopy[:3, 3], base)
         x = advance[row] + errors["straightness"][row]
         base[:3, 3] = x - head[0], places[row] - head[1], floor[row]
         line.append(Standing(base, stance, heights[row], advance[row], faults.get(row, "")))
@@ -106,7 +107,7 @@ def true_postures(design: Design, line: list[Standing], map_from_seam: np.ndarra
     for number, standing in enumerate(line, 1):
         base = map_from_seam @ standing.seam_from_base
         canopy, shield = base @ standing.stance.canopy, base @ standing.stance.shield
-        leg = canopy[:3, 3] - apply(base, (design.leg_feet[0], 0, design.base_height))
+        leg = canopy[:3, 3] - transformed((design.leg_feet[0], 0, design.base_height), base)
         pitch, roll = np.degrees(np.arcsin(canopy[2, :2]))
         leg_angle, shield_angle = np.degrees(
             np.arccos([leg[2] / np.linalg.norm(leg), shield[2, 2]])

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.ndimage import maximum_filter1d, zoom
 
-from pointwright.simulate.solids import Mesh, apply, ball, join, sheet
+from pointwright.geometry.registration import transformed
+from pointwright.simulate.solids import Mesh, ball, join, sheet
 from pointwright.supports.scene.line import Standing
 from pointwright.supports.scene.roadway import Roadway
 from pointwright.supports.scene.support import Factory
@@ -58,8 +59,8 @@ def _outline(factory: Factory, standing: Standing) -> np.ndarray:
     design, shield = factory.design, factory.shield
     back = [(along, 0, shield.outside) for along in (shield.heel, design.linkage.shield)]
     top = [(design.tail + 0.35, 0, design.thickness), (design.tip, 0, design.thickness + 0.05)]
-    heel, hinge = apply(standing.seam_from_base @ standing.stance.shield, back)
-    tail, tip = apply(standing.seam_from_canopy, top)
+    heel, hinge = transformed(back, standing.seam_from_base @ standing.stance.shield)
+    tail, tip = transformed(top, standing.seam_from_canopy)
     tail[0] = max(tail[0], hinge[0] + 0.01)
     return np.array([(heel[0] - 0.7, 0, 0), heel, hinge, tail, tip])[:, ::2]
 

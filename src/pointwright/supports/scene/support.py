@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pointwright.simulate.solids import Mesh, apply, join, placement, tube
+from pointwright.geometry.registration import transformed
+from pointwright.simulate.solids import Mesh, join, placement, tube
 from pointwright.supports.scene import steelwork
 from pointwright.supports.scene.design import Design, Stance
 from pointwright.supports.scene.fittings import Leg, fittings
@@ -59,14 +60,14 @@ class Factory:
         ends = ((0, 0), 0), (linkage.front_base, linkage.gap)
         for mesh, ((x, z), along) in zip(self._links, ends, strict=True):
             pin = np.array([x, 0, z + self.design.pin_height])
-            run, _, rise = apply(stance.shield, (along, 0, 0)) - pin
+            run, _, rise = transformed((along, 0, 0), stance.shield) - pin
             yield mesh.moved(placement(pin, pitch=np.degrees(np.arctan2(rise, run))))
 
     def _leg_axes(self, stance: Stance) -> Iterator[Leg]:
         design = self.design
         for head, foot in zip(design.leg_heads, design.leg_feet, strict=True):
             for y in (-design.leg_spacing / 2, design.leg_spacing / 2):
-                top = apply(stance.canopy, (head - design.leg_heads[0], y, 0))
+                top = transformed((head - design.leg_heads[0], y, 0), stance.canopy)
                 yield Leg(np.array([foot, y, design.base_height]), top)
 
     def _legs(self, legs: list[Leg], maker: np.random.Generator) -> Iterator[Mesh]:
@@ -96,8 +97,8 @@ class Factory:
         places = (0,) if maker.random() < 0.55 else (-apart, apart)
         if maker.random() < 0.35 + 0.7 * design.detail:
             for y in places:
-                lower = apply(stance.shield, (along, y, self.shield.inside - drop))
-                upper = apply(stance.canopy, (ahead - design.leg_heads[0], y, -drop))
+                lower = transformed((along, y, self.shield.inside - drop), stance.shield)
+                upper = transformed((ahead - design.leg_heads[0], y, -drop), stance.canopy)
                 yield from _ram(lower, upper, radius)
 
     def _face_guard(self, maker: np.random.Generator, rng: np.random.Generator) -> Iterator[Mesh]:
@@ -119,7 +120,7 @@ class Factory:
             bend = rng.uniform(-5, 25) if 60 < angle < 110 else 172
             yield self._guard[1].moved(leaf @ placement((self._leaf, 0, -0.05), pitch=-bend))
         for y in places * has_ram:
-            end = apply(leaf, (lever * self._leaf, y, -0.05))
+            end = transformed((lever * self._leaf, y, -0.05), leaf)
             yield from _ram(self.canopy.under(anchor, y, drop), end, radius)
 
 

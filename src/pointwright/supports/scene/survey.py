@@ -8,11 +8,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pointwright.cloud import PointCloud
+from pointwright.geometry.registration import transformed
 from pointwright.progress import progress
 from pointwright.simulate.beams import LAYOUTS, find_beams
 from pointwright.simulate.dust import Dust
 from pointwright.simulate.lidar import DUST, Lidar, Returns
-from pointwright.simulate.solids import apply, placement
+from pointwright.simulate.solids import placement
 from pointwright.supports.scene.face import Face
 from pointwright.supports.scene.options import MOUNTS, FaceOptions, given
 from pointwright.supports.scene.surfaces import CLASSES, draw_reflectivity, labels_of
@@ -86,7 +87,7 @@ class Survey:
                 # No registration is perfect: each sweep lands a little off.
                 origin = pose[:3, 3] + rng.normal(0, self._misfit, 3)
                 points = origin + directions[found.rays] * found.ranges[:, None]
-                xyz.append(apply(self.face.map_from_seam, points).round(3))
+                xyz.append(transformed(points, self.face.map_from_seam).round(3))
                 intensity.append(found.intensity.astype(np.uint16))
                 labels.append(self._labels(found))
                 report(stop + 1)
@@ -108,7 +109,7 @@ class Survey:
         xyz = directions[found.rays] * found.ranges[:, None] @ self.face.map_from_seam[:3, :3].T
         fields = {"intensity": found.intensity, "label": self._labels(found)}
         cloud = PointCloud(xyz.astype(np.float32), fields, name="the simulated sweep")
-        return cloud, apply(self.face.map_from_seam, pose[:3, 3])
+        return cloud, transformed(pose[:3, 3], self.face.map_from_seam)
 
     def count_sweeps(self, speed: float) -> int:
         return math.ceil(self._run_length / (speed * SWEEP_SECONDS))
