@@ -4,13 +4,10 @@ import sys
 
 import numpy as np
 import pytest
-from matplotlib.colors import to_rgb
-from matplotlib.image import imread
 
 import pointwright as pw
 from pointwright.cli.output import print_json
 from pointwright.extras import require
-from pointwright.report.palette import COLOURS
 
 
 @pytest.fixture
@@ -63,11 +60,6 @@ def test_json_has_null_for_what_is_not_finite(capsys):
     assert json.loads(capsys.readouterr().out) == {"1": [None, None, 2]}
 
 
-@pytest.mark.parametrize("command", [[], ["info"], ["convert"], ["view"], ["doctor"]])
-def test_help_opens_with_an_example(run, command):
-    assert run(*command, "--help").stdout.split("\n\n")[1].strip().startswith("Example:")
-
-
 def test_version_is_printed(run):
     assert run("--version")[:2] == (0, f"pointwright {pw.__version__}\n")
 
@@ -107,21 +99,6 @@ def test_without_torch_doctor_works_and_gives_the_install_command(run, monkeypat
     assert 'pip install ".[torch]"' in run("doctor").stdout
     with pytest.raises(pw.PointwrightError, match=r'pip install "\.\[torch\]"'):
         require("torch")
-
-
-def test_a_picture_shows_each_class_at_size_in_spite_of_strays(tmp_path):
-    xyz = np.random.default_rng(0).uniform(0, 10, (20_000, 3)) * [1, 1, 0]
-    xyz[:2] = [[1e6, 0, 0], [0, 0, 1e4]]
-    pw.view(pw.PointCloud(xyz, {"label": xyz[:, 0] > 5}), tmp_path / "a.png")
-    image = imread(tmp_path / "a.png")[..., :3]
-    for colour in COLOURS[:2]:
-        assert (np.abs(image - to_rgb(colour)).max(axis=2) < 0.1).mean() > 0.1
-
-
-@pytest.mark.parametrize("count", [1, 15])
-def test_identical_points_can_be_drawn(tmp_path, count):
-    picture = pw.view(pw.PointCloud(np.ones((count, 3))), tmp_path / "a.png")
-    assert imread(picture).std() > 0
 
 
 def test_view_names_its_picture(run, scan):

@@ -1,6 +1,8 @@
-"""Drawing a scan."""
+"""Showing a scan as a page or a picture."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -8,63 +10,170 @@ import numpy as np
 from pointwright.api.outputs import refuse_recording
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
-from pointwright.geometry.located import located_rows
-from pointwright.io import read, refuse_overwrite
-from pointwright.io.crs import parse_crs
-from pointwright.io.formats import Columns, StrPath
-from pointwright.io.units import metres_per_unit
-from pointwright.learn.model_file import locate
-from pointwright.report.palette import ASPRS_NAMES
-from pointwright.report.picture import draw_scan
+from pointwright.fields import ORIGINAL_LABEL, is_blank
+from pointwright.io import refuse_overwrite
+from pointwright.io.formats import (
+    Columns,
+    StrPath,
+    announce_choice_of_labels,
+    check_place,
+    read_parts,
+)
+from pointwright.learn.model_file import locate, names_model
+from pointwright.report.colourings import NEEDS, Naming
+from pointwright.report.framing import bulk
+from pointwright.report.sample import Sample, same_rows, sample_of
+from pointwright.report.scan_scene import Choices, scan_scene
+from pointwright.report.scene import Scene
 
-METRES_A_DEGREE = 111_000
+POINTS, MOST_POINTS = 1_000_000, 10_000_000
+_PAGES = (".html", ".htm")
+
+Source = StrPath | PointCloud
 
 
 def view(
-    scan: StrPath | PointCloud,
+    scan: Source,
     out: StrPath,
     label_field: str | None = None,
     names: Mapping[int, str] | None = None,
     model: StrPath | None = None,
     *,
     columns: Columns = None,
+    colour: str | None = None,
+    hide: str | Sequence[str | int] = (),
+    classes: StrPath | None = None,
+    truth: Source | None = None,
+    truth_field: str | None = None,
+    beside: Source | None = None,
+    look_from: Sequence[float] | None = None,
+    points: int = POINTS,
+    units: str | None = None,
 ) -> Path:
-    """Draw a scan to the PNG `out`.
+    """Show a scan in `out`: a page (.html) that needs nothing else, or a picture (.png).
 
-    The legend takes its names from `names`, from the classes of `model`, or for LAS from ASPRS.
+    Args:
+        label_field, columns: as for `read`.
+        names, model, classes: the classes, as a name for each id, a model or a classes file.
+            With a model as well, the file gives the ids that the truth uses.
+        colour: label, truth, error, confidence, intensity, height, rgb or seen. A page opens so.
+        hide: entries of the legend to switch off, by name or id.
+        truth: the same points with their true labels; by default the field `original_label`.
+        truth_field: the field of the true labels, in `truth` or else in the scan.
+        beside: a second scan in the same coordinates, seen through the same camera.
+        look_from: azimuth from x towards y, and elevation, in degrees.
+        points: a larger scan is thinned to this many.
+        units: of a scan without a CRS.
     """
-    out = Path(out)
-    if out.suffix.lower() != ".png":
-        raise UsageError(f"cannot write {out}: a picture's name must end in .png")
-    if isinstance(scan, PointCloud):
-        cloud = scan
-    else:
-        refuse_recording(scan)
-        refuse_overwrite([out], [scan])
-        cloud = read(scan, label_field, columns)
-    drawn = located_rows(cloud.xyz)
-    xyz = cloud.xyz[drawn]
-    if not len(xyz):
-        raise DataError(f"{cloud.name} has no points to draw")
-    if names is None and model is not None:
-        from pointwright.segment.spec import read_spec  # It loads Numba.
+    out, scans = Path(out), [scan] if beside is None else [scan, beside]
+    words = [hide] if isinstance(hide, str) else [str(word) for word in hide]
+    choices = Choices(colour, words, None if look_from is None else list(look_from), units)
+    _check(out, [*scans, truth], choices, points)
+    naming = _naming(names, model, classes)
 
-        classes = read_spec(locate(model))[0].classes
-        names = {i: name for name, ids in zip(classes.names, classes.ids, strict=True) for i in ids}
-    if names is None:
-        names = ASPRS_NAMES if cloud.label_name == "classification" else {}
-    labels = cloud.labels if cloud.is_labelled else None
-    xyz = xyz * _rough_metres_per_unit(cloud, latitude=xyz[0, 1])
-    draw_scan(xyz, None if labels is None else labels[drawn], names, Path(cloud.name).name, out)
+    samples = [
+        sample_of(_parts(one, field, columns), points // len(scans), [truth_field or ""])
+        for one, field in zip(scans, (label_field, None), strict=False)
+    ]
+    for sample in samples:
+        announce_choice_of_labels(sample.cloud)
+    truths = [
+        _own_truth(sample.cloud, truth_field)
+        if truth is None
+        else _truth_in(_parts(truth, truth_field, columns), sample)
+        for sample in samples
+    ]
+    _write(scan_scene(samples, truths, naming, choices), out)
     return out
 
 
-def _rough_metres_per_unit(cloud: PointCloud, latitude: float) -> np.ndarray:
-    """A picture can do with the scans whose units a network must refuse."""
-    try:
-        return metres_per_unit(cloud)
-    except DataError:
-        crs = parse_crs(cloud.crs)
-        if crs is None or not crs.is_geographic:
-            return np.ones(3)
-        return np.array([METRES_A_DEGREE * np.cos(np.radians(latitude)), METRES_A_DEGREE, 1])
+def _check(out: Path, sources: list[Source | None], choices: Choices, points: int) -> None:
+    if out.suffix.lower() not in (*_PAGES, ".png"):
+        raise UsageError(f"cannot write {out}: its name must end in .html or .png")
+    if choices.colour not in (None, *NEEDS):
+        raise UsageError(f"--colour must be one of {', '.join(NEEDS)}, not '{choices.colour}'")
+    if not 2 <= points <= MOST_POINTS:
+        raise UsageError(f"--points must be from 2 to {MOST_POINTS:,}, not {points:,}")
+    angles = choices.look_from
+    if angles is not None and not (
+        len(angles) == 2 and math.isfinite(angles[0]) and abs(angles[1]) <= 90
+    ):
+        raise UsageError("--look-from takes an azimuth, and an elevation from -90 to 90 degrees")
+    files = [one for one in sources if one is not None and not isinstance(one, PointCloud)]
+    for file in files:
+        refuse_recording(file)
+    refuse_overwrite([out], files)
+    check_place(out)
+
+
+def _naming(
+    names: Mapping[int, str] | None, model: StrPath | None, classes: StrPath | None
+) -> Naming:
+    listed = None if classes is None else _names_in(classes, names_model(classes))
+    own = names if names is not None or model is None else _names_in(model, is_model=True)
+    if own and listed and set(own.values()) != set(listed.values()):
+        wanted = ", ".join(dict.fromkeys(own.values()))
+        raise DataError(f"the classes file must name the model's classes: {wanted}")
+    return Naming(listed if own is None else own, listed or own)
+
+
+def _names_in(path: StrPath, is_model: bool) -> dict[int, str]:
+    from pointwright.segment.classes import read_classes  # It loads pydantic.
+
+    if is_model:
+        from pointwright.segment.spec import read_spec  # It loads Numba.
+
+        found = read_spec(locate(path))[0].classes
+    else:
+        found = read_classes(Path(path))
+    return {label: name for name, ids in zip(found.names, found.ids, strict=True) for label in ids}
+
+
+def _parts(source: Source, label_field: str | None, columns: Columns) -> Iterable[PointCloud]:
+    if isinstance(source, PointCloud):
+        return [_labelled_by(source, label_field)]
+    return read_parts(source, label_field, columns)
+
+
+def _labelled_by(cloud: PointCloud, field: str | None) -> PointCloud:
+    result = copy(cloud)
+    result.label_field = field or cloud.label_field
+    return result
+
+
+def _own_truth(cloud: PointCloud, field: str | None) -> np.ndarray | None:
+    """By default the labels that the scan had before `segment`, if it had any."""
+    if field is not None:
+        if cloud.field(field) is None:
+            raise DataError(f"{cloud.name} has no field '{field}'; `pointwright info` lists them")
+        return _labelled_by(cloud, field).labels
+    earlier = cloud.field(ORIGINAL_LABEL)
+    if earlier is None or is_blank(earlier) or earlier is cloud.fields.get(cloud.label_name or ""):
+        return None
+    return _labelled_by(cloud, ORIGINAL_LABEL).labels
+
+
+def _truth_in(parts: Iterable[PointCloud], sample: Sample) -> np.ndarray | None:
+    cloud = same_rows(parts, sample)
+    if not cloud.is_labelled:
+        raise DataError(f"{cloud.name} has no labels; --truth-field names their field")
+    # Another format may have rounded the coordinates, and another program may have shifted them.
+    moves = cloud.xyz - sample.cloud.xyz
+    spread = np.ptp(bulk(np.nan_to_num(moves)), axis=0).max()
+    if spread > 0.05 * np.ptp(bulk(sample.cloud.xyz), axis=0).max():
+        raise DataError(
+            f"{cloud.name} does not hold the points of {sample.cloud.name} in the same order"
+        )
+    return cloud.labels
+
+
+def _write(scene: Scene, out: Path) -> None:
+    # Neither waits for the other's library to load.
+    if out.suffix.lower() in _PAGES:
+        from pointwright.report.page import write_page
+
+        write_page("scan.html", scene, out)
+    else:
+        from pointwright.report.picture import draw_scene
+
+        draw_scene(scene, out)

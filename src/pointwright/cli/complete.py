@@ -19,7 +19,7 @@ from pointwright.cli.options import (
     option,
 )
 from pointwright.cli.output import MOST_LISTED, counted, print_json
-from pointwright.cli.recording_options import Poses, Topic
+from pointwright.cli.recording_options import Frame, Poses, Topic
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
 
 if TYPE_CHECKING:
@@ -68,19 +68,21 @@ def complete(
     units: Units = None,
     topic: Topic = None,
     poses: Poses = None,
+    frame: Frame = None,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
     """Example: pointwright complete carton.ply --model objects --out whole.ply
 
     Gives 16,384 points for each object in the scan's own frame and units, with its box and its
-    predicted error. Without --scene, --label or --crop, the scan is taken as one object.
+    predicted error. Without --scene, --label or --crop, a scan is taken as one object.
+    A recording is taken as a scene, and its sensor's place comes from its poses.
     """
     done = pw.complete_files(
         scans, model, out, sensor=sensor, previous=previous or (), crop=crop, scene=scene,
         label=label, classes=classes, segment_with=segment_with, gap=gap, templates=templates,
         label_field=label_field, columns=columns, units=units, topic=topic, poses=poses,
-        max_objects=max_objects, max_error=max_error, device=device,
+        frame=frame, max_objects=max_objects, max_error=max_error, device=device,
     )  # fmt: skip
     if as_json:
         print_json(done)
@@ -104,8 +106,8 @@ def _summary(files: "list[CompletedFile]") -> str:
 
 def _described(one: "CompletedObject") -> str:
     size = " x ".join(f"{side:.3f}" for side in one.box.size)
-    centre = ", ".join(f"{value:.3f}" for value in one.box.centre)
-    parts = [f"{size} at ({centre}), heading {one.box.heading_deg:.0f} deg"]
+    centre = ", ".join(f"{value:z.3f}" for value in one.box.centre)
+    parts = [f"{size} at ({centre}), heading {one.box.heading_deg:z.0f} deg"]
     if one.predicted_error is not None:
         parts.append(f"predicted error {one.predicted_error:.3f} of the diagonal")
     if one.points_ignored:

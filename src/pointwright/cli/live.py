@@ -14,7 +14,7 @@ def live(
         str | None, option("TOPIC", "Where to publish. Default: TOPIC/labelled or /completed.")
     ] = None,
     interface: Annotated[
-        str | None, option("NAME", "Join the network on this interface, such as eth0.")
+        str | None, option("NAME", "Join the network here: eth0, say, or an IPv4 address.")
     ] = None,
     domain: Annotated[
         int | None, option("N", "The ROS 2 domain. Default: ROS_DOMAIN_ID, or 0.")

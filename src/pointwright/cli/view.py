@@ -1,30 +1,64 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import pointwright as pw
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Json, LabelField
+from pointwright.cli.options import Json, LabelField, Units, argument, option
 from pointwright.cli.output import print_json
 
 
 def view(
-    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="The scan to draw.")],
-    out: Annotated[Path, typer.Option(metavar="PICTURE.png", help="Where to write the picture.")],
-    model: Annotated[
-        str | None, typer.Option(metavar="M", help="A model whose class names the legend shows.")
+    scan: Annotated[Path, argument("SCAN", "The scan to show.")],
+    out: Annotated[Path, option("FILE", "A page (.html) or a picture (.png).")],
+    colour: Annotated[
+        str | None,
+        option(
+            "HOW",
+            "label, truth, error, confidence, intensity, height, rgb or seen.",
+            "--colour",
+            "--color",
+        ),
     ] = None,
+    hide: Annotated[
+        list[str] | None, option("NAME", "Switch off this class, by name or id. Repeat it.")
+    ] = None,
+    model: Annotated[
+        str | None, option("MODEL", "The model whose classes the labels follow.")
+    ] = None,
+    classes: Annotated[
+        Path | None, option("FILE", "Their classes file; with --model, the truth's ids.")
+    ] = None,
+    truth: Annotated[
+        Path | None,
+        option("SCAN", "The same points with true labels. Default: the field original_label."),
+    ] = None,
+    truth_field: Annotated[
+        str | None, option("NAME", "The field of the true labels, in --truth or in SCAN.")
+    ] = None,
+    beside: Annotated[
+        Path | None, option("SCAN", "A second scan, seen through the same camera.")
+    ] = None,
+    look_from: Annotated[
+        tuple[float, float] | None,
+        option("AZIMUTH ELEVATION", "Degrees from x towards y, and above the horizon."),
+    ] = None,
+    points: Annotated[int, option("N", "Thin a larger scan to this many.")] = 1_000_000,
     label_field: LabelField = None,
+    units: Units = None,
     columns: Columns = None,
     as_json: Json = False,
 ) -> None:
-    """Example: pointwright view labelled.laz --out labelled.png
+    """Example: pointwright view labelled.laz --model aerial --out labelled.html
 
-    Draws a scan from above and at a slant, coloured by label, or by height if it has no labels.
+    Writes one page that opens offline in any browser, or a picture from above and at a slant.
+    A result of `complete` is shown beside what was seen.
     """
-    picture = pw.view(scan, out, label_field=label_field, model=model, columns=columns)
+    written = pw.view(
+        scan, out, label_field, model=model, columns=columns, colour=colour, hide=hide or (),
+        classes=classes, truth=truth, truth_field=truth_field, beside=beside, look_from=look_from,
+        points=points, units=units,
+    )  # fmt: skip
     if as_json:
-        print_json({"output": picture})
+        print_json({"output": written})
     else:
-        print(f"Wrote {picture}")
+        print(f"Wrote {written}")

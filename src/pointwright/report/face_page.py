@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-import pointwright
 from pointwright.geometry.fits import evenly
 from pointwright.report import face_drawings
+from pointwright.report.framing import inside
 from pointwright.report.page import write_page
-from pointwright.report.viewer import Camera, Layer, Mark, viewer_scene
+from pointwright.report.palette import AMBER, GREY, MINT, SKY
+from pointwright.report.scene import Camera, Colouring, Entry, Lines, Mark, Panel, Scene
 from pointwright.supports import wording
 from pointwright.supports.movement import CHANGES, clear_changes
 from pointwright.supports.parts import LEG, OTHER, PART_IDS
@@ -17,7 +18,12 @@ from pointwright.supports.sheet import Sheet
 from pointwright.supports.solids import STATUS_COLOURS, prisms_of
 from pointwright.supports.survey import Judged, Support
 
-_PART_COLOURS = ("#E8A45C", "#7FB2DD", "#9CC9B4", "#B9BEC4")
+_PARTS = [
+    Entry(name, colour, shown=part != OTHER)  # The coal wall would hide the rest.
+    for part, (name, colour) in enumerate(
+        zip(PART_IDS.names, (AMBER, SKY, MINT, GREY), strict=True)
+    )
+]
 _MOST_POINTS = (150_000, 200_000, 80_000, 150_000)
 _SPACING = 0.035
 
@@ -34,6 +40,7 @@ def write_face_page(
     survey = judged.survey
     write_page(
         "face.html",
+        _scene(judged, sheet, xyz, parts),
         path,
         survey=survey,
         sheet=sheet,
@@ -44,12 +51,10 @@ def write_face_page(
         colours=STATUS_COLOURS,
         plan=face_drawings.plan(judged, sheet),
         plots=face_drawings.plots(judged),
-        scene=_scene(judged, sheet, xyz, parts),
-        version=pointwright.__version__,
     )
 
 
-def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> dict[str, object]:
+def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> Scene:
     """The face in its own frame, so that it lies level whatever its heading and dip."""
     frame = judged.frame
     fitted = [
@@ -60,13 +65,15 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
     seen = [one.stand.top for _, one in fitted if one.stand]
     tops = np.array(seen or [xyz[parts == LEG].mean(axis=0) + frame[2]]) @ frame.T
     reach = sheet.height_range_m[1] + sheet.canopy_length_m
-    low, high = tops.min(axis=0) - reach, tops.max(axis=0) + reach
-    layers = []
-    for part, name in enumerate(PART_IDS.names):
-        points = evenly(xyz[parts == part], 4 * _MOST_POINTS[part]) @ frame.T
-        points = thinned(points[((points > low) & (points < high)).all(axis=1)], _SPACING)
-        shown = part != OTHER  # The coal wall would hide the rest.
-        layers.append(Layer(name, _PART_COLOURS[part], evenly(points, _MOST_POINTS[part]), shown))
+    box = np.array([tops.min(axis=0) - reach, tops.max(axis=0) + reach])
+    shown = []
+    for part, most in enumerate(_MOST_POINTS):
+        points = evenly(xyz[parts == part], 4 * most) @ frame.T
+        shown.append(evenly(thinned(points[inside(points, box)], _SPACING), most))
+    codes = np.arange(len(shown)).repeat([len(points) for points in shown])
+    colouring = Colouring.of_entries("part", "Part", codes, _PARTS)
+
+    lines = []
     for status, colour in STATUS_COLOURS.items():
         edges = [
             prism.edges
@@ -74,10 +81,9 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
             if support.status == status
             for prism in prisms_of(one, sheet)
         ]
-        ends = np.concatenate([np.empty((0, 3)), *edges]) @ frame.T
-        layers.append(
-            Layer(f"fitted: {status}", colour, ends, line_width=3 if status == "fail" else 1)
-        )
+        if edges:
+            entry, ends = Entry(f"fitted: {status}", colour), np.concatenate(edges) @ frame.T
+            lines.append(Lines(entry, ends, pixels=3 if status == "fail" else 1))
 
     above = np.array([0, 0, sheet.canopy_thickness_m + 0.5])
     marks = [
@@ -86,8 +92,10 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
     ]
     # Where labels would overlap, those of faults are the ones drawn.
     marks.sort(key=lambda mark: mark.colour != STATUS_COLOURS["fail"])
-    return viewer_scene(
-        layers, _camera(tops, marks[0].xyz if marks else tops[0], sheet), _SPACING, marks
+    camera = _camera(tops, marks[0].xyz if marks else tops[0], sheet)
+    panels = [Panel("", np.ones(len(codes), bool))]
+    return Scene(
+        np.concatenate(shown), box, [colouring], colouring, panels, camera, lines=lines, marks=marks
     )
 
 
@@ -97,4 +105,4 @@ def _camera(tops: np.ndarray, subject: np.ndarray, sheet: Sheet) -> Camera:
     length = min(last - first, 12 * sheet.centre_distance_m)
     middle = min(max(subject[1], first + length / 2), last - length / 2)
     target = tops[np.abs(tops[:, 1] - middle - 0.07 * length).argmin()] - (0, 0, 0.2 * height)
-    return Camera(target, max(1.1 * length + 4, 4.5 * height), azimuth=32, elevation=-4)
+    return Camera(32, -4, target, distance=max(1.1 * length + 4, 4.5 * height))

@@ -1,64 +1,55 @@
-"""Names and colours of classes."""
+"""Colours that readers with any kind of colour blindness can tell apart."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
-ASPRS_NAMES = {
-    0: "never classified",
-    1: "unclassified",
-    2: "ground",
-    3: "low vegetation",
-    4: "medium vegetation",
-    5: "high vegetation",
-    6: "building",
-    7: "low noise",
-    9: "water",
-    10: "rail",
-    11: "road surface",
-    13: "guard wire",
-    14: "conductor",
-    15: "transmission tower",
-    16: "wire connector",
-    17: "bridge deck",
-    18: "high noise",
-}
+import numpy as np
 
-# Okabe and Ito's colours, then Paul Tol's: both sets were made for colour-blind readers.
+# Each two stay apart when protanopia, deuteranopia and tritanopia are simulated. A test holds that.
 COLOURS = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#CC79A7",
-    "#56B4E9",
-    "#D55E00",
-    "#F0E442",
-    "#332288",
-    "#882255",
-    "#999933",
-    "#88CCAA",
-    "#DDCC77",
-    "#117733",
-    "#AA4499",
-    "#FFAABB",
-    "#444444",
+    *("#305CB2", "#EEA515", "#268F5A", "#AF3A78", "#78C5F0", "#D04D17", "#E1C28C", "#3A2688"),
+    *("#F5EE5A", "#7A4A1C", "#9CE4BD", "#AC89E8", "#055250", "#CB8C8B", "#82A440", "#5A172D"),
 )
-REST = "#BBBBBB"
-NATURAL_COLOURS = {
-    "ground": "#DDCC77",
-    "low vegetation": "#88CCAA",
-    "medium vegetation": "#009E73",
-    "high vegetation": "#117733",
-    "vegetation": "#117733",
-    "building": "#AA4499",
-    "water": "#56B4E9",
+BLUE, AMBER, GREEN, PLUM, SKY, RED, SAND, _, _, BROWN, MINT, _, _, _, OLIVE, _ = COLOURS
+GREY = "#B4B8BC"
+
+# Lightness rises all along each ramp. The first two follow Matplotlib's viridis and inferno.
+HEIGHT_RAMP = ("#46327E", "#365C8D", "#277F8E", "#1FA187", "#4AC16D", "#A0DA39", "#FDE725")
+CONFIDENCE_RAMP = ("#160B39", "#420A68", "#781C6D", "#BC3754", "#ED6925", "#FBB61A", "#F0E6B4")
+INTENSITY_RAMP = ("#14181E", "#E6E2D8")
+
+_EXPECTED = {
+    "ground": SAND,
+    "terrain": SAND,
+    "vegetation": GREEN,
+    "high vegetation": GREEN,
+    "medium vegetation": OLIVE,
+    "low vegetation": MINT,
+    "trunk": BROWN,
+    "building": RED,
+    "water": SKY,
+    "leg": AMBER,
+    "canopy": SKY,
+    "shield": GREEN,
 }
 
 
-def colours_of(ids: Sequence[int], names: Mapping[int, str]) -> dict[int, str]:
-    """A different colour for each of up to len(COLOURS) ids; ground and the like get their own."""
-    chosen: dict[int, str] = {}
-    for label in ids:
-        natural = NATURAL_COLOURS.get(names.get(label, "").lower())
-        if natural and natural not in chosen.values():
-            chosen[label] = natural
-    free = [colour for colour in COLOURS if colour not in chosen.values()]
-    return {label: chosen.get(label) or free.pop(0) for label in ids}
+def colours_of(names: Sequence[str]) -> list[str]:
+    """A colour for each class, with green for vegetation and the like. Those left over are grey."""
+    free, chosen = list(COLOURS), {}
+    for index, name in enumerate(names[: len(COLOURS)]):
+        if (colour := _EXPECTED.get(name.lower())) in free:
+            chosen[index] = colour
+            free.remove(colour)
+    return [chosen.get(i) or (free.pop(0) if free else GREY) for i in range(len(names))]
+
+
+def as_bytes(colours: Sequence[str]) -> np.ndarray:
+    """(N, 3) uint8 from #RRGGBB."""
+    return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.uint8)
+
+
+def blended(ramp: Sequence[str], steps: int) -> np.ndarray:
+    """(steps, 3) uint8, evenly from the ramp's first colour to its last."""
+    places = np.linspace(0, len(ramp) - 1, steps)
+    channels = [np.interp(places, range(len(ramp)), channel) for channel in as_bytes(ramp).T]
+    return np.rint(np.column_stack(channels)).astype(np.uint8)

@@ -1,96 +1,89 @@
-"""A picture of a scan, from above and at a slant."""
+"""A scene as a PNG: one scan from above and at a slant, or two panels from one camera."""
 
-from collections.abc import Mapping
 from pathlib import Path
+from textwrap import wrap
 
 import numpy as np
-from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgba_array
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from pointwright.io.atomic import replacing
-from pointwright.report.palette import COLOURS, REST, colours_of
-from pointwright.report.raster import EMPTY, rasterise
+from pointwright.report.figure import drawing, fitted
+from pointwright.report.framing import inside
+from pointwright.report.palette import COLOURS, GREY
+from pointwright.report.raster import rasterise, screen_axes
+from pointwright.report.scene import Scene
 
-MOST_POINTS_DRAWN = 1_500_000
-HEADING, ELEVATION = np.radians(30), np.radians(30)
+_PIXELS = 1200
+_FROM_ABOVE = screen_axes(-90, 90)
 
 
-def draw_scan(
-    xyz: np.ndarray, labels: np.ndarray | None, names: Mapping[int, str], title: str, path: Path
-) -> None:
-    """Write a PNG of (N, 3) finite points in metres, N > 0, coloured by label or else by height."""
-    rows = np.arange(len(xyz))
-    if len(rows) > MOST_POINTS_DRAWN:  # At random: a stride would beat against the scan lines.
-        share = MOST_POINTS_DRAWN / len(rows)
-        rows = rows[np.random.default_rng(0).random(len(rows), np.float32) < share]
-    near = _near_the_rest(xyz[rows])
-    shown = xyz[rows[near]]
-    note = "" if near.all() else "; far points are out of view"
-    with rc_context({"text.parse_math": False}):  # Names may hold dollar signs.
-        figure = Figure(figsize=(16, 8), dpi=130, layout="constrained")
-        figure.suptitle(f"{title}: {len(xyz):,} points{note}")
-        plan, slant = figure.subplots(1, 2, width_ratios=(1, 1.25))
-        if labels is None:
-            colours = _colour_by_height(figure, shown[:, 2])
+def draw_scene(scene: Scene, path: Path) -> None:
+    """Write the scene in its chosen colouring, without what its legends hide."""
+    framed = inside(scene.xyz, scene.box)
+    xyz, shown = scene.xyz[framed] - scene.box[0], _not_hidden(scene)[framed]
+    colours = scene.chosen.table[scene.chosen.codes[framed]]
+
+    def paint(axes: Axes, seen: np.ndarray, rows: np.ndarray) -> None:
+        window = _window(seen)
+        image = rasterise(seen[rows], colours[rows], window, _PIXELS)
+        axes.imshow(image, extent=tuple(window.T.ravel()))
+
+    slant = xyz @ screen_axes(scene.camera.azimuth, scene.camera.elevation)
+    with drawing(path, (16, 8), dpi=130) as figure:
+        notes = " ".join([*scene.notes, scene.chosen.note])
+        figure.suptitle("\n".join(wrap(fitted(f"{scene.title} · {notes}", 600), 160)), fontsize=12)
+        if len(scene.panels) > 1:
+            for axes, panel in zip(figure.subplots(1, 2), scene.panels, strict=True):
+                paint(axes, slant, shown & panel.rows[framed])
+                axes.set_title(fitted(panel.title, 70))
+                axes.set_axis_off()
         else:
-            colours = _colour_by_label(figure, labels, rows[near], names)
-        local = shown - shown.min(axis=0)
-        _paint(plan, local, colours)
-        plan.set(title="From above", xlabel="metres along x", ylabel="metres along y")
-        _paint(slant, local @ _slant_axes().T, colours)
-        slant.set_title("At a slant")
-        slant.set_axis_off()
-        with replacing(path) as temporary:
-            figure.savefig(temporary, format="png")
+            plan, side = figure.subplots(1, 2, width_ratios=(1, 1.4))
+            paint(plan, xyz @ _FROM_ABOVE, shown)
+            plan.set(title="From above", xlabel="metres along x", ylabel="metres along y")
+            paint(side, slant, shown)
+            side.set_title("At a slant")
+            side.set_axis_off()
+        _explain_colours(figure, scene)
 
 
-def _near_the_rest(xyz: np.ndarray) -> np.ndarray:
-    """Which points to frame, so that a few strays do not shrink the scan to a dot."""
-    low, high = np.quantile(xyz, [0.01, 0.99], axis=0, method="nearest")
-    margin = 0.25 * (high - low).max()
-    return np.asarray(((xyz >= low - margin) & (xyz <= high + margin)).all(axis=1))
+def _not_hidden(scene: Scene) -> np.ndarray:
+    shown = np.ones(len(scene.xyz), bool)
+    for colouring in (scene.colourings[0], scene.chosen):
+        if colouring.entries:
+            shown &= np.array([entry.shown for entry in colouring.entries])[colouring.codes]
+    return shown
 
 
-def _slant_axes() -> np.ndarray:
-    """Rows: right, up, and towards the viewer."""
-    right = np.array([np.cos(HEADING), np.sin(HEADING), 0])
-    towards = np.cos(ELEVATION) * np.array([np.sin(HEADING), -np.cos(HEADING), np.tan(ELEVATION)])
-    return np.array([right, np.cross(towards, right), towards])
+def _window(seen: np.ndarray) -> np.ndarray:
+    """(2, 2) corners around the points, with a margin."""
+    corners = np.array([(axis.min(), axis.max()) for axis in seen.T[:2]]).T
+    margin = 0.02 * np.ptp(corners, axis=0).max() or 1.0
+    return np.asarray(corners + np.array([[-margin], [margin]]))
 
 
-def _colour_by_height(figure: Figure, heights: np.ndarray) -> np.ndarray:
-    scale = ScalarMappable(Normalize(*np.quantile(heights, [0.01, 0.99])), colormaps["viridis"])
-    figure.colorbar(scale, ax=figure.axes, label="z (m)", shrink=0.6)
-    return np.asarray(scale.to_rgba(heights, bytes=True))[:, :3]
-
-
-def _colour_by_label(
-    figure: Figure, labels: np.ndarray, rows: np.ndarray, names: Mapping[int, str]
-) -> np.ndarray:
-    ids, counts = np.unique(labels, return_counts=True)
-    commonest = np.sort(np.argsort(-counts, kind="stable")[: len(COLOURS)])
-    colour_of = colours_of(ids[commonest].tolist(), names)
-    entries = [
-        Patch(color=colour, label=f"{label} {names.get(label, '')}".strip() + _share(count, labels))
-        for (label, colour), count in zip(colour_of.items(), counts[commonest], strict=True)
+def _explain_colours(figure: Figure, scene: Scene) -> None:
+    colouring = scene.chosen
+    if bar := colouring.bar:
+        scale = ScalarMappable(cmap=LinearSegmentedColormap.from_list("", bar.ramp))
+        drawn = figure.colorbar(scale, ax=figure.axes, label=colouring.title, shrink=0.6)
+        drawn.set_ticks(np.linspace(0, 1, len(bar.ticks)).tolist(), labels=bar.ticks)
+    if not colouring.entries:
+        return
+    lines = list(zip(colouring.entries, scene.shares(colouring), strict=True))
+    many = len(lines) > len(COLOURS) + 1
+    patches = [
+        Patch(
+            color=entry.colour,
+            fill=entry.shown,
+            label=f"{fitted(entry.caption, 30)}: {' | '.join(shares)}"
+            + ", hidden" * (not entry.shown),
+        )
+        for entry, shares in lines
+        if not (many and entry.colour == GREY)
     ]
-    if rest := len(labels) - counts[commonest].sum():
-        entries.append(Patch(color=REST, label="others" + _share(rest, labels)))
-    figure.legend(handles=entries, loc="outside lower center", ncols=5, frameon=False, fontsize=12)
-    table = to_rgba_array([colour_of.get(label, REST) for label in ids.tolist()])[:, :3]
-    return np.asarray(np.rint(255 * table).astype(np.uint8)[np.searchsorted(ids, labels[rows])])
-
-
-def _share(count: int, labels: np.ndarray) -> str:
-    return f" ({count / len(labels):.1%})"
-
-
-def _paint(axes: Axes, seen: np.ndarray, colours: np.ndarray) -> None:
-    raster = rasterise(seen)
-    image = (colours[raster.nearest] * raster.light[..., None]).astype(np.uint8)
-    image[raster.nearest == EMPTY] = 255
-    axes.imshow(image, origin="lower", extent=raster.extent)
+    patches += [Patch(color=GREY, label="rarer classes")] * many
+    figure.legend(handles=patches, loc="outside lower center", ncols=4, frameon=False, fontsize=12)

@@ -1,56 +1,82 @@
-"""Points to pixels: which point each pixel shows, and how much light it gets."""
-
-from dataclasses import dataclass
+"""Points to pixels, shaded so that shapes stand out. `pages/renderer.js` does so for pages."""
 
 import numpy as np
 
-PIXELS = 1000
-EMPTY = -1
+_EMPTY = -1
+_BLOCK = 24
 
 
-@dataclass(frozen=True)
-class Raster:
-    nearest: np.ndarray  # (H, W) index of the point in front, or EMPTY. Row 0 is the bottom.
-    light: np.ndarray  # (H, W) from 0 to 1.
-    extent: tuple[float, float, float, float]  # Left, right, bottom, top.
+def screen_axes(azimuth: float, elevation: float) -> np.ndarray:
+    """(3, 3) columns: right, up and towards a viewer who looks from these angles, in degrees."""
+    turn, rise = np.radians([azimuth, elevation])
+    right = np.array([-np.sin(turn), np.cos(turn), 0])
+    towards = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
+    return np.column_stack([right, np.cross(towards, right), towards])
 
 
-def rasterise(seen: np.ndarray) -> Raster:
-    """Draw (N, 3) points, N > 0, given as right, up and towards the viewer."""
-    low, high = seen[:, :2].min(axis=0), seen[:, :2].max(axis=0)
-    pixel = float((high - low).max()) / PIXELS or 1.0
-    cells = ((seen[:, :2] - low) / pixel).astype(np.intp)
-    size = _dot_size(cells)
-    width, height = cells.max(axis=0) + size
-    # A point's place in the order of depth stands for both its depth and its index.
-    order = np.argsort(seen[:, 2])
-    ranks = np.full(height * width, EMPTY)
-    np.maximum.at(ranks, cells[order, 1] * width + cells[order, 0], np.arange(len(order)))
-    ranks = _dilated(ranks.reshape(height, width), size)
-    nearest = np.where(ranks == EMPTY, EMPTY, order[ranks])
-    depth = np.where(ranks == EMPTY, np.nan, seen[nearest, 2] / pixel)
-    extent = (low[0], low[0] + width * pixel, low[1], low[1] + height * pixel)
-    return Raster(nearest, _light(depth), extent)
+def rasterise(
+    seen: np.ndarray, colours: np.ndarray, window: np.ndarray, pixels: int, dot: int | None = None
+) -> np.ndarray:
+    """An (H, W, 3) image on white, with row 0 at the top.
+
+    Args:
+        seen: (N, 3) points along `screen_axes`.
+        colours: (N, 3) uint8.
+        window: the (2, 2) lower left and upper right corners.
+        pixels: along its longer side.
+        dot: pixels across a point; by default enough to close the gaps where most points are.
+    """
+    pixel = np.ptp(window, axis=0).max() / pixels
+    width, height = np.ceil(np.ptp(window, axis=0) / pixel).astype(int)
+    x, y = (seen[:, 0] - window[0, 0]) / pixel, (window[1, 1] - seen[:, 1]) / pixel
+    rows = np.flatnonzero((x >= 0) & (x < width) & (y >= 0) & (y < height))
+    if not len(rows):
+        return np.full((height, width, 3), 255, np.uint8)
+    x, y, nearness = x[rows].astype(np.intp), y[rows].astype(np.intp), seen[rows, 2] / pixel
+    dot = dot or _dot_size(x, y)
+
+    # One number holds a point's nearness and its colour, so the nearest is simply the greatest.
+    red, green, blue = colours.take(rows, axis=0).astype(np.int64).T
+    keys = (16 * (nearness - nearness.min())).astype(np.int64) << 24 | blue << 16 | green << 8 | red
+    front = np.full(height * width, _EMPTY, "<i8")
+    np.maximum.at(front, y * width + x, keys)
+    front = _dilated(front.reshape(height, width), dot)
+    empty = front == _EMPTY
+    light = _light(np.where(empty, np.nan, (front >> 24).astype(np.float32) / 16), dot // 3 + 1)
+    rgb = front.view(np.uint8).reshape(height, width, 8)[..., :3]  # All bits are set in _EMPTY.
+    return np.asarray((rgb * light[..., None]).astype(np.uint8))
 
 
-def _dot_size(cells: np.ndarray) -> int:
-    """Pixels across a dot, so that dots about close the gaps where most points are."""
-    block = 20
-    counts = np.bincount(cells[:, 0] // block * PIXELS + cells[:, 1] // block)
-    typical = np.square(counts).sum() / counts.sum()
-    return int(np.clip(np.ceil(1.2 * block / np.sqrt(typical)), 2, 8))
+def _dot_size(x: np.ndarray, y: np.ndarray) -> int:
+    counts = np.bincount(x // _BLOCK * (y.max() // _BLOCK + 1) + y // _BLOCK)
+    typical = np.median(counts.repeat(counts))
+    return int(np.clip(np.ceil(1.8 * _BLOCK / np.sqrt(typical)), 2, 14))
 
 
-def _dilated(ranks: np.ndarray, size: int) -> np.ndarray:
-    # The last size - 1 rows and columns are empty, so nothing rolls round the edge.
-    for axis in (0, 1):
-        ranks = np.maximum.reduce([np.roll(ranks, shift, axis) for shift in range(size)])
-    return ranks
+def _dilated(front: np.ndarray, dot: int) -> np.ndarray:
+    """Each pixel grown to a disc."""
+    height, width = front.shape
+    padded, grown = np.pad(front, dot, constant_values=_EMPTY), front.copy()
+    for down, across in np.ndindex(dot, dot):
+        if np.hypot(down - (dot - 1) / 2, across - (dot - 1) / 2) <= dot / 2:
+            top, left = down + dot - dot // 2, across + dot - dot // 2
+            np.maximum(grown, padded[top : top + height, left : left + width], out=grown)
+    return grown
 
 
-def _light(depth: np.ndarray) -> np.ndarray:
-    """Darken pixels that lie behind their neighbours, which outlines roofs and crowns."""
-    behind = sum(
-        np.fmax(np.roll(depth, shift, axis) - depth, 0) for axis in (0, 1) for shift in (-1, 1)
-    )
-    return np.asarray(0.6 + 0.4 * np.exp(-behind / 20))
+def _light(nearness: np.ndarray, reach: int) -> np.ndarray:
+    """From 0 to 1. NaN is the background.
+
+    It is darker behind close neighbours, which outlines things, and behind those farther up and
+    to the left, which casts a shadow.
+    """
+    height, width = nearness.shape
+    padded = np.pad(nearness, 4 * reach, constant_values=np.nan)
+
+    def behind(down: int, across: int) -> np.ndarray:
+        top, left = (4 + down) * reach, (4 + across) * reach
+        return np.asarray(np.fmax(padded[top : top + height, left : left + width] - nearness, 0))
+
+    edge = behind(0, -1) + behind(0, 1) + behind(-1, 0) + behind(1, 0)
+    cast = behind(-2, -2) + behind(-4, -4)
+    return np.asarray(1 - 0.4 * edge / (edge + 12 * reach) - 0.27 * cast / (cast + 10 * reach))

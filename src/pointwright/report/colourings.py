@@ -1,0 +1,149 @@
+"""The colourings that one or two scans support, and the reader's choice among them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError, UsageError
+from pointwright.fields import is_numeric_column
+from pointwright.report import values
+from pointwright.report.labels import (
+    NO_LABEL,
+    Labels,
+    Names,
+    class_colourings,
+    error_colouring,
+    follow_asprs,
+)
+from pointwright.report.scene import Colouring, Entry
+
+NEEDS = {
+    "seen": "a result of `complete`",
+    "label": "labels",
+    "truth": "a field original_label, or --truth",
+    "error": "labels, and a field original_label or --truth",
+    "confidence": "a field confidence, as `segment` writes",
+    "rgb": "a colour for each point",
+    "height": "nothing",
+    "intensity": "an intensity that varies",
+}
+"""Each colouring, in the order of a page's list."""
+_DEFAULTS = ("seen", "label", "rgb", "height")
+
+
+class Naming(NamedTuple):
+    """The classes of the labels and of the truth, where the user has given them."""
+
+    labels: Names | None
+    truth: Names | None
+
+
+def colourings_of(
+    clouds: Sequence[PointCloud], truths: Sequence[np.ndarray | None], naming: Naming
+) -> list[Colouring]:
+    """All but height, for the clouds' points one after another."""
+
+    def together(get: Callable[[PointCloud], np.ndarray | None]) -> np.ndarray | None:
+        return _joined(clouds, [get(cloud) for cloud in clouds], np.nan)
+
+    confidence = together(lambda cloud: cloud.confidence)
+    found = _by_labels(clouds, truths, naming, confidence)
+    if (seen := together(seen_rows)) is not None:
+        found.append(values.by_seen(seen, together(lambda cloud: cloud.field("reliable"))))
+    if confidence is not None and np.isfinite(confidence).any():
+        found.append(values.by_confidence(confidence))
+    if (intensity := together(_varying_intensity)) is not None:
+        found.append(values.by_intensity(intensity))
+    if (rgb := together(_shares_of_full_colour)) is not None:
+        found.append(values.by_own_colour(rgb))
+    return found
+
+
+def seen_rows(cloud: PointCloud) -> np.ndarray | None:
+    """Which points of a completed cloud were measured. None for any other cloud."""
+    seen = cloud.field("seen")
+    if seen is None or cloud.field("reliable") is None or not is_numeric_column(seen):
+        return None
+    return np.asarray(seen != 0) if seen.any() else None
+
+
+def chosen(colourings: Sequence[Colouring], key: str | None, scan: str) -> Colouring:
+    by_key = {colouring.key: colouring for colouring in colourings}
+    if key is not None and key not in by_key:
+        raise DataError(f"--colour {key} needs {NEEDS[key]}; {scan} allows {', '.join(by_key)}")
+    return by_key[key or next(usual for usual in _DEFAULTS if usual in by_key)]
+
+
+def with_hidden(colourings: Sequence[Colouring], hide: Sequence[str]) -> list[Colouring]:
+    """With the legends' entries of these names or ids switched off."""
+
+    def words(entry: Entry) -> set[str]:
+        return {entry.name.casefold(), *map(str, entry.ids)}
+
+    entries = [entry for colouring in colourings for entry in colouring.entries]
+    for word in hide:
+        if not any(word.casefold() in words(entry) for entry in entries):
+            names = ", ".join(list(dict.fromkeys(entry.name for entry in entries))[:30])
+            raise UsageError(f"--hide {word} is in no legend; they list {names or 'nothing'}")
+    wanted = {word.casefold() for word in hide}
+    return [
+        one._replace(entries=[e._replace(shown=not wanted & words(e)) for e in one.entries])
+        for one in colourings
+    ]
+
+
+def _by_labels(
+    clouds: Sequence[PointCloud],
+    truths: Sequence[np.ndarray | None],
+    naming: Naming,
+    confidence: np.ndarray | None,
+) -> list[Colouring]:
+    own = [cloud.labels if cloud.is_labelled else None for cloud in clouds]
+    found = {
+        key: Labels.of(ids, names)
+        for key, parts, names in (("label", own, naming.labels), ("truth", truths, naming.truth))
+        if (ids := _joined(clouds, parts, NO_LABEL)) is not None
+    }
+    asprs = (
+        naming.labels is None
+        and "label" in found
+        and any(cloud.label_name == "classification" for cloud in clouds)
+        and follow_asprs(found["label"], confidence)
+    )
+    colourings = class_colourings(found, asprs)
+    if len(found) == 2:
+        colourings.append(error_colouring(found["label"], found["truth"], confidence))
+    return colourings
+
+
+def _joined(
+    clouds: Sequence[PointCloud], parts: Sequence[np.ndarray | None], absent: float
+) -> np.ndarray | None:
+    """The clouds' values one after another, in the type of `absent`. None if no cloud has any."""
+    given = [part for part in parts if part is not None]
+    if not given:
+        return None
+    return np.concatenate(
+        [
+            np.full((len(cloud), *given[0].shape[1:]), absent) if part is None else part
+            for cloud, part in zip(clouds, parts, strict=True)
+        ],
+        dtype=type(absent),
+    )
+
+
+def _varying_intensity(cloud: PointCloud) -> np.ndarray | None:
+    if (intensity := cloud.intensity) is None:
+        return None
+    finite = intensity[np.isfinite(intensity)]
+    return intensity if (finite != finite[:1]).any() else None
+
+
+def _shares_of_full_colour(cloud: PointCloud) -> np.ndarray | None:
+    rgb = cloud.colour
+    if rgb is None or not (peak := rgb.max(initial=0, where=np.isfinite(rgb))):
+        return None
+    # No format records the scale: LAS files often hold 8 bits in their 16.
+    return np.asarray(rgb / next((full for full in (1, 255, 65535) if peak <= full), peak))

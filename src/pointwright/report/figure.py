@@ -1,0 +1,29 @@
+"""Matplotlib figures as PNG files. Whatever they are given stays text."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from pointwright.io.atomic import replacing
+
+
+@contextmanager
+def drawing(path: Path, inches: tuple[float, float], dpi: int) -> Iterator[Figure]:
+    """A figure that is written to `path` if the block succeeds. It needs no display."""
+    as_typed = {"text.parse_math": False, "text.usetex": False}  # Names may hold dollar signs.
+    with rc_context(as_typed), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # It shows as a box.
+        figure = Figure(figsize=inches, dpi=dpi, layout="constrained")
+        yield figure
+        with replacing(path) as temporary:
+            figure.savefig(temporary, format="png", dpi=dpi)
+
+
+def fitted(name: str, letters: int) -> str:
+    """A user's name on one line of at most this length, without what a font must refuse."""
+    text = " ".join(name.encode(errors="replace").decode().split())
+    return text if len(text) <= letters else f"{text[: letters // 2]}…{text[1 - letters // 2 :]}"

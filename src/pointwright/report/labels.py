@@ -1,0 +1,131 @@
+"""Colouring by class, and by error against the truth."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.report import palette
+from pointwright.report.scene import Colouring, Entry, percent
+
+NO_LABEL = np.iinfo(np.int64).min
+"""Stands for the label of a point whose scan has none."""
+_MOST_ENTRIES = 250
+_RESERVED_BY_ASPRS = range(23, 64)
+_ASPRS = {
+    0: "never classified",
+    1: "unclassified",
+    2: "ground",
+    3: "low vegetation",
+    4: "medium vegetation",
+    5: "high vegetation",
+    6: "building",
+    7: "low noise",
+    9: "water",
+    10: "rail",
+    11: "road surface",
+    13: "guard wire",
+    14: "conductor",
+    15: "transmission tower",
+    16: "wire connector",
+    17: "bridge deck",
+    18: "high noise",
+}
+_VERDICTS = (
+    Entry("right", palette.SKY),
+    Entry("wrong", palette.RED),
+    Entry("true id never predicted", palette.AMBER),
+    Entry("not scored", palette.GREY),
+)
+_RIGHT, _WRONG, _UNCLEAR, _NOT_SCORED = range(4)
+
+Names = Mapping[int, str]
+"""Each id's class. Ids with the same name are one class, and those not listed are ignored."""
+
+
+class Labels(NamedTuple):
+    ids: np.ndarray
+    """The different ids, in order."""
+    rows: np.ndarray
+    """(N,) each point's place in `ids`."""
+    names: Names | None
+
+    @classmethod
+    def of(cls, labels: np.ndarray, names: Names | None) -> "Labels":
+        ids = np.unique(labels)
+        return cls(ids, np.searchsorted(ids, labels), names)
+
+
+def follow_asprs(labels: Labels, confidence: np.ndarray | None) -> bool:
+    """Whether a LAS file's classes may be the standard's, rather than a scheme of the user's."""
+    counted_from_0 = len(labels.ids) > 2 and (labels.ids == np.arange(len(labels.ids))).all()
+    if counted_from_0 or np.isin(labels.ids, _RESERVED_BY_ASPRS).any():
+        return False
+    # No model predicts "never classified".
+    return confidence is None or not (confidence[(labels.ids == 0)[labels.rows]] > 0).any()
+
+
+def class_colourings(by_key: Mapping[str, Labels], asprs: bool) -> list[Colouring]:
+    """A colouring for each of "label" and "truth", in which a class has the same colour."""
+    classes = {key: _classes(labels, asprs) for key, labels in by_key.items()}
+    known = [name for labels in by_key.values() for name in (labels.names or {}).values()]
+    # A model's classes keep their colours from scan to scan, whichever of them a scan has.
+    order = dict.fromkeys(known if len(set(known)) <= len(palette.COLOURS) else [])
+    for found in classes.values():
+        room = max(len(palette.COLOURS) - len(order), 0)
+        new = [name for name in found if name not in order]
+        order |= dict.fromkeys(sorted(new[:room], key=found.__getitem__) + new[room:])
+    colours = dict(zip(order, palette.colours_of(list(order)), strict=True))
+    note = "Names are ASPRS's; --model or --classes gives others." if asprs else ""
+    return [_by_class(key, by_key[key], found, colours, note) for key, found in classes.items()]
+
+
+def _classes(labels: Labels, asprs: bool) -> dict[str, list[int]]:
+    """The name and the ids of each class, for the commonest ids, with the commonest first."""
+    names = labels.names or (_ASPRS if asprs else {})
+    commonest = labels.ids[np.argsort(-np.bincount(labels.rows), kind="stable")[:_MOST_ENTRIES]]
+    found: dict[str, list[int]] = {}
+    for label in commonest[commonest != NO_LABEL].tolist():
+        found.setdefault(names.get(label, str(label)), []).append(label)
+    return {name: sorted(ids) for name, ids in found.items()}
+
+
+def _by_class(
+    key: str, labels: Labels, found: dict[str, list[int]], colours: dict[str, str], note: str
+) -> Colouring:
+    names = sorted(found, key=found.__getitem__)
+    entries = [Entry(name, colours[name], tuple(found[name])) for name in names]
+    codes = np.where(labels.ids == NO_LABEL, len(entries) + 1, len(entries)).astype(np.uint8)
+    for code, entry in enumerate(entries):
+        codes[np.searchsorted(labels.ids, entry.ids)] = code
+    entries += [Entry("rarer ids", palette.GREY), Entry("no label", palette.GREY)]
+    return Colouring.of_entries(key, key.capitalize(), codes[labels.rows], entries, note)
+
+
+def error_colouring(labels: Labels, truth: Labels, confidence: np.ndarray | None) -> Colouring:
+    """Right and wrong, as `evaluate` scores them where the classes are known."""
+    judged = (labels.ids != NO_LABEL)[labels.rows] & (truth.ids != NO_LABEL)[truth.rows]
+    if confidence is not None:
+        judged &= confidence != 0  # `segment` has left these points' classes alone.
+    if labels.names and truth.names:
+        order = {name: i for i, name in enumerate({*labels.names.values(), *truth.names.values()})}
+        said, true = _indices(labels, labels.names, order), _indices(truth, truth.names, order)
+        codes = np.where(said == true, _RIGHT, _WRONG)
+        judged &= true >= 0
+    else:
+        said = labels.ids[labels.rows]
+        codes = np.where(said == truth.ids[truth.rows], _RIGHT, _WRONG)
+        # Such an id may be a class's second, one that is ignored, or a class that was missed.
+        codes[~np.isin(truth.ids, said[judged])[truth.rows]] = _UNCLEAR
+    codes[~judged] = _NOT_SCORED
+    right, wrong, unclear, _ = np.bincount(codes, minlength=len(_VERDICTS))
+    if unclear:
+        note = "Ids that are never predicted can be scored only with --model or --classes."
+    else:
+        note = f"{percent(right, right + wrong)} of those scored are right." if judged.any() else ""
+    return Colouring.of_entries("error", "Error", codes, _VERDICTS, note)
+
+
+def _indices(labels: Labels, names: Names, order: dict[str, int]) -> np.ndarray:
+    own = [order[names[label]] if label in names else -1 for label in labels.ids.tolist()]
+    return np.asarray(np.array(own, np.int32)[labels.rows])

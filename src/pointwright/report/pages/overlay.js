@@ -1,0 +1,50 @@
+// What is drawn over the points: labels at places, a ring round the chosen point, axes and a scale.
+function drawOverlay(context, camera, marks, chosen) {
+  const { clientWidth: width, clientHeight: height } = context.canvas, project = camera.projector(width, height);
+  Object.assign(context, { font: "600 12px sans-serif", textAlign: "center", textBaseline: "middle", lineJoin: "round" });
+
+  // A white edge keeps these clear against any points.
+  function haloed(trace, text, x, y) {
+    context.beginPath();
+    trace();
+    Object.assign(context, { strokeStyle: "white", lineWidth: 4 });
+    context.stroke();
+    if (text) context.strokeText(text, x, y);
+    Object.assign(context, { strokeStyle: "#1d242c", fillStyle: "#1d242c", lineWidth: 1.5 });
+    context.stroke();
+    if (text) context.fillText(text, x, y);
+  }
+  const line = (...corners) => () => corners.forEach((corner) => context.lineTo(...corner));
+
+  const taken = [];
+  for (const mark of marks) {
+    const [x, y, depth] = project(mark.xyz), across = context.measureText(mark.text).width + 12;
+    if (depth <= 0 || taken.some(([u, v]) => Math.abs(u - x) < across && Math.abs(v - y) < 18)) continue;
+    taken.push([x, y]);
+    context.fillStyle = mark.colour;
+    context.beginPath();
+    context.roundRect(x - across / 2, y - 9, across, 18, 4);
+    context.fill();
+    context.fillStyle = "white";
+    context.fillText(mark.text, x, y + 1);
+  }
+
+  if (chosen) {
+    const [x, y, depth] = project(chosen);
+    if (depth > 0) haloed(() => context.arc(x, y, 7, 0, 2 * Math.PI));
+  }
+
+  const [right, up] = camera.axes, base = height - 40;
+  [..."xyz"].forEach((name, axis) => {
+    const at = (length) => [40 + length * right[axis], base - length * up[axis]];
+    if (Math.hypot(right[axis], up[axis]) > 0.2) haloed(line(at(0), at(20)), name, ...at(29));
+  });
+
+  // In perspective it holds at the depth that the camera turns about.
+  const pixelsAMetre = Camera.focal(width, height) / camera.distance;
+  const power = 10 ** Math.floor(Math.log10(120 / pixelsAMetre));
+  const metres = [5, 2, 1].map((factor) => factor * power).find((length) => length * pixelsAMetre <= 120.01);
+  const [left, end, level] = [90, 90 + metres * pixelsAMetre, height - 16];
+  const bar = line([left, level - 4], [left, level], [end, level], [end, level - 4]);
+  haloed(bar, `${Number(metres.toPrecision(1))} m`, (left + end) / 2, level - 11);
+}

@@ -1,0 +1,126 @@
+"""What is to be shown, whether as a page or as a picture."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.report.palette import as_bytes
+
+
+class Entry(NamedTuple):
+    """A line of a legend."""
+
+    name: str
+    colour: str
+    """As #RRGGBB."""
+    ids: tuple[int, ...] = ()
+    shown: bool = True
+
+    @property
+    def caption(self) -> str:
+        """The name, with the label ids that it stands for."""
+        ids = ", ".join(map(str, self.ids[:4])) + ", …" * (len(self.ids) > 4)
+        return self.name if ids in ("", self.name) else f"{self.name} ({ids})"
+
+
+class Bar(NamedTuple):
+    """A colour bar."""
+
+    ramp: Sequence[str]
+    ticks: list[str]
+    """Evenly spaced, from end to end."""
+
+
+class Colouring(NamedTuple):
+    """One way to colour the points."""
+
+    key: str
+    title: str
+    codes: np.ndarray
+    """(N,) uint8 rows of `table`, and of `entries` if there are any."""
+    table: np.ndarray
+    """(K, 3) uint8."""
+    entries: Sequence[Entry] = ()
+    bar: Bar | None = None
+    note: str = ""
+
+    @classmethod
+    def of_entries(
+        cls, key: str, title: str, codes: np.ndarray, entries: Sequence[Entry], note: str = ""
+    ) -> "Colouring":
+        """With a legend of the entries that some point has."""
+        used = np.bincount(codes, minlength=len(entries)) > 0
+        kept = [entry for entry, is_used in zip(entries, used, strict=True) if is_used]
+        codes = (used.cumsum() - 1).astype(np.uint8)[codes]
+        return cls(key, title, codes, as_bytes([entry.colour for entry in kept]), kept, note=note)
+
+
+class Panel(NamedTuple):
+    """One of the views that stand side by side."""
+
+    title: str
+    rows: np.ndarray
+    """(N,) bool."""
+
+
+class Camera(NamedTuple):
+    azimuth: float
+    """Degrees from x towards y, of the camera as seen from what it looks at."""
+    elevation: float
+    target: np.ndarray | None = None
+    distance: float | None = None
+    """Without these two, it takes in the scene's box."""
+
+
+class Lines(NamedTuple):
+    entry: Entry
+    ends: np.ndarray
+    """(2 M, 3): each two rows are the ends of a line."""
+    pixels: int
+
+
+class Mark(NamedTuple):
+    """A label at a place. A page's `lookAt(text)` brings it close."""
+
+    text: str
+    colour: str
+    xyz: np.ndarray
+
+
+class Coordinates(NamedTuple):
+    """A scan's own are `origin + xyz / metres`."""
+
+    origin: np.ndarray
+    metres: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scene:
+    xyz: np.ndarray
+    """(N, 3) in metres, near the origin, with z up. N > 0."""
+    box: np.ndarray
+    """(2, 3) corners around all but the strays."""
+    colourings: Sequence[Colouring]
+    """What the first one's legend hides stays hidden in the others."""
+    chosen: Colouring
+    panels: Sequence[Panel]
+    camera: Camera
+    title: str = ""
+    notes: Sequence[str] = ()
+    coordinates: Coordinates | None = None
+    lines: Sequence[Lines] = ()
+    marks: Sequence[Mark] = ()
+
+    def shares(self, colouring: Colouring) -> list[list[str]]:
+        """For each entry, its share of each panel's points."""
+        size = len(colouring.entries)
+        counts = [np.bincount(colouring.codes[one.rows], minlength=size) for one in self.panels]
+        return [[percent(own[row], own.sum()) for own in counts] for row in range(size)]
+
+
+def percent(part: int, whole: int) -> str:
+    """Never rounded to none or to all."""
+    share = part / whole
+    return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
