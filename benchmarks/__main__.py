@@ -1,4 +1,4 @@
-"""Measure pointwright, and Open3D-ML's RandLA-Net just before it on the same machine."""
+"""Measure pointwright, and its peers and floors beside it on the same machine."""
 
 import argparse
 import os
@@ -13,7 +13,8 @@ from benchmarks import sections
 from benchmarks.bench import Bench
 from benchmarks.peer import Peer
 from benchmarks.sections.accuracy import VARIANTS
-from benchmarks.table import Row, print_json, print_table
+from benchmarks.table import Results, print_json, print_table
+from benchmarks.work import WORKS
 
 SECTIONS = [module.name for module in iter_modules(sections.__path__)]
 # Those that train for minutes run only when named.
@@ -24,10 +25,14 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all that train little")
+    add(
+        "--rows", nargs="+", choices=WORKS, default=list(WORKS), help="of everything", metavar="ROW"
+    )
+    add("--scale", type=int, default=1, help="multiplies the inputs of everything (1)")
     add("--data", default=os.environ.get("POINTWRIGHT_DATA"), help="holds street/ and aerial/")
     add("--peer-python", type=Path, help="a Python with Open3D-ML; by default one is set up")
     add("--street-model", type=Path, help="by default one is trained for a minute")
-    add("--scans", type=int, default=3, help="test scans to time from each set (3)")
+    add("--scans", type=int, default=1, help="test scans to time from each set (1)")
     add("--minutes", type=float, default=10, help="training time for each accuracy variant (10)")
     add("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), help="networks")
     add("--seed", type=int, default=0)
@@ -40,14 +45,14 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"there is no section {unknown[0]}; choose from {', '.join(SECTIONS)}")
     if not arguments.data or not Path(arguments.data).is_dir():
         parser.error("name the folder of scans with --data or POINTWRIGHT_DATA")
-    if arguments.scans < 1:
-        parser.error("--scans must be at least 1")
+    if min(arguments.scans, arguments.scale) < 1:
+        parser.error("--scans and --scale must be at least 1")
     return arguments
 
 
 def main() -> int:
     arguments = parse_arguments()
-    results: dict[str, list[Row]] = {}
+    results: Results = {}
     failed = False
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(
@@ -62,6 +67,8 @@ def main() -> int:
             seeds=arguments.seeds,
             epochs=arguments.epochs,
             voxel=arguments.voxel,
+            rows=arguments.rows,
+            scale=arguments.scale,
         )
         for name in arguments.sections or USUAL_SECTIONS:
             print(f"Running {name}", file=sys.stderr)

@@ -26,6 +26,8 @@ class Bench:
     seeds: int = 3
     epochs: int | None = None
     voxel: float | None = None
+    rows: Sequence[str] = ()
+    scale: int = 1
     peer_batch_sizes: dict[str, int] = field(default_factory=dict)
     """The best for each data set, once the scan section has found it."""
 

@@ -36,7 +36,7 @@ class Peer:
         command = [str(self.python), "-m", "benchmarks.peer_jobs", job, request]
         # It leaves a folder of logs wherever it runs.
         finished = subprocess.run(
-            command, cwd=self._scratch, env=_ENVIRONMENT, capture_output=True, text=True
+            command, cwd=self._scratch, env=_ENVIRONMENT, capture_output=True, errors="replace"
         )
         if finished.returncode:
             reason = finished.stderr.strip().rpartition("\n")[2] or f"status {finished.returncode}"
@@ -62,7 +62,7 @@ def _set_up_environment() -> Path:
         raise pw.PointwrightError("Open3D needs libusb-1.0: apt-get install libusb-1.0-0")
     folder, requirements = _HERE / ".peer", _HERE / "peer-requirements.txt"
     python, installed = folder / "bin" / "python", folder / "installed.txt"
-    if not installed.exists() or installed.read_text() != requirements.read_text():
+    if not installed.exists() or installed.read_bytes() != requirements.read_bytes():
         print(f"Installing Open3D-ML in {folder}", file=sys.stderr)
         for command in (
             [sys.executable, "-m", "venv", str(folder)],
@@ -70,5 +70,5 @@ def _set_up_environment() -> Path:
         ):
             if subprocess.run(command, stdout=sys.stderr).returncode:
                 raise pw.PointwrightError(f"could not set up Open3D-ML: {' '.join(command)}")
-        installed.write_text(requirements.read_text())
+        installed.write_bytes(requirements.read_bytes())
     return python

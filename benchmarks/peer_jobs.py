@@ -40,10 +40,16 @@ def scan(files: list[str], classes: int, grid: float) -> dict[str, float]:
     """The median points a second of `run_inference`, at the batch size that suits it best."""
     scans = [dict(np.load(file)) for file in files]
     pipelines = {size: _pipeline(classes, grid, size) for size in BATCH_SIZES}
-    pipelines[BATCH_SIZES[0]].run_inference(scans[0])
-    size = min(pipelines, key=lambda size: seconds(pipelines[size].run_inference, scans[0]))
-    rates = [len(data["point"]) / seconds(pipelines[size].run_inference, data) for data in scans]
+    pipelines[1].run_inference({name: values[:PATCH] for name, values in scans[0].items()})
+    first = {size: seconds(pipelines[size].run_inference, scans[0]) for size in BATCH_SIZES}
+    size = min(first, key=first.__getitem__)
+    times = [first[size], *(seconds(pipelines[size].run_inference, data) for data in scans[1:])]
+    rates = [len(data["point"]) / taken for data, taken in zip(scans, times, strict=True)]
     return {"rate": statistics.median(rates), "batch_size": size}
+
+
+def start() -> None:
+    """Only the imports, which leave their bytecode and their pages cached."""
 
 
 def label(file: str, classes: int, grid: float, batch_size: int, out: str) -> None:
@@ -100,5 +106,5 @@ def forward(patch: str, classes: int, out: str) -> float:
 
 
 if __name__ == "__main__":
-    jobs: dict[str, Any] = {job.__name__: job for job in (scan, label, training, forward)}
+    jobs: dict[str, Any] = {job.__name__: job for job in (scan, start, label, training, forward)}
     print(json.dumps(jobs[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -18,8 +18,15 @@ class Cost(NamedTuple):
 
 def command_cost(*arguments: object) -> Cost:
     """Run `pointwright` with these arguments."""
-    command = [sys.executable, "-m", "pointwright", *map(str, arguments)]
-    printed = subprocess.check_output([sys.executable, "-I", __file__, *command])
+    return python_cost("-m", "pointwright", *arguments)
+
+
+def python_cost(*arguments: object) -> Cost:
+    """Run Python with these arguments, from the environment that the benchmark was given."""
+    from benchmarks import STARTING_ENVIRONMENT  # The go-between cannot import it.
+
+    command = [sys.executable, "-I", __file__, sys.executable, *map(str, arguments)]
+    printed = subprocess.check_output(command, env=STARTING_ENVIRONMENT)
     return Cost(*map(float, printed.split()))
 
 
@@ -32,7 +39,7 @@ def segment_command(scan: Path, model: str, out: Path) -> Cost:
 
 if __name__ == "__main__":
     start = time.perf_counter()
-    finished = subprocess.run(sys.argv[1:], capture_output=True, text=True)
+    finished = subprocess.run(sys.argv[1:], capture_output=True, errors="replace")
     if finished.returncode not in (0, 3):  # 3: measured, and a limit is broken.
         sys.exit(finished.stderr)
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss

@@ -1,15 +1,17 @@
 """The results, for people and for programs."""
 
 import json
-import os
 import platform
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from rich.box import MARKDOWN
 from rich.console import Console
 from rich.table import Column, Table
+
+from pointwright.threads import usable_cores
 
 
 class Row(NamedTuple):
@@ -26,35 +28,77 @@ class Row(NamedTuple):
             return None
         return self.ours / self.peer if self.unit.endswith("/s") else self.peer / self.ours
 
+    HEADINGS = ("Work", "Unit", "pointwright", "Peer", "Ratio", "Note")
+
+    def cells(self) -> list[str]:
+        ratio = "" if self.ratio is None else f"{self.ratio:.1f}x"
+        return [self.what, self.unit, _figure(self.ours), _figure(self.peer), ratio, self.note]
+
+    def plain(self) -> dict[str, Any]:
+        return {**self._asdict(), "ratio": self.ratio}
+
+
+class Costs(NamedTuple):
+    cold_s: float
+    warm_ms: float | None
+    peak_mib: float
+
+
+class CostRow(NamedTuple):
+    """One piece of work at one size, beside its floor."""
+
+    what: str
+    size: str
+    ours: Costs
+    floor: Costs
+    floor_name: str
+    growth: float | None = None
+    """The warm time over that of a tenth of the input."""
+
+    HEADINGS = (
+        "Work", "Size", "Cold, s", "Floor", "Ratio", "Warm, ms", "Floor", "Peak, MiB", "Floor",
+        "Growth", "The floor",
+    )  # fmt: skip
+
+    def cells(self) -> list[str]:
+        pairs = zip(self.ours, self.floor, strict=True)
+        figures = [_figure(value) for pair in pairs for value in pair]
+        figures.insert(2, f"{self.ours.cold_s / self.floor.cold_s:.1f}x")
+        growth = "" if self.growth is None else f"{self.growth:.1f}x"
+        return [self.what, self.size, *figures, growth, self.floor_name]
+
+    def plain(self) -> dict[str, Any]:
+        return self._asdict() | {"ours": self.ours._asdict(), "floor": self.floor._asdict()}
+
+
+Results = dict[str, list[Row | CostRow]]
+
 
 def hardware() -> str:
     described = Path("/proc/cpuinfo")
-    lines = described.read_text().splitlines() if described.exists() else []
+    lines = described.read_text("utf-8").splitlines() if described.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return (
-        f"{next(names, platform.processor())}, {cores} cores, {platform.system()} "
+        f"{next(names, platform.processor())}, {usable_cores()} cores, {platform.system()} "
         f"{platform.machine()}, Python {platform.python_version()}, torch {version('torch')}"
     )
 
 
-def print_json(results: dict[str, list[Row]]) -> None:
-    sections = {
-        name: [{**row._asdict(), "ratio": row.ratio} for row in rows]
-        for name, rows in results.items()
-    }
+def print_json(results: Results) -> None:
+    sections = {name: [row.plain() for row in rows] for name, rows in results.items()}
     print(json.dumps({"hardware": hardware(), "sections": sections}, indent=2))
 
 
-def print_table(results: dict[str, list[Row]]) -> None:
-    figures = (Column(name, justify="right") for name in ("pointwright", "Peer", "Ratio"))
-    table = Table("Section", "Work", "Unit", *figures, "Note", caption=hardware())
+def print_table(results: Results) -> None:
+    console = Console(width=None if sys.stdout.isatty() else 200, markup=False, highlight=False)
     for name, rows in results.items():
+        first, *figures, last = rows[0].HEADINGS
+        columns = (Column(heading, justify="right") for heading in figures)
+        table = Table(first, *columns, last, title=name, box=MARKDOWN)
         for row in rows:
-            ratio = "" if row.ratio is None else f"{row.ratio:.1f}x"
-            cells = (row.what, row.unit, _figure(row.ours), _figure(row.peer), ratio, row.note)
-            table.add_row(name, *cells)
-    Console(width=None if sys.stdout.isatty() else 200).print(table)
+            table.add_row(*row.cells())
+        console.print(table)
+    console.print(hardware())
 
 
 def _figure(value: float | None) -> str:

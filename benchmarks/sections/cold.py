@@ -8,12 +8,13 @@ import pointwright as pw
 from benchmarks.bench import GRIDS, Bench
 from benchmarks.process import segment_command
 from benchmarks.table import Row
-from benchmarks.timing import median_seconds
+from benchmarks.timing import seconds
 
 RUNS = 3
 
 
 def run(bench: Bench) -> Iterator[Row]:
+    bench.peer.run("start")
     for name, grid in GRIDS.items():
         scan, model = bench.files(f"{name}/test")[0], bench.model(name)
         cloud = pw.read(scan)
@@ -26,7 +27,7 @@ def run(bench: Bench) -> Iterator[Row]:
             batch_size=bench.peer_batch_sizes.get(name, 1),
             out=bench.scratch / "labels.npy",
         )
-        peer = median_seconds(peer_process, runs=RUNS, warm=1)
+        peer = seconds(peer_process)
         out = bench.scratch / ("labelled.laz" if cloud.is_las else "labelled.ply")
         times = [segment_command(scan, model, out).seconds for _ in range(1 + RUNS)]
         note = f"{len(cloud):,} points; the peer reads and writes bare arrays"

@@ -84,7 +84,7 @@ def _publish(
         stamp_bytes = struct.pack("<iI", 1000 + number // 10, number % 10 * 10**8)
         sent[stamp_bytes] = time.monotonic()
         clouds.publish(message[:4] + stamp_bytes + message[12:])
-        memory.append(4096 * int(Path(f"/proc/{node.pid}/statm").read_text().split()[1]))
+        memory.append(4096 * int(Path(f"/proc/{node.pid}/statm").read_bytes().split()[1]))
         while time.monotonic() < start + (number + 1) / 10 + (number + 1 == count):
             delays += [time.monotonic() - sent.pop(data[4:12]) for data in answers.take()]
             time.sleep(0.002)

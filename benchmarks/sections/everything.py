@@ -1,0 +1,81 @@
+"""Each row of work.toml, cold and warm, on an input and on ten times that, beside its floor."""
+
+import logging
+import shutil
+import statistics
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import cache, partial
+from pathlib import Path
+
+from benchmarks.bench import Bench
+from benchmarks.inputs import INPUTS, made
+from benchmarks.process import Cost, command_cost, python_cost
+from benchmarks.table import CostRow, Costs
+from benchmarks.timing import seconds
+from benchmarks.work import FLOORS, WORKS, Work
+
+# Work is repeated until it has taken this long, or has run this often.
+ENOUGH_SECONDS, ENOUGH_RUNS = 0.5, 7
+
+
+def run(bench: Bench) -> Iterator[CostRow]:
+    logging.getLogger("pointwright").setLevel(logging.ERROR)
+    floor_costs = cache(lambda name, times: _costs(bench, FLOORS[name], times))
+    for name in bench.rows:
+        print(f"  {name}", file=sys.stderr)
+        work = WORKS[name]._replace(setup=f"import pointwright as pw\n{WORKS[name].setup}")
+        sized = [INPUTS[given] for given in sorted(work.names & INPUTS.keys())]
+        with ExitStack() as stack:
+            if work.beside:
+                command = [sys.executable, "-m", work.beside]
+                stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
+            times = [bench.scale, 10 * bench.scale] if sized else [bench.scale]
+            ours = [_costs(bench, work, own) for own in times]
+        for own, costs in zip(times, ours, strict=True):
+            size = "".join(f"{own * given.count:,} {given.unit}" for given in sized[:1])
+            growth = costs.warm_ms / ours[0].warm_ms if own > bench.scale else None
+            yield CostRow(name, size, costs, floor_costs(work.floor, own), work.floor, growth)
+
+
+def _costs(bench: Bench, work: Work, times: int) -> Costs:
+    out = bench.scratch / "out"
+    values = {name: made(bench, name, times) for name in work.names & INPUTS.keys()}
+    values["out"] = str(out)
+    # Warm comes first, as it leaves the kernels and the bytecode cached.
+    warm = _warm(work, values, out, first_use=times == bench.scale)
+    if work.command:
+        process = partial(command_cost, *(word.format(**values) for word in work.command.split()))
+    else:
+        given = (f"{name} = {value!r}" for name, value in values.items())
+        process = partial(python_cost, "-c", "\n".join([*given, work.setup, work.call]))
+    cold = _median(process, out)
+    return Costs(cold.seconds, warm, cold.peak_bytes / 2**20)
+
+
+def _warm(work: Work, values: dict[str, str | int], out: Path, first_use: bool) -> float | None:
+    """Milliseconds for the call, in this process."""
+    namespace = dict(values)
+    exec(work.setup, namespace)
+    if not work.call:
+        return None
+    call = partial(exec, compile(work.call, "work.toml", "exec"), namespace)
+    if first_use:
+        _empty(out)
+        call()
+    return 1000 * _median(lambda: Cost(seconds(call), 0), out).seconds
+
+
+def _median(measure: Callable[[], Cost], out: Path) -> Cost:
+    costs: list[Cost] = []
+    while len(costs) < ENOUGH_RUNS and sum(cost.seconds for cost in costs) < ENOUGH_SECONDS:
+        _empty(out)
+        costs.append(measure())
+    return statistics.median_low(costs)
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()

@@ -1,0 +1,29 @@
+"""The rows of work.toml."""
+
+import ast
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Work(NamedTuple):
+    """One of ours, or a floor. The file's head explains the fields."""
+
+    setup: str = ""
+    call: str = ""
+    command: str = ""
+    floor: str = ""
+    covers: Sequence[str] = ()
+    beside: str = ""
+
+    @property
+    def names(self) -> set[str]:
+        """The names that it uses, those of its inputs among them."""
+        code = ast.parse(f"{self.setup}\n{self.call}")
+        return {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
+
+
+_TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+WORKS = {name: Work(**fields) for name, fields in _TABLES["work"].items()}
+FLOORS = {name: Work(**fields) for name, fields in _TABLES["floor"].items()}
