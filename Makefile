@@ -5,14 +5,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 # Recipes take SCAN from the environment, where spaces and quotes in it are safe.
 export SCAN
 
-.PHONY: test demo benchmark
+.PHONY: test demo benchmark wheels
 
 test: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m pytest
+	PYTHONWARNDEFAULTENCODING=1 $(BIN)/python -m pytest
 
 demo: .venv/installed
 ifeq ($(strip $(value SCAN)),)
@@ -29,6 +29,10 @@ endif
 
 benchmark: .venv/dev-installed
 	$(BIN)/python -m benchmarks
+
+wheels: .venv/dev-installed
+	$(INSTALL) uv
+	PATH="$(BIN):$$PATH" $(BIN)/python scripts/check_wheels.py
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
