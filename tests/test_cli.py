@@ -96,8 +96,8 @@ def test_a_recording_is_not_taken_for_a_scan(run, tmp_path):
 def test_without_torch_doctor_works_and_gives_the_install_command(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert json.loads(run("doctor", "--json").stdout)["extras"]["torch"] is None
-    assert 'pip install ".[torch]"' in run("doctor").stdout
-    with pytest.raises(pw.PointwrightError, match=r'pip install "\.\[torch\]"'):
+    assert 'pip install "torch>=' in run("doctor").stdout
+    with pytest.raises(pw.PointwrightError, match='pip install "torch>='):
         require("torch")
 
 

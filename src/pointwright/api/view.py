@@ -41,7 +41,7 @@ def view(
     *,
     columns: Columns = None,
     colour: str | None = None,
-    hide: str | Sequence[str | int] = (),
+    hide: str | int | Sequence[str | int] = (),
     classes: StrPath | None = None,
     truth: Source | None = None,
     truth_field: str | None = None,
@@ -66,7 +66,9 @@ def view(
         units: of a scan without a CRS.
     """
     out, scans = Path(out), [scan] if beside is None else [scan, beside]
-    words = [hide] if isinstance(hide, str) else [str(word) for word in hide]
+    if colour is None and (truth is not None or truth_field is not None):
+        colour = "error"
+    words = [str(word) for word in ([hide] if isinstance(hide, str | int) else hide)]
     choices = Choices(colour, words, None if look_from is None else list(look_from), units)
     _check(out, [*scans, truth], choices, points)
     naming = _naming(names, model, classes)
@@ -147,10 +149,14 @@ def _own_truth(cloud: PointCloud, field: str | None) -> np.ndarray | None:
         if cloud.field(field) is None:
             raise DataError(f"{cloud.name} has no field '{field}'; `pointwright info` lists them")
         return _labelled_by(cloud, field).labels
-    earlier = cloud.field(ORIGINAL_LABEL)
-    if earlier is None or is_blank(earlier) or earlier is cloud.fields.get(cloud.label_name or ""):
+    earlier = _labelled_by(cloud, ORIGINAL_LABEL)
+    try:
+        labels = earlier.labels
+    except DataError:  # There is no such field, or it holds no ids.
         return None
-    return _labelled_by(cloud, ORIGINAL_LABEL).labels
+    if labels is None or is_blank(labels) or earlier.label_name == cloud.label_name:
+        return None
+    return labels
 
 
 def _truth_in(parts: Iterable[PointCloud], sample: Sample) -> np.ndarray | None:

@@ -51,7 +51,7 @@ def colourings_of(
     confidence = together(lambda cloud: cloud.confidence)
     found = _by_labels(clouds, truths, naming, confidence)
     if (seen := together(seen_rows)) is not None:
-        found.append(values.by_seen(seen, together(lambda cloud: cloud.field("reliable"))))
+        found.append(values.by_seen(seen, together(_reliable)))
     if confidence is not None and np.isfinite(confidence).any():
         found.append(values.by_confidence(confidence))
     if (intensity := together(_varying_intensity)) is not None:
@@ -63,8 +63,8 @@ def colourings_of(
 
 def seen_rows(cloud: PointCloud) -> np.ndarray | None:
     """Which points of a completed cloud were measured. None for any other cloud."""
-    seen = cloud.field("seen")
-    if seen is None or cloud.field("reliable") is None or not is_numeric_column(seen):
+    seen, reliable = cloud.field("seen"), cloud.field("reliable")
+    if seen is None or reliable is None or not all(map(is_numeric_column, (seen, reliable))):
         return None
     return np.asarray(seen != 0) if seen.any() else None
 
@@ -132,6 +132,10 @@ def _joined(
         ],
         dtype=type(absent),
     )
+
+
+def _reliable(cloud: PointCloud) -> np.ndarray | None:
+    return None if seen_rows(cloud) is None else cloud.field("reliable")
 
 
 def _varying_intensity(cloud: PointCloud) -> np.ndarray | None:

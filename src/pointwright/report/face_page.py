@@ -8,7 +8,7 @@ from pointwright.geometry.fits import evenly
 from pointwright.report import face_drawings
 from pointwright.report.framing import inside
 from pointwright.report.page import write_page
-from pointwright.report.palette import AMBER, GREY, MINT, SKY
+from pointwright.report.palette import GREY, MINT, SAND, SKY
 from pointwright.report.scene import Camera, Colouring, Entry, Lines, Mark, Panel, Scene
 from pointwright.supports import wording
 from pointwright.supports.movement import CHANGES, clear_changes
@@ -20,9 +20,7 @@ from pointwright.supports.survey import Judged, Support
 
 _PARTS = [
     Entry(name, colour, shown=part != OTHER)  # The coal wall would hide the rest.
-    for part, (name, colour) in enumerate(
-        zip(PART_IDS.names, (AMBER, SKY, MINT, GREY), strict=True)
-    )
+    for part, (name, colour) in enumerate(zip(PART_IDS.names, (SAND, SKY, MINT, GREY), strict=True))
 ]
 _MOST_POINTS = (150_000, 200_000, 80_000, 150_000)
 _SPACING = 0.035
@@ -105,4 +103,5 @@ def _camera(tops: np.ndarray, subject: np.ndarray, sheet: Sheet) -> Camera:
     length = min(last - first, 12 * sheet.centre_distance_m)
     middle = min(max(subject[1], first + length / 2), last - length / 2)
     target = tops[np.abs(tops[:, 1] - middle - 0.07 * length).argmin()] - (0, 0, 0.2 * height)
-    return Camera(32, -4, target, distance=max(1.1 * length + 4, 4.5 * height))
+    distance = max(1.1 * length + 4, 4.5 * height)
+    return Camera(32, -4, target, distance, plan_azimuth=180)

@@ -1,6 +1,7 @@
 """Matplotlib figures as PNG files. Whatever they are given stays text."""
 
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,17 +11,21 @@ from matplotlib.figure import Figure
 
 from pointwright.io.atomic import replacing
 
+_QUICKLY = {"compress_type": zlib.Z_RLE}
+
 
 @contextmanager
-def drawing(path: Path, inches: tuple[float, float], dpi: int) -> Iterator[Figure]:
+def drawing(
+    path: Path, inches: tuple[float, float], dpi: int, layout: str = "constrained"
+) -> Iterator[Figure]:
     """A figure that is written to `path` if the block succeeds. It needs no display."""
     as_typed = {"text.parse_math": False, "text.usetex": False}  # Names may hold dollar signs.
     with rc_context(as_typed), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # It shows as a box.
-        figure = Figure(figsize=inches, dpi=dpi, layout="constrained")
+        figure = Figure(figsize=inches, dpi=dpi, layout=layout)
         yield figure
         with replacing(path) as temporary:
-            figure.savefig(temporary, format="png", dpi=dpi)
+            figure.savefig(temporary, format="png", dpi=dpi, pil_kwargs=_QUICKLY)
 
 
 def fitted(name: str, letters: int) -> str:

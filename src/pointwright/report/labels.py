@@ -76,7 +76,7 @@ def class_colourings(by_key: Mapping[str, Labels], asprs: bool) -> list[Colourin
         new = [name for name in found if name not in order]
         order |= dict.fromkeys(sorted(new[:room], key=found.__getitem__) + new[room:])
     colours = dict(zip(order, palette.colours_of(list(order)), strict=True))
-    note = "Names are ASPRS's; --model or --classes gives others." if asprs else ""
+    note = "The names are those of the LAS standard." if asprs else ""
     return [_by_class(key, by_key[key], found, colours, note) for key, found in classes.items()]
 
 

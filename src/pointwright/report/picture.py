@@ -1,23 +1,21 @@
 """A scene as a PNG: one scan from above and at a slant, or two panels from one camera."""
 
+import math
 from pathlib import Path
 from textwrap import wrap
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from pointwright.report.figure import drawing, fitted
 from pointwright.report.framing import inside
-from pointwright.report.palette import COLOURS, GREY
+from pointwright.report.palette import COLOURS, GREY, blended
 from pointwright.report.raster import rasterise, screen_axes
-from pointwright.report.scene import Scene
+from pointwright.report.scene import Colouring, Scene
 
-_PIXELS = 1200
-_FROM_ABOVE = screen_axes(-90, 90)
+_PIXELS = 1100
 
 
 def draw_scene(scene: Scene, path: Path) -> None:
@@ -32,9 +30,14 @@ def draw_scene(scene: Scene, path: Path) -> None:
         axes.imshow(image, extent=tuple(window.T.ravel()))
 
     slant = xyz @ screen_axes(scene.camera.azimuth, scene.camera.elevation)
-    with drawing(path, (16, 8), dpi=130) as figure:
-        notes = " ".join([*scene.notes, scene.chosen.note])
-        figure.suptitle("\n".join(wrap(fitted(f"{scene.title} · {notes}", 600), 160)), fontsize=12)
+    # Placed by hand: a layout engine would draw the images twice.
+    with drawing(path, (16, 8), dpi=130, layout="none") as figure:
+        heading = wrap(fitted(_notes(scene), 400), 170)
+        figure.text(0.5, 0.985, fitted(scene.title, 120), ha="center", va="top", size=15)
+        figure.text(0.5, 0.945, "\n".join(heading), ha="center", va="top", size=11)
+        floor = _colour_bar(figure, scene.chosen) + _legend(figure, scene)
+        margins = {"top": 0.9 - 0.025 * len(heading), "bottom": floor + 0.08, "wspace": 0.04}
+        figure.subplots_adjust(left=0.045, right=0.99, **margins)
         if len(scene.panels) > 1:
             for axes, panel in zip(figure.subplots(1, 2), scene.panels, strict=True):
                 paint(axes, slant, shown & panel.rows[framed])
@@ -42,12 +45,19 @@ def draw_scene(scene: Scene, path: Path) -> None:
                 axes.set_axis_off()
         else:
             plan, side = figure.subplots(1, 2, width_ratios=(1, 1.4))
-            paint(plan, xyz @ _FROM_ABOVE, shown)
+            paint(plan, xyz @ screen_axes(scene.camera.plan_azimuth, 90), shown)
             plan.set(title="From above", xlabel="metres along x", ylabel="metres along y")
             paint(side, slant, shown)
             side.set_title("At a slant")
             side.set_axis_off()
-        _explain_colours(figure, scene)
+
+
+def _notes(scene: Scene) -> str:
+    notes, first = [*scene.notes, scene.chosen.note], scene.colourings[0]
+    hidden = [entry.name for entry in first.entries if not entry.shown]
+    if hidden and first is not scene.chosen:  # Or else the legend says so.
+        notes.append(f"Hidden: {', '.join(hidden)}.")
+    return " ".join(notes)
 
 
 def _not_hidden(scene: Scene) -> np.ndarray:
@@ -65,25 +75,31 @@ def _window(seen: np.ndarray) -> np.ndarray:
     return np.asarray(corners + np.array([[-margin], [margin]]))
 
 
-def _explain_colours(figure: Figure, scene: Scene) -> None:
-    colouring = scene.chosen
-    if bar := colouring.bar:
-        scale = ScalarMappable(cmap=LinearSegmentedColormap.from_list("", bar.ramp))
-        drawn = figure.colorbar(scale, ax=figure.axes, label=colouring.title, shrink=0.6)
-        drawn.set_ticks(np.linspace(0, 1, len(bar.ticks)).tolist(), labels=bar.ticks)
-    if not colouring.entries:
-        return
-    lines = list(zip(colouring.entries, scene.shares(colouring), strict=True))
-    many = len(lines) > len(COLOURS) + 1
+def _colour_bar(figure: Figure, colouring: Colouring) -> float:
+    """Draw it at the foot, if there is one, and give its share of the figure's height."""
+    if not (bar := colouring.bar):
+        return 0
+    axes = figure.add_axes((0.35, 0.07, 0.3, 0.025), xlabel=colouring.title, yticks=[])
+    axes.imshow(blended(bar.ramp, 256)[None], aspect="auto", extent=(0, len(bar.ticks) - 1, 0, 1))
+    axes.set_xticks(range(len(bar.ticks)), bar.ticks)
+    return 0.1
+
+
+def _legend(figure: Figure, scene: Scene) -> float:
+    """As `_colour_bar`. Of very many classes it lists those that have a colour of their own."""
+    if not (entries := scene.chosen.entries):
+        return 0
+    many = len(entries) > len(COLOURS) + 1
     patches = [
         Patch(
             color=entry.colour,
             fill=entry.shown,
-            label=f"{fitted(entry.caption, 30)}: {' | '.join(shares)}"
-            + ", hidden" * (not entry.shown),
+            label=f"{fitted(entry.caption, 30)}: {' | '.join(shares) if entry.shown else 'hidden'}",
         )
-        for entry, shares in lines
+        for entry, shares in zip(entries, scene.shares(scene.chosen), strict=True)
         if not (many and entry.colour == GREY)
     ]
     patches += [Patch(color=GREY, label="rarer classes")] * many
-    figure.legend(handles=patches, loc="outside lower center", ncols=4, frameon=False, fontsize=12)
+    columns = max(170 // (8 + max(len(str(patch.get_label())) for patch in patches)), 1)
+    figure.legend(handles=patches, loc="lower center", ncols=columns, frameon=False, fontsize=12)
+    return 0.02 + 0.032 * math.ceil(len(patches) / columns)

@@ -72,6 +72,8 @@ class Camera(NamedTuple):
     target: np.ndarray | None = None
     distance: float | None = None
     """Without these two, it takes in the scene's box."""
+    plan_azimuth: float = -90
+    """For the view from above, which by default has y at its top."""
 
 
 class Lines(NamedTuple):

@@ -33,6 +33,7 @@ async function createViewer(root, data) {
   // At a coarseness of k, pixels and dots are k times as wide, and there are 1 / k² as many.
   function draw(k) {
     const started = performance.now(), area = renderers.length * view.clientWidth * view.clientHeight;
+    if (!area) return;
     const scale = Math.min(Math.max(devicePixelRatio, 1.5), Math.sqrt(MOST_PIXELS / area)) / k;
     const stride = Math.max(Math.min(Math.round(k * k), Math.floor(points.count / 50_000)), 1);
     for (const renderer of renderers) {
@@ -41,7 +42,7 @@ async function createViewer(root, data) {
         const pixel = pixelOf(colour), thickness = Math.ceil(pixels / k);
         if (lineSwitches[index].checked) renderer.drawLines(camera, ends, pixel, thickness, 2 * data.spacing);
       });
-      drawOverlay(renderer.present(), camera, data.marks, chosen);
+      drawOverlay(renderer.present(), camera, data.marks, chosen, Boolean(data.coordinates));
     }
     // The next moving frame is as fine as this machine can draw in time.
     const wanted = k * Math.sqrt((performance.now() - started) / FRAME_MS);
@@ -117,7 +118,7 @@ async function createViewer(root, data) {
   }
   root.querySelector("[name=reset]").onclick = reset;
   root.querySelector("[name=above]").onclick = () => {
-    Object.assign(camera, { azimuth: -90, elevation: 90 });
+    Object.assign(camera, { azimuth: data.camera.plan_azimuth, elevation: 90 });
     takeInAll();
     redraw();
   };
