@@ -4,10 +4,15 @@ Each brings a pool, whose idle threads spin for milliseconds by default and take
 cores from the pool, or the other program, that has work. Settings of the user's own stand.
 """
 
+import ctypes
 import os
 import sys
 
 _OTHER_LIMITS = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS")
+_MALLOC_OPTIONS = {
+    "MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": (-1, 256 << 20),
+}
 
 
 def share_cores() -> None:
@@ -24,8 +29,11 @@ def share_cores() -> None:
 
 
 def _reuse_freed_memory() -> None:
-    """Freeing one large block makes glibc keep later ones, which saves zeroing fresh pages."""
-    bytes(31 << 20)
+    """Have glibc keep what one layer or tile frees for the next, which saves zeroing fresh pages."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        for variable, (option, size) in _MALLOC_OPTIONS.items():
+            if variable not in os.environ:
+                libc.mallopt(option, size)
 
 
 def _users_limit() -> int:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ log = logging.getLogger("pointwright")
 AXES = ("x", "y", "z")
 COORDINATE_NAMES = ("xyz", "points", "coord", "coords", "coordinates", "pos", "positions")
 SKIPPED = "_"
+_CACHED_ROWS = 16_384
 
 
 def cloud_from_columns(
@@ -102,9 +103,15 @@ def as_table(xyz: np.ndarray, fields: Mapping[str, np.ndarray]) -> np.ndarray:
     table = np.empty(
         len(xyz), [(n, v.dtype.newbyteorder("<"), v.shape[1:]) for n, v in columns.items()]
     )
-    for name, values in columns.items():
-        table[name] = values
+    for rows in cached_slices(len(table)):
+        for name, values in columns.items():
+            table[name][rows] = values[rows]
     return table
+
+
+def cached_slices(count: int) -> Iterator[slice]:
+    """Runs of records that stay in the processor's cache while each field is taken in turn."""
+    return (slice(start, start + _CACHED_ROWS) for start in range(0, count, _CACHED_ROWS))
 
 
 def numeric_columns(

@@ -12,7 +12,7 @@ from numba import prange
 
 from pointwright.errors import DataError
 from pointwright.geometry.voxels import MAX_CELLS, Voxels, bounds, voxelise
-from pointwright.kernels import parallel_kernel
+from pointwright.kernels import kernel, parallel_kernel
 from pointwright.progress import tracked
 from pointwright.segment.graph import Graph
 from pointwright.segment.spec import Spec
@@ -27,7 +27,7 @@ Tag = TypeVar("Tag")
 
 TILE_VOXELS = 200_000
 MAX_ISLANDS = 1000
-_SWIFT_MARGIN = 40
+_SWIFT_MARGIN = 24
 _RANDLA_MARGIN = 6
 # Blocks are not blended, so they see farther than tiles do.
 _BLOCK_MARGIN = 64
@@ -106,8 +106,15 @@ def _blended(
     total = np.zeros((len(voxels.keys), classes), np.float32)
     for tile, probabilities in zip(tracked("Labelling", tiles), predictions, strict=False):
         weights = tile.weights(voxels.xyz.take(tile.rows, axis=0))
-        total[tile.rows] = total.take(tile.rows, axis=0) + probabilities * weights[:, None]
+        _add_rows(total, tile.rows, probabilities, weights)
     return total
+
+
+@kernel
+def _add_rows(total: np.ndarray, rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> None:
+    for i in range(len(rows)):
+        for c in range(total.shape[1]):
+            total[rows[i], c] += weights[i] * values[i, c]
 
 
 def _tiles(xyz: np.ndarray, spec: Spec, tile_voxels: int) -> Iterator[Tile]:

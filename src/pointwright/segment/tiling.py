@@ -25,8 +25,8 @@ class Tile(NamedTuple):
     def weights(self, xyz: np.ndarray) -> np.ndarray:
         """(N,) float32 weights of the tile's own (N, 3) positions."""
         weights = np.ones(len(xyz), np.float32)
-        for axis, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
-            inside = np.minimum(xyz[:, axis] - low, high - xyz[:, axis])
+        for axis in np.flatnonzero(np.isfinite(self.low) | np.isfinite(self.high)):
+            inside = np.minimum(xyz[:, axis] - self.low[axis], self.high[axis] - xyz[:, axis])
             weights *= (inside / self.ramp).clip(_LEAST_WEIGHT, 1)
         return weights
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.extras import require
+from pointwright.io.columns import cached_slices
 from pointwright.io.las.extra_bytes import extras_of
 from pointwright.io.las.projection import read_crs
 from pointwright.io.reading import Reading
 
 CHUNK_POINTS = 500_000
-CACHED_ROWS = 16_384  # Records that stay in the cache while each axis is taken from them.
 VLR_HEADER_BYTES = 54
 EVLR_HEADER = struct.Struct("<20xQ32x")
 LASZIP_1_COMPRESSOR = b"\x01\x00"
@@ -46,13 +46,12 @@ def _content(stream: BinaryIO, reader: laspy.LasReader, count: int) -> np.ndarra
     """The bytes of the next points."""
     if not reader.header.are_points_compressed:  # Quicker than laspy, which first writes zeros.
         return np.fromfile(stream, np.uint8, count * reader.header.point_format.size)
-    if count <= CHUNK_POINTS:
-        return np.asarray(reader.read_points(count).array.view(np.uint8))
-    # Grown as points arrive, since only decompressing shows whether the count is true.
-    content = bytearray()
+    # Only decompressing shows whether the count is true, but pages not yet filled take no memory.
+    records = np.empty(count, f"V{reader.header.point_format.size}")
     for start in range(0, count, CHUNK_POINTS):
-        content += reader.read_points(min(CHUNK_POINTS, count - start)).array.view(np.uint8).data
-    return np.frombuffer(content, np.uint8)
+        rows = records[start : start + CHUNK_POINTS]
+        rows[:] = reader.read_points(len(rows)).array.view(rows.dtype)
+    return records.view(np.uint8)
 
 
 def _check_records(stream: BinaryIO, size: int) -> None:
@@ -118,8 +117,7 @@ def _arrays(
     )
     points = laspy.PackedPointRecord(records["standard"], standard)
     xyz = np.empty((len(records), 3))
-    for start in range(0, len(xyz), CACHED_ROWS):
-        rows = slice(start, start + CACHED_ROWS)
+    for rows in cached_slices(len(xyz)):
         for axis, name in enumerate("XYZ"):
             xyz[rows, axis] = points.array[name][rows] * header.scales[axis] + header.offsets[axis]
     # Whole-byte fields stay views of the records, which halves the memory.
