@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
-_SPELLED_OUT = str.maketrans({"±": "+/-", "°": " deg", "\N{EN DASH}": "-"})
+_SPELLED_OUT = {"±": "+/-", "°": " deg"}
 _READER_GONE = errno.EPIPE, errno.EINVAL  # Windows gives the second.
 
 
@@ -25,9 +25,7 @@ class _Tolerant:
             self._stream.write(text)
             self._stream.flush()
         except UnicodeEncodeError:
-            encoding = self._stream.encoding
-            escaped = text.translate(_SPELLED_OUT).encode(encoding, "backslashreplace")
-            self.write(escaped.decode(encoding))
+            self.write("".join(map(self._printable, text)))
         except OSError as error:
             # What is left in the buffer would fail again as Python ends.
             with open(os.devnull, "wb") as nowhere:
@@ -35,6 +33,11 @@ class _Tolerant:
             if error.errno not in _READER_GONE:
                 raise
         return len(text)
+
+    def _printable(self, letter: str) -> str:
+        if letter.encode(self._stream.encoding, "ignore"):
+            return letter
+        return _SPELLED_OUT.get(letter) or ascii(letter)[1:-1]
 
 
 @contextmanager

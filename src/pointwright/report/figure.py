@@ -16,13 +16,13 @@ _QUICKLY = {"compress_type": zlib.Z_RLE}
 
 @contextmanager
 def drawing(
-    path: Path, inches: tuple[float, float], dpi: int, layout: str = "constrained"
+    path: Path, inches: tuple[float, float], dpi: int, laid_out: bool = True
 ) -> Iterator[Figure]:
     """A figure that is written to `path` if the block succeeds. It needs no display."""
-    as_typed = {"text.parse_math": False, "text.usetex": False}  # Names may hold dollar signs.
-    with rc_context(as_typed), warnings.catch_warnings():
+    # Names may hold dollar signs.
+    with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # It shows as a box.
-        figure = Figure(figsize=inches, dpi=dpi, layout=layout)
+        figure = Figure(figsize=inches, dpi=dpi, layout="constrained" if laid_out else None)
         yield figure
         with replacing(path) as temporary:
             figure.savefig(temporary, format="png", dpi=dpi, pil_kwargs=_QUICKLY)

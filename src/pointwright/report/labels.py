@@ -34,7 +34,7 @@ _ASPRS = {
 _VERDICTS = (
     Entry("right", palette.SKY),
     Entry("wrong", palette.RED),
-    Entry("true id never predicted", palette.AMBER),
+    Entry("true id never predicted", palette.YELLOW),
     Entry("not scored", palette.GREY),
 )
 _RIGHT, _WRONG, _UNCLEAR, _NOT_SCORED = range(4)

@@ -31,7 +31,7 @@ def draw_scene(scene: Scene, path: Path) -> None:
 
     slant = xyz @ screen_axes(scene.camera.azimuth, scene.camera.elevation)
     # Placed by hand: a layout engine would draw the images twice.
-    with drawing(path, (16, 8), dpi=130, layout="none") as figure:
+    with drawing(path, (16, 8), dpi=130, laid_out=False) as figure:
         heading = wrap(fitted(_notes(scene), 400), 170)
         figure.text(0.5, 0.985, fitted(scene.title, 120), ha="center", va="top", size=15)
         figure.text(0.5, 0.945, "\n".join(heading), ha="center", va="top", size=11)

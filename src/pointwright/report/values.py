@@ -48,7 +48,7 @@ def by_seen(seen: np.ndarray, reliable: np.ndarray | None) -> Colouring:
     codes = (seen == 0).astype(np.uint8)
     if reliable is not None:
         codes[(seen == 0) & (reliable == 0)] = 2
-    return Colouring.of_entries("seen", "Seen or filled in", codes, _SEEN)
+    return Colouring.of_entries("seen", "Completion", codes, _SEEN)
 
 
 def _usual_range(values: np.ndarray) -> tuple[float, float]:
