@@ -29,7 +29,7 @@ def share_cores() -> None:
 
 
 def _reuse_freed_memory() -> None:
-    """Have glibc keep what one layer or tile frees for the next, which saves zeroing fresh pages."""
+    """Have glibc keep what one layer or tile frees for the next, and not zero fresh pages."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         for variable, (option, size) in _MALLOC_OPTIONS.items():
             if variable not in os.environ:

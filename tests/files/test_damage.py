@@ -85,8 +85,8 @@ def test_a_kill_while_writing_leaves_no_output_and_the_next_run_tidies_up(tmp_pa
     source, target = write_scan(tmp_path / "a.npy"), tmp_path / "b.ply"
     before = source.read_bytes()
     program = (
-        "import os, sys, pointwright as pw; from pointwright.io import ply; "
-        "ply.write_rows = lambda stream, _: (stream.flush(), os._exit(9)); "
+        "import os, sys, pointwright as pw; from pointwright.io import records; "
+        "records.write_rows = lambda stream, _: (stream.flush(), os._exit(9)); "
         "pw.convert(*sys.argv[1:])"
     )
     assert subprocess.run([sys.executable, "-c", program, source, target]).returncode == 9

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -35,3 +38,10 @@ def test_pye57_reads_what_is_written(tmp_path):
     assert np.array_equal(np.column_stack([found[name] for name in AXES]), xyz)
     assert np.array_equal(found["intensity"], fields["intensity"])
     assert np.array_equal(found["colorGreen"], fields["rgb"][:, 1])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only Unicode names")
+def test_a_name_that_is_not_utf_8_is_read_and_written(tmp_path):
+    path = tmp_path / os.fsdecode(b"st\xe9.e57")
+    pw.write(pw.PointCloud(np.eye(3), name=str(path)), path)
+    np.testing.assert_array_equal(pw.read(path).xyz, np.eye(3))

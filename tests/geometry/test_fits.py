@@ -62,3 +62,9 @@ def test_a_stepped_cylinder_is_found_from_one_side_among_outliers(seed):
     assert np.linalg.norm(frame[:2] @ (found.centre - centre)) < 0.004
     assert found.radii[[0, -1]] == pytest.approx([0.2, 0.15], abs=0.004)
     assert found.facing @ frame[0] > 0.3
+
+
+@pytest.mark.parametrize("shape", [(1,), (2,), (7,), (3, 8), (2, 3, 5)])
+def test_the_median_is_numpys(shape):
+    values = np.random.default_rng(0).normal(size=shape)
+    np.testing.assert_array_equal(fits.median(values), np.median(values, axis=-1))

@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
-from pointwright.geometry.fits import LEAST_NOISE, Model, evenly, frame_about, robust_spread, solve
+from pointwright.geometry.fits import (
+    LEAST_NOISE,
+    Model,
+    evenly,
+    frame_about,
+    median,
+    robust_spread,
+    solve,
+)
 
 _MOST_STAGES = 6
 _LEAST_STAGE_STEP = 0.006
@@ -57,7 +65,7 @@ def fit_cylinder(
     `axis` is its rough direction, and its stages' radii lie roughly within `radii`.
     """
     frame = frame_about(axis, np.eye(3)[np.abs(axis).argmin()])
-    centre = np.median(points, axis=0)
+    centre = median(points.T)
     order = np.argsort(points @ axis)
     points = points[order]
     centre = centre + _likeliest_axis((points - centre) @ frame.T, radii) @ frame[:2]
@@ -65,7 +73,7 @@ def fit_cylinder(
         local = (points - centre) @ frame.T
         reach = np.hypot(local[:, 0], local[:, 1])
         stage = _stages(local)
-        sizes = np.array([np.median(reach[stage == index]) for index in range(stage[-1] + 1)])
+        sizes = np.array([median(reach[stage == index]) for index in range(stage[-1] + 1)])
         start = np.concatenate([np.zeros(4), sizes])
         found = solve(_stepped_cylinder(local, stage), start, points, noise, reach=3.5, steps=4)
         if found is None:
@@ -96,7 +104,7 @@ def _likeliest_axis(local: np.ndarray, radii: tuple[float, float]) -> np.ndarray
     places = np.append(np.outer([0.3, 0.55, 0.8], radii[1] * turns), 0)
     reach = np.abs(sample[:, 0] + 1j * sample[:, 1] - places[:, None])
     reach = reach.reshape(len(places), slabs, -1)
-    misfit = np.abs(reach - np.median(reach, axis=2, keepdims=True).clip(*radii))
+    misfit = np.abs(reach - median(reach)[..., None].clip(*radii))
     best = places[np.minimum(misfit, radii[1] / 4).sum(axis=(1, 2)).argmin()]
     return np.array([best.real, best.imag])
 

@@ -54,9 +54,15 @@ def cell_keys(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
     return np.floor(points / cell).astype(np.int64) @ (1 << 40, 1 << 20, 1)
 
 
+def median(values: np.ndarray) -> np.ndarray:
+    """Of finite values, along the last axis. Sorting is several times quicker than `np.median`."""
+    count = values.shape[-1]
+    return np.sort(values)[..., (count - 1) // 2 : count // 2 + 1].mean(axis=-1)
+
+
 def robust_spread(residuals: np.ndarray) -> float:
     """The standard deviation about 0 of normal residuals, which outliers hardly move."""
-    return 1.4826 * float(np.median(np.abs(residuals)))
+    return 1.4826 * float(median(np.abs(residuals)))
 
 
 def solve(
@@ -141,7 +147,7 @@ def _level_counts(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     from scipy.ndimage import gaussian_filter1d  # Slow to load.
 
     bins = 200
-    lowest = np.median(heights, axis=1) - _LEVEL * bins / 2
+    lowest = median(heights) - _LEVEL * bins / 2
     level = np.rint((heights - lowest[:, None]) / _LEVEL).clip(-1, bins).astype(int) + 1
     level += (bins + 2) * np.arange(len(heights))[:, None]
     counts = np.bincount(level.ravel(), minlength=len(heights) * (bins + 2)).reshape(-1, bins + 2)
@@ -163,7 +169,7 @@ def find_bottom_plane(
         # Their mean, unlike one of them, suffers if the plane tips to cut off a far corner.
         best = lowest[:, deepest // 4 :].mean(axis=1).argmax()
         slopes = slopes[best : best + 1]
-    return np.array([np.median(lowest[best]) - slopes[0] @ under, *slopes[0]])
+    return np.array([median(lowest[best]) - slopes[0] @ under, *slopes[0]])
 
 
 def fit_plane(

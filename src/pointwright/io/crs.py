@@ -8,6 +8,8 @@ from pyproj import CRS
 from pyproj.database import get_units_map
 from pyproj.exceptions import CRSError
 
+from pointwright.io.units import DEGREES_CRS, local_crs
+
 # GeoTIFF's key numbers.
 MODEL_TYPE = 1024
 GEOGRAPHIC_CRS = 2048
@@ -19,8 +21,7 @@ PROJECTED_MODEL, GEOGRAPHIC_MODEL = 1, 2
 
 Unit = tuple[str, float]  # Its name, and its length in metres.
 
-_UNKNOWN_PLANE = 'LOCAL_CS["unknown",LOCAL_DATUM["unknown",0],UNIT["metre",1]]'
-_UNKNOWN_SPHERE = "+proj=longlat +ellps=WGS84"
+_UNKNOWN_PLANE = local_crs("metre", 1)
 _UNKNOWN_HEIGHT = 'VERT_CS["unknown",VERT_DATUM["unknown",2005],UNIT["metre",1],AXIS["Up",UP]]'
 
 
@@ -66,7 +67,7 @@ def _horizontal(keys: Mapping[int, int]) -> CRS | None:
     if projected is not None:
         return _in_unit(projected, unit) if projected.is_projected else projected
     if model == GEOGRAPHIC_MODEL:
-        return _by_code(keys, GEOGRAPHIC_CRS) or CRS(_UNKNOWN_SPHERE)
+        return _by_code(keys, GEOGRAPHIC_CRS) or CRS(DEGREES_CRS)
     if unit is not None:
         return _in_unit(CRS(_UNKNOWN_PLANE), unit)
     # A projection's own datum is no sign that the coordinates are degrees.

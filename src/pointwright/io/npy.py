@@ -19,7 +19,7 @@ from pointwright.io.columns import (
     stored_xyz,
 )
 from pointwright.io.reading import Reading
-from pointwright.io.records import write_rows
+from pointwright.io.records import write_tables
 from pointwright.io.scan import Scan
 
 
@@ -49,14 +49,15 @@ def named_columns(array: np.ndarray, reading: Reading, path: Path) -> dict[str, 
 
 def write(scan: Scan, path: Path) -> None:
     with replacing(path) as temporary, temporary.open("wb") as stream:
-        for number, table in enumerate(scan.tables(_table)):
-            if number == 0:
-                write_header(stream, table, len(scan))
-            write_rows(stream, table)
+        write_array(stream, scan.tables(_table), len(scan))
 
 
-def write_header(stream: IO[bytes], first: np.ndarray, count: int) -> None:
-    """Start an array of `count` rows like those of `first`."""
+def write_array(stream: IO[bytes], parts: Iterator[np.ndarray], count: int) -> None:
+    """Write one array of `count` rows from its parts."""
+    write_tables(stream, parts, lambda first: _header(first, count))
+
+
+def _header(first: np.ndarray, count: int) -> bytes:
     described = {
         "descr": npy_format.dtype_to_descr(first.dtype),
         "fortran_order": False,
@@ -65,7 +66,7 @@ def write_header(stream: IO[bytes], first: np.ndarray, count: int) -> None:
     # NumPy's own functions write ahead of rows only in Latin-1.
     text = ascii(described).encode()
     text += b" " * (-(len(text) + 13) % npy_format.ARRAY_ALIGN) + b"\n"
-    stream.write(npy_format.magic(2, 0) + len(text).to_bytes(4, "little") + text)
+    return npy_format.magic(2, 0) + len(text).to_bytes(4, "little") + text
 
 
 def _table(cloud: PointCloud) -> np.ndarray:

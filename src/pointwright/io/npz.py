@@ -22,9 +22,8 @@ from pointwright.io.columns import (
     report_left_out,
     stored_xyz,
 )
-from pointwright.io.npy import named_columns, write_header
+from pointwright.io.npy import named_columns, write_array
 from pointwright.io.reading import Reading
-from pointwright.io.records import write_rows
 from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
@@ -102,7 +101,4 @@ def write(scan: Scan, path: Path) -> None:
 
 def _write_member(archive: ZipFile, name: str, parts: Iterator[np.ndarray], count: int) -> None:
     with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-        for number, part in enumerate(parts):
-            if number == 0:
-                write_header(stream, part, count)
-            write_rows(stream, part)
+        write_array(stream, parts, count)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -91,9 +92,14 @@ def _identity(path: Path) -> tuple[int, int] | str:
     try:
         status = Path(real).stat()
     except OSError:
-        return os.path.normcase(real)
+        return _as_compared(real)
     # Some of Windows' network and cloud drives number no file.
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(real)
+    return (status.st_dev, status.st_ino) if status.st_ino else _as_compared(real)
+
+
+def _as_compared(path: str) -> str:
+    """Windows and macOS take names that differ only in letter case for one."""
+    return path.lower() if sys.platform in ("win32", "darwin") else path
 
 
 def _refuse_folder(error: OSError) -> None:

@@ -27,7 +27,7 @@ from pointwright.io.columns import (
 )
 from pointwright.io.comments import crs_comments, crs_in
 from pointwright.io.reading import Reading, check_width
-from pointwright.io.records import LONGEST_HEADER, binary_rows, check_room, text_rows, write_rows
+from pointwright.io.records import LONGEST_HEADER, binary_rows, check_room, text_rows, write_tables
 from pointwright.io.scan import Scan
 
 _PADDING = "_"
@@ -146,10 +146,7 @@ def _decompressed(
 
 def write(scan: Scan, path: Path) -> None:
     with replacing(path) as temporary, temporary.open("wb") as stream:
-        for number, table in enumerate(scan.tables(_table)):
-            if number == 0:
-                stream.write(_header(scan, table.dtype).encode())
-            write_rows(stream, table)
+        write_tables(stream, scan.tables(_table), lambda first: _header(scan, first.dtype).encode())
 
 
 def _table(cloud: PointCloud) -> np.ndarray:

@@ -27,7 +27,7 @@ from pointwright.io.columns import (
 )
 from pointwright.io.comments import crs_comments, crs_in
 from pointwright.io.reading import Reading, check_width
-from pointwright.io.records import LONGEST_HEADER, binary_rows, check_room, text_rows, write_rows
+from pointwright.io.records import LONGEST_HEADER, binary_rows, check_room, text_rows, write_tables
 from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
@@ -97,16 +97,14 @@ def _vertices(
 
 def write(scan: Scan, path: Path) -> None:
     with replacing(path) as temporary, temporary.open("wb") as stream:
-        for number, table in enumerate(scan.tables(_table)):
-            if number == 0:
-                # plyfile counts the rows of an array, so here is one that takes no memory.
-                blank = np.broadcast_to(np.zeros(1, table.dtype), len(scan))
-                vertices = PlyElement.describe(blank, "vertex")
-                header = PlyData(
-                    [vertices], byte_order="<", comments=crs_comments(scan.outline.crs)
-                )
-                stream.write(f"{header.header}\n".encode())
-            write_rows(stream, table)
+        write_tables(stream, scan.tables(_table), lambda first: _header(scan, first.dtype).encode())
+
+
+def _header(scan: Scan, dtype: np.dtype) -> str:
+    # plyfile counts the rows of an array, so here is one that takes no memory.
+    vertices = PlyElement.describe(np.broadcast_to(np.zeros(1, dtype), len(scan)), "vertex")
+    empty = PlyData([vertices], byte_order="<", comments=crs_comments(scan.outline.crs))
+    return f"{empty.header}\n"
 
 
 def _table(cloud: PointCloud) -> np.ndarray:

@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import TextIOWrapper
 from itertools import chain
 from typing import IO, BinaryIO
@@ -101,6 +101,16 @@ def whole_lines(stream: BinaryIO, size: int) -> bytes:
     stream.seek(start)
     block = stream.read(size + (end.end() if end else len(beyond)))
     return block if b"\n" in block else block.replace(b"\r", b"\n")
+
+
+def write_tables(
+    stream: IO[bytes], tables: Iterable[np.ndarray], header: Callable[[np.ndarray], bytes]
+) -> None:
+    """Write the header that the first of the tables gives, and then the rows of all."""
+    for number, table in enumerate(tables):
+        if number == 0:
+            stream.write(header(table))
+        write_rows(stream, table)
 
 
 def write_rows(stream: IO[bytes], table: np.ndarray) -> None:

@@ -11,6 +11,12 @@ from pointwright.errors import DataError, UsageError
 log = logging.getLogger("pointwright")
 
 METRES_IN = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937}
+DEGREES_CRS = "+proj=longlat +ellps=WGS84"
+
+
+def local_crs(unit: str, metres: float) -> str:
+    """WKT that states a unit and nothing else."""
+    return f'LOCAL_CS["unknown",LOCAL_DATUM["unknown",0],UNIT["{unit}",{metres}]]'
 
 
 def metres_per_unit(cloud: PointCloud, units: str | None = None) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From the scans of an E57 file to one cloud, in the file's common frame."""
 
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -25,7 +26,7 @@ Node = Any
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    with closing(libe57.ImageFile(str(path), "r")) as file:
+    with closing(libe57.ImageFile(os.fsencode(path), "r")) as file:
         root = file.root()
         scans = list(root["data3D"]) if root.isDefined("data3D") else []
         if not scans:

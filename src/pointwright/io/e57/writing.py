@@ -1,5 +1,6 @@
 """From a cloud to an E57 file of one scan. Fields that E57 does not name go in an extension."""
 
+import os
 import uuid
 from collections.abc import Mapping
 from contextlib import closing
@@ -38,7 +39,7 @@ _BUFFER_POINTS = 65_536
 def write(scan: Scan, path: Path) -> None:
     with replacing(path) as temporary:
         try:
-            file = libe57.ImageFile(str(temporary), "w")
+            file = libe57.ImageFile(os.fsencode(temporary), "w")
             try:
                 _write_scan(file, scan)
                 file.close()
@@ -72,7 +73,7 @@ def _write_scan(file: Node, scan: Scan) -> None:
     )
     entries = {
         "guid": f"{{{uuid.uuid4()}}}",
-        "name": Path(scan.outline.name).stem,
+        "name": Path(scan.outline.name).stem.encode(errors="replace").decode(),
         "points": points,
     }
     scans.append(_fill(file, libe57.StructureNode(file), entries | _limits(columns)))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from pointwright.io.colour import RGB
 from pointwright.io.columns import AXES
+from pointwright.io.units import DEGREES_CRS, METRES_IN, local_crs
 
 _SPELLINGS = (
     ("x", "y", "z"),
@@ -20,8 +21,7 @@ _GEOGRAPHIC = ("longitude|long|lon|lng", "latitude|lat", "{height}")
 _HEIGHT = "z|elevation|elev|height|altitude|alt|level|rl|h|höhe|hoehe"
 _FILLER = r"(?:pos(?:ition)?|co?ord(?:inate)?|point|value)?"
 _UNIT = re.compile(r"[\s_]*[(\[](.*)[)\]]$|[\s_](m|mm|cm|ft)$")
-_METRES = {"mm": 0.001, "cm": 0.01, "ft": 0.3048, "feet": 0.3048, "us-ft": 1200 / 3937}
-_DEGREES = "+proj=longlat +ellps=WGS84"
+_METRES = METRES_IN | {"feet": METRES_IN["ft"]}
 
 
 class Axes(NamedTuple):
@@ -44,7 +44,7 @@ def find_axes(headings: Sequence[str]) -> Axes | None:
             found = [[i for i in places if names[i] in AXES] or places for places in found]
         if all(len(places) == 1 for places in found):
             places = [place for (place,) in found]
-            return Axes(places, _DEGREES if spellings is _GEOGRAPHIC else _crs(texts[places[0]]))
+            return Axes(places, DEGREES_CRS if spellings is _GEOGRAPHIC else _crs(texts[places[0]]))
     return None
 
 
@@ -71,6 +71,4 @@ def starts_with_ids(rows: Sequence[Sequence[float]]) -> bool:
 def _crs(heading: str) -> str | None:
     found = _UNIT.search(heading)
     unit = (found[1] or found[2] or "").strip() if found else ""
-    if unit not in _METRES:
-        return None
-    return f'LOCAL_CS["unknown",LOCAL_DATUM["unknown",0],UNIT["{unit}",{_METRES[unit]}]]'
+    return None if _METRES.get(unit, 1) == 1 else local_crs(unit, _METRES[unit])
