@@ -2,15 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
 from pathlib import Path
-
-import numpy as np
 
 from pointwright.api.outputs import refuse_recording
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
-from pointwright.fields import ORIGINAL_LABEL, is_blank
 from pointwright.io import refuse_overwrite
 from pointwright.io.formats import (
     Columns,
@@ -21,10 +17,10 @@ from pointwright.io.formats import (
 )
 from pointwright.learn.model_file import locate, names_model
 from pointwright.report.colourings import NEEDS, Naming
-from pointwright.report.framing import bulk
-from pointwright.report.sample import Sample, same_rows, sample_of
+from pointwright.report.sample import sample_of
 from pointwright.report.scan_scene import Choices, scan_scene
 from pointwright.report.scene import Scene
+from pointwright.report.truth import labelled_by, own_truth, truth_in
 
 POINTS, MOST_POINTS = 1_000_000, 10_000_000
 _PAGES = (".html", ".htm")
@@ -80,9 +76,9 @@ def view(
     for sample in samples:
         announce_choice_of_labels(sample.cloud)
     truths = [
-        _own_truth(sample.cloud, truth_field)
+        own_truth(sample.cloud, truth_field)
         if truth is None
-        else _truth_in(_parts(truth, truth_field, columns), sample)
+        else truth_in(_parts(truth, truth_field, columns), sample)
         for sample in samples
     ]
     _write(scan_scene(samples, truths, naming, choices), out)
@@ -133,44 +129,8 @@ def _names_in(path: StrPath, is_model: bool) -> dict[int, str]:
 
 def _parts(source: Source, label_field: str | None, columns: Columns) -> Iterable[PointCloud]:
     if isinstance(source, PointCloud):
-        return [_labelled_by(source, label_field)]
+        return [labelled_by(source, label_field)]
     return read_parts(source, label_field, columns)
-
-
-def _labelled_by(cloud: PointCloud, field: str | None) -> PointCloud:
-    result = copy(cloud)
-    result.label_field = field or cloud.label_field
-    return result
-
-
-def _own_truth(cloud: PointCloud, field: str | None) -> np.ndarray | None:
-    """By default the labels that the scan had before `segment`, if it had any."""
-    if field is not None:
-        if cloud.field(field) is None:
-            raise DataError(f"{cloud.name} has no field '{field}'; `pointwright info` lists them")
-        return _labelled_by(cloud, field).labels
-    earlier = _labelled_by(cloud, ORIGINAL_LABEL)
-    try:
-        labels = earlier.labels
-    except DataError:  # There is no such field, or it holds no ids.
-        return None
-    if labels is None or is_blank(labels) or earlier.label_name == cloud.label_name:
-        return None
-    return labels
-
-
-def _truth_in(parts: Iterable[PointCloud], sample: Sample) -> np.ndarray | None:
-    cloud = same_rows(parts, sample)
-    if not cloud.is_labelled:
-        raise DataError(f"{cloud.name} has no labels; --truth-field names their field")
-    # Another format may have rounded the coordinates, and another program may have shifted them.
-    moves = cloud.xyz - sample.cloud.xyz
-    spread = np.ptp(bulk(np.nan_to_num(moves)), axis=0).max()
-    if spread > 0.05 * np.ptp(bulk(sample.cloud.xyz), axis=0).max():
-        raise DataError(
-            f"{cloud.name} does not hold the points of {sample.cloud.name} in the same order"
-        )
-    return cloud.labels
 
 
 def _write(scene: Scene, out: Path) -> None:

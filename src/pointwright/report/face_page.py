@@ -64,24 +64,7 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
     tops = np.array(seen or [xyz[parts == LEG].mean(axis=0) + frame[2]]) @ frame.T
     reach = sheet.height_range_m[1] + sheet.canopy_length_m
     box = np.array([tops.min(axis=0) - reach, tops.max(axis=0) + reach])
-    shown = []
-    for part, most in enumerate(_MOST_POINTS):
-        points = evenly(xyz[parts == part], 4 * most) @ frame.T
-        shown.append(evenly(thinned(points[inside(points, box)], _SPACING), most))
-    codes = np.arange(len(shown)).repeat([len(points) for points in shown])
-    colouring = Colouring.of_entries("part", "Part", codes, _PARTS)
-
-    lines = []
-    for status, colour in STATUS_COLOURS.items():
-        edges = [
-            prism.edges
-            for support, one in fitted
-            if support.status == status
-            for prism in prisms_of(one, sheet)
-        ]
-        if edges:
-            entry, ends = Entry(f"fitted: {status}", colour), np.concatenate(edges) @ frame.T
-            lines.append(Lines(entry, ends, pixels=3 if status == "fail" else 1))
+    shown, colouring = _points(xyz, parts, frame, box)
 
     above = np.array([0, 0, sheet.canopy_thickness_m + 0.5])
     marks = [
@@ -91,10 +74,36 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
     # Where labels would overlap, those of faults are the ones drawn.
     marks.sort(key=lambda mark: mark.colour != STATUS_COLOURS["fail"])
     camera = _camera(tops, marks[0].xyz if marks else tops[0], sheet)
-    panels = [Panel("", np.ones(len(codes), bool))]
-    return Scene(
-        np.concatenate(shown), box, [colouring], colouring, panels, camera, lines=lines, marks=marks
-    )
+    panels, lines = [Panel("", np.ones(len(shown), bool))], _outlines(judged, sheet)
+    return Scene(shown, box, [colouring], colouring, panels, camera, lines=lines, marks=marks)
+
+
+def _points(
+    xyz: np.ndarray, parts: np.ndarray, frame: np.ndarray, box: np.ndarray
+) -> tuple[np.ndarray, Colouring]:
+    """Enough of each part's points within the box, turned into the frame."""
+    shown = []
+    for part, most in enumerate(_MOST_POINTS):
+        points = evenly(xyz[parts == part], 4 * most) @ frame.T
+        shown.append(evenly(thinned(points[inside(points, box)], _SPACING), most))
+    codes = np.arange(len(shown)).repeat([len(points) for points in shown])
+    return np.concatenate(shown), Colouring.of_entries("part", "Part", codes, _PARTS)
+
+
+def _outlines(judged: Judged, sheet: Sheet) -> list[Lines]:
+    """The edges of the fitted solids, by their supports' status."""
+    lines = []
+    for status, colour in STATUS_COLOURS.items():
+        edges = [
+            prism.edges @ judged.frame.T
+            for support, one in zip(judged.survey.supports, judged.fitted, strict=True)
+            if one.stand and support.status == status
+            for prism in prisms_of(one, sheet)
+        ]
+        if edges:
+            entry = Entry(f"fitted: {status}", colour)
+            lines.append(Lines(entry, np.concatenate(edges), pixels=3 if status == "fail" else 1))
+    return lines
 
 
 def _camera(tops: np.ndarray, subject: np.ndarray, sheet: Sheet) -> Camera:

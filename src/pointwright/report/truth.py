@@ -1,0 +1,50 @@
+"""The true labels of a sample's points, from a field of the scan or from another scan."""
+
+from collections.abc import Iterable
+from copy import copy
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError
+from pointwright.fields import ORIGINAL_LABEL, is_blank
+from pointwright.report.framing import bulk
+from pointwright.report.sample import Sample, same_rows
+
+
+def labelled_by(cloud: PointCloud, field: str | None) -> PointCloud:
+    """The cloud with its labels taken from that field, if one is named."""
+    result = copy(cloud)
+    result.label_field = field or cloud.label_field
+    return result
+
+
+def own_truth(cloud: PointCloud, field: str | None) -> np.ndarray | None:
+    """By default the labels that the scan had before `segment`, if it had any."""
+    if field is not None:
+        if cloud.field(field) is None:
+            raise DataError(f"{cloud.name} has no field '{field}'; `pointwright info` lists them")
+        return labelled_by(cloud, field).labels
+    earlier = labelled_by(cloud, ORIGINAL_LABEL)
+    try:
+        labels = earlier.labels
+    except DataError:  # There is no such field, or it holds no ids.
+        return None
+    if labels is None or is_blank(labels) or earlier.label_name == cloud.label_name:
+        return None
+    return labels
+
+
+def truth_in(parts: Iterable[PointCloud], sample: Sample) -> np.ndarray | None:
+    """From a scan of the same points in the same order, which is checked."""
+    cloud = same_rows(parts, sample)
+    if not cloud.is_labelled:
+        raise DataError(f"{cloud.name} has no labels; --truth-field names their field")
+    # Another format may have rounded the coordinates, and another program may have shifted them.
+    moves = cloud.xyz - sample.cloud.xyz
+    spread = np.ptp(bulk(np.nan_to_num(moves)), axis=0).max()
+    if spread > 0.05 * np.ptp(bulk(sample.cloud.xyz), axis=0).max():
+        raise DataError(
+            f"{cloud.name} does not hold the points of {sample.cloud.name} in the same order"
+        )
+    return cloud.labels
