@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from importlib import import_module, invalidate_caches
 
 import numba
@@ -38,7 +39,7 @@ def package(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def fresh_run(caplog):
+def fresh_run(caplog, monkeypatch):
     """The kernel's answer and the notices, as a new process would have them."""
 
     def run():
@@ -46,7 +47,7 @@ def fresh_run(caplog):
             del sys.modules[name]
         invalidate_caches()
         kernel_cache._sources_stamp.cache_clear()
-        kernel_cache._say_once.cache_clear()
+        monkeypatch.setattr(kernel_cache, "_say_once", cache(kernel_cache._say_once.__wrapped__))
         caplog.clear()
         return import_module("sample.outer").scaled_step(1), caplog.messages
 
