@@ -1,0 +1,66 @@
+"""Each page's examples run in order, in a folder of their own."""
+
+import shutil
+from contextlib import chdir
+from itertools import dropwhile
+from pathlib import Path
+
+import pytest
+
+import pointwright as pw
+from tests.manual.inputs import SPEED, write_inputs
+from tests.manual.pages import GUIDES, blocks
+
+# These install, test or time the project. Any other program must be marked as not run.
+SET_UP = ("pip", "make", "python", ".venv/bin/python")
+LEAST_TRAINING = {"minutes": 0.001, "epochs": None, "batch": 2}
+SHORTENED = {
+    "train_segment": LEAST_TRAINING,
+    "train_complete": LEAST_TRAINING,
+    "simulate_face": {"supports": 5, "stepped": False, "points": 9000, "speed": SPEED},
+}
+
+
+@pytest.fixture(scope="module")
+def inputs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
+    with chdir(folder):
+        write_inputs()
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _cut_short(monkeypatch):
+    def shorten(name, limits):
+        function = getattr(pw, name)
+        monkeypatch.setattr(pw, name, lambda *args, **given: function(*args, **given | limits))
+
+    for name, limits in SHORTENED.items():
+        shorten(name, limits)
+
+
+def run_line(run, words):
+    program, *arguments = dropwhile(lambda word: "=" in word, words)
+    if program in SET_UP:
+        return
+    assert program == "pointwright"
+    code, _, stderr = run(*arguments)
+    assert code in ((0, 3) if arguments[0] == "measure" else (0,)), f"{' '.join(words)}\n{stderr}"
+    if "--out" in arguments:
+        assert Path(arguments[arguments.index("--out") + 1]).exists()
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in GUIDES if blocks(page)], ids=lambda page: page.stem
+)
+def test_the_examples_run_as_they_are_written(page, inputs, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
+    names = {}
+    for block in blocks(page):
+        if block.title:
+            Path(block.title).write_text(block.code, "utf-8")
+        elif block.language == "python" and not block.reason:
+            exec(compile(block.code, page.name, "exec"), names)
+        elif not block.reason:
+            for words in block.lines:
+                run_line(run, words)
