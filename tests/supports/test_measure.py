@@ -7,6 +7,8 @@ from plyfile import PlyData
 
 import pointwright as pw
 from pointwright.supports.parts import CANOPY, LEG, OTHER, SHIELD
+from pointwright.supports.scene import line
+from pointwright.supports.scene.design import Design
 from pointwright.supports.sheet import Sheet, read_settings
 from pointwright.supports.survey import POSTURE_COLUMNS
 
@@ -252,3 +254,29 @@ def test_a_scan_that_contradicts_the_sheet_names_the_value(sound, name, wrong):
     sheet = sheet.model_copy(update={name: wrong(getattr(sheet, name))})
     with pytest.raises(pw.DataError, match=f"contradicts the sheet: {name} "):
         pw.measure(sound.cloud, sheet, use_labels=True)
+
+
+def test_supports_that_all_lean_together_are_not_taken_for_a_dipping_seam(simulated, monkeypatch):
+    upright = line.placement
+    monkeypatch.setattr(line, "placement", lambda **angles: upright(**angles | {"roll": 6.5}))
+    survey = simulated(seed=9, supports=4).measure()
+    assert values(survey, "lean_deg")[:, 0] == pytest.approx([6.5] * 4, abs=0.7)
+    assert all("lean" in support.faults for support in survey.supports)
+
+
+def test_canopies_that_all_tip_up_do_not_outvote_the_floor(simulated, monkeypatch):
+    level = Design.stance
+    monkeypatch.setattr(Design, "stance", lambda self, height, _: level(self, height, 10))
+    survey = simulated(seed=7, supports=4, legs=None, size=None, detail=None, beams=None).measure()
+    assert all("pitch" in support.faults for support in survey.supports)
+
+
+def test_a_place_that_cannot_be_written_is_refused_before_the_scan_is_read(sound):
+    with pytest.raises(pw.FileError, match="cannot write"):
+        pw.measure("missing.laz", sound.sheet, sound.sheet / "survey")
+
+
+def test_since_refuses_a_long_text_that_is_no_table(sound, tmp_path):
+    (tmp_path / "notes.txt").write_bytes(b"a" * 200_000)
+    with pytest.raises(pw.FileError, match="not a table of supports"):
+        sound.measure(since=tmp_path / "notes.txt")

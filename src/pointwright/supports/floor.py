@@ -30,8 +30,8 @@ _LEAST_BASE = 0.12
 
 class Floor(NamedTuple):
     plate: Plate
-    steel_normal: np.ndarray
-    """Of the bases' tops or the conveyor's pan, whichever agrees better with the canopies."""
+    steel_normal: np.ndarray | None
+    """Of the bases' tops or the conveyor's pan, whichever agrees better with the floor."""
 
 
 def fit_floor(row: Row, foot: np.ndarray, up: np.ndarray, sheet: Sheet) -> Floor | None:
@@ -45,13 +45,15 @@ def fit_floor(row: Row, foot: np.ndarray, up: np.ndarray, sheet: Sheet) -> Floor
     # Taken together, the bases and the conveyor could pass for one sloping surface.
     stretches = (points[(points[:, 0] > back) & (points[:, 0] < front)] for back, front in _STEEL)
     steel = [find_top_plane(one, _STEEPEST)[1:] for one in stretches if len(one) >= 40]
-    slopes = min(steel, key=lambda slope: abs(slope[0]), default=np.zeros(2))
+    slope = min((slopes[0] for slopes in steel), key=abs, default=0.0)
     # The floor may show only between the bases, or only past the conveyor.
-    planes = list(filter(None, (columns.floor_under(x, slopes[0]) for x in (-0.5, 1.0, 2.5))))
+    planes = list(filter(None, (columns.floor_under(x, slope) for x in (-0.5, 1.0, 2.5))))
     if not planes:
         return None
     surest = min(planes, key=lambda plane: plane.covariance[0, 0])
-    return Floor(Plate(pose, surest, np.array(_REACH)), unit(np.append(-slopes, 1) @ pose.frame))
+    plate = Plate(pose, surest, np.array(_REACH))
+    normals = [unit(np.append(-one, 1) @ pose.frame) for one in steel]
+    return Floor(plate, max(normals, key=lambda normal: normal @ plate.normal, default=None))
 
 
 class _Columns:

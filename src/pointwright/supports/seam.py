@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pointwright.geometry.cylinders import Cylinder
-from pointwright.geometry.fits import robust_spread, unit
+from pointwright.geometry.fits import evenly, frame_about, robust_spread, unit
 from pointwright.supports.floor import Floor, fit_floor
 from pointwright.supports.pairing import Stand
 from pointwright.supports.row import Row
@@ -49,23 +49,33 @@ def _around(items: list[Item | None], place: int, reach: int) -> list[Item]:
 
 
 def _roof_normal(row: Row, place: int) -> np.ndarray:
-    """Most canopies lie along the seam, to a degree or two."""
+    """Towards the coal, most canopies lie along the seam to a degree or two.
+
+    Along the face they do not, for supports lean together. There the line of their heads does.
+    """
     for reach in (3, len(row.stands)):
-        stands = _around(row.stands, place, reach)
-        normals = [stand.canopy.frame[2] for stand in stands if stand.canopy]
-        if len(normals) >= 3:
+        canopies = [stand.canopy for stand in _around(row.stands, place, reach) if stand.canopy]
+        if len(canopies) >= 3:
             break
-    return unit(np.median(normals or [row.frame[2]], axis=0))
+    normal = unit(np.median([pose.frame[2] for pose in canopies] or [row.frame[2]], axis=0))
+    if len(canopies) < 3:
+        return normal
+    frame = frame_about(normal, row.frame[1])
+    along, _, level = (evenly(np.array([pose.origin for pose in canopies]), 7) @ frame.T).T
+    first, second = np.triu_indices(len(along), 1)
+    rise = np.median((level[second] - level[first]) / (along[second] - along[first]))
+    return unit(normal - rise * frame[0])
 
 
 def _slope(
     floors: list[Floor], roof: np.ndarray, frame: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The floor, the steel on it and the canopies each lie along the seam, and any may mislead."""
+    """The floor, the steel on it and the roof each lie along the seam, and any may mislead."""
     if not floors:
         return roof, np.full(2, _ROOF_TILT_SD)
     floor = np.median([floor.plate.normal for floor in floors], axis=0)
-    steel = np.median([floor.steel_normal for floor in floors], axis=0)
+    seen = [floor.steel_normal for floor in floors if floor.steel_normal is not None]
+    steel = np.median(seen or [(floor + roof) / 2], axis=0)
     least, middle, most = np.sort(np.array([floor, steel, roof]) @ frame[:2].T, axis=0)
     normal = np.append(middle, np.sqrt(1 - middle @ middle)) @ frame
     # The floor is the seam itself, so it leaves a doubt even when it is outvoted.

@@ -48,14 +48,19 @@ def _cells(support: Support) -> dict[str, object]:
 def read_table(path: Path) -> dict[int, Support]:
     """Each support's posture and faults, from a table that a spreadsheet may have saved."""
     try:
-        lines = path.read_text("utf-8-sig", errors="replace").splitlines() or [""]
+        return _supports(path.read_text("utf-8-sig", errors="replace").splitlines() or [""], path)
     except OSError as error:
         raise FileError(f"cannot read the earlier survey {path}: {error.strerror}") from error
+    except csv.Error as error:
+        raise FileError(f"{path} is not a table of supports: {error}") from error
+
+
+def _supports(lines: list[str], path: Path) -> dict[int, Support]:
     delimiter = max(",;\t", key=lines[0].count)
     rows = csv.DictReader(lines, delimiter=delimiter, restval="", skipinitialspace=True)
     rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or ()]
     if absent := [name for name in ("support", *POSTURE_COLUMNS) if name not in rows.fieldnames]:
-        raise FileError(f"{path} is not a table of supports: its first line lacks {absent[0]}")
+        raise csv.Error(f"read as CSV in UTF-8, its first line lacks {absent[0]}")
     supports: dict[int, Support] = {}
     for row in rows:
         if not any(row[name].strip() for name in ("support", *POSTURE_COLUMNS)):
