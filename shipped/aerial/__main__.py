@@ -45,7 +45,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_tiles(arguments.tiles, folder)
-        (folder / "classes.yaml").write_text(CLASSES)
+        (folder / "classes.yaml").write_text(CLASSES, "utf-8")
         done = pw.train_segment(
             folder / "train",
             arguments.out,

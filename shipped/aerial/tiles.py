@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from scipy.ndimage import maximum_filter
-from scipy.spatial import cKDTree
+from scipy.spatial import KDTree
 
 import pointwright as pw
 from shipped.aerial.flight import COLUMNS, fly
@@ -39,7 +39,7 @@ def flattened(table: np.ndarray) -> np.ndarray:
     ground = table[table[:, 6] == GROUND][::8]
     if len(ground) < 12:
         return table[:0]
-    gaps, near = cKDTree(ground[:, :2]).query(table[:, :2], 12)
+    gaps, near = KDTree(ground[:, :2]).query(table[:, :2], 12)
     table = table.copy()
     table[:, 2] -= ground[near, 2].mean(axis=1)
     return table[gaps[:, 0] < 6]

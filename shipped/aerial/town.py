@@ -7,9 +7,8 @@ from shipped.aerial.site import BUILDING, OTHER, SIDE, Plot, Site, smooth_noise
 
 
 def random_site(rng: Generator) -> Site:
-    ground = rng.exponential(0.3) * smooth_noise(rng, 40) + rng.exponential(0.02) * smooth_noise(
-        rng, 3
-    )
+    ground = rng.exponential(0.3) * smooth_noise(rng, 40)
+    ground += rng.exponential(0.02) * smooth_noise(rng, 3)
     site = Site(ground, np.exp(0.15 * smooth_noise(rng, 4)))
     grid, relief = rng.uniform(0, np.pi), 0.6 * smooth_noise(rng, 1.2) + smooth_noise(rng, 3.5)
 
@@ -56,9 +55,8 @@ def _pave(site: Site, rng: Generator, heading: float) -> None:
     if rng.random() < 0.8:
         site.ground[plot.cells] += rng.uniform(-0.18, 0.18)
     else:
-        site.ground[plot.cells] += rng.uniform(-1.8, 1.2) * (inside / rng.uniform(0.05, 3)).clip(
-            0, 1
-        )
+        rise, run = rng.uniform(-1.8, 1.2), rng.uniform(0.05, 3)
+        site.ground[plot.cells] += rise * (inside / run).clip(0, 1)
 
 
 def _building(site: Site, rng: Generator, heading: float, scale: float) -> None:

@@ -9,6 +9,9 @@ from pointwright.complete.evaluation.alignment import Alignment
 from pointwright.complete.evaluation.grasps import Grasp, plan_grasps
 from pointwright.complete.evaluation.physics import grasps_that_hold
 from pointwright.complete.meshes import Mesh
+from pointwright.extras import is_installed
+
+needs_bullet = pytest.mark.skipif(not is_installed("grasp"), reason="needs the extra grasp")
 
 
 def test_a_folder_gives_the_same_names_and_a_bad_file_does_not_stop_it(run, tmp_path, seen):
@@ -63,6 +66,7 @@ def test_wrong_requests_get_one_line(run, tmp_path, seen, monkeypatch, arguments
     assert not (tmp_path / "out.ply").exists()
 
 
+@needs_bullet
 def test_evaluation_reports_every_trial_and_draws_a_sheet(run, pairs, carton):
     carton((0.3, 0.2, 0.15), (0, 0, 0)).export(pairs / "mesh.stl")
     pose = np.eye(4)
@@ -95,6 +99,7 @@ def test_alignment_measures_a_known_thickness():
     assert Alignment.of(ball * 1.1, ball).error_mm == pytest.approx(5, abs=0.15)
 
 
+@needs_bullet
 def test_grasps_planned_on_a_true_block_hold_and_bad_ones_do_not(carton):
     block = carton((0.16, 0.06, 0.1), (0, 0, 0), 0)
     mesh = Mesh(np.array(block.vertices), np.array(block.faces))
@@ -106,6 +111,7 @@ def test_grasps_planned_on_a_true_block_hold_and_bad_ones_do_not(carton):
     assert grasps_that_hold(mesh, [*planned, too_narrow, in_the_air]) == [True] * 10 + [False] * 2
 
 
+@needs_bullet
 def test_a_grasp_on_slopes_steeper_than_friction_slips():
     vertices = np.array(
         [[x, y, z] for x in (-0.05, 0.05) for y, z in ((-0.05, 0), (0.05, 0), (0, 0.04))]

@@ -5,8 +5,10 @@ from scipy.spatial import KDTree
 
 import pointwright as pw
 from pointwright.complete.metrics import ShapeScores
+from pointwright.complete.scene import on_ground
 from pointwright.complete.templates import Templates
 from pointwright.geometry.footprint import turn_about_z
+from pointwright.sensor.bag_writer import write_bag
 
 
 def error(xyz, truth):
@@ -153,3 +155,40 @@ def test_a_scene_without_ground_keeps_its_objects_whole(model, seen):
 def test_bare_ground_gives_no_objects(model):
     xyz = np.random.default_rng(0).normal(size=(5000, 3)) * [1, 1, 0.002] - [0, 0, 1]
     assert len(model.complete_scene(pw.PointCloud(xyz))) == 0
+
+
+def test_a_carton_that_an_occluder_cuts_across_is_mostly_marked_unreliable(model, seen):
+    reasons = []
+    for angle in np.radians(range(0, 360, 30)):
+        across = seen[:, 1:] @ (np.cos(angle), np.sin(angle)) / seen[:, 0]
+        shown = pw.PointCloud(seen[across < np.quantile(across, 0.7)])
+        reasons.append(model.complete(shown, max_error=1).objects[0].reason)
+    assert sum("cut off" in str(reason) for reason in reasons) >= 9
+
+
+def test_a_whole_sweep_is_not_a_reliable_object(model):
+    rays = np.random.default_rng(0).normal(size=(3000, 3))
+    room = rays / np.abs(rays / (9, 6, 2)).max(axis=1, keepdims=True)
+    assert "--scene" in model.complete(pw.PointCloud(room), max_error=1).objects[0].reason
+
+
+def test_the_noise_of_a_dense_floor_is_no_object():
+    rng = np.random.default_rng(0)
+    floor = rng.random((40_000, 3)) * (2, 2, 0)
+    floor[:, 2] = rng.normal(0, np.where(floor[:, 0] < 0.5, 0.0014, 0.001))
+    post = rng.random((500, 3)) * (0.05, 0, 0.2) + (1, 1, 0)
+    ground = on_ground(np.vstack([floor, post]))
+    assert np.count_nonzero(~ground[:40_000]) < 3
+    assert not ground[40_000:][post[:, 2] > 0.005].any()
+
+
+def test_a_recording_is_a_scene_seen_from_where_its_sensor_stood(model, scene, tmp_path):
+    pytest.importorskip("rosbags")
+    sweep = pw.PointCloud(scene[::3], {"time": np.zeros(len(scene[::3]))})
+    map_from_sensor = np.diag([-1.0, -1, 1, 1])  # It looks back towards the map's origin.
+    map_from_sensor[0, 3] = 10
+    write_bag(tmp_path / "run.mcap", [(sweep, np.array([0, 0.1]), np.array([map_from_sensor] * 2))])
+    for out, frame in (("map.ply", None), ("sweeps", "map")):
+        (done,) = pw.complete_files(tmp_path / "run.mcap", model, tmp_path / out, frame=frame).files
+        centres = [one.box.centre for one in done.objects]
+        np.testing.assert_allclose(centres, [(8.5, -0.2, -0.6), (8.1, 0.35, -0.55)], atol=0.015)

@@ -159,7 +159,13 @@ def test_the_type_that_peers_are_told_of_has_ros_s_name_and_layout():
         ["--topic", "/a", "--interface", "no-such-interface"],
         ["--topic", "/a", "--domain", 999],
         ["--topic", "/a", "--seconds", 0],
+        ["--topic", "/a", "--max-objects", 6000],
     ],
 )
 def test_wrong_usage_is_refused_before_anything_starts(run, options):
     assert run("live", "--model", "missing.safetensors", *options).code == 2
+
+
+def test_an_interface_may_be_given_by_its_address():
+    assert network.configuration("127.0.0.1") == network.configuration(None)
+    assert '<NetworkInterface address="192.0.2.7"/>' in network.configuration("192.0.2.7")

@@ -93,3 +93,27 @@ def test_odometry_along_the_repeating_face_is_refused(face, tmp_path, run):
     assert outcome.code == 1
     assert "odometry cannot be trusted" in outcome.stderr
     assert not (tmp_path / "report").exists()
+
+
+@needs_torch
+def test_a_bad_recording_does_not_stop_the_scan_beside_it(tmp_path):
+    pw.write(pw.PointCloud(turn(0).xyz), tmp_path / "a.ply")
+    done = pw.segment_files([tmp_path / "b.mcap", tmp_path / "a.ply"], "aerial", tmp_path / "out")
+    assert (len(done.files), list(done.failed)) == (1, [tmp_path / "b.mcap"])
+
+
+@needs_torch
+def test_scoring_a_result_against_itself_names_the_earlier_labels(tmp_path, caplog):
+    scan, model = pw.PointCloud(turn(0).xyz, {"label": np.full(1024, 2)}), pw.load_model("aerial")
+    pw.write(model.segment(scan), tmp_path / "a.ply")
+    pw.evaluate_segment(tmp_path / "a.ply", model, label_field="original_label")
+    assert not caplog.text
+    pw.evaluate_segment(tmp_path / "a.ply", model)
+    assert "--label-field original_label" in caplog.text
+
+
+def test_a_sweep_without_returns_raises_no_doubt_about_deskewing(tmp_path):
+    bag = Bag().sweeps(2).moving(0, 0.3)
+    bag.cloud(0.2, table(np.zeros((8, 3)), time=np.zeros(8, "f4")))
+    done = pw.prepare(bag.write(tmp_path / "a.mcap"), tmp_path / "out")
+    assert (done.sweeps, done.deskewed, done.not_deskewed) == (3, 2, {})

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pointwright.complete.inference import Inferred
+from pointwright.complete.outline import is_cut_off
 from pointwright.complete.shape import Shape
 
 FEWEST_POINTS = 500
@@ -23,6 +24,8 @@ def doubt(inferred: Inferred, sensor: np.ndarray, max_error: float) -> str | Non
         return reason
     if error is not None and not error <= max_error:
         return f"the predicted error, {error:.4f} of the diagonal, is above {max_error:g}"
+    if inferred.has_viewpoint and is_cut_off(seen, sensor):
+        return "one side looks cut off, by an occluder or by the edge of the view"
     return None
 
 
