@@ -64,7 +64,6 @@ def test_a_part_without_a_wheel_says_why_it_is_missing(system, monkeypatch):
         extras.require("meshes")
     assert "no wheel of embreex for Python 3.12 on Linux aarch64" in str(refusal.value)
     assert "pip install" not in str(refusal.value)
-    extras.require("meshes", "trimesh")
 
 
 def test_a_missing_extra_has_no_version(monkeypatch):

@@ -47,9 +47,8 @@ EXTRAS = {
 }
 
 
-def is_installed(extra: str, *only: str) -> bool:
-    """Whether the extra's modules are there, or `only` these of them."""
-    return all(find_spec(module) is not None for module in only or EXTRAS[extra].modules)
+def is_installed(extra: str) -> bool:
+    return all(find_spec(module) is not None for module in EXTRAS[extra].modules)
 
 
 def installed_version(extra: str) -> str | None:
@@ -65,9 +64,9 @@ def installed_version(extra: str) -> str | None:
         return metadata.version(metadata.packages_distributions()[name][0])
 
 
-def require(extra: str, *only: str) -> None:
-    """Stop with the remedy unless the extra, or `only` these of its modules, is installed."""
-    if not is_installed(extra, *only):
+def require(extra: str) -> None:
+    """Stop with the remedy unless the extra is installed."""
+    if not is_installed(extra):
         raise PointwrightError(
             f"{EXTRAS[extra].purpose} needs the extra `{extra}`; {remedy(extra)}"
         )
