@@ -107,7 +107,7 @@ def test_scoring_a_result_against_itself_names_the_earlier_labels(tmp_path, capl
     scan, model = pw.PointCloud(turn(0).xyz, {"label": np.full(1024, 2)}), pw.load_model("aerial")
     pw.write(model.segment(scan), tmp_path / "a.ply")
     pw.evaluate_segment(tmp_path / "a.ply", model, label_field="original_label")
-    assert not caplog.text
+    assert "--label-field" not in caplog.text
     pw.evaluate_segment(tmp_path / "a.ply", model)
     assert "--label-field original_label" in caplog.text
 

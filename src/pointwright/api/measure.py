@@ -13,7 +13,7 @@ import numpy as np
 from pointwright.api.models import segment_model
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
-from pointwright.geometry.located import located_rows
+from pointwright.geometry.located import is_finite, located_rows
 from pointwright.io import read, refuse_overwrite, write
 from pointwright.io.formats import StrPath, check_place
 from pointwright.io.units import metres_per_unit
@@ -169,7 +169,7 @@ def _labelled(
 
 def _finite(cloud: PointCloud) -> PointCloud:
     """LAS can hold no other rows."""
-    finite = np.isfinite(cloud.xyz).all(axis=1)
+    finite = is_finite(cloud.xyz)
     if finite.all():
         return cloud
     log.warning("labelled.laz leaves out %d rows that are not finite.", np.count_nonzero(~finite))

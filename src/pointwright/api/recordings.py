@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from pointwright.api.sweeps import sweep_files  # noqa: F401
 from pointwright.errors import PointwrightError
 from pointwright.io.formats import StrPath
 from pointwright.sensor.sources.opening import open_recording

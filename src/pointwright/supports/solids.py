@@ -73,5 +73,8 @@ def write_mesh(judged: Judged, sheet: Sheet, placement: Placement, path: Path) -
     vertices = as_table(placement.in_scan(whole.vertices), columns)
     faces = whole.faces.view([("vertex_indices", "i4", 3)]).ravel()
     elements = PlyElement.describe(vertices, "vertex"), PlyElement.describe(faces, "face")
-    with replacing(path) as temporary, temporary.open("wb") as stream:
-        PlyData(elements, byte_order="<").write(stream)
+    header = f"{PlyData(elements, byte_order='<').header}\n".encode()
+    # plyfile would write the faces one at a time. Each row starts with its count of corners.
+    rows = np.insert(whole.faces.astype("<i4").view("u1"), 0, 3, axis=1)
+    with replacing(path) as temporary:
+        temporary.write_bytes(header + vertices.tobytes() + rows.tobytes())
