@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from pointwright.api.doctor import doctor
     from pointwright.api.evaluate import evaluate_segment
     from pointwright.api.evaluate_complete import evaluate_complete
+    from pointwright.api.export import export
     from pointwright.api.info import ModelInfo, ScanInfo, info
     from pointwright.api.live import run_live
     from pointwright.api.measure import measure
     from pointwright.api.models import load_model
     from pointwright.api.prepare import prepare, read_sweeps
+    from pointwright.api.prune import prune
     from pointwright.api.recordings import RecordingInfo
     from pointwright.api.segment import segment_files
     from pointwright.api.simulate import simulate_face, simulate_sweeps
@@ -50,10 +52,12 @@ __all__ = [
     "doctor",
     "evaluate_complete",
     "evaluate_segment",
+    "export",
     "info",
     "load_model",
     "measure",
     "prepare",
+    "prune",
     "read",
     "read_sweeps",
     "run_live",
@@ -77,10 +81,12 @@ _MODULE_OF = {
     "doctor": "api.doctor",
     "evaluate_complete": "api.evaluate_complete",
     "evaluate_segment": "api.evaluate",
+    "export": "api.export",
     "info": "api.info",
     "load_model": "api.models",
     "measure": "api.measure",
     "prepare": "api.prepare",
+    "prune": "api.prune",
     "read": "io",
     "read_sweeps": "api.prepare",
     "run_live": "api.live",

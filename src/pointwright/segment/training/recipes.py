@@ -7,8 +7,6 @@ from pointwright.segment.training.augment import Augmentation
 from pointwright.segment.training.longwall import LONGWALL
 from pointwright.segment.training.recipe import Recipe
 
-DEFAULT_MINUTES = 5.0
-
 _DEFAULT = Recipe(
     # On a few scenes, small crops or a short average get worse on unseen ones as a run goes on.
     Optimisation("muon", 0.01, weight_decay=0.05, warm_up=0.03, averaging=0.5),
