@@ -20,6 +20,7 @@ BLOCK_POINTS = 50_000
 
 class Input(NamedTuple):
     count: int
+    """0 for one that has a single size."""
     unit: str
     suffix: str = ""
     make: Callable[[Bench, int, Path], object] | None = None
@@ -110,10 +111,12 @@ INPUTS = {
     "views": Input(4, "objects", "", _copies("objects/pairs/partial", 4)),
     "scene": Input(4, "objects", ".npy", _scene),
     "meshes": Input(2, "meshes", "", _copies("objects/train", 2)),
-    "face": Input(8, "supports", "", _face),
-    "bag": Input(10, "sweeps", ".mcap", _bag),
-    "supports": Input(8, "supports"),
-    "sweeps": Input(10, "sweeps"),
+    "face": Input(5, "supports", "", _face),
+    "bag": Input(5, "sweeps", ".mcap", _bag),
+    "aerial_onnx": Input(0, "", ".onnx", lambda _bench, _count, path: pw.export("aerial", path)),
+    "objects_onnx": Input(0, "", ".onnx", lambda _bench, _count, path: pw.export("objects", path)),
+    "supports": Input(5, "supports"),
+    "sweeps": Input(5, "sweeps"),
 }
 
 
@@ -122,7 +125,7 @@ def made(bench: Bench, name: str, times: int) -> str | int:
     wanted = INPUTS[name]
     if wanted.make is None:
         return times * wanted.count
-    path = bench.scratch / f"{name}-{times}{wanted.suffix}"
+    path = bench.scratch / f"{name}-{times * wanted.count}{wanted.suffix}"
     if not path.exists():
         wanted.make(bench, times * wanted.count, path)
     return str(path)

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from functools import cache, partial
 from pathlib import Path
 
+import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.inputs import INPUTS, made
 from benchmarks.process import Cost, command_cost, python_cost
@@ -24,20 +25,30 @@ ENOUGH_SECONDS, ENOUGH_RUNS = 0.5, 7
 def run(bench: Bench) -> Iterator[CostRow]:
     logging.getLogger("pointwright").setLevel(logging.ERROR)
     floor_costs = cache(lambda name, times: _costs(bench, FLOORS[name], times))
+    failed = []
     for name in bench.rows:
         print(f"  {name}", file=sys.stderr)
-        work = WORKS[name]._replace(setup=f"import pointwright as pw\n{WORKS[name].setup}")
-        sized = [INPUTS[given] for given in sorted(work.names & INPUTS.keys())]
-        with ExitStack() as stack:
-            if work.beside:
-                command = [sys.executable, "-m", work.beside]
-                stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
-            times = [bench.scale, 10 * bench.scale] if sized else [bench.scale]
-            ours = [_costs(bench, work, own) for own in times]
-        for own, costs in zip(times, ours, strict=True):
-            size = "".join(f"{own * given.count:,} {given.unit}" for given in sized[:1])
-            growth = costs.warm_ms / ours[0].warm_ms if own > bench.scale else None
-            yield CostRow(name, size, costs, floor_costs(work.floor, own), work.floor, growth)
+        try:
+            yield from _rows(bench, name, floor_costs)
+        except pw.PointwrightError as error:
+            failed.append(f"{name}: {error}")
+    if failed:
+        raise pw.PointwrightError("\n".join(failed))
+
+
+def _rows(bench: Bench, name: str, floor_costs: Callable[[str, int], Costs]) -> Iterator[CostRow]:
+    work = WORKS[name]._replace(setup=f"import pointwright as pw\n{WORKS[name].setup}")
+    sized = [given for key, given in INPUTS.items() if key in work.names and given.count]
+    multiples = [bench.scale, 10 * bench.scale] if sized else [bench.scale]
+    with ExitStack() as stack:
+        if work.beside:
+            command = [sys.executable, "-m", work.beside]
+            stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
+        ours = [_costs(bench, work, times) for times in multiples]
+    for times, costs in zip(multiples, ours, strict=True):
+        size = f"{times * sized[0].count:,} {sized[0].unit}" if sized else ""
+        growth = costs.warm_ms / ours[0].warm_ms if times > bench.scale else None
+        yield CostRow(name, size, costs, floor_costs(work.floor, times), work.floor, growth)
 
 
 def _costs(bench: Bench, work: Work, times: int) -> Costs:
