@@ -7,8 +7,9 @@ from importlib.metadata import version
 import numba
 
 import pointwright
-from pointwright.extras import EXTRAS, is_installed
+from pointwright.extras import EXTRAS, installed_version, is_installed
 from pointwright.learn.model_file import shipped_models
+from pointwright.learn.portable.runner import available_providers
 
 LIBRARIES = ("numpy", "numba", "scipy", "pykdtree", "laspy", "lazrs", "pyproj", "plyfile")
 
@@ -23,10 +24,11 @@ class Installation:
     libraries: dict[str, str]
     extras: dict[str, str | None]  # Each one's version, or None if it is missing.
     models: list[str]
+    providers: list[str]  # Of ONNX Runtime.
 
 
 def doctor() -> Installation:
-    """Versions, devices, threads, optional parts and shipped models."""
+    """Versions, devices, ONNX Runtime's providers, threads, optional parts and shipped models."""
     devices, threads = ["cpu"], {"numba": numba.config.NUMBA_NUM_THREADS}
     if is_installed("torch"):
         import torch
@@ -43,9 +45,7 @@ def doctor() -> Installation:
         devices=devices,
         threads=threads,
         libraries={name: version(name) for name in LIBRARIES},
-        extras={
-            name: version(extra.package or extra.modules[0]) if is_installed(name) else None
-            for name, extra in EXTRAS.items()
-        },
+        extras={name: installed_version(name) for name in EXTRAS},
         models=list(shipped_models()),
+        providers=available_providers() if is_installed("onnx") else [],
     )

@@ -12,6 +12,7 @@ import numpy as np
 from pointwright.cloud import PointCloud, joined
 from pointwright.errors import DataError
 from pointwright.fields import label_ids
+from pointwright.geometry.located import is_finite
 from pointwright.io.extremes import extreme_rows, label_like
 from pointwright.io.formats import Columns, StrPath, announce_choice_of_labels, read_parts
 from pointwright.io.kitti import variant
@@ -49,6 +50,8 @@ class ModelInfo:
     inputs: list[dict[str, Any]]
     voxel: float | None
     training: dict[str, Any]
+    format: str = "safetensors"
+    precision: str = "fp32"
 
 
 def info(
@@ -65,18 +68,21 @@ def info(
 
 
 def _model_info(path: Path) -> ModelInfo:
-    from pointwright.api.models import read_any_spec  # It loads Numba, which scans do not need.
+    from pointwright.api.models import read_any_model  # It loads Numba, which scans do not need.
 
-    spec, weights = read_any_spec(path)
+    spec, stored = read_any_model(path)
     if spec.task == "segment":
         classes = dict(zip(spec.classes.names, spec.classes.ids, strict=True))
         inputs, voxel = [item.model_dump() for item in spec.inputs], spec.voxel
     else:
         classes, voxel = {}, None
         inputs = [{"name": name, "optional": True} for name in spec.inputs]
-    count = sum(array.size for array in weights.values())
+    if isinstance(stored, dict):
+        count, kind = sum(array.size for array in stored.values()), ("safetensors", "fp32")
+    else:
+        count, kind = stored.about.weights, ("ONNX", stored.about.precision)
     network = spec.network.model_dump()
-    return ModelInfo(path, spec.task, network, count, classes, inputs, voxel, spec.training)
+    return ModelInfo(path, spec.task, network, count, classes, inputs, voxel, spec.training, *kind)
 
 
 def _scan_info(path: Path, parts: Iterable[PointCloud]) -> ScanInfo:
@@ -84,9 +90,7 @@ def _scan_info(path: Path, parts: Iterable[PointCloud]) -> ScanInfo:
     corners, extremes = [], []
     histograms: dict[str, Counter[int]] = defaultdict(Counter)
     for part in parts:
-        finite = (
-            np.isfinite(part.xyz[:, 0]) & np.isfinite(part.xyz[:, 1]) & np.isfinite(part.xyz[:, 2])
-        )
+        finite = is_finite(part.xyz)
         points, finite_points = points + len(part), finite_points + int(finite.sum())
         if finite.any():
             corners += _corners(part.xyz if finite.all() else part.xyz[finite])

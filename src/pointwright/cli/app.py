@@ -14,6 +14,7 @@ from pointwright.cli import (
     doctor,
     evaluate,
     evaluate_complete,
+    export,
     info,
     live,
     measure,
@@ -65,6 +66,7 @@ _add(
         live.live: "Label or complete a ROS 2 topic.",
         info.info: "Describe a scan, a model or a recording.",
         convert.convert: "Change a scan's format.",
+        export.export: "Write a model as ONNX, to run without PyTorch.",
         doctor.doctor: "Show devices, threads and optional parts.",
     },
 )

@@ -1,7 +1,7 @@
 import pointwright as pw
 from pointwright.cli.options import Json
 from pointwright.cli.output import print_json, print_table
-from pointwright.extras import EXTRAS, install_command
+from pointwright.extras import EXTRAS, remedy
 
 
 def doctor(as_json: Json = False) -> None:
@@ -17,11 +17,12 @@ def doctor(as_json: Json = False) -> None:
         ("pointwright", found.version),
         ("Python", f"{found.python} on {found.platform}"),
         ("Devices", ", ".join(found.devices)),
+        ("Providers", ", ".join(found.providers) or "none"),
         ("Threads", ", ".join(f"{pool} {count}" for pool, count in found.threads.items())),
         ("Models", ", ".join(found.models) or "none"),
         *found.libraries.items(),
     ]
     for extra, version in found.extras.items():
-        missing = f"missing; for {EXTRAS[extra].purpose}: {install_command(extra)}"
+        missing = f"missing; for {EXTRAS[extra].purpose}, {remedy(extra)}"
         rows.append((extra, version or missing))
     print_table(rows, text_columns=2)

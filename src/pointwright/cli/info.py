@@ -1,17 +1,15 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import pointwright as pw
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Json, LabelField
+from pointwright.cli.options import Json, LabelField, argument
 from pointwright.cli.output import print_json, print_table
 from pointwright.cli.recording_info import print_recording
 
 
 def info(
-    scan: Annotated[Path, typer.Argument(metavar="SCAN", help="A scan, a model or a recording.")],
+    scan: Annotated[Path, argument("SCAN", "A scan, a model or a recording.")],
     label_field: LabelField = None,
     columns: Columns = None,
     as_json: Json = False,
@@ -36,6 +34,7 @@ def _print_model(found: "pw.ModelInfo") -> None:
     fields = [item["name"] + " (optional)" * item["optional"] for item in found.inputs]
     rows = [
         ("File", str(found.path)),
+        ("Format", f"{found.format}, {found.precision}"),
         ("Network", f"{found.network['network']}, {found.weights:,} weights, to {found.task}"),
         *([("Voxel", f"{found.voxel:g} m")] if found.voxel else []),
         ("Reads", ", ".join(["position", *fields])),

@@ -23,7 +23,7 @@ class OnnxPredictor:
         self.run = run
 
     def __call__(self, points: np.ndarray, view: np.ndarray) -> Prediction:
-        return Prediction(*self.run({"points": points, "view": view}))
+        return Prediction(*self.run(_feeds(points, view)))
 
 
 def signature(spec: CompleteSpec) -> Signature:
@@ -31,24 +31,31 @@ def signature(spec: CompleteSpec) -> Signature:
     anchor = isinstance(spec.network, AnchorSettings)
     return Signature(
         _forward,
-        [_example(spec, points) for points in (_FEWEST_POINTS, 512, MOST_KEPT)],
+        [_feeds(*example(spec, points)) for points in (_FEWEST_POINTS, 512, MOST_KEPT)],
         rows={"points": "count"},
         sizes={"count": Sizes(_FEWEST_POINTS, spec.points, MOST_KEPT)},
         outputs=Prediction._fields if anchor else Prediction._fields[:1],
         positions=["points"],
         decoder=_ANCHOR_DECODER if anchor else _PCN_DECODER,
+        # Two neighbours at nearly one distance may change places, which moves their discs.
+        tolerance=0.005,
     )
+
+
+def _feeds(points: np.ndarray, view: np.ndarray) -> Feeds:
+    return {"points": points, "view": view}
 
 
 def _forward(network: Any, inputs: Mapping[str, Any]) -> list[Any]:
     return [output[0] for output in network(inputs["points"][None], inputs["view"][None])]
 
 
-def _example(spec: CompleteSpec, points: int) -> Feeds:
-    """The near side of a rounded box."""
+def example(spec: CompleteSpec, points: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The points and the view of a rounded box's near side."""
+    points = points or spec.points
     rng = np.random.default_rng(points)
     rays = rng.normal(size=(MOST_KEPT, 3))
     rays[:, 0] = -np.abs(rays[:, 0])
     xyz = rays / np.linalg.norm(rays, 6, axis=1, keepdims=True) * (0.1, 0.15, 0.08) + (1, 0, -0.4)
     given = network_input(Sighting.of(xyz, np.zeros(3)), spec.model_copy(update={"points": points}))
-    return {"points": given.points, "view": given.view}
+    return given.points, given.view

@@ -13,8 +13,13 @@ from pointwright.errors import FileError
 from pointwright.io.atomic import replacing
 from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that can be read. Version 2 added the `channels` of pruned networks."""
 SUFFIX = ".safetensors"
+ONNX_SUFFIX = ".onnx"
+PRODUCER = "pointwright"
+# An ONNX file opens with two bytes for its own version, and then its producer's name.
+_ONNX_MARK = b"\x12" + bytes([len(PRODUCER)]) + PRODUCER.encode()
 _SHIPPED = Path(__file__).parents[1] / "models"
 
 
@@ -30,9 +35,14 @@ def names_model(name: StrPath) -> bool:
         return False
     if not path.is_file():
         return str(name) in shipped_models()
-    with path.open("rb") as file:
-        # A model's file may have any name. Its JSON header follows an 8-byte length.
-        return path.suffix == SUFFIX or file.read(10)[8:] == b'{"'
+    return path.suffix == SUFFIX or _is_safetensors(_head(path)) or is_onnx(path)
+
+
+def is_onnx(path: Path) -> bool:
+    """Whether a model's file, which may have any name, is meant for ONNX Runtime."""
+    head = _head(path)
+    named = path.suffix.lower() == ONNX_SUFFIX and not _is_safetensors(head)
+    return named or head.startswith(_ONNX_MARK, 2)
 
 
 def locate(model: StrPath) -> Path:
@@ -47,22 +57,48 @@ def locate(model: StrPath) -> Path:
 
 def write_model(path: Path, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> None:
     """Write arrays and plain values."""
-    texts = {key: json.dumps(value) for key, value in metadata.items()}
-    content = save(dict(tensors), {"format_version": str(FORMAT_VERSION), **texts})
+    content = save(dict(tensors), encoded(metadata))
     with replacing(path) as temporary:
         temporary.write_bytes(content)
 
 
 def read_model(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """The arrays and values that `write_model` was given."""
+    if is_onnx(path):
+        raise FileError(
+            f"{path} is an ONNX file, which can only be run; "
+            f"this needs the {SUFFIX} model that it was exported from"
+        )
     try:
         with safe_open(path, "numpy") as file:
-            metadata = {key: json.loads(text) for key, text in (file.metadata() or {}).items()}
-            version = int(metadata.pop("format_version"))
-            if version > FORMAT_VERSION:
-                raise FileError(f"{path} is from a newer release (format {version}); upgrade")
+            metadata = decoded(file.metadata() or {}, path)
             return {name: file.get_tensor(name) for name in file.keys()}, metadata  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FileError(f"{path} is not a pointwright model, or is cut off") from error
     except OSError as error:
         raise FileError(f"cannot read {path}: {error}") from error
+
+
+def encoded(metadata: Mapping[str, Any]) -> dict[str, str]:
+    """Values as JSON, with the oldest format that holds them, which earlier releases may open."""
+    version = 2 if "channels" in metadata.get("network", {}) else 1
+    return {"format_version": str(version)} | {k: json.dumps(v) for k, v in metadata.items()}
+
+
+def decoded(texts: Mapping[str, str], path: Path) -> dict[str, Any]:
+    """The values that `encoded` was given. Other texts raise a KeyError or a ValueError."""
+    if (version := int(texts["format_version"])) > FORMAT_VERSION:
+        raise FileError(f"{path} is from a newer release (format {version}); upgrade")
+    return {key: json.loads(text) for key, text in texts.items() if key != "format_version"}
+
+
+def _head(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(2 + len(_ONNX_MARK))
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def _is_safetensors(head: bytes) -> bool:
+    return head.startswith(b'{"', 8)  # Its JSON header follows an 8-byte length.

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from pointwright.kernels import parallel_kernel
 from pointwright.lanes import WIDTH
-from pointwright.learn.ops.dispatch import array, fusable
+from pointwright.learn.ops.dispatch import array, fusable, rows_at
 from pointwright.learn.ops.small_matrix import (
     add_product,
     constant,
@@ -49,9 +49,9 @@ def plain_attentive_pool(
     features: Tensor, codes: Tensor, index: Tensor, weight: Tensor, gate: Tensor | None = None
 ) -> Tensor:
     """The definition of `attentive_pool`."""
-    edges = torch.cat([features[index], codes], dim=2)
-    shares = functional.linear(edges, weight).softmax(dim=1)
-    return (edges * (shares if gate is None else shares * gate[..., None])).sum(dim=1)
+    edges = torch.cat([rows_at(features, index), codes], dim=2)
+    weighted = edges * functional.linear(edges, weight).softmax(dim=1)
+    return weighted.sum(dim=1) if gate is None else (gate[:, None].to(weighted) @ weighted)[:, 0]
 
 
 def split_scores(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:

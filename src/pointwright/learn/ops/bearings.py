@@ -8,10 +8,11 @@ from numba import prange
 from torch import Tensor
 
 from pointwright.kernels import parallel_kernel
-from pointwright.learn.ops.dispatch import array, fusable
+from pointwright.learn.ops.dispatch import array, fusable, offsets_at
 from pointwright.learn.ops.small_matrix import inlined
 
 BEARING_WIDTH = 6
+_TINY = 1e-30
 
 
 def bearings(xyz: Tensor, index: Tensor) -> Tensor:
@@ -29,9 +30,11 @@ def bearings(xyz: Tensor, index: Tensor) -> Tensor:
 
 def plain_bearings(xyz: Tensor, index: Tensor) -> Tensor:
     """The definition of `bearings`."""
-    offsets = xyz[index] - xyz[:, None]
+    offsets = offsets_at(xyz, index)
     x, y, z = torch.cat([offsets.mean(dim=1, keepdim=True), offsets], dim=1).unbind(dim=2)
-    azimuths, elevations = torch.atan2(y, x), torch.atan2(z, (x * x + y * y).sqrt())
+    # ONNX has no atan2, and its stand-in is slow. The wrap below allows for whole turns.
+    azimuths = (y / (x + _TINY)).atan() + math.pi * (x < 0)
+    elevations = (z / ((x * x + y * y).sqrt() + _TINY)).atan()
     turns = azimuths[:, 1:] - azimuths[:, :1]
     turns = turns - math.tau * (turns / math.tau).round()
     angles = torch.stack([turns, elevations[:, 1:] - elevations[:, :1]], dim=2)

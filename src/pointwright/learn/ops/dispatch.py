@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 def fusable(values: Tensor) -> bool:
@@ -19,3 +20,13 @@ def fusable(values: Tensor) -> bool:
 def array(values: Tensor) -> np.ndarray:
     """A contiguous NumPy view of a tensor, for a kernel."""
     return values.detach().contiguous().numpy()
+
+
+def rows_at(values: Tensor, index: Tensor) -> Tensor:
+    """`values[index]` of (N, C) values, in the form that ONNX has as one quick operator."""
+    return functional.embedding(index, values)
+
+
+def offsets_at(values: Tensor, index: Tensor) -> Tensor:
+    """`values[index] - values[:, None]`. ONNX Runtime is slow to broadcast short rows."""
+    return rows_at(values, index) - values.repeat(1, index.shape[1]).view(*index.shape, -1)

@@ -45,10 +45,10 @@ def stepwise_encode_and_pool(
     features: Tensor, xyz: Tensor, index: Tensor, layers: Layers, slope: float, weight: Tensor
 ) -> Tensor:
     """The definition of `encode_and_pool`, which also gives its gradients."""
-    codes = relative_positions(xyz, index)
+    codes = relative_positions(xyz, index).flatten(0, 1)
     for layer in layers:
         codes = functional.leaky_relu(functional.linear(codes, *layer), slope)
-    return attentive_pool(features, codes, index, weight)
+    return attentive_pool(features, codes.view(*index.shape, -1), index, weight)
 
 
 @parallel_kernel

@@ -6,7 +6,7 @@ from numba import prange
 from torch import Tensor
 
 from pointwright.kernels import parallel_kernel
-from pointwright.learn.ops.dispatch import array, fusable
+from pointwright.learn.ops.dispatch import array, fusable, offsets_at
 from pointwright.learn.ops.gather import gather_max
 
 
@@ -21,7 +21,7 @@ def likeness_gate(features: Tensor, index: Tensor) -> Tensor:
 
 def plain_likeness_gate(features: Tensor, index: Tensor) -> Tensor:
     """The definition of `likeness_gate`."""
-    distances = (features[index] - features[:, None]).norm(dim=2)
+    distances = offsets_at(features, index).norm(dim=2)
     return (distances <= distances.mean(dim=1, keepdim=True)).to(features.dtype)
 
 
@@ -29,7 +29,8 @@ def gated_max(values: Tensor, index: Tensor, gate: Tensor) -> Tensor:
     """`gather_max` of values times their (M, K) gate, which is open for each row's first."""
     is_open = gate > 0
     maxima = gather_max(values, torch.where(is_open, index, index[:, :1]))
-    return torch.where(is_open.all(dim=1, keepdim=True), maxima, maxima.relu())
+    floor = torch.where(is_open.all(dim=1, keepdim=True), -torch.inf, 0.0)
+    return maxima.clamp(min=floor.to(maxima.dtype))
 
 
 @parallel_kernel

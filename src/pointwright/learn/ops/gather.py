@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pointwright.kernels import kernel, parallel_kernel
 from pointwright.lanes import WIDTH, fill, load, store, where_greater
-from pointwright.learn.ops.dispatch import array, fusable
+from pointwright.learn.ops.dispatch import array, fusable, rows_at
 
 # One cache line of float32. Threads that scatter own whole lines, so none races another.
 _LINE = 16
@@ -31,7 +31,7 @@ def gather_max(values: Tensor, index: Tensor, relative: bool = False) -> Tensor:
 
 def plain_gather_max(values: Tensor, index: Tensor, relative: bool = False) -> Tensor:
     """The definition of `gather_max`."""
-    maxima = values[index].max(dim=1).values
+    maxima = rows_at(values, index).max(dim=1).values
     return maxima - values if relative else maxima
 
 
@@ -44,7 +44,10 @@ def gather_sum(values: Tensor, index: Tensor, weights: Tensor) -> Tensor:
 
 def plain_gather_sum(values: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """The definition of `gather_sum`."""
-    return (values[index] * weights[..., None]).sum(dim=1)
+    total = rows_at(values, index[:, 0]) * weights[:, :1]
+    for k in range(1, index.shape[1]):
+        total = total + rows_at(values, index[:, k]) * weights[:, k : k + 1]
+    return total
 
 
 class _GatherMax(torch.autograd.Function):

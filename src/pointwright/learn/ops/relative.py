@@ -6,7 +6,7 @@ from numba import prange
 from torch import Tensor
 
 from pointwright.kernels import parallel_kernel
-from pointwright.learn.ops.dispatch import array, fusable
+from pointwright.learn.ops.dispatch import array, fusable, rows_at
 from pointwright.learn.ops.small_matrix import inlined
 
 RELATIVE_WIDTH = 10
@@ -26,7 +26,7 @@ def relative_positions(xyz: Tensor, index: Tensor) -> Tensor:
 
 def plain_relative_positions(xyz: Tensor, index: Tensor) -> Tensor:
     """The definition of `relative_positions`."""
-    neighbours = xyz[index]
+    neighbours = rows_at(xyz, index)
     points = xyz[:, None].expand_as(neighbours)
     offsets = points - neighbours
     return torch.cat([offsets.norm(dim=2, keepdim=True), offsets, points, neighbours], dim=2)

@@ -1,0 +1,159 @@
+"""Writing a model as an ONNX file."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+from pointwright.api.comparison import SCORE_NAMES, Comparison, Figures, interleaved_ms
+from pointwright.api.export_sample import Sample, Trial
+from pointwright.api.export_scans import ScanSample
+from pointwright.api.export_views import ViewSample
+from pointwright.api.models import AnySpec, Model, exported_model, load_model, read_any_spec
+from pointwright.api.outputs import refuse_recording
+from pointwright.complete import portable as shapes
+from pointwright.errors import UsageError
+from pointwright.extras import require
+from pointwright.io import refuse_overwrite
+from pointwright.io.atomic import replacing
+from pointwright.io.formats import Columns, StrPath, check_place
+from pointwright.learn.model_file import ONNX_SUFFIX, locate
+from pointwright.learn.portable.file import CALIBRATED, PRECISIONS
+from pointwright.learn.portable.runner import Runner, check_device
+from pointwright.progress import progress
+from pointwright.segment import portable as labels
+from pointwright.segment.spec import Spec
+
+log = logging.getLogger("pointwright")
+
+_MOST_MIOU_LOST = 1
+_MOST_CD_GAINED = 1.03
+_TIMING_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    precision: str
+    file_bytes: int
+    deviation: float  # Of the float graph from PyTorch, as a share of the outputs' size.
+    device: str  # Where the graph was timed.
+    comparison: Comparison | None  # With the float graph; for that itself, with PyTorch.
+    labels_alike: float | None  # Percent, between the same two.
+    shapes_apart: float | None  # CD-L1 between their completions.
+    calibrated_on: str | None
+    scored_on: str | None
+
+
+def export(
+    model: StrPath,
+    out: StrPath,
+    *,
+    precision: str = "fp32",
+    data: StrPath | None = None,
+    label_field: str | None = None,
+    columns: Columns = None,
+    units: str | None = None,
+    device: str = "auto",
+) -> Exported:
+    """Write a model file, or a shipped model, as an ONNX file that runs without PyTorch.
+
+    Args:
+        precision: fp32, fp16, int8, or mixed for an FP16 encoder with an INT8 decoder.
+        data: scans, with labels or without; for completion, pairs, meshes or scans of one object
+            each. INT8 is calibrated on one half, and the result is scored on the other.
+        label_field, columns, units: of the data.
+        device: where the result is scored and timed; as for `load_model`.
+    """
+    source, out = locate(model), Path(out)
+    spec, weights = read_any_spec(source)
+    _check_request(source, out, precision, data)
+    require("export")
+    check_device(device)
+    calibrating = precision in CALIBRATED
+    sample = _sample(data, spec, calibrating, label_field, columns, units)
+
+    with progress("Exporting", 3) as report:
+        from pointwright.learn.portable.draft import Draft
+
+        original: Any = load_model(source, "cpu")
+        signature = labels.signature(spec) if isinstance(spec, Spec) else shapes.signature(spec)
+        count = sum(array.size for array in weights.values())
+        report(1, "tracing")
+        draft = Draft(original.predictor.network, signature, spec.model_dump(mode="json"), count)
+        report(2, "checking")
+        written = full = draft.portable()
+        deviation = draft.check(full)
+    before, size = original, source.stat().st_size
+    if precision != "fp32":
+        before, size = exported_model(spec, Runner(full, device)), len(full.content)
+        written = draft.lowered(
+            precision, lambda probe: sample and sample.calibrate(exported_model(spec, probe))
+        )
+
+    runner = Runner(written, device)
+    models, sizes = (before, exported_model(spec, runner)), (size, len(written.content))
+    trial = sample.score(models) if sample else Trial([None, None])
+    compared = None
+    if sample or precision != "fp32":
+        compared = _compare(models, sizes, count, sample, trial)
+    with replacing(out) as temporary:
+        temporary.write_bytes(written.content)
+    return Exported(
+        out, precision, sizes[1], deviation, runner.device, compared, trial.labels_alike,
+        trial.shapes_apart,
+        calibrated_on=sample.describe(sample.calibration) if sample and calibrating else None,
+        scored_on=sample.describe(sample.trial) if sample else None,
+    )  # fmt: skip
+
+
+def _check_request(source: Path, out: Path, precision: str, data: StrPath | None) -> None:
+    if precision not in PRECISIONS:
+        raise UsageError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
+    if precision in CALIBRATED and data is None:
+        raise UsageError(f"--precision {precision} needs --data: scans like yours, to calibrate on")
+    if out.suffix.lower() != ONNX_SUFFIX:
+        raise UsageError(f"--out must name an {ONNX_SUFFIX} file, not {out}")
+    refuse_overwrite([out], [source])
+    check_place(out)
+
+
+def _sample(
+    data: StrPath | None,
+    spec: AnySpec,
+    calibrating: bool,
+    label_field: str | None,
+    columns: Columns,
+    units: str | None,
+) -> Sample[Any] | None:
+    if data is None:
+        return None
+    refuse_recording(data)
+    if isinstance(spec, Spec):
+        return ScanSample(Path(data), spec, calibrating, label_field, columns, units)
+    return ViewSample(Path(data), calibrating, columns, units)
+
+
+def _compare(
+    models: Sequence[Model],
+    sizes: Sequence[int],
+    parameters: int,
+    sample: Sample[Any] | None,
+    trial: Trial,
+) -> Comparison:
+    """Time both networks, on a made-up input if there are no data, and warn of a poor score."""
+    spec = models[0].spec
+    if sample:
+        given = sample.network_input(models[1])
+    else:
+        given = [labels.example(spec)] if isinstance(spec, Spec) else shapes.example(spec)
+    times = interleaved_ms([model.predictor for model in models], [given], _TIMING_SECONDS)
+    before, after = map(Figures, sizes, repeat(parameters), times, trial.scores)
+    if before.score is not None and after.score is not None:
+        lost_miou = spec.task == "segment" and before.score - after.score > _MOST_MIOU_LOST
+        gained_cd = spec.task == "complete" and after.score > before.score * _MOST_CD_GAINED
+        if lost_miou or gained_cd:
+            log.warning("This precision costs more than usual; try more data, or mixed or fp16.")
+    return Comparison(SCORE_NAMES[spec.task], before, after)

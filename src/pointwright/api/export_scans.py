@@ -1,0 +1,97 @@
+"""Scans to calibrate and score an exported model that labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointwright.api.each import each_scan
+from pointwright.api.export_sample import Sample, Trial, spread
+from pointwright.cloud import PointCloud, joined
+from pointwright.errors import DataError
+from pointwright.geometry.located import located_rows
+from pointwright.io import find_scans
+from pointwright.io.formats import Columns, read_parts
+from pointwright.io.units import metres_per_unit
+from pointwright.progress import tracked
+from pointwright.segment.metrics import Scores
+from pointwright.segment.model import SegmentModel
+from pointwright.segment.spec import Spec
+
+MOST_SCANS = 16
+MOST_POINTS = 500_000
+FEWEST_VOXELS = 1000
+
+
+class ScanSample(Sample[PointCloud]):
+    """Of a lone scan, the two sides are the two parts."""
+
+    def __init__(
+        self,
+        data: Path,
+        spec: Spec,
+        calibrating: bool,
+        label_field: str | None,
+        columns: Columns,
+        units: str | None,
+    ) -> None:
+        self.spec, self.units = spec, units
+        scans = spread(find_scans(data), MOST_SCANS)
+        read = each_scan("Reading", scans, lambda path: _piece(path, label_field, columns))
+        clouds = list(read.done.values())
+        if calibrating and len(clouds) == 1:
+            clouds = _sides(clouds[0])
+        super().__init__(data, [[cloud] for cloud in clouds], calibrating)
+        if calibrating and (voxels := sum(map(self._voxels, self.calibration))) < FEWEST_VOXELS:
+            raise DataError(
+                f"{data} is too little to calibrate on: half of it fills {voxels:,} of the "
+                f"model's voxels of {spec.voxel:g} m, and {FEWEST_VOXELS:,} are needed"
+            )
+
+    def describe(self, items: Sequence[PointCloud]) -> str:
+        return f"{sum(map(len, items)):,} points"
+
+    def predict(self, model: SegmentModel, item: PointCloud) -> np.ndarray:
+        """Each point's class index."""
+        labels = model.segment(item, units=self.units, relabel_all=True).labels
+        assert labels is not None
+        return self.spec.classes.indices(labels)
+
+    def score(self, models: Sequence[Any]) -> Trial:
+        classes, alike, scored = self.spec.classes, [], []
+        for cloud in tracked("Scoring", self.trial):
+            both = [self.predict(model, cloud) for model in models]
+            alike.append(Scores.of(classes.names, *both))
+            if cloud.is_labelled and (labels := cloud.labels) is not None:
+                truth = classes.indices(labels)
+                scored.append([Scores.of(classes.names, truth, found) for found in both])
+        pooled = [Scores.pooled(parts) for parts in zip(*scored, strict=True)]
+        scores = [one.miou for one in pooled if one.points]
+        return Trial(scores or [None, None], labels_alike=Scores.pooled(alike).oa)
+
+    def _voxels(self, cloud: PointCloud) -> int:
+        """At least this many; a few points tell whether there are enough."""
+        xyz = cloud.xyz[:: len(cloud) // (20 * FEWEST_VOXELS) + 1]
+        return len(np.unique(xyz * metres_per_unit(cloud, self.units) // self.spec.voxel, axis=0))
+
+
+def _piece(path: Path, label_field: str | None, columns: Columns) -> PointCloud:
+    """The scan's points with a position. Of a large scan, those of one square, none thinned."""
+    kept, centre = None, None
+    for part in read_parts(path, label_field, columns):
+        part = part.take(located_rows(part.xyz))
+        kept = part if kept is None else joined([kept, part])
+        if len(kept) > MOST_POINTS:
+            centre = np.median(kept.xyz[:, :2], axis=0) if centre is None else centre
+            reach = np.maximum(*np.abs(kept.xyz[:, :2] - centre).T)
+            kept = kept.take(np.sort(np.argpartition(reach, MOST_POINTS)[:MOST_POINTS]))
+    if kept is None or not len(kept):
+        raise DataError(f"{path} has no points with a position")
+    return kept
+
+
+def _sides(cloud: PointCloud) -> list[PointCloud]:
+    along = cloud.xyz[:, np.ptp(cloud.xyz[:, :2], axis=0).argmax()]
+    low = along < np.median(along)
+    return [cloud.take(low), cloud.take(~low)]

@@ -1,0 +1,96 @@
+"""Views of objects to calibrate and score an exported model that completes."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pointwright.api.each import each_scan
+from pointwright.api.export_sample import Sample, Trial, spread
+from pointwright.cloud import PointCloud
+from pointwright.complete.clouds import sighting_of
+from pointwright.complete.evaluation.cases import scanned_cases
+from pointwright.complete.inference import infer
+from pointwright.complete.meshes import MESH_SUFFIXES
+from pointwright.complete.metrics import ShapeScores
+from pointwright.complete.model import CompleteModel
+from pointwright.complete.pairs import find_examples, holds_pairs, read_pair, split_of
+from pointwright.complete.sighting import Sighting
+from pointwright.errors import DataError
+from pointwright.io import find_scans, read
+from pointwright.io.formats import Columns
+from pointwright.io.units import metres_per_unit
+from pointwright.progress import tracked
+
+MOST_FILES = 96
+FEWEST_VIEWS = 4
+_PLY_HEADER_BYTES = 4096
+
+
+class View(NamedTuple):
+    seen: Sighting
+    truth: np.ndarray | None
+
+
+class ViewSample(Sample[View]):
+    """The views of one shape stay in one part, unless there is no other shape."""
+
+    def __init__(self, data: Path, calibrating: bool, columns: Columns, units: str | None) -> None:
+        folder = split_of(split_of(data, "val"), "train")
+        metres = float(metres_per_unit(PointCloud(np.empty((0, 3))), units)[0])
+        shapes = find_examples(folder).complete_of if _has_shapes(folder) else {}
+
+        def views(path: Path) -> list[View]:
+            if path not in shapes:
+                return [View(sighting_of(read(path, columns=columns), np.zeros(3), units), None)]
+            if shapes[path] != path:
+                return [View(*read_pair(path, shapes[path], units))]
+            return [View(case.seen, case.truth) for case in scanned_cases(path, path.name, metres)]
+
+        files = spread(list(shapes) or find_scans(folder), MOST_FILES)
+        by_shape = defaultdict[Path, list[View]](list)
+        for path, found in each_scan("Reading", files, views).done.items():
+            by_shape[shapes.get(path, path)] += found
+        groups = list(by_shape.values())
+        super().__init__(
+            data, [[v] for v in groups[0]] if len(groups) == 1 else groups, calibrating
+        )
+        if calibrating and len(self.calibration) < FEWEST_VIEWS:
+            raise DataError(
+                f"{data} is too little to calibrate on: half of it has {len(self.calibration)} "
+                f"of the {FEWEST_VIEWS} views that are needed"
+            )
+
+    def describe(self, items: Sequence[View]) -> str:
+        return f"{len(items)} view" + "s" * (len(items) != 1)
+
+    def predict(self, model: CompleteModel, item: View) -> np.ndarray:
+        """The whole shape's points."""
+        return infer(item.seen, model.spec, model.predictor).shape.xyz
+
+    def score(self, models: Sequence[Any]) -> Trial:
+        apart, scored = [], []
+        for view in tracked("Scoring", self.trial):
+            before, after = both = [self.predict(model, view) for model in models]
+            apart.append(ShapeScores.of(after, before).cd_l1)
+            if view.truth is not None:
+                scored.append([ShapeScores.of(xyz, view.truth).cd_l1 for xyz in both])
+        scores = [fmean(column) for column in zip(*scored, strict=True)]
+        return Trial(scores or [None, None], shapes_apart=fmean(apart))
+
+
+def _has_shapes(folder: Path) -> bool:
+    """Whether it holds pairs or meshes, and not bare scans."""
+    files = folder.rglob("*") if folder.is_dir() else [folder]
+    return holds_pairs(folder) or any(map(_is_mesh, files))
+
+
+def _is_mesh(path: Path) -> bool:
+    if path.suffix.lower() != ".ply" or not path.is_file():
+        return path.suffix.lower() in MESH_SUFFIXES
+    with path.open("rb") as file:
+        return re.search(rb"element face +[1-9]", file.read(_PLY_HEADER_BYTES)) is not None

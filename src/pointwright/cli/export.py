@@ -1,0 +1,64 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import pointwright as pw
+from pointwright.cli.comparison import print_comparison
+from pointwright.cli.file_options import Columns
+from pointwright.cli.options import Device, Json, LabelField, Units, argument, option
+from pointwright.cli.output import print_json
+
+if TYPE_CHECKING:
+    from pointwright.api.export import Exported
+
+
+def export(
+    model: Annotated[str, argument("MODEL", "A model file, or a shipped model's name.")],
+    out: Annotated[Path, option("MODEL", "The ONNX file to write, such as mine.onnx.")],
+    precision: Annotated[
+        str, option("NAME", "fp32, fp16, int8, or mixed: an FP16 encoder with an INT8 decoder.")
+    ] = "fp32",
+    data: Annotated[
+        Path | None,
+        option("DATA", "Scans, pairs or meshes to calibrate and score on. Labels are optional."),
+    ] = None,
+    label_field: LabelField = None,
+    units: Units = None,
+    columns: Columns = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright export aerial --out aerial.onnx
+
+    Writes a model as an ONNX file, which --model takes on a machine without PyTorch.
+    With --data or --precision, it also shows how size, speed and score have changed.
+    """
+    done = pw.export(
+        model,
+        out,
+        precision=precision,
+        data=data,
+        label_field=label_field,
+        columns=columns,
+        units=units,
+        device=device,
+    )
+    if as_json:
+        print_json(done)
+        return
+    print(f"Wrote {done.path}: {done.precision}, {done.file_bytes / 1e6:.2f} MB")
+    if done.comparison is not None:
+        before = "PyTorch on cpu" if done.precision == "fp32" else "fp32"
+        print_comparison(done.comparison, before, f"{done.precision} on {done.device}")
+        print(_agreement(done))
+
+
+def _agreement(done: "Exported") -> str:
+    if done.scored_on is None:
+        return "Timed on a made-up input. To see the cost in score, add --data."
+    if done.labels_alike is not None:
+        found = f"{done.labels_alike:.2f}% of the labels are the same"
+    else:
+        found = f"the two completions lie a CD-L1 of {done.shapes_apart:.2f} apart"
+    if done.calibrated_on is None:
+        return f"On {done.scored_on}, {found}."
+    return f"Calibrated on {done.calibrated_on}. On another {done.scored_on}, {found}."

@@ -1,0 +1,1 @@
+"""Networks as ONNX files: writing them, lowering their precision, and running them."""
