@@ -9,7 +9,7 @@ from typing import NamedTuple
 class Budget:
     """A number of epochs, of seconds from `started`, or whichever of the two ends first."""
 
-    epochs: int | None
+    epochs: float | None
     seconds: float | None
     started: float = field(default_factory=time.monotonic)
 
@@ -39,6 +39,15 @@ class History:
     losses: list[float] = field(default_factory=list)
     """Of the steps since the last round."""
     rounds: list[Round] = field(default_factory=list)
+
+    def rate(self, count: float) -> float:
+        """One of the counts, for each second in steps."""
+        return count / (self.step_seconds or 1)
+
+    @property
+    def epochs(self) -> float:
+        """At the last round."""
+        return self.rounds[-1].epoch
 
     @property
     def best(self) -> Round:

@@ -4,7 +4,7 @@ import math
 import time
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -45,6 +45,17 @@ class Task(Protocol):
 
     def validate(self, network: nn.Module) -> float:
         """The score on validation data; higher is better."""
+
+
+class Lesson(Task, Protocol):
+    """A task with the way to learn it."""
+
+    optimisation: Optimisation
+    usual_epochs: float | None
+    """The length of a run for which none is given, unless that is a time."""
+
+    def record(self, score: float) -> dict[str, Any]:
+        """What a model's file says of the lesson, given the best validation score."""
 
 
 @within_memory("try a smaller --batch, or --device cpu")

@@ -4,9 +4,9 @@ A network adds and multiplies widths in the order in which it joins features, an
 keep what they were given. Pruning then finds every weight that a channel touches.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, NonNegativeInt, SerializerFunctionWrapHandler, model_serializer
 
@@ -21,8 +21,12 @@ class Group:
     """What is kept is a multiple of this. The CPU's kernels take 8 channels at a time."""
     optional: bool = False
     """Whether all may go, and their block with them."""
-    search: int = 0
-    """For neighbours, which go farthest first: the time to find one, in multiply-adds."""
+    ordered: bool = False
+    """Whether the last must go first, as of nearest neighbours."""
+    time: int = 0
+    """What each takes outside linear layers, in multiply-adds."""
+    block_time: int = 0
+    """What else is saved when all go."""
 
 
 Member = tuple[Group, int] | None
@@ -71,6 +75,10 @@ class Prunable(BaseModel, frozen=True, extra="forbid"):
     def each_width(self, name: str, unpruned: Sequence[int], **rules: Any) -> list[Width]:
         """The widths of `name.0`, `name.1` and so on."""
         return [self.width(f"{name}.{n}", count, **rules) for n, count in enumerate(unpruned)]
+
+    def narrowed(self, channels: Mapping[str, int]) -> Self:
+        """The settings with these layers at these widths."""
+        return self.model_copy(update={"channels": {**self.channels, **channels}})
 
     @model_serializer(mode="wrap")
     def _as_before_unless_pruned(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:

@@ -36,8 +36,10 @@ _GROUP_NEIGHBOURS = 10
 _MARGIN = 1.1
 _WIDEST_DISC = 0.05
 _PLACE_COLUMNS = 18
-# Each further neighbour of the coarse points takes as long as this many multiply-adds.
-_SEARCH = 1_600_000
+# For pruning, in multiply-adds: a head's attention, or one more neighbour for each coarse point;
+# and a group block without its MLP.
+_TIME = 850_000
+_MIXING_TIME = 8_000_000
 
 
 class Discs(NamedTuple):
@@ -83,13 +85,28 @@ def sunflower() -> Tensor:
     )
 
 
+def _on_each_axis(shares: Tensor) -> Tensor:
+    """(3 N, 3 M), which mixes N points in a row into M. Broadcasting over 3 is far slower."""
+    return torch.kron(shares.contiguous(), torch.eye(3))
+
+
 def _seed_blocks(settings: AnchorSettings, seed: int) -> Iterator[nn.Module]:
     """Attention and an MLP by turns. One that was pruned away keeps its place."""
     for n, unpruned in enumerate(settings.seed_blocks):
-        heads = settings.width(f"heads.{n}", settings.heads, step=1, optional=True)
+        heads = settings.width(f"heads.{n}", settings.heads, step=1, optional=True, time=_TIME)
         hidden = settings.width(f"seed_blocks.{n}", unpruned, optional=True)
         yield Attention(seed, heads, settings.seed // settings.heads) if heads else nn.Identity()
         yield Residual(seed, hidden) if hidden else nn.Identity()
+
+
+def _group_blocks(settings: AnchorSettings, group: int) -> Iterator[nn.Module]:
+    """Any but the last may be pruned away: without one, groups would not spread."""
+    for n, unpruned in enumerate(settings.group_blocks):
+        spare = n < len(settings.group_blocks) - 1
+        hidden = settings.width(
+            f"group_blocks.{n}", unpruned, optional=spare, block_time=_MIXING_TIME
+        )
+        yield NeighbourMixing(group, hidden) if hidden else nn.Identity()
 
 
 class Anchor(nn.Module):
@@ -98,6 +115,9 @@ class Anchor(nn.Module):
     mirrors: Tensor
     pattern: Tensor
     spread: Tensor
+    crowding: Tensor
+    time = 72_000_000
+    """For pruning: the searches and small steps that no width changes, in multiply-adds."""
 
     def __init__(self, settings: AnchorSettings) -> None:
         super().__init__()
@@ -116,21 +136,24 @@ class Anchor(nn.Module):
         self.to_groups = nn.Linear(seed, len(_MIRRORS) * group)
         self.move = mlp(group, width("move", settings.group), 3, quiet=True)
         self.place = nn.Linear(9, group)
-        hidden = each("group_blocks", settings.group_blocks, optional=True)
-        self.mixing = nn.ModuleList(NeighbourMixing(group, count) for count in hidden)
+        self.mixing = nn.ModuleList(_group_blocks(settings, group))
         self.split = nn.Linear(group, _SPLIT * 3)
 
         self.to_coarse = nn.Linear(group, _SPLIT * growth[0])
-        looked_at = width("neighbours", _NEIGHBOURS, step=1, search=_SEARCH)
+        looked_at = width("neighbours", _NEIGHBOURS, step=4, ordered=True, time=_TIME)
         self.look = nn.Linear(looked_at * 3, growth[0]) if settings.refinement else None
         self.grow = mlp(*growth, 8)
         evidence = code + group + VIEW_COLUMNS + 6
         self.judge = mlp(evidence, width("judge", settings.judge), 1, quiet=True)
         self.register_buffer("mirrors", torch.tensor(_MIRRORS).float(), persistent=False)
         self.register_buffer("pattern", sunflower(), persistent=False)
-        # From a disc's centre and two spans to its 16 points, as one product.
-        shares = functional.pad(self.pattern, (1, 0), value=1).T.contiguous()
-        self.register_buffer("spread", torch.kron(shares, torch.eye(3)), persistent=False)
+        # From a disc's centre and two spans to its 16 points.
+        spread = functional.pad(self.pattern, (1, 0), value=1).T
+        self.register_buffer("spread", _on_each_axis(spread), persistent=False)
+        # From a group and its neighbours to the offsets of the nearest and of their mean.
+        others = torch.eye(_GROUP_NEIGHBOURS)[:, 1:] - torch.eye(_GROUP_NEIGHBOURS)[:, :1]
+        crowding = 15 * torch.stack([others[:, 0], others.mean(dim=1)], dim=1)
+        self.register_buffer("crowding", _on_each_axis(crowding), persistent=False)
 
     def forward(self, points: Tensor, view: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """(B, 16384, 3) points, their normals, the box, and the (B,) expected error."""
@@ -202,9 +225,10 @@ class Anchor(nn.Module):
         to_seen = take(xyz, nearest(xyz, at, 1)[..., 0]) - at
         groups = groups + self.place(torch.cat([4 * at, in_box, (10 * to_seen).tanh()], dim=2))
         neighbours = nearest(at, at, _GROUP_NEIGHBOURS)
-        offsets = 15 * (take(at, neighbours[..., 1:]) - at[:, :, None])
+        crowd = precisely(torch.matmul, take(at, neighbours).flatten(2), self.crowding)
         for block in self.mixing:
-            groups = block(groups, neighbours, offsets)
+            if isinstance(block, NeighbourMixing):
+                groups = block(groups, neighbours, crowd)
         return groups
 
     def _grow(self, groups: Tensor, coarse: Tensor, xyz: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 from itertools import pairwise
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -14,7 +13,7 @@ def mlp(*widths: int, quiet: bool = False) -> nn.Sequential:
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         last = nn.Linear(inputs, outputs)
-        layers += [last, nn.ReLU()]
+        layers += [last, nn.ReLU(inplace=True)]
     if quiet:
         nn.init.normal_(last.weight, std=0.01)
         nn.init.zeros_(last.bias)
@@ -52,13 +51,12 @@ class NeighbourMixing(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.share, self.locate = nn.Linear(width, width, bias=False), nn.Linear(6, width)
-        self.residual = Residual(width, hidden) if hidden else nn.Identity()
+        self.residual = Residual(width, hidden)
 
-    def forward(self, rows: Tensor, neighbours: Tensor, offsets: Tensor) -> Tensor:
-        """`neighbours` is (B, N, K) from `nearest`, and `offsets` (B, N, K - 1, 3)."""
+    def forward(self, rows: Tensor, neighbours: Tensor, crowd: Tensor) -> Tensor:
+        """`neighbours` is (B, N, K) from `nearest`, and `crowd` (B, N, 6) of their offsets."""
         shared = self.share(rows).flatten(0, 1)
         contrast = gather_max(shared, neighbours.flatten(0, 1), relative=True).view_as(rows)
-        crowd = torch.cat([offsets[:, :, 0], offsets.mean(dim=2)], dim=2)
         return self.residual(rows + contrast + self.locate(crowd))
 
 

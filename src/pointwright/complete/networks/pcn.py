@@ -1,11 +1,13 @@
 """PCN, the Point Completion Network (Yuan et al., 3DV 2018), without its repeated work."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from pointwright.complete.networks.blocks import mlp
-from pointwright.complete.spec import COARSE_POINTS, PcnSettings
+from pointwright.complete.spec import COARSE_POINTS, POINTS, PcnSettings
 from pointwright.learn.devices import precisely
 from pointwright.learn.ops.dispatch import fusable
 
@@ -18,6 +20,8 @@ class Pcn(nn.Module):
     """Completes (B, N, 3 or more) points from their positions."""
 
     grid: Tensor
+    rows: ClassVar = {"fold": 1, "bend": POINTS // 4, "offset": POINTS}
+    """For pruning: what these layers work on in use, where about a quarter of channels switch."""
 
     def __init__(self, settings: PcnSettings) -> None:
         super().__init__()

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pointwright.complete.networks.anchor import Anchor
+from pointwright.complete.networks.anchor import Anchor, Discs
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.spec import COARSE_POINTS, GROWTH, POINTS
 from pointwright.learn.devices import mixed_precision
 from pointwright.learn.ops.nearest import chamfer, nearest, take
+
+# The weight of likeness to a teacher, beside that of the truth.
+_TEACHER = 0.5
 
 
 class Examples(NamedTuple):
@@ -29,16 +32,20 @@ class Examples(NamedTuple):
         return (self.box[:, 1] - self.box[:, 0]).norm(dim=1)
 
 
-def pcn_loss(network: Pcn, batch: Examples) -> Tensor:
+def pcn_loss(network: Pcn, batch: Examples, teacher: Pcn | None = None) -> Tensor:
     """Chamfer distance on both stages. One of each coarse point's 16 stands for them all."""
     with mixed_precision(batch.points.device):
         code, coarse = network.encode(batch.points)
         fine = network.folded(code, coarse, _one_each(network.grid))
     both = chamfer(coarse, batch.truth) + chamfer(fine[:, :, 0], batch.truth)
+    if teacher is not None:
+        with torch.no_grad():
+            _, taught = teacher.encode(batch.points)
+        both = both + _TEACHER * (coarse - taught).norm(dim=2).mean(dim=1)
     return (both / batch.diagonals).mean()
 
 
-def anchor_loss(network: Anchor, batch: Examples) -> Tensor:
+def anchor_loss(network: Anchor, batch: Examples, teacher: Anchor | None = None) -> Tensor:
     """Distances between discs and the true surface, with the box, normals and error estimates.
 
     Measuring to discs, not to points, lets 2,048 true points judge as finely as 16,384 would.
@@ -69,7 +76,26 @@ def anchor_loss(network: Anchor, batch: Examples) -> Tensor:
     # The Poisson deviance makes each estimate a mean, as the CD-L1 is.
     doubts = (discs.log_misses.exp() - misses * (1 + discs.log_misses - misses.log())).mean()
     misjudged = (discs.log_error - error.log()).square().mean()
-    return (distances / diagonals).mean() + 0.01 * turned + 0.2 * doubts + 0.005 * misjudged
+    loss = (distances / diagonals).mean() + 0.01 * turned + 0.2 * doubts + 0.005 * misjudged
+    if teacher is None:
+        return loss
+    with torch.no_grad():
+        taught = teacher.discs(batch.points, batch.view)
+    return loss + _TEACHER * _unlikeness(discs, taught, diagonals)
+
+
+def _unlikeness(discs: Discs, taught: Discs, diagonals: Tensor) -> Tensor:
+    """Of each disc to the teacher's own. One that slides along the surface does little harm."""
+    offsets = discs.centres - taught.centres
+    above = (offsets * taught.normals).sum(dim=2).square()
+    distances = (0.9 * above + 0.1 * offsets.square().sum(dim=2) + 1e-6).sqrt().mean(dim=1)
+    distances = distances + 0.1 * (discs.groups - taught.groups).norm(dim=2).mean(dim=1)
+    for ours, theirs in ((discs.radii, taught.radii), (discs.box, taught.box)):
+        distances = distances + 0.3 * (ours - theirs).abs().mean(dim=(1, 2))
+    turned = 1 - (discs.normals * taught.normals).sum(dim=2).mean()
+    doubts = (discs.log_misses - taught.log_misses).square().mean()
+    misjudged = (discs.log_error - taught.log_error).square().mean()
+    return (distances / diagonals).mean() + 0.01 * turned + 0.003 * doubts + 0.005 * misjudged
 
 
 def _one_each(pattern: Tensor) -> Tensor:

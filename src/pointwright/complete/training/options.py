@@ -9,7 +9,7 @@ from pointwright.errors import UsageError
 from pointwright.learn.options import RunOptions
 from pointwright.learn.recipes import Optimisation
 
-DEFAULT_MINUTES = 5
+BATCH = 8
 # Muon would spend longer on PCN's wide matrices than the network spends on a batch.
 OPTIMISATION = {
     "anchor": Optimisation("muon", 5e-3, weight_decay=0.02, warm_up=0.02, averaging=0.02),

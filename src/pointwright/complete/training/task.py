@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import fmean
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,11 +11,11 @@ from torch import nn
 from pointwright.complete.inference import infer
 from pointwright.complete.inputs import network_input
 from pointwright.complete.metrics import ShapeScores
-from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.networks.predictor import TorchPredictor, build_network
 from pointwright.complete.spec import POINTS, CompleteSpec
 from pointwright.complete.training.losses import Examples, anchor_loss, pcn_loss
+from pointwright.complete.training.options import OPTIMISATION
 from pointwright.complete.training.sources import Example, Source
 from pointwright.geometry.voxels import bounds
 from pointwright.learn.devices import device_of, tensor_on
@@ -30,11 +30,15 @@ class CompleteTask:
     """Learns from some shapes and is scored by F-score on others. An epoch shows each once."""
 
     score_name = "F-score (%)"
+    teacher: Any = None
+    """A network of the same kind, whose results are learnt beside the truth."""
 
     def __init__(
         self, training: Sequence[Source], held: Sequence[Source], spec: CompleteSpec, batch: int
     ) -> None:
         self.sources, self.spec, self.batch = training, spec, batch
+        self.optimisation = OPTIMISATION[spec.network.network]
+        self.usual_epochs: float | None = None
         self.steps_per_epoch = max(math.ceil(len(training) / batch), _FEWEST_STEPS)
         rng = np.random.default_rng(0)
         shown = np.tile(rng.permutation(len(held)), _MOST_VIEWS_OF_A_SHAPE)[:_VIEWS_TO_VALIDATE]
@@ -42,21 +46,34 @@ class CompleteTask:
 
     def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
         """Draw a batch and give its loss."""
-        drawn = [self.sources[row].draw(rng) for row in rng.choice(len(self.sources), self.batch)]
+        drawn = [source.draw(rng) for source in self.choose(rng)]
         columns = zip(*map(self._arrays, drawn), strict=True)
         arrays = (np.stack(part, dtype=np.float32) for part in columns)
         batch = Examples(*(tensor_on(device_of(network), array) for array in arrays))
-        assert isinstance(network, Anchor | Pcn)
-        loss = pcn_loss(network, batch) if isinstance(network, Pcn) else anchor_loss(network, batch)
-        return Batch(loss, sum(len(seen.xyz) for seen, _ in drawn), self.batch * self.spec.points)
+        points = sum(len(seen.xyz) for seen, _ in drawn)
+        loss: Any = pcn_loss if isinstance(network, Pcn) else anchor_loss
+        return Batch(loss(network, batch, self.teacher), points, self.batch * self.spec.points)
+
+    def choose(self, rng: np.random.Generator) -> list[Source]:
+        """The shapes of a batch."""
+        return [self.sources[row] for row in rng.choice(len(self.sources), self.batch)]
+
+    def scores(self, network: nn.Module, examples: Sequence[Example]) -> ShapeScores:
+        """The mean scores of finished results."""
+        predictor = TorchPredictor(network)
+        return ShapeScores.mean(
+            [
+                ShapeScores.of(infer(seen, self.spec, predictor).shape.xyz, truth.xyz)
+                for seen, truth in examples
+            ]
+        )
 
     def validate(self, network: nn.Module) -> float:
-        """The mean F-score of finished results, in percent."""
-        predictor = TorchPredictor(network)
-        return 100 * fmean(
-            ShapeScores.of(infer(seen, self.spec, predictor).shape.xyz, truth.xyz).f_score
-            for seen, truth in self.validation
-        )
+        """The validation F-score, in percent."""
+        return 100 * self.scores(network, self.validation).f_score
+
+    def record(self, score: float) -> dict[str, Any]:
+        return {"batch": self.batch, "validation_f_score": round(score / 100, 3)}
 
     def _arrays(self, example: Example) -> tuple[np.ndarray, ...]:
         given = network_input(example.seen, self.spec)

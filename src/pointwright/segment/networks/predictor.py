@@ -14,10 +14,6 @@ from pointwright.segment.networks.swift import Swift
 from pointwright.segment.spec import Spec
 from pointwright.segment.swift_graph import SwiftSettings
 
-# Freeing one large block makes glibc keep later ones of that size for reuse, instead of having
-# the kernel zero fresh pages for every layer. Other allocators are not affected.
-np.empty(31 << 20, np.uint8)
-
 
 def build_network(spec: Spec, weights: Mapping[str, np.ndarray] | None = None) -> nn.Module:
     """The network that a spec describes, with these weights or with random ones."""

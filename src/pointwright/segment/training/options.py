@@ -1,5 +1,6 @@
 """What a user may choose for a run, checked before any work starts."""
 
+from dataclasses import replace
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,6 +11,7 @@ from pointwright.segment.inputs import FieldName
 from pointwright.segment.randla_graph import COMPACT, INDOOR, OUTDOOR, NfeSettings
 from pointwright.segment.spec import NetworkSettings
 from pointwright.segment.swift_graph import SwiftSettings
+from pointwright.segment.training.recipe import Recipe
 from pointwright.segment.training.recipes import RECIPES
 
 _COMPACT_PATCH = 4096
@@ -42,6 +44,10 @@ class Options(RunOptions, frozen=True):
     def patch(self) -> int:
         """Voxels in a crop."""
         return _COMPACT_PATCH if self.network == "randla-compact" else RECIPES[self.recipe].patch
+
+    def chosen_recipe(self) -> Recipe:
+        recipe = RECIPES[self.recipe]
+        return replace(recipe, batch=self.batch or recipe.batch)
 
     def network_settings(self) -> NetworkSettings:
         """The chosen network's shape."""

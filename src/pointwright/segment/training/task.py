@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ from torch import Tensor, nn
 
 from pointwright.learn.devices import device_of, mixed_precision, tensor_on
 from pointwright.learn.loop import Batch
+from pointwright.segment.graph import Level
 from pointwright.segment.inference import classify
 from pointwright.segment.metrics import Scores
 from pointwright.segment.networks.predictor import TorchPredictor, tensors
@@ -35,6 +38,10 @@ class SegmentTask:
         recipe: Recipe,
     ) -> None:
         self.spec, self.recipe = spec, recipe
+        self.optimisation = recipe.optimisation
+        self.usual_epochs: float | None = recipe.epochs
+        self.points = sum(len(scan.prepared) for scan in training)
+        self._rounds: dict[float, Scores] = {}
         self.sampler = CropSampler(training, recipe.balance)
         self.validation = list(validation_crops(validation, spec.voxel))
         voxels = sum(len(scan.prepared) / scan.points_per_voxel for scan in training)
@@ -48,11 +55,15 @@ class SegmentTask:
         """Draw a batch and give its loss."""
         graph, targets, counts = draw_batch(self.sampler, self.spec, self.recipe, rng)
         device = device_of(network)
+        levels = tensors(graph, device)
         with mixed_precision(device):
-            logits = network(tensors(graph, device)).float()
-        weights = self.class_weights.to(device)
-        loss = segment_loss(logits, tensor_on(device, targets), weights, self.recipe)
+            logits = network(levels).float()
+        loss = self.loss(logits, levels, tensor_on(device, targets))
         return Batch(loss, int(counts.sum()), len(counts))
+
+    def loss(self, logits: Tensor, levels: list[Level[Tensor]], targets: Tensor) -> Tensor:
+        """Of the (N, C) logits that a network gave for the levels."""
+        return segment_loss(logits, targets, self.class_weights.to(logits.device), self.recipe)
 
     def scores(self, network: nn.Module) -> Scores:
         """The scores on the validation data, at full resolution."""
@@ -65,7 +76,18 @@ class SegmentTask:
 
     def validate(self, network: nn.Module) -> float:
         """The validation mIoU."""
-        return self.scores(network).miou
+        scores = self.scores(network)
+        self._rounds[scores.miou] = scores
+        return scores.miou
+
+    def missed_classes(self, miou: float) -> list[str]:
+        """The validation data's classes with an IoU of 0, in the round that gave this score."""
+        scores = self._rounds.get(miou)
+        return [] if scores is None else list(compress(scores.names, scores.accuracy == 0))
+
+    def record(self, score: float) -> dict[str, Any]:
+        scans = len(self.sampler.scans)
+        return {"scans": scans, "points": self.points, "validation_miou": round(score, 2)}
 
 
 def segment_loss(logits: Tensor, targets: Tensor, class_weights: Tensor, recipe: Recipe) -> Tensor:

@@ -1,0 +1,195 @@
+"""Making a model smaller and faster."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pointwright.api.comparison import SCORE_NAMES, Comparison, Figures, interleaved_ms
+from pointwright.api.evaluate import classes_in_order
+from pointwright.api.models import load_model, read_any_spec
+from pointwright.api.runs import Run
+from pointwright.api.training_scans import ScanReading, TrainingScans
+from pointwright.api.training_shapes import FEWEST_TO_HOLD_OUT, TrainingShapes
+from pointwright.complete.spec import CompleteSpec
+from pointwright.errors import DataError, FileError, UsageError
+from pointwright.extras import require
+from pointwright.io.formats import Columns, StrPath
+from pointwright.learn.model_file import locate
+from pointwright.learn.pruning.options import Options
+from pointwright.segment.classes import read_classes
+from pointwright.segment.spec import Spec
+from pointwright.segment.training.plan import labelled_scans
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from pointwright.learn.pruning.shrink import Distillation
+
+log = logging.getLogger("pointwright")
+
+_FEWEST_POINTS = 10_000
+
+
+@dataclass(frozen=True)
+class Pruning(Comparison):
+    """The scores are on the validation data, which the original may have been trained on."""
+
+    model: Path
+    curves: Path
+    channels: dict[str, int]  # The width of each layer that is now narrower; 0 if it is gone.
+    epochs: float
+    steps: int
+    seconds: float
+    failed: dict[Path, str]  # Files that could not be used, with the reason for each.
+
+
+def prune(
+    model: StrPath,
+    data: StrPath,
+    out: StrPath,
+    *,
+    keep: float = 0.5,
+    speedup: float | None = None,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    val: StrPath | None = None,
+    resume: bool = False,
+    seed: int = 0,
+    classes: StrPath | None = None,
+    label_field: str | None = None,
+    units: str | None = None,
+    columns: Columns = None,
+    topic: str | None = None,
+    cache: StrPath | None = None,
+    device: str = "auto",
+) -> Pruning:
+    """Remove the channels that matter least, fine-tune on `data`, and write the model to `out`.
+
+    Args:
+        model: a model file or a shipped model's name, for either task.
+        data: what `train_segment` or `train_complete` takes, whichever suits the model.
+        keep: the most that stays of the file's size, as a share.
+        speedup: also cut until the network is about this many times as fast on a CPU. The
+            default is 1, or up to 1.5 when a model that completes shapes is first pruned.
+        minutes, epochs: the length of the run. By default it is a fixed number of steps.
+        classes: a classes file with the model's class names, for scans that use other ids.
+
+    The other arguments are those of `train_segment`.
+    """
+    options = Options.checked(
+        keep=keep, speedup=speedup, minutes=minutes, epochs=epochs, seed=seed, resume=resume,
+        device=device,
+    )  # fmt: skip
+    path = locate(model)
+    spec, _ = read_any_spec(path)
+    if isinstance(spec, Spec):
+        reading = ScanReading(out, cache, label_field, units, columns, topic)
+        scans = TrainingScans(data, val, None, reading)
+        run = Run.checked(out, [path, *scans.files, classes], options)
+        lesson, stamp, failed = _from_scans(scans, classes, spec, _network(path, device))
+    else:
+        if classes or label_field or columns or topic:
+            raise UsageError(f"{model} completes shapes, so it takes no options for labelled scans")
+        shapes = TrainingShapes(data, val)
+        run = Run.checked(out, [path, *shapes.files], options)
+        lesson, stamp, failed = _from_shapes(shapes, spec, _network(path, device))
+
+    from pointwright.learn.pruning.shrink import shrink
+
+    speedup = speedup or _usual_speedup(spec, keep)
+    if (channels := run.interrupted().get("channels")) is None:
+        channels, network = shrink(lesson, path.stat().st_size, keep, speedup, seed)
+    else:
+        network = lesson.narrowed(channels)
+    original = hashlib.sha256(path.read_bytes()).hexdigest()
+    identity = {"model": original, "data": stamp, "keep": keep, "speedup": speedup}
+    state = run.train(network, lesson, identity | {"channels": channels})
+
+    pruned = spec.model_copy(update={"network": spec.network.narrowed(channels)})
+    inherited = {key: spec.training.get(key) for key in ("recipe", "credit")}
+    run.finish(state, lesson, pruned, pruned_from=path.name, keep=keep, **inherited)
+    before, after = _figures(lesson, {path: lesson.teacher, run.model: state.best})
+    return Pruning(
+        SCORE_NAMES[spec.task], before, after, run.model, run.curves, pruned.network.channels,
+        state.history.epochs, state.history.steps, run.seconds, failed,
+    )  # fmt: skip
+
+
+class _Prepared(NamedTuple):
+    lesson: "Distillation"
+    stamp: str
+    failed: dict[Path, str]
+
+
+def _from_scans(
+    found: TrainingScans, classes: StrPath | None, spec: Spec, teacher: "nn.Module"
+) -> _Prepared:
+    from pointwright.segment.training.distillation import SegmentDistillation
+
+    if classes is not None:
+        own = classes_in_order(read_classes(Path(classes)), spec.classes)
+        spec = spec.model_copy(update={"classes": own})
+    _need_one(found.training, found.prepare_one, "labels points, and needs labelled scans")
+    scans = found.prepare()
+    counts = sum(scan.class_counts().sum(axis=0) for scan in labelled_scans(scans.training, spec))
+    _need_enough(counts.sum(), _FEWEST_POINTS, "points of the model's classes", found.data)
+    if absent := [name for name, n in zip(spec.classes.names, counts, strict=True) if not n]:
+        log.warning("No point is of these classes, so they may be lost: %s.", ", ".join(absent))
+    lesson = SegmentDistillation(*scans.split(spec), spec, teacher)
+    return _Prepared(lesson, scans.stamp + repr(spec.classes.ids), scans.failed)
+
+
+def _from_shapes(found: TrainingShapes, spec: CompleteSpec, teacher: "nn.Module") -> _Prepared:
+    from pointwright.complete.training.distillation import CompleteDistillation
+
+    require("meshes")
+    _need_one(found.training, found.prepare_one, "completes shapes, and needs meshes or pairs")
+    # A model that was made for fewer shapes needs no more.
+    fewest = min(FEWEST_TO_HOLD_OUT, spec.training.get("shapes", FEWEST_TO_HOLD_OUT))
+    _need_enough(found.count_shapes(found.training), fewest, "different shapes", found.data)
+    shapes = found.prepare()
+    lesson = CompleteDistillation(shapes.training, shapes.validation, spec, teacher)
+    return _Prepared(lesson, shapes.stamp, shapes.failed)
+
+
+def _need_one(files: Sequence[Path], prepare: Callable[[Path], Any], purpose: str) -> None:
+    """So that the other task's data gets one line, and not one for each file."""
+    for file in files:
+        try:
+            prepare(file)
+        except (DataError, FileError) as error:
+            reason = error
+        else:
+            return
+    raise DataError(f"this model {purpose}, but no file is one: {reason}")
+
+
+def _need_enough(count: int, fewest: int, what: str, data: StrPath) -> None:
+    if count < fewest:
+        raise DataError(f"pruning needs at least {fewest:,} {what}, and {data} holds {count:,}")
+
+
+def _network(path: Path, device: str) -> "nn.Module":
+    predictor: Any = load_model(path, device).predictor
+    return predictor.network
+
+
+def _usual_speedup(spec: Spec | CompleteSpec, keep: float) -> float:
+    first_of_completion = isinstance(spec, CompleteSpec) and not spec.network.channels
+    return min(2 - keep, 1.5) if first_of_completion else 1.0
+
+
+def _figures(lesson: "Distillation", networks: dict[Path, "nn.Module"]) -> list[Figures]:
+    times = interleaved_ms([*map(lesson.predictor, networks.values())], lesson.samples)
+    return [
+        Figures(
+            path.stat().st_size,
+            sum(part.numel() for part in network.parameters()),
+            ms,
+            lesson.reported_score(network),
+        )
+        for (path, network), ms in zip(networks.items(), times, strict=True)
+    ]

@@ -1,0 +1,58 @@
+"""Teaching a pruned network to label as the original does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pointwright.learn.recipes import Optimisation
+from pointwright.segment.graph import Level
+from pointwright.segment.networks.predictor import TorchPredictor, build_network
+from pointwright.segment.spec import Spec
+from pointwright.segment.training.batches import draw_batch
+from pointwright.segment.training.crops import LabelledScan
+from pointwright.segment.training.recipes import RECIPES
+from pointwright.segment.training.task import SegmentTask
+
+_OPTIMISATION = Optimisation("muon", 1e-3, warm_up=0.03, settle=0.0, averaging=0.05)
+_USUAL_VOXELS = 20_000_000
+_TEMPERATURE = 2.0
+_LABELS = 0.1
+
+
+class SegmentDistillation(SegmentTask):
+    """The original's scores are the targets, for it has often seen more than these scans hold."""
+
+    predictor = TorchPredictor
+
+    def __init__(
+        self,
+        training: Sequence[LabelledScan],
+        validation: Sequence[LabelledScan],
+        spec: Spec,
+        teacher: nn.Module,
+    ) -> None:
+        own = RECIPES.get(spec.training.get("recipe", ""), RECIPES["default"])
+        recipe = replace(own, optimisation=_OPTIMISATION, balance=max(own.balance, 0.5))
+        super().__init__(training, validation, spec, recipe)
+        self.teacher = teacher
+        self.usual_epochs = _USUAL_VOXELS // (recipe.batch * spec.patch) / self.steps_per_epoch
+        self.samples = [(draw_batch(self.sampler, spec, recipe, np.random.default_rng(0)).graph,)]
+
+    def loss(self, logits: Tensor, levels: list[Level[Tensor]], targets: Tensor) -> Tensor:
+        """The divergence from the teacher's softened chances, and a little of the labels' loss."""
+        with torch.no_grad():
+            wanted = (self.teacher(levels).T / _TEMPERATURE).log_softmax(dim=0)
+        given = (logits.T / _TEMPERATURE).log_softmax(dim=0)
+        divergence = _TEMPERATURE**2 * (wanted.exp() * (wanted - given)).sum() / len(logits)
+        return divergence + _LABELS * super().loss(logits, levels, targets)
+
+    def narrowed(self, channels: Mapping[str, int]) -> nn.Module:
+        return build_network(
+            self.spec.model_copy(update={"network": self.spec.network.narrowed(channels)})
+        )
+
+    def reported_score(self, network: nn.Module) -> float:
+        return self.scores(network).miou
