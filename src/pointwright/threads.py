@@ -48,9 +48,14 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def pool_size() -> int:
+    """How many threads a pool may have."""
+    return _users_limit() or usable_cores()
+
+
 def sharing_environment(processes: int) -> dict[str, str]:
     """The environment for each of this many worker processes, with its share of the cores."""
-    share = str(max((_users_limit() or usable_cores()) // processes, 1))
+    share = str(max(pool_size() // processes, 1))
     return os.environ | dict.fromkeys(["OMP_NUM_THREADS", *_OTHER_LIMITS], share)
 
 
