@@ -15,7 +15,7 @@ from pointwright.io.formats import (
     check_place,
     read_parts,
 )
-from pointwright.learn.model_file import locate, names_model
+from pointwright.learn.model_file import names_model
 from pointwright.report.colourings import NEEDS, Naming
 from pointwright.report.sample import sample_of
 from pointwright.report.scan_scene import Choices, scan_scene
@@ -119,9 +119,9 @@ def _names_in(path: StrPath, is_model: bool) -> dict[int, str]:
     from pointwright.segment.classes import read_classes  # It loads pydantic.
 
     if is_model:
-        from pointwright.segment.spec import read_spec  # It loads Numba.
+        from pointwright.api.models import model_classes  # It loads Numba.
 
-        found = read_spec(locate(path))[0].classes
+        found = model_classes(path)
     else:
         found = read_classes(Path(path))
     return {label: name for name, ids in zip(found.names, found.ids, strict=True) for label in ids}
