@@ -78,7 +78,10 @@ def main() -> int:
             except pw.PointwrightError as error:
                 print(f"{name}: {error}", file=sys.stderr)
                 failed = True
-    (print_json if arguments.json else print_table)(results)
+            if name in results and not arguments.json:
+                print_table({name: results[name]})
+    if arguments.json:
+        print_json(results)
     return int(failed)
 
 

@@ -94,11 +94,10 @@ def print_table(results: Results) -> None:
     for name, rows in results.items():
         first, *figures, last = rows[0].HEADINGS
         columns = (Column(heading, justify="right") for heading in figures)
-        table = Table(first, *columns, last, title=name, box=MARKDOWN)
+        table = Table(first, *columns, last, title=name, caption=hardware(), box=MARKDOWN)
         for row in rows:
             table.add_row(*row.cells())
         console.print(table)
-    console.print(hardware())
 
 
 def _figure(value: float | None) -> str:
