@@ -91,9 +91,6 @@ def remedy(extra: str) -> str:
     return "; ".join(advice)
 
 
-install_command = remedy
-
-
 def _packages(extra: str) -> Iterator[_Package]:
     from importlib import metadata
 

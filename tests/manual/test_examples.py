@@ -17,6 +17,7 @@ LEAST_TRAINING = {"minutes": 0.001, "epochs": None, "batch": 2}
 SHORTENED = {
     "train_segment": LEAST_TRAINING,
     "train_complete": LEAST_TRAINING,
+    "prune": {"minutes": 0.001, "epochs": None},
     "simulate_face": {"supports": 5, "stepped": False, "points": 9000, "speed": SPEED},
 }
 
