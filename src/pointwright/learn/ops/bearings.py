@@ -33,8 +33,8 @@ def plain_bearings(xyz: Tensor, index: Tensor) -> Tensor:
     offsets = offsets_at(xyz, index)
     x, y, z = torch.cat([offsets.mean(dim=1, keepdim=True), offsets], dim=1).unbind(dim=2)
     # ONNX has no atan2, and its stand-in is slow. The wrap below allows for whole turns.
-    azimuths = (y / (x + _TINY)).atan() + math.pi * (x < 0)
-    elevations = (z / ((x * x + y * y).sqrt() + _TINY)).atan()
+    azimuths = (y / (x + _TINY * (x == 0))).atan() + math.pi * (x < 0)
+    elevations = (z / (x * x + y * y).sqrt().clamp(min=_TINY)).atan()
     turns = azimuths[:, 1:] - azimuths[:, :1]
     turns = turns - math.tau * (turns / math.tau).round()
     angles = torch.stack([turns, elevations[:, 1:] - elevations[:, :1]], dim=2)

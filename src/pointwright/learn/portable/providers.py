@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from pointwright.errors import UsageError
 from pointwright.learn.portable.signature import Sizes
-from pointwright.threads import sharing_environment
+from pointwright.threads import pool_size
 
 Provider = tuple[str, dict[str, str]]
 """A name and its options."""
@@ -104,7 +104,7 @@ def start_session(
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = int(sharing_environment(1)["OMP_NUM_THREADS"]) if optimise else 1
+    options.intra_op_num_threads = pool_size() if optimise else 1
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # A memory plan holds for one set of shapes, and hardly two tiles have the same.
     options.enable_mem_pattern = False

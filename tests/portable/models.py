@@ -1,0 +1,52 @@
+"""Small untrained models, whose outputs still depend on every layer."""
+
+import numpy as np
+import torch
+
+import pointwright as pw
+from pointwright.complete.networks import predictor as shapes
+from pointwright.complete.spec import AnchorSettings, CompleteSpec, PcnSettings
+from pointwright.learn.model_file import write_model
+from pointwright.segment.classes import Classes
+from pointwright.segment.networks import predictor as labels
+from pointwright.segment.spec import Spec
+from pointwright.segment.swift_graph import Stage, SwiftSettings
+
+CLASSES = Classes(names=("ground", "wall", "bush"), ids=((4,), (12, 13), (14,)))
+# Pruned, to odd widths.
+SWIFT = SwiftSettings(
+    stages=(
+        Stage(width=16, neighbours=8, hidden=(0,)),
+        Stage(width=24, neighbours=8, hidden=(16,), smoothing=(0,)),
+    ),
+    summed=16,
+    head=16,
+    channels={"stages.1": 19, "head": 13},
+)
+
+
+def write_untrained(path, settings):
+    torch.manual_seed(0)
+    if isinstance(settings, AnchorSettings | PcnSettings):
+        spec = CompleteSpec(network=settings, points=256)
+        network = shapes.build_network(spec)
+    else:
+        spec = Spec(network=settings, classes=CLASSES, inputs=(), voxel=0.3, patch=1500)
+        network = labels.build_network(spec)
+        for name, values in network.state_dict().items():
+            if "norm" in name and values.is_floating_point():
+                values.add_(0.3 * torch.rand_like(values))
+        network.classifier.weight.data.mul_(10)
+    weights = {name: values.numpy() for name, values in network.state_dict().items()}
+    write_model(path, weights, spec.model_dump(mode="json"))
+    return path
+
+
+def carton(seed):
+    """The faces of a box that a sensor at the origin sees, and all six."""
+    rng = np.random.default_rng(seed)
+    whole = rng.uniform(-1, 1, (3000, 3))
+    whole /= np.abs(whole).max(axis=1, keepdims=True)
+    seen = (whole[:, 0] == -1) | (whole[:, 1] == -1) | (whole[:, 2] == 1)
+    whole = whole * rng.uniform(0.06, 0.15, 3) + (1.2, 0.8, -0.6)
+    return pw.PointCloud(whole[seen] + rng.normal(0, 5e-4, (seen.sum(), 3))), pw.PointCloud(whole)
