@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("pointwright")
 
 _FEWEST_POINTS = 10_000
+_TIMING_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,8 @@ def _usual_speedup(spec: Spec | CompleteSpec, keep: float) -> float:
 
 
 def _figures(lesson: "Distillation", networks: dict[Path, "nn.Module"]) -> list[Figures]:
-    times = interleaved_ms([*map(lesson.predictor, networks.values())], lesson.samples)
+    predictors = [lesson.predictor(network) for network in networks.values()]
+    times = interleaved_ms(predictors, lesson.samples, _TIMING_SECONDS)
     return [
         Figures(
             path.stat().st_size,
