@@ -5,6 +5,7 @@ import torch
 from benchmarks.plain_pcn import plain_pcn
 from pointwright.complete.inputs import network_input
 from pointwright.complete.networks.anchor import Anchor
+from pointwright.complete.networks.discs import Discs, spreading, sunflower
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.sighting import Sighting
 from pointwright.complete.spec import AnchorSettings, PcnSettings
@@ -73,3 +74,14 @@ def test_anchor_keeps_its_groups_in_its_box_for_any_number_of_points(count):
     discs = Anchor(AnchorSettings()).discs(torch.rand(2, count, 5) - 0.5, torch.rand(2, 5))
     centre, half = discs.box.mean(dim=1, keepdim=True), discs.box.diff(dim=1) / 2
     assert ((discs.groups - centre).abs() <= 1.1 * half + 0.005).all()
+
+
+def test_discs_are_filled_flat_and_within_their_radius_as_the_definition_has_it():
+    centres, normals = torch.randn(2, 2, 1024, 3)
+    normals, radii = normals / normals.norm(dim=2, keepdim=True), torch.rand(2, 1024, 1)
+    discs = Discs(None, None, centres, normals, radii, None, None)
+    spread = spreading(sunflower())
+    torch.testing.assert_close(discs.filled(spread), discs.plain_filled(spread))
+    offsets = discs.filled(spread)[0].unflatten(1, (1024, 16)) - centres[:, :, None]
+    assert (offsets * normals[:, :, None]).sum(dim=3).abs().max() < 1e-5
+    torch.testing.assert_close(offsets.norm(dim=3), radii * sunflower().norm(dim=1))

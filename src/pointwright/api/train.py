@@ -116,7 +116,7 @@ def train_segment(
         tested = scoring.evaluate(found.tested, test)
         scores, failed = tested.scores.as_dict(), failed | tested.failed
     if missed := task.missed_classes(history.best.score):
-        log.warning("No validation point of these classes was found: %s.", ", ".join(missed))
+        log.warning("In validation it never finds these classes: %s.", ", ".join(missed))
     return Training(
         run.model, run.curves, history.best.score, history.epochs, history.steps, seconds,
         history.rate(history.points), history.rate(history.voxels), failed, scores,

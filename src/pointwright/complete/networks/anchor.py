@@ -8,7 +8,6 @@ a disc of 16, so that the result is made of pieces of surface.
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -22,9 +21,9 @@ from pointwright.complete.networks.blocks import (
     Residual,
     mlp,
 )
-from pointwright.complete.spec import COARSE_POINTS, GROWTH, AnchorSettings
+from pointwright.complete.networks.discs import Discs, on_each_axis, spreading, sunflower
+from pointwright.complete.spec import COARSE_POINTS, AnchorSettings
 from pointwright.learn.devices import precisely
-from pointwright.learn.ops.gather import gather_max
 from pointwright.learn.ops.nearest import nearest, take
 
 _SEEDS = 64
@@ -40,54 +39,8 @@ _PLACE_COLUMNS = 18
 # and a group block without its MLP.
 _TIME = 850_000
 _MIXING_TIME = 8_000_000
-
-
-class Discs(NamedTuple):
-    """A batch of shapes, and the steps to them that training scores."""
-
-    box: Tensor
-    """(B, 2, 3) lowest and highest corners."""
-    groups: Tensor
-    """(B, 256, 3)."""
-    centres: Tensor
-    """(B, 1024, 3)."""
-    normals: Tensor
-    """(B, 1024, 3), outward."""
-    radii: Tensor
-    """(B, 1024, 1)."""
-    log_misses: Tensor
-    """(B, 1024): how far each disc is expected to lie from the true surface."""
-    log_error: Tensor
-    """(B,): the expected CD-L1, as a share of the true diagonal."""
-
-    def points(self, places: Tensor) -> Tensor:
-        """(B, 1024, 3): a point of each disc, from (1024, 2) places on the unit disc."""
-        u, v = self.spans()
-        return self.centres + places[:, :1] * u + places[:, 1:] * v
-
-    def spans(self) -> tuple[Tensor, Tensor]:
-        """Two (B, 1024, 3) radii of each disc, square to each other."""
-        # A basis without a branch (Duff et al. 2017).
-        x, y, z = self.normals.unbind(dim=2)
-        sign = torch.where(z < 0, -1.0, 1.0)
-        a = -1 / (sign + z)
-        u = torch.stack([1 + sign * x * x * a, sign * x * y * a, -sign * x], dim=2)
-        v = torch.stack([x * y * a, sign + y * y * a, -y], dim=2)
-        return self.radii * u, self.radii * v
-
-
-def sunflower() -> Tensor:
-    """(16, 2) places that cover the unit disc evenly, from the middle outward."""
-    rank = torch.arange(GROWTH)
-    angles = rank * math.pi * (3 - math.sqrt(5))
-    return (
-        torch.stack([angles.cos(), angles.sin()], dim=1) * ((rank[:, None] + 0.5) / GROWTH) ** 0.5
-    )
-
-
-def _on_each_axis(shares: Tensor) -> Tensor:
-    """(3 N, 3 M), which mixes N points in a row into M. Broadcasting over 3 is far slower."""
-    return torch.kron(shares.contiguous(), torch.eye(3))
+# The search finds one neighbour, and then three at a time.
+_SEARCH = {"step": 7, "ordered": True, "time": 600_000}
 
 
 def _seed_blocks(settings: AnchorSettings, seed: int) -> Iterator[nn.Module]:
@@ -116,7 +69,7 @@ class Anchor(nn.Module):
     pattern: Tensor
     spread: Tensor
     crowding: Tensor
-    time = 72_000_000
+    time = 52_000_000
     """For pruning: the searches and small steps that no width changes, in multiply-adds."""
 
     def __init__(self, settings: AnchorSettings) -> None:
@@ -125,6 +78,8 @@ class Anchor(nn.Module):
         seed, code = width("seed", settings.seed), width("code", settings.code)
         group = width("group", settings.group)
         patch, growth = each("patch", settings.patch), each("growth", settings.growth)
+        self.patch_points = width("patch.points", _NEIGHBOURS, **_SEARCH)
+        self.group_neighbours = width("group.neighbours", _GROUP_NEIGHBOURS, **_SEARCH)
         self.patch = mlp(POINT_COLUMNS, *patch)
         described = patch[-1] + _PLACE_COLUMNS + VIEW_COLUMNS + 3
         self.embed = mlp(described, width("embed", settings.seed), seed)
@@ -147,22 +102,17 @@ class Anchor(nn.Module):
         self.judge = mlp(evidence, width("judge", settings.judge), 1, quiet=True)
         self.register_buffer("mirrors", torch.tensor(_MIRRORS).float(), persistent=False)
         self.register_buffer("pattern", sunflower(), persistent=False)
-        # From a disc's centre and two spans to its 16 points.
-        spread = functional.pad(self.pattern, (1, 0), value=1).T
-        self.register_buffer("spread", _on_each_axis(spread), persistent=False)
+        self.register_buffer("spread", spreading(self.pattern), persistent=False)
         # From a group and its neighbours to the offsets of the nearest and of their mean.
-        others = torch.eye(_GROUP_NEIGHBOURS)[:, 1:] - torch.eye(_GROUP_NEIGHBOURS)[:, :1]
+        each_alone = torch.eye(self.group_neighbours)
+        others = each_alone[:, 1:] - each_alone[:, :1]
         crowding = 15 * torch.stack([others[:, 0], others.mean(dim=1)], dim=1)
-        self.register_buffer("crowding", _on_each_axis(crowding), persistent=False)
+        self.register_buffer("crowding", on_each_axis(crowding), persistent=False)
 
     def forward(self, points: Tensor, view: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """(B, 16384, 3) points, their normals, the box, and the (B,) expected error."""
         discs = self.discs(points, view)
-        rows = torch.cat([discs.centres, *discs.spans()], dim=2) @ self.spread
-        xyz, normals = (
-            part.unflatten(2, (GROWTH, 3)).flatten(1, 2)
-            for part in (rows, discs.normals @ self.spread[:3])
-        )
+        xyz, normals = discs.filled(self.spread)
         box = torch.stack(xyz.aminmax(dim=1), dim=1) if self.box is None else discs.box
         return xyz, normals, box, discs.log_error.exp()
 
@@ -209,11 +159,9 @@ class Anchor(nn.Module):
     def _encode(self, points: Tensor, xyz: Tensor, view: Tensor, seen_half: Tensor) -> Tensor:
         """(B, 64, C) seeds, each knowing its own patch and all the others."""
         at = xyz[:, :_SEEDS]
-        around = take(points, nearest(xyz, at, _NEIGHBOURS))
+        around = take(points, nearest(xyz, at, int(self.patch_points)))
         edges = torch.cat([15 * (around[..., :3] - at[:, :, None]), around[..., 3:]], dim=3)
-        described = self.patch(edges).flatten(0, 2)
-        rows = torch.arange(described.shape[0], dtype=torch.int32, device=xyz.device)
-        patches = gather_max(described, rows.view(-1, _NEIGHBOURS)).unflatten(0, (-1, _SEEDS))
+        patches = self.patch(edges).amax(dim=2)
         in_box = at / (seen_half + 0.01)
         waves = torch.cat([math.pi * in_box, 20 * at], dim=2)
         whole = torch.cat([2 * view[:, None], 4 * seen_half], dim=2).expand(-1, _SEEDS, -1)
@@ -224,7 +172,7 @@ class Anchor(nn.Module):
         """Tell each group where it has landed, and who else has."""
         to_seen = take(xyz, nearest(xyz, at, 1)[..., 0]) - at
         groups = groups + self.place(torch.cat([4 * at, in_box, (10 * to_seen).tanh()], dim=2))
-        neighbours = nearest(at, at, _GROUP_NEIGHBOURS)
+        neighbours = nearest(at, at, int(self.group_neighbours))
         crowd = precisely(torch.matmul, take(at, neighbours).flatten(2), self.crowding)
         for block in self.mixing:
             if isinstance(block, NeighbourMixing):

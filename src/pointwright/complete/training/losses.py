@@ -5,7 +5,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pointwright.complete.networks.anchor import Anchor, Discs
+from pointwright.complete.networks.anchor import Anchor
+from pointwright.complete.networks.discs import Discs
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.spec import COARSE_POINTS, GROWTH, POINTS
 from pointwright.learn.devices import mixed_precision

@@ -7,8 +7,8 @@ import numpy as np
 from pointwright.learn.pruning.wiring import Costs
 from pointwright.learn.widths import Group
 
-# Fine-tuning makes up for most of a residual block, and for far less of a layer that all must pass.
-_LASTING_IN_BLOCKS = 0.03
+# Fine-tuning makes up for most of a residual block that is gone, and far less for a narrow layer.
+_LASTING_IN_BLOCKS = 0.1
 
 
 def allowed_counts(group: Group) -> np.ndarray:
@@ -31,7 +31,7 @@ def choose_counts(costs: Costs, harms: Sequence[np.ndarray], limits: np.ndarray)
             for count in (options := allowed_counts(group))[options < counts[which]]:
                 cuts.append(np.where(np.arange(len(counts)) == which, count, counts))
                 rise = harm[group.count - count] - harm[group.count - counts[which]]
-                rises.append(rise * _LASTING_IN_BLOCKS if group.optional else rise)
+                rises.append(rise * _LASTING_IN_BLOCKS if count == 0 else rise)
         saved = np.minimum(costs(counts) - costs(np.array(cuts)), excess)[:, goal]
         counts = cuts[np.argmax(saved / (np.array(rises) + 1e-30))]
     return counts

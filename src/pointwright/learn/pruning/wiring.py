@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import nn
 
-from pointwright.learn.widths import Group, Member, members_of
+from pointwright.learn.widths import Group, Member, Width, members_of
 
 # In multiply-adds: the time to call a linear layer, and to read or write one value. They are
 # fitted to timings of `anchor` at 40 sets of widths, on two cores.
@@ -48,7 +48,9 @@ class Costs:
 
     def __init__(self, network: nn.Module, run_once: Callable[[nn.Module], Any]) -> None:
         layers, rows = layers_of(network), _rows_taken(network, run_once)
-        members = (member for layer in layers for member in layer.outputs + layer.inputs)
+        members = [member for layer in layers for member in layer.outputs + layer.inputs]
+        # A count of neighbours may be no layer's width. The network then keeps it itself.
+        members += [m for n in vars(network).values() if isinstance(n, Width) for m in n.members]
         self.groups: list[Group] = list(dict.fromkeys(member[0] for member in members if member))
         self._outputs = np.array([self._terms(layer.outputs) for layer in layers])
         self._inputs = np.array([self._terms(layer.inputs) for layer in layers])
