@@ -65,9 +65,10 @@ def _write_objects():
         pw.write(_view(carton, 50), f"{name}.ply")
     pw.write(pw.PointCloud(_surface(carton)), "pairs/complete/carton.ply")
     pw.complete_files("carton.ply", "objects", "whole.ply")
-    for name, height in (("meshes/low", 0.15), ("meshes/tall", 0.4), ("other-meshes/flat", 0.1)):
-        Path(name).parent.mkdir(exist_ok=True)
-        _box((0.3, 0.2, height), (0, 0, height / 2)).export(f"{name}.ply")
+    for folder, heights in {"meshes": (15, 20, 25, 30, 40), "other-meshes": (10,)}.items():
+        Path(folder).mkdir()
+        for height in heights:
+            _box((0.3, 0.2, height / 100), (0, 0, 0)).export(f"{folder}/{height}.ply")
 
     table = _view(carton + _box((1, 1, 0.02), (1.5, 0.2, -0.785)), 150)
     pw.write(table, "table.ply")

@@ -14,6 +14,13 @@ from tests.manual.pages import GUIDES, blocks
 # These install, test or time the project. Any other program must be marked as not run.
 SET_UP = ("pip", "make", "python", ".venv/bin/python")
 LEAST_TRAINING = {"minutes": 0.001, "epochs": None, "batch": 2}
+LEAST_PRUNING = {
+    "api.prune._TIMING_SECONDS": 0,
+    "complete.training.distillation._FEW": 1,
+    "complete.training.distillation._GENERATED_SHAPES": 2,
+    "learn.pruning.shrink._NORM_BATCHES": 1,
+    "learn.pruning.shrink._RANKING_BATCHES": 2,
+}
 SHORTENED = {
     "train_segment": LEAST_TRAINING,
     "train_complete": LEAST_TRAINING,
@@ -38,6 +45,8 @@ def _cut_short(monkeypatch):
 
     for name, limits in SHORTENED.items():
         shorten(name, limits)
+    for constant, value in LEAST_PRUNING.items():
+        monkeypatch.setattr(f"pointwright.{constant}", value)
 
 
 def run_line(run, words):
