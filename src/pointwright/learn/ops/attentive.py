@@ -50,8 +50,12 @@ def plain_attentive_pool(
 ) -> Tensor:
     """The definition of `attentive_pool`."""
     edges = torch.cat([rows_at(features, index), codes], dim=2)
-    weighted = edges * functional.linear(edges, weight).softmax(dim=1)
-    return weighted.sum(dim=1) if gate is None else (gate[:, None].to(weighted) @ weighted)[:, 0]
+    scores = functional.linear(edges, weight)
+    # The softmax is spelt out, as ONNX Runtime's would transpose every edge there and back.
+    shares = (scores - scores.detach().amax(dim=1, keepdim=True)).exp()
+    weighted = edges * shares
+    total = weighted.sum(dim=1) if gate is None else (gate[:, None].to(weighted) @ weighted)[:, 0]
+    return total / shares.sum(dim=1)
 
 
 def split_scores(features: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:

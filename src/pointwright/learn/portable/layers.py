@@ -34,9 +34,10 @@ def lowerable_layers(graph: ir.Graph, positions: Sequence[str]) -> list[Layer]:
     results = _reach(graph.outputs, _made_from)
     exact = _reach([*results, *(v for v in graph.inputs if v.name in positions)], _leads_to)
     return [
-        Layer(node, _weight(node))
-        for node in graph
-        if _is_layer(node) and node.inputs[0] not in exact and node.outputs[0] not in results
+        Layer(node, weight.T if node.attributes.get_int("transB") else weight)
+        for node in filter(_is_layer, graph)
+        if node.inputs[0] not in exact and node.outputs[0] not in results
+        if (weight := constant_of(node.inputs[1])) is not None
     ]
 
 
@@ -47,12 +48,6 @@ def constant_of(value: ir.Value | None) -> np.ndarray | None:
 def _is_layer(node: ir.Node) -> bool:
     """Not a product with a fixed table, or of two results, such as distances or attention."""
     return node.op_type in PRODUCTS and ".weight" in str(node.name)
-
-
-def _weight(node: ir.Node) -> np.ndarray:
-    weight = constant_of(node.inputs[1])
-    assert weight is not None
-    return weight.T if node.attributes.get_int("transB") else weight
 
 
 def _made_from(value: ir.Value) -> Iterable[ir.Value | None]:

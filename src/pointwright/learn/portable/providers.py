@@ -106,6 +106,7 @@ def start_session(
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = pool_size() if optimise else 1
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.dynamic_block_base", "4")  # Evens out the threads.
     # A memory plan holds for one set of shapes, and hardly two tiles have the same.
     options.enable_mem_pattern = False
     if integers:  # Joined with its bias first, a quantised product would be done in floats.
