@@ -12,7 +12,7 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	PYTHONWARNDEFAULTENCODING=1 $(BIN)/python -m pytest
+	$(BIN)/python -X warn_default_encoding -m pytest
 
 demo: .venv/installed
 ifeq ($(strip $(value SCAN)),)
