@@ -9,6 +9,7 @@ from pointwright.complete.spec import AnchorSettings, CompleteSpec, PcnSettings
 from pointwright.learn.model_file import write_model
 from pointwright.segment.classes import Classes
 from pointwright.segment.networks import predictor as labels
+from pointwright.segment.portable import example
 from pointwright.segment.spec import Spec
 from pointwright.segment.swift_graph import Stage, SwiftSettings
 
@@ -16,12 +17,12 @@ CLASSES = Classes(names=("ground", "wall", "bush"), ids=((4,), (12, 13), (14,)))
 # Pruned, to odd widths.
 SWIFT = SwiftSettings(
     stages=(
-        Stage(width=16, neighbours=8, hidden=(0,)),
-        Stage(width=24, neighbours=8, hidden=(16,), smoothing=(0,)),
+        Stage(width=24, neighbours=8, hidden=(0,)),
+        Stage(width=32, neighbours=8, hidden=(16,), smoothing=(0,)),
     ),
-    summed=16,
+    summed=24,
     head=16,
-    channels={"stages.1": 19, "head": 13},
+    channels={"stages.1": 27, "head": 13},
 )
 
 
@@ -36,7 +37,11 @@ def write_untrained(path, settings):
         for name, values in network.state_dict().items():
             if "norm" in name and values.is_floating_point():
                 values.add_(0.3 * torch.rand_like(values))
-        network.classifier.weight.data.mul_(10)
+        with torch.no_grad():  # So that every class wins somewhere.
+            logits = network.eval()(labels.tensors(example(spec, 1500)))
+            spread = 2 * logits.std(dim=0).mean()
+            network.classifier.bias.sub_(logits.mean(dim=0)).div_(spread)
+            network.classifier.weight.div_(spread)
     weights = {name: values.numpy() for name, values in network.state_dict().items()}
     write_model(path, weights, spec.model_dump(mode="json"))
     return path

@@ -20,7 +20,7 @@ ONE_LEVEL = {"widths": (16,), "ratios": (4,), "head_widths": (8,), "neighbours":
 
 def assert_labels_agree(source, exported, cloud):
     wanted, found = (pw.load_model(path).segment(cloud) for path in (source, exported))
-    assert np.ptp(wanted.confidence) > 0.02
+    assert np.bincount(wanted.labels).max() < 0.95 * len(cloud)
     assert (found.labels == wanted.labels).mean() >= 0.999
     assert (np.abs(found.confidence - wanted.confidence) < 1e-3).mean() >= 0.995
 

@@ -51,9 +51,11 @@ def weight_types(path):
 )
 def test_only_layers_that_touch_no_coordinate_are_lowered(lowered, precision, encoder, decoder):
     types = weight_types(lowered[precision].path)
-    assert types[19, 19] == {encoder}
-    assert types[13, 16] == {decoder}
-    assert types[3, 16] == types[3, 19] == types[3, 13] == {"float32"}
+    assert types[27, 27] == {encoder}
+    assert types[13, 24] == {decoder}
+    assert types[3, 24] == types[3, 27] == {"float32"}  # Positions.
+    assert types[14, 24] == types[27, 36] == {"float32"}  # Heights.
+    assert types[3, 13] == {"float32"}  # The outputs.
     model = onnx.load(lowered[precision].path)
     onnx.checker.check_model(model, full_check=True)
     kinds = {one.type.tensor_type.elem_type for one in [*model.graph.input, *model.graph.output]}

@@ -3,11 +3,10 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import Any
 
 SCORE_NAMES = {"segment": "mIoU", "complete": "CD-L1"}
-_FEWEST_ROUNDS = 3
+_FEWEST_ROUNDS = 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Comparison:
 def interleaved_ms(
     predictors: Sequence[Callable[..., Any]], inputs: Sequence[Sequence[Any]], seconds: float = 1.0
 ) -> list[float]:
-    """Each predictor's median milliseconds a call; `inputs` holds the arguments of each call.
+    """Each predictor's milliseconds a call at best; `inputs` holds the arguments of each call.
 
     They take turns, so that a busy spell of the machine slows all alike.
     """
@@ -45,4 +44,4 @@ def interleaved_ms(
     deadline = time.perf_counter() + seconds
     while len(rounds) < _FEWEST_ROUNDS or time.perf_counter() < deadline:
         rounds.append([one_round(predictor) for predictor in predictors])
-    return [median(times) for times in zip(*rounds, strict=True)]
+    return [min(times) for times in zip(*rounds, strict=True)]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ from pointwright.io.formats import Columns, StrPath, check_place
 from pointwright.learn.model_file import ONNX_SUFFIX, locate
 from pointwright.learn.portable.file import CALIBRATED, PRECISIONS
 from pointwright.learn.portable.runner import Runner, check_device
-from pointwright.progress import progress
+from pointwright.learn.portable.signature import Run
+from pointwright.progress import progress, tracked
 from pointwright.segment import portable as labels
 from pointwright.segment.spec import Spec
 
@@ -89,9 +91,7 @@ def export(
     before, size = original, source.stat().st_size
     if precision != "fp32":
         before, size = exported_model(spec, Runner(full, device)), len(full.content)
-        written = draft.lowered(
-            precision, lambda probe: sample and sample.calibrate(exported_model(spec, probe))
-        )
+        written = draft.lowered(precision, partial(_calibrate, sample, spec))
 
     runner = Runner(written, device)
     models, sizes = (before, exported_model(spec, runner)), (size, len(written.content))
@@ -134,6 +134,13 @@ def _sample(
     if isinstance(spec, Spec):
         return ScanSample(Path(data), spec, calibrating, label_field, columns, units)
     return ViewSample(Path(data), calibrating, columns, units)
+
+
+def _calibrate(sample: Sample[Any] | None, spec: AnySpec, probe: Run) -> None:
+    assert sample is not None
+    model = exported_model(spec, probe)
+    for item in tracked("Calibrating", sample.calibration):
+        sample.predict(model, item)
 
 
 def _compare(

@@ -10,7 +10,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.progress import tracked
 
 Item = TypeVar("Item")
 
@@ -43,10 +42,6 @@ class Sample(ABC, Generic[Item]):
     @abstractmethod
     def score(self, models: Sequence[Any]) -> Trial:
         """Try a model before and after."""
-
-    def calibrate(self, model: Any) -> None:
-        for item in tracked("Calibrating", self.calibration):
-            self.predict(model, item)
 
     def network_input(self, model: Any) -> Sequence[Any]:
         """The arguments of the model's first call of its network."""

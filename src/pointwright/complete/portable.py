@@ -35,7 +35,7 @@ def signature(spec: CompleteSpec) -> Signature:
         rows={"points": "count"},
         sizes={"count": Sizes(_FEWEST_POINTS, spec.points, MOST_KEPT)},
         outputs=Prediction._fields if anchor else Prediction._fields[:1],
-        positions=["points"],
+        measured=["points", "view"],
         decoder=_ANCHOR_DECODER if anchor else _PCN_DECODER,
         # Two neighbours at nearly one distance may change places, which moves their discs.
         tolerance=0.005,

@@ -44,7 +44,7 @@ def signature(spec: Spec) -> Signature:
             for depth, count in enumerate(counts)
         },
         outputs=["probabilities"],
-        positions=[f"xyz_{depth}" for depth in range(len(counts))],
+        measured=[name for name in examples[0] if name.startswith(("xyz", "features"))],
         decoder=["exit", "smoothing", "decoder", "head", "classifier"],
         tolerance=0.001,
     )

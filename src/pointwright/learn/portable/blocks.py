@@ -5,6 +5,7 @@ For a whole tile that is hundreds of megabytes. A block's rows stay in the cache
 """
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 import onnx_ir as ir
@@ -24,7 +25,7 @@ def pool_in_blocks(graph: ir.Graph, sizes: Mapping[str, Sizes]) -> None:
         gather = edges and edges.producer()
         if not (edges and edges.shape and gather and gather.op_type == "Gather" and pooled.shape):
             continue
-        points, *row = edges.shape
+        points, *row = cast(list[int], list(edges.shape))
         if str(points) in sizes and len(row) == 2 and list(pooled.shape) == [points, row[1]]:
             count = sizes[str(points)].usual * np.prod(row) // _BLOCK_VALUES
             if count > 1:

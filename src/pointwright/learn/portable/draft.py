@@ -14,7 +14,7 @@ from pointwright.errors import PointwrightError
 from pointwright.learn.model_file import PRODUCER, encoded
 from pointwright.learn.portable.file import GRAPH_KEY, About, Portable, parse_portable
 from pointwright.learn.portable.half import to_half
-from pointwright.learn.portable.int8 import Probe, to_int8
+from pointwright.learn.portable.int8 import FEWEST_INPUTS, Probe, to_int8
 from pointwright.learn.portable.layers import lowerable_layers
 from pointwright.learn.portable.runner import Runner
 from pointwright.learn.portable.signature import Run, Signature
@@ -58,12 +58,14 @@ class Draft:
 
     def lowered(self, precision: str, calibrate: Callable[[Run], object]) -> Portable:
         """Change to fp16, int8 or mixed. `calibrate` runs the graph that it is given on data."""
-        layers = lowerable_layers(self.model.graph, self.signature.positions)
-        decoder = [one for one in layers if set(one.name.split(".")) & set(self.signature.decoder)]
-        whole = {"fp16": [], "int8": layers, "mixed": decoder}[precision]
+        layers = lowerable_layers(self.model.graph, self.signature.measured)
+        wide = [one for one in layers if len(one.weight) >= FEWEST_INPUTS]
+        decoder = [one for one in wide if set(one.name.split(".")) & set(self.signature.decoder)]
+        whole = {"fp16": [], "int8": wide, "mixed": decoder}[precision]
         if whole:
             calibrate(probe := Probe(self.model, whole))
             to_int8(whole, probe.ranges)
-        to_half(self.model.graph, [one for one in layers if one.node.graph is not None])
+        if precision != "int8":
+            to_half(self.model.graph, [one for one in layers if one.node.graph is not None])
         self.about = self.about.model_copy(update={"precision": precision})
         return self.portable()

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+Operand = ir.Value | np.ndarray | None
+
 
 class Edit:
     """Adds nodes before an existing one, which they may then replace."""
@@ -14,12 +16,12 @@ class Edit:
         self.node, self.graph, self._made = node, node.graph, 0
         self._name = str(node.outputs[0].name)
 
-    def add(self, operator: str, *inputs: ir.Value | np.ndarray, **attributes: Any) -> ir.Value:
+    def add(self, operator: str, *inputs: Operand, **attributes: Any) -> ir.Value:
         """The output of a new node. Arrays among its inputs become constants of the graph."""
         return self.add_many(operator, 1, *inputs, **attributes)[0]
 
     def add_many(
-        self, operator: str, count: int, *inputs: ir.Value | np.ndarray, **attributes: Any
+        self, operator: str, count: int, *inputs: Operand, **attributes: Any
     ) -> list[ir.Value]:
         """The same for a node with several outputs."""
         values = [self.constant(one) if isinstance(one, np.ndarray) else one for one in inputs]

@@ -14,6 +14,8 @@ from pointwright.learn.portable.layers import Layer
 from pointwright.learn.portable.providers import CPU, start_session
 from pointwright.learn.portable.signature import Feeds
 
+FEWEST_INPUTS = 17
+"""In a narrower layer rounding errors do not average out, and next to nothing is saved."""
 _INPUT_LEVELS = 127
 # x86 processors without VNNI add two products in 16 bits, which full weights would overflow.
 _WEIGHT_LEVELS = 64

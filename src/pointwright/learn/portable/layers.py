@@ -26,13 +26,13 @@ class Layer(NamedTuple):
         return self.node.inputs[0]
 
 
-def lowerable_layers(graph: ir.Graph, positions: Sequence[str]) -> list[Layer]:
-    """In order, without those that read the inputs `positions`, or write the graph's outputs.
+def lowerable_layers(graph: ir.Graph, measured: Sequence[str]) -> list[Layer]:
+    """In order, without those that read the inputs `measured`, or write the graph's outputs.
 
     Reading and writing reach through every operator but another layer.
     """
     results = _reach(graph.outputs, _made_from)
-    exact = _reach([*results, *(v for v in graph.inputs if v.name in positions)], _leads_to)
+    exact = _reach([*results, *(v for v in graph.inputs if v.name in measured)], _leads_to)
     return [
         Layer(node, weight.T if node.attributes.get_int("transB") else weight)
         for node in filter(_is_layer, graph)

@@ -29,8 +29,8 @@ class Signature(NamedTuple):
     """The name of each input's first dimension, where that is free."""
     sizes: Mapping[str, Sizes]
     outputs: Sequence[str]
-    positions: Sequence[str]
-    """The inputs that hold coordinates."""
+    measured: Sequence[str]
+    """The inputs that hold coordinates, heights and fields, whose precision is never lowered."""
     decoder: Sequence[str]
     """A layer with one of these among the parts of its name belongs to the decoder."""
     tolerance: float
