@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from pointwright.api.comparison import SCORE_NAMES, Comparison, Figures, interleaved_ms
 from pointwright.api.evaluate import classes_in_order
 from pointwright.api.models import load_model, read_any_spec
@@ -102,7 +104,7 @@ def prune(
 
     speedup = speedup or _usual_speedup(spec, keep)
     if (channels := run.interrupted().get("channels")) is None:
-        channels, network = shrink(lesson, path.stat().st_size, keep, speedup, seed)
+        channels, network = shrink(lesson, path.stat().st_size, options, speedup)
     else:
         network = lesson.narrowed(channels)
     original = hashlib.sha256(path.read_bytes()).hexdigest()
@@ -110,7 +112,7 @@ def prune(
     state = run.train(network, lesson, identity | {"channels": channels})
 
     pruned = spec.model_copy(update={"network": spec.network.narrowed(channels)})
-    inherited = {key: spec.training.get(key) for key in ("recipe", "credit")}
+    inherited = {key: spec.training.get(key) for key in ("recipe", "shapes", "credit")}
     run.finish(state, lesson, pruned, pruned_from=path.name, keep=keep, **inherited)
     before, after = _figures(lesson, {path: lesson.teacher, run.model: state.best})
     return Pruning(
@@ -135,7 +137,8 @@ def _from_scans(
         spec = spec.model_copy(update={"classes": own})
     _need_one(found.training, found.prepare_one, "labels points, and needs labelled scans")
     scans = found.prepare()
-    counts = sum(scan.class_counts().sum(axis=0) for scan in labelled_scans(scans.training, spec))
+    labelled = labelled_scans(scans.training, spec)
+    counts = np.concatenate([scan.class_counts() for scan in labelled]).sum(axis=0)
     _need_enough(counts.sum(), _FEWEST_POINTS, "points of the model's classes", found.data)
     if absent := [name for name, n in zip(spec.classes.names, counts, strict=True) if not n]:
         log.warning("No point is of these classes, so they may be lost: %s.", ", ".join(absent))

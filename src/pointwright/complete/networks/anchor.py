@@ -36,11 +36,10 @@ _MARGIN = 1.1
 _WIDEST_DISC = 0.05
 _PLACE_COLUMNS = 18
 # For pruning, in multiply-adds: a head's attention, or one more neighbour for each coarse point;
-# and a group block without its MLP.
+# one more point in each patch; and a group block without its MLP.
 _TIME = 850_000
+_PATCH_TIME = 600_000
 _MIXING_TIME = 8_000_000
-# The search finds one neighbour, and then three at a time.
-_SEARCH = {"step": 7, "ordered": True, "time": 600_000}
 
 
 def _seed_blocks(settings: AnchorSettings, seed: int) -> Iterator[nn.Module]:
@@ -78,8 +77,10 @@ class Anchor(nn.Module):
         seed, code = width("seed", settings.seed), width("code", settings.code)
         group = width("group", settings.group)
         patch, growth = each("patch", settings.patch), each("growth", settings.growth)
-        self.patch_points = width("patch.points", _NEIGHBOURS, **_SEARCH)
-        self.group_neighbours = width("group.neighbours", _GROUP_NEIGHBOURS, **_SEARCH)
+        # The search finds one neighbour, and then three at a time.
+        self.patch_points = width(
+            "patch.points", _NEIGHBOURS, step=7, ordered=True, time=_PATCH_TIME
+        )
         self.patch = mlp(POINT_COLUMNS, *patch)
         described = patch[-1] + _PLACE_COLUMNS + VIEW_COLUMNS + 3
         self.embed = mlp(described, width("embed", settings.seed), seed)
@@ -104,7 +105,7 @@ class Anchor(nn.Module):
         self.register_buffer("pattern", sunflower(), persistent=False)
         self.register_buffer("spread", spreading(self.pattern), persistent=False)
         # From a group and its neighbours to the offsets of the nearest and of their mean.
-        each_alone = torch.eye(self.group_neighbours)
+        each_alone = torch.eye(_GROUP_NEIGHBOURS)
         others = each_alone[:, 1:] - each_alone[:, :1]
         crowding = 15 * torch.stack([others[:, 0], others.mean(dim=1)], dim=1)
         self.register_buffer("crowding", on_each_axis(crowding), persistent=False)
@@ -172,7 +173,7 @@ class Anchor(nn.Module):
         """Tell each group where it has landed, and who else has."""
         to_seen = take(xyz, nearest(xyz, at, 1)[..., 0]) - at
         groups = groups + self.place(torch.cat([4 * at, in_box, (10 * to_seen).tanh()], dim=2))
-        neighbours = nearest(at, at, int(self.group_neighbours))
+        neighbours = nearest(at, at, _GROUP_NEIGHBOURS)
         crowd = precisely(torch.matmul, take(at, neighbours).flatten(2), self.crowding)
         for block in self.mixing:
             if isinstance(block, NeighbourMixing):

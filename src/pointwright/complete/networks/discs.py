@@ -40,8 +40,8 @@ class Discs(NamedTuple):
         """(B, 16384, 3) points and their normals, by the matrix that `spreading` gives."""
         if not fusable(self.centres) or self.centres.requires_grad:
             return self.plain_filled(spread)
-        parts = (array(part.flatten(0, 1)) for part in (self.centres, self.normals, self.radii))
-        both = _fill(*parts, array(spread)).reshape(2, len(self.centres), -1, 3)
+        parts = [part.flatten(0, 1) for part in (self.centres, self.normals, self.radii)]
+        both = _fill(*map(array, (*parts, spread))).reshape(2, len(self.centres), -1, 3)
         return torch.from_numpy(both[0]), torch.from_numpy(both[1])
 
     def plain_filled(self, spread: Tensor) -> tuple[Tensor, Tensor]:

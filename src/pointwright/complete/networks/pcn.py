@@ -50,7 +50,8 @@ class Pcn(nn.Module):
     def encode(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The (B, C) code and the (B, 1024, 3) coarse points."""
         local = self.first(points[..., :3])
-        of_local, of_whole = self.join.weight.chunk(2, dim=1)
+        width = local.shape[2]  # Slices of a weight are constants in ONNX, where chunks are not.
+        of_local, of_whole = self.join.weight[:, :width], self.join.weight[:, width:]
         whole = functional.linear(local.amax(dim=1, keepdim=True), of_whole, self.join.bias)
         code = self.second((functional.linear(local, of_local) + whole).relu_()).amax(dim=1)
         return code, precisely(self.coarse, code).unflatten(1, (-1, 3))

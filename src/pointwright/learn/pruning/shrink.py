@@ -1,6 +1,8 @@
 """Pruning as its steps: measure, rank, choose, remove, and settle the batch norms."""
 
 import logging
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Protocol
@@ -12,16 +14,21 @@ from pointwright.errors import UsageError
 from pointwright.learn.devices import device_of, repeatable, seed_draws, within_memory
 from pointwright.learn.loop import Lesson
 from pointwright.learn.pruning.choice import allowed_counts, choose_counts
+from pointwright.learn.pruning.options import Options
 from pointwright.learn.pruning.removal import recalibrate, transplant
 from pointwright.learn.pruning.sensitivity import curvatures, rank
 from pointwright.learn.pruning.wiring import Costs
+from pointwright.learn.team import Team
 from pointwright.learn.widths import Member
-from pointwright.progress import tracked
+from pointwright.progress import progress
 
 log = logging.getLogger("pointwright")
 
 _RANKING_BATCHES = 48
 _NORM_BATCHES = 12
+# Once this share of `--minutes` is spent, both stop at the fewest batches.
+_TIME_SHARE = 0.25
+_FEWEST_BATCHES = 6
 # What a pruned file's metadata may grow by.
 _SPARE_BYTES = 2000
 # Of the time that pruning could save, this share always stays, or nothing would work.
@@ -32,8 +39,10 @@ class Distillation(Lesson, Protocol):
     """A lesson for a narrower copy of `teacher`."""
 
     teacher: nn.Module
-    samples: Sequence[tuple[Any, ...]]
-    """A few arguments for a predictor."""
+
+    @property
+    def samples(self) -> Sequence[tuple[Any, ...]]:
+        """A few arguments for a predictor."""
 
     def predictor(self, network: nn.Module) -> Callable[..., Any]: ...
 
@@ -46,17 +55,23 @@ class Distillation(Lesson, Protocol):
 
 @within_memory("try --device cpu")
 def shrink(
-    lesson: Distillation, file_bytes: int, keep: float, speedup: float, seed: int
+    lesson: Distillation, file_bytes: int, options: Options, speedup: float
 ) -> tuple[dict[str, int], nn.Module]:
     """The widths that change, and the narrower network, ready to be fine-tuned."""
     wide, device = deepcopy(lesson.teacher), device_of(lesson.teacher)
     costs = Costs(wide, lambda network: lesson.predictor(network)(*lesson.samples[0]))
-    limits = _limits(costs, file_bytes, keep, speedup)
-    rng = np.random.default_rng(seed)
-    seed_draws(device, seed)
+    limits = _limits(costs, file_bytes, options.keep, speedup)
+    deadline = options.started + _TIME_SHARE * 60 * (options.minutes or math.inf)
+    rng, team = np.random.default_rng(options.seed), Team()
+    seed_draws(device, options.seed)
 
     def losses(title: str, network: nn.Module, count: int) -> Iterator[Tensor]:
-        return (lesson.run_batch(network.train(), rng).loss for _ in tracked(title, range(count)))
+        with progress(title, count) as report:
+            for done in range(count):
+                if done >= _FEWEST_BATCHES and team.first(lambda: time.monotonic() > deadline):
+                    break
+                yield lesson.run_batch(network.train(), rng).loss
+                report(done + 1)
 
     with repeatable(device):
         found = curvatures(wide, losses("Ranking channels", wide, _RANKING_BATCHES))
