@@ -43,6 +43,7 @@ def gpu(monkeypatch, tmp_path):
         return on_cpu
 
     monkeypatch.setattr(onnxruntime, "InferenceSession", session)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
     monkeypatch.setattr(
         onnxruntime, "get_available_providers", lambda: [TENSORRT, CUDA, CORE_ML, CPU]
     )

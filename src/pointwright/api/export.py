@@ -162,5 +162,5 @@ def _compare(
         lost_miou = spec.task == "segment" and before.score - after.score > _MOST_MIOU_LOST
         gained_cd = spec.task == "complete" and after.score > before.score * _MOST_CD_GAINED
         if lost_miou or gained_cd:
-            log.warning("This precision costs more than usual; try more data, or mixed or fp16.")
+            log.warning("This precision costs more than usual; try more data, or a higher one.")
     return Comparison(SCORE_NAMES[spec.task], before, after)

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -102,6 +104,9 @@ def start_session(
     """An `InferenceSession` that raises its errors, and leaves the cores free between calls."""
     import onnxruntime
 
+    if CUDA in providers:
+        with redirect_stdout(sys.stderr):  # It finds CUDA's libraries where pip has put them.
+            onnxruntime.preload_dlls()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
     options.intra_op_num_threads = pool_size() if optimise else 1

@@ -36,7 +36,7 @@ class Runner:
 
     def __call__(self, feeds: Feeds) -> list[np.ndarray]:
         """The graph's outputs. Arrays that it has no input for are passed over."""
-        given = {name: feeds[name] for name in self.portable.shapes}
+        given = {name: array for name, array in feeds.items() if name in self.portable.shapes}
         if self.device == "tensorrt":
             self._make_room(max(map(len, given.values())))
         try:
