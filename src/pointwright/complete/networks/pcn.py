@@ -14,29 +14,33 @@ from pointwright.learn.ops.dispatch import fusable
 _GRID_HALF_WIDTH = 0.05
 # Coarse points folded at a time, so that their hidden rows stay in the cache.
 _BLOCK = 64
+# About how many channels switch within a shape.
+_SWITCHING = 80
 
 
 class Pcn(nn.Module):
     """Completes (B, N, 3 or more) points from their positions."""
 
     grid: Tensor
-    rows: ClassVar = {"fold": 1, "bend": POINTS // 4, "offset": POINTS}
-    """For pruning: what these layers work on in use, where about a quarter of channels switch."""
+    rows: ClassVar = {"fold": 1, "bend": 1}
+    """For pruning. Those of `fold`'s channels that could go seldom switch, and so take no time."""
 
     def __init__(self, settings: PcnSettings) -> None:
         super().__init__()
-        first, second, coarse, folding = (
+        first, second, coarse = (
             settings.each_width(name, getattr(settings, name))
-            for name in ("first", "second", "coarse", "folding")
+            for name in ("first", "second", "coarse")
         )
+        folded = settings.width("folding.0", settings.folding[0])
+        bent = settings.width("folding.1", settings.folding[1], time=POINTS * _SWITCHING)
         local, code = first[-1], second[-1]
         self.first = mlp(3, *first)
         self.join = nn.Linear(2 * local, second[0])
         self.second = nn.Linear(second[0], code)
         self.coarse = mlp(code, *coarse, 3 * COARSE_POINTS)
-        self.fold = nn.Linear(2 + 3 + code, folding[0])
-        self.bend = nn.Linear(folding[0], folding[1])
-        self.offset = nn.Linear(folding[1], 3)
+        self.fold = nn.Linear(2 + 3 + code, folded)
+        self.bend = nn.Linear(folded, bent)
+        self.offset = nn.Linear(bent, 3)
         side = torch.linspace(-_GRID_HALF_WIDTH, _GRID_HALF_WIDTH, 4)
         self.register_buffer("grid", torch.cartesian_prod(side, side), persistent=False)
 

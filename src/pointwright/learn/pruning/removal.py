@@ -23,7 +23,7 @@ def transplant(
         if name not in targets:
             continue
         rows, columns = ([i for i, m in enumerate(side) if m not in gone] for side in sides)
-        state = {k: (v[rows] if v.ndim else v).cpu() for k, v in module.state_dict().items()}
+        state = {k: v.cpu()[rows] if v.ndim else v for k, v in module.state_dict().items()}
         if isinstance(module, nn.Linear):
             weight = joined(state["weight"], state.get("bias"))
             kept = [*columns, *range(module.in_features, weight.shape[1])]
