@@ -144,6 +144,11 @@ def test_a_worker_picks_its_own_device(monkeypatch):
     assert pickle.loads(sent).predictor.device.type == "meta"
 
 
+def test_a_device_for_a_model_that_is_already_open_is_refused_and_not_passed_over(scan):
+    with pytest.raises(pw.UsageError, match="load_model"):
+        pw.evaluate_segment(scan, pw.load_model("aerial", "cpu"), device="cuda")
+
+
 def test_a_full_gpu_gets_one_line(run, scan, monkeypatch):
     def full(*_):
         raise torch.OutOfMemoryError("CUDA out of memory.")

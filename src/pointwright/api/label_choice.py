@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pointwright.api.models import read_any_spec, segment_model
+from pointwright.api.models import model_classes, read_any_spec, segment_model
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.io.formats import StrPath
-from pointwright.learn.model_file import locate, names_model, shipped_models
+from pointwright.learn.model_file import names_model, shipped_models
 from pointwright.segment.classes import Classes, read_classes
 from pointwright.segment.model import SegmentModel
-from pointwright.segment.spec import Spec, read_spec
+from pointwright.segment.spec import Spec
 
 log = logging.getLogger("pointwright")
 
@@ -55,7 +55,7 @@ def _named_classes(classes: StrPath | None) -> list[Classes]:
         specs = (read_any_spec(path)[0] for path in shipped_models().values())
         return [spec.classes for spec in specs if isinstance(spec, Spec)]
     if names_model(classes):
-        return [read_spec(locate(classes))[0].classes]
+        return [model_classes(classes)]
     return [read_classes(Path(classes))]
 
 

@@ -1,5 +1,6 @@
 """Opening models."""
 
+from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union, cast
@@ -17,6 +18,8 @@ from pointwright.segment.spec import Spec
 
 # Completion and ONNX are imported by the files that need them, so that others open sooner.
 if TYPE_CHECKING:
+    from torch import nn
+
     from pointwright.complete.model import CompleteModel
     from pointwright.complete.spec import CompleteSpec
     from pointwright.learn.portable.file import Portable
@@ -86,6 +89,8 @@ def exported_model(spec: AnySpec, run: "Run") -> Model:
 def _open(model: StrPath | Model, device: str, task: str | None = None) -> Model:
     if not isinstance(model, str | PathLike):
         _check_task(model.spec, task, "this")
+        if device != "auto":
+            raise UsageError("a model that is already open has its device from `load_model`")
         return model
     path = locate(model)
     spec, network = read_any_model(path)
@@ -100,22 +105,24 @@ def _open(model: StrPath | Model, device: str, task: str | None = None) -> Model
             f"another machine by `pointwright export {model} --out model.onnx` and give that; "
             f"or {remedy('torch')}"
         )
-    try:
-        return _torch_model(spec, network, device)
-    except RuntimeError as error:
-        raise FileError(f"{path} is damaged: its weights do not fit its network") from error
+    return _torch_model(spec, network, device, path)
 
 
-def _torch_model(spec: AnySpec, weights: Weights, device: str) -> Model:
+def _torch_model(spec: AnySpec, weights: Weights, device: str, path: Path) -> Model:
+    def built(build: Callable[[Any, Weights], "nn.Module"]) -> "nn.Module":
+        try:
+            return build(spec, weights)
+        except RuntimeError as error:
+            raise FileError(f"{path} is damaged: its weights do not fit its network") from error
+
     if isinstance(spec, Spec):
         from pointwright.segment.networks import predictor as labels
 
-        network = labels.build_network(spec, weights)
-        return SegmentModel(spec, labels.TorchPredictor(network, device))
+        return SegmentModel(spec, labels.TorchPredictor(built(labels.build_network), device))
     from pointwright.complete.model import CompleteModel
     from pointwright.complete.networks import predictor as shapes
 
-    return CompleteModel(spec, shapes.TorchPredictor(shapes.build_network(spec, weights), device))
+    return CompleteModel(spec, shapes.TorchPredictor(built(shapes.build_network), device))
 
 
 def _spec(metadata: dict[str, Any], path: Path) -> AnySpec:

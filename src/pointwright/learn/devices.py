@@ -89,6 +89,7 @@ def within_memory(remedy: str) -> Iterator[None]:
 class Placed:
     """A trained network on a device. Without a device's name, it stays where it is."""
 
+    @within_memory("try --device cpu")
     def __init__(self, network: nn.Module, device: str | None = None) -> None:
         self._asked = device
         self.network = (network if device is None else network.to(pick_device(device))).eval()
