@@ -28,6 +28,8 @@ Tag = TypeVar("Tag")
 TILE_VOXELS = 200_000
 MAX_ISLANDS = 1000
 _SWIFT_MARGIN = 24
+# More of a small tile lies near its edge, so it must see farther for as many labels to agree.
+_SMALL_TILE_MARGIN = 40
 _RANDLA_MARGIN = 6
 # Blocks are not blended, so they see farther than tiles do.
 _BLOCK_MARGIN = 64
@@ -121,7 +123,8 @@ def _tiles(xyz: np.ndarray, spec: Spec, tile_voxels: int) -> Iterator[Tile]:
     if spec.cube is not None:
         return cube_tiles(xyz, spec.cube / spec.voxel)
     if isinstance(spec.network, SwiftSettings):
-        return split_tiles(xyz, tile_voxels, _SWIFT_MARGIN)
+        margin = _SMALL_TILE_MARGIN if tile_voxels < TILE_VOXELS else _SWIFT_MARGIN
+        return split_tiles(xyz, tile_voxels, margin)
     # RandLA-Net sees absolute positions, so its tiles must be about as large as its crops were.
     return split_tiles(xyz, min(tile_voxels, spec.patch * 4 // 3), _RANDLA_MARGIN)
 
