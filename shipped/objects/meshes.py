@@ -6,7 +6,7 @@ import numpy as np
 import trimesh
 
 from pointwright.complete.meshes import find_meshes
-from shipped.objects.shapes import SHARES
+from pointwright.complete.training.generated import SHARES
 
 HELD_OUT = {
     "003_cracker_box", "005_tomato_soup_can", "014_lemon", "022_windex_bottle", "065-d_cups",
