@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from math import inf
-from os import PathLike
 
 from pydantic import Field
 
-from pointwright.api.models import load_model
+from pointwright.api.models import opened
 from pointwright.complete.model import CompleteModel
 from pointwright.complete.request import ObjectCount
 from pointwright.errors import UsageError
@@ -80,7 +79,7 @@ def run_live(
     network.configuration(interface)  # Refuses a wrong name before the model loads.
     if out_topic is not None and topics.full_name(out_topic) == topic:
         raise UsageError("--out-topic must differ from --topic, or the node would feed itself")
-    loaded = load_model(model, device) if isinstance(model, str | PathLike) else model
+    loaded = opened(model, device)
     work = Work.of(loaded, one_object, max_objects)
     work.warm_up()
     out_topic = topics.full_name(out_topic or f"{topic}/{work.result}")

@@ -38,17 +38,17 @@ def load_model(model: StrPath, device: str = "auto") -> Model:
     `device` is cpu, cuda, mps, or auto for a CUDA GPU if there is one and else the CPU. An ONNX
     file also takes tensorrt, with settings as in "tensorrt:workspace=3,cache=DIR,points=N".
     """
-    return _open(model, device)
+    return opened(model, device)
 
 
 def segment_model(model: StrPath | Model, device: str = "auto") -> SegmentModel:
     """The model, opened if need be. One that does not label points is refused."""
-    return cast(SegmentModel, _open(model, device, "segment"))
+    return cast(SegmentModel, opened(model, device, "segment"))
 
 
 def complete_model(model: StrPath | Model, device: str = "auto") -> "CompleteModel":
     """The model, opened if need be. One that does not complete shapes is refused."""
-    return cast("CompleteModel", _open(model, device, "complete"))
+    return cast("CompleteModel", opened(model, device, "complete"))
 
 
 def model_classes(model: StrPath) -> Classes:
@@ -86,7 +86,8 @@ def exported_model(spec: AnySpec, run: "Run") -> Model:
     return CompleteModel(spec, shapes.OnnxPredictor(run))
 
 
-def _open(model: StrPath | Model, device: str, task: str | None = None) -> Model:
+def opened(model: StrPath | Model, device: str, task: str | None = None) -> Model:
+    """The model, opened if need be. One that is not for `task` is refused."""
     if not isinstance(model, str | PathLike):
         _check_task(model.spec, task, "this")
         if device != "auto":
