@@ -105,7 +105,7 @@ def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_command_cleanly(run, monkeypatch, tmp_path, number):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pointwright.api.live.load_model", lambda *_: Floors(None, None))
+    monkeypatch.setattr("pointwright.api.live.opened", lambda *_: Floors(None, None))
     before = signal.getsignal(number)
 
     def interrupt():

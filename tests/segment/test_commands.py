@@ -81,14 +81,12 @@ def test_info_describes_a_model(run, model_path):
     assert "12, 13" in run("info", model_path).stdout
 
 
-def test_cut_off_foreign_and_newer_models_are_refused(model_path, tmp_path, monkeypatch):
+def test_cut_off_foreign_and_newer_models_are_refused(model_path, tmp_path):
     (tmp_path / "cut").write_bytes(model_path.read_bytes()[:-100])
     save_file({"weight": np.zeros(3)}, tmp_path / "foreign")
     weights, metadata = model_file.read_model(model_path)
     model_file.write_model(tmp_path / "short", dict(list(weights.items())[1:]), metadata)
-    with monkeypatch.context() as patch:
-        patch.setattr(model_file, "FORMAT_VERSION", 99)
-        model_file.write_model(tmp_path / "newer", weights, metadata)
+    save_file(weights, tmp_path / "newer", model_file.encoded(metadata) | {"format_version": "99"})
     reasons = {
         "cut": "cut off",
         "foreign": "not a point",

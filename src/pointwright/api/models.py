@@ -89,7 +89,8 @@ def exported_model(spec: AnySpec, run: "Run") -> Model:
 def opened(model: StrPath | Model, device: str, task: str | None = None) -> Model:
     """The model, opened if need be. One that is not for `task` is refused."""
     if not isinstance(model, str | PathLike):
-        _check_task(model.spec, task, "this")
+        if task is not None:
+            _check_task(model.spec, task, "this")
         if device != "auto":
             raise UsageError("a model that is already open has its device from `load_model`")
         return model
