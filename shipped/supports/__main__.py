@@ -42,7 +42,7 @@ def write_untrained(path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m shipped.supports", description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("build/supports.safetensors"))
-    parser.add_argument("--epochs", type=int, default=9)
+    parser.add_argument("--epochs", type=int, nargs=2, default=(9, 14), help="of the two runs")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with tempfile.TemporaryDirectory() as scratch:
@@ -53,16 +53,19 @@ def main() -> None:
                     write_scans(folder / name, seed)
                     report(done)
         write_untrained(folder / "untrained.safetensors")
-        trained = pw.train_segment(
-            folder / "train",
-            arguments.out,
-            val=folder / "val",
-            init=folder / "untrained.safetensors",
-            recipe="longwall",
-            epochs=arguments.epochs,
-            cache=folder / "cache",
-            credit=CREDIT,
-        )
+        models = folder / "untrained.safetensors", folder / "first.safetensors", arguments.out
+        for seed, epochs in enumerate(arguments.epochs):
+            trained = pw.train_segment(
+                folder / "train",
+                models[seed + 1],
+                val=folder / "val",
+                init=models[seed],
+                recipe="longwall",
+                epochs=epochs,
+                seed=seed,
+                cache=folder / "cache",
+                credit=CREDIT,
+            )
     print(f"Wrote {trained.model}: validation mIoU {trained.validation_miou:.1f}")
 
 
