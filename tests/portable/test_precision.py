@@ -96,6 +96,19 @@ def test_the_scores_are_those_of_the_scan_that_was_not_calibrated_on(lowered, la
     assert done.comparison.after.file_bytes == done.path.stat().st_size
 
 
+def test_scans_with_other_ids_score_alike_with_a_classes_file(swift, yards, tmp_path):
+    cloud, model = pw.read(yards / "0.ply"), pw.load_model(swift)
+    pw.write(
+        pw.PointCloud(cloud.xyz, cloud.fields | {"label": cloud.labels + 50}), tmp_path / "a.ply"
+    )
+    named = zip(model.classes.names, model.classes.written_ids, strict=True)
+    (own := tmp_path / "own.yaml").write_text(
+        "".join(f"{k}: [{v + 50}]\n" for k, v in named), "utf-8"
+    )
+    done = pw.export(swift, tmp_path / "m.onnx", data=tmp_path / "a.ply", classes=own)
+    assert done.comparison.before.score == pytest.approx(model.score(cloud).miou)
+
+
 def test_a_lone_scan_without_labels_is_halved_and_gives_agreement(run, swift, yards, tmp_path):
     pw.write(pw.PointCloud(xyz := pw.read(yards / "0.ply").xyz), scan := tmp_path / "bare.ply")
     outcome = run("export", swift, "--precision=int8", "--data", scan, "--out", tmp_path / "m.onnx")

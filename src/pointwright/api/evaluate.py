@@ -64,7 +64,7 @@ def evaluate_segment(
     home = Path.cwd() if scheduler else Path()
     with workers(jobs, scheduler) as run:
         loaded = segment_model(model, device)
-        own = classes_in_order(read_classes(Path(classes)), loaded.classes) if classes else None
+        own = classes_in_order(classes, loaded.classes)
         scoring = Scoring(loaded, own, label_field, columns, units, scratch, home)
         return scoring.evaluate(scans, data, run)
 
@@ -102,8 +102,11 @@ def _is_result(cloud: PointCloud) -> bool:
     return cloud.confidence is not None and cloud.field(ORIGINAL_LABEL) is not None
 
 
-def classes_in_order(own: Classes, models: Classes) -> Classes:
-    """The user's ids for the model's classes."""
+def classes_in_order(file: StrPath | None, models: Classes) -> Classes:
+    """The model's classes, with the ids of the user's classes file if there is one."""
+    if file is None:
+        return models
+    own = read_classes(Path(file))
     if set(own.names) != set(models.names):
         raise DataError(
             f"the classes file must name the model's classes: {', '.join(models.names)}"

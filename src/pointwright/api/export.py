@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pointwright.api.comparison import SCORE_NAMES, Comparison, Figures, interleaved_ms
+from pointwright.api.evaluate import classes_in_order
 from pointwright.api.export_sample import Sample, Trial
 from pointwright.api.export_scans import ScanSample
 from pointwright.api.export_views import ViewSample
@@ -55,6 +56,7 @@ def export(
     *,
     precision: str = "fp32",
     data: StrPath | None = None,
+    classes: StrPath | None = None,
     label_field: str | None = None,
     columns: Columns = None,
     units: str | None = None,
@@ -66,6 +68,7 @@ def export(
         precision: fp32, fp16, int8, or mixed for an FP16 encoder with an INT8 decoder.
         data: scans, with labels or without; for completion, pairs, meshes or scans of one object
             each. INT8 is calibrated on one half, and the result is scored on the other.
+        classes: a classes file with the model's class names, for scans that use other ids.
         label_field, columns, units: of the data.
         device: where the result is scored and timed; as for `load_model`.
     """
@@ -75,7 +78,7 @@ def export(
     require("export")
     check_device(device)
     calibrating = precision in CALIBRATED
-    sample = _sample(data, spec, calibrating, label_field, columns, units)
+    sample = _sample(data, spec, calibrating, classes, label_field, columns, units)
 
     with progress("Exporting", 3) as report:
         from pointwright.learn.portable.draft import Draft
@@ -124,6 +127,7 @@ def _sample(
     data: StrPath | None,
     spec: AnySpec,
     calibrating: bool,
+    classes: StrPath | None,
     label_field: str | None,
     columns: Columns,
     units: str | None,
@@ -132,7 +136,10 @@ def _sample(
         return None
     refuse_recording(data)
     if isinstance(spec, Spec):
-        return ScanSample(Path(data), spec, calibrating, label_field, columns, units)
+        own = classes_in_order(classes, spec.classes)
+        return ScanSample(Path(data), spec, own, calibrating, label_field, columns, units)
+    if classes or label_field:
+        raise UsageError("this model completes shapes, so it takes no options for labelled scans")
     return ViewSample(Path(data), calibrating, columns, units)
 
 

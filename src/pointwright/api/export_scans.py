@@ -15,6 +15,7 @@ from pointwright.io import find_scans
 from pointwright.io.formats import Columns, read_parts
 from pointwright.io.units import metres_per_unit
 from pointwright.progress import tracked
+from pointwright.segment.classes import Classes
 from pointwright.segment.metrics import Scores
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.spec import Spec
@@ -25,18 +26,19 @@ FEWEST_VOXELS = 1000
 
 
 class ScanSample(Sample[PointCloud]):
-    """Of a lone scan, the two sides are the two parts."""
+    """Of a lone scan, the two sides are the two parts. `own` has the ids of their labels."""
 
     def __init__(
         self,
         data: Path,
         spec: Spec,
+        own: Classes,
         calibrating: bool,
         label_field: str | None,
         columns: Columns,
         units: str | None,
     ) -> None:
-        self.spec, self.units = spec, units
+        self.spec, self.own, self.units = spec, own, units
         scans = spread(find_scans(data), MOST_SCANS)
         read = each_scan("Reading", scans, lambda path: _piece(path, label_field, columns))
         clouds = list(read.done.values())
@@ -64,7 +66,7 @@ class ScanSample(Sample[PointCloud]):
             both = [self.predict(model, cloud) for model in models]
             alike.append(Scores.of(classes.names, *both))
             if cloud.is_labelled and (labels := cloud.labels) is not None:
-                truth = classes.indices(labels)
+                truth = self.own.indices(labels)
                 scored.append([Scores.of(classes.names, truth, found) for found in both])
         pooled = [Scores.pooled(parts) for parts in zip(*scored, strict=True)]
         scores = [one.miou for one in pooled if one.points]

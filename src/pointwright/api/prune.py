@@ -21,7 +21,6 @@ from pointwright.extras import require
 from pointwright.io.formats import Columns, StrPath
 from pointwright.learn.model_file import locate
 from pointwright.learn.pruning.options import Options
-from pointwright.segment.classes import read_classes
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.plan import labelled_scans
 
@@ -132,9 +131,7 @@ def _from_scans(
 ) -> _Prepared:
     from pointwright.segment.training.distillation import SegmentDistillation
 
-    if classes is not None:
-        own = classes_in_order(read_classes(Path(classes)), spec.classes)
-        spec = spec.model_copy(update={"classes": own})
+    spec = spec.model_copy(update={"classes": classes_in_order(classes, spec.classes)})
     _need_one(found.training, found.prepare_one, "labels points, and needs labelled scans")
     scans = found.prepare()
     labelled = labelled_scans(scans.training, spec)

@@ -1,12 +1,20 @@
 import math
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
-from pointwright.cli.options import Device, Json, LabelField, LabelledData, Model, Units, option
+from pointwright.cli.options import (
+    Device,
+    Json,
+    LabelField,
+    LabelledData,
+    Model,
+    OwnIds,
+    Units,
+    option,
+)
 from pointwright.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -16,9 +24,7 @@ if TYPE_CHECKING:
 def segment(
     data: LabelledData,
     model: Model,
-    classes: Annotated[
-        Path | None, option("FILE", "The data's ids for the model's classes, if they differ.")
-    ] = None,
+    classes: OwnIds = None,
     label_field: LabelField = None,
     units: Units = None,
     only: Annotated[

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import pointwright as pw
 from pointwright.cli.comparison import print_comparison
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Device, Json, LabelField, Units, argument, option
+from pointwright.cli.options import Device, Json, LabelField, OwnIds, Units, argument, option
 from pointwright.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -21,6 +21,7 @@ def export(
         Path | None,
         option("DATA", "Scans, pairs or meshes to calibrate and score on. Labels are optional."),
     ] = None,
+    classes: OwnIds = None,
     label_field: LabelField = None,
     units: Units = None,
     columns: Columns = None,
@@ -37,6 +38,7 @@ def export(
         out,
         precision=precision,
         data=data,
+        classes=classes,
         label_field=label_field,
         columns=columns,
         units=units,

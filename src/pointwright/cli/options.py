@@ -73,3 +73,6 @@ Init = Annotated[
 ]
 Resume = Annotated[bool, flag("--resume", "Go on with an interrupted run.")]
 Credit = Annotated[str | None, option("TEXT", "The data's source, kept in the model.", "--credit")]
+OwnIds = Annotated[
+    Path | None, option("FILE", "The data's ids for the model's classes, if they differ.")
+]

@@ -11,6 +11,7 @@ from pointwright.cli.options import (
     Json,
     LabelField,
     ModelOut,
+    OwnIds,
     Resume,
     Seed,
     Units,
@@ -43,9 +44,7 @@ def prune(
     val: Val = None,
     resume: Resume = False,
     seed: Seed = 0,
-    classes: Annotated[
-        Path | None, option("FILE", "The ids that DATA uses for the model's class names.")
-    ] = None,
+    classes: OwnIds = None,
     label_field: LabelField = None,
     units: Units = None,
     columns: Columns = None,
