@@ -16,7 +16,7 @@ from pointwright.complete.training.sources import ScannedMesh, Source
 from pointwright.complete.training.task import CompleteTask
 
 # The learning rate and the steps of a run for which no length is given.
-_SCHEDULES = {"anchor": (3e-3, 3600), "pcn": (1e-4, 500)}
+_SCHEDULES = {"anchor": (3e-3, 7200), "pcn": (1e-4, 500)}
 _GENERATED_SHAPES = 600
 _GENERATED_SHARE = 0.4
 # A network knows the generated shapes if its CD-L1 on a few is below this.
