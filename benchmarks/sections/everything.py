@@ -56,7 +56,7 @@ def _costs(bench: Bench, work: Work, times: int) -> Costs:
     values = {name: made(bench, name, times) for name in work.names & INPUTS.keys()}
     values["out"] = str(out)
     # Warm comes first, as it leaves the kernels and the bytecode cached.
-    warm = _warm(work, values, out, first_use=times == bench.scale)
+    warm = _warm(work, values, out)
     if work.command:
         process = partial(command_cost, *(word.format(**values) for word in work.command.split()))
     else:
@@ -66,16 +66,15 @@ def _costs(bench: Bench, work: Work, times: int) -> Costs:
     return Costs(cold.seconds, warm, cold.peak_bytes / 2**20)
 
 
-def _warm(work: Work, values: dict[str, str | int], out: Path, first_use: bool) -> float | None:
+def _warm(work: Work, values: dict[str, str | int], out: Path) -> float | None:
     """Milliseconds for the call, in this process."""
     namespace = dict(values)
     exec(work.setup, namespace)
     if not work.call:
         return None
     call = partial(exec, compile(work.call, "work.toml", "exec"), namespace)
-    if first_use:
-        _empty(out)
-        call()
+    _empty(out)
+    call()  # At each size, so that neither alone pays for fresh memory.
     return 1000 * _median(lambda: Cost(seconds(call), 0), out).seconds
 
 
