@@ -255,6 +255,13 @@ class PointCloud:
         return kept
 
 
+def labelled_by(cloud: PointCloud, field: str | None) -> PointCloud:
+    """The cloud with its labels taken from that field, if one is named."""
+    result = copy(cloud)
+    result.label_field = field or cloud.label_field
+    return result
+
+
 def joined(parts: Sequence[PointCloud]) -> PointCloud:
     """The rows of one or more parts of a scan, which have the same fields."""
     first = parts[0]

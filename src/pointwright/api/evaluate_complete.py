@@ -8,7 +8,6 @@ import numpy as np
 
 from pointwright.api.each import each_scan
 from pointwright.api.models import complete_model
-from pointwright.cloud import PointCloud
 from pointwright.complete.evaluation.cases import Case, MeshList, scanned_cases
 from pointwright.complete.evaluation.trial import Trial, error_rank_correlation, run_trial
 from pointwright.complete.model import CompleteModel
@@ -16,7 +15,7 @@ from pointwright.complete.pairs import find_examples, holds_pairs, read_pair, sp
 from pointwright.errors import DataError, UsageError
 from pointwright.extras import require
 from pointwright.io.formats import StrPath, check_place
-from pointwright.io.units import metres_per_unit
+from pointwright.io.units import metres_in
 
 _MOST_PICTURES = 48
 
@@ -63,7 +62,7 @@ def evaluate_complete(
         device: as for `load_model`.
     """
     picture = None if sheet is None else _checked_sheet(Path(sheet))
-    metres = float(metres_per_unit(PointCloud(np.empty((0, 3))), units)[0])
+    metres = metres_in(units)
     folder = split_of(Path(data), "test")
     shapes, lone = find_examples(folder)
     if grasp:

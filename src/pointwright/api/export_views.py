@@ -11,7 +11,6 @@ import numpy as np
 
 from pointwright.api.each import each_scan
 from pointwright.api.export_sample import Sample, Trial, spread
-from pointwright.cloud import PointCloud
 from pointwright.complete.clouds import sighting_of
 from pointwright.complete.evaluation.cases import scanned_cases
 from pointwright.complete.inference import infer
@@ -23,7 +22,7 @@ from pointwright.complete.sighting import Sighting
 from pointwright.errors import DataError
 from pointwright.io import find_scans, read
 from pointwright.io.formats import Columns
-from pointwright.io.units import metres_per_unit
+from pointwright.io.units import metres_in
 from pointwright.progress import tracked
 
 MOST_FILES = 96
@@ -41,7 +40,7 @@ class ViewSample(Sample[View]):
 
     def __init__(self, data: Path, calibrating: bool, columns: Columns, units: str | None) -> None:
         folder = split_of(split_of(data, "val"), "train")
-        metres = float(metres_per_unit(PointCloud(np.empty((0, 3))), units)[0])
+        metres = metres_in(units)
         shapes = find_examples(folder).complete_of if _has_shapes(folder) else {}
 
         def views(path: Path) -> list[View]:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pointwright.api.models import segment_model
-from pointwright.cloud import PointCloud
+from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError, UsageError
 from pointwright.geometry.located import is_finite, located_rows
 from pointwright.io import read, refuse_overwrite, write
@@ -129,15 +128,14 @@ def _cloud_of(
     frame: str | None,
 ) -> PointCloud:
     if isinstance(scan, PointCloud):
-        cloud = copy(scan)
+        cloud = scan
     elif is_recording(scan):
         from pointwright.api.sweeps import read_map  # Only recordings need its libraries.
 
         cloud = read_map(scan, topic=topic, poses=poses, frame=frame)
     else:
         cloud = read(scan, label_field, columns)
-    cloud.label_field = label_field or cloud.label_field
-    return cloud
+    return labelled_by(cloud, label_field)
 
 
 @contextmanager

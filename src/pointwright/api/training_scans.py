@@ -1,7 +1,6 @@
 """The labelled scans of a run: finding them, preparing them, and holding some out."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from pointwright.api.runs import CACHE_NAME
 from pointwright.errors import DataError, UsageError
 from pointwright.io import find_scans, s3dis
 from pointwright.io.formats import Columns, StrPath
-from pointwright.io.paths import named
+from pointwright.io.paths import named, without
 from pointwright.segment.classes import Classes
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.crops import LabelledScan
@@ -79,12 +78,12 @@ class TrainingScans:
         if test is not None:
             is_place = Path(test).exists()
             self.tested = reading.find(test) if is_place else named(found, str(test), Path(data))
-        self.held = [] if val is None else _without(reading.find(val), self.tested)
+        self.held = [] if val is None else without(reading.find(val), self.tested)
         if val is not None and not self.held:
             raise UsageError("--test takes every scan of --val, and leaves none to validate on")
-        self.training = _without(found, self.held + self.tested)
+        self.training = without(found, self.held + self.tested)
         if not self.training:
-            option = "--val" if _without(found, self.tested) else "--test"
+            option = "--val" if without(found, self.tested) else "--test"
             raise UsageError(f"{option} takes every scan, and leaves none to train on")
 
     @property
@@ -114,8 +113,3 @@ class TrainingScans:
             return [done[scan] for scan in wanted if scan in done]
 
         return PreparedScans(usable(self.training, self.data), usable(self.held, self.val), failed)
-
-
-def _without(scans: Sequence[Path], others: Sequence[Path]) -> list[Path]:
-    excluded = {scan.resolve() for scan in others}
-    return [scan for scan in scans if scan.resolve() not in excluded]

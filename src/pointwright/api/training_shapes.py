@@ -16,6 +16,7 @@ from pointwright.complete.training.sources import ScannedMesh, Source
 from pointwright.complete.training.stored import StoredPair
 from pointwright.errors import DataError, UsageError
 from pointwright.io.formats import StrPath
+from pointwright.io.paths import without
 
 log = logging.getLogger("pointwright")
 
@@ -61,7 +62,9 @@ class TrainingShapes:
         if not usable or (self.held and not held):
             place = self.val if usable else self.data
             raise DataError(f"{place} holds no mesh or pair that can be used")
-        training, validation = (_without(usable, held), held) if held else self._split(usable)
+        training, validation = (without(usable, held), held) if held else self._split(usable)
+        if not training:
+            raise UsageError("--val takes every shape, and leaves none to train on")
         listing = "".join(f"{file.name} {file.stat().st_size}\n" for file in done)
         return PreparedShapes(
             [done[path] for path in training],
@@ -90,10 +93,3 @@ class TrainingShapes:
         chosen = set(names[: min(max(len(names) // 10, 1), _MOST_HELD_OUT)])
         held = [path for path in paths if groups[path] in chosen]
         return [path for path in paths if groups[path] not in chosen], held
-
-
-def _without(paths: list[Path], held: list[Path]) -> list[Path]:
-    taken = {path.resolve() for path in held}
-    if not (left := [path for path in paths if path.resolve() not in taken]):
-        raise UsageError("--val takes every shape, and leaves none to train on")
-    return left

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from pointwright.api.outputs import refuse_recording
-from pointwright.cloud import PointCloud
+from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError, UsageError
 from pointwright.io import refuse_overwrite
 from pointwright.io.formats import (
@@ -20,7 +20,7 @@ from pointwright.report.colourings import NEEDS, Naming
 from pointwright.report.sample import sample_of
 from pointwright.report.scan_scene import Choices, scan_scene
 from pointwright.report.scene import Scene
-from pointwright.report.truth import labelled_by, own_truth, truth_in
+from pointwright.report.truth import own_truth, truth_in
 
 POINTS, MOST_POINTS = 1_000_000, 10_000_000
 _PAGES = (".html", ".htm")

@@ -58,6 +58,12 @@ def named(scans: Iterable[Path], name: str, folder: Path) -> list[Path]:
     return chosen
 
 
+def without(files: Iterable[Path], others: Iterable[Path]) -> list[Path]:
+    """Those of the files that are none of the others, under any name."""
+    excluded = {file.resolve() for file in others}
+    return [file for file in files if file.resolve() not in excluded]
+
+
 def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> None:
     """Stop if an output is an input under any name, or if two outputs are one file."""
     protected = {_identity(file): file for scan in inputs for file in files_of(Path(scan))}

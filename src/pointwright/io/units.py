@@ -19,11 +19,16 @@ def local_crs(unit: str, metres: float) -> str:
     return f'LOCAL_CS["unknown",LOCAL_DATUM["unknown",0],UNIT["{unit}",{metres}]]'
 
 
-def metres_per_unit(cloud: PointCloud, units: str | None = None) -> np.ndarray:
-    """(3,) metres in a unit of x, y and z: from the CRS, else from `units`, else 1."""
+def metres_in(units: str | None) -> float:
+    """The length of the unit that `--units` names, which by default is the metre."""
     if units is not None and units not in METRES_IN:
         raise UsageError(f"--units must be one of {', '.join(METRES_IN)}, not '{units}'")
-    given = METRES_IN[units or "m"]
+    return METRES_IN[units or "m"]
+
+
+def metres_per_unit(cloud: PointCloud, units: str | None = None) -> np.ndarray:
+    """(3,) metres in a unit of x, y and z: from the CRS, else from `units`, else 1."""
+    given = metres_in(units)
     if not cloud.crs:
         return np.full(3, given)
     try:

@@ -1,22 +1,14 @@
 """The true labels of a sample's points, from a field of the scan or from another scan."""
 
 from collections.abc import Iterable
-from copy import copy
 
 import numpy as np
 
-from pointwright.cloud import PointCloud
+from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError
 from pointwright.fields import ORIGINAL_LABEL, is_blank
 from pointwright.report.framing import bulk
 from pointwright.report.sample import Sample, same_rows
-
-
-def labelled_by(cloud: PointCloud, field: str | None) -> PointCloud:
-    """The cloud with its labels taken from that field, if one is named."""
-    result = copy(cloud)
-    result.label_field = field or cloud.label_field
-    return result
 
 
 def own_truth(cloud: PointCloud, field: str | None) -> np.ndarray | None:
