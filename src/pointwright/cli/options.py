@@ -28,6 +28,7 @@ LabelledData = Annotated[Path, argument("DATA", "A labelled scan, or a folder of
 ScansOut = Annotated[Path, option("PATH", "A file for one scan, or a folder.", "--out")]
 FolderOut = Annotated[Path, option("DIR", "The folder for the results.", "--out")]
 Json = Annotated[bool, flag("--json", "Print the result as JSON.")]
+Overwrite = Annotated[bool, flag("--overwrite", "Replace results that exist. Never an input.")]
 
 LabelField = Annotated[
     str | None, option("NAME", "The field of the labels, if its name is unusual.", "--label-field")
@@ -37,6 +38,12 @@ Units = Annotated[
     option(
         "UNIT", "The unit of scans without a CRS: m (the default), cm, mm, ft or us-ft.", "--units"
     ),
+]
+Up = Annotated[
+    str | None, option("AXIS", "The axis that points up: z (the default), y, x, -z, -y or -x.", "--up")
+]
+Crs = Annotated[
+    str | None, option("CRS", "The true CRS, such as EPSG:2154, if the file's is wrong.", "--crs")
 ]
 Crop = Annotated[
     Corners,

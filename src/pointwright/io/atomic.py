@@ -26,6 +26,14 @@ def replacing(path: Path) -> Iterator[Path]:
         raise FileError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
+    """Raise `FileError` if one of the files exists, unless `overwrite` is set."""
+    existing = [] if overwrite else [path for path in paths if os.path.lexists(path)]
+    if existing:
+        others = f" and {len(existing) - 1} more exist" if existing[1:] else " exists"
+        raise FileError(f"{existing[0]}{others}; choose another output, or give --overwrite")
+
+
 def remove_leftovers(paths: Iterable[Path]) -> None:
     """Remove what killed processes had written of these files."""
     prefixes: dict[Path, set[str]] = {}
