@@ -22,6 +22,7 @@ class PointCloud:
         label_field: the field that holds the labels, where the usual names do not find it.
         las_header: the laspy header of the LAS file that the cloud came from.
         pcd_header: the pypcd4 header of its PCD file, for its image shape and viewpoint.
+        metadata: what else a format needs to write the cloud back, such as PLY comments.
         single_precision: whether the coordinates came as float32, and may go back as such.
         predicted: whether the labels come from `with_prediction`.
     """
@@ -35,6 +36,7 @@ class PointCloud:
         name: str = "the cloud",
         label_field: str | None = None,
         las_header: Any = None,
+        metadata: Mapping[str, Any] | None = None,
     ) -> None:
         points = np.asarray(xyz)
         if points.ndim != 2 or points.shape[1] != 3 or points.dtype.kind not in "iuf":
@@ -48,6 +50,7 @@ class PointCloud:
         self.label_field = label_field
         self.las_header = las_header
         self.pcd_header: Any = None
+        self.metadata: dict[str, Any] = dict(metadata or {})
         self.single_precision = points.dtype.kind == "f" and points.dtype.itemsize <= 4
         self.predicted = False
         for key, values in self.fields.items():
@@ -55,6 +58,12 @@ class PointCloud:
                 raise DataError(
                     f"{name}: field '{key}' has shape {values.shape}, for {len(self)} points"
                 )
+
+    def __copy__(self) -> "PointCloud":
+        """Return a cloud with the same arrays, whose `metadata` can be changed on its own."""
+        result = object.__new__(type(self))
+        result.__dict__.update(self.__dict__, metadata=dict(self.metadata))
+        return result
 
     def __len__(self) -> int:
         return len(self.xyz)
