@@ -122,7 +122,7 @@ def names_map(out: Path, recording: StrPath) -> bool:
     return False
 
 
-def clouds_and_files(preparer: Preparer, out: Path) -> Iterator[Prepared]:
+def clouds_and_files(preparer: Preparer, out: Path, overwrite: bool = False) -> Iterator[Prepared]:
     """Each cloud that is to be written, and where."""
     if preparer.one_map:
         refuse_overwrite([out], preparer.recording.inputs)

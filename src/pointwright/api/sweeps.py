@@ -19,11 +19,13 @@ def clouds_to_write(
     topic: str | None = None,
     poses: StrPath | None = None,
     frame: str | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Iterator[Prepared]:
     """What `prepare` would write and where, but with z up, as models need."""
     options = Options(topic=topic, poses=poses, frame=frame)
     with preparing(recording, options, names_map(Path(out), recording), upright=True) as preparer:
-        yield from clouds_and_files(preparer, Path(out))
+        yield from clouds_and_files(preparer, Path(out), overwrite)
 
 
 def read_map(
