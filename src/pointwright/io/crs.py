@@ -1,12 +1,12 @@
-"""Coordinate reference systems as WKT, from WKT or from GeoTIFF keys."""
+"""Coordinate reference systems as WKT, from WKT or from GeoTIFF keys, and their scale."""
 
 import math
 from collections.abc import Mapping
 from functools import cache, lru_cache
 
-from pyproj import CRS
+from pyproj import CRS, Proj
 from pyproj.database import get_units_map
-from pyproj.exceptions import CRSError
+from pyproj.exceptions import CRSError, ProjError
 
 from pointwright.io.units import DEGREES_CRS, local_crs
 
@@ -23,6 +23,11 @@ Unit = tuple[str, float]  # Its name, and its length in metres.
 
 _UNKNOWN_PLANE = local_crs("metre", 1)
 _UNKNOWN_HEIGHT = 'VERT_CS["unknown",VERT_DATUM["unknown",2005],UNIT["metre",1],AXIS["Up",UP]]'
+# National grids and UTM zones stay this near to a scale of 1, which no result can feel.
+_ORDINARY_SCALE = 0.005
+# Coordinates this near to zero are a site's own, whatever projection the header names.
+_LOCAL_METRES = 20_000
+_AREA_MARGIN_DEGREES = 1
 
 
 @lru_cache(maxsize=64)
@@ -39,6 +44,59 @@ def as_wkt(crs: CRS) -> str:
         return crs.to_wkt("WKT1_GDAL")
     except CRSError:
         return crs.to_wkt()
+
+
+@lru_cache(maxsize=64)
+def is_projected(text: str) -> bool:
+    """Return whether the text names a map projection."""
+    crs = parse_crs(text)
+    return crs is not None and bool(crs.is_projected)
+
+
+def projection_scale(text: str, x: float, y: float) -> tuple[float, float]:
+    """Return the ratio of map length to ground length along x and along y at a place.
+
+    The ground length is that of a geodesic on the ellipsoid. The ratio is exactly 1 where it is
+    within half a percent of 1, and where the place lies outside the area that the CRS is for.
+    """
+    crs, projection = parse_crs(text), _projection(text)
+    if crs is None or projection is None or (ellipsoid := crs.get_geod()) is None:
+        return 1.0, 1.0
+    unit = crs.axis_info[0].unit_conversion_factor
+    if math.hypot(x, y) * unit < _LOCAL_METRES:
+        return 1.0, 1.0
+    lon, lat = projection([x, x + 1, x], [y, y, y + 1], inverse=True)
+    *_, steps = ellipsoid.inv(lon[:1] * 2, lat[:1] * 2, lon[1:], lat[1:])
+    if not all(0 < step < math.inf for step in steps):
+        return 1.0, 1.0
+    # Rounded, so that any point of a scan gives the same scale.
+    along_x, along_y = (round(unit / step, 3) for step in steps)
+    is_ordinary = max(abs(along_x - 1), abs(along_y - 1)) <= _ORDINARY_SCALE
+    if is_ordinary or not min(along_x, along_y) or not _covers(crs, lon[0], lat[0]):
+        return 1.0, 1.0
+    return along_x, along_y
+
+
+@lru_cache(maxsize=64)
+def _projection(text: str) -> Proj | None:
+    try:
+        return Proj(parse_crs(text))
+    except ProjError:  # PROJ cannot compute every projection that WKT can describe.
+        return None
+
+
+def _covers(crs: CRS, lon: float, lat: float) -> bool:
+    """Return whether a place lies in the area that a CRS is for. An unknown area covers all."""
+    while crs.is_compound or crs.is_bound:
+        crs = crs.sub_crs_list[0] if crs.is_compound else crs.source_crs or CRS(DEGREES_CRS)
+    area = crs.area_of_use
+    if area is None and (code := crs.to_authority()) is not None:
+        area = CRS.from_authority(*code).area_of_use  # WKT 1 does not hold the area.
+    if area is None:
+        return True
+    margin, width = _AREA_MARGIN_DEGREES, (area.east - area.west) % 360 or 360
+    is_in_latitude = area.south - margin <= lat <= area.north + margin
+    return bool(is_in_latitude and (lon - area.west + margin) % 360 <= width + 2 * margin)
 
 
 def combined_wkt(wkt: str | None, keys: Mapping[int, int]) -> str | None:

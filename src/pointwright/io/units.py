@@ -1,6 +1,7 @@
-"""The length of a cloud's unit along each axis."""
+"""What a cloud's coordinates mean: the length of a unit along each axis, and which axis is up."""
 
 import logging
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -12,6 +13,21 @@ log = logging.getLogger("pointwright")
 
 METRES_IN = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 3937}
 DEGREES_CRS = "+proj=longlat +ellps=WGS84"
+NO_CRS = "none"
+"""The value of `--crs` that disregards a file's own CRS."""
+
+# For each up axis: the file's axes that become x, y and z, and their signs. None is a mirror.
+_TO_Z_UP = {
+    "z": ((0, 1, 2), (1, 1, 1)),
+    "-z": ((0, 1, 2), (1, -1, -1)),
+    "y": ((0, 2, 1), (1, -1, 1)),
+    "-y": ((0, 2, 1), (1, 1, -1)),
+    "x": ((1, 2, 0), (1, 1, 1)),
+    "-x": ((1, 2, 0), (1, -1, -1)),
+}
+UP_AXES = tuple(_TO_Z_UP)
+# The foot and the US survey foot differ by less than this share.
+_SAME_UNIT = 1e-5
 
 
 def local_crs(unit: str, metres: float) -> str:
@@ -26,26 +42,127 @@ def metres_in(units: str | None) -> float:
     return METRES_IN[units or "m"]
 
 
+@dataclass(frozen=True)
+class Coordinates:
+    """What the user says about the coordinates of scans, by `--units`, `--up` and `--crs`.
+
+    Attributes:
+        units: the unit of a scan without a CRS; by default the metre.
+        up: the axis that points up, one of `UP_AXES`; by default z.
+        crs: a CRS to use in place of the file's own, or "none" to use no CRS.
+    """
+
+    units: str | None = None
+    up: str | None = None
+    crs: str | None = None
+
+    def __post_init__(self) -> None:
+        given = metres_in(self.units)
+        if self.up is not None and self.up not in UP_AXES:
+            raise UsageError(f"--up must be one of {', '.join(UP_AXES)}, not '{self.up}'")
+        if self.crs is None or self.crs == NO_CRS:
+            return
+        try:
+            factors = _unit_lengths(self.crs)
+        except DataError as error:
+            raise UsageError(f"--crs cannot be used for a scan if {error}") from None
+        if factors is None:
+            raise UsageError(
+                f"--crs must name a CRS, such as EPSG:32633, or be '{NO_CRS}', not '{self.crs}'"
+            )
+        if self.units is not None and not np.allclose(factors, given, rtol=_SAME_UNIT):
+            raise UsageError(f"--units {self.units} contradicts the units of --crs; leave it out")
+
+    @property
+    def is_z_up(self) -> bool:
+        """Whether the coordinates need no rotation."""
+        return self.up in (None, "z")
+
+    @property
+    def rotation(self) -> np.ndarray:
+        """The (3, 3) rotation matrix from the file's axes to axes with z up."""
+        return self.to_z_up(np.eye(3)).T
+
+    def to_z_up(self, xyz: np.ndarray) -> np.ndarray:
+        """Rotate (..., 3) points exactly so that z is up. If it is already, return `xyz` itself."""
+        if self.is_z_up:
+            return xyz
+        axes, signs = _TO_Z_UP[self.up or "z"]
+        return np.asarray(xyz.take(axes, axis=-1) * np.array(signs, np.int8))
+
+    def from_z_up(self, xyz: np.ndarray) -> np.ndarray:
+        """Rotate (..., 3) points back to the file's axes. This is the inverse of `to_z_up`."""
+        if self.is_z_up:
+            return xyz
+        axes, signs = _TO_Z_UP[self.up or "z"]
+        return np.asarray((xyz * np.array(signs, np.int8)).take(np.argsort(axes), axis=-1))
+
+    def crs_of(self, cloud: PointCloud) -> str | None:
+        """Return the CRS that the work uses for this cloud, if there is one."""
+        return None if self.crs == NO_CRS else self.crs or cloud.crs or None
+
+    def crs_tells_units(self, cloud: PointCloud) -> bool:
+        """Return whether this cloud's units come from a CRS."""
+        crs = self.crs_of(cloud)
+        try:
+            return crs is not None and _unit_lengths(crs) is not None
+        except DataError as error:
+            raise DataError(
+                f"{cloud.name}: {error}; reproject it to a projected CRS, such as its UTM zone, "
+                "for example with PDAL's filters.reprojection, or give --crs if that CRS is wrong"
+            ) from None
+
+    def assumes_metres(self, cloud: PointCloud) -> bool:
+        """Return whether neither a CRS nor the user says what this cloud's unit is."""
+        return self.units is None and self.crs_of(cloud) is None
+
+    def metres_per_unit(self, cloud: PointCloud) -> np.ndarray:
+        """Return the (3,) metres on the ground in one unit of each axis of `to_z_up(cloud.xyz)`.
+
+        They come from the CRS and its projection's scale, else from `units`, else they are 1.
+        A large scan's outline gives the same answer as the whole scan.
+        """
+        given, crs = metres_in(self.units), self.crs_of(cloud)
+        if crs is None or not self.crs_tells_units(cloud):
+            if crs is not None and self.units is None:
+                raise DataError(f"{cloud.name}: its CRS does not tell its units; give --units")
+            return np.full(3, given)
+        from pointwright.io.crs import is_projected, projection_scale  # pyproj is slow to load.
+
+        lengths = np.array(_unit_lengths(crs))
+        if self.units is not None and not np.allclose(lengths, given, rtol=_SAME_UNIT):
+            log.warning(
+                "%s: --units %s is not used, since the file states other units. "
+                "If the file is wrong, add --crs %s.",
+                cloud.name,
+                self.units,
+                NO_CRS,
+            )
+        if not is_projected(crs):
+            return np.abs(self.to_z_up(lengths))
+        x, y, _ = self.to_z_up(_location(cloud.xyz))
+        return np.asarray(lengths / (*projection_scale(crs, x, y), 1.0))
+
+
 def metres_per_unit(cloud: PointCloud, units: str | None = None) -> np.ndarray:
-    """(3,) metres in a unit of x, y and z: from the CRS, else from `units`, else 1."""
-    given = metres_in(units)
-    if not cloud.crs:
-        return np.full(3, given)
-    try:
-        factors = _factors(cloud.crs)
-    except DataError as error:
-        raise DataError(f"{cloud.name}: {error}") from None
-    if factors is None:
-        if units is None:
-            raise DataError(f"{cloud.name}: its CRS does not tell its units; give --units")
-        return np.full(3, given)
-    if units is not None and not np.allclose(factors, given):
-        log.warning("--units %s is ignored for scans that have a CRS.", units)
-    return np.array(factors)
+    """Return the (3,) metres in a unit of x, y and z, for a cloud whose z is up."""
+    return Coordinates(units).metres_per_unit(cloud)
+
+
+def _location(xyz: np.ndarray) -> np.ndarray:
+    """Return a place in the scan: its first row, or else its corner farthest from the origin.
+
+    Both are the same for a large scan's extreme rows as for the whole scan.
+    """
+    if len(xyz) and xyz[0].any() and np.isfinite(xyz[0]).all():
+        return np.asarray(xyz[0])
+    columns = (column[np.isfinite(column)] for column in xyz.T)
+    return np.array([max(c.min(initial=0), c.max(initial=0), key=abs) for c in columns])
 
 
 @lru_cache(maxsize=64)
-def _factors(text: str) -> tuple[float, float, float] | None:
+def _unit_lengths(text: str) -> tuple[float, float, float] | None:
+    """Return the metres in a unit of each axis of a CRS, or None if it does not tell them."""
     from pointwright.io.crs import parse_crs  # pyproj is slow to load.
 
     crs = parse_crs(text)
@@ -53,9 +170,6 @@ def _factors(text: str) -> tuple[float, float, float] | None:
         return None
     if crs.is_geographic or crs.is_geocentric:
         problem = "in degrees" if crs.is_geographic else "centred on the Earth, so z is not up"
-        raise DataError(
-            f"its coordinates are {problem} ({crs.name}); reproject it to a projected CRS, such "
-            "as its UTM zone, for example with PDAL's filters.reprojection"
-        )
+        raise DataError(f"its coordinates are {problem} ({crs.name})")
     x, y, *vertical = (axis.unit_conversion_factor for axis in crs.axis_info)
     return x, y, vertical[0] if vertical else x
