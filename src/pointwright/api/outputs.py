@@ -6,23 +6,35 @@ from pathlib import Path
 
 from pointwright.errors import FileError, UsageError
 from pointwright.io import check_writable, find_scans
-from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath
-from pointwright.io.s3dis import object_files
+from pointwright.io.formats import (
+    COPC_SUFFIX,
+    MODULE_OF_SUFFIX,
+    Columns,
+    StrPath,
+    folder_files,
+    module_of,
+)
 from pointwright.sensor.sources.kinds import is_recording
 
 
 def output_paths(
-    scans: StrPath | Sequence[StrPath], out: Path
+    scans: StrPath | Sequence[StrPath],
+    out: Path,
+    columns: Columns = None,
+    left_out: dict[Path, str] | None = None,
 ) -> tuple[dict[Path, Path], dict[Path, Path]]:
-    """The file for each scan's result, and the `out` of each recording. Layouts are kept."""
+    """Return the file for each scan's result, and the `out` of each recording.
+
+    The layout of a folder is kept. `columns` and `left_out` are as for `find_scans`.
+    """
     given = [Path(scans)] if isinstance(scans, str | PathLike) else list(map(Path, scans))
     if len(given) == 1 and is_recording(given[0]):
         return {}, {given[0]: out}
-    one_scan = len(given) == 1 and (not given[0].is_dir() or object_files(given[0]))
+    one_scan = len(given) == 1 and (not given[0].is_dir() or folder_files(given[0]))
     if one_scan and out.suffix and not out.is_dir():
         check_writable(out)
         return {given[0]: out}, {}
-    if out.is_file() or (out.suffix.lower() in MODULE_OF_SUFFIX and not out.is_dir()):
+    if out.is_file() or (module_of(out) and not out.is_dir()):
         raise UsageError(f"--out must name a folder for several scans, not the file {out}")
     files: dict[Path, Path] = {}
     recordings: dict[Path, Path] = {}
@@ -36,8 +48,11 @@ def output_paths(
         elif out.resolve().is_relative_to(path.resolve()):
             raise UsageError(f"--out must lie outside {path}, or results would mix with its scans")
         else:
-            files |= {scan: out / _file_name(scan, path) for scan in find_scans(path)}
-    return files, recordings
+            for scan in find_scans(path, columns, left_out):
+                files[scan] = out / (
+                    path.resolve().name if scan == path else scan.relative_to(path)
+                )
+    return _with_writable_names(files), recordings
 
 
 def refuse_recording(path: StrPath) -> None:
@@ -46,7 +61,25 @@ def refuse_recording(path: StrPath) -> None:
         raise FileError(f"{path} is a recording; `pointwright prepare` turns it into scans")
 
 
-def _file_name(scan: Path, folder: Path) -> Path:
-    """A room of S3DIS is a folder, and its result a PLY."""
-    name = scan.relative_to(folder)
-    return name.parent / f"{scan.resolve().name}.ply" if scan.is_dir() else name
+def _with_writable_names(files: dict[Path, Path]) -> dict[Path, Path]:
+    """Rename the results of those scans whose own format is read but not written."""
+    taken, renamed = set(files.values()), {}
+    for scan, result in files.items():
+        if names := _result_names(scan, result.name):
+            usual, distinct = map(result.with_name, names)
+            renamed[scan] = distinct if usual in taken else usual
+            taken.add(renamed[scan])
+    return files | renamed
+
+
+def _result_names(scan: Path, name: str) -> tuple[str, str] | None:
+    """Return the result's name, and another for when that is taken; None if `name` will do."""
+    if scan.is_dir():
+        return f"{name}.ply", f"{name}_folder.ply"
+    if name.lower().endswith(COPC_SUFFIX):
+        stem = name[: -len(COPC_SUFFIX)]
+        return f"{stem}.laz", f"{stem}_copc.laz"
+    if scan.suffix.lower() in MODULE_OF_SUFFIX:
+        return None
+    suffix = ".ply" if module_of(scan) else ".csv"
+    return f"{scan.stem}{suffix}", f"{scan.stem}_{scan.suffix[1:]}{suffix}"

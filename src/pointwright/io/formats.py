@@ -3,6 +3,7 @@
 import itertools
 import logging
 import os
+import re
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -15,7 +16,7 @@ import numpy as np
 from pointwright.cloud import PointCloud, joined
 from pointwright.errors import FileError, PointwrightError, UsageError
 from pointwright.fields import LABEL
-from pointwright.io import reading, s3dis
+from pointwright.io import reading, s3dis, scenes
 from pointwright.io.columns import column_names
 from pointwright.io.reading import Reading
 from pointwright.io.scan import LargeScan, Scan
@@ -38,7 +39,23 @@ MODULE_OF_SUFFIX = {
     ".bin": "kitti",
     **dict.fromkeys([".xyz", ".txt", ".asc", ".csv", ".pts"], "text"),
 }
+READ_ONLY_MODULES = {".ptx": "ptx"}
 SUFFIXES = ", ".join(MODULE_OF_SUFFIX)
+READ_SUFFIXES = ", ".join([*MODULE_OF_SUFFIX, *READ_ONLY_MODULES])
+COPC_SUFFIX = ".copc.laz"
+
+# How a file of each format starts. With `--columns`, one that starts otherwise is text.
+_SIGNATURES = {
+    "las": rb"LASF",
+    "ply": rb"(?i)\W*ply\s",
+    "pcd": rb"(?ims).*^\s*FIELDS\s",
+    "e57": rb"ASTM-E57",
+    "npy": rb"\x93NUMPY",
+    "npz": rb"PK",
+    "ptx": rb"\W*\d+\s*[\r\n]\s*\d+\s*[\r\n]",
+}
+_SIGNATURE_BYTES = 4096
+_MODULES_WITH_COLUMNS = ("text", "kitti", "npy", "npz")
 
 
 class Format(Protocol):
@@ -68,15 +85,18 @@ def read_parts(
     """A scan's points in order, in one or more clouds of bounded size."""
     path, how = Path(path), Reading(in_parts, column_names(columns))
     try:
-        for cloud in _reader_of(path).read(path, how):
+        for cloud in _reader_of(path, how).read(path, how):
             cloud.label_field = label_field
             yield cloud
     except PointwrightError:
         raise
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror or error}") from error
-    except Exception as error:  # Parsers meet damaged files with errors of every type.
-        kind, reason = path.suffix[1:].upper(), " ".join(str(error).split())[:200]
+    except BaseException as error:  # Parsers meet damaged files with errors of every type.
+        # Each Rust library has its own class for a panic, and none of them is an Exception.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        kind, reason = path.suffix[1:].upper() or "scan", " ".join(str(error).split())[:200]
         raise FileError(f"{path} is cut off, damaged or not a {kind} file ({reason})") from error
 
 
@@ -118,6 +138,11 @@ def check_writable(path: StrPath) -> None:
     path = Path(path)
     if path.suffix.lower() not in MODULE_OF_SUFFIX:
         raise UsageError(f"cannot write {path}: a scan's name must end in one of {SUFFIXES}")
+    if path.name.lower().endswith(COPC_SUFFIX):
+        raise UsageError(
+            f"cannot write {path}: the result is plain LAZ, which other programs refuse under a "
+            f"COPC name; call it {path.name[: -len(COPC_SUFFIX)]}.laz"
+        )
     check_place(path)
     _format_of(path)  # It may need an extra.
 
@@ -147,21 +172,51 @@ def announce_choice_of_labels(cloud: PointCloud) -> None:
         )
 
 
-def _reader_of(path: Path) -> Format:
-    size = path.stat().st_size
+def module_of(path: Path) -> str | None:
+    """Return the name of the module that reads files with this suffix, if there is one."""
+    suffix = path.suffix.lower()
+    return MODULE_OF_SUFFIX.get(suffix) or READ_ONLY_MODULES.get(suffix)
+
+
+def choose_module(path: Path, has_columns: bool) -> str:
+    """Return the name of the module that reads this file or folder.
+
+    With `--columns` a file of any suffix is text, unless it is a `.bin` or starts as files of its
+    suffix do.
+    """
+    size, module = path.stat().st_size, module_of(path)
     if path.is_dir():
-        if s3dis.object_files(path):
-            return cast("Format", s3dis)
-        raise FileError(f"{path} is a folder; name a scan in it")
-    if path.suffix.lower() not in MODULE_OF_SUFFIX:
-        raise FileError(f"cannot read {path}: a scan's name must end in one of {SUFFIXES}")
+        if not folder_files(path):
+            raise FileError(f"{path} is a folder; name a scan in it")
+        return "s3dis" if s3dis.object_files(path) else "scenes"
+    if module is None and not has_columns:
+        raise FileError(
+            f"cannot read {path}: a scan's name must end in one of {READ_SUFFIXES}; "
+            "if it is text, name its columns with --columns"
+        )
     if size == 0:
         raise FileError(f"{path} is empty")
-    return _format_of(path)
+    if has_columns and module in _SIGNATURES:
+        with path.open("rb") as stream:
+            if not re.match(_SIGNATURES[module], stream.read(_SIGNATURE_BYTES)):
+                return "text"
+    return module or "text"
+
+
+def folder_files(folder: Path) -> list[Path]:
+    """Return the files of a folder that is one scan, and none for any other path."""
+    return s3dis.object_files(folder) or scenes.array_files(folder)
+
+
+def _reader_of(path: Path, how: Reading) -> Format:
+    module = choose_module(path, how.columns is not None)
+    if module not in _MODULES_WITH_COLUMNS:
+        how.report_unused_columns(path)
+    return cast("Format", import_module(f"pointwright.io.{module}"))
 
 
 def _format_of(path: Path) -> Format:
-    return cast("Format", import_module(f"pointwright.io.{MODULE_OF_SUFFIX[path.suffix.lower()]}"))
+    return cast("Format", import_module(f"pointwright.io.{module_of(path)}"))
 
 
 def _drained(clouds: list[PointCloud]) -> Iterator[PointCloud]:

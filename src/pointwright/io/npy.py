@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 from numpy.lib import format as npy_format
@@ -24,22 +24,34 @@ from pointwright.io.scan import Scan
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    # Mapping refuses pickles, and a header that claims more than the file holds.
-    mapped = npy_format.open_memmap(path, mode="r")
-    array = np.atleast_1d(mapped if mapped.dtype.names is None else mapped.reshape(-1))
-    start, shape = 0, array.shape[1:]
+    array, start = open_array(path), 0
     for size in reading.sizes(len(array)):
-        if mapped.flags.c_contiguous:  # Pages that were mapped would stay in memory.
-            offset = mapped.offset + start * array.strides[0]
-            rows = np.fromfile(path, array.dtype, size * math.prod(shape), offset=offset)
-        else:
-            rows = np.array(array[start : start + size])
-        yield cloud_from_columns(named_columns(rows.reshape(size, *shape), reading, path), path)
+        yield cloud_from_columns(named_columns(read_rows(array, start, size), reading, path), path)
         start += size
 
 
+def open_array(path: Path) -> np.memmap:
+    """Map the file's array into memory. A structured array is made flat."""
+    # Mapping refuses pickles, and a header that claims more than the file holds.
+    mapped: np.memmap = npy_format.open_memmap(path, mode="r")
+    flat = mapped.dtype.names is not None or mapped.ndim == 0
+    return cast("np.memmap", mapped.reshape(-1)) if flat else mapped
+
+
+def read_rows(array: np.memmap, start: int, count: int) -> np.ndarray:
+    """Return a copy of `count` rows of a mapped array, from row `start` on."""
+    if not array.flags.c_contiguous or array.filename is None:
+        return np.array(array[start : start + count])
+    # Pages that were read through the map would stay in memory.
+    shape, offset = array.shape[1:], array.offset + start * array.strides[0]
+    rows = np.fromfile(array.filename, array.dtype, count * math.prod(shape), offset=offset)
+    return rows.reshape(count, *shape)
+
+
 def named_columns(array: np.ndarray, reading: Reading, path: Path) -> dict[str, np.ndarray]:
+    """Return the columns of a structured array, or those of a matrix under the user's names."""
     if array.dtype.names is not None:
+        reading.report_unused_columns(path)
         return {name: array.reshape(-1)[name] for name in array.dtype.names}
     if reading.columns is None or array.ndim != 2:
         return {"xyz": array}

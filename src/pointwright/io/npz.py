@@ -72,6 +72,8 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         coordinates = list(members) if lone else matching(members, [*COORDINATE_NAMES, *AXES])
         if not coordinates:
             raise FileError(f"{path} has no array 'xyz' or 'points'; it has: {', '.join(members)}")
+        if not lone:
+            reading.report_unused_columns(path)
         rows = members[coordinates[0]].shape[:1]
         if others := [name for name, member in members.items() if member.shape[:1] != rows]:
             log.warning("Not read, because they lack a row a point: %s.", ", ".join(others))

@@ -1,52 +1,103 @@
 """Finding the scans to work on, and keeping outputs away from them."""
 
+import logging
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pointwright.errors import FileError, UsageError
-from pointwright.io.formats import MODULE_OF_SUFFIX, SUFFIXES, StrPath
+from pointwright.io.columns import column_names
+from pointwright.io.formats import READ_SUFFIXES, Columns, StrPath, folder_files, module_of
 from pointwright.io.kitti import label_paths
 from pointwright.io.s3dis import object_files
-from pointwright.io.text.folders import SHARED_SUFFIXES, is_scan
+from pointwright.io.text.folders import SHARED_SUFFIXES, has_columns, reason_to_leave_out
+
+log = logging.getLogger("pointwright")
+
+_MOST_NAMED = 30
 
 
-def find_scans(path: StrPath) -> list[Path]:
-    """The file itself, or the scans in a folder and below it, sorted, without hidden ones.
+def find_scans(
+    path: StrPath,
+    columns: Columns = None,
+    left_out: dict[Path, str] | None = None,
+    *,
+    companions: Iterable[Path] = (),
+) -> list[Path]:
+    """Return the file itself, or the sorted scans in a folder and below it, without hidden ones.
 
-    A room of S3DIS is one scan. Text that is no scan, such as poses or notes, is passed over.
+    A room of S3DIS or a scene folder is one scan. Every other file is named on the log.
+
+    Args:
+        columns: the user's `--columns`, which makes a scan of a matching table of any suffix.
+        left_out: a dictionary that receives each of those other files, with the reason.
+        companions: files that the caller reads for another purpose, such as a table of times.
     """
-    path = Path(path)
+    path, names = Path(path), column_names(columns)
     if os.path.isfile(path):
         return [path]
-    found = list(_candidates(path))
-    scans = [file for file in found if file.suffix.lower() not in SHARED_SUFFIXES]
-    texts = (file for file in found if file.suffix.lower() in SHARED_SUFFIXES)
-    scans += [file for file in texts if is_scan(file, among_others=bool(scans))]
+    used = set(map(os.path.abspath, companions))
+    files = (file for file in _candidates(path) if os.path.abspath(file) not in used)
+    reasons = {file: _reason_to_leave_out(file, names) for file in files}
+    scans = sorted(file for file, reason in reasons.items() if reason is None)
+    others = {file: reason for file, reason in sorted(reasons.items()) if reason is not None}
+    if any(file.suffix == ".label" for file in others):
+        labels = {os.path.abspath(file) for scan in scans for file in files_of(scan)}
+        others = {file: why for file, why in others.items() if os.path.abspath(file) not in labels}
+    _report_left_out(others, path)
+    if left_out is not None:
+        left_out.update(others)
     if not scans:
-        raise FileError(f"{path} holds no scans ({SUFFIXES})")
-    return sorted(scans)
+        raise FileError(f"{path} holds no scans ({READ_SUFFIXES})")
+    return scans
 
 
 def _candidates(path: Path) -> Iterator[Path]:
+    """Yield each folder that is one scan, and each file that is neither hidden nor part of one."""
     visited = set()
-    for folder, folders, files in os.walk(path, onerror=_refuse_folder, followlinks=True):
+    for name, folders, names in os.walk(path, onerror=_refuse_folder, followlinks=True):
         # Data sets are often put together from links, and a link may lead back up.
-        identity = _identity(Path(folder))
+        folder = Path(name)
+        identity = _identity(folder)
         if identity in visited:
             folders.clear()
             continue
         visited.add(identity)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        names = [name for name in files if Path(name).suffix.lower() in MODULE_OF_SUFFIX]
-        scans = [Path(folder, name) for name in names if not name.startswith(".")]
-        # The text beside a room's objects is the same points again, without their labels.
-        if object_files(Path(folder)):
+        files = [folder / name for name in names if not name.startswith(".")]
+        if object_files(folder):
+            # The text beside a room's objects is the same points again, without their labels.
             folders.clear()
-            scans = [scan for scan in scans if scan.suffix.lower() != ".txt"] or [Path(folder)]
-        yield from scans
+            files = [file for file in files if file.suffix.lower() != ".txt"]
+            files += [] if any(map(module_of, files)) else [folder]
+        elif arrays := folder_files(folder):
+            files = [folder, *set(files).difference(arrays)]
+        yield from files
+
+
+def _reason_to_leave_out(path: Path, columns: Sequence[str] | None) -> str | None:
+    if path.is_dir():
+        return None
+    if path.suffix.lower() in SHARED_SUFFIXES:
+        return reason_to_leave_out(path, columns)
+    if module_of(path) or (columns and path.is_file() and has_columns(path, columns)):
+        return None
+    return "not in a format of scans"
+
+
+def _report_left_out(reasons: dict[Path, str], folder: Path) -> None:
+    """Log one line for each reason, with the files that it applies to."""
+    names_by_reason = defaultdict(list)
+    for file, reason in reasons.items():
+        names_by_reason[reason].append(str(file.relative_to(folder)))
+    for reason, names in names_by_reason.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+        log.warning(
+            "Left out of %s (%s): %s%s", folder, reason, ", ".join(names[:_MOST_NAMED]), more
+        )
 
 
 def named(scans: Iterable[Path], name: str, folder: Path) -> list[Path]:
@@ -83,7 +134,7 @@ def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> N
 
 def files_of(scan: Path) -> list[Path]:
     """The scan, then the label file that is written with it, then others that may be read."""
-    return [scan, *(label_paths(scan) if scan.suffix.lower() == ".bin" else object_files(scan))]
+    return [scan, *(label_paths(scan) if scan.suffix.lower() == ".bin" else folder_files(scan))]
 
 
 def stamp_of(scan: Path) -> list[tuple[int, int]]:

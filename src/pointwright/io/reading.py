@@ -1,9 +1,13 @@
 """What every format's reader is told, and the limits that all share."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from pointwright.progress import tracked
+
+log = logging.getLogger("pointwright")
 
 WHOLE_POINTS = 4_000_000
 """A scan of up to this many points is worked on in memory."""
@@ -26,6 +30,12 @@ class Reading:
             return iter([count])
         starts = tracked("Reading", range(0, count, PART_POINTS))
         return (min(PART_POINTS, count - start) for start in starts)
+
+    def report_unused_columns(self, path: Path) -> None:
+        """Log that `columns`, if they were given, do not apply to this file."""
+        if self.columns is not None:
+            kind = "folders of this kind" if path.is_dir() else f"these {path.suffix} files"
+            log.warning("--columns is not used for %s, which name their own fields.", kind)
 
 
 def check_width(numbers: int) -> None:
