@@ -194,6 +194,12 @@ class PointCloud:
         """(N,), from 0 to 1 where a model wrote it."""
         return self._column([usual.CONFIDENCE])
 
+    @property
+    def withheld(self) -> np.ndarray:
+        """(N,) whether each point has LAS's withheld flag, which other formats may carry too."""
+        flags = self._column([usual.WITHHELD])
+        return np.zeros(len(self), bool) if flags is None else flags > 0
+
     def with_prediction(
         self,
         labels: np.ndarray,

@@ -8,7 +8,15 @@ LABEL = "label"
 LAS_LABEL = "classification"
 CONFIDENCE = "confidence"
 ORIGINAL_LABEL = "original_label"
+PREVIOUS_LABEL = "previous_label"
+MODEL_LABEL = "model_label"
 EXACT_INTENSITY = "exact_intensity"
+WITHHELD = "withheld"
+OVERLAP = "overlap"
+
+# The classes to which the LAS specification gives a meaning that is not a kind of object.
+LAS_NOISE_IDS = (7, 18)
+LAS_OVERLAP_ID = 12
 
 # Each list is in order of preference.
 LABEL_NAMES = (

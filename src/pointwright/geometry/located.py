@@ -1,6 +1,11 @@
-"""Which rows of a scan are points."""
+"""Which rows of a scan are points, and which of those may steer a result."""
+
+from collections.abc import Collection
 
 import numpy as np
+
+from pointwright import fields as usual
+from pointwright.cloud import PointCloud
 
 
 def is_finite(xyz: np.ndarray) -> np.ndarray:
@@ -8,7 +13,36 @@ def is_finite(xyz: np.ndarray) -> np.ndarray:
     return np.asarray(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))
 
 
+def has_position(xyz: np.ndarray) -> np.ndarray:
+    """Return (N,) whether each row is finite, and is not a sensor's (0, 0, 0) for no return."""
+    return np.asarray(is_finite(xyz) & ((xyz[:, 0] != 0) | (xyz[:, 1] != 0) | (xyz[:, 2] != 0)))
+
+
 def located_rows(xyz: np.ndarray) -> np.ndarray | slice:
-    """The rows with a position: finite, and not a sensor's (0, 0, 0) for no return."""
-    usable = is_finite(xyz) & ((xyz[:, 0] != 0) | (xyz[:, 1] != 0) | (xyz[:, 2] != 0))
-    return slice(None) if usable.all() else np.flatnonzero(usable)
+    """Return the rows that have a position, as a slice if all do."""
+    return _rows_where(has_position(xyz))
+
+
+def is_withheld_or_noise(cloud: PointCloud, known_ids: Collection[int] = ()) -> np.ndarray:
+    """Return (N,) whether each point is withheld, or has one of LAS's classes for noise.
+
+    An id in `known_ids` has a meaning from a model or a classes file, so it is not noise.
+    """
+    flagged = cloud.withheld
+    if cloud.is_las:
+        # After --relabel-all, only `original_label` still shows which points were noise.
+        chosen = usual.matching([cloud.label_field or ""], [usual.ORIGINAL_LABEL])
+        for name in usual.matching(cloud.fields, [usual.LAS_LABEL, *chosen]):
+            classes = np.ascontiguousarray(cloud.fields[name])
+            for noise in set(usual.LAS_NOISE_IDS).difference(known_ids):
+                flagged |= classes == noise
+    return flagged
+
+
+def usable_rows(cloud: PointCloud, known_ids: Collection[int] = ()) -> np.ndarray | slice:
+    """Return the rows that have a position and are neither withheld nor known noise."""
+    return _rows_where(has_position(cloud.xyz) & ~is_withheld_or_noise(cloud, known_ids))
+
+
+def _rows_where(mask: np.ndarray) -> np.ndarray | slice:
+    return slice(None) if mask.all() else np.flatnonzero(mask)
