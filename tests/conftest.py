@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import pytest
 
+import pointwright as pw
 from pointwright.cli.app import main
+
+pw.tune_process()  # Before any test imports NumPy.
 
 
 class Outcome(NamedTuple):

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pointwright.errors import DataError, FileError, PointwrightError, UsageError
-from pointwright.threads import share_cores
+from pointwright.threads import tune_process
 
 if TYPE_CHECKING:
     from pointwright.api.complete import complete_files
@@ -35,8 +35,6 @@ if TYPE_CHECKING:
     from pointwright.io import read, write
 
 __version__ = "0.2.0"
-
-share_cores()
 
 __all__ = [
     "DataError",
@@ -66,6 +64,7 @@ __all__ = [
     "simulate_sweeps",
     "train_complete",
     "train_segment",
+    "tune_process",
     "view",
     "write",
 ]

@@ -6,17 +6,25 @@ import os
 import sys
 from contextlib import suppress
 
-from pointwright.cli.app import main
+from pointwright.cli.stopping import run_until_stopped
+from pointwright.threads import tune_process
 
 
 def run() -> int:
+    tune_process(join_torchrun=True)
     # Importing torch and Numba makes half a million objects that live to the end. Searching them
     # for cycles on the way in, and freeing them on the way out, would add a second to a command.
     gc.set_threshold(1_000_000)
     statuses: list[int] = []
     atexit.register(_leave, statuses)  # First, so that the libraries' own handlers run before it.
-    statuses.append(main())
+    statuses.append(run_until_stopped(_import_and_run))
     return statuses[0]
+
+
+def _import_and_run() -> int:
+    from pointwright.cli.app import main  # Late, so that Ctrl-C is also handled during imports.
+
+    return main()
 
 
 def _leave(statuses: list[int]) -> None:

@@ -1,22 +1,41 @@
-"""The one owner of thread pools. It must run before NumPy, torch, Numba or pykdtree load.
-
-Each brings a pool, whose idle threads spin for milliseconds by default and take the
-cores from the pool, or the other program, that has work. Settings of the user's own stand.
-"""
+"""The one owner of thread pools, and of the settings that hold for a whole process."""
 
 import ctypes
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _OTHER_LIMITS = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS")
 _MALLOC_OPTIONS = {
     "MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20),
     "MALLOC_TRIM_THRESHOLD_": (-1, 256 << 20),
 }
+_IMPORTING_PROCESS = os.getpid()
+_joins_torchrun = False
 
 
-def share_cores() -> None:
-    """Let idle threads spin just long enough to bridge the gap between two layers."""
+def is_forked() -> bool:
+    """Return whether this process was forked from one that had imported pointwright.
+
+    A fork copies no threads, so work given to a pool of the parent's would wait for ever.
+    """
+    return os.getpid() != _IMPORTING_PROCESS
+
+
+def tune_process(*, join_torchrun: bool = False) -> None:
+    """Set up this whole process for speed, as the command does. Call it before NumPy is imported.
+
+    Idle threads then spin only briefly, `OMP_NUM_THREADS` also limits Numba, polars and lazrs,
+    and glibc keeps up to 256 MB of freed memory for reuse. This sets environment variables, which
+    child processes inherit. Variables that are already set stay as they are.
+
+    Args:
+        join_torchrun: train one model together with the other processes that `torchrun` started.
+    """
+    global _joins_torchrun
+    _joins_torchrun = _joins_torchrun or join_torchrun
+    # Idle threads spin for milliseconds by default, and take cores from the pool that has work.
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         os.environ.setdefault("KMP_BLOCKTIME", "1")
@@ -26,6 +45,18 @@ def share_cores() -> None:
         for variable in _OTHER_LIMITS:
             os.environ.setdefault(variable, str(limit))
     _reuse_freed_memory()
+
+
+@contextmanager
+def default_variable(name: str, value: str) -> Iterator[None]:
+    """Set an environment variable inside the block only, unless it already has a value."""
+    was_set = name in os.environ
+    os.environ.setdefault(name, value)
+    try:
+        yield
+    finally:
+        if not was_set:
+            os.environ.pop(name, None)
 
 
 def _reuse_freed_memory() -> None:
@@ -61,7 +92,10 @@ def sharing_environment(processes: int) -> dict[str, str]:
 
 def team_size() -> int:
     """How many processes `torchrun` has started to train together; without it, 1."""
-    return int(os.environ.get("WORLD_SIZE", 1)) if "MASTER_PORT" in os.environ else 1
+    # In a host program, these variables may describe a job of the host's own.
+    if not _joins_torchrun or "MASTER_PORT" not in os.environ:
+        return 1
+    return int(os.environ.get("WORLD_SIZE", 1))
 
 
 def team_rank() -> int:

@@ -6,6 +6,7 @@ middle of a reply, and its workers run the user's script again.
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from pointwright.errors import PointwrightError
-from pointwright.threads import sharing_environment
+from pointwright.threads import sharing_environment, tune_process
 
 _TRIES = 3
 # Ctrl-C is for the parent, which then ends its workers.
@@ -38,7 +39,8 @@ class Processes:
     def __init__(self, count: int, work: Callable[[Any], Any]) -> None:
         self._work = pickle.dumps(work)
         self._environment = sharing_environment(count) | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        self._threads = ThreadPoolExecutor(count)  # Each waits on a process of its own.
+        # Each thread waits on a process of its own.
+        self._threads = ThreadPoolExecutor(count, initializer=_block_ctrl_c)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}
         self._lock, self._closed = threading.Lock(), False
 
@@ -78,6 +80,12 @@ class Processes:
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self._environment)
 
 
+def _block_ctrl_c() -> None:
+    """A process inherits this from the thread that starts it, and so is safe while Python loads."""
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+
+
 def _bury(process: subprocess.Popen[bytes]) -> None:
     with suppress(OSError), process:  # Leaving the block closes its pipes and waits for it.
         process.kill()
@@ -87,6 +95,7 @@ def _bury(process: subprocess.Popen[bytes]) -> None:
 def serve() -> None:
     """A worker's life: answer each item, until the parent is gone."""
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
+    tune_process()
     os.dup2(2, 1)  # What a library prints must not get among the replies.
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         work = pickle.load(requests)

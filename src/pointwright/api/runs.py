@@ -13,11 +13,11 @@ import pointwright
 from pointwright.errors import FileError, UsageError
 from pointwright.extras import require
 from pointwright.io import refuse_overwrite
+from pointwright.io.atomic import refuse_existing, replacing_all
 from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath, check_place
 from pointwright.learn.model_file import ONNX_SUFFIX, SUFFIX, read_model, write_model
 from pointwright.learn.options import RunOptions
 from pointwright.report.curves import draw_curves
-from pointwright.threads import team_rank
 
 if TYPE_CHECKING:
     import torch
@@ -43,8 +43,6 @@ class Run:
     @classmethod
     def checked(cls, out: StrPath, inputs: Sequence[StrPath | None], options: RunOptions) -> "Run":
         """A run for the model `out`, once it is certain that its files overwrite no input."""
-        if team_rank() > 0:
-            log.setLevel(logging.CRITICAL)  # The first process of torchrun's speaks for all.
         model, curves, checkpoint = files = _files(Path(out))
         refuse_overwrite(files, filter(None, inputs))
         if checkpoint.exists() and not options.resume:
@@ -56,6 +54,8 @@ class Run:
             if model.exists():
                 raise FileError(f"there is nothing to resume: {model} is finished")
             log.info("There is no checkpoint yet, so training starts from the beginning.")
+        # The run that left a checkpoint was already allowed to replace these.
+        refuse_existing([model, curves], options.overwrite or checkpoint.exists())
         require("torch")
         from pointwright.learn.devices import pick_device
 
@@ -102,9 +102,10 @@ class Run:
         known = {key: value for key, value in record.items() if value is not None}
 
         def write() -> None:
-            write_model(self.model, weights_of(state.best), spec.model_dump() | {"training": known})
+            with replacing_all([self.model, self.curves]) as (model, curves):
+                write_model(model, weights_of(state.best), spec.model_dump() | {"training": known})
+                draw_curves(history, lesson.score_name, curves)
             self.checkpoint.unlink(missing_ok=True)
-            draw_curves(history, lesson.score_name, self.curves)
 
         Team().first(write)
 

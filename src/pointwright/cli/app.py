@@ -1,6 +1,7 @@
 """Registers the commands, and turns errors into one line and an exit status."""
 
 import inspect
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from typing import Annotated
@@ -27,7 +28,9 @@ from pointwright.cli import (
     view,
 )
 from pointwright.cli.output import print_error, showing_notices
+from pointwright.cli.stopping import SIGNAL_STATUS
 from pointwright.cli.streams import tolerant_streams
+from pointwright.signals import is_interrupt
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -122,6 +125,10 @@ def _status_of(arguments: Sequence[str] | None) -> int:
     except MemoryError:
         print_error("there is not enough memory for this")
         return 1
+    except SystemError as error:  # How Numba passes on a Ctrl-C that came inside a kernel.
+        if not is_interrupt(error):
+            raise
+        return SIGNAL_STATUS + signal.SIGINT
 
 
 def _print_wrong_usage(error: typer.TyperException) -> None:

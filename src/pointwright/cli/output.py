@@ -9,6 +9,9 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from pointwright.cli.stopping import is_stopping
+from pointwright.threads import team_rank
+
 MOST_LISTED = 10
 """Of more files than this, a command prints a summary."""
 
@@ -50,7 +53,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def print_error(error: object) -> None:
-    print("Error:", " ".join(str(error).splitlines()), file=sys.stderr)
+    if not is_stopping():
+        print("Error:", " ".join(str(error).splitlines()), file=sys.stderr)
 
 
 class _Notices(logging.Handler):
@@ -62,7 +66,7 @@ class _Notices(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if message not in self.seen:
+        if message not in self.seen and not is_stopping():
             self.seen.add(message)
             print(message, file=sys.stderr)
 
@@ -72,7 +76,8 @@ def showing_notices() -> Iterator[None]:
     log, handler = logging.getLogger("pointwright"), _Notices()
     level = log.level
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    # The first process of torchrun's speaks for all.
+    log.setLevel(logging.INFO if team_rank() == 0 else logging.CRITICAL)
     try:
         yield
     finally:

@@ -35,6 +35,7 @@ class RunOptions(Checked, frozen=True):
     epochs: Annotated[int, Field(gt=0)] | None
     seed: int = Field(ge=0)
     resume: bool
+    overwrite: bool = False
     device: str
     started: float = Field(default_factory=time.monotonic)
 

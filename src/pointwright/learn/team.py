@@ -5,14 +5,16 @@ import os
 import socket
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from pointwright.threads import team_rank, team_size
+from pointwright.threads import default_variable, team_rank, team_size
 
 _LOOPBACK = "127.0.0.1"
+_LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 
 
 class Team:
@@ -44,11 +46,12 @@ class Team:
 def _join(size: int, rank: int) -> None:
     """A team on one machine listens on loopback only, which is not PyTorch's own default."""
     store = None
-    if os.environ.get("LOCAL_WORLD_SIZE") == str(size):
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-        if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":  # Then torchrun has none.
-            port = int(os.environ["MASTER_PORT"])
-            listener = socket.create_server((_LOOPBACK, port)).detach() if rank == 0 else None
-            store = dist.TCPStore(_LOOPBACK, port, size, rank == 0, master_listen_fd=listener)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
+    with ExitStack() as stack:
+        if os.environ.get("LOCAL_WORLD_SIZE") == str(size):
+            stack.enter_context(default_variable("GLOO_SOCKET_IFNAME", _LOOPBACK_INTERFACE))
+            if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":  # Then torchrun has none.
+                port = int(os.environ["MASTER_PORT"])
+                listener = socket.create_server((_LOOPBACK, port)).detach() if rank == 0 else None
+                store = dist.TCPStore(_LOOPBACK, port, size, rank == 0, master_listen_fd=listener)
+        dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
     atexit.register(dist.destroy_process_group)
