@@ -28,6 +28,14 @@ _TO_Z_UP = {
 UP_AXES = tuple(_TO_Z_UP)
 # The foot and the US survey foot differ by less than this share.
 _SAME_UNIT = 1e-5
+_FEWEST_TO_TELL_DEGREES = 100
+# In degrees, a scan of up to 200 km is a needle, and a flat one of up to 5 km is a speck.
+_WIDEST_DEGREES, _NEEDLE_RATIO = 2.0, 100
+_SPECK_DEGREES, _SPECK_RATIO = 0.05, 1000
+_REPROJECT = (
+    "reproject it to a projected CRS, such as its UTM zone, for example with PDAL's "
+    "filters.reprojection"
+)
 
 
 def local_crs(unit: str, metres: float) -> str:
@@ -108,13 +116,41 @@ class Coordinates:
             return crs is not None and _unit_lengths(crs) is not None
         except DataError as error:
             raise DataError(
-                f"{cloud.name}: {error}; reproject it to a projected CRS, such as its UTM zone, "
-                "for example with PDAL's filters.reprojection, or give --crs if that CRS is wrong"
+                f"{cloud.name}: {error}; {_REPROJECT}, or give --crs if that CRS is wrong"
             ) from None
 
     def assumes_metres(self, cloud: PointCloud) -> bool:
         """Return whether neither a CRS nor the user says what this cloud's unit is."""
         return self.units is None and self.crs_of(cloud) is None
+
+    def states_units(self, cloud: PointCloud) -> bool:
+        """Return whether the user gave the units that this cloud is read in."""
+        if not self.crs_tells_units(cloud):
+            return self.units is not None
+        lengths = np.array(_unit_lengths(str(self.crs_of(cloud))))
+        agrees = np.allclose(lengths, metres_in(self.units), rtol=_SAME_UNIT)
+        return self.crs is not None or (self.units is not None and agrees)
+
+    def refuse_degrees(self, cloud: PointCloud, xyz: np.ndarray) -> None:
+        """Raise `DataError` if x and y of these finite points are plainly longitude and latitude.
+
+        Such points lie within 360 of zero, and span next to nothing beside their heights or their
+        distance from zero. Units that the user states are believed.
+        """
+        if len(xyz) < _FEWEST_TO_TELL_DEGREES or self.states_units(cloud):
+            return
+        sample = self.to_z_up(xyz[:: len(xyz) // _FEWEST_TO_TELL_DEGREES])
+        low, high = np.quantile(sample, (0.05, 0.95), axis=0)
+        width, height = (high - low)[:2].max(), (high - low)[2]
+        reach = np.abs([low[:2], high[:2]]).max()
+        is_needle = width < _WIDEST_DEGREES and height > _NEEDLE_RATIO * width
+        is_speck = width < _SPECK_DEGREES and reach > _SPECK_RATIO * width
+        if width > 0 and reach <= 360 and (is_needle or is_speck):
+            option = "--units m" if self.crs_of(cloud) is None else "the right CRS as --crs"
+            raise DataError(
+                f"{cloud.name}: its x and y look like degrees, as they span only {width:.2g}; "
+                f"{_REPROJECT}, or give {option} if they are lengths"
+            )
 
     def metres_per_unit(self, cloud: PointCloud) -> np.ndarray:
         """Return the (3,) metres on the ground in one unit of each axis of `to_z_up(cloud.xyz)`.
@@ -130,7 +166,7 @@ class Coordinates:
         from pointwright.io.crs import is_projected, projection_scale  # pyproj is slow to load.
 
         lengths = np.array(_unit_lengths(crs))
-        if self.units is not None and not np.allclose(lengths, given, rtol=_SAME_UNIT):
+        if self.units is not None and not self.states_units(cloud):
             log.warning(
                 "%s: --units %s is not used, since the file states other units. "
                 "If the file is wrong, add --crs %s.",

@@ -1,17 +1,97 @@
-"""Checking that a scan's units and up axis are what the work takes them to be."""
+"""Checking that a scan's units and up axis are what the work takes them to be.
+
+A scan is refused only where its shape leaves little doubt, and never against the user's word.
+Lesser differences from a model's training scans give a notice.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from pointwright.cloud import PointCloud
-from pointwright.io.units import Coordinates
+from pointwright.errors import DataError
+from pointwright.geometry.sampling import some_rows
+from pointwright.geometry.scan_shape import ScanShape
+from pointwright.io.units import METRES_IN, NO_CRS, Coordinates
 from pointwright.segment.spec import Spec
 
 SAMPLE_POINTS = 2048
+"""The size of the sample that is measured. A smaller scan is too small to judge."""
 PROFILE_KEY = "scan_profile"
 """The key in a model's `training` metadata under which `training_profile` is stored."""
+
+
+class Range(NamedTuple):
+    """The values that one measure has in the scans that a model was trained on."""
+
+    low: float
+    median: float
+    high: float
+
+
+class Profile(NamedTuple):
+    """What a model's training scans were like. `ScanShape` defines the measures, in metres."""
+
+    spacing: Range
+    breadth: Range
+    thickness: Range
+    unevenness: Range
+    incline: Range
+    openness: Range
+    """The area that a scan covers from above, over the most that it covers from a side."""
+
+    @property
+    def is_terrain(self) -> bool:
+        """Whether the scans were of open ground, as from the air or along streets."""
+        return self.openness.median > _OPEN_RATIO
+
+
+_PROFILE = TypeAdapter(Profile)
+# For models that hold no profile. Measured on LiDAR HD and AHN tiles, and on simulated faces.
+_PROFILE_OF_RECIPE = {
+    "aerial": Profile(
+        spacing=Range(0.1, 0.3, 4),
+        breadth=Range(36, 90, 1200),
+        thickness=Range(0.5, 20, 60),
+        unevenness=Range(1.3, 1.8, 2.6),
+        incline=Range(0, 0, 20),
+        openness=Range(2, 15, 100),
+    ),
+    "longwall": Profile(
+        spacing=Range(0.015, 0.06, 0.12),
+        breadth=Range(2.5, 7, 13),
+        thickness=Range(1, 3, 6),
+        unevenness=Range(2, 4.5, 11),
+        incline=Range(0, 0, 25),
+        openness=Range(0.3, 1, 2.8),
+    ),
+}
+
+# The sparsest airborne surveys have a point every 4 m, and few trees or houses reach 60 m.
+_MOST_SPACING_METRES = 8.0
+_MOST_SPACING_VOXELS = 20
+_MOST_OBJECT_METRES = 120.0
+# A header's CRS is believed further than the guess of metres.
+_CRS_SPACING_METRES = 100.0
+_CRS_OBJECT_METRES = 600.0
+_USUAL_SPACING_METRES = 0.15
+
+_OPEN_RATIO = 1.6
+_FLOOR_SHARE = 0.6
+# Corridors, tunnels and longwall faces are narrower than this, and facades are thinner.
+_TERRAIN_BREADTH_METRES = 15.0
+_FACADE_BREADTH_METRES, _FACADE_THICKNESS_METRES = 40.0, 2.0
+_INCLINE_MARGIN_DEGREES, _STEEP_DEGREES = 20, 45
+_ROUGH_METRES, _ROUGH_RATIO = 1.0, 4
+
+# A measure this many times beyond the range of the training scans gives a notice.
+_UNLIKE_RATIO = 3
+_UNEVEN_RATIO = 1.8
+_BOTH_RATIO = 1.2
+_FEWEST_VOXELS_ACROSS = 20
 
 
 @dataclass(frozen=True)
@@ -27,23 +107,187 @@ class ScanCheck:
 
 
 def sample_rows(count: int) -> np.ndarray:
-    """Return at most `SAMPLE_POINTS` increasing row numbers, one from each equal run of rows."""
-    if count <= SAMPLE_POINTS:
-        return np.arange(count)
-    # A fixed stride could fall in step with a sensor's beams.
-    edges = np.arange(SAMPLE_POINTS + 1) * count // SAMPLE_POINTS
-    return np.random.default_rng(0).integers(edges[:-1], edges[1:])
+    """Return the rows of a scan of `count` usable points that `check_scan` needs."""
+    return some_rows(count, SAMPLE_POINTS)
 
 
 def check_scan(
     cloud: PointCloud, sample: np.ndarray, count: int, coordinates: Coordinates, spec: Spec | None
 ) -> ScanCheck:
-    """Check a scan's units and up axis, and return what was assumed."""
-    return ScanCheck(coordinates.assumes_metres(cloud))
+    """Return what was assumed of a scan, or raise `DataError` if its units or up axis are wrong.
+
+    Args:
+        cloud: the scan or its outline, for its name and CRS.
+        sample: (N, 3) usable points from all over the scan, in the file's own axes and units.
+        count: how many usable points the scan has.
+        coordinates: what the user says of the scan. That is never refused.
+        spec: the model that will label the scan or start the training, if there is one.
+    """
+    has_crs, assumed = coordinates.crs_tells_units(cloud), coordinates.assumes_metres(cloud)
+    sample = sample[sample_rows(len(sample))]
+    coordinates.refuse_degrees(cloud, sample)
+    if len(sample) < SAMPLE_POINTS:
+        return ScanCheck(assumed)
+    # Without `units`, the warning that a CRS overrules them is not given a second time.
+    metres = (replace(coordinates, units=None) if has_crs else coordinates).metres_per_unit(cloud)
+    shape, trained = ScanShape(coordinates.to_z_up(sample) * metres, count), _profile_of(spec)
+    if not shape.spacing:  # Most of the points lie on each other.
+        return ScanCheck(assumed)
+    if not coordinates.states_units(cloud):
+        _refuse_wrong_units(cloud.name, shape, spec, trained, has_crs)
+    if coordinates.up is None:
+        _refuse_wrong_up(cloud.name, shape, trained, has_crs)
+    notice = _notice(cloud.name, shape, spec, trained, assumed) if spec else None
+    return ScanCheck(assumed, notice, _measures(shape))
 
 
 def training_profile(profiles: Sequence[dict[str, float] | None]) -> dict[str, list[float]]:
-    """Return the least and the greatest of each measure of the scans that a model trains on."""
+    """Return the least, median and greatest of each measure of a model's training scans."""
     known = [profile for profile in profiles if profile]
-    names = known[0] if known else ()
-    return {name: [pick(p[name] for p in known) for pick in (min, max)] for name in names}
+    return {
+        name: [float(f"{v:.3g}") for v in np.quantile([one[name] for one in known], (0, 0.5, 1))]
+        for name in (Profile._fields if known else ())
+    }
+
+
+def _profile_of(spec: Spec | None) -> Profile | None:
+    if spec is None:
+        return None
+    try:
+        return _PROFILE.validate_python(spec.training.get(PROFILE_KEY))
+    except ValidationError:
+        return _PROFILE_OF_RECIPE.get(str(spec.training.get("recipe")))
+
+
+def _measures(shape: ScanShape) -> dict[str, float]:
+    _, breadth, thickness = shape.extents.tolist()
+    openness = shape.area_seen_along(2) / max(shape.area_seen_along(0), shape.area_seen_along(1))
+    values = shape.spacing, breadth, thickness, shape.unevenness, shape.incline, openness
+    return dict(zip(Profile._fields, values, strict=True))
+
+
+def _refuse_wrong_units(
+    name: str, shape: ScanShape, spec: Spec | None, trained: Profile | None, has_crs: bool
+) -> None:
+    """Refuse a scan whose points are too far apart, or whose objects are too tall, for metres."""
+    most_spacing = _MOST_SPACING_VOXELS * spec.voxel if spec else _MOST_SPACING_METRES
+    most_height = _CRS_OBJECT_METRES if has_crs else _MOST_OBJECT_METRES
+    if has_crs:
+        most_spacing = max(most_spacing, _CRS_SPACING_METRES)
+    if trained:
+        most_spacing = max(most_spacing, 2 * trained.spacing.high)
+        most_height = max(most_height, 2 * trained.thickness.high)
+    excess = shape.spacing / most_spacing + shape.object_height / most_height
+    if excess <= 1:
+        return
+    usual = spec.voxel if spec else _USUAL_SPACING_METRES
+    possible = [unit for unit in ("mm", "cm", "ft") if excess * METRES_IN[unit] <= 1] or ["mm"]
+    possible.sort(key=lambda unit: abs(np.log(shape.spacing * METRES_IN[unit] / usual)))
+    units = " or ".join(f"--units {unit}" for unit in possible)
+    found = (
+        f"it is {_metres(shape.extents[0])} long and {_metres(shape.span(2))} high, "
+        f"with points {_metres(shape.spacing)} apart"
+    )
+    if has_crs:
+        raise DataError(
+            f"{name}: in the units of its CRS {found}; give its true CRS as --crs, "
+            f"or --crs {NO_CRS} with {units}"
+        )
+    raise DataError(f"{name}: read in metres, {found}; give {units}, or --units m if that is so")
+
+
+def _refuse_wrong_up(name: str, shape: ScanShape, trained: Profile | None, has_crs: bool) -> None:
+    """Refuse a scan that lies on its side, stands on its end or is upside down."""
+    expects_terrain = trained is not None and trained.is_terrain
+    if has_crs and not expects_terrain:
+        return
+    if (axis := _ground_axis(shape, trained)) is not None:
+        problem = f"its ground seems to face along {'xy'[axis]}"
+    elif trained and not expects_terrain and _stands_on_end(shape, trained):
+        axis = int(shape.span(1) < shape.span(0))
+        problem = f"it slopes at {shape.incline:.0f} degrees, far more than the model's scans"
+    elif expects_terrain and _is_upside_down(shape):
+        raise DataError(
+            f"{name}: it seems upside down, with smooth ground above rough objects; "
+            "give --up -z, or --up z if z does point up"
+        )
+    else:
+        return
+    up = "xy"[axis]
+    raise DataError(
+        f"{name}: z does not seem to be up, as {problem}; give --up {up} "
+        f"(--up -{up} if {up} points down), or --up z if z does point up"
+    )
+
+
+def _ground_axis(shape: ScanShape, trained: Profile | None) -> int | None:
+    """Return 0 or 1 if the scan looks like open ground that faces along x or y."""
+    _, breadth, thickness = shape.extents
+    least_breadth = _TERRAIN_BREADTH_METRES
+    if trained and trained.is_terrain:
+        least_breadth = min(least_breadth, trained.breadth.low / 2)
+    elif breadth < _FACADE_BREADTH_METRES and thickness < _FACADE_THICKNESS_METRES:
+        return None
+    elif trained and trained.openness.low < 1 / _OPEN_RATIO:  # The model knows upright walls.
+        least_breadth = max(least_breadth, 2 * trained.breadth.high)
+    axis = max((0, 1), key=shape.area_seen_along)
+    is_ground = (
+        breadth > least_breadth
+        and shape.area_seen_along(axis) > _OPEN_RATIO * shape.area_seen_along(2)
+        and shape.share_facing(axis) > shape.share_facing(2)
+        and shape.floor_share < _FLOOR_SHARE
+    )
+    return axis if is_ground else None
+
+
+def _stands_on_end(shape: ScanShape, trained: Profile) -> bool:
+    steepest = max(_STEEP_DEGREES, trained.incline.high + _INCLINE_MARGIN_DEGREES)
+    return shape.incline > steepest and shape.span(2) > trained.breadth.high
+
+
+def _is_upside_down(shape: ScanShape) -> bool:
+    if shape.extents[1] < _TERRAIN_BREADTH_METRES:
+        return False
+    lower, upper = shape.envelope_roughness
+    return lower > max(_ROUGH_METRES, _ROUGH_RATIO * upper)
+
+
+def _notice(
+    name: str, shape: ScanShape, spec: Spec, trained: Profile | None, metres_assumed: bool
+) -> str | None:
+    """Return a sentence that says how the scan differs from the model's own, if it does."""
+    difference = _difference(shape, spec, trained)
+    if difference is None:
+        return None
+    advice = "Check the labels" + (", and whether it needs --units." if metres_assumed else ".")
+    return f"{name} is unlike the scans that the model was trained on: {difference}. {advice}"
+
+
+def _difference(shape: ScanShape, spec: Spec, trained: Profile | None) -> str | None:
+    length, breadth, thickness = shape.extents
+    widest_spacing = trained.spacing.high if trained else spec.voxel
+    if shape.spacing > _UNLIKE_RATIO * widest_spacing:
+        return (
+            f"its points lie {_metres(shape.spacing)} apart, not {_metres(widest_spacing)} or less"
+        )
+    if trained is None:
+        if length < _FEWEST_VOXELS_ACROSS * spec.voxel:
+            return f"it is only {_metres(length)} long, for voxels of {_metres(spec.voxel)}"
+        return None
+    if breadth < trained.breadth.low / _UNLIKE_RATIO:
+        return f"it is {_metres(breadth)} wide, not {_metres(trained.breadth.low)} or more"
+    if not trained.is_terrain and breadth > _UNLIKE_RATIO * trained.breadth.high:
+        return f"it is {_metres(breadth)} wide, not {_metres(trained.breadth.high)} or less"
+    # A scan in feet is sparser and taller at once, though neither by much.
+    is_sparser = shape.spacing > _BOTH_RATIO * trained.spacing.high
+    if is_sparser and thickness > _BOTH_RATIO * trained.thickness.high:
+        return f"it is {_metres(thickness)} high, with points {_metres(shape.spacing)} apart"
+    if shape.unevenness > _UNEVEN_RATIO * trained.unevenness.high:
+        return "its points crowd in some places, as in a scan from the ground"
+    if shape.unevenness < trained.unevenness.low / _UNEVEN_RATIO:
+        return "its points are spread evenly, as in a scan from the air"
+    return None
+
+
+def _metres(length: float) -> str:
+    return f"{float(f'{length:.2g}'):,.10g} m"
