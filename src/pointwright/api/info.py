@@ -10,11 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pointwright.cloud import PointCloud, joined
-from pointwright.errors import DataError
+from pointwright.errors import DataError, UsageError
 from pointwright.fields import label_ids
 from pointwright.geometry.located import is_finite
 from pointwright.io.extremes import extreme_rows, label_like
-from pointwright.io.formats import Columns, StrPath, announce_choice_of_labels, read_parts
+from pointwright.io.formats import (
+    Columns,
+    StrPath,
+    announce_choice_of_labels,
+    choose_module,
+    module_of,
+    read_parts,
+)
 from pointwright.io.kitti import variant
 from pointwright.learn.model_file import locate, names_model
 from pointwright.sensor.sources.kinds import is_recording
@@ -58,13 +65,16 @@ def info(
     path: StrPath, label_field: str | None = None, *, columns: Columns = None
 ) -> "ScanInfo | ModelInfo | RecordingInfo":
     """A scan's count, bounds, fields, CRS and label histogram; or what a model or recording is."""
+    if not is_recording(path) and not names_model(path):
+        return _scan_info(Path(path), read_parts(path, label_field, columns), columns is not None)
+    if label_field is not None or columns is not None:
+        option = "--columns" if label_field is None else "--label-field"
+        raise UsageError(f"{option} is for scans, and {path} is a model or a recording")
     if is_recording(path):
         from pointwright.api.recordings import describe_recording
 
         return describe_recording(path)
-    if names_model(path):
-        return _model_info(locate(path))
-    return _scan_info(Path(path), read_parts(path, label_field, columns))
+    return _model_info(locate(path))
 
 
 def _model_info(path: Path) -> ModelInfo:
@@ -85,7 +95,7 @@ def _model_info(path: Path) -> ModelInfo:
     return ModelInfo(path, spec.task, network, count, classes, inputs, voxel, spec.training, *kind)
 
 
-def _scan_info(path: Path, parts: Iterable[PointCloud]) -> ScanInfo:
+def _scan_info(path: Path, parts: Iterable[PointCloud], has_columns: bool) -> ScanInfo:
     points = finite_points = 0
     corners, extremes = [], []
     histograms: dict[str, Counter[int]] = defaultdict(Counter)
@@ -102,7 +112,7 @@ def _scan_info(path: Path, parts: Iterable[PointCloud]) -> ScanInfo:
     labels = dict(sorted(histograms[str(outline.label_name)].items())) if _has_ids(outline) else {}
     return ScanInfo(
         path=path,
-        format=_format(path, outline),
+        format=_format(path, outline, has_columns),
         points=points,
         finite_points=finite_points,
         bounds=dict(zip(("min", "max"), _corners(np.array(corners)), strict=True))
@@ -117,11 +127,15 @@ def _scan_info(path: Path, parts: Iterable[PointCloud]) -> ScanInfo:
     )
 
 
-def _format(path: Path, cloud: PointCloud) -> str:
-    kind = "S3DIS room" if path.is_dir() else path.suffix[1:].upper()
+def _format(path: Path, cloud: PointCloud, has_columns: bool) -> str:
+    module, kind = choose_module(path, has_columns), path.suffix[1:].upper()
     if cloud.is_las:
         return f"{kind} {cloud.las_header.version}, point format {cloud.las_header.point_format.id}"
-    return variant(path)[0] if kind == "BIN" else kind
+    if module == "kitti":
+        return "float32 rows" if has_columns else variant(path)[0]
+    if module == "text" and module_of(path) != module:
+        return "text"
+    return {"s3dis": "S3DIS room", "scenes": "scene folder"}.get(module, kind)
 
 
 def _corners(xyz: np.ndarray) -> list[list[float]]:

@@ -9,7 +9,7 @@ Columns = Annotated[
     str | None,
     option(
         "LIST",
-        "The columns of text or of a matrix, such as id,y,x,z,label; _ skips one.",
+        "The columns of text, a matrix or a .bin, such as id,y,x,z,label; _ skips one.",
         "--columns",
     ),
 ]

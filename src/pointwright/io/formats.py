@@ -5,11 +5,12 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -26,6 +27,7 @@ log = logging.getLogger("pointwright")
 
 StrPath = str | os.PathLike[str]
 Columns = str | Sequence[str] | None
+Result = TypeVar("Result")
 
 # Imported on first use: laspy and pyproj take longer to load than a small scan takes to label.
 MODULE_OF_SUFFIX = {
@@ -74,7 +76,8 @@ def read(path: StrPath, label_field: str | None = None, columns: Columns = None)
         label_field: the field of its labels, if that has an unusual name.
         columns: names for the columns of text or of a matrix, such as "id,y,x,z". `_` skips one.
     """
-    cloud = joined(list(read_parts(path, label_field, columns, in_parts=False)))
+    how = Reading(False, column_names(columns), label_field)
+    cloud = _collect_parts(Path(path), how, lambda parts: joined(list(parts)))
     announce_choice_of_labels(cloud)
     return cloud
 
@@ -82,11 +85,17 @@ def read(path: StrPath, label_field: str | None = None, columns: Columns = None)
 def read_parts(
     path: StrPath, label_field: str | None, columns: Columns, *, in_parts: bool = True
 ) -> Generator[PointCloud, None, None]:
-    """A scan's points in order, in one or more clouds of bounded size."""
-    path, how = Path(path), Reading(in_parts, column_names(columns))
+    """Yield a scan's points in order, in one or more clouds of bounded size.
+
+    In a table, a field of no known meaning may be numbers in one cloud and text in a later one.
+    """
+    return _read_parts(Path(path), Reading(in_parts, column_names(columns), label_field))
+
+
+def _read_parts(path: Path, how: Reading) -> Generator[PointCloud, None, None]:
     try:
         for cloud in _reader_of(path, how).read(path, how):
-            cloud.label_field = label_field
+            cloud.label_field = how.label_field
             yield cloud
     except PointwrightError:
         raise
@@ -105,22 +114,52 @@ def open_scan(
     path: StrPath, label_field: str | None, columns: Columns, scratch: StrPath | None
 ) -> Iterator[Scan]:
     """A scan of any size: in memory if it is small, and else in parts in the folder `scratch`."""
-    with closing(read_parts(path, label_field, columns)) as parts:
-        first: list[PointCloud] = []
-        for part in parts:
-            first.append(part)
-            if sum(map(len, first)) > reading.WHOLE_POINTS:
-                break
-        else:
-            scan = Scan(joined(list(_drained(first))))
-            announce_choice_of_labels(scan.outline)
-            yield scan
-            return
-        folder = Path(scratch or tempfile.gettempdir())
-        with on_disk(folder) as put, _each_notice_once():
-            scan = LargeScan.of(itertools.chain(_drained(first), parts), put, folder)
-            announce_choice_of_labels(scan.outline)
-            yield scan
+    how = Reading(True, column_names(columns), label_field)
+    folder = Path(scratch or tempfile.gettempdir())
+    with ExitStack() as working_data:
+
+        def to_scan(parts: Iterator[PointCloud]) -> Scan:
+            working_data.close()  # That of an earlier pass.
+            first: list[PointCloud] = []
+            for part in parts:
+                first.append(part)
+                if sum(map(len, first)) > reading.WHOLE_POINTS:
+                    break
+            else:
+                return Scan(joined(list(_drained(first))))
+            put = working_data.enter_context(on_disk(folder))
+            working_data.enter_context(_each_notice_once())
+            return LargeScan.of(itertools.chain(_drained(first), parts), put, folder)
+
+        scan = _collect_parts(Path(path), how, to_scan)
+        announce_choice_of_labels(scan.outline)
+        yield scan
+
+
+class _LateTextError(Exception):
+    """Fields that were numbers in a table's first parts are text. Its arguments name them."""
+
+
+def _collect_parts(
+    path: Path, how: Reading, collect: Callable[[Iterator[PointCloud]], Result]
+) -> Result:
+    """Return what `collect` makes of the parts. It starts again if a field turns into text."""
+    while True:
+        try:
+            with closing(_read_parts(path, how)) as parts:
+                return collect(_refuse_late_text(parts))
+        except _LateTextError as error:
+            how = replace(how, text_fields=how.text_fields.union(error.args))
+
+
+def _refuse_late_text(parts: Iterator[PointCloud]) -> Iterator[PointCloud]:
+    numeric: set[str] = set()
+    for part in parts:
+        texts = {name for name, values in part.fields.items() if values.dtype.kind == "U"}
+        if texts & numeric:
+            raise _LateTextError(*texts)
+        numeric |= part.fields.keys() - texts
+        yield part
 
 
 def write(cloud: PointCloud | Scan, path: StrPath) -> None:

@@ -4,6 +4,7 @@ nuScenes' .pcd.bin is the same with a fifth float, the ring.
 """
 
 import logging
+import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -14,8 +15,8 @@ import numpy as np
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
 from pointwright.fields import LABEL, matching
-from pointwright.io.atomic import replacing
-from pointwright.io.columns import fits, report_left_out
+from pointwright.io.atomic import replacing_all
+from pointwright.io.columns import AXES, SKIPPED, fits, report_left_out
 from pointwright.io.reading import Reading
 from pointwright.io.records import LARGEST_ROUNDING, write_rows
 from pointwright.io.scan import Scan
@@ -25,6 +26,15 @@ log = logging.getLogger("pointwright")
 NUSCENES_SUFFIX = ".pcd.bin"
 LABEL_RECORD = np.dtype([(LABEL, "<u2"), ("instance", "<u2")])
 LARGEST_COORDINATE = 1e8
+
+_REMEDY = "if it has other columns, name them, as in --columns x,y,z,intensity,ring"
+_WIDTHS = (3, 4, 5, 6, 7, 8)
+_RUN = math.lcm(*_WIDTHS)
+_SAMPLE_RUNS = 8
+_MARGIN = 0.1
+"""The share of the variance by which another width must do better than the usual one."""
+_CHANCE = 30
+"""In a sample of N values, chance alone explains less than this over N."""
 
 
 def label_paths(scan: Path) -> list[Path]:
@@ -44,18 +54,29 @@ def variant(path: Path) -> tuple[str, tuple[str, ...]]:
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    maker, names = variant(path)
-    width = 3 + len(names)
+    maker, others = variant(path)
+    names = reading.columns or (*AXES, *others)
+    width = len(names)
     count, over = divmod(path.stat().st_size, 4 * width)
+    if over and reading.columns:
+        raise DataError(f"{path} does not divide into rows of {width} floats, as --columns says")
     if over:
-        raise ValueError(f"{maker} has {4 * width} bytes a point, and this has {over} left over")
+        raise ValueError(
+            f"{maker} has {4 * width} bytes a point, and this has {over} left over; {_REMEDY}"
+        )
     labels = next(filter(Path.exists, label_paths(path)), None)
+    axes = [names.index(axis) for axis in AXES]
     start = 0
     for size in reading.sizes(count):
         points = np.fromfile(path, "<f4", size * width, offset=4 * width * start).reshape(-1, width)
-        if not start and not _looks_like_points(points[:1000]):
-            raise ValueError(f"it does not hold {maker}'s float32 x y z {' '.join(names)}")
-        fields = {name: points[:, place].copy() for place, name in enumerate(names, 3)}
+        if not start and not _looks_like_points(points[:1000], axes):
+            raise ValueError(f"it does not hold float32 {' '.join(names)}")
+        if not start and not reading.columns and (other := _find_other_width(points, count)):
+            raise DataError(
+                f"{path} seems to have {other} floats a point, and {maker} has {width}; {_REMEDY}"
+            )
+        columns = zip(names, points.T, strict=True)
+        fields = {name: values.copy() for name, values in columns if name not in (*AXES, SKIPPED)}
         if labels:
             if labels.stat().st_size != count * LABEL_RECORD.itemsize:
                 raise FileError(
@@ -64,17 +85,46 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
                 )
             records = np.fromfile(labels, LABEL_RECORD, size, offset=start * LABEL_RECORD.itemsize)
             fields |= {name: records[name].copy() for name in (LABEL, "instance")}
-        yield PointCloud(points[:, :3], fields, name=str(path))
+        yield PointCloud(
+            points[:, axes] if reading.columns else points[:, :3], fields, name=str(path)
+        )
         start += size
 
 
-def _looks_like_points(points: np.ndarray) -> bool:
+def _looks_like_points(points: np.ndarray, axes: list[int]) -> bool:
     """The format has no header, but text and other bytes make absurd floats."""
     content = points.tobytes()
     is_text = content.isascii() and "".join(content.decode().split()).isprintable()
-    xyz = points[:, :3]
+    xyz = points[:, axes]
     absurd = np.isfinite(xyz) & (np.abs(xyz) > LARGEST_COORDINATE)
     return not is_text and bool(absurd.mean() < 0.02)
+
+
+def _find_other_width(points: np.ndarray, count: int) -> int | None:
+    """Return the floats a point, if they are plainly not as many as `points` has columns.
+
+    Columns differ in the size and sign of their values. An analysis of variance finds the width
+    at which the columns explain the most of that. `count` is the number of rows in the whole file.
+    """
+    width, values = points.shape[1], points.ravel()
+    runs = values[: len(values) // _RUN * _RUN].reshape(-1, _RUN)
+    sample = np.nan_to_num(runs[:: len(runs) // _SAMPLE_RUNS + 1].ravel() if len(runs) else values)
+    features = np.stack([np.log(np.abs(sample).clip(1e-3, 1e6)), np.sign(sample)], dtype=np.float64)
+    features -= features.mean(axis=1, keepdims=True)
+    variances = features.var(axis=1) + 1e-9
+
+    def explained(columns: int) -> float:
+        means = features.reshape(2, -1, columns).mean(axis=1)
+        return float((means.var(axis=1) / variances).max())
+
+    # Beams that fire in turn make every second row alike, which looks like twice the width.
+    scores = {
+        other: explained(other) - _MARGIN * (3 if other % width == 0 else 1)
+        for other in _WIDTHS
+        if count * width % other == 0 and len(sample) % other == 0
+    }
+    best = max(scores, key=lambda other: round(scores[other], 2))
+    return best if scores[best] > explained(width) + _CHANCE / len(sample) else None
 
 
 def write(scan: Scan, path: Path) -> None:
@@ -86,11 +136,9 @@ def write(scan: Scan, path: Path) -> None:
     _, stored = _label_records(outline, path)
     if not stored and (stale := next(filter(Path.exists, label_paths(path)), None)):
         raise FileError(f"cannot write {path} without labels: {stale} would pass for its labels")
-    with ExitStack() as renames, ExitStack() as files:  # Both are whole before either is renamed.
-        targets = [path, *label_paths(path)[: bool(stored)]]
-        streams = [
-            files.enter_context(renames.enter_context(replacing(t)).open("wb")) for t in targets
-        ]
+    targets = [path, *label_paths(path)[: bool(stored)]]
+    with replacing_all(targets) as temporaries, ExitStack() as files:
+        streams = [files.enter_context(temporary.open("wb")) for temporary in temporaries]
         for cloud, count in scan.parts("Writing"):
             write_rows(streams[0], _points(cloud, sources, path)[:count])
             if (records := _label_records(cloud, path)[0]) is not None:

@@ -21,6 +21,7 @@ from pointwright.io.columns import AXES
 from pointwright.io.reading import PART_POINTS, Reading
 from pointwright.io.text.layout import Layout
 from pointwright.io.text.reading import opened
+from pointwright.io.text.rows import BadLineError, parse
 from pointwright.progress import progress
 
 log = logging.getLogger("pointwright")
@@ -92,8 +93,6 @@ def _find_stations(stream: BinaryIO, path: Path) -> Iterator[_Station]:
 
 
 def _read_cells(stream: BinaryIO, station: _Station, path: Path) -> Iterator[dict[str, np.ndarray]]:
-    from pointwright.io.text.rows import BadLineError, parse  # polars is slow to load.
-
     stream.seek(station.offset)
     for start in range(0, max(station.cells, 1), PART_POINTS):
         block = b"".join(islice(stream, min(PART_POINTS, station.cells - start)))

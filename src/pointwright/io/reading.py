@@ -23,6 +23,9 @@ class Reading:
     in_parts: bool = False
     columns: tuple[str, ...] | None = None
     """Names for the columns of text or of a matrix."""
+    label_field: str | None = None
+    text_fields: frozenset[str] = frozenset()
+    """Columns of text that an earlier pass has found not to be numbers."""
 
     def sizes(self, count: int) -> Iterator[int]:
         """How many of `count` points to read each time. Even no points make one part."""

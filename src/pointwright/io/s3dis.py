@@ -15,6 +15,7 @@ from pointwright.io.colour import RGB
 from pointwright.io.columns import AXES, cloud_from_columns
 from pointwright.io.reading import Reading
 from pointwright.io.text.layout import Layout
+from pointwright.io.text.rows import BadLineError, parse
 
 log = logging.getLogger("pointwright")
 
@@ -40,8 +41,6 @@ def object_files(room: Path) -> list[Path]:
 
 
 def read(room: Path, reading: Reading) -> Iterator[PointCloud]:
-    from pointwright.io.text.rows import BadLineError, parse  # polars is slow to load.
-
     for file in object_files(room):
         if _class_name(file) not in _ID_OF:
             raise FileError(f"{file} is not named after a class of S3DIS: {', '.join(CLASSES)}")

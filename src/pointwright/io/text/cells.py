@@ -18,15 +18,37 @@ _MISSING = re.compile(r"|#?n/?a|null|none|-?nan(\(ind\))?|-?1[.,]#(qnan|ind)0*",
 # A spreadsheet's errors, such as #REF!, are cells.
 _COMMENT = re.compile(r'\s*"?(//|#(?!N/A|[A-Z/0]+[!?]))')
 
+CODE = r"(?m)^ *(?:0[0-9]+|[0-9]+[eE][0-9]+) *$"
+"""A cell that reads as a number, but that no program writes as one: 007 or 1E5."""
 
-def split(line: str, separator: str | None) -> list[str]:
-    """The cells of a line, without their quotes and the blanks around them."""
+
+def decode(content: bytes) -> str:
+    """Return UTF-8 as text, in which bytes of any other encoding stay as they are."""
+    return content.decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    """Return the bytes that `decode` took this text from."""
+    return text.encode(errors="surrogateescape")
+
+
+def split(line: str, separator: str | None, strip: bool = True) -> list[str]:
+    """Return the cells of a line, without their quotes and, with `strip`, their outer blanks."""
     if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
-    if separator is None:
-        line = line.replace("\t", " ").strip()
-    row = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=True))
-    return [cell.strip() for cell in row]
+        row = line.split(separator)
+    else:
+        if separator is None:
+            line = line.replace("\t", " ").strip()
+        skip_blanks = strip or separator is None or f'{separator} "' in line
+        row = next(csv.reader([line], delimiter=separator or " ", skipinitialspace=skip_blanks))
+    return [cell.strip() for cell in row] if strip else row
+
+
+def ends_in_quotes(line: str, separator: str | None) -> bool:
+    """Return whether the line's last cell starts with a quote that is not closed."""
+    if line.count('"') % 2 == 0:
+        return False
+    return re.search(rf'(^|{re.escape(separator or " ")})"([^"]|"")*\Z', line) is not None
 
 
 def is_comment(line: str) -> bool:

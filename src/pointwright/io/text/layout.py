@@ -2,21 +2,37 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from pointwright import fields as usual
 from pointwright.errors import DataError, FileError
-from pointwright.fields import INTENSITY_NAMES, LABEL_NAMES, matching, unused_name
-from pointwright.io.colour import RGB
 from pointwright.io.columns import AXES, SKIPPED, check_columns
 from pointwright.io.reading import check_width
 from pointwright.io.text import cells
 from pointwright.io.text.names import Axes, find_axes, starts_with_ids, usual_names
+from pointwright.io.text.units import crs_from_headings, find_unit
+from pointwright.io.units import DEGREES_CRS
+
+LAYOUT_KEY = "text_layout"
+"""Where a cloud that was read from text has its file's `Layout`, in its metadata."""
 
 _HEAD_LINES = 200
 _SAMPLE_ROWS = 24
 _REMEDY = "name them with --columns, such as --columns id,y,x,z"
+_FRACTION = re.compile(r"[.,]|e[-+]|inf", re.IGNORECASE)
+_NAMES_OF_NUMBERS = (
+    *usual.LABEL_NAMES,
+    *usual.INTENSITY_NAMES,
+    *usual.RETURN_NUMBER_NAMES,
+    *usual.RETURN_COUNT_NAMES,
+    *(name for channel in usual.COLOUR_CHANNEL_NAMES for name in channel),
+    usual.CONFIDENCE,
+    usual.ORIGINAL_LABEL,
+    "instance",
+    "ring",
+)
 
 
 class AmbiguousColumnsError(DataError):
@@ -34,6 +50,14 @@ class Layout:
     """The fields that are not numbers."""
     wholes: frozenset[str] = frozenset()
     """The fields that have been whole numbers so far."""
+    undecided: frozenset[str] = frozenset()
+    """The fields that have been empty or whole, and that a word or a code would make text."""
+    padded: bool = True
+    """Whether blanks around the cells are part of the layout, and not of the text."""
+    missing_cell: str = ""
+    """How the file writes a missing number."""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    """Each heading that is not its field's name: those of the axes, and those with a unit."""
     header: str | None = None
     first_row: int = 0
     """The index of its line."""
@@ -44,8 +68,13 @@ class Layout:
     """Whether the names come from the values."""
 
 
-def find_layout(lines: list[str], path: Path, columns: Sequence[str] | None = None) -> Layout:
-    """The layout of a file that starts with these lines."""
+def find_layout(
+    lines: list[str],
+    path: Path,
+    columns: Sequence[str] | None = None,
+    label_field: str | None = None,
+) -> Layout:
+    """Return the layout of a file that starts with these lines."""
     lines = lines[:_HEAD_LINES]
     if lines and lines[0].lower().startswith("ncols"):
         raise FileError(f"{path} is a grid of heights, not a scan")
@@ -57,9 +86,9 @@ def find_layout(lines: list[str], path: Path, columns: Sequence[str] | None = No
     rows = [row for row in table[start:] if any(row) and cells.count_in(row) is None]
     if not rows and axes is None:
         raise FileError(f"{path} holds no rows of x, y and z, so it is not a scan")
-    rows = rows[:: len(rows) // _SAMPLE_ROWS + 1]
+    all_rows, rows = rows, rows[:: len(rows) // _SAMPLE_ROWS + 1]
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(headings)
-    by_column = [[row[i] for row in rows if i < len(row)] for i in range(width)]
+    by_column = [[row[i] for row in all_rows if i < len(row)] for i in range(width)]
     marks = Counter(cells.decimal_mark(c) for row in rows for c in row if cells.is_number(c))
     counts = [count for row in table[:start] if (count := cells.count_in(row)) is not None]
     layout = Layout(
@@ -69,7 +98,6 @@ def find_layout(lines: list[str], path: Path, columns: Sequence[str] | None = No
         header=None if at is None else lines[at].strip(),
         first_row=start,
         count=counts[-1] if counts else None,
-        crs=axes and axes.crs,
     )
     if columns is not None:
         names = _spread(columns, by_column, headings, path)
@@ -79,7 +107,48 @@ def find_layout(lines: list[str], path: Path, columns: Sequence[str] | None = No
         _refuse_unknown_header(table[:start], width, separator, path)
         names = _spread(_guessed(by_column, layout.decimal_mark, path), by_column, [], path)
         layout = replace(layout, guessed=True)
-    return _with_kinds(layout, names, by_column)
+    labels = [row for row in table[0 if at is None else at + 1 : start] if any(row)]
+    titles = _headings_with_units(names, headings, labels)
+    axis_titles = [titles.get(axis, "") for axis in AXES]
+    layout = replace(
+        layout,
+        names=tuple(names),
+        headings=titles,
+        crs=DEGREES_CRS if axes and axes.geographic else crs_from_headings(axis_titles),
+        padded=_is_padded(lines[start : start + _SAMPLE_ROWS], separator, names),
+    )
+    return _with_kinds(layout, by_column, [*_NAMES_OF_NUMBERS, label_field or usual.LABEL])
+
+
+def _headings_with_units(
+    names: list[str], headings: list[str], above: list[list[str]]
+) -> dict[str, str]:
+    """Return the headings of the axes, and of each field that has a unit in a row of units.
+
+    `above` holds the rows between the header, or else the file's start, and the first point.
+    """
+    places = [names.index(axis) for axis in AXES]
+    above = [row for row in above if len(row) > max(places)]
+    stated = headings or next((row for row in above if any(find_unit(row[i]) for i in places)), [])
+    titles = {axis: stated[i] for axis, i in zip(AXES, places, strict=True) if i < len(stated)}
+    found = find_axes(list(titles.values()))
+    if found is None or found.places != [0, 1, 2]:  # --columns says otherwise than the headings.
+        titles = {a: f"{a} ({unit})" for a, title in titles.items() if (unit := find_unit(title))}
+    for row in above:
+        units = [f"({cell.strip('()[]')})" if cell else "" for cell in row]
+        if all(find_unit(units[place]) for place in places[:2]):
+            return titles | {
+                name: f"{titles.get(name, name)} {unit}"
+                for name, unit in zip(names, units, strict=False)
+                if unit and name not in ("", SKIPPED) and not find_unit(titles.get(name, name))
+            }
+    return titles
+
+
+def _is_padded(lines: list[str], separator: str | None, names: list[str]) -> bool:
+    rows = (cells.split(line, separator, strip=False) for line in lines)
+    coordinates = (c for row in rows for n, c in zip(names, row, strict=False) if n in AXES)
+    return separator is None or any(cell != cell.strip() for cell in coordinates)
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -191,7 +260,7 @@ def _headed(headings: list[str], axes: Axes, by_column: list[list[str]], path: P
         if index in axes.places:
             names.append(AXES[axes.places.index(index)])
         elif heading or any(column):
-            names.append(unused_name(heading or f"column_{index}", {*names, *AXES, SKIPPED}))
+            names.append(usual.unused_name(heading or f"column_{index}", {*names, *AXES, SKIPPED}))
         else:
             names.append("")
     return names
@@ -202,16 +271,30 @@ def _is_text(column: list[str]) -> bool:
     return 2 * sum(map(cells.is_number, present)) < len(present)
 
 
-def _with_kinds(layout: Layout, names: list[str], by_column: list[list[str]]) -> Layout:
-    fields = {n: c for n, c in zip(names, by_column, strict=True) if n not in ("", SKIPPED, *AXES)}
-    # A column with nothing in it yet is most likely for remarks, unless its name says otherwise.
-    empty = {name for name, column in fields.items() if column and not any(column)}
-    remarks = empty.difference(matching(empty, [*LABEL_NAMES, *INTENSITY_NAMES, *RGB]))
+def _with_kinds(layout: Layout, by_column: list[list[str]], numeric: Collection[str]) -> Layout:
+    """Return the layout with what its first rows tell about each field's type.
+
+    A field whose name is in `numeric` is made of numbers even if they are written like 07.
+    """
+    columns = zip(layout.names, by_column, strict=True)
+    fields = {name: column for name, column in columns if name not in ("", SKIPPED, *AXES)}
+    measures = usual.matching(fields, numeric)
+    texts, wholes, undecided, gaps = set(), set(), set(), Counter[str]()
+    for name, column in fields.items():
+        present = [cell for cell in column if not cells.is_missing(cell)]
+        if _is_text(present):
+            texts.add(name)
+            continue
+        gaps.update(filter(cells.is_missing, column))
+        if not any(_FRACTION.search(cell) and cells.is_number(cell) for cell in present):
+            wholes.add(name)
+        has_zeros = any(re.fullmatch(r"0\d+", cell) for cell in present)
+        if not any(column) or (name not in measures and (name in wholes or has_zeros)):
+            undecided.add(name)
     return replace(
         layout,
-        names=tuple(names),
-        texts=frozenset(n for n, c in fields.items() if _is_text(c) or n in remarks),
-        wholes=frozenset(
-            n for n, c in fields.items() if all(re.fullmatch(r"[-+]?\d+", cell) for cell in c)
-        ),
+        texts=frozenset(texts),
+        wholes=frozenset(wholes | undecided),
+        undecided=frozenset(undecided),
+        missing_cell=max(gaps, key=gaps.__getitem__, default="" if layout.separator else "NaN"),
     )

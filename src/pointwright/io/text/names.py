@@ -1,14 +1,12 @@
 """What the columns of a text file mean: by their headings, or by their number and values."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 from pointwright.io.colour import RGB
 from pointwright.io.columns import AXES
-from pointwright.io.units import DEGREES_CRS, METRES_IN, local_crs
+from pointwright.io.text.units import split_unit
 
 _SPELLINGS = (
     ("x", "y", "z"),
@@ -20,22 +18,18 @@ _SPELLINGS = (
 _GEOGRAPHIC = ("longitude|long|lon|lng", "latitude|lat", "{height}")
 _HEIGHT = "z|elevation|elev|height|altitude|alt|level|rl|h|höhe|hoehe"
 _FILLER = r"(?:pos(?:ition)?|co?ord(?:inate)?|point|value)?"
-_UNIT = re.compile(r"[\s_]*[(\[](.*)[)\]]$|[\s_](m|mm|cm|ft)$")
-_METRES = METRES_IN | {"feet": METRES_IN["ft"]}
 
 
 class Axes(NamedTuple):
     """The columns of x, y and z."""
 
     places: list[int]
-    crs: str | None
-    """Stands for the unit that the headings state, if that is not the metre."""
+    geographic: bool
 
 
 def find_axes(headings: Sequence[str]) -> Axes | None:
     """Where the coordinates are, if the headings say. One that is there twice says nothing."""
-    texts = [unicodedata.normalize("NFKC", heading).lower() for heading in headings]
-    words = [re.sub(r"[\W_]", "", _UNIT.sub("", text)) for text in texts]
+    words = [re.sub(r"[\W_]", "", split_unit(heading)[0]) for heading in headings]
     for spellings in (*_SPELLINGS, _GEOGRAPHIC):
         patterns = [f"{_FILLER}(?:{s.format(height=_HEIGHT)}){_FILLER}" for s in spellings]
         found = [[i for i, word in enumerate(words) if re.fullmatch(p, word)] for p in patterns]
@@ -43,8 +37,7 @@ def find_axes(headings: Sequence[str]) -> Axes | None:
         for names in (words, headings):
             found = [[i for i in places if names[i] in AXES] or places for places in found]
         if all(len(places) == 1 for places in found):
-            places = [place for (place,) in found]
-            return Axes(places, DEGREES_CRS if spellings is _GEOGRAPHIC else _crs(texts[places[0]]))
+            return Axes([place for (place,) in found], spellings is _GEOGRAPHIC)
     return None
 
 
@@ -63,12 +56,10 @@ def usual_names(rows: Sequence[Sequence[float]], is_pts: bool) -> list[str]:
 
 def starts_with_ids(rows: Sequence[Sequence[float]]) -> bool:
     """Whether the first column numbers the points, as in surveyors' PNEZ and PENZ files."""
-    first = [row[0] for row in rows]
-    rising = all(a % 1 == 0 and a < b for a, b in pairwise(first))
-    return len(rows) > 2 and len(rows[0]) > 3 and rising and any(row[1] % 1 for row in rows)
-
-
-def _crs(heading: str) -> str | None:
-    found = _UNIT.search(heading)
-    unit = (found[1] or found[2] or "").strip() if found else ""
-    return None if _METRES.get(unit, 1) == 1 else local_crs(unit, _METRES[unit])
+    if len(rows) < 2 or len(rows[0]) < 4:
+        return False
+    first, *others = zip(*rows, strict=True)
+    # The numbers may come in any order, but the x of a grid would repeat.
+    are_ids = all(value % 1 == 0 for value in first) and 2 * len(set(first)) > len(first)
+    has_fractions = [any(value % 1 > 0 for value in column) for column in others[:3]]
+    return are_ids and (has_fractions[0] if len(rows) > 2 else all(has_fractions))

@@ -6,15 +6,21 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
 from pointwright.io.columns import AXES, cloud_from_columns
 from pointwright.io.reading import Reading
 from pointwright.io.records import BLOCK_BYTES, LONGEST_LINE, check_room, whole_lines
-from pointwright.io.text.layout import Layout, find_layout
+from pointwright.io.text import cells
+from pointwright.io.text.layout import LAYOUT_KEY, Layout, find_layout
+from pointwright.io.text.rows import BadLineError, parse
+from pointwright.io.text.values import LARGEST_EXACT
 from pointwright.progress import progress
 
 log = logging.getLogger("pointwright")
@@ -23,12 +29,17 @@ _SHORTEST_ROW = len("0 0 0")
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    from pointwright.io.text.rows import BadLineError, parse  # polars is slow to load.
+    """Yield a cloud for each block of lines.
 
+    A field may be numbers in the first clouds and text in the later ones. Reading again with
+    its name in `reading.text_fields` makes it text in all.
+    """
     with opened(path) as stream, progress("Reading", path.stat().st_size) as report:
         origin, lines = stream.tell(), head(stream)
-        layout = find_layout(decoded(lines), path, reading.columns)
-        _announce_guess(layout, path)
+        layout = find_layout(decoded(lines), path, reading.columns, reading.label_field)
+        if not reading.text_fields:
+            _announce_guess(layout, path)
+        parser = _BlockParser(replace(layout, texts=layout.texts | reading.text_fields))
         stream.seek(origin + sum(map(len, lines[: layout.first_row])))
         claimed, held = layout.count or 0, 0
         check_room(stream, claimed, claimed * _SHORTEST_ROW)
@@ -37,11 +48,13 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
             if not block and held:
                 break
             try:
-                columns, counted = parse(block, layout)
+                columns, counted = parser.parse(block)
             except BadLineError as error:
                 raise error.in_file(path, _lines_between(stream, origin, start)) from error
             claimed, held = claimed + counted, held + len(columns["x"])
-            yield cloud_from_columns(columns, path, layout.crs)
+            cloud = cloud_from_columns(columns, path, layout.crs)
+            cloud.metadata[LAYOUT_KEY] = layout
+            yield cloud
             if not block:
                 break
             report(stream.tell())
@@ -49,6 +62,31 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         raise FileError(
             f"{path} says that it has {claimed} points, and holds {held}; is it cut off?"
         )
+
+
+class _BlockParser:
+    """Parses a file's blocks in order, and remembers which fields have turned out to be text."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._long: set[str] = set()
+        self._floats: set[str] = set()
+
+    def parse(self, block: bytes) -> tuple[dict[str, np.ndarray], int]:
+        columns, counted = parse(block, self._layout)
+        texts = {name for name, values in columns.items() if values.dtype.kind == "U"}
+        for name in self._layout.undecided - texts:
+            values = columns[name]
+            if values.dtype.kind == "f" and len(values):
+                self._floats.add(name)
+            if values.dtype.itemsize == 8 and (np.abs(values) >= LARGEST_EXACT).any():
+                self._long.add(name)
+        # Among doubles, a long serial number would lose its last digits.
+        serials = (self._long & self._floats) - texts
+        for name in sorted((texts | serials) - self._layout.texts):
+            log.info("The column '%s' holds words or codes, so it is kept as text.", name)
+        self._layout = replace(self._layout, texts=frozenset(texts | serials))
+        return parse(block, self._layout) if serials else (columns, counted)
 
 
 @contextmanager
@@ -73,7 +111,7 @@ def head(stream: BinaryIO) -> list[bytes]:
 
 
 def decoded(lines: list[bytes]) -> list[str]:
-    return [line.decode(errors="replace").rstrip("\r\n") for line in lines]
+    return [cells.decode(line).rstrip("\r\n") for line in lines]
 
 
 def _lines_between(stream: BinaryIO, start: int, end: int) -> int:
