@@ -1,7 +1,7 @@
 """A point cloud in memory: coordinates, named fields and a coordinate reference system."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -76,16 +76,30 @@ class PointCloud:
         return self.las_header is not None
 
     def take(self, rows: np.ndarray | slice) -> "PointCloud":
-        """A cloud of these rows, given by their numbers, a mask or a slice."""
+        """Return a cloud with a copy of these rows, given by their numbers, a mask or a slice."""
 
         def chosen(values: np.ndarray) -> np.ndarray:
+            if isinstance(rows, slice):
+                return values[rows].copy()
             # `take` is several times quicker, but would first copy a field of records whole.
-            if isinstance(rows, slice) or rows.dtype == bool or not values.flags.c_contiguous:
+            if rows.dtype == bool or not values.flags.c_contiguous:
                 return values[rows]
             return values.take(rows, axis=0)
 
         fields = {key: chosen(values) for key, values in self.fields.items()}
         return self.with_arrays(chosen(self.xyz), fields)
+
+    def view(self, rows: slice) -> "PointCloud":
+        """Return a cloud of these rows that shares its arrays with this one."""
+        return self.with_arrays(self.xyz[rows], {k: v[rows] for k, v in self.fields.items()})
+
+    def copy(self) -> "PointCloud":
+        """Return a cloud that shares no array, header or metadata with this one."""
+        result = self.take(slice(None))
+        result.las_header, result.pcd_header, result.metadata = deepcopy(
+            (self.las_header, self.pcd_header, self.metadata)
+        )
+        return result
 
     def with_arrays(self, xyz: np.ndarray, fields: dict[str, np.ndarray]) -> "PointCloud":
         """A cloud like this one, with these (N, 3) float64 coordinates and these fields."""
@@ -200,6 +214,20 @@ class PointCloud:
         flags = self._column([usual.WITHHELD])
         return np.zeros(len(self), bool) if flags is None else flags > 0
 
+    def keeps_class(self, known_ids: Iterable[int]) -> np.ndarray:
+        """Return (N,) whether a prediction leaves each point's class as it is.
+
+        In LAS that holds for withheld points, and for classes above 1 that are neither in
+        `known_ids` nor overlap. In other formats it holds for no point.
+        """
+        if not self.is_las or usual.LAS_LABEL not in self.fields:
+            return np.zeros(len(self), bool)
+        classes = np.ascontiguousarray(self.fields[usual.LAS_LABEL])
+        kept = classes > 1
+        for known in {*known_ids, usual.LAS_OVERLAP_ID}:
+            kept &= classes != int(known)
+        return np.asarray(kept | self.withheld)
+
     def with_prediction(
         self,
         labels: np.ndarray,
@@ -207,23 +235,22 @@ class PointCloud:
         known_ids: Iterable[int],
         relabel_all: bool = False,
     ) -> "PointCloud":
-        """A cloud with these (N,) labels and confidences, which shares its other arrays with this.
+        """Return a cloud with these (N,) labels and confidences. It shares this one's other arrays.
 
-        The labels that this cloud has become `original_label`, unless that field exists.
-        Points of a LAS file that are withheld, or whose class is above 1 and not in `known_ids`,
-        keep their class, with a confidence of 0, unless `relabel_all` is set.
+        The labels that this cloud has become `original_label`, unless that field exists or they
+        are a prediction themselves. The points of `keeps_class` keep their class, with a
+        confidence of 0, unless `relabel_all` is set.
         """
         if labels.shape != (len(self),) or confidence.shape != (len(self),):
             raise DataError(f"{self.name}: a prediction needs one label and confidence a point")
         confidence = confidence.astype(np.float32, copy=False)
-        if self.is_las and not relabel_all and usual.LAS_LABEL in self.fields:
-            kept = self._protected(known_ids)
+        if not relabel_all and (kept := self.keeps_class(known_ids)).any():
             labels = np.where(kept, self.fields[usual.LAS_LABEL], labels)
             confidence = np.where(kept, np.float32(0), confidence)
 
         fields = dict(self.fields)
         source, target = self.label_name, self._own_label_name
-        first_run = self.field(usual.ORIGINAL_LABEL) is None
+        first_run = not self.predicted and self.field(usual.ORIGINAL_LABEL) is None
         if first_run and source is not None:
             fields[usual.ORIGINAL_LABEL] = fields[source]
         for name in usual.matching(fields, [usual.CONFIDENCE]):
@@ -259,15 +286,6 @@ class PointCloud:
     def _column(self, wanted: Iterable[str]) -> np.ndarray | None:
         found = self._columns(wanted)
         return np.ascontiguousarray(self.fields[found[0]]) if found else None
-
-    def _protected(self, known_ids: Iterable[int]) -> np.ndarray:
-        classes = np.ascontiguousarray(self.fields[usual.LAS_LABEL])
-        kept = classes > 1
-        for known in known_ids:
-            kept &= classes != int(known)
-        if "withheld" in self.fields:
-            kept |= self.fields["withheld"] != 0
-        return kept
 
 
 def labelled_by(cloud: PointCloud, field: str | None) -> PointCloud:

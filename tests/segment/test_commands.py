@@ -37,6 +37,7 @@ def test_las_points_of_an_unknown_class_keep_it_unless_asked(run, model_path, ya
             model_path,
             "--out",
             tmp_path / "o.las",
+            "--overwrite",
             *options,
         )
         assert set(pw.read(tmp_path / "o.las").labels) == {ground, 12, 14}

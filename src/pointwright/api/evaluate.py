@@ -2,24 +2,27 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pointwright.api.each import share_scans
 from pointwright.api.models import segment_model
 from pointwright.api.outputs import refuse_recording
 from pointwright.api.workers import workers
-from pointwright.cloud import PointCloud
-from pointwright.errors import DataError
+from pointwright.errors import DataError, UnlabelledError
 from pointwright.fields import ORIGINAL_LABEL
+from pointwright.guards import guard_kernels
 from pointwright.io import find_scans
 from pointwright.io.formats import Columns, StrPath, open_scan
 from pointwright.io.paths import named
+from pointwright.io.units import Coordinates
 from pointwright.segment.classes import Classes, read_classes
 from pointwright.segment.inference import Map
 from pointwright.segment.metrics import Scores
-from pointwright.segment.model import SegmentModel
+from pointwright.segment.model import SegmentModel, log_notice
+from pointwright.segment.prediction import has_original_labels, labels_are_predicted
+from pointwright.segment.scan_check import ScanCheck
 
 log = logging.getLogger("pointwright")
 
@@ -30,14 +33,27 @@ class Evaluation:
     files: dict[Path, Scores]
     unlabelled: list[Path]
     failed: dict[Path, str]  # The reason for each.
+    left_out: dict[Path, str] = field(default_factory=dict)  # Files that are not scans, and why.
+    metres_assumed: list[Path] = field(default_factory=list)
+    predicted: list[Path] = field(default_factory=list)  # Scans whose labels a model wrote.
+    notices: list[str] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values, with the pooled scores at the top."""
         files = [{"file": path, **scores.as_dict()} for path, scores in self.files.items()]
-        left_out = {"unlabelled": self.unlabelled, "failed": self.failed}
-        return {**self.scores.as_dict(), "files": files, **left_out}
+        return {
+            **self.scores.as_dict(),
+            "files": files,
+            "unlabelled": self.unlabelled,
+            "failed": self.failed,
+            "left_out": self.left_out,
+            "metres_assumed": self.metres_assumed,
+            "predicted": self.predicted,
+            "notices": self.notices,
+        }
 
 
+@guard_kernels
 def evaluate_segment(
     data: StrPath,
     model: StrPath | SegmentModel,
@@ -45,6 +61,8 @@ def evaluate_segment(
     classes: StrPath | None = None,
     label_field: str | None = None,
     units: str | None = None,
+    up: str | None = None,
+    crs: str | None = None,
     only: str | None = None,
     columns: Columns = None,
     jobs: int = 1,
@@ -60,13 +78,23 @@ def evaluate_segment(
     The other options are those of `segment_files`.
     """
     refuse_recording(data)
-    scans = find_scans(data) if only is None else named(find_scans(data), only, Path(data))
+    coordinates = Coordinates(units, up, crs)
+    left_out: dict[Path, str] = {}
+    scans = find_scans(data, columns, left_out)
+    if only is not None:
+        scans = named(scans, only, Path(data))
     home = Path.cwd() if scheduler else Path()
     with workers(jobs, scheduler) as run:
         loaded = segment_model(model, device)
         own = classes_in_order(classes, loaded.classes)
-        scoring = Scoring(loaded, own, label_field, columns, units, scratch, home)
-        return scoring.evaluate(scans, data, run)
+        scoring = Scoring(loaded, own, label_field, columns, coordinates, scratch, home)
+        return replace(scoring.evaluate(scans, data, run), left_out=left_out)
+
+
+class _Scored(NamedTuple):
+    scores: Scores
+    check: ScanCheck
+    is_prediction: bool
 
 
 @dataclass(frozen=True)
@@ -77,7 +105,7 @@ class Scoring:
     classes: Classes | None
     label_field: str | None
     columns: Columns
-    units: str | None
+    coordinates: Coordinates
     scratch: StrPath | None = None
     home: Path = Path()  # Where relative paths start.
 
@@ -86,20 +114,38 @@ class Scoring:
         done, unlabelled, failed = share_scans("Scoring", scans, self._score, run)
         if not done:
             raise DataError(f"no scan in {place} could be scored")
-        return Evaluation(Scores.pooled(list(done.values())), done, unlabelled, failed)
+        files = {path: one.scores for path, one in done.items()}
+        return Evaluation(
+            Scores.pooled(list(files.values())),
+            files,
+            unlabelled,
+            failed,
+            metres_assumed=[path for path, one in done.items() if one.check.metres_assumed],
+            predicted=[path for path, one in done.items() if one.is_prediction],
+            notices=[one.check.notice for one in done.values() if one.check.notice],
+        )
 
-    def _score(self, path: Path, run: Map = map) -> Scores:
+    def _score(self, path: Path, run: Map = map) -> _Scored:
         with open_scan(self.home / path, self.label_field, self.columns, self.scratch) as scan:
-            if self.label_field is None and _is_result(scan.outline):
-                log.warning(
-                    "Some scans hold a model's labels. Unless you have corrected those, score "
-                    "against the earlier ones with --label-field %s.", ORIGINAL_LABEL,
-                )  # fmt: skip
-            return self.model.score_scan(scan, self.units, self.classes, run)
-
-
-def _is_result(cloud: PointCloud) -> bool:
-    return cloud.confidence is not None and cloud.field(ORIGINAL_LABEL) is not None
+            is_prediction = labels_are_predicted(scan)
+            scores, check = self.model.score_scan(scan, self.coordinates, self.classes, run)
+        log_notice(check)
+        if is_prediction and has_original_labels(scan.outline):
+            log.warning(
+                "Some scans hold a model's labels. Unless you have corrected those, score "
+                "against the earlier ones with --label-field %s.",
+                ORIGINAL_LABEL,
+            )
+        elif is_prediction and scores.confusion.trace() == scores.points:
+            raise UnlabelledError(
+                f"{path} has no true labels: it holds this model's own, with none corrected"
+            )
+        elif is_prediction:
+            log.warning(
+                "Some scans hold only a model's labels. Unless you have corrected those, the "
+                "score shows how far two models agree, and not how accurate this one is."
+            )
+        return _Scored(scores, check, is_prediction)
 
 
 def classes_in_order(file: StrPath | None, models: Classes) -> Classes:

@@ -1,28 +1,32 @@
 """Labelling files, folders and recordings."""
 
 import logging
+import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 import pointwright
 from pointwright.api.each import share_scans
-from pointwright.api.ledger import FOLDER_NAME, Ledger
+from pointwright.api.ledger import Ledger
 from pointwright.api.models import segment_model
 from pointwright.api.outputs import output_paths
 from pointwright.api.workers import workers
+from pointwright.cloud import labelled_by
+from pointwright.errors import DataError, UsageError
+from pointwright.guards import guard_kernels
 from pointwright.io import check_writable, refuse_overwrite, write
-from pointwright.io.atomic import remove_leftovers
+from pointwright.io.atomic import refuse_existing, remove_leftovers
 from pointwright.io.columns import column_names
-from pointwright.io.formats import Columns, StrPath, nearest_folder, open_scan
+from pointwright.io.formats import Columns, StrPath, module_of, nearest_folder, open_scan
+from pointwright.io.paths import files_of
 from pointwright.io.scan import Scan
-from pointwright.segment.classes import Classes
+from pointwright.io.units import Coordinates
 from pointwright.segment.inference import TILE_VOXELS, Map
-from pointwright.segment.model import SegmentModel
+from pointwright.segment.model import Segmentation, SegmentModel, log_notice
+from pointwright.segment.prediction import all_kept_error
 
 log = logging.getLogger("pointwright")
 
@@ -33,15 +37,21 @@ class LabelledFile:
     output: Path
     points: int
     seconds: float
-    classes: dict[str, int]  # The number of points in each.
+    classes: dict[str, int]  # The number of points that the model gave each.
+    kept_class: int  # LAS points that are withheld, or of a class that the model does not know.
+    no_position: int
+    metres_assumed: bool
+    notice: str | None  # Why the scan may not suit the model.
 
 
 @dataclass(frozen=True)
 class Labelling:
     files: list[LabelledFile]
     failed: dict[Path, str]  # The reason for each.
+    left_out: dict[Path, str] = field(default_factory=dict)  # Files that are not scans, and why.
 
 
+@guard_kernels
 def segment_files(
     scans: StrPath | Sequence[StrPath],
     model: StrPath | SegmentModel,
@@ -49,7 +59,10 @@ def segment_files(
     *,
     label_field: str | None = None,
     units: str | None = None,
+    up: str | None = None,
+    crs: str | None = None,
     relabel_all: bool = False,
+    overwrite: bool = False,
     tile_voxels: int = TILE_VOXELS,
     columns: Columns = None,
     jobs: int = 1,
@@ -63,33 +76,51 @@ def segment_files(
     """Label one scan into the file `out`, or files, folders and recordings into the folder `out`.
 
     Of several scans, those that fail are logged and listed, and the rest are still done. The same
-    call after an interruption goes on where that stopped.
+    call after an interruption or a failure does the scans that are left.
 
     Args:
         label_field, columns: as for `read`.
-        units, relabel_all, tile_voxels: as for `SegmentModel.segment`.
+        units, up, crs, relabel_all, tile_voxels: as for `SegmentModel.segment`.
+        overwrite: replace results that exist. Without it they are refused before any work.
         jobs: local processes that share the scans, or the tiles of a lone one.
         scheduler: the address of a Dask cluster that does so instead.
         scratch: the folder for a large scan's working data; by default that of its result.
         topic, poses, frame: for recordings, as for `prepare`.
         device: as for `load_model`.
     """
-    files, recordings = output_paths(scans, Path(out))
-    refuse_overwrite(files.values(), files)
     settings = _Settings(
-        label_field, column_names(columns), units, relabel_all, tile_voxels, topic, poses, frame
+        label_field=label_field,
+        columns=column_names(columns),
+        coordinates=Coordinates(units, up, crs),
+        relabel_all=relabel_all,
+        tile_voxels=tile_voxels,
+        topic=topic,
+        poses=poses,
+        frame=frame,
     )
+    left_out: dict[Path, str] = {}
+    files, recordings = output_paths(scans, Path(out), columns, left_out)
+    _refuse_unused_options(settings, files, recordings, shared=jobs > 1 or scheduler is not None)
+    refuse_overwrite(files.values(), files)
     home = Path.cwd() if scheduler else Path()
-    with workers(jobs, scheduler) as run:
-        loaded = segment_model(model, device)
-        ledger = _ledger(home / out, loaded, settings) if len(files) > 1 else None
-        job = _Job(loaded, settings, files, recordings, scratch, home, ledger)
-        done, _, failed = share_scans("Labelling", [*files, *recordings], job.label, run)
-    remove_leftovers(files.values())
-    # A full disk interrupts a run too.
-    if ledger and not any(reason.startswith("cannot write") for reason in failed.values()):
-        ledger.discard()
-    return Labelling([file for own in done.values() for file in own], failed)
+    has_several = len(files) + len(recordings) > 1 or not all(map(module_of, recordings.values()))
+    ledger = Ledger.of_folder(home / out) if has_several else None
+    existing = [] if overwrite else _existing_results(files, recordings)
+    if not (ledger and ledger.folder.exists()):
+        _refuse_results([result for _, result in existing])
+    try:
+        with workers(jobs, scheduler) as run:
+            loaded = segment_model(model, device)
+            if ledger:
+                ledger.settings = repr([pointwright.__version__, loaded.fingerprint(), settings])
+                _refuse_results([pair[1] for pair in existing if not ledger.may_replace(*pair)])
+            job = _Job(loaded, settings, files, recordings, scratch, home, ledger, overwrite)
+            done, _, failed = share_scans("Labelling", [*files, *recordings], job.label, run)
+    finally:
+        remove_leftovers(files.values())
+    if ledger:
+        ledger.close(home / out, is_complete=not failed)
+    return Labelling([file for own in done.values() for file in own], failed, left_out)
 
 
 class _Settings(NamedTuple):
@@ -97,7 +128,7 @@ class _Settings(NamedTuple):
 
     label_field: str | None
     columns: Columns
-    units: str | None
+    coordinates: Coordinates
     relabel_all: bool
     tile_voxels: int
     topic: str | None
@@ -105,8 +136,43 @@ class _Settings(NamedTuple):
     frame: str | None
 
 
-def _ledger(out: Path, model: SegmentModel, settings: _Settings) -> Ledger:
-    return Ledger(out / FOLDER_NAME, repr([pointwright.__version__, model.fingerprint(), settings]))
+def _refuse_unused_options(
+    settings: _Settings, files: dict[Path, Path], recordings: dict[Path, Path], shared: bool
+) -> None:
+    """Raise `UsageError` for an option that applies to none of the inputs."""
+    for name in () if recordings else ("topic", "poses", "frame"):
+        if getattr(settings, name) is not None:
+            raise UsageError(
+                f"--{name} is for recordings, and no input is one; to place a folder of scans by "
+                "their poses, run `pointwright prepare` on it first"
+            )
+    if not files and settings.columns is not None:
+        raise UsageError("--columns is for tables of points, and every input is a recording")
+    if shared and not files and len(recordings) == 1:
+        log.warning(
+            "One process labels a lone recording. To share its sweeps among workers, write them "
+            "with `pointwright prepare` first."
+        )
+
+
+def _existing_results(
+    files: dict[Path, Path], recordings: dict[Path, Path]
+) -> list[tuple[Path, Path]]:
+    """Return each input and its result, where that result's place is already taken."""
+    results = list(files.items())
+    for recording, out in recordings.items():
+        results += [(recording, file) for file in _files_of_recording(out)]
+    return [pair for pair in results if any(map(os.path.lexists, files_of(pair[1])[:2]))]
+
+
+def _refuse_results(results: list[Path]) -> None:
+    """Raise `FileError` if one of these results exists, or the label file that goes with it."""
+    refuse_existing([file for result in results for file in files_of(result)[:2]], overwrite=False)
+
+
+def _files_of_recording(out: Path) -> list[Path]:
+    """Return the file of a recording's map, or the files of sweeps that its folder holds."""
+    return sorted(out.glob("[0-9]" * 6 + ".ply")) if out.is_dir() else [out]
 
 
 @dataclass(frozen=True)
@@ -120,6 +186,7 @@ class _Job:
     scratch: StrPath | None
     home: Path  # Where relative paths start; a cluster's workers have a folder of their own.
     ledger: Ledger | None
+    overwrite: bool
 
     def label(self, path: Path, run: Map = map) -> list[LabelledFile]:
         return [self._label_file(path, run)] if path in self.files else self._label_recording(path)
@@ -128,43 +195,61 @@ class _Job:
         started, output = time.perf_counter(), self.files[path]
         source, target = self.home / path, self.home / output
         if self.ledger and (facts := self.ledger.recall(source, target)):
-            log.info("Going on with an interrupted run, whose finished results are kept.")
+            log.info("Going on with an unfinished run, whose finished results are kept.")
             return LabelledFile(path, output, **facts)
         check_writable(target)
         scratch = self.scratch or nearest_folder(target)
         with open_scan(source, self.settings.label_field, self.settings.columns, scratch) as scan:
-            done = self._label_scan(scan, path, output, started, run)
-        if self.ledger:
-            facts = {"points": done.points, "seconds": done.seconds, "classes": done.classes}
-            self.ledger.note(source, target, facts)
-        return done
+            result = self._segment(scan, run)
+            if not any(result.counts.classes.values()):
+                if result.counts.kept_class:
+                    raise all_kept_error(str(path))
+                raise DataError(f"{path} has no point with a position, so there is none to label")
+            log_notice(result.check)
+            return self._write(result, path, output, started)
 
     def _label_recording(self, path: Path) -> list[LabelledFile]:
         from pointwright.api.sweeps import clouds_to_write  # Only recordings need its libraries.
 
         source, out, given = self.home / path, self.home / self.recordings[path], self.settings
-        return [
-            self._label_scan(Scan(cloud), path, file, time.perf_counter())
-            for cloud, file, _ in clouds_to_write(
-                source, out, given.topic, given.poses, given.frame
-            )
-        ]
+        done: list[LabelledFile] = []
+        has_noticed = False
+        # What the folder holds was checked before the run, against the ledger.
+        for cloud, file, _ in clouds_to_write(
+            source, out, given.topic, given.poses, given.frame, overwrite=True
+        ):
+            started = time.perf_counter()
+            result = self._segment(Scan(labelled_by(cloud, given.label_field)))
+            if result.check.notice and not has_noticed:
+                log_notice(result.check)
+                has_noticed = True
+            done.append(self._write(result, path, file, started))
+        return done
 
-    def _label_scan(
-        self, scan: Scan, source: Path, output: Path, started: float, run: Map = map
-    ) -> LabelledFile:
+    def _segment(self, scan: Scan, run: Map = map) -> Segmentation:
         given = self.settings
-        result = self.model.segment_scan(
-            scan, given.units, given.relabel_all, given.tile_voxels, run
+        return self.model.segment_scan(
+            scan, given.coordinates, given.relabel_all, given.tile_voxels, run
         )
-        write(result, self.home / output)
-        counts = _class_counts(result, self.model.classes)
-        return LabelledFile(source, output, len(result), time.perf_counter() - started, counts)
 
-
-def _class_counts(labelled: Scan, classes: Classes) -> dict[str, int]:
-    counts = dict.fromkeys(classes.names, 0)
-    for labels in labelled.field(str(labelled.outline.label_name)):
-        for name, label in zip(classes.names, classes.written_ids, strict=True):
-            counts[name] += int(np.count_nonzero(labels == label))
-    return counts
+    def _write(
+        self, result: Segmentation, path: Path, output: Path, started: float
+    ) -> LabelledFile:
+        source, target = self.home / path, self.home / output
+        facts: dict[str, Any] = {
+            "points": len(result.scan),
+            "seconds": time.perf_counter() - started,
+            **asdict(result.counts),
+            "metres_assumed": result.check.metres_assumed,
+            "notice": result.check.notice,
+        }
+        # Another program may have put a file there since the run began.
+        if not (self.overwrite or (self.ledger and self.ledger.may_replace(source, target))):
+            _refuse_results([target])
+        if self.ledger:
+            self.ledger.note_start(source, target, facts, result.scan)
+        write(result.scan, target)
+        facts["seconds"] = time.perf_counter() - started
+        if self.ledger:
+            self.ledger.note_end(source, target, facts)
+        return LabelledFile(path, output, **facts)

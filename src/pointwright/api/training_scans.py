@@ -1,15 +1,22 @@
 """The labelled scans of a run: finding them, preparing them, and holding some out."""
 
 import hashlib
+import logging
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pointwright.api.each import each_scan
 from pointwright.api.runs import CACHE_NAME
 from pointwright.errors import DataError, UsageError
+from pointwright.fields import LAS_NOISE_IDS, LAS_OVERLAP_ID, ORIGINAL_LABEL, bare
 from pointwright.io import find_scans, s3dis
+from pointwright.io.columns import column_names
 from pointwright.io.formats import Columns, StrPath
 from pointwright.io.paths import named, without
+from pointwright.io.units import Coordinates
 from pointwright.segment.classes import Classes
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.crops import LabelledScan
@@ -19,10 +26,20 @@ from pointwright.segment.training.store import PreparedScan, prepare
 from pointwright.sensor.sources.kinds import is_recording
 from pointwright.threads import team_rank, team_size
 
+log = logging.getLogger("pointwright")
+
+# Without a classes file, LAS's ids for noise are the user's own if they hold more than this share.
+_MOST_NOISE = 0.1
+
 
 @dataclass(frozen=True)
 class ScanReading:
-    """How scans are read, and where they are kept once prepared."""
+    """How scans are read, and where they are kept once prepared.
+
+    Attributes:
+        classes: the classes that give the scans' ids a meaning, if they are known already.
+        base: the model that the scans must suit, if there is one.
+    """
 
     out: StrPath
     cache: StrPath | None
@@ -30,15 +47,37 @@ class ScanReading:
     units: str | None
     columns: Columns
     topic: str | None
+    up: str | None = None
+    crs: str | None = None
+    classes: Classes | None = None
+    base: Spec | None = None
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self.units, self.up, self.crs)
+
+    def identity(self, interrupted: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the options that a resumed run must repeat, under the names that messages use.
+
+        `interrupted` is the checkpoint's identity, if any. What it does not record is not compared.
+        """
+        options = {
+            "labels (--label-field)": bare(self.label_field or ""),
+            "units (--units)": self.units or "m",
+            "columns (--columns)": list(column_names(self.columns) or ()),
+            "up axis (--up)": self.up or "z",
+            "CRS (--crs)": self.crs,
+        }
+        return {k: v for k, v in options.items() if not interrupted or k in interrupted}
 
     @property
     def folder(self) -> Path:
         return Path(self.cache or Path(self.out).parent / CACHE_NAME)
 
-    def find(self, path: StrPath) -> list[Path]:
+    def find(self, path: StrPath, left_out: dict[Path, str]) -> list[Path]:
         """The scans of a folder, or a recording's sweeps as files."""
         if not is_recording(path):
-            return find_scans(path)
+            return find_scans(path, self.columns, left_out)
         from pointwright.api.sweeps import sweep_files
         from pointwright.learn.team import Team
 
@@ -52,6 +91,17 @@ class PreparedScans:
     training: list[PreparedScan]
     held: list[PreparedScan]  # Those of `val`.
     failed: dict[Path, str]
+    unlabelled: list[Path]
+
+    @property
+    def unused_points(self) -> dict[str, int]:
+        """The number of rows that take no part, for each reason."""
+        facts = [scan.facts for scan in self.training + self.held]
+        return {
+            "withheld_or_noise": sum(one.withheld + one.noise for one in facts),
+            "no_position": sum(one.no_position for one in facts),
+            "far_away": sum(one.far_away for one in facts),
+        }
 
     @property
     def stamp(self) -> str:
@@ -74,11 +124,19 @@ class TrainingScans:
         self, data: StrPath, val: StrPath | None, test: StrPath | None, reading: ScanReading
     ) -> None:
         self.data, self.val, self.reading = data, val, reading
-        found, self.tested = reading.find(data), []
+        places = [place for place in (data, val, test) if place is not None]
+        if reading.topic is not None and not any(map(is_recording, places)):
+            raise UsageError(f"--topic is for recordings, and {data} is not one")
+        if reading.columns is not None and all(map(is_recording, places)):
+            raise UsageError(f"--columns is for tables of points, and {data} is a recording")
+        self.coordinates = reading.coordinates
+        self.left_out: dict[Path, str] = {}
+        find = partial(reading.find, left_out=self.left_out)
+        found, self.tested = find(data), []
         if test is not None:
             is_place = Path(test).exists()
-            self.tested = reading.find(test) if is_place else named(found, str(test), Path(data))
-        self.held = [] if val is None else without(reading.find(val), self.tested)
+            self.tested = find(test) if is_place else named(found, str(test), Path(data))
+        self.held = [] if val is None else without(find(val), self.tested)
         if val is not None and not self.held:
             raise UsageError("--test takes every scan of --val, and leaves none to validate on")
         self.training = without(found, self.held + self.tested)
@@ -91,25 +149,67 @@ class TrainingScans:
         return [self.data, *self.training, *self.held, *self.tested]
 
     def own_classes(self) -> Classes | None:
-        """Those of S3DIS, if all the scans are its rooms, which alone are folders."""
-        if not all(scan.is_dir() for scan in self.training):
+        """Those of S3DIS, if all the scans are its rooms."""
+        if not all(map(s3dis.object_files, self.training)):
             return None
         return Classes(names=s3dis.CLASSES, ids=tuple((i,) for i in range(len(s3dis.CLASSES))))
 
-    def prepare_one(self, scan: Path) -> PreparedScan:
+    def prepare_one(self, scan: Path, also_known: Collection[int] = ()) -> PreparedScan:
+        """Return the prepared scan. The ids `also_known` are not taken for LAS's noise."""
         reading = self.reading
-        return prepare(scan, reading.folder, reading.label_field, reading.units, reading.columns)
+        classes = reading.classes or (reading.base and reading.base.classes)
+        return prepare(
+            scan,
+            reading.folder,
+            reading.label_field,
+            self.coordinates,
+            reading.columns,
+            known_ids=[*(classes.known_ids if classes else ()), *also_known],
+            base=reading.base,
+        )
 
-    def prepare(self) -> PreparedScans:
-        """Those that cannot be used are named and left out."""
+    def prepare(self, also_known: Collection[int] = ()) -> PreparedScans:
+        """Prepare the scans. Those that cannot be used are named and left out."""
         scans = self.training + self.held
         # Under torchrun each process starts elsewhere, and finds the others' scans in the cache.
         start = len(scans) * team_rank() // team_size()
-        done, _, failed = each_scan("Preparing", scans[start:] + scans[:start], self.prepare_one)
+        work = partial(self.prepare_one, also_known=also_known)
+        done, unlabelled, failed = each_scan("Preparing", scans[start:] + scans[:start], work)
+        noise = sum(scan.facts.noise for scan in done.values())
+        points = noise + sum(map(len, done.values()))
+        if self.reading.classes is None and noise > _MOST_NOISE * points:
+            log.warning(
+                "%.0f%% of the points have one of LAS's ids for noise (7 and 18), so those are "
+                "taken for classes of your own. To leave them out, give --classes without them.",
+                100 * noise / points,
+            )
+            done = {path: self.prepare_one(path, LAS_NOISE_IDS) for path in done}
 
         def usable(wanted: list[Path], place: StrPath | None) -> list[PreparedScan]:
             if wanted and done.keys().isdisjoint(wanted):
-                raise DataError(f"{place} holds no labelled scan")
+                state = "that can be used" if failed.keys() & set(wanted) else ""
+                raise DataError(f"{place} holds no labelled scan {state}".rstrip())
             return [done[scan] for scan in wanted if scan in done]
 
-        return PreparedScans(usable(self.training, self.data), usable(self.held, self.val), failed)
+        training, held = usable(self.training, self.data), usable(self.held, self.val)
+        self._log_facts(training + held)
+        return PreparedScans(training, held, failed, unlabelled)
+
+    def _log_facts(self, scans: list[PreparedScan]) -> None:
+        for scan in scans:
+            if scan.facts.notice:
+                log.warning("%s", scan.facts.notice)
+        if predicted := [scan.source for scan in scans if scan.facts.is_prediction]:
+            log.warning(
+                "A model wrote the labels of %d of the scans, such as %s. Unless you have "
+                "corrected them, train on any earlier ones with --label-field %s.",
+                len(predicted),
+                predicted[0],
+                ORIGINAL_LABEL,
+            )
+        if self.reading.classes is None and any(scan.facts.has_overlap_class for scan in scans):
+            log.warning(
+                "Id %d becomes a class. If it marks overlap, as is usual in LAS, give --classes "
+                "without it.",
+                LAS_OVERLAP_ID,
+            )

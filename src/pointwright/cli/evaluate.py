@@ -6,6 +6,7 @@ import typer
 import pointwright as pw
 from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
 from pointwright.cli.options import (
+    Crs,
     Device,
     Json,
     LabelField,
@@ -13,9 +14,11 @@ from pointwright.cli.options import (
     Model,
     OwnIds,
     Units,
+    Up,
     option,
 )
 from pointwright.cli.output import print_json, print_table
+from pointwright.cli.remarks import print_remarks
 
 if TYPE_CHECKING:
     from pointwright.segment.metrics import Scores
@@ -27,6 +30,8 @@ def segment(
     classes: OwnIds = None,
     label_field: LabelField = None,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
     only: Annotated[
         str | None, option("NAME", "Only scans with this in their path, such as Area_5.")
     ] = None,
@@ -47,6 +52,8 @@ def segment(
         classes=classes,
         label_field=label_field,
         units=units,
+        up=up,
+        crs=crs,
         only=only,
         columns=columns,
         jobs=jobs,
@@ -62,6 +69,7 @@ def segment(
         rows = [*zip(names, done.files.values(), strict=True), ("All", done.scores)]
         header = ("File", "Points", "mIoU", "OA", "mAcc", "F1")
         print_table([header, *(_summary(*row) for row in rows)])
+        print_remarks("Not scored", done.scores.not_scored, done.metres_assumed)
     raise typer.Exit(1 if done.failed else 0)
 
 

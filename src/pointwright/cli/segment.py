@@ -4,7 +4,19 @@ import typer
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
-from pointwright.cli.options import Device, Json, LabelField, Model, Scans, ScansOut, Units, flag
+from pointwright.cli.options import (
+    Crs,
+    Device,
+    Json,
+    LabelField,
+    Model,
+    Overwrite,
+    Scans,
+    ScansOut,
+    Units,
+    Up,
+    flag,
+)
 from pointwright.cli.output import MOST_LISTED, counted, print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
 
@@ -23,8 +35,11 @@ def segment(
             "Also label LAS points that are withheld or of a class unknown to the model.",
         ),
     ] = False,
+    overwrite: Overwrite = False,
     label_field: LabelField = None,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
     columns: Columns = None,
     jobs: Jobs = 1,
     scheduler: Scheduler = None,
@@ -46,6 +61,9 @@ def segment(
         out,
         label_field=label_field,
         units=units,
+        up=up,
+        crs=crs,
+        overwrite=overwrite,
         relabel_all=relabel_all,
         columns=columns,
         jobs=jobs,
@@ -70,4 +88,12 @@ def _described(files: "list[LabelledFile]") -> str:
     points = sum(file.points for file in files)
     classes = {name: sum(file.classes[name] for file in files) for name in files[0].classes}
     shares = [f"{name} {count / points:.1%}" for name, count in classes.items() if count]
-    return ", ".join([counted(points, "point"), *shares])
+    remarks = []
+    if kept := sum(file.kept_class for file in files):
+        remarks.append(f"{kept:,} kept their class (--relabel-all labels them)")
+    if no_position := sum(file.no_position for file in files):
+        remarks.append(f"{no_position:,} had no position")
+    if assumed := sum(file.metres_assumed for file in files):
+        where = f" for {counted(assumed, 'scan')}" if len(files) > 1 else ""
+        remarks.append(f"metres assumed{where}")
+    return "; ".join([", ".join([counted(points, "point"), *shares]), *remarks])

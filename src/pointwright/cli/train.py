@@ -5,6 +5,7 @@ import pointwright as pw
 from pointwright.cli.file_options import Columns
 from pointwright.cli.options import (
     Credit,
+    Crs,
     Device,
     Epochs,
     Init,
@@ -13,13 +14,16 @@ from pointwright.cli.options import (
     LabelledData,
     Minutes,
     ModelOut,
+    Overwrite,
     Resume,
     Seed,
     Units,
+    Up,
     Val,
     option,
 )
 from pointwright.cli.recording_options import Topic
+from pointwright.cli.remarks import print_remarks
 from pointwright.cli.runs import Cache, end_run
 
 
@@ -46,6 +50,7 @@ def segment(
     ] = None,
     init: Init = None,
     resume: Resume = False,
+    overwrite: Overwrite = False,
     seed: Seed = 0,
     voxel: Annotated[float | None, option("METRES", "Voxel size. Default: from the data.")] = None,
     fields: Annotated[
@@ -60,6 +65,8 @@ def segment(
     credit: Credit = None,
     label_field: LabelField = None,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
     columns: Columns = None,
     topic: Topic = None,
     device: Device = "auto",
@@ -69,19 +76,41 @@ def segment(
 
     Trains a model that labels points, and keeps the weights that score best on validation data.
     """
-    names = None if fields is None else fields.lower().replace("color", "colour").split(",")
     done = pw.train_segment(
-        data, out, classes=classes, network=network, recipe=recipe, minutes=minutes, epochs=epochs,
-        val=val, init=init, resume=resume, seed=seed, voxel=voxel,
-        fields=names and [name.strip() for name in names if name != "none"], batch=batch,
-        sampling=sampling, pooling=pooling, upsampling=upsampling, label_field=label_field,
-        units=units, cache=cache, credit=credit, test=test, columns=columns, topic=topic,
+        data,
+        out,
+        classes=classes,
+        network=network,
+        recipe=recipe,
+        minutes=minutes,
+        epochs=epochs,
+        val=val,
+        init=init,
+        resume=resume,
+        seed=seed,
+        voxel=voxel,
+        fields=fields,
+        batch=batch,
+        overwrite=overwrite,
+        up=up,
+        crs=crs,
+        sampling=sampling,
+        pooling=pooling,
+        upsampling=upsampling,
+        label_field=label_field,
+        units=units,
+        cache=cache,
+        credit=credit,
+        test=test,
+        columns=columns,
+        topic=topic,
         device=device,
-    )  # fmt: skip
+    )
 
-    def print_test() -> None:
+    def print_details() -> None:
+        print_remarks("Not trained on", done.unused_points, done.metres_assumed)
         if done.test:
             figures = (f"{name} {done.test[name.lower()]:.1f}" for name in ("mIoU", "OA", "mAcc"))
             print(f"On {test}: {', '.join(figures)}")
 
-    end_run(done, as_json, f"validation mIoU {done.validation_miou:.1f}", print_test)
+    end_run(done, as_json, f"validation mIoU {done.validation_miou:.1f}", print_details)

@@ -1,7 +1,8 @@
 """Scores of a labelling, all from one confusion matrix."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ class Scores:
     names: tuple[str, ...]
     confusion: np.ndarray
     """(C, C) points by true class (rows) and predicted class (columns)."""
+    not_scored: dict[str, int] = field(default_factory=dict)
+    """The number of rows that were left out, for each reason."""
 
     @classmethod
     def of(cls, names: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> "Scores":
@@ -26,7 +29,11 @@ class Scores:
     @classmethod
     def pooled(cls, parts: Sequence["Scores"]) -> "Scores":
         """The scores of all the parts' points together."""
-        return cls(parts[0].names, np.sum([part.confusion for part in parts], axis=0))
+        not_scored: Counter[str] = Counter()
+        for part in parts:
+            not_scored.update(part.not_scored)
+        confusion = np.sum([part.confusion for part in parts], axis=0)
+        return cls(parts[0].names, confusion, dict(not_scored))
 
     @property
     def points(self) -> int:
@@ -75,6 +82,7 @@ class Scores:
         columns = zip(self.iou, self.accuracy, self.f1, self.confusion.sum(1), strict=True)
         return {
             "points": self.points,
+            "not_scored": self.not_scored,
             "miou": _plain(self.miou),
             "oa": _plain(self.oa),
             "macc": _plain(self.macc),

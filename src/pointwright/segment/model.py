@@ -1,25 +1,50 @@
 """A trained model, which labels clouds."""
 
 import hashlib
-from collections.abc import Generator
+import logging
+from collections.abc import Collection, Generator
 from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import UnlabelledError
 from pointwright.fields import label_ids
-from pointwright.geometry.located import located_rows
+from pointwright.geometry.located import is_withheld_or_noise
 from pointwright.geometry.voxels import voxelise
+from pointwright.guards import guard_kernels
 from pointwright.io import reading
 from pointwright.io.scan import Scan
-from pointwright.io.units import metres_per_unit
+from pointwright.io.units import Coordinates
 from pointwright.segment.classes import IGNORED, Classes
 from pointwright.segment.inference import TILE_VOXELS, Labeller, Map, Predictor
 from pointwright.segment.inputs import read_inputs, true_labels, width
 from pointwright.segment.metrics import Scores
+from pointwright.segment.prediction import (
+    PointCounts,
+    meaningful_ids,
+    refuse_if_all_kept,
+    with_predictions,
+)
+from pointwright.segment.scan_check import ScanCheck, check_scan, sample_rows
+from pointwright.segment.selection import Selection, flag_parts
 from pointwright.segment.spec import Spec
-from pointwright.segment.streaming import classify_parts
+from pointwright.segment.streaming import classify_parts, survey_scan
+
+log = logging.getLogger("pointwright")
+
+_Classified = Generator[tuple[np.ndarray, np.ndarray], None, None]
+"""Gives each part's int16 class indices, with `IGNORED` for rows left out, and confidences."""
+
+
+class Segmentation(NamedTuple):
+    """A labelled scan, what became of its rows, and what was assumed about it."""
+
+    scan: Scan
+    counts: PointCounts
+    check: ScanCheck
 
 
 class SegmentModel:
@@ -34,65 +59,106 @@ class SegmentModel:
         """The classes' names and ids."""
         return self.spec.classes
 
+    @guard_kernels
     def segment(
         self,
         cloud: PointCloud,
         *,
         units: str | None = None,
+        up: str | None = None,
+        crs: str | None = None,
         relabel_all: bool = False,
         tile_voxels: int = TILE_VOXELS,
     ) -> PointCloud:
-        """The cloud with a label and a confidence for each row.
+        """Return a copy of the cloud with a label and a confidence for each row.
 
         Args:
             cloud: the scan, which is left as it is.
             units: of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
+            up: the axis that points up: z (the default), y, x, -z, -y or -x.
+            crs: the scan's true CRS if its own is wrong, or "none" to use no CRS.
             relabel_all: also label LAS points that are withheld or of a class unknown to the model.
             tile_voxels: a scan with more voxels is cut into overlapping tiles.
         """
-        return self.segment_scan(Scan(cloud), units, relabel_all, tile_voxels).outline
+        done = self.segment_scan(Scan(cloud), Coordinates(units, up, crs), relabel_all, tile_voxels)
+        log_notice(done.check)
+        return done.scan.outline.copy()
 
+    @guard_kernels
     def score(
-        self, cloud: PointCloud, *, units: str | None = None, classes: Classes | None = None
+        self,
+        cloud: PointCloud,
+        *,
+        units: str | None = None,
+        up: str | None = None,
+        crs: str | None = None,
+        classes: Classes | None = None,
     ) -> Scores:
         """Compare the model's labels with the cloud's own, at every point of a known class.
 
-        `classes` gives the ids that the cloud uses for the model's classes, if they differ.
+        Withheld points and known noise are not scored. `classes` gives the ids that the cloud
+        uses for the model's classes, if they differ. The other arguments are as for `segment`.
         """
-        return self.score_scan(Scan(cloud), units, classes)
+        scores, check = self.score_scan(Scan(cloud), Coordinates(units, up, crs), classes)
+        log_notice(check)
+        return scores
 
     def segment_scan(
-        self, scan: Scan, units: str | None, relabel_all: bool, tile_voxels: int, run: Map = map
-    ) -> Scan:
-        """`segment` for a scan that may be on disk, with its tiles given to `run`."""
-        # The unlabelled id comes last, where the index IGNORED finds it.
-        ids = np.array([*self.classes.written_ids, self.classes.unlabelled_id], np.int32)
-        known = [*self.classes.known_ids, self.classes.unlabelled_id]
+        self,
+        scan: Scan,
+        coordinates: Coordinates,
+        relabel_all: bool,
+        tile_voxels: int,
+        run: Map = map,
+    ) -> Segmentation:
+        """Label a scan that may be on disk, with its tiles given to `run`.
 
-        def labelled(part: PointCloud) -> PointCloud:
-            indices, confidence = next(found)
-            if borrowed := len(part) - len(indices):
-                indices, confidence = (np.pad(a, (0, borrowed)) for a in (indices, confidence))
-            return part.with_prediction(ids.take(indices), confidence, known, relabel_all)
-
-        with closing(self._classify(scan, units, tile_voxels, run)) as found:
-            return scan.changed(labelled)
+        The result shares its unchanged arrays with the scan.
+        """
+        if not relabel_all:
+            refuse_if_all_kept(scan, self.classes)
+        known = meaningful_ids(self.classes)
+        selection = Selection(coordinates, known)
+        labeller = Labeller(self.spec, self.predictor, tile_voxels, run)
+        check, found = self._classify(scan, selection, labeller)
+        if any(
+            (is_withheld_or_noise(part, known) & (relabel_all | ~part.keeps_class(known))).any()
+            for part in flag_parts(scan)
+        ):
+            # These points need labels but must steer no others, so they get a pass of their own.
+            _, with_flagged = self._classify(scan, replace(selection, with_flagged=True), labeller)
+            found = _fill_gaps(found, with_flagged)
+        with closing(found):
+            return Segmentation(*with_predictions(scan, found, self.classes, relabel_all), check)
 
     def score_scan(
-        self, scan: Scan, units: str | None, classes: Classes | None, run: Map = map
-    ) -> Scores:
-        """`score` for a scan that may be on disk, with its tiles given to `run`."""
+        self, scan: Scan, coordinates: Coordinates, classes: Classes | None, run: Map = map
+    ) -> tuple[Scores, ScanCheck]:
+        """Score a scan that may be on disk, with its tiles given to `run`."""
         true_labels(scan.outline)
         own, name = classes or self.classes, str(scan.outline.label_name)
         if not any((own.indices(label_ids(ids)) != IGNORED).any() for ids in scan.field(name)):
             raise UnlabelledError(
                 f"{scan.outline.name} has no point with an id of the model's classes"
             )
-        pairs = zip(scan.field(name), self._classify(scan, units, TILE_VOXELS, run), strict=True)
-        names = self.classes.names
-        return Scores.pooled(
-            [Scores.of(names, own.indices(label_ids(ids)), found) for ids, (found, _) in pairs]
-        )
+        labeller = Labeller(self.spec, self.predictor, TILE_VOXELS, run)
+        check, found = self._classify(scan, Selection(coordinates, own.known_ids), labeller)
+        parts, unused = [], 0
+        for ids, (indices, _) in zip(scan.field(name), found, strict=True):
+            parts.append(Scores.of(self.classes.names, own.indices(label_ids(ids)), indices))
+            unused += int(np.count_nonzero(indices == IGNORED))
+        scores, flagged = Scores.pooled(parts), _count_flagged(scan, own.known_ids)
+        if not scores.points:
+            raise UnlabelledError(
+                f"{scan.outline.name} has no point to score: those of the model's classes are "
+                "withheld or have no position"
+            )
+        not_scored = {
+            "withheld_or_noise": flagged,
+            "no_position": unused - flagged,
+            "other_ids": len(scan) - unused - scores.points,
+        }
+        return replace(scores, not_scored=not_scored), check
 
     def fingerprint(self) -> str:
         """Tells this model from any other, whatever runs it, by what it makes of a fixed cloud."""
@@ -104,19 +170,57 @@ class SegmentModel:
         return hashlib.sha256(self.spec.model_dump_json().encode() + answer.tobytes()).hexdigest()
 
     def _classify(
-        self, scan: Scan, units: str | None, tile_voxels: int, run: Map
-    ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
-        """Each part's class indices and confidences."""
-        cloud, labeller = scan.outline, Labeller(self.spec, self.predictor, tile_voxels, run)
+        self, scan: Scan, selection: Selection, labeller: Labeller
+    ) -> tuple[ScanCheck, _Classified]:
+        """Check the chosen points, and return a generator that classifies them."""
+        cloud, coordinates = scan.outline, selection.coordinates
+        metres = coordinates.metres_per_unit(cloud)
         # By size alone, so that a cloud in memory gets the very labels that its file would.
         if len(scan) > reading.WHOLE_POINTS:
-            yield from classify_parts(scan, metres_per_unit(cloud, units), labeller)
-            return
-        rows = located_rows(cloud.xyz)
-        xyz = cloud.xyz[rows]
-        values = read_inputs(cloud, self.spec.inputs, rows, len(xyz))
-        indices = np.full(len(cloud), IGNORED, np.int16)
-        confidence = np.zeros(len(cloud), np.float32)
-        found = labeller.classify(xyz, values, metres_per_unit(cloud, units))
-        indices[rows], confidence[rows] = found
-        yield indices, confidence
+            expected = len(scan) - _count_flagged(scan, selection.known_ids)
+            survey = survey_scan(scan, selection, expected, labeller)
+            sample, count = survey.sample[: survey.points], survey.points
+            found = classify_parts(scan, survey, metres, labeller)
+        else:
+            rows, xyz = selection.points(cloud, len(cloud))
+            sample, count = xyz[sample_rows(len(xyz))], len(xyz)
+            found = _classify_whole(cloud, rows, xyz, metres, labeller)
+        if selection.with_flagged:  # Noise must not get a scan refused.
+            sample, count = sample[:0], 0
+        check = check_scan(cloud, coordinates.from_z_up(sample), count, coordinates, self.spec)
+        return check, found
+
+
+def log_notice(check: ScanCheck) -> None:
+    """Log what the check of a scan has to say, if anything."""
+    if check.notice:
+        log.warning("%s", check.notice)
+
+
+def _classify_whole(
+    cloud: PointCloud,
+    rows: np.ndarray | slice,
+    xyz: np.ndarray,
+    metres_per_unit: np.ndarray,
+    labeller: Labeller,
+) -> _Classified:
+    values = read_inputs(cloud, labeller.spec.inputs, rows, len(xyz))
+    indices = np.full(len(cloud), IGNORED, np.int16)
+    confidence = np.zeros(len(cloud), np.float32)
+    indices[rows], confidence[rows] = labeller.classify(xyz, values, metres_per_unit)
+    yield indices, confidence
+
+
+def _fill_gaps(first: _Classified, second: _Classified) -> _Classified:
+    """Yield the results of `first`, with those of `second` in the rows that it left out."""
+    with closing(first), closing(second):
+        for (indices, confidence), (other_indices, other_confidence) in zip(
+            first, second, strict=True
+        ):
+            gaps = indices == IGNORED
+            indices[gaps], confidence[gaps] = other_indices[gaps], other_confidence[gaps]
+            yield indices, confidence
+
+
+def _count_flagged(scan: Scan, known_ids: Collection[int]) -> int:
+    return sum(int(is_withheld_or_noise(part, known_ids).sum()) for part in flag_parts(scan))

@@ -4,13 +4,12 @@ The points are dealt into blocks, and each block is voxelised on the one grid of
 A block is then labelled together with the voxels that lie around it, and the labels are dealt back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.located import located_rows
 from pointwright.geometry.voxels import MAX_CELLS, Voxels, bounds, voxelise
 from pointwright.io.scan import Scan
 from pointwright.io.shelf import Shelf, Shelved
@@ -19,15 +18,19 @@ from pointwright.segment.blocks import Block, blocks_of, cut_up, rows_by_block, 
 from pointwright.segment.classes import IGNORED
 from pointwright.segment.inference import Labeller
 from pointwright.segment.inputs import FieldName, raw_values, read_inputs, sample_stride
+from pointwright.segment.selection import Selection
 
 BLOCK_POINTS = 2_000_000
 _SAMPLED_A_BLOCK = 4000
 _RESULT = np.dtype([("index", "u1"), ("confidence", "f4")])
 
 
-class _Survey(NamedTuple):
+class Survey(NamedTuple):
     """What every block must know of the whole scan."""
 
+    selection: Selection
+    points: int
+    """How many points the selection chose."""
     bounds: np.ndarray
     sample: np.ndarray
     """(S, 3) one position in every `stride`."""
@@ -59,12 +62,10 @@ class _Work:
 
 
 def classify_parts(
-    scan: Scan, metres_per_unit: np.ndarray, labeller: Labeller
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    scan: Scan, survey: Survey, metres_per_unit: np.ndarray, labeller: Labeller
+) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
     """For each part's own rows, the int16 class index (or `IGNORED`) and its probability."""
-    most = max(BLOCK_POINTS, labeller.tile_voxels)
-    stride = most // _SAMPLED_A_BLOCK | 1
-    survey = _survey(scan, labeller, stride)
+    most, stride = _block_points_and_stride(labeller)
     size = labeller.spec.voxel / metres_per_unit
     with scan.shelf() as put:
         corner, works, astray, counts = _deal(scan, survey, labeller, size, most / stride, put)
@@ -98,14 +99,20 @@ def classify_parts(
             yield indices, confidence
 
 
-def _survey(scan: Scan, labeller: Labeller, stride: int) -> _Survey:
-    corners, positions = _Sampler(1), _Sampler(stride)
+def _block_points_and_stride(labeller: Labeller) -> tuple[int, int]:
+    """Return the most points in a block, and the stride at which positions are sampled."""
+    most = max(BLOCK_POINTS, labeller.tile_voxels)
+    return most, most // _SAMPLED_A_BLOCK | 1
+
+
+def survey_scan(scan: Scan, selection: Selection, expected: int, labeller: Labeller) -> Survey:
+    """Return the bounds and samples of the chosen points, which number about `expected`."""
+    corners, positions = _Sampler(1), _Sampler(_block_points_and_stride(labeller)[1])
     names = [item.name for item in labeller.spec.inputs]
-    samples = {name: _Sampler(sample_stride(len(scan))) for name in names}
+    samples = {name: _Sampler(sample_stride(expected)) for name in names}
     ends = {name: _Sampler(1) for name in names}
     for cloud, count in scan.parts("Surveying"):
-        rows = _own_rows(cloud.xyz, count)
-        xyz = cloud.xyz[rows]
+        rows, xyz = selection.points(cloud, count)
         if not len(xyz):
             continue
         corners.add(bounds(xyz))
@@ -121,7 +128,8 @@ def _survey(scan: Scan, labeller: Labeller, stride: int) -> _Survey:
         references[name] = np.concatenate([*samples[name].kept, extremes])
     nowhere = [np.zeros((1, 3))]
     box = bounds(np.concatenate(corners.kept or nowhere))
-    return _Survey(box, np.concatenate(positions.kept or nowhere), references)
+    sample = np.concatenate(positions.kept or nowhere)
+    return Survey(selection, positions.seen, box, sample, references)
 
 
 class _Sampler:
@@ -129,20 +137,15 @@ class _Sampler:
 
     def __init__(self, stride: int) -> None:
         self.kept: list[np.ndarray] = []
-        self._stride, self._seen = stride, 0
+        self._stride, self.seen = stride, 0
 
     def add(self, rows: np.ndarray) -> None:
-        self.kept.append(rows[-self._seen % self._stride :: self._stride].copy())
-        self._seen += len(rows)
-
-
-def _own_rows(xyz: np.ndarray, count: int) -> np.ndarray | slice:
-    rows = located_rows(xyz[:count])
-    return slice(count) if isinstance(rows, slice) else rows
+        self.kept.append(rows[-self.seen % self._stride :: self._stride].copy())
+        self.seen += len(rows)
 
 
 def _deal(
-    scan: Scan, survey: _Survey, labeller: Labeller, size: np.ndarray, most: float, put: Shelf
+    scan: Scan, survey: Survey, labeller: Labeller, size: np.ndarray, most: float, put: Shelf
 ) -> tuple[np.ndarray, list[_Work], _Work, list[int]]:
     """The grid's corner, the blocks, the points beyond the grid and the size of each part."""
     corner, span = survey.bounds[0], size * MAX_CELLS
@@ -163,8 +166,8 @@ def _deal(
     works = [_Work(block) for block in blocks_of(cut)]
     astray, counts = _Work(works[0].block), []
     for part, (cloud, count) in enumerate(scan.parts("Sorting")):
-        located = _own_rows(cloud.xyz, count)
-        xyz, rows = cloud.xyz[located], np.arange(count, dtype=np.uint32)[located]
+        located, xyz = survey.selection.points(cloud, count)
+        rows = np.arange(count, dtype=np.uint32)[located]
         values = read_inputs(cloud, labeller.spec.inputs, located, len(xyz), survey.references)
         near = np.ones(len(xyz), bool) if fits else on_grid(xyz)
         groups = [*rows_by_block(cut, cells(xyz), np.flatnonzero(near)), np.flatnonzero(~near)]

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pointwright.errors import UsageError
 from pointwright.learn.options import RunOptions
@@ -29,6 +29,16 @@ class Options(RunOptions, frozen=True):
     sampling: Literal["random", "sparse", "normals"] | None
     pooling: Literal["attentive", "max"] | None
     upsampling: Literal["nearest", "three"] | None
+
+    @field_validator("fields", mode="before")
+    @classmethod
+    def _read_field_names(cls, given: object) -> object:
+        """Accept the names as a list or with commas, in any letter case, and "color" too."""
+        names = given.split(",") if isinstance(given, str) else given
+        if not isinstance(names, list | tuple):
+            return given
+        words = (str(name).strip().lower() for name in names)
+        return tuple("colour" if word == "color" else word for word in words if word != "none")
 
     @model_validator(mode="after")
     def _randla_options_need_randla(self) -> Self:

@@ -35,6 +35,8 @@ def plan_model(
             raise UsageError("--init fixes the network; leave out --network")
         if options.fields is not None and set(options.fields) != {i.name for i in base.inputs}:
             raise UsageError("--init fixes the input fields; leave out --fields")
+        if RECIPES[options.recipe].cube not in (None, base.cube):
+            log.warning("--init fixes the shape of the crops, so the recipe's cubes are not used.")
         return base.model_copy(update={"classes": classes, "voxel": options.voxel or base.voxel})
     recipe = RECIPES[options.recipe]
     return Spec(

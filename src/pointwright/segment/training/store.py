@@ -5,22 +5,26 @@ patch of ground. Only the chunks' boxes and label counts stay in memory.
 """
 
 import hashlib
+import json
 import mmap
 import zipfile
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UnlabelledError
-from pointwright.fields import COLOUR_CHANNEL_NAMES, matching
-from pointwright.geometry.located import located_rows
+from pointwright.fields import COLOUR_CHANNEL_NAMES, LAS_NOISE_IDS, LAS_OVERLAP_ID, matching
+from pointwright.geometry.located import is_withheld_or_noise, usable_rows
 from pointwright.io import read
 from pointwright.io.atomic import replacing
 from pointwright.io.formats import Columns
 from pointwright.io.paths import stamp_of
-from pointwright.io.units import metres_per_unit
+from pointwright.io.scan import Scan
+from pointwright.io.units import Coordinates
 from pointwright.segment.inputs import (
     COLUMNS,
     FIELD_NAMES,
@@ -28,14 +32,34 @@ from pointwright.segment.inputs import (
     scaled,
     true_labels,
 )
+from pointwright.segment.prediction import labels_are_predicted
+from pointwright.segment.scan_check import check_scan, sample_rows
+from pointwright.segment.spec import Spec
 
 # Changes whenever the same scan would be prepared differently.
-_LAYOUT = 1
+_LAYOUT = 2
+# Checkpoints hold the stamps of their scans, so they could not resume if this changed.
+_STAMP_VERSION = 1
 _CHUNK = 1024
 _FEWEST_CHUNKS = 64
 MAX_IDS = 4096
 # Metres from a scan's middle. Past it float32 no longer holds a centimetre.
 MAX_REACH = 65_536
+
+
+@dataclass(frozen=True)
+class ScanFacts:
+    """What was left out of a prepared scan, and what was found or assumed about it."""
+
+    withheld: int
+    noise: int
+    no_position: int
+    far_away: int
+    has_overlap_class: bool
+    is_prediction: bool
+    metres_assumed: bool
+    notice: str | None
+    profile: dict[str, Any] | None
 
 
 @dataclass(frozen=True)
@@ -55,6 +79,7 @@ class PreparedScan:
     """(I,) the label ids that occur."""
     counts: np.ndarray
     """(K, I) points of each id in each chunk."""
+    facts: ScanFacts
 
     def __len__(self) -> int:
         return int(self.starts[-1])
@@ -72,26 +97,45 @@ class PreparedScan:
 
 
 def prepare(
-    source: Path, cache: Path, label_field: str | None, units: str | None, columns: Columns = None
+    source: Path,
+    cache: Path,
+    label_field: str | None,
+    coordinates: Coordinates | None,
+    columns: Columns = None,
+    known_ids: Collection[int] = (),
+    base: Spec | None = None,
 ) -> PreparedScan:
-    """The scan from the cache, where it is first put if it is missing or out of date."""
-    name = _digest(source.resolve(), label_field, units, *filter(None, [columns]))
+    """Return the scan from the cache, where it is first put if it is missing or out of date.
+
+    Withheld points are left out, and so is LAS's noise unless its id is in `known_ids`.
+    The scan is checked against the model `base`, if one is being fine-tuned.
+    """
+    coordinates = coordinates or Coordinates()
+    not_noise = [label for label in LAS_NOISE_IDS if label in known_ids]
+    options = filter(None, [columns, coordinates.up, coordinates.crs, not_noise])
+    name = _digest(source.resolve(), label_field, coordinates.units, *options)
     # Colour is left out where one of its channels holds the labels.
     channel = matching([label_field or ""], sum(COLOUR_CHANNEL_NAMES, ()))
-    stamp = _digest(_LAYOUT, stamp_of(source), *channel)
+    stamp = _digest(_STAMP_VERSION, stamp_of(source), *channel)
+    key = _digest(_LAYOUT, stamp, base and base.model_dump_json())
     table_path, index_path = cache / f"{name}.rows", cache / f"{name}.npz"
     try:
-        scan = _open(source, table_path, index_path)
-        if scan.stamp == stamp:
-            return scan
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        if _cached_key(index_path) == key:
+            return _open(source, table_path, index_path)
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         pass
-    table, ids = _table(source, label_field, units, columns)
+    table, ids, facts = _table(read(source, label_field, columns), coordinates, not_noise, base)
     with replacing(table_path) as temporary:
         table.tofile(temporary)
+    texts = {"key": key, "stamp": stamp, "facts": json.dumps(asdict(facts))}
     with replacing(index_path) as temporary:
-        np.savez(temporary, allow_pickle=False, stamp=stamp, ids=ids, **_index(table, len(ids)))
+        np.savez(temporary, allow_pickle=False, ids=ids, **texts, **_index(table, len(ids)))
     return _open(source, table_path, index_path)
+
+
+def _cached_key(index_path: Path) -> str:
+    with np.load(index_path) as index:
+        return str(index["key"])
 
 
 def _digest(*values: object) -> str:
@@ -100,9 +144,10 @@ def _digest(*values: object) -> str:
 
 def _open(source: Path, table_path: Path, index_path: Path) -> PreparedScan:
     with np.load(index_path) as index:
-        arrays = [index[name] for name in ("starts", "boxes", "ids", "counts")]
+        arrays = {name: index[name] for name in ("starts", "boxes", "ids", "counts")}
+        facts = ScanFacts(**json.loads(str(index["facts"])))
         fields = tuple(name for name in FIELD_NAMES if name in index["columns"])
-        scan = PreparedScan(source, table_path, str(index["stamp"]), fields, *arrays)
+        scan = PreparedScan(source, table_path, str(index["stamp"]), fields, facts=facts, **arrays)
     if table_path.stat().st_size != len(scan) * _layout(fields).itemsize:
         raise EOFError(table_path)
     return scan
@@ -114,18 +159,22 @@ def _layout(fields: Iterable[FieldName]) -> np.dtype:
 
 
 def _table(
-    source: Path, label_field: str | None, units: str | None, columns: Columns
-) -> tuple[np.ndarray, np.ndarray]:
+    cloud: PointCloud, coordinates: Coordinates, known_ids: Collection[int], base: Spec | None
+) -> tuple[np.ndarray, np.ndarray, ScanFacts]:
+    """Return the table of a cloud's usable points, the label ids in it, and the scan's facts."""
     from scipy.spatial import cKDTree
 
-    cloud = read(source, label_field, columns)
     labels = true_labels(cloud)
-    rows = np.arange(len(cloud))[located_rows(cloud.xyz)]
-    if not len(rows):
-        raise UnlabelledError(f"{cloud.name} has no points")
+    rows = np.arange(len(cloud))[usable_rows(cloud, known_ids)]
+    usable, flagged = len(rows), int(is_withheld_or_noise(cloud, known_ids).sum())
+    if not usable:
+        others = " but withheld ones and noise" if flagged else ""
+        raise UnlabelledError(f"{cloud.name} has no points{others}")
     xyz = cloud.xyz[rows]
+    check = check_scan(cloud, xyz[sample_rows(usable)], usable, coordinates, base)
+    xyz = coordinates.to_z_up(xyz)
     xyz -= np.quantile(xyz[:: len(xyz) // 10_000 | 1], 0.5, axis=0, method="lower")
-    xyz *= metres_per_unit(cloud, units)
+    xyz *= coordinates.metres_per_unit(cloud)
     near = np.flatnonzero((np.abs(xyz) < MAX_REACH).all(axis=1))
     if len(near) < 0.99 * len(rows):
         raise DataError(
@@ -145,7 +194,19 @@ def _table(
     table["xyz"], table["id"] = xyz[order], places
     for name, part in parts.items():
         table[name] = part
-    return table, ids
+    withheld = int(cloud.withheld.sum())
+    facts = ScanFacts(
+        withheld=withheld,
+        noise=flagged - withheld,
+        no_position=len(cloud) - usable - flagged,
+        far_away=usable - len(rows),
+        has_overlap_class=cloud.is_las and LAS_OVERLAP_ID in ids,
+        is_prediction=labels_are_predicted(Scan(cloud)),
+        metres_assumed=check.metres_assumed,
+        notice=check.notice,
+        profile=check.profile,
+    )
+    return table, ids, facts
 
 
 def _index(table: np.ndarray, ids: int) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
+from pointwright.errors import DataError
 from pointwright.geometry.voxels import voxelise
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import FIELD_NAMES, SCALING, FieldName, Input
@@ -14,11 +15,17 @@ _POINTS_PER_VOXEL = 2.4
 _SIZES = np.outer(10.0 ** np.arange(-3, 1), [1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8]).ravel().round(5)
 _SAMPLED_SCANS = 9
 _SAMPLED_CHUNKS = 256
+_SCENE_IGNORED_ID = -1
 
 
 def found_classes(scans: Sequence[PreparedScan]) -> Classes:
-    """A class for each id that occurs."""
-    return Classes.of_ids({label for scan in scans for label in scan.ids.tolist()})
+    """Return a class for each id that occurs, except the id that scene folders have for none."""
+    found: set[int] = set()
+    for scan in scans:
+        found |= set(scan.ids.tolist()) - ({_SCENE_IGNORED_ID} if scan.source.is_dir() else set())
+    if not found:
+        raise DataError(f"no point has a label other than {_SCENE_IGNORED_ID}")
+    return Classes.of_ids(found)
 
 
 def choose_inputs(

@@ -1,0 +1,92 @@
+"""Which points and options a training run takes, and which it must keep when it resumes."""
+
+import numpy as np
+import pytest
+
+import pointwright as pw
+from pointwright.api.training_scans import ScanReading, TrainingScans
+from pointwright.learn.checkpoint import RunState
+from pointwright.segment.classes import Classes
+from pointwright.segment.training.options import Options
+
+
+def prepared(path, classes=None, up=None):
+    reading = ScanReading(path.parent / "m", None, None, None, None, None, up=up, classes=classes)
+    return TrainingScans(path, None, None, reading).prepare()
+
+
+def table_of(scans):
+    (scan,) = scans.training
+    return scan.read(np.arange(len(scan.counts)))
+
+
+def test_withheld_points_and_noise_leave_no_trace_in_the_training_data(yard, tmp_path):
+    scan = yard(0, side=10.0, ids=(2, 6, 5))
+    scan.fields["withheld"] = (np.arange(len(scan)) < 20).astype(np.uint8)
+    scan.fields["label"][20:50] = [7, 18] * 15
+    scan.xyz[:50] -= 30
+    scan.fields["intensity"][:50] = 500
+    pw.write(scan, tmp_path / "noisy.las")
+    pw.write(pw.read(tmp_path / "noisy.las").take(slice(50, None)), tmp_path / "clean.las")
+    noisy = prepared(tmp_path / "noisy.las")
+    assert np.array_equal(table_of(noisy), table_of(prepared(tmp_path / "clean.las")))
+    assert noisy.unused_points["withheld_or_noise"] == 50
+    listed = prepared(tmp_path / "noisy.las", Classes.of_ids([2, 7]))
+    assert listed.training[0].ids.tolist() == [2, 5, 6, 7]
+
+
+def test_an_id_for_noise_that_most_points_have_is_a_class(yard, tmp_path, caplog):
+    pw.write(yard(0, side=10.0, ids=(7, 41, 5)), tmp_path / "street.las")
+    assert prepared(tmp_path / "street.las").training[0].ids.tolist() == [5, 7, 41]
+    assert "--classes" in caplog.text
+
+
+def test_a_scan_with_y_up_is_trained_on_with_z_up(yard, tmp_path):
+    scan = yard(0, side=10.0)
+    pw.write(scan, tmp_path / "z.ply")
+    pw.write(pw.PointCloud(scan.xyz[:, [0, 2, 1]] * (1, 1, -1), scan.fields), tmp_path / "y.ply")
+    upright, turned = prepared(tmp_path / "z.ply"), prepared(tmp_path / "y.ply", up="y")
+    assert np.array_equal(table_of(upright), table_of(turned))
+
+
+def test_resuming_refuses_another_reading_of_the_same_files(yard, tmp_path, monkeypatch):
+    scan = yard(0, side=8.0)
+    other = np.roll(scan.labels, 1)
+    np.savetxt(tmp_path / "a.txt", np.c_[scan.xyz, scan.labels, other], fmt="%g")
+    settings = {"epochs": 1, "voxel": 0.3, "columns": "x,y,z,label,other"}
+
+    def stop(state: RunState, *arguments):
+        state.save(arguments[-1])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("pointwright.learn.loop.fit", stop)
+    with pytest.raises(KeyboardInterrupt):
+        pw.train_segment(tmp_path / "a.txt", tmp_path / "m", **settings)
+    changes = {
+        "--label-field": {"label_field": "other"},
+        "--units": {"units": "ft"},
+        "--columns": {"columns": "y,x,z,label,other"},
+        "--up": {"up": "-z"},
+        "--crs": {"crs": "none"},
+    }
+    for option, change in changes.items():
+        with pytest.raises(pw.DataError, match=f"interrupted run had other .*{option}"):
+            pw.train_segment(tmp_path / "a.txt", tmp_path / "m", **settings | change, resume=True)
+    with pytest.raises(KeyboardInterrupt):
+        pw.train_segment(tmp_path / "a.txt", tmp_path / "m", **settings, units="m", resume=True)
+
+
+def test_an_existing_model_and_a_topic_without_a_recording_are_refused(yards, tmp_path):
+    (tmp_path / "m").write_text("mine")
+    with pytest.raises(pw.FileError, match="--overwrite"):
+        pw.train_segment(yards, tmp_path / "m")
+    with pytest.raises(pw.UsageError, match="--topic"):
+        pw.train_segment(yards, tmp_path / "new", topic="/points")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("fields", [["color", "Intensity"], "colour, intensity"])
+def test_fields_are_spelt_in_python_as_on_the_command_line(fields):
+    unset = dict.fromkeys(Options.model_fields.keys() - {"started", "overwrite"})
+    given = {"recipe": "default", "seed": 0, "resume": False, "device": "cpu", "fields": fields}
+    assert Options.checked(**unset | given).fields == ("colour", "intensity")
