@@ -3,6 +3,7 @@ import errno
 import pytest
 
 import pointwright as pw
+from pointwright.api.outputs import output_paths
 from pointwright.io import check_writable, find_scans, refuse_overwrite
 from pointwright.io.atomic import replacing
 
@@ -78,19 +79,60 @@ COMPANIONS = {
     "truth.csv": "support,x,y,z\n1,2.5,3.5,4.5\n",
     "flight.csv": "t,x,y,z,roll,pitch\n" + "1,2.5,3.5,4.5,0,0\n" * 300,
     "ground.asc": "ncols 3\nnrows 300\ncellsize 1\n" + POINTS,
-    "empty.txt": "",
+    "run.txt": "".join(f"{n}.5 1 2 3 0 0 0.6 0.8\n" for n in range(9)),
+    "classes.yaml": "ground: [2]",
 }
 
 
 @pytest.mark.parametrize("scans", [["a.laz"], ["a.txt", "b.csv"], ["a.laz", "b.txt", "c.xyz"]])
-def test_text_that_is_no_scan_is_passed_over(tmp_path, scans):
+def test_each_file_that_is_no_scan_is_left_out_by_name(tmp_path, caplog, scans):
     for name, text in (COMPANIONS | dict.fromkeys(scans, POINTS)).items():
         (tmp_path / name).write_text(text)
-    assert [scan.name for scan in find_scans(tmp_path)] == scans
+    left_out = {}
+    assert [scan.name for scan in find_scans(tmp_path, left_out=left_out)] == scans
+    assert {file.name for file in left_out} == set(COMPANIONS)
+    assert all(name in caplog.text for name in COMPANIONS)
 
 
-def test_a_short_table_of_points_is_a_scan_only_without_other_formats(tmp_path):
-    (tmp_path / "targets.csv").write_text("x,y,z\n1,2,3\n")
-    assert find_scans(tmp_path) == [tmp_path / "targets.csv"]
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("times_square.csv", "x,y,z\n1,2,3\n"),
+        ("truth.txt", POINTS),
+        ("van.csv", "x,y,z,heading\n1,2,3,90\n"),
+        ("wide.txt", "1.5 2.5 3.5 9 9 9 0 0 1\n"),
+        ("ambiguous.txt", "no,a,b,c\n1,2,3,4\n"),
+        ("empty.csv", ""),
+        ("damaged.csv", "\0" * 99),
+    ],
+)
+def test_a_table_of_points_reaches_the_reader_whatever_its_name_or_state(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
     (tmp_path / "a.laz").touch()
-    assert find_scans(tmp_path) == [tmp_path / "a.laz"]
+    assert tmp_path / name in find_scans(tmp_path)
+
+
+def test_a_scans_own_labels_are_not_called_left_out(tmp_path):
+    for name in ["velodyne/0.bin", "labels/0.label", "labels/1.label"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    left_out = {}
+    find_scans(tmp_path, left_out=left_out)
+    assert list(left_out) == [tmp_path / "labels/1.label"]
+
+
+def test_results_get_distinct_names_of_formats_that_are_written(tmp_path):
+    results = {
+        "a.copc.laz": "a.laz",
+        "b.copc.laz": "b_copc.laz",
+        "b.laz": "b.laz",
+        "c.ptx": "c.ply",
+        "d.dat": "d.csv",
+    }
+    (tmp_path / "in").mkdir()
+    for name in results:
+        (tmp_path / "in" / name).write_text(POINTS)
+    files, _ = output_paths(tmp_path / "in", tmp_path / "out", "x,y,z")
+    assert {scan.name: result.name for scan, result in files.items()} == results
+    with pytest.raises(pw.UsageError, match=r"call it a\.laz"):
+        check_writable(tmp_path / "a.copc.laz")

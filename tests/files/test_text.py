@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import pointwright as pw
-from pointwright.io.text import reading
+from pointwright.io import reading as limits
+from pointwright.io.text import reading, rows, writing
 from pointwright.io.units import metres_per_unit
 
 HEADER = "x,y,z,intensity,label\n"
@@ -41,6 +42,12 @@ AS_SAVED = {
     "whole numbers with a point": lambda text: text.replace("12\n", "12.000\n"),
     "minus sign": lambda text: text.replace("-", "\u2212"),
 }
+
+
+@pytest.fixture(autouse=True, params=["with polars", "as after a fork"])
+def engine(request, monkeypatch):
+    for module in (rows, writing):
+        monkeypatch.setattr(module, "is_forked", lambda: request.param != "with polars")
 
 
 @pytest.fixture
@@ -159,3 +166,100 @@ def test_pts_without_labels_is_plain_and_names_what_it_lacks(tmp_path, caplog):
     pw.write(pw.PointCloud([[1, 2, 3]], fields), tmp_path / "a.pts")
     assert (tmp_path / "a.pts").read_text() == "1\n1.0 2.0 3.0 -9 0 1 255\n"
     assert "ring" in caplog.text
+
+
+CELLS = {
+    "leading zeros": [b"12", b"007", b"0"],
+    "exponents": [b"12", b"1E5", b"2e3"],
+    "long serials": [b"12", b"12345678901234567891", b"12345678901234567893"],
+    "serials with a gap": [b"1700000000123456789", b"", b"1700000000123456781"],
+    "serials after a gap": [b"", b"1700000000123456789", b"5"],
+    "counts with a gap": [b"4", b"", b"12"],
+    "a late word": [b"12", b"CP1", b"13"],
+    "a late remark": [b"", b"kerb", b"n/a"],
+    "Windows": [b"B\xf6schung", b"Stra\xdfe\xa0", b"\x85"],
+    "Chinese": ["测点".encode("gbk"), "路".encode(), b"a"],
+    "signs": [b"a", b"=1+2", b"-", b" b ", b'"6"" pipe, bent"', b'"two\nlines"'],
+}
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("kind", CELLS)
+def test_each_cell_comes_back_as_it_was(tmp_path, monkeypatch, kind, streamed):
+    if streamed:
+        monkeypatch.setattr(reading, "BLOCK_BYTES", 1000)
+        monkeypatch.setattr(limits, "WHOLE_POINTS", 100)
+    first, *others = CELLS[kind]
+    lines = [b"1.5,2.5,3.5," + cell + b",7\n" for cell in [first] * 300 + others]
+    content = b"x,y,z,Gr\xf6\xdfe,label\n" + b"".join(lines)
+    (tmp_path / "a.csv").write_bytes(content)
+    pw.convert(tmp_path / "a.csv", tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_bytes() == content
+
+
+def test_words_between_blanks_come_back(read_text, tmp_path):
+    pw.write(read_text('x,y,z,note\n1,2,3,"kerb, top"\n4,5,6,\n7,8,9,007\n'), tmp_path / "b.txt")
+    assert pw.read(tmp_path / "b.txt").fields["note"].tolist() == ["kerb, top", "", "007"]
+
+
+@pytest.mark.parametrize("suffix", [".las", ".npz", ".ply"])
+def test_a_heading_that_is_not_utf8_does_not_stop_other_formats(read_text, tmp_path, suffix):
+    pw.write(read_text("x,y,z,Größe\n1,2,3,4\n", encoding="cp1252"), tmp_path / f"b{suffix}")
+    assert pw.read(tmp_path / f"b{suffix}").fields["Gr__e"].tolist() == [4]
+
+
+def test_a_column_that_starts_empty_stays_numeric(read_text):
+    depth = read_text("x,y,z,depth\n" + "1,2,3,\n" * 250 + "1,2,3,0.5\n").fields["depth"]
+    assert np.array_equal(depth[-2:], [np.nan, 0.5], equal_nan=True)
+
+
+def test_labels_with_leading_zeros_are_numbers(read_text):
+    assert read_text("x,y,z,label\n1,2,3,02\n").labels.tolist() == [2]
+    assert read_text("x,y,z,kind\n1,2,3,02\n", label_field="kind").labels.tolist() == [2]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xyz", ".pts"])
+@pytest.mark.parametrize(
+    ("header", "metres"),
+    [
+        ("Easting (US ft),Northing (US ft),Elevation (US ft)", [1200 / 3937] * 3),
+        ("x,y,z\nmm,mm,mm", [0.001] * 3),
+        ("x,y,z\n[m],[m],[ft]", [1, 1, 0.3048]),
+        ("X_ft,Y_ft,Z_m", [0.3048, 0.3048, 1]),
+        ("x in cm,y in cm,z in cm", [0.01] * 3),
+        ("E (UTM 33),N (UTM 33),Height (m AHD)", [1] * 3),
+    ],
+)
+def test_each_axis_has_its_own_unit_also_when_written(read_text, tmp_path, header, metres, suffix):
+    cloud = read_text(f"{header}\n1.5,2.5,3.5\n")
+    pw.write(cloud, tmp_path / f"b{suffix}")
+    for each in (cloud, pw.read(tmp_path / f"b{suffix}")):
+        assert metres_per_unit(each) == pytest.approx(metres, rel=1e-9)
+
+
+def test_headings_with_units_are_kept_until_the_crs_changes(read_text, tmp_path):
+    cloud = read_text("E (ft),N (ft),Z (ft)\n1,2,3\n")
+    pw.write(cloud, tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text().startswith("E (ft),N (ft),Z (ft)\n")
+    cloud.crs = None
+    pw.write(cloud, tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text().startswith("x,y,z\n")
+
+
+def test_point_numbers_in_any_order_are_not_taken_for_x(read_text):
+    with pytest.raises(pw.DataError, match="--columns"):
+        read_text("1001,7550.1,500.2,21.5\n1005,7551.1,501.2,21.6\n1003,7552.1,503.2,21.7\n")
+    grid = "".join(f"{x} {y}.5 1.5 9\n" for x in range(3) for y in range(4))
+    assert len(read_text(grid)) == 12
+
+
+@pytest.mark.parametrize("name", ["a.dat", "a", "a.ply", "a.las", "a.npy", "a.ptx"])
+def test_columns_make_a_file_of_any_suffix_text(read_text, name):
+    assert read_text("2 1 3\n5 4 6\n", name, columns="y,x,z").xyz[:, 0].tolist() == [1, 4]
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".las", ".pcd", ".npz", ".npy"])
+def test_a_file_that_names_its_fields_says_that_columns_are_not_used(tmp_path, caplog, suffix):
+    pw.write(pw.PointCloud([[1, 2, 3]], {"ring": [4]}), tmp_path / f"a{suffix}")
+    assert pw.read(tmp_path / f"a{suffix}", columns="y,x,z").xyz.tolist() == [[1, 2, 3]]
+    assert "--columns is not used" in caplog.text

@@ -18,7 +18,7 @@ from pointwright.cloud import PointCloud, joined
 from pointwright.errors import FileError, PointwrightError, UsageError
 from pointwright.fields import LABEL
 from pointwright.io import reading, s3dis, scenes
-from pointwright.io.columns import column_names
+from pointwright.io.columns import column_names, single_words
 from pointwright.io.reading import Reading
 from pointwright.io.scan import LargeScan, Scan
 from pointwright.io.shelf import on_disk
@@ -56,6 +56,7 @@ _SIGNATURES = {
     "npz": rb"PK",
     "ptx": rb"\W*\d+\s*[\r\n]\s*\d+\s*[\r\n]",
 }
+_NOT_UTF8 = r"[\udc80-\udcff]"
 _SIGNATURE_BYTES = 4096
 _MODULES_WITH_COLUMNS = ("text", "kitti", "npy", "npz")
 
@@ -169,7 +170,18 @@ def write(cloud: PointCloud | Scan, path: StrPath) -> None:
     renamed = scan.outline.predicted and scan.outline.label_name != LABEL
     if renamed and MODULE_OF_SUFFIX[path.suffix.lower()] != "las":
         scan = scan.changed(lambda part: part.with_label_name(LABEL))
+    if module_of(path) != "text" and re.search(_NOT_UTF8, "".join(scan.outline.fields)):
+        scan = scan.changed(_with_utf8_names)
     _format_of(path).write(scan, path)
+
+
+def _with_utf8_names(cloud: PointCloud) -> PointCloud:
+    """Return the cloud with `_` for each byte of a field's name that is not UTF-8."""
+    fields = single_words(cloud.fields, "this format", _NOT_UTF8)
+    result = cloud.with_arrays(cloud.xyz, fields)
+    if cloud.label_field is not None:
+        result.label_field = dict(zip(cloud.fields, fields, strict=True))[str(cloud.label_name)]
+    return result
 
 
 def check_writable(path: StrPath) -> None:

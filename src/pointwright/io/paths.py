@@ -71,8 +71,7 @@ def _candidates(path: Path) -> Iterator[Path]:
         if object_files(folder):
             # The text beside a room's objects is the same points again, without their labels.
             folders.clear()
-            files = [file for file in files if file.suffix.lower() != ".txt"]
-            files += [] if any(map(module_of, files)) else [folder]
+            files = [folder, *(file for file in files if file.suffix.lower() != ".txt")]
         elif arrays := folder_files(folder):
             files = [folder, *set(files).difference(arrays)]
         yield from files
@@ -80,7 +79,9 @@ def _candidates(path: Path) -> Iterator[Path]:
 
 def _reason_to_leave_out(path: Path, columns: Sequence[str] | None) -> str | None:
     if path.is_dir():
-        return None
+        others = (f for f in path.glob("[!.]*") if f.suffix.lower() != ".txt" and module_of(f))
+        has_own_scan = object_files(path) and any(others)
+        return "a room whose folder holds a scan already" if has_own_scan else None
     if path.suffix.lower() in SHARED_SUFFIXES:
         return reason_to_leave_out(path, columns)
     if module_of(path) or (columns and path.is_file() and has_columns(path, columns)):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from pointwright import fields as usual
 from pointwright.errors import DataError, FileError
@@ -17,6 +18,8 @@ from pointwright.io.units import DEGREES_CRS
 
 LAYOUT_KEY = "text_layout"
 """Where a cloud that was read from text has its file's `Layout`, in its metadata."""
+
+Item = TypeVar("Item")
 
 _HEAD_LINES = 200
 _SAMPLE_ROWS = 24
@@ -86,7 +89,7 @@ def find_layout(
     rows = [row for row in table[start:] if any(row) and cells.count_in(row) is None]
     if not rows and axes is None:
         raise FileError(f"{path} holds no rows of x, y and z, so it is not a scan")
-    all_rows, rows = rows, rows[:: len(rows) // _SAMPLE_ROWS + 1]
+    all_rows, rows = rows, _sample(rows)
     width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(headings)
     by_column = [[row[i] for row in all_rows if i < len(row)] for i in range(width)]
     marks = Counter(cells.decimal_mark(c) for row in rows for c in row if cells.is_number(c))
@@ -149,6 +152,10 @@ def _is_padded(lines: list[str], separator: str | None, names: list[str]) -> boo
     rows = (cells.split(line, separator, strip=False) for line in lines)
     coordinates = (c for row in rows for n, c in zip(names, row, strict=False) if n in AXES)
     return separator is None or any(cell != cell.strip() for cell in coordinates)
+
+
+def _sample(items: list[Item]) -> list[Item]:
+    return items[:: len(items) // _SAMPLE_ROWS + 1]
 
 
 def _separator(lines: list[str]) -> str | None:
@@ -226,7 +233,7 @@ def _guessed(by_column: list[list[str]], mark: str, path: Path) -> list[str]:
     filled = [column for column in by_column if any(column)]
     if len(filled) < 3:
         raise FileError(f"{path} holds no rows of x, y and z, so it is not a scan")
-    numbers = [[float(cells.plain(cell, mark) or "nan") for cell in c] for c in filled]
+    numbers = [[float(cells.plain(cell, mark) or "nan") for cell in _sample(c)] for c in filled]
     rows = list(zip(*numbers, strict=False))
     if any(map(_is_text, filled[:3])) or starts_with_ids(rows):
         raise AmbiguousColumnsError(
@@ -281,11 +288,14 @@ def _with_kinds(layout: Layout, by_column: list[list[str]], numeric: Collection[
     measures = usual.matching(fields, numeric)
     texts, wholes, undecided, gaps = set(), set(), set(), Counter[str]()
     for name, column in fields.items():
-        present = [cell for cell in column if not cells.is_missing(cell)]
-        if _is_text(present):
+        # Plain digits, which most cells are, tell nothing more.
+        present = {cell for cell in column if not cell.isdigit() or cell.startswith("0")}
+        missing = set(filter(cells.is_missing, present))
+        present -= missing
+        if _is_text(_sample([cell for cell in column if cell not in missing])):
             texts.add(name)
             continue
-        gaps.update(filter(cells.is_missing, column))
+        gaps.update(cell for cell in column if cell in missing)
         if not any(_FRACTION.search(cell) and cells.is_number(cell) for cell in present):
             wholes.add(name)
         has_zeros = any(re.fullmatch(r"0\d+", cell) for cell in present)

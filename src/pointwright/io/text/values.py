@@ -14,6 +14,7 @@ LARGEST_EXACT = 2**53
 """A double holds every whole number up to this."""
 
 _GLANCE = 4096
+_CACHED_BYTES = 1 << 16
 _LONGEST_TEXT = 256
 
 
@@ -60,13 +61,17 @@ def narrow_integers(values: np.ndarray, name: str) -> np.ndarray:
 
 def may_hold_leading_zeros(block: bytes) -> bool:
     """Return whether a number in these lines starts with 0 and another digit, as 007 does."""
-    codes = np.frombuffer(b"\n" + block, np.uint8)
-    # The bytes from "." to "9" are the point, the slash and the digits.
-    in_number = codes - np.uint8(ord(".")) <= ord("9") - ord(".")
-    starts = (codes[1:-1] == ord("0")) > in_number[:-2]
-    starts &= in_number[2:]
-    starts &= codes[2:] >= ord("0")
-    return bool(starts.any())
+    content = np.frombuffer(block, np.uint8)
+    for start in range(0, len(content), _CACHED_BYTES):
+        codes = content[start : start + _CACHED_BYTES + 2]
+        starts = codes[1:-1] == ord("0")
+        # The bytes from "." to "9" are the point, the slash and the digits.
+        before, after = codes[:-2], codes[2:]
+        starts &= before - np.uint8(ord(".")) > ord("9") - ord(".")
+        starts &= after - np.uint8(ord("0")) <= 9
+        if starts.any():
+            return True
+    return block[:1] == b"0" and block[1:2].isdigit()
 
 
 def _text_array(column: Sequence[str], name: str, layout: Layout) -> np.ndarray:
