@@ -91,7 +91,7 @@ def test_each_file_that_is_no_scan_is_left_out_by_name(tmp_path, caplog, scans):
     left_out = {}
     assert [scan.name for scan in find_scans(tmp_path, left_out=left_out)] == scans
     assert {file.name for file in left_out} == set(COMPANIONS)
-    assert all(name in caplog.text for name in COMPANIONS)
+    assert all(name in caplog.text for name in COMPANIONS if name != "classes.yaml")
 
 
 @pytest.mark.parametrize(

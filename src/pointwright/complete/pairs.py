@@ -12,6 +12,7 @@ from pointwright.complete.sighting import Sighting
 from pointwright.errors import DataError
 from pointwright.extras import require
 from pointwright.io import find_scans, read
+from pointwright.io.units import Coordinates
 
 log = logging.getLogger("pointwright")
 
@@ -32,27 +33,27 @@ def split_of(folder: Path, name: str) -> Path:
     return folder / name if holds_pairs(folder / name) and not holds_pairs(folder) else folder
 
 
-def find_examples(folder: Path) -> Pairs:
+def find_examples(folder: Path, left_out: dict[Path, str] | None = None) -> Pairs:
     """The folder's pairs, or else its meshes, each of which is its own complete shape."""
     if holds_pairs(folder):
-        return _find_pairs(folder)
+        return _find_pairs(folder, left_out)
     meshes = find_meshes(folder)
     require("meshes")
     return Pairs({path: path for path in meshes}, {})
 
 
-def _find_pairs(folder: Path) -> Pairs:
+def _find_pairs(folder: Path, left_out: dict[Path, str] | None) -> Pairs:
     """Match `partial/NAME.*`, or the views `partial/NAME/*`, with `complete/NAME.*`."""
     partial, complete = folder / "partial", folder / "complete"
     for half in (partial, complete):
         if not half.is_dir():
             raise DataError(f"{half} is missing: pairs need the folders partial and complete")
     shapes: dict[Path, Path] = {}
-    for file in find_scans(complete):
+    for file in find_scans(complete, None, left_out):
         if (twin := shapes.setdefault(file.relative_to(complete).with_suffix(""), file)) != file:
             raise DataError(f"{twin} and {file} have one name, so either could be the true shape")
     pairs = Pairs({}, {})
-    for file in find_scans(partial):
+    for file in find_scans(partial, None, left_out):
         name = file.relative_to(partial).with_suffix("")
         if shape := shapes.get(name) or shapes.get(name.parent):
             pairs.complete_of[file] = shape
@@ -68,24 +69,24 @@ def _find_pairs(folder: Path) -> Pairs:
     return pairs
 
 
-def read_partial(path: Path, units: str | None = None) -> Sighting:
+def read_partial(path: Path, coordinates: Coordinates | None = None) -> Sighting:
     """What a sensor at the origin saw."""
-    return sighting_of(read(path), np.zeros(3), units)
+    return sighting_of(read(path), np.zeros(3), coordinates)
 
 
-def read_truth(path: Path, units: str | None = None) -> np.ndarray:
+def read_truth(path: Path, coordinates: Coordinates | None = None) -> np.ndarray:
     """(N, 3) points of a complete shape, in metres."""
-    xyz = read_partial(path, units).xyz
+    xyz = read_partial(path, coordinates).xyz
     if not np.ptp(xyz, axis=0).any():
         raise DataError(f"{path} is a single point, not a complete shape")
     return xyz
 
 
 def read_pair(
-    partial: Path, complete: Path, units: str | None = None
+    partial: Path, complete: Path, coordinates: Coordinates | None = None
 ) -> tuple[Sighting, np.ndarray]:
     """Both halves, if the one lies on the other."""
-    seen, truth = read_partial(partial, units), read_truth(complete, units)
+    seen, truth = read_partial(partial, coordinates), read_truth(complete, coordinates)
     apart = np.linalg.norm(np.median(seen.xyz, axis=0) - truth.mean(axis=0))
     if apart > np.linalg.norm(np.ptp(truth, axis=0)):
         raise DataError(f"{partial} does not lie on {complete}: a pair shares its frame and units")

@@ -18,6 +18,8 @@ from pointwright.io.text.folders import SHARED_SUFFIXES, has_columns, reason_to_
 log = logging.getLogger("pointwright")
 
 _MOST_NAMED = 30
+_SETTINGS_SUFFIXES = (".yaml", ".yml")
+"""Classes files and sheets belong beside the scans, and need no notice."""
 
 
 def find_scans(
@@ -93,7 +95,8 @@ def _report_left_out(reasons: dict[Path, str], folder: Path) -> None:
     """Log one line for each reason, with the files that it applies to."""
     names_by_reason = defaultdict(list)
     for file, reason in reasons.items():
-        names_by_reason[reason].append(str(file.relative_to(folder)))
+        if file.suffix.lower() not in _SETTINGS_SUFFIXES:
+            names_by_reason[reason].append(str(file.relative_to(folder)))
     for reason, names in names_by_reason.items():
         more = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
         log.warning(
