@@ -53,6 +53,10 @@ def test_a_label_picks_the_objects_of_its_class(run, tmp_path, seen, choice, mon
         ("--label teapot", 2, "--label teapot is not one of"),
         ("--label 3", 1, "has no labels"),
         ("--previous out.ply", 2, "would overwrite the input"),
+        ("--topic /points", 2, "--topic is for recordings"),
+        ("--max-objects 3", 2, "--max-objects needs --scene"),
+        ("--label-field kind", 2, "--label-field needs --label"),
+        ("--up w", 2, "--up must be one of"),
         ("--templates nowhere", 1, "no such file or folder"),
         ("--templates in.ply", 1, "not a mesh"),
     ],
@@ -91,6 +95,39 @@ def test_a_missing_half_is_named_and_the_rest_is_scored(run, pairs):
     assert "mug.ply has no complete shape" in stderr
     assert "jug.ply has no partial cloud" in stderr
     assert "Mean of 1" in stdout
+
+
+def test_results_and_sheets_are_replaced_only_on_request(pairs, model, tmp_path):
+    source, out, sheet = pairs / "partial" / "carton.ply", tmp_path / "out.ply", tmp_path / "a.png"
+    out.write_text("old")
+    sheet.write_text("old")
+    with pytest.raises(pw.FileError, match="--overwrite"):
+        pw.complete_files(source, model, out)
+    with pytest.raises(pw.FileError, match="--overwrite"):
+        pw.evaluate_complete(pairs, model, sheet=sheet)
+    assert out.read_text() == sheet.read_text() == "old"
+    pw.complete_files(source, model, out, overwrite=True)
+    assert len(pw.read(out)) == 16384
+
+
+def test_las_noise_is_left_out_unless_it_is_the_class_asked_for(model, seen, tmp_path):
+    labels = np.repeat(np.uint8([1, 7]), len(seen))
+    cloud = pw.PointCloud(np.vstack([seen, seen + np.array([0, 1, 0])]), {"classification": labels})
+    pw.write(cloud, tmp_path / "in.las")
+    for label, y in ((None, 0.2), ("7", 1.2)):
+        done = pw.complete_files(tmp_path / "in.las", model, tmp_path / f"{label}.ply", label=label)
+        [found] = done.files[0].objects
+        assert found.box.centre[1] == pytest.approx(y, abs=0.03)
+
+
+def test_pairs_in_other_units_and_axes_need_the_options(pairs, model):
+    expected = pw.evaluate_complete(pairs, model).scores.completed.cd_l1_mm
+    for file in list(pairs.glob("*/carton.ply")):
+        pw.write(pw.PointCloud(pw.read(file).xyz[:, [0, 2, 1]] * (1000, 1000, -1000)), file)
+    with pytest.raises(pw.DataError, match="--units mm"):
+        pw.evaluate_complete(pairs, model)
+    found = pw.evaluate_complete(pairs, model, units="mm", up="y")
+    assert found.scores.completed.cd_l1_mm == pytest.approx(expected, rel=0.02)
 
 
 def test_alignment_measures_a_known_thickness():

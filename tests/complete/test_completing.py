@@ -192,3 +192,34 @@ def test_a_recording_is_a_scene_seen_from_where_its_sensor_stood(model, scene, t
         (done,) = pw.complete_files(tmp_path / "run.mcap", model, tmp_path / out, frame=frame).files
         centres = [one.box.centre for one in done.objects]
         np.testing.assert_allclose(centres, [(8.5, -0.2, -0.6), (8.1, 0.35, -0.55)], atol=0.015)
+
+
+def test_a_scan_with_y_up_comes_back_in_its_own_axes(model, seen):
+    def y_up(xyz):
+        return np.asarray(xyz)[..., [0, 2, 1]] * (1, 1, -1)
+
+    def normals(cloud):
+        return np.column_stack([cloud.fields[name] for name in ("nx", "ny", "nz")])
+
+    sensor, corners = (0.1, 0.2, 0.3), np.array([[1, -1, -1], [2, 1, 0]])
+    upright = model.complete(pw.PointCloud(seen), sensor=sensor, crop=corners.ravel())
+    crop = np.sort(y_up(corners), axis=0).ravel()
+    turned = model.complete(pw.PointCloud(y_up(seen)), sensor=y_up(sensor), crop=crop, up="y")
+    assert np.array_equal(turned.xyz, y_up(upright.xyz))
+    assert np.array_equal(normals(turned), y_up(normals(upright)))
+    assert np.array_equal(turned.objects[0].box.centre, y_up(upright.objects[0].box.centre))
+
+
+def test_millimetres_give_the_same_shape_and_degrees_are_refused(model, seen):
+    in_metres, in_mm = (model.complete(pw.PointCloud(seen * scale)) for scale in (1, 1000))
+    assert in_mm.objects[0].box.size / 1000 == pytest.approx(in_metres.objects[0].box.size, 0.01)
+    assert in_mm.metres_assumed
+    with pytest.raises(pw.DataError, match="degrees"):
+        model.complete(pw.PointCloud(seen / (75_000, 111_000, 1) + (2.3, 47.1, 0)))
+
+
+def test_withheld_points_steer_nothing_and_are_counted(model, seen):
+    withheld = np.repeat([0, 1], len(seen))
+    result = model.complete(pw.PointCloud(np.vstack([seen, seen + 0.05]), {"withheld": withheld}))
+    assert np.array_equal(result.xyz, model.complete(pw.PointCloud(seen)).xyz)
+    assert result.unused_points == {"withheld_or_noise": len(seen), "no_position": 0}

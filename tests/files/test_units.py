@@ -3,9 +3,11 @@ import struct
 import laspy
 import numpy as np
 import pytest
+from pyproj import Geod, Transformer
 
 import pointwright as pw
-from pointwright.io.units import metres_per_unit
+from pointwright.io.extremes import extreme_rows
+from pointwright.io.units import UP_AXES, Coordinates, metres_per_unit
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937
 
@@ -80,3 +82,65 @@ def test_unknown_units_are_refused():
 )
 def test_real_files_give_their_units(data, name, expected):
     assert metres_per_unit(pw.read(data / "formats/las" / name), None) == pytest.approx(expected)
+
+
+def square_at(crs, lon, lat):
+    x, y = Transformer.from_crs("EPSG:4326", crs, always_xy=True).transform(lon, lat)
+    return pw.PointCloud(np.random.default_rng(0).normal((x, y, 0), 30, (50, 3)), crs=crs)
+
+
+@pytest.mark.parametrize(
+    ("crs", "lon", "lat"), [("EPSG:3857", 10, 60), ("EPSG:3395", 170, -45), ("EPSG:3413", 0, 88)]
+)
+def test_a_projections_scale_gives_lengths_on_the_ground(crs, lon, lat):
+    cloud = square_at(crs, lon, lat)
+    ends = cloud.xyz[:2]
+    lons, lats = Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform(*ends.T[:2])
+    metres = metres_per_unit(cloud)
+    length = np.linalg.norm(((ends[1] - ends[0]) * metres)[:2])
+    assert length == pytest.approx(Geod(ellps="WGS84").line_length(lons, lats), rel=1e-3)
+    assert metres[2] == 1
+
+
+@pytest.mark.parametrize("first", [None, 0, np.nan])
+def test_a_large_scans_outline_gives_the_same_scale(first):
+    cloud = square_at("EPSG:3857", 10, 60)
+    if first is not None:
+        cloud.xyz[0] = first
+    metres = metres_per_unit(cloud)
+    assert metres == pytest.approx([0.5, 0.5, 1], rel=0.01)
+    assert metres_per_unit(cloud.take(extreme_rows(cloud))).tolist() == metres.tolist()
+
+
+@pytest.mark.parametrize("place", [(770e3, 6277e3, 0), (10, 10, 0), (2e6, 8e6, 0)])
+def test_a_national_grid_is_exactly_metres_also_far_outside_its_area(place):
+    assert metres_per_unit(pw.PointCloud([place], crs="EPSG:2154")).tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("up", UP_AXES)
+def test_the_up_axis_becomes_z_without_a_mirror(up):
+    coordinates, xyz = Coordinates(up=up), np.random.default_rng(0).normal(size=(5, 3))
+    upwards = np.eye(3)["xyz".index(up[-1])] * (-1 if up[0] == "-" else 1)
+    assert coordinates.to_z_up(upwards).tolist() == [0, 0, 1]
+    assert np.linalg.det(coordinates.rotation) == 1
+    assert np.array_equal(coordinates.from_z_up(coordinates.to_z_up(xyz)), xyz)
+
+
+def test_a_given_crs_overrules_the_files():
+    wrong = cloud_in("EPSG:4326")
+    assert Coordinates(crs="EPSG:2994").metres_per_unit(wrong) == pytest.approx([FOOT] * 3)
+    assert Coordinates("mm", crs="none").metres_per_unit(wrong).tolist() == [0.001] * 3
+
+
+def test_units_that_the_files_crs_overrules_are_named(caplog):
+    metres_per_unit(cloud_in("EPSG:2154"), "ft")
+    assert "--crs none" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"up": "w"}, {"crs": "EPSG:0"}, {"crs": "EPSG:4326"}, {"crs": "EPSG:2154", "units": "ft"}],
+)
+def test_wrong_coordinate_options_are_refused(options):
+    with pytest.raises(pw.UsageError, match=f"--{next(iter(options))}"):
+        Coordinates(**options)

@@ -180,7 +180,8 @@ def test_the_exit_status_follows_the_mines_own_limits(run, sound, tmp_path):
     code, stdout, _ = run(*command, "--out", tmp_path, "--json")
     assert (code, json.loads(stdout)["verdict"]) == (0, "pass")
     (tmp_path / "mine.yaml").write_text("height_range_m: [1.0, 1.5]\n")
-    code, stdout, _ = run(*command, "--out", tmp_path, "--limits", tmp_path / "mine.yaml")
+    limits = "--limits", tmp_path / "mine.yaml"
+    code, stdout, _ = run(*command, "--out", tmp_path, *limits, "--overwrite")
     assert code == 3
     assert "support 1, height" in stdout
 
@@ -280,3 +281,45 @@ def test_since_refuses_a_long_text_that_is_no_table(sound, tmp_path):
     (tmp_path / "notes.txt").write_bytes(b"a" * 200_000)
     with pytest.raises(pw.FileError, match="not a table of supports"):
         sound.measure(since=tmp_path / "notes.txt")
+
+
+def test_a_scan_with_y_up_is_reported_in_its_own_axes(sound, surveyed, tmp_path):
+    def y_up(xyz):
+        return xyz[:, [0, 2, 1]] * (1, 1, -1)
+
+    def vertices(folder):
+        return pw.read(folder / "fitted.ply").xyz
+
+    scan = pw.PointCloud(y_up(sound.cloud.xyz), {"label": sound.cloud.labels})
+    survey, (before, folder) = sound.measure(scan, tmp_path, up="y"), surveyed
+    assert values(survey, *"xyz") == pytest.approx(y_up(values(before, *"xyz")))
+    assert vertices(tmp_path) == pytest.approx(y_up(vertices(folder)))
+    again = sound.measure(scan, up="y", since=tmp_path)
+    assert values(again, "moved_forward_mm", "moved_up_mm") == pytest.approx(0, abs=0.2)
+
+
+def test_withheld_points_steer_nothing_and_are_counted(sound, surveyed):
+    xyz, labels = sound.cloud.xyz, sound.cloud.labels
+    fields = {"label": np.tile(labels, 2), "withheld": np.repeat([0, 1], len(xyz))}
+    survey = sound.measure(pw.PointCloud(np.vstack([xyz, xyz - 0.1]), fields))
+    assert np.array_equal(values(survey, *POSTURE_COLUMNS), values(surveyed[0], *POSTURE_COLUMNS))
+    assert f"{len(xyz):,}" in survey.notes[-1]
+
+
+def test_a_survey_is_replaced_only_on_request_and_as_a_set(sound, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    (tmp_path / "supports.csv").write_text("old")
+    with pytest.raises(pw.FileError, match="--overwrite"):
+        sound.measure(out=tmp_path)
+    monkeypatch.setattr("pointwright.api.measure.write_face_page", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        sound.measure(out=tmp_path, overwrite=True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("option", ["topic", "poses", "frame", "columns"])
+def test_an_option_that_does_not_apply_is_refused(sound, option):
+    with pytest.raises(pw.UsageError, match=f"--{option}"):
+        sound.measure(**{option: "x"})

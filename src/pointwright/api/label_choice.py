@@ -1,7 +1,7 @@
 """Picking a scan's points by the name of their class."""
 
 import logging
-from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from pointwright.api.models import model_classes, read_any_spec, segment_model
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.io.formats import StrPath
+from pointwright.io.units import Coordinates
 from pointwright.learn.model_file import names_model, shipped_models
 from pointwright.segment.classes import Classes, read_classes
 from pointwright.segment.model import SegmentModel
@@ -18,14 +19,34 @@ from pointwright.segment.spec import Spec
 log = logging.getLogger("pointwright")
 
 
-def rows_of_class(
+@dataclass(frozen=True)
+class LabelChoice:
+    """The class whose points are wanted, and the model that labels each cloud first, if any."""
+
+    ids: tuple[int, ...]
+    known_ids: tuple[int, ...]
+    """Ids that the user's classes give a meaning, so that they are not LAS's noise."""
+    model: SegmentModel | None
+
+    def mask(self, cloud: PointCloud, coordinates: Coordinates) -> np.ndarray:
+        """Return (N,) whether each of the cloud's points is of the class."""
+        if self.model is not None:  # A class that other software gave must not hide an object.
+            cloud = self.model.segment(cloud, **asdict(coordinates), relabel_all=True)
+        labels = cloud.labels
+        if labels is None:
+            raise DataError(
+                f"{cloud.name} has no labels: run `segment` first, or add --segment-with"
+            )
+        return np.isin(labels, self.ids)
+
+
+def choose_label(
     label: str | None,
     classes: StrPath | None,
     segment_with: StrPath | SegmentModel | None,
-    units: str | None,
     device: str,
-) -> Callable[[PointCloud], np.ndarray] | None:
-    """A function that marks a cloud's points of the class `label`, which is a name or an id.
+) -> LabelChoice | None:
+    """Return the choice of the class `label`, which is a name or an id; None without a label.
 
     Names are those of the model `segment_with`, which then labels each cloud first; or those of
     the classes file or model `classes`; or else those of the shipped models.
@@ -37,17 +58,9 @@ def rows_of_class(
     if classes and segment_with:
         raise UsageError("--segment-with brings its own classes, so leave --classes out")
     model = segment_model(segment_with, device) if segment_with else None
-    ids = _ids(label, [model.classes] if model else _named_classes(classes))
-
-    def marked(cloud: PointCloud) -> np.ndarray:
-        labels = (model.segment(cloud, units=units) if model else cloud).labels
-        if labels is None:
-            raise DataError(
-                f"{cloud.name} has no labels: run `segment` first, or add --segment-with"
-            )
-        return np.isin(labels, ids)
-
-    return marked
+    schemes = [model.classes] if model else _named_classes(classes)
+    ids = _ids(label, schemes)
+    return LabelChoice(ids, (*ids, *schemes[0].known_ids) if model or classes else ids, model)
 
 
 def _named_classes(classes: StrPath | None) -> list[Classes]:

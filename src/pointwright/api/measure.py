@@ -3,31 +3,35 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from pointwright.api.models import segment_model
+from pointwright.api.unused_options import refuse_recording_options, refuse_unused
 from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError, UsageError
-from pointwright.geometry.located import is_finite, located_rows
+from pointwright.fields import CONFIDENCE, LAS_LABEL
+from pointwright.geometry.located import is_finite, is_withheld_or_noise, usable_rows
+from pointwright.guards import guard_pools
 from pointwright.io import read, refuse_overwrite, write
+from pointwright.io.atomic import refuse_existing, replacing_all
 from pointwright.io.formats import StrPath, check_place
-from pointwright.io.units import metres_per_unit
+from pointwright.io.units import Coordinates
 from pointwright.report.face_page import write_face_page
-from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import true_labels
 from pointwright.segment.model import SegmentModel
 from pointwright.sensor.sources.kinds import is_recording
 from pointwright.supports.agreement import check_size
 from pointwright.supports.face import fit_face
+from pointwright.supports.figures import Figure
 from pointwright.supports.movement import compared
 from pointwright.supports.parts import PART_IDS, parts_of
 from pointwright.supports.sheet import Limits, Sheet, read_settings
 from pointwright.supports.solids import write_mesh
-from pointwright.supports.survey import Numbering, Placement, Survey, judge
+from pointwright.supports.survey import Numbering, Placement, Support, Survey, judge
 from pointwright.supports.table import TABLE_NAME, read_table, table_in, write_table
 
 log = logging.getLogger("pointwright")
@@ -40,6 +44,7 @@ FILES = {
 }
 
 
+@guard_pools
 def measure(
     scan: StrPath | PointCloud,
     support: StrPath | Sheet,
@@ -54,13 +59,18 @@ def measure(
     label_field: str | None = None,
     model: StrPath | SegmentModel | None = None,
     units: str | None = None,
+    up: str | None = None,
+    crs: str | None = None,
     columns: str | None = None,
     topic: str | None = None,
     poses: StrPath | None = None,
     frame: str | None = None,
+    overwrite: bool = False,
     device: str = "auto",
 ) -> Survey:
-    """Measure each roof support in a scan with z up, and check it against the limits.
+    """Measure each roof support in a scan, and check it against the limits.
+
+    Withheld points and LAS noise are not used.
 
     Args:
         scan: a file, a cloud, or a recording, whose sweeps are joined into one cloud.
@@ -76,35 +86,79 @@ def measure(
         label_field: the field of those labels, if its name is unusual.
         model: one with the classes leg, canopy and shield, in place of `supports`.
         units: of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
+        up: the axis that points up: z (the default), y, x, -z, -y or -x.
+        crs: the scan's true CRS if its own is wrong, or "none" to use no CRS.
         columns: of a text scan without a header, as for `read`.
         topic, poses, frame: of a recording, as for `prepare`.
+        overwrite: replace the files of a survey that is already in `out`.
         device: as for `load_model`.
     """
     numbering = Numbering.checked(first_number=first_number, reverse=reverse, expect=expect)
+    coordinates = Coordinates(units, up, crs)
     files = _outputs(out, inputs=[scan, support, limits, since and table_in(since)])
+    refuse_existing(files.values(), overwrite)
     sheet, limits = read_settings(support, Sheet), read_settings(limits or Limits(), Limits)
     earlier = read_table(table_in(since)) if since else None
 
     cloud = _cloud_of(scan, label_field, columns, topic, poses, frame)
-    rows, metres = located_rows(cloud.xyz), metres_per_unit(cloud, units)
+    if use_labels and device != "auto":
+        log.warning("--device has no effect with --use-labels, since no model is run.")
+    loaded = None if use_labels and model is None else _parts_model(model, device)
+    classes = loaded.classes if loaded else PART_IDS
+    rows, metres = usable_rows(cloud, classes.known_ids), coordinates.metres_per_unit(cloud)
+    flagged = is_withheld_or_noise(cloud, classes.known_ids)
+    coordinates.refuse_degrees(cloud, cloud.xyz[rows])
+    xyz = coordinates.to_z_up(cloud.xyz[rows])
     with _naming(cloud):
-        check_size(cloud.xyz[rows], metres, sheet)
-    cloud, classes = _labelled(cloud, model, use_labels, units, device)
-    placement = Placement.around(cloud.xyz[rows], metres)
-    xyz, parts = placement.in_metres(cloud.xyz[rows]), parts_of(true_labels(cloud)[rows], classes)
+        check_size(xyz, metres, sheet)
+    if loaded and not use_labels:
+        cloud = _label_parts(cloud, loaded, coordinates, flagged)
+    placement = Placement.around(xyz, metres)
+    xyz, parts = placement.in_metres(xyz), parts_of(true_labels(cloud)[rows], classes)
 
     with _naming(cloud):
         face = fit_face(xyz, parts, sheet)
         judged = judge(face, Path(cloud.name).name, sheet, limits, numbering, placement)
         if earlier is not None:
+            earlier = {n: _rotate_place(one, coordinates.rotation) for n, one in earlier.items()}
             judged = compared(judged, earlier, sheet, placement)
+    if count := np.count_nonzero(flagged):
+        notes = [*judged.survey.notes, f"Points not used, as withheld or noise: {count:,}."]
+        judged = judged._replace(survey=replace(judged.survey, notes=notes))
+    supports = [_rotate_place(one, coordinates.rotation.T) for one in judged.survey.supports]
 
     if files:
-        write(_finite(cloud), files["labelled"])
-        write_mesh(judged, sheet, placement, files["fitted"])
-        write_table(judged.survey.supports, files["table"])
-        write_face_page(judged, sheet, earlier, xyz, parts, files["report"])
-    return replace(judged.survey, files=files)
+        with replacing_all(files.values()) as temporaries:
+            paths = dict(zip(files, temporaries, strict=True))
+            write(_finite(cloud), paths["labelled"])
+            write_mesh(judged, sheet, _RotatedPlacement.of(placement, coordinates), paths["fitted"])
+            write_table(supports, paths["table"])
+            write_face_page(judged, sheet, earlier, xyz, parts, paths["report"])
+    return replace(judged.survey, supports=supports, files=files)
+
+
+class _RotatedPlacement(Placement):
+    """A placement that leads back to the axes of a scan whose z may not be up."""
+
+    coordinates: Coordinates
+
+    @classmethod
+    def of(cls, placement: Placement, coordinates: Coordinates) -> "_RotatedPlacement":
+        rotated = cls(*placement)
+        rotated.coordinates = coordinates
+        return rotated
+
+    def in_scan(self, xyz: np.ndarray) -> np.ndarray:
+        return self.coordinates.from_z_up(super().in_scan(xyz))
+
+
+def _rotate_place(support: Support, rotation: np.ndarray) -> Support:
+    """Return the support with its x, y and z turned by a (3, 3) matrix that only swaps axes."""
+    place: dict[str, Figure] = {}
+    for name, row in zip("xyz", rotation, strict=True):
+        axis = int(np.abs(row).argmax())
+        place[name] = support.figures["xyz"[axis]].scaled(row[axis])
+    return replace(support, figures=support.figures | place)
 
 
 def _outputs(out: StrPath | None, inputs: list[object]) -> dict[str, Path]:
@@ -127,6 +181,10 @@ def _cloud_of(
     poses: StrPath | None,
     frame: str | None,
 ) -> PointCloud:
+    if isinstance(scan, PointCloud) or is_recording(scan):
+        refuse_unused("is for a file with a table of points", columns=columns)
+    if isinstance(scan, PointCloud) or not is_recording(scan):
+        refuse_recording_options(topic, poses, frame)
     if isinstance(scan, PointCloud):
         cloud = scan
     elif is_recording(scan):
@@ -147,22 +205,24 @@ def _naming(cloud: PointCloud) -> Iterator[None]:
         raise DataError(f"cannot measure {cloud.name}: {error}") from None
 
 
-def _labelled(
-    cloud: PointCloud,
-    model: StrPath | SegmentModel | None,
-    use_labels: bool,
-    units: str | None,
-    device: str,
-) -> tuple[PointCloud, Classes]:
-    """The cloud with labels, and the classes that they follow."""
-    if use_labels and model is None:
-        return cloud, PART_IDS
+def _parts_model(model: StrPath | SegmentModel | None, device: str) -> SegmentModel:
+    """Load the model, and refuse one that does not know the parts of a support."""
     loaded = segment_model(model or "supports", device)
     if absent := [name for name in PART_IDS.names[:3] if name not in loaded.classes.names]:
         raise UsageError(f"--model must have a class named {absent[0]}, as `supports` does")
-    if not use_labels:  # A class that other software gave must not hide a part.
-        cloud = loaded.segment(cloud, units=units, relabel_all=True)
-    return cloud, loaded.classes
+    return loaded
+
+
+def _label_parts(
+    cloud: PointCloud, model: SegmentModel, coordinates: Coordinates, flagged: np.ndarray
+) -> PointCloud:
+    """Return the cloud with the model's labels. In LAS, the `flagged` rows keep their class."""
+    # A class that other software gave must not hide a part.
+    result = model.segment(cloud, **asdict(coordinates), relabel_all=True)
+    if cloud.is_las and LAS_LABEL in cloud.fields:  # Noise must stay noise for --use-labels.
+        result.fields[LAS_LABEL][flagged] = cloud.fields[LAS_LABEL][flagged]
+        result.fields[CONFIDENCE][flagged] = 0
+    return result
 
 
 def _finite(cloud: PointCloud) -> PointCloud:

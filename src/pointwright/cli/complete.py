@@ -1,3 +1,4 @@
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,20 +8,24 @@ import pointwright as pw
 from pointwright.cli.file_options import Columns
 from pointwright.cli.options import (
     Crop,
+    Crs,
     Device,
     Json,
     LabelField,
     MaxObjects,
     Model,
+    Overwrite,
     Scans,
     ScansOut,
     Units,
+    Up,
     flag,
     option,
 )
 from pointwright.cli.output import MOST_LISTED, counted, print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
-from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
+from pointwright.cli.remarks import print_remarks
+from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS
 
 if TYPE_CHECKING:
     from pointwright.api.complete import CompletedFile
@@ -32,8 +37,9 @@ def complete(
     model: Model,
     out: ScansOut,
     sensor: Annotated[
-        tuple[float, float, float], option("X Y Z", "Where the scan was taken from.")
-    ] = ORIGIN,
+        tuple[float, float, float] | None,
+        option("X Y Z", "Where the scan was taken from. Default: the origin, or as poses say."),
+    ] = None,
     previous: Annotated[
         list[Path] | None,
         option(
@@ -66,9 +72,12 @@ def complete(
     label_field: LabelField = None,
     columns: Columns = None,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
     topic: Topic = None,
     poses: Poses = None,
     frame: Frame = None,
+    overwrite: Overwrite = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -79,21 +88,52 @@ def complete(
     A recording is taken as a scene, and its sensor's place comes from its poses.
     """
     done = pw.complete_files(
-        scans, model, out, sensor=sensor, previous=previous or (), crop=crop, scene=scene,
-        label=label, classes=classes, segment_with=segment_with, gap=gap, templates=templates,
-        label_field=label_field, columns=columns, units=units, topic=topic, poses=poses,
-        frame=frame, max_objects=max_objects, max_error=max_error, device=device,
-    )  # fmt: skip
+        scans,
+        model,
+        out,
+        sensor=sensor,
+        previous=previous or (),
+        crop=crop,
+        scene=scene,
+        label=label,
+        classes=classes,
+        segment_with=segment_with,
+        gap=gap,
+        templates=templates,
+        label_field=label_field,
+        columns=columns,
+        units=units,
+        topic=topic,
+        poses=poses,
+        frame=frame,
+        max_objects=max_objects,
+        max_error=max_error,
+        up=up,
+        crs=crs,
+        overwrite=overwrite,
+        device=device,
+    )
     if as_json:
         print_json(done)
-    elif len(done.files) > MOST_LISTED:
-        print(f"Wrote {out}: {_summary(done.files)}")
     else:
-        for file in done.files:
+        _print_files(done.files, out)
+    raise typer.Exit(1 if done.failed else 0)
+
+
+def _print_files(files: "list[CompletedFile]", out: Path) -> None:
+    if len(files) > MOST_LISTED:
+        print(f"Wrote {out}: {_summary(files)}")
+    else:
+        for file in files:
             print(f"Wrote {file.output}")
             for one in file.objects:
                 print(f"  {one.id}: {_described(one)}")
-    raise typer.Exit(1 if done.failed else 0)
+    if objects := sum(file.objects_left_out for file in files):
+        print(f"Not completed: {counted(objects, 'object')} beyond --max-objects")
+    unused: Counter[str] = Counter()
+    for file in files:
+        unused.update(file.unused_points)
+    print_remarks("Not used", unused, [file for file in files if file.metres_assumed])
 
 
 def _summary(files: "list[CompletedFile]") -> str:

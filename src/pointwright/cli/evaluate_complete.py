@@ -4,8 +4,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pointwright as pw
-from pointwright.cli.options import Device, Json, Model, Units, argument, flag, option
+from pointwright.cli.options import (
+    Crs,
+    Device,
+    Json,
+    Model,
+    Overwrite,
+    Units,
+    Up,
+    argument,
+    flag,
+    option,
+)
 from pointwright.cli.output import print_json, print_table
+from pointwright.cli.remarks import print_remarks
 
 if TYPE_CHECKING:
     from pointwright.api.evaluate_complete import CompletionEvaluation
@@ -23,6 +35,9 @@ def complete(
     grasp: Annotated[bool, flag("--grasp", "Try grasps, with and without completion.")] = False,
     stress: Annotated[bool, flag("--stress", "Add ghosts, occluders and sparsity.")] = False,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
+    overwrite: Overwrite = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -31,7 +46,17 @@ def complete(
     Scores completed shapes against the true ones, beside the input's own scores.
     """
     done = pw.evaluate_complete(
-        data, model, icp=icp, grasp=grasp, stress=stress, sheet=sheet, units=units, device=device
+        data,
+        model,
+        icp=icp,
+        grasp=grasp,
+        stress=stress,
+        sheet=sheet,
+        units=units,
+        up=up,
+        crs=crs,
+        overwrite=overwrite,
+        device=device,
     )
     if as_json:
         print_json(done.as_dict())
@@ -82,4 +107,5 @@ def _print_summary(done: "CompletionEvaluation") -> None:
         )
     if held := pooled.grasps:
         print(f"Grasps that hold, of 10: {held.after:.1f}; without completion {held.before:.1f}")
+    print_remarks("Not scored", {}, done.metres_assumed)
     print(f"Wrote {done.sheet}" if done.sheet else "Add --sheet FILE.png to see the shapes.")

@@ -6,11 +6,14 @@ import typer
 import pointwright as pw
 from pointwright.cli.file_options import Columns
 from pointwright.cli.options import (
+    Crs,
     Device,
     FolderOut,
     Json,
     LabelField,
+    Overwrite,
     Units,
+    Up,
     argument,
     flag,
     option,
@@ -20,7 +23,7 @@ from pointwright.cli.recording_options import Frame, Poses, Topic
 
 
 def measure(
-    scan: Annotated[Path, argument("SCAN", "A scan with z up, or a recording.")],
+    scan: Annotated[Path, argument("SCAN", "A scan, or a recording.")],
     support: Annotated[Path, option("SHEET.yaml", "The maker's figures.")],
     out: FolderOut,
     limits: Annotated[Path | None, option("LIMITS.yaml", "The mine's own limits.")] = None,
@@ -40,10 +43,13 @@ def measure(
         str | None, option("MODEL", "A model of your own, in place of `supports`.")
     ] = None,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
     columns: Columns = None,
     topic: Topic = None,
     poses: Poses = None,
     frame: Frame = None,
+    overwrite: Overwrite = False,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
@@ -66,10 +72,13 @@ def measure(
         label_field=label_field,
         model=model,
         units=units,
+        up=up,
+        crs=crs,
         columns=columns,
         topic=topic,
         poses=poses,
         frame=frame,
+        overwrite=overwrite,
         device=device,
     )
     if as_json:

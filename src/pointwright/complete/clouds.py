@@ -1,49 +1,111 @@
 """From clouds as files hold them to a sighting in metres."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pointwright.cloud import PointCloud
 from pointwright.complete.sighting import Sighting
 from pointwright.errors import DataError
-from pointwright.geometry.located import located_rows
+from pointwright.geometry.located import usable_rows
 from pointwright.geometry.neighbours import k_nearest
-from pointwright.io.units import metres_per_unit
+from pointwright.io.units import Coordinates
 
 log = logging.getLogger("pointwright")
 
-
-def sighting_of(cloud: PointCloud, sensor: np.ndarray, units: str | None = None) -> Sighting:
-    """The rows that have a position. The (3,) `sensor` is in the cloud's own units."""
-    rows, intensity = located_rows(cloud.xyz), cloud.intensity
-    xyz, metres = cloud.xyz[rows], metres_per_unit(cloud, units)
-    if not len(xyz):
-        raise DataError(f"{cloud.name} has no points" + " with a position" * bool(len(cloud)))
-    if intensity is not None:
-        intensity = np.nan_to_num(intensity[rows].astype(float), posinf=0).clip(0)
-        # No format records the scale: it is that of a share, of one byte or of two.
-        peak = intensity.max()
-        intensity /= next((full for full in (1, 255, 65535) if peak <= full), peak)
-    return Sighting.of(xyz * metres, sensor * metres, intensity)
+_LARGEST_OBJECT_METRES = 20.0
 
 
-def frames_of(clouds: Sequence[PointCloud], sensor: Sequence[float], units: str | None) -> Sighting:
-    """One sighting of frames in the same coordinates, which come oldest first."""
-    latest, *earlier = (sighting_of(cloud, np.array(sensor), units) for cloud in clouds[::-1])
-    return latest.after(earlier) if earlier else latest
+def sighting_of(
+    cloud: PointCloud, sensor: np.ndarray, coordinates: Coordinates | str | None = None
+) -> Sighting:
+    """Return a cloud's usable points in metres with z up. `sensor` is in its own coordinates."""
+    if not isinstance(coordinates, Coordinates):
+        coordinates = Coordinates(coordinates)
+    return read_frames([cloud], sensor, coordinates).seen
 
 
-def marked(seen: Sighting, mask: np.ndarray, cloud: PointCloud) -> np.ndarray:
-    """The mask for all frames. An earlier point goes with the nearest of the latest frame."""
-    if np.shape(mask) != (len(cloud),):
-        raise DataError(f"{cloud.name}: a mask needs one value a point")
-    latest = np.asarray(mask, bool)[located_rows(cloud.xyz)]
-    if len(latest) == len(seen.xyz):
-        return latest
-    nearest = k_nearest(seen.xyz[: len(latest)], seen.xyz[len(latest) :], 1)[1][:, 0]
-    return np.concatenate([latest, latest[nearest]])
+class Frames(NamedTuple):
+    """The usable points of a scan and of its earlier frames, and the way back to the scan."""
+
+    seen: Sighting
+    """In metres with z up. The latest frame's points come first."""
+    scan: PointCloud
+    """The latest frame."""
+    rows: np.ndarray | slice
+    """Its usable rows."""
+    coordinates: Coordinates
+    metres_per_unit: np.ndarray
+
+    def corners_in_metres(self, corners: np.ndarray) -> np.ndarray:
+        """Return the lowest and highest corner of a (2, 3) box in the scan's own coordinates."""
+        return np.sort(self.coordinates.to_z_up(corners) * self.metres_per_unit, axis=0)
+
+    def in_scan(self, xyz: np.ndarray) -> np.ndarray:
+        """Return (..., 3) points of `seen`'s frame in the scan's own axes and units."""
+        return self.coordinates.from_z_up(xyz / self.metres_per_unit)
+
+    def spread_mask(self, mask: np.ndarray) -> np.ndarray:
+        """Return the scan's mask for `seen`. An earlier point goes with the nearest latest one."""
+        if np.shape(mask) != (len(self.scan),):
+            raise DataError(f"{self.scan.name}: a mask needs one value a point")
+        xyz, latest = self.seen.xyz, np.asarray(mask, bool)[self.rows]
+        if len(latest) == len(xyz):
+            return latest
+        nearest = k_nearest(xyz[: len(latest)], xyz[len(latest) :], 1)[1][:, 0]
+        return np.concatenate([latest, latest[nearest]])
+
+
+def read_frames(
+    clouds: Sequence[PointCloud],
+    sensor: ArrayLike,
+    coordinates: Coordinates,
+    known_ids: Collection[int] = (),
+) -> Frames:
+    """Join frames that are in the same coordinates and come oldest first.
+
+    Rows without a position, withheld points and LAS noise not in `known_ids` are left out.
+    """
+    metres = coordinates.metres_per_unit(clouds[-1])
+    place = coordinates.to_z_up(np.asarray(sensor, float)) * metres
+    rows = [usable_rows(cloud, known_ids) for cloud in clouds]
+    sightings = []
+    for cloud, own in zip(clouds, rows, strict=True):
+        xyz = cloud.xyz[own]
+        if not len(xyz):
+            kind = " that have a position and are not withheld or noise" if len(cloud) else ""
+            raise DataError(f"{cloud.name} has no points{kind}")
+        coordinates.refuse_degrees(cloud, xyz)
+        sightings.append(
+            Sighting.of(coordinates.to_z_up(xyz) * metres, place, _intensity(cloud, own))
+        )
+    latest, *earlier = sightings[::-1]
+    seen = latest.after(earlier) if earlier else latest
+    return Frames(seen, clouds[-1], rows[-1], coordinates, metres)
+
+
+def _intensity(cloud: PointCloud, rows: np.ndarray | slice) -> np.ndarray | None:
+    """Return the intensity of these rows from 0 to 1, if the cloud has any."""
+    raw = cloud.intensity
+    if raw is None:
+        return None
+    intensity = np.nan_to_num(raw[rows].astype(float), posinf=0).clip(0)
+    # No format records the scale: it is that of a share, of one byte or of two.
+    peak = intensity.max()
+    return intensity / next((full for full in (1, 255, 65535) if peak <= full), peak)
+
+
+def refuse_huge_object(name: str, xyz: np.ndarray) -> None:
+    """Raise `DataError` if an object whose unit was only assumed is too large for metres."""
+    size = np.linalg.norm(np.ptp(xyz, axis=0))
+    if size > _LARGEST_OBJECT_METRES:
+        raise DataError(
+            f"{name}: read in metres, its object is {size:,.0f} m across; "
+            "give --units mm or --units cm, or --units m if that is so"
+        )
 
 
 def without_stale_frames(seen: Sighting) -> Sighting:

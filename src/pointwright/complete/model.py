@@ -1,13 +1,18 @@
 """A trained model, which completes clouds."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.complete.clouds import frames_of, marked, without_stale_frames
+from pointwright.complete.clouds import (
+    Frames,
+    read_frames,
+    refuse_huge_object,
+    without_stale_frames,
+)
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
 from pointwright.complete.inference import Predictor, infer
 from pointwright.complete.request import Request
@@ -19,7 +24,8 @@ from pointwright.complete.spec import CompleteSpec
 from pointwright.complete.templates import Fit, Templates
 from pointwright.complete.trust import doubt, pins_down
 from pointwright.errors import DataError
-from pointwright.io.units import metres_per_unit
+from pointwright.guards import guard_kernels
+from pointwright.io.units import Coordinates
 from pointwright.progress import tracked
 
 log = logging.getLogger("pointwright")
@@ -32,6 +38,7 @@ class CompleteModel:
         self.spec = spec
         self.predictor = predictor
 
+    @guard_kernels
     def complete(
         self,
         cloud: PointCloud,
@@ -42,11 +49,13 @@ class CompleteModel:
         templates: Templates | None = None,
         max_error: float = MAX_ERROR,
         units: str | None = None,
+        up: str | None = None,
+        crs: str | None = None,
     ) -> Completion:
         """The whole of the one object that the cloud shows. Lengths are in the cloud's units.
 
         Args:
-            cloud: the scan, with z up, which is left as it is.
+            cloud: the scan, which is left as it is. Withheld points and LAS noise are not used.
             sensor: where it was taken from.
             previous: up to three earlier frames in the same coordinates, oldest first.
             crop: the lowest and then the highest x, y and z of a box around the object. Ground
@@ -54,19 +63,24 @@ class CompleteModel:
             templates: meshes to fit where the network's result is unreliable.
             max_error: the predicted error, as a share of the diagonal, that makes it so.
             units: of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
+            up: the axis that points up: z (the default), y, x, -z, -y or -x.
+            crs: the true CRS if the scan's is wrong, or "none".
         """
         asked = Request.checked(
             sensor=sensor, previous=len(previous), crop=crop, max_error=max_error
         )
-        metres, seen = metres_per_unit(cloud, units), frames_of([*previous, cloud], sensor, units)
+        frames = read_frames([*previous, cloud], asked.sensor, Coordinates(units, up, crs))
+        seen = frames.seen
         if crop is not None:
-            seen = seen.take(in_crop(seen.xyz, asked.corners * metres, keep_ground=False))
+            corners = frames.corners_in_metres(asked.corners)
+            seen = seen.take(in_crop(seen.xyz, corners, keep_ground=False))
             if not (seen.age == 0).any():
                 raise DataError(f"{cloud.name} has no point of an object inside the crop box")
         if (seen.xyz == seen.xyz[0]).all():
             raise DataError(f"{cloud.name} shows a single point, which gives no size to complete")
-        return Completion(self._objects([seen], templates, max_error), cloud, metres)
+        return Completion(self._objects([seen], frames, templates, max_error), frames)
 
+    @guard_kernels
     def complete_scene(
         self,
         cloud: PointCloud,
@@ -75,17 +89,21 @@ class CompleteModel:
         previous: Sequence[PointCloud] = (),
         crop: Sequence[float] | None = None,
         mask: np.ndarray | None = None,
+        known_ids: Collection[int] = (),
         gap: float | None = None,
         max_objects: int = MAX_OBJECTS,
         templates: Templates | None = None,
         max_error: float = MAX_ERROR,
         units: str | None = None,
+        up: str | None = None,
+        crs: str | None = None,
     ) -> Completion:
         """The whole of each object that stands on the ground, nearest the sensor first.
 
         Args:
             mask: (N,) which rows belong to objects, such as `cloud.labels == 6`. By default,
                 all that are not ground.
+            known_ids: ids that are classes of your own, where LAS would call 7 and 18 noise.
             gap: points nearer each other than this are one object. By default it comes from
                 their spacing.
             max_objects: farther ones are left out, with a warning.
@@ -93,32 +111,44 @@ class CompleteModel:
         The other arguments are those of `complete`.
         """
         asked = Request.checked(
-            sensor=sensor, previous=len(previous), crop=crop, max_error=max_error, gap=gap,
+            sensor=sensor,
+            previous=len(previous),
+            crop=crop,
+            max_error=max_error,
+            gap=gap,
             max_objects=max_objects,
-        )  # fmt: skip
-        metres, seen = metres_per_unit(cloud, units), frames_of([*previous, cloud], sensor, units)
-        wanted = None if mask is None else marked(seen, mask, cloud)
+        )
+        coordinates = Coordinates(units, up, crs)
+        frames = read_frames([*previous, cloud], asked.sensor, coordinates, known_ids)
+        seen, wanted = frames.seen, None if mask is None else frames.spread_mask(mask)
         if crop is not None:
-            inside = in_crop(seen.xyz, asked.corners * metres, keep_ground=True)
+            inside = in_crop(seen.xyz, frames.corners_in_metres(asked.corners), keep_ground=True)
             if not inside.any():
                 raise DataError(f"{cloud.name} has no point inside the crop box")
             seen, wanted = seen.take(inside), None if wanted is None else wanted[inside]
         rest = seen.take(~on_ground(seen.xyz) if wanted is None else wanted)
-        objects = objects_in(rest, gap and gap * metres[0], extent_of(seen.xyz))
-        if len(objects) > max_objects:
+        objects = objects_in(rest, gap and gap * frames.metres_per_unit[0], extent_of(seen.xyz))
+        left_out = len(objects[max_objects:])
+        if left_out:
             log.warning(
                 "Only the nearest %d objects are completed; see --max-objects.", max_objects
             )
-            del objects[max_objects:]
-        return Completion(self._objects(objects, templates, max_error), cloud, metres)
+        found = self._objects(objects[:max_objects], frames, templates, max_error)
+        return Completion(found, frames, left_out)
 
     def _objects(
-        self, objects: list[Sighting], templates: Templates | None, max_error: float
+        self, objects: list[Sighting], frames: Frames, templates: Templates | None, max_error: float
     ) -> list[tuple[Shape, CompletedObject]]:
         found = [
             self._object(number, seen, templates, max_error)
             for number, seen in enumerate(tracked("Completing", objects), 1)
         ]
+        # The network works at any scale, but templates have a true size.
+        if templates is not None and frames.coordinates.assumes_metres(frames.scan):
+            for shape, _ in found:
+                refuse_huge_object(frames.scan.name, shape.measured)
+        if max_error != MAX_ERROR and any(shape.normals is None for shape, _ in found):
+            log.warning("This model predicts no error, so --max-error has no effect.")
         if found and not any(about.sensor_used for _, about in found):
             log.warning(
                 "The sensor lies inside the object or very far from it, so its place is not "

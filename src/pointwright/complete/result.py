@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pointwright.cloud import PointCloud
+from pointwright.complete.clouds import Frames
 from pointwright.complete.shape import Box, Shape
 from pointwright.complete.spec import POINTS
+from pointwright.geometry.located import has_position
 
 
 @dataclass(frozen=True)
@@ -38,20 +40,30 @@ class Completion(PointCloud):
 
     The fields are `object_id`, `seen`, `reliable` and, from networks that give them,
     `predicted_error` and the outward normal `nx`, `ny`, `nz`.
+
+    Attributes:
+        objects: what is known of each object beside its points.
+        objects_left_out: how many more objects were found than `max_objects` allows.
+        unused_points: how many of the scan's rows had `no_position`, or were `withheld_or_noise`.
+        metres_assumed: whether neither a CRS nor `units` gave the scan's unit.
     """
 
     def __init__(
-        self, found: Sequence[tuple[Shape, CompletedObject]], scan: PointCloud, metres: np.ndarray
+        self,
+        found: Sequence[tuple[Shape, CompletedObject]],
+        frames: Frames,
+        objects_left_out: int = 0,
     ) -> None:
-        """`found` is in metres, and `metres` is the (3,) length of the scan's units."""
-        shapes = [shape for shape, _ in found]
-        self.objects = [
-            replace(
-                one,
-                box=replace(one.box, centre=one.box.centre / metres, size=one.box.size / metres),
-            )
-            for _, one in found
-        ]
+        """`found` is in metres with z up, as the points of `frames` are."""
+        scan, shapes = frames.scan, [shape for shape, _ in found]
+        self.objects = [replace(one, box=_box_in_scan(one.box, frames)) for _, one in found]
+        self.objects_left_out = objects_left_out
+        located = int(np.count_nonzero(has_position(scan.xyz)))
+        self.unused_points = {
+            "withheld_or_noise": located - int(np.count_nonzero(frames.seen.age == 0)),
+            "no_position": len(scan) - located,
+        }
+        self.metres_assumed = frames.coordinates.assumes_metres(scan)
         seen = np.arange(POINTS) < np.array([shape.seen for shape in shapes])[:, None]
         fields: dict[str, np.ndarray] = {
             "object_id": np.array([one.id for one in self.objects], np.uint16).repeat(POINTS),
@@ -62,9 +74,13 @@ class Completion(PointCloud):
         if normals and len(normals) == len(shapes):
             errors = [one.predicted_error for one in self.objects]
             fields["predicted_error"] = np.array(errors, np.float32).repeat(POINTS)
-            fields.update(zip(("nx", "ny", "nz"), np.concatenate(normals).T.copy(), strict=True))
-        xyz = np.concatenate([np.empty((0, 3)), *(shape.xyz for shape in shapes)])
-        xyz /= metres
+            in_scan = frames.coordinates.from_z_up(np.concatenate(normals))
+            fields.update(zip(("nx", "ny", "nz"), in_scan.T.copy(), strict=True))
+        xyz = frames.in_scan(np.concatenate([np.empty((0, 3)), *(shape.xyz for shape in shapes)]))
         super().__init__(xyz, fields, crs=scan.crs, name=scan.name)
         if scan.single_precision:
             self.xyz, self.single_precision = xyz.astype(np.float32).astype(float), True
+
+
+def _box_in_scan(box: Box, frames: Frames) -> Box:
+    return replace(box, centre=frames.in_scan(box.centre), size=box.size / frames.metres_per_unit)

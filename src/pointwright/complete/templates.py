@@ -14,6 +14,7 @@ from pointwright.geometry.footprint import footprint_heading, turn_about_z
 from pointwright.geometry.neighbours import k_nearest
 from pointwright.geometry.registration import Alignments, icp, rigid, transformed
 from pointwright.geometry.voxels import bounds
+from pointwright.guards import guard_pools
 from pointwright.io.formats import StrPath
 from pointwright.simulate.rays import RayCaster
 
@@ -90,6 +91,7 @@ class Template:
 class Templates:
     """The meshes of a folder, or one mesh. Make it once for many clouds."""
 
+    @guard_pools
     def __init__(self, path: StrPath) -> None:
         self.files = find_meshes(Path(path))
         self._templates = [Template(file.name, read_mesh(file)) for file in self.files]

@@ -19,7 +19,7 @@ def doubt(inferred: Inferred, sensor: np.ndarray, max_error: float) -> str | Non
     if len(seen) < FEWEST_POINTS:
         return f"only {len(seen)} points were seen, and {FEWEST_POINTS} are needed"
     if box.size[0] > max(_LEAST_SCENE, 2 * np.linalg.norm(sensor - box.centre)):
-        return "the points lie around the sensor, as a scene's do; see --scene"
+        return "the points lie around the sensor, as a scene's do; see --scene, or --units"
     if reason := _degeneracy(seen):
         return reason
     if error is not None and not error <= max_error:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 
 from pyproj import CRS, Proj
+from pyproj.aoi import AreaOfUse
 from pyproj.database import get_units_map
 from pyproj.exceptions import CRSError, ProjError
 
@@ -28,6 +29,8 @@ _ORDINARY_SCALE = 0.005
 # Coordinates this near to zero are a site's own, whatever projection the header names.
 _LOCAL_METRES = 20_000
 _AREA_MARGIN_DEGREES = 1
+# These projections serve narrow zones, so a scale far from 1 means a place outside the zone.
+_ZONE_METHODS = ("Transverse", "Conic Conformal", "Oblique", "Cassini", "Krovak")
 
 
 @lru_cache(maxsize=64)
@@ -86,17 +89,23 @@ def _projection(text: str) -> Proj | None:
 
 
 def _covers(crs: CRS, lon: float, lat: float) -> bool:
-    """Return whether a place lies in the area that a CRS is for. An unknown area covers all."""
+    """Return whether a place lies in the area that a projected CRS is for."""
     while crs.is_compound or crs.is_bound:
         crs = crs.sub_crs_list[0] if crs.is_compound else crs.source_crs or CRS(DEGREES_CRS)
-    area = crs.area_of_use
-    if area is None and (code := crs.to_authority()) is not None:
-        area = CRS.from_authority(*code).area_of_use  # WKT 1 does not hold the area.
+    area = _area_of_use(crs)
     if area is None:
-        return True
+        method = crs.coordinate_operation.method_name if crs.coordinate_operation else ""
+        return not any(word in method for word in _ZONE_METHODS)
     margin, width = _AREA_MARGIN_DEGREES, (area.east - area.west) % 360 or 360
     is_in_latitude = area.south - margin <= lat <= area.north + margin
     return bool(is_in_latitude and (lon - area.west + margin) % 360 <= width + 2 * margin)
+
+
+@lru_cache(maxsize=64)
+def _area_of_use(crs: CRS) -> AreaOfUse | None:
+    if crs.area_of_use is None and (code := crs.to_authority()) is not None:
+        return CRS.from_authority(*code).area_of_use  # WKT 1 does not hold the area.
+    return crs.area_of_use
 
 
 def combined_wkt(wkt: str | None, keys: Mapping[int, int]) -> str | None:

@@ -32,6 +32,8 @@ _FEWEST_TO_TELL_DEGREES = 100
 # In degrees, a scan of up to 200 km is a needle, and a flat one of up to 5 km is a speck.
 _WIDEST_DEGREES, _NEEDLE_RATIO = 2.0, 100
 _SPECK_DEGREES, _SPECK_RATIO = 0.05, 1000
+# A small object is a speck too, but its height and width are within this ratio.
+_OBJECT_RATIO = 20
 _REPROJECT = (
     "reproject it to a projected CRS, such as its UTM zone, for example with PDAL's "
     "filters.reprojection"
@@ -145,7 +147,8 @@ class Coordinates:
         reach = np.abs([low[:2], high[:2]]).max()
         is_needle = width < _WIDEST_DEGREES and height > _NEEDLE_RATIO * width
         is_speck = width < _SPECK_DEGREES and reach > _SPECK_RATIO * width
-        if width > 0 and reach <= 360 and (is_needle or is_speck):
+        is_object = width / _OBJECT_RATIO < height < width * _OBJECT_RATIO
+        if width > 0 and reach <= 360 and (is_needle or (is_speck and not is_object)):
             option = "--units m" if self.crs_of(cloud) is None else "the right CRS as --crs"
             raise DataError(
                 f"{cloud.name}: its x and y look like degrees, as they span only {width:.2g}; "

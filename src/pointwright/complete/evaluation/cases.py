@@ -12,6 +12,7 @@ from pointwright.complete.spec import POINTS
 from pointwright.complete.training.sources import ScannedMesh
 from pointwright.errors import DataError, FileError
 from pointwright.geometry.registration import transformed
+from pointwright.io.units import Coordinates
 
 VIEWS_OF_A_MESH = 3
 MESH_LIST = "meshes.json"
@@ -27,9 +28,10 @@ class Case(NamedTuple):
     mesh: Mesh | None = None
 
 
-def scanned_cases(path: Path, name: str, metres: float) -> list[Case]:
+def scanned_cases(path: Path, name: str, metres: float, up: str | None = None) -> list[Case]:
     """Simulated views of a mesh, which are the same each time."""
-    scanned = ScannedMesh(read_mesh(path))
+    vertices, faces = read_mesh(path)
+    scanned = ScannedMesh(Mesh(Coordinates(up=up).to_z_up(vertices), faces))
     size, cases = scanned.size * metres, []
     rng = np.random.default_rng(list(name.encode(errors="replace")))
     mesh = Mesh(scanned.mesh.vertices * size, scanned.mesh.faces)
@@ -63,13 +65,13 @@ class MeshList:
                 f"{self.path} must give each pair's `mesh` and its 4 x 4 `sensor_from_mesh`"
             ) from error
 
-    def mesh(self, name: str, truth: np.ndarray, metres: float) -> Mesh:
+    def mesh(self, name: str, truth: np.ndarray, metres: float, up: str | None = None) -> Mesh:
         """The pair's mesh, where its (N, 3) true points are."""
         if name not in self._entries:
             raise DataError(f"{self.path} names no mesh for {name}")
         path, sensor_from_mesh = self._entries[name]
         vertices, faces = read_mesh(path)
-        vertices = transformed(vertices, sensor_from_mesh) * metres
+        vertices = Coordinates(up=up).to_z_up(transformed(vertices, sensor_from_mesh)) * metres
         apart = np.abs([vertices.min(0) - truth.min(0), vertices.max(0) - truth.max(0)]).max()
         if not apart < 0.2 * np.linalg.norm(np.ptp(truth, axis=0)):
             raise DataError(f"{self.path} does not put {path} on the complete shape of {name}")
