@@ -1,3 +1,5 @@
+import struct
+
 import laspy
 import numpy as np
 import pytest
@@ -33,3 +35,22 @@ def predicted():
         return cloud.with_prediction(labels, confidence, [label], relabel_all=True)
 
     return predict
+
+
+@pytest.fixture
+def geotiff_records():
+    """Makes the records for GeoTIFF keys, of which those with a float go among the doubles."""
+
+    def make(keys):
+        entries, doubles = [1, 1, 0, len(keys)], []
+        for key, value in sorted(keys.items()):
+            is_double = isinstance(value, float)
+            entries += [key, 34736, 1, len(doubles)] if is_double else [key, 0, 1, value]
+            if is_double:
+                doubles.append(value)
+        return [
+            laspy.VLR("LASF_Projection", 34735, "", struct.pack(f"<{len(entries)}H", *entries)),
+            laspy.VLR("LASF_Projection", 34736, "", struct.pack(f"<{len(doubles)}d", *doubles)),
+        ]
+
+    return make

@@ -47,3 +47,22 @@ def test_a_channel_that_holds_the_labels_is_no_colour(tmp_path):
     pw.write(coloured(BYTES), tmp_path / "a.ply")
     cloud = pw.read(tmp_path / "a.ply", label_field="blue")
     assert (cloud.colour, cloud.labels.tolist()) == (None, [255, 3, 50])
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcd"])
+def test_colour_edited_elsewhere_is_not_overridden_by_exact_red(tmp_path, suffix):
+    words, path = BYTES.astype(np.uint16) * 256 + 7, tmp_path / f"a{suffix}"
+    pw.write(coloured(words), path)
+    old, new = bytes([200, 100, 50]), bytes([9, 100, 50])
+    order = 1 if suffix == ".ply" else -1
+    path.write_bytes(path.read_bytes().replace(old[::order], new[::order]))
+    assert pw.read(path).colour.tolist() == [*words[:2].tolist(), [9 * 257, 100 * 257, 50 * 257]]
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".las"])
+def test_a_stale_exact_field_in_memory_does_not_override_the_colour(tmp_path, suffix):
+    words = BYTES.astype(np.uint16) * 256 + 7
+    cloud = coloured(words)
+    cloud.fields |= {f"exact_{name}": np.uint16([1, 2, 3]) for name in RGB}
+    pw.write(cloud, tmp_path / f"a{suffix}")
+    assert np.array_equal(pw.read(tmp_path / f"a{suffix}").colour, words)

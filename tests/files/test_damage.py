@@ -1,6 +1,8 @@
+import struct
 import subprocess
 import sys
 
+import laspy
 import numpy as np
 import pytest
 
@@ -93,3 +95,53 @@ def test_a_kill_while_writing_leaves_no_output_and_the_next_run_tidies_up(tmp_pa
     assert (find_scans(tmp_path), source.read_bytes()) == ([source], before)
     pw.convert(source, target)
     assert sorted(tmp_path.iterdir()) == [source, target]
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".pcd"])
+@pytest.mark.parametrize("stated", [0, 3, 199])
+def test_a_header_that_counts_too_few_is_refused_with_both_counts(tmp_path, suffix, stated):
+    path = write_scan(tmp_path / f"a{suffix}")
+    path.write_bytes(path.read_bytes().replace(b" 200\n", b" %d\n" % stated))
+    with pytest.raises(pw.FileError, match=f"says {stated} points, and it holds 200"):
+        pw.read(path)
+
+
+@pytest.mark.parametrize("name", ["a.las", "a.laz"])
+@pytest.mark.parametrize("point_format", [3, 6])
+@pytest.mark.parametrize("stated", [0, 3, 49])
+def test_las_that_counts_too_few_is_refused_with_both_counts(make_las, name, point_format, stated):
+    path = make_las(name, point_format)
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<I", content, 107 if point_format == 3 else 247, stated)
+    path.write_bytes(content)
+    with pytest.raises(pw.FileError, match=f"says {stated} points, and it holds 50"):
+        pw.read(path)
+
+
+@pytest.mark.parametrize("suffix", [".las", ".ply", ".pcd"])
+def test_padding_after_the_points_is_no_damage(tmp_path, suffix):
+    path = write_scan(tmp_path / f"a{suffix}")
+    path.write_bytes(path.read_bytes() + bytes(4000) + b"\n")
+    assert len(pw.read(path)) == 200
+
+
+@pytest.mark.parametrize("point_format", [3, 7])
+def test_wrong_sizes_in_laz_give_one_line_and_no_panic(make_las, capfd, point_format):
+    path = make_las("a.laz", point_format)
+    content = path.read_bytes()
+    with laspy.open(path) as reader:
+        points_at = reader.header.offset_to_point_data
+    chunk_size_at = content.index(b"laszip encoded") + 64
+    (table_at,) = struct.unpack_from("<q", content, points_at)
+    for at, wrong in [
+        (chunk_size_at, b"\x50\xff\xff\xff"),
+        (chunk_size_at, b"\0\0\0\0"),
+        (chunk_size_at + 24, b"\x07"),
+        (table_at + 4, b"\xff\xff\xff\x7f"),
+        (table_at + 8, bytes(len(content) - table_at - 8)),
+        (table_at + 8, b"\xfe\xfe\xfe"),
+    ]:
+        path.write_bytes(content[:at] + wrong + content[at + len(wrong) :])
+        with pytest.raises(pw.FileError, match=r"a\.laz"):
+            pw.read(path)
+    assert not capfd.readouterr().err

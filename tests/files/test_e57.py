@@ -1,11 +1,14 @@
 import os
 import sys
 
+import laspy
 import numpy as np
+import pyproj
 import pytest
 from scipy.spatial.transform import Rotation
 
 import pointwright as pw
+from pointwright.io import reading
 
 pye57 = pytest.importorskip("pye57")
 AXES = ["cartesianX", "cartesianY", "cartesianZ"]
@@ -45,3 +48,156 @@ def test_a_name_that_is_not_utf_8_is_read_and_written(tmp_path):
     path = tmp_path / os.fsdecode(b"st\xe9.e57")
     pw.write(pw.PointCloud(np.eye(3), name=str(path)), path)
     np.testing.assert_array_equal(pw.read(path).xyz, np.eye(3))
+
+
+def write_e57(path, scans, images=()):
+    """Writes, with libE57 alone, scans that are each a header and a dictionary of columns."""
+    e57 = pye57.libe57
+
+    def structure(entries):
+        node, kinds = e57.StructureNode(file), {str: e57.StringNode, float: e57.FloatNode}
+        for name, value in entries.items():
+            if isinstance(value, dict):
+                node.set(name, structure(value))
+            else:
+                node.set(name, kinds[type(value)](file, value) if type(value) in kinds else value)
+        return node
+
+    with pye57.E57(str(path), "w") as writer:
+        file = writer.image_file
+        for header, columns in scans:
+            arrays = {name: np.array(values, "d") for name, values in columns.items()}
+            prototype = {
+                name: e57.IntegerNode(file, 0, 0, 255)
+                if np.array(values).dtype.kind == "i"
+                else 0.0
+                for name, values in columns.items()
+            }
+            points = e57.CompressedVectorNode(
+                file, structure(prototype), e57.VectorNode(file, True)
+            )
+            writer.data3d.append(structure(header | {"points": points}))
+            buffers = e57.VectorSourceDestBuffer()
+            for name, array in arrays.items():
+                buffers.append(e57.SourceDestBuffer(file, name, array, len(array), True, True))
+            rows = points.writer(buffers)
+            rows.write(len(array))
+            rows.close()
+        for content in images:
+            blob = e57.BlobNode(file, len(content))
+            writer.root["images2D"].append(
+                structure({"pinholeRepresentation": {"jpegImage": blob}})
+            )
+            blob.write(bytearray(content), 0, len(content))
+    return path
+
+
+def axes(xyz):
+    return dict(zip(AXES, np.array(xyz, float).T, strict=True))
+
+
+def posed(name, x):
+    rotation = {"w": 0.5, "x": 0.5, "y": 0.5, "z": 0.5}
+    return {
+        "name": name,
+        "pose": {"rotation": rotation, "translation": {"x": x, "y": 6e6, "z": 7.0}},
+    }
+
+
+def test_returns_count_from_1_outside_e57_and_from_0_in_it(tmp_path):
+    returns = {"returnIndex": [0, 1, 0], "returnCount": [2, 2, 1]}
+    pw.convert(write_e57(tmp_path / "a.e57", [({}, axes(np.eye(3)) | returns)]), tmp_path / "b.las")
+    las = laspy.read(tmp_path / "b.las")
+    assert (list(las.return_number), list(las.number_of_returns)) == ([1, 2, 1], [2, 2, 1])
+    pw.convert(tmp_path / "b.las", tmp_path / "c.e57")
+    with pye57.E57(str(tmp_path / "c.e57")) as file:
+        prototype = pye57.libe57.StructureNode(file.data3d[0]["points"].prototype())
+        assert (prototype["returnIndex"].maximum(), prototype["returnCount"].maximum()) == (1, 2)
+    assert [v.tolist() for v in pw.read(tmp_path / "c.e57").returns] == [[1, 2, 1], [2, 2, 1]]
+
+
+@pytest.mark.parametrize(
+    ("limits", "values", "expected"),
+    [
+        ((0.0, 2047.0), [1023.5, 2047, 0], [0.5, 1, np.nan]),
+        ((-2048.0, 2048.0), [0.0, 2048, 0], [0.5, 1, np.nan]),
+        ((0.0, 0.9), [0.5, 0.9, 0], [0.5, 0.9, np.nan]),
+    ],
+)
+def test_scans_on_different_intensity_scales_are_made_alike(tmp_path, limits, values, expected):
+    scans = [
+        (
+            {"intensityLimits": {"intensityMinimum": low, "intensityMaximum": high}},
+            axes(np.eye(3)) | {"intensity": own, "isIntensityInvalid": [0, 0, 1]},
+        )
+        for (low, high), own in [((0.0, 1.0), [0.5, 1, 0]), (limits, values)]
+    ]
+    pw.convert(write_e57(tmp_path / "a.e57", scans), tmp_path / "b.e57")
+    for name in ("a.e57", "b.e57"):
+        np.testing.assert_array_equal(
+            pw.read(tmp_path / name).intensity, [0.5, 1, np.nan, *expected]
+        )
+
+
+def test_a_no_return_row_is_not_moved_by_the_pose(tmp_path):
+    spherical = {
+        "sphericalRange": [0.0, 2],
+        "sphericalAzimuth": [1.0, 0],
+        "sphericalElevation": [1.0, 0],
+    }
+    scans = [(posed("a", 5e5), axes([[0, 0, 0], [2, 0, 0]])), (posed("b", 5e5), spherical)]
+    pw.convert(write_e57(tmp_path / "a.e57", scans), tmp_path / "b.e57")
+    for name in ("a.e57", "b.e57"):
+        assert pw.read(tmp_path / name).xyz.tolist() == [[0, 0, 0], [5e5, 6e6 + 2, 7]] * 2
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_scans_keep_their_names_poses_and_images(tmp_path, monkeypatch, predicted, streamed):
+    own = [np.random.default_rng(n).normal(size=(n, 3)) for n in (150, 90)]
+    scans = [(posed("north", 5e5), axes(own[0])), (posed("süd", 4e5), axes(own[1]))]
+    source = write_e57(tmp_path / "a.e57", scans, [b"a picture"])
+    if streamed:
+        monkeypatch.setattr(reading, "WHOLE_POINTS", 100)
+        monkeypatch.setattr(reading, "PART_POINTS", 70)
+        pw.convert(source, tmp_path / "b.e57")
+    else:
+        pw.write(predicted(pw.read(source), 4), tmp_path / "b.e57")
+    with pye57.E57(str(tmp_path / "b.e57")) as file:
+        headers = [file.get_header(number) for number in range(file.scan_count)]
+        assert [(h["name"].value(), h.translation[0]) for h in headers] == [
+            ("north", 5e5),
+            ("süd", 4e5),
+        ]
+        for number, xyz in enumerate(own):
+            found = file.read_scan_raw(number, ignore_unsupported_fields=True)
+            np.testing.assert_allclose(np.transpose([found[n] for n in AXES]), xyz, atol=1e-8)
+        image = file.root["images2D"][0]["pinholeRepresentation"]["jpegImage"]
+        assert bytes(image.read_buffer()) == b"a picture"
+    assert np.array_equal(pw.read(tmp_path / "b.e57").xyz, pw.read(source).xyz)
+
+
+@pytest.mark.parametrize("rows", [slice(4), slice(None, None, -1)])
+def test_selected_rows_are_written_as_one_scan_with_a_notice(tmp_path, caplog, rows):
+    scans = [(posed("a", 5e5), axes(np.eye(3))), (posed("b", 4e5), axes(np.eye(3)))]
+    cloud = pw.read(write_e57(tmp_path / "a.e57", scans)).take(rows)
+    pw.write(cloud, tmp_path / "b.e57")
+    assert np.array_equal(pw.read(tmp_path / "b.e57").xyz, cloud.xyz)
+    assert "one scan" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("crs", "height_unit"), [("EPSG:2227", 1200 / 3937), ("EPSG:2227+5703", 1)]
+)
+def test_feet_are_written_as_metres_with_a_crs_that_says_so(tmp_path, crs, height_unit):
+    xyz = np.eye(3) + np.array([6e6, 2e6, 100])
+    pw.write(pw.PointCloud(xyz, crs=crs), tmp_path / "a.e57")
+    back = pw.read(tmp_path / "a.e57")
+    np.testing.assert_allclose(back.xyz, xyz * [1200 / 3937, 1200 / 3937, height_unit], rtol=1e-12)
+    assert {axis.unit_name for axis in pyproj.CRS(back.crs).axis_info} == {"metre"}
+    place = pyproj.Proj(back.crs)(*back.xyz[0, :2], inverse=True)
+    assert place == pytest.approx(pyproj.Proj(2227)(*xyz[0, :2], inverse=True), abs=1e-9)
+
+
+def test_degrees_are_refused(tmp_path):
+    with pytest.raises(pw.DataError, match="degrees"):
+        pw.write(pw.PointCloud(np.eye(3), crs="EPSG:4326"), tmp_path / "a.e57")

@@ -1,4 +1,6 @@
+import multiprocessing
 import struct
+import sys
 
 import laspy
 import numpy as np
@@ -170,3 +172,203 @@ def test_several_extra_bytes_records_survive_a_prediction(data, predicted, tmp_p
     fields = pw.read(tmp_path / "out.las").fields
     assert np.array_equal(fields["original_confidence"], cloud.fields["confidence"])
     assert np.array_equal(fields["Normal"], cloud.fields["Normal"])
+
+
+def test_coordinates_reprojected_in_memory_stay_apart(tmp_path):
+    xyz = np.random.default_rng(0).integers(20_000, size=(1000, 3)) / 100 + [5e5, 6e6, 0]
+    pw.write(pw.PointCloud(xyz, crs="EPSG:32631"), tmp_path / "a.las")
+    cloud = pw.read(tmp_path / "a.las")
+    to_degrees = pyproj.Transformer.from_crs(32631, 4326, always_xy=True)
+    cloud.xyz[:, 0], cloud.xyz[:, 1] = to_degrees.transform(*cloud.xyz.T[:2])
+    cloud.crs = "EPSG:4326"
+    pw.write(cloud, tmp_path / "b.las")
+    before, after = laspy.read(tmp_path / "a.las"), laspy.read(tmp_path / "b.las")
+    np.testing.assert_allclose(after.xyz, cloud.xyz, rtol=0, atol=1e-9)
+    assert np.array_equal(after.Z, before.Z)
+    assert len(after.header.vlrs.get_by_id("LASF_Projection")) == 1
+    assert after.header.parse_crs().to_epsg() == 4326
+
+
+def test_one_edited_coordinate_is_not_rounded_to_the_sources_grid(tmp_path):
+    pw.write(pw.PointCloud(np.arange(60_000).reshape(-1, 3) / 1000), tmp_path / "a.las")
+    cloud = pw.read(tmp_path / "a.las")
+    cloud.xyz[-1, 1] += 0.0004
+    pw.write(cloud, tmp_path / "b.las")
+    np.testing.assert_allclose(laspy.read(tmp_path / "b.las").xyz, cloud.xyz, rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize("far", [3.3, 41.7, 4321.5, 35_123.5, 412_345.6])
+def test_a_no_return_row_comes_back_as_exact_zeros(tmp_path, far):
+    pw.write(pw.PointCloud([[0, 0, 0], [far + 1e-5, far, 1]]), tmp_path / "a.las")
+    assert not pw.read(tmp_path / "a.las").xyz[0].any()
+
+
+@pytest.mark.parametrize("name", ["intensity", "red"])
+@pytest.mark.parametrize("edit", [[0, 0, 0], [7, 13107, 65535]])
+def test_a_likeness_edited_elsewhere_is_not_overridden(tmp_path, name, edit):
+    exact = np.float32([0, 0.2, 0.4])
+    fields = dict.fromkeys(["intensity", "red", "green", "blue"], exact)
+    pw.write(pw.PointCloud(np.eye(3), fields), tmp_path / "a.las")
+    las = laspy.read(tmp_path / "a.las")
+    las[name] = edit
+    las.write(tmp_path / "b.las")
+    cloud = pw.read(tmp_path / "b.las")
+    assert (cloud.intensity if name == "intensity" else cloud.colour[:, 0]).tolist() == edit
+    assert np.array_equal(cloud.fields[f"previous_{name}"], exact)
+
+
+@pytest.mark.parametrize("edit", [[5, 6, 7], [0.5, 0.25, 0.125]])
+@pytest.mark.parametrize("suffix", [".las", ".ply"])
+def test_intensity_edited_in_memory_is_what_is_written(tmp_path, edit, suffix):
+    pw.write(pw.PointCloud(np.eye(3), {"intensity": np.float32([0, 0.2, 1])}), tmp_path / "a.las")
+    cloud = pw.read(tmp_path / "a.las")
+    cloud.fields["intensity"] = np.array(edit)
+    pw.write(cloud, tmp_path / f"b{suffix}")
+    assert pw.read(tmp_path / f"b{suffix}").intensity.tolist() == edit
+
+
+def test_a_file_with_exact_fields_is_copied_byte_for_byte(tmp_path):
+    fields = {"intensity": np.float32([0, 0.2, 1]), "height": [1.5, 2, 3]}
+    pw.write(pw.PointCloud(np.eye(3), fields), tmp_path / "a.las")
+    pw.convert(tmp_path / "a.las", tmp_path / "b.las")
+    assert (tmp_path / "b.las").read_bytes() == (tmp_path / "a.las").read_bytes()
+
+
+@pytest.mark.parametrize("scaling", [{}, {"scales": [0.5], "offsets": [0]}])
+def test_no_data_is_read_as_nan_and_written_back(tmp_path, scaling):
+    las = laspy.create(point_format=6)
+    las.add_extra_dim(ExtraBytesParams("reflectance", "i2", no_data=[-32768], **scaling))
+    las.points = laspy.ScaleAwarePointRecord.zeros(3, header=las.header)
+    las.points.array["reflectance"] = [-6, -32768, 8]
+    las.write(tmp_path / "a.las")
+    expected = np.array([-6, np.nan, 8]) * scaling.get("scales", 1)
+    np.testing.assert_array_equal(pw.read(tmp_path / "a.las").intensity, expected)
+    pw.convert(tmp_path / "a.las", tmp_path / "b.las")
+    assert laspy.read(tmp_path / "b.las").points.array.tobytes() == las.points.array.tobytes()
+
+
+@pytest.mark.parametrize("user_id", [b"mak\x8br", "maké".encode()])
+def test_a_user_id_that_is_not_ascii_is_read_and_kept(make_las, tmp_path, user_id):
+    own = [laspy.VLR("maker", 7, "", b"content")]
+    source = make_las(point_format=6, vlrs=own, evlrs=own, extra=[ExtraBytesParams("hohe", "u1")])
+    source.write_bytes(source.read_bytes().replace(b"maker", user_id).replace(b"hohe", b"h\xf6he"))
+    assert "h?he" in pw.read(source).fields
+    pw.convert(source, tmp_path / "out.laz")
+    assert (tmp_path / "out.laz").read_bytes().count(user_id + b"\0") == 2
+    assert len(pw.read(tmp_path / "out.laz")) == 50
+
+
+@pytest.mark.parametrize("kind", laspy.header.GpsTimeType)
+@pytest.mark.parametrize("suffix", [".ply", ".pcd", ".csv", ".e57"])
+def test_the_kind_of_gps_time_survives_other_formats(tmp_path, kind, suffix):
+    las = laspy.create(point_format=6)
+    las.header.global_encoding.gps_time_type = kind
+    las.xyz = np.eye(3)
+    has_comments = suffix in (".ply", ".pcd")
+    las.gps_time = np.arange(3) + (3e8 if kind and not has_comments else 4e5)
+    las.write(tmp_path / "a.las")
+    pw.convert(tmp_path / "a.las", tmp_path / f"b{suffix}")
+    pw.convert(tmp_path / f"b{suffix}", tmp_path / "c.las")
+    assert laspy.read(tmp_path / "c.las").header.global_encoding.gps_time_type == kind
+
+
+def test_an_upgrade_turns_class_12_into_the_overlap_flag(make_las, tmp_path):
+    cloud = pw.read(make_las(count=3))
+    cloud.fields["classification"] = np.uint8([64, 12, 2])
+    pw.write(cloud, tmp_path / "out.las")
+    after = laspy.read(tmp_path / "out.las")
+    assert (list(after.classification), list(after.overlap)) == ([64, 1, 2], [0, 1, 0])
+
+
+@pytest.mark.parametrize(("flags", "point_format"), [([0, 1, 0], 7), ([0, 0, 0], 3)])
+def test_a_set_overlap_flag_upgrades_the_format(make_las, tmp_path, flags, point_format):
+    cloud = pw.read(make_las(count=3, vlrs=create_geotiff_projection_vlrs(UTM)))
+    cloud.fields["overlap"] = np.uint8(flags)
+    pw.write(cloud, tmp_path / "out.las")
+    after = laspy.read(tmp_path / "out.las")
+    assert (after.point_format.id, after.point_format.num_extra_bytes) == (point_format, 0)
+    assert list(getattr(after, "overlap", [0, 0, 0])) == flags
+    assert after.header.parse_crs().to_epsg() == 32631
+
+
+def test_too_many_fields_are_refused_in_one_line(tmp_path):
+    pw.write(pw.PointCloud(np.eye(3), {"v": np.ones((3, 341))}), tmp_path / "a.laz")
+    with pytest.raises(pw.DataError, match=r"341 extra fields.*342"):
+        pw.write(pw.PointCloud(np.eye(3), {"v": np.ones((3, 342))}), tmp_path / "b.laz")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.laz"]
+
+
+@pytest.mark.parametrize(("bit", "code"), [(0, 32631), (16, 2227)])
+def test_the_wkt_bit_chooses_between_wkt_and_geotiff_keys(make_las, tmp_path, bit, code):
+    wkt = laspy.vlrs.known.WktCoordinateSystemVlr(pyproj.CRS(2227).to_wkt())
+    source = make_las(vlrs=[wkt, *create_geotiff_projection_vlrs(UTM)])
+    content = bytearray(source.read_bytes())
+    content[6] = bit
+    source.write_bytes(content)
+    cloud = pw.read(source)
+    assert pyproj.CRS(cloud.crs).to_epsg() == code
+    cloud.fields["classification"][0] = 64
+    pw.write(cloud, tmp_path / "out.las")
+    assert laspy.read(tmp_path / "out.las").header.parse_crs().to_epsg() == code
+
+
+# The keys that spell out each EPSG CRS, and a longitude and latitude in it.
+SPELLED_OUT = {
+    2994: (
+        {2050: 6152, 3075: 8, 3076: 9002, 3078: 43.0, 3079: 45.5, 3084: -120.5, 3085: 41.75}
+        | {3086: 1312335.958},
+        (-123, 44),
+    ),
+    27700: (
+        {2056: 7001, 3075: 1, 3076: 9001, 3080: -2.0, 3081: 49.0, 3082: 4e5, 3083: -1e5}
+        | {3092: 0.9996012717},
+        (-1, 52),
+    ),
+    5070: (
+        {2057: 6378137.0, 2059: 298.257222101, 3075: 11, 3076: 9001, 3078: 29.5, 3079: 45.5}
+        | {3080: -96.0, 3081: 23.0},
+        (-100, 40),
+    ),
+    32633: ({2048: 4326, 3074: 16033, 3076: 9001}, (14, 50)),
+}
+
+
+@pytest.mark.parametrize("code", SPELLED_OUT)
+def test_a_spelled_out_projection_survives_an_upgrade(make_las, geotiff_records, tmp_path, code):
+    keys, place = SPELLED_OUT[code]
+    cloud = pw.read(make_las(vlrs=geotiff_records({1024: 1, 3072: 32767, 4099: 9003} | keys)))
+    cloud.fields["classification"][0] = 64
+    pw.write(cloud, tmp_path / "out.las")
+    horizontal, vertical = laspy.read(tmp_path / "out.las").header.parse_crs().sub_crs_list
+    assert pyproj.Proj(horizontal)(*place) == pytest.approx(pyproj.Proj(code)(*place), abs=1e-3)
+    assert vertical.axis_info[0].unit_name == "US survey foot"
+
+
+def test_a_projection_that_is_not_understood_stays_in_its_keys(
+    make_las, geotiff_records, tmp_path, caplog
+):
+    keys = geotiff_records({1024: 1, 2048: 4326, 3072: 32767, 3075: 2, 3076: 9002})
+    cloud = pw.read(make_las(vlrs=keys))
+    cloud.fields["classification"][0] = 64
+    pw.write(cloud, tmp_path / "out.las")
+    assert records(laspy.read(tmp_path / "out.las").vlrs) == records(keys)
+    assert "GeoTIFF keys" in caplog.text
+
+
+@pytest.mark.parametrize("point_format", [3, 6])
+@pytest.mark.parametrize("count", [0, 1, 50_000, 50_001])
+def test_laz_is_read_whatever_its_last_chunk_holds(tmp_path, point_format, count):
+    las = laspy.create(point_format=point_format)
+    las.X = np.arange(count)
+    las.write(tmp_path / "a.laz")
+    assert np.array_equal(pw.read(tmp_path / "a.laz").xyz, las.xyz)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_worker_reads_and_writes_laz(tmp_path):
+    pw.write(pw.PointCloud(np.arange(360_000).reshape(-1, 3)), tmp_path / "a.laz")
+    expected = pw.read(tmp_path / "a.laz").xyz
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply_async(pw.convert, (tmp_path / "a.laz", tmp_path / "b.laz")).get(60)
+    assert np.array_equal(laspy.read(tmp_path / "b.laz").xyz, expected)

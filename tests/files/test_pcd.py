@@ -99,3 +99,31 @@ def test_a_long_text_body_gives_what_a_short_one_does(tmp_path, monkeypatch):
     assert (long.fields["h"].tolist(), long.single_precision) == ([[7, 8], [9, 300]], True)
     with pytest.raises(pw.FileError, match="says 1 points, and it holds 2"):
         read_text(tmp_path, text.replace("POINTS 2", "POINTS 1"))
+
+
+def test_comments_are_kept_and_the_title_is_not_repeated(tmp_path):
+    pw.write(read_text(tmp_path, TEXT.replace("VERSION", "# Süd 2\nVERSION")), tmp_path / "b.pcd")
+    title, comment, version, *_ = (tmp_path / "b.pcd").read_bytes().split(b"\n")
+    assert (title[:11], comment.decode(), version[:7]) == (b"# .PCD v0.7", "# Süd 2", b"VERSION")
+
+
+@pytest.mark.parametrize(
+    ("origin", "extent", "crs", "size"),
+    [
+        ([0, 0, 0], [90, 90, 9], None, 4),
+        ([8000, 8000, 0], [90, 90, 9], None, 4),
+        ([5e5, 6e6, 0], [90, 90, 9], None, 8),
+        ([40_000, 0, 0], [90, 90, 9], None, 8),
+        ([40_000, 0, 0], [90, 90, 9], "EPSG:2227", 4),
+        ([14, 50, 0], [0.01, 0.01, 0], "EPSG:4326", 8),
+        ([14, 50, 0], [0.01, 0.01, 9], None, 8),
+    ],
+)
+def test_float32_is_written_unless_it_moves_a_point_by_1_mm(
+    tmp_path, caplog, origin, extent, crs, size
+):
+    xyz = np.random.default_rng(0).random((200, 3)) * extent + origin
+    pw.write(pw.PointCloud(xyz, crs=crs), tmp_path / "a.pcd")
+    assert b"SIZE %d %d %d\n" % (size, size, size) in (tmp_path / "a.pcd").read_bytes()
+    assert np.array_equal(pw.read(tmp_path / "a.pcd").xyz, xyz.astype(f"f{size}"))
+    assert ("PCL" in caplog.text) == (size == 8)

@@ -87,3 +87,38 @@ def test_a_choice_between_label_fields_is_announced(tmp_path, caplog):
     assert not caplog.text
     assert pw.read(tmp_path / "a.ply").labels.tolist() == [5, 6, 7]
     assert "--label-field" in caplog.text
+
+
+def test_comments_and_obj_info_come_back_byte_for_byte(tmp_path, predicted):
+    lines = (
+        b"comment caf\xe9  au lait\ncomment crs unknown\nobj_info num_cols 2\nobj_info num_rows 1\n"
+    )
+    (tmp_path / "a.ply").write_bytes(TEXT.encode().replace(b"comment Made by hand\n", lines))
+    cloud = pw.read(tmp_path / "a.ply")
+    pw.write(predicted(cloud, 3), tmp_path / "b.ply")
+    assert b"1.0\n" + lines + b"element" in (tmp_path / "b.ply").read_bytes()
+    pw.write(cloud.take(slice(1)), tmp_path / "c.ply")
+    assert b"num_cols" not in (tmp_path / "c.ply").read_bytes()
+
+
+def test_a_changed_crs_replaces_the_one_in_the_comments(tmp_path):
+    pw.write(pw.PointCloud(np.eye(3), crs="EPSG:2154"), tmp_path / "a.ply")
+    cloud = pw.read(tmp_path / "a.ply")
+    cloud.crs = "EPSG:32633"
+    pw.write(cloud, tmp_path / "b.ply")
+    assert plyfile.PlyData.read(tmp_path / "b.ply").comments == ['crs "EPSG:32633"']
+
+
+@pytest.mark.parametrize("text", [True, False])
+@pytest.mark.parametrize("corners", [3, 4])
+def test_a_mesh_that_counts_too_few_vertices_is_refused(tmp_path, text, corners):
+    xyz = np.random.default_rng(0).normal(size=(19, 3)).astype("f4")
+    vertices = xyz.view([(name, "f4") for name in "xyz"]).ravel()
+    faces = np.array([(range(corners),)] * 20, [("vertex_indices", "i4", (corners,))])
+    elements = [plyfile.PlyElement.describe(*e) for e in [(vertices, "vertex"), (faces, "face")]]
+    path = tmp_path / "a.ply"
+    plyfile.PlyData(elements, text=text).write(path)
+    assert len(pw.read(path)) == 19
+    path.write_bytes(path.read_bytes().replace(b"vertex 19", b"vertex 3"))
+    with pytest.raises(pw.FileError, match="says 3 points, and it holds " + "19" * (corners == 3)):
+        pw.read(path)

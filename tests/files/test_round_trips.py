@@ -153,8 +153,19 @@ def test_other_programs_files_convert_to_each_format(data, tmp_path):
             continue
         cloud = pw.read(data / "formats" / row["file"])
         for suffix in (".las", ".ply", ".npy", ".npz", ".pcd", ".e57", ".csv"):
+            expected = cloud.xyz
+            if suffix == ".e57" and cloud.crs:
+                crs = pyproj.CRS(cloud.crs)
+                if crs.is_geographic:
+                    with pytest.raises(pw.DataError, match="degrees"):
+                        pw.write(cloud, tmp_path / "out.e57")
+                    continue
+                expected = expected * [crs.axis_info[i].unit_conversion_factor for i in (0, 1, -1)]
             pw.write(cloud, tmp_path / f"out{suffix}")
             back = pw.read(tmp_path / f"out{suffix}")
-            assert np.allclose(back.xyz, cloud.xyz, rtol=0, atol=1e-6), (row["file"], suffix)
+            if suffix == ".pcd" and back.single_precision:
+                expected = expected.astype(np.float32)
+                assert (np.linalg.norm(expected - cloud.xyz, axis=1) < 1e-3).all()
+            assert np.allclose(back.xyz, expected, rtol=0, atol=1e-6), (row["file"], suffix)
             if cloud.is_labelled:
                 assert np.array_equal(back.labels, cloud.labels)

@@ -1,5 +1,6 @@
 import logging
 
+import laspy
 import numpy as np
 import pytest
 
@@ -74,3 +75,23 @@ def test_a_scratch_folder_that_cannot_be_used_is_named(tmp_path, monkeypatch):
     in_parts(monkeypatch)
     with pytest.raises(pw.FileError, match=r"nowhere.*--scratch"):
         pw.convert(tmp_path / "a.npz", tmp_path / "a.ply", scratch=tmp_path / "nowhere")
+
+
+def test_one_row_that_float32_would_move_gives_doubles_in_a_streamed_pcd(tmp_path, monkeypatch):
+    xyz = np.column_stack([np.arange(300) + 1e6, np.zeros((300, 2))])
+    xyz[10, 0] += 1e-5
+    xyz[200, 0] += 0.03
+    pw.write(pw.PointCloud(xyz), tmp_path / "a.npz")
+    in_parts(monkeypatch)
+    pw.convert(tmp_path / "a.npz", tmp_path / "a.pcd")
+    assert np.array_equal(pw.read(tmp_path / "a.pcd").xyz, xyz)
+
+
+def test_an_edit_in_one_part_makes_exact_intensity_stale_in_all(tmp_path, monkeypatch):
+    pw.write(pw.PointCloud(np.ones((300, 3)), {"intensity": np.full(300, 0.2)}), tmp_path / "a.las")
+    las = laspy.read(tmp_path / "a.las")
+    las.intensity[250] = 5
+    las.write(tmp_path / "a.las")
+    in_parts(monkeypatch)
+    pw.convert(tmp_path / "a.las", tmp_path / "a.npz")
+    assert np.array_equal(pw.read(tmp_path / "a.npz").intensity, las.intensity)

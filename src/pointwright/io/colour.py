@@ -75,7 +75,7 @@ def in_8_bits(cloud: PointCloud) -> PointCloud:
     if depth == 16 and any((fields[name] % BYTE_TO_WORD).any() for name in RGB):
         log.info("Colour is written in 8 bits; exact_red, _green and _blue keep all 16.")
         for name, exact in zip(RGB, EXACT_RGB, strict=True):
-            fields.setdefault(exact, fields[name].astype(np.uint16))
+            fields[exact] = fields[name].astype(np.uint16)
     for name in RGB if depth else ():
         fields[name] = (fields[name].astype(np.uint16) >> (8 if depth == 16 else 0)).astype(
             np.uint8
@@ -84,12 +84,22 @@ def in_8_bits(cloud: PointCloud) -> PointCloud:
 
 
 def restored(fields: Fields, likeness: tuple[str, ...] = RGB) -> Fields:
-    """Undo `in_8_bits` for a file's fields, of which those named hold the 8-bit colour."""
+    """Undo `in_8_bits` for a file's fields, of which those named hold the 8-bit colour.
+
+    A point whose 8-bit colour was edited since then keeps the edit, stretched to 16 bits.
+    """
     if not all(name in fields and fields[name].dtype == np.uint8 for name in likeness):
         return fields
-    if not all(name in fields for name in EXACT_RGB):
+    if not all(name in fields and fields[name].ndim == 1 for name in EXACT_RGB):
         return fields
+    shown = np.column_stack([fields[name] for name in likeness]).T
+    pairs = list(zip(shown, (fields[name] for name in EXACT_RGB), strict=False))
+    unedited = np.all([channel == exact // 256 for channel, exact in pairs], axis=0)
     rest = {
         name: v for name, v in fields.items() if name in RGB or name not in (*likeness, *EXACT_RGB)
     }
-    return rest | {name: fields[exact] for name, exact in zip(RGB, EXACT_RGB, strict=True)}
+    for name, (channel, exact) in zip(RGB, pairs, strict=True):
+        rest[name] = np.where(unedited, exact, channel.astype(np.uint16) * BYTE_TO_WORD)
+    if [name.lower() for name in likeness] == ["rgba"]:
+        rest[usual.unused_name("alpha", rest)] = shown[3]
+    return rest

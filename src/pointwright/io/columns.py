@@ -88,6 +88,17 @@ def off_millimetres(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.abs(values - values.round(3)) > 1e-9)
 
 
+def float32_errors(xyz: np.ndarray) -> np.ndarray:
+    """Return the (N,) distance by which float32 would move each point. NaN and infinity stay."""
+    errors = np.empty(len(xyz))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for rows in cached_slices(len(xyz)):
+            moves = xyz[rows].astype(np.float32) - xyz[rows]
+            moves[np.isnan(moves)] = 0
+            errors[rows] = np.sqrt(np.einsum("ij,ij->i", moves, moves))
+    return errors
+
+
 def stored_xyz(cloud: PointCloud) -> np.ndarray:
     """The coordinates, as float32 if they came as such and still fit."""
     if cloud.single_precision and fits(cloud.xyz, np.float32):

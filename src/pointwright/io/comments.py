@@ -1,19 +1,47 @@
-"""A CRS in the comments of a header that has no other place for it."""
+"""The comments of a PLY or PCD header: the file's own, and those that state its CRS and clock."""
 
 import json
 import re
 from collections.abc import Iterable
+from typing import Any
+
+from pointwright.cloud import PointCloud
+
+COMMENTS = "comments"
+"""The key in `PointCloud.metadata` of a header's comments, without their markers."""
+GPS_TIME_TYPE = "gps_time_type"
+"""The key in `PointCloud.metadata` that says what `gps_time` counts from."""
+WEEK_TIME, ADJUSTED_STANDARD_TIME = "week", "adjusted standard"
 
 # CloudCompare's parser refuses lines of over 1,024 bytes, and an escape takes six.
 _CHARACTERS_A_COMMENT = 160
+_STATEMENT = re.compile(rf'(crs|{GPS_TIME_TYPE}) (".*")')
 
 
-def crs_comments(crs: str | None) -> list[str]:
-    text, step = crs or "", _CHARACTERS_A_COMMENT
-    return [f"crs {json.dumps(text[at : at + step])}" for at in range(0, len(text), step)]
+def compose_comments(cloud: PointCloud) -> list[str]:
+    """Return the comments to write for a cloud, without their markers."""
+    crs, step = cloud.crs or "", _CHARACTERS_A_COMMENT
+    texts = cloud.metadata.get(COMMENTS, ())
+    comments = [line for text in texts for line in re.split(r"[\r\n]+", text)]
+    comments += [f"crs {json.dumps(crs[at : at + step])}" for at in range(0, len(crs), step)]
+    if GPS_TIME_TYPE in cloud.metadata and cloud.field("gps_time") is not None:
+        comments.append(f"{GPS_TIME_TYPE} {json.dumps(cloud.metadata[GPS_TIME_TYPE])}")
+    return comments
 
 
-def crs_in(lines: Iterable[str], marker: str) -> str | None:
-    """The CRS in a header's lines, whose comments start with `marker`."""
-    found = (re.fullmatch(rf'{marker} crs (".*")', line) for line in lines)
-    return "".join(json.loads(comment[1]) for comment in found if comment) or None
+def parse_comments(comments: Iterable[str]) -> tuple[str | None, dict[str, Any]]:
+    """Return the CRS and the metadata that a header's comments give."""
+    stated: dict[str, Any] = {}
+    others = []
+    for comment in comments:
+        if found := _STATEMENT.fullmatch(comment):
+            stated[found[1]] = stated.get(found[1], "") + json.loads(found[2])
+        else:
+            others.append(comment)
+    crs = stated.pop("crs", None) or None
+    return crs, stated | ({COMMENTS: tuple(others)} if others else {})
+
+
+def texts_after(marker: str, lines: Iterable[str]) -> list[str]:
+    """Return the rest of each line that starts with the marker, less one space."""
+    return [re.sub(r"^[ \t]", "", line[len(marker) :]) for line in lines if line.startswith(marker)]

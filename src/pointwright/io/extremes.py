@@ -13,7 +13,7 @@ import numpy as np
 from pointwright import fields as usual
 from pointwright.cloud import PointCloud
 from pointwright.io.colour import BYTE_TO_WORD
-from pointwright.io.columns import off_millimetres
+from pointwright.io.columns import float32_errors, off_millimetres
 
 Test = Callable[[np.ndarray], np.ndarray]
 
@@ -28,6 +28,8 @@ def extreme_rows(cloud: PointCloud, names: Iterable[str] | None = None) -> np.nd
     with np.errstate(over="ignore", invalid="ignore"):
         for axis in cloud.xyz.T if names is None else ():
             rows += _rows_of(axis, [_needs_double, off_millimetres])
+        if names is None and not cloud.single_precision:
+            rows.append(int(float32_errors(cloud.xyz).argmax()))
         for name in cloud.fields if names is None else names:
             values = cloud.fields[name]
             if values.dtype.kind not in "biuf":

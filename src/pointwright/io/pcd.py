@@ -1,8 +1,9 @@
-"""PCL's PCD in ASCII, binary and compressed. The CRS travels in comments.
+"""PCL's PCD in ASCII, binary and compressed. Comments are kept, and hold the CRS.
 
 pypcd4 checks and composes the header. The rows are read here, since it cannot read in parts.
 """
 
+import logging
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,26 +22,48 @@ from pointwright.io.columns import (
     as_table,
     cloud_from_columns,
     fits,
+    float32_errors,
     numeric_columns,
     single_words,
-    stored_xyz,
 )
-from pointwright.io.comments import crs_comments, crs_in
+from pointwright.io.comments import compose_comments, parse_comments, texts_after
+from pointwright.io.exact import restore_exact
+from pointwright.io.metres import unit_lengths
 from pointwright.io.reading import Reading, check_width
-from pointwright.io.records import LONGEST_HEADER, binary_rows, check_room, text_rows, write_tables
+from pointwright.io.records import (
+    LARGEST_ROUNDING,
+    LONGEST_HEADER,
+    binary_rows,
+    check_room,
+    check_surplus,
+    count_error,
+    text_rows,
+    write_tables,
+)
 from pointwright.io.scan import Scan
 
+log = logging.getLogger("pointwright")
+
+_TITLE = ".PCD v0.7 - Point Cloud Data file format"
 _PADDING = "_"
 _PACKED = ("rgb", "rgba")
 _COMPRESSED_SIZES = struct.Struct("<II")
 # LZF's best case turns 3 bytes into 264.
 _MOST_EXPANSION = 88
 _OPAQUE = 0xFF000000
+_METRES_A_DEGREE = 111_700
+# Without a CRS, a scan that is this many times as high as it is wide may be in degrees.
+_HEIGHT_TO_WIDTH_OF_DEGREES = 10
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+    return restore_exact(lambda: _read_parts(path, reading))
+
+
+def _read_parts(path: Path, reading: Reading) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
-        header, crs = _read_header(stream)
+        header, comments = _read_header(stream)
+        crs, metadata = parse_comments(comments)
         dtype = _row_type(header)
         for columns in _columns(stream, header, dtype, reading):
             packed = _packed_names(dtype)
@@ -49,17 +72,19 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
                 columns[name] = channels if name.lower() == "rgba" else channels[:, :3]
             cloud = cloud_from_columns(colour.restored(columns, packed or colour.RGB), path, crs)
             cloud.pcd_header = header
+            cloud.metadata |= metadata
             yield cloud
 
 
-def _read_header(stream: BinaryIO) -> tuple[MetaData, str | None]:
+def _read_header(stream: BinaryIO) -> tuple[MetaData, list[str]]:
+    """Return the header, and its comments without the usual title."""
     lines: list[str] = []
     entries: dict[str, list[str]] = {}
     while "data" not in entries:
         line = stream.readline(LONGEST_HEADER)
         if not line or stream.tell() > LONGEST_HEADER:
             raise ValueError("it has no whole header")
-        lines.append(line.decode("utf-8-sig", errors="replace").strip())
+        lines.append(line.decode("utf-8-sig", errors="surrogateescape").strip())
         if words := lines[-1].split():
             entries[words[0].lower()] = words[1:]
     # Older versions leave out what has a usual value.
@@ -74,12 +99,18 @@ def _read_header(stream: BinaryIO) -> tuple[MetaData, str | None]:
     pose = {"viewpoint": entries["viewpoint"]} if "viewpoint" in entries else {}
     try:
         header = MetaData(
-            fields=names, data="".join(entries["data"]).lower(), **lists, **sizes, **pose
+            fields=[
+                name.encode(errors="surrogateescape").decode(errors="replace") for name in names
+            ],
+            data="".join(entries["data"]).lower(),
+            **lists,
+            **sizes,
+            **pose,
         )
     except ValidationError as error:
         raise ValueError(f"its {str(error.errors()[0]['loc'][0]).upper()} is wrong") from error
     check_width(sum(header.count))
-    return header, crs_in(lines, "#")
+    return header, [text for text in texts_after("#", lines) if not text.startswith(".PCD v")]
 
 
 def _row_type(header: MetaData) -> np.dtype:
@@ -107,7 +138,8 @@ def _columns(
             yield columns | {name: _words(columns[name], dtype[name]) for name in packed}
         return
     kept = [name for name, own in zip(names, header.fields, strict=True) if own != _PADDING]
-    if header.data == Encoding.BINARY or not header.points:
+    if header.data == Encoding.BINARY or not (header.points or any(_peek_sizes(stream))):
+        check_surplus(stream, header.points, dtype.itemsize)
         for rows in binary_rows(stream, dtype, header.points, reading):
             yield {name: rows[name] for name in kept}
         return
@@ -127,6 +159,12 @@ def _words(numbers: np.ndarray, declared: np.dtype) -> np.ndarray:
         return np.where(opaque, integers, numbers.astype(np.float32).view(np.uint32))
 
 
+def _peek_sizes(stream: BinaryIO) -> bytes:
+    sizes = stream.read(_COMPRESSED_SIZES.size)
+    stream.seek(-len(sizes), 1)
+    return sizes.strip()
+
+
 def _decompressed(
     stream: BinaryIO, dtype: np.dtype, count: int, kept: list[str]
 ) -> dict[str, np.ndarray]:
@@ -135,7 +173,7 @@ def _decompressed(
     check_room(stream, count, max(stored, size // _MOST_EXPANSION))
     names = list(dtype.names or ()) if size == count * dtype.itemsize else kept
     if size != count * sum(dtype[name].itemsize for name in names):
-        raise ValueError(f"its header says {count} points, and it holds {size // dtype.itemsize}")
+        raise count_error(count, size // dtype.itemsize)
     content = lzf.decompress(stream.read(stored), size) or b""
     columns, start = {}, 0
     for name in names:
@@ -145,11 +183,40 @@ def _decompressed(
 
 
 def write(scan: Scan, path: Path) -> None:
+    coordinate_type = _choose_coordinate_type(scan.outline)
+    tables = scan.tables(lambda cloud: _table(cloud, coordinate_type))
     with replacing(path) as temporary, temporary.open("wb") as stream:
-        write_tables(stream, scan.tables(_table), lambda first: _header(scan, first.dtype).encode())
+        write_tables(stream, tables, lambda first: _header(scan, first.dtype))
 
 
-def _table(cloud: PointCloud) -> np.ndarray:
+def _choose_coordinate_type(cloud: PointCloud) -> type[np.floating]:
+    """Choose float32, the only type that PCL reads, unless it would move a point by 1 mm."""
+    error = float32_errors(cloud.xyz).max(initial=0)
+    if not error or error * _longest_unit(cloud) < LARGEST_ROUNDING:
+        return np.float32
+    log.warning(
+        "The coordinates are written as 8-byte floats, because float32 would move points by 1 mm "
+        "or more. PCL reads them as zeros; for PCL, first move the scan near the origin, in metres."
+    )
+    return np.float64
+
+
+def _longest_unit(cloud: PointCloud) -> float:
+    """Return the most metres that one unit of the cloud's coordinates may stand for."""
+    lengths = unit_lengths(cloud)
+    if lengths is None:
+        return _METRES_A_DEGREE
+    if cloud.crs or (lengths != 1).any():
+        return float(lengths.max())
+    low, high = np.array([(np.fmin.reduce(axis), np.fmax.reduce(axis)) for axis in cloud.xyz.T]).T
+    with np.errstate(invalid="ignore"):
+        *widths, height = high - low
+    on_globe = (np.abs([low[:2], high[:2]]) <= 360).all()
+    narrow = 0 < max(widths) < min(1, height / _HEIGHT_TO_WIDTH_OF_DEGREES)
+    return _METRES_A_DEGREE if on_globe and narrow else 1
+
+
+def _table(cloud: PointCloud, coordinate_type: type[np.floating]) -> np.ndarray:
     cloud = colour.in_8_bits(cloud)
     fields = dict(cloud.fields)
     if colour.bits(cloud) == 8 and not matching(fields, _PACKED):
@@ -161,15 +228,20 @@ def _table(cloud: PointCloud) -> np.ndarray:
     if "label" in fields and fields["label"].dtype.kind in "iu" and fits(fields["label"], "u4"):
         fields["label"] = fields["label"].astype(np.uint32)  # The type of PCL's own.
     columns = numeric_columns(fields, "PCD", keep_vectors=True)
-    return as_table(stored_xyz(cloud), single_words(columns, "PCD", reserved=[_PADDING]))
+    if cloud.pcd_header is None and "intensity" in columns and fits(columns["intensity"], "f4"):
+        columns["intensity"] = columns["intensity"].astype(np.float32, copy=False)  # Likewise.
+    xyz = cloud.xyz.astype(coordinate_type, copy=False)
+    return as_table(xyz, single_words(columns, "PCD", reserved=[_PADDING]))
 
 
-def _header(scan: Scan, dtype: np.dtype) -> str:
+def _header(scan: Scan, dtype: np.dtype) -> bytes:
     types = [dtype[name] for name in dtype.names or ()]
     source, count = scan.outline.pcd_header, len(scan)
     shape = {"width": count}
     if source is not None and source.width * source.height == count:
-        shape = {"width": source.width, "height": source.height, "viewpoint": source.viewpoint}
+        shape = {"width": source.width, "height": source.height}
+    if source is not None:
+        shape["viewpoint"] = source.viewpoint
     header = MetaData(
         fields=dtype.names,
         size=[kind.base.itemsize for kind in types],
@@ -179,5 +251,5 @@ def _header(scan: Scan, dtype: np.dtype) -> str:
         data=Encoding.BINARY,
         **shape,
     )
-    comments = [".PCD v0.7 - Point Cloud Data file format", *crs_comments(scan.outline.crs)]
-    return "".join(f"# {comment}\n" for comment in comments) + str(header.compose_header())
+    comments = "".join(f"# {text}\n" for text in [_TITLE, *compose_comments(scan.outline)])
+    return f"{comments}{header.compose_header()}".encode(errors="surrogateescape")

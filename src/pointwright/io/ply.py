@@ -1,4 +1,4 @@
-"""PLY in its three encodings. The vertices are the cloud; the CRS travels in comments."""
+"""PLY in its three encodings. The vertices are the cloud; comments are kept, and hold the CRS."""
 
 import logging
 import re
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from urllib.parse import quote, unquote
 
 import numpy as np
-from plyfile import PlyData, PlyElement
+from plyfile import PlyData, PlyElement, PlyListProperty
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
@@ -25,12 +25,25 @@ from pointwright.io.columns import (
     single_words,
     stored_xyz,
 )
-from pointwright.io.comments import crs_comments, crs_in
+from pointwright.io.comments import compose_comments, parse_comments, texts_after
+from pointwright.io.exact import restore_exact
 from pointwright.io.reading import Reading, check_width
-from pointwright.io.records import LONGEST_HEADER, binary_rows, check_room, text_rows, write_tables
+from pointwright.io.records import (
+    LONGEST_HEADER,
+    binary_rows,
+    check_room,
+    check_surplus,
+    text_rows,
+    write_tables,
+)
 from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
+
+OBJ_INFO = "ply_obj_info"
+"""The key in `PointCloud.metadata` of a header's `obj_info` lines."""
+_IMAGE_SIZE = re.compile(r"num_(?:cols|rows)\s+(\d+)")
+_TRIANGLE_CORNERS = 3
 
 
 @dataclass(frozen=True)
@@ -38,16 +51,25 @@ class Header:
     lines: list[str]  # Without comments, and percent-encoded: plyfile reads only ASCII.
     counts: dict[str, int]
     crs: str | None
+    metadata: dict[str, Any]
 
     def parse(self, body: bytes | None = None) -> PlyData:
         """The file that has this header and body. Without a body, it has types but no rows."""
         text = "\n".join([*self.lines, ""])
         if body is None:
             text = re.sub(r"(?m)^(element \S+) \d+$", r"\1 0", text)
-        return PlyData.read(BytesIO(text.encode() + (body or b"")), mmap=False)
+        stream = BytesIO(text.encode() + (body or b""))
+        data = PlyData.read(stream, mmap=False)
+        if not data.text and stream.read().strip(b"\0 \t\r\n"):
+            raise ValueError(f"its header says {self.counts['vertex']} points, and it holds more")
+        return data
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+    return restore_exact(lambda: _read_parts(path, reading))
+
+
+def _read_parts(path: Path, reading: Reading) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
         header = _read_header(stream)
         if "vertex" not in header.counts:
@@ -59,8 +81,12 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         lists = [name for name in names if dtype[name].hasobject]
         for vertices in _vertices(stream, header, types, reading):
             columns = {unquote(name): vertices[name] for name in names if name not in lists}
-            yield cloud_from_columns(colour.restored(columns), path, header.crs)
-    if unread := lists + ["the faces"] * (header.counts.get("face", 0) > 0):
+            cloud = cloud_from_columns(colour.restored(columns), path, header.crs)
+            cloud.metadata |= header.metadata
+            yield cloud
+    # PCL adds a camera to every file, whether or not there was one.
+    others = [name for name, n in header.counts.items() if n and name not in ("vertex", "camera")]
+    if unread := lists + ["the faces" if name == "face" else f"'{name}'" for name in others]:
         log.warning("Not read, because a cloud has no place for them: %s.", ", ".join(unread))
 
 
@@ -70,15 +96,20 @@ def _read_header(stream: BinaryIO) -> Header:
     if end is None:
         raise ValueError("it has no whole header")
     stream.seek(end.end())
-    text = start[: end.end()].decode("utf-8-sig", errors="replace")
+    text = start[: end.end()].decode("utf-8-sig", errors="surrogateescape")
     lines = [line.strip() for line in re.split(r"[\r\n]+", text) if line.strip()]
     declarations = (line for line in lines if not line.startswith(("comment", "obj_info")))
-    rows = [[quote(word) for word in line.split()] for line in declarations]
+    rows = [
+        [quote(word, errors="surrogateescape") for word in line.split()] for line in declarations
+    ]
     elements = (words for words in rows if words[0] == "element")
     counts = {name: int(count) for _, name, count in elements}
     if min(counts.values(), default=0) < 0:
         raise ValueError("its header has a negative count")
-    return Header([" ".join(words) for words in rows], counts, crs_in(lines, "comment"))
+    crs, metadata = parse_comments(texts_after("comment", lines))
+    if obj_info := texts_after("obj_info", lines):
+        metadata[OBJ_INFO] = tuple(obj_info)
+    return Header([" ".join(words) for words in rows], counts, crs, metadata)
 
 
 def _vertices(
@@ -90,21 +121,69 @@ def _vertices(
         check_room(stream, count, sum(header.counts[t.name] * len(t.properties) for t in types))
         return iter([np.asarray(header.parse(stream.read())["vertex"].data)])
     if types.text:
-        ends_file = sum(header.counts.values()) == count
-        return text_rows(stream, dtype, count, reading, ends_file=ends_file)
-    return binary_rows(stream, dtype, count, reading)
+        later_rows = sum(header.counts.values()) - count
+        return text_rows(stream, dtype, count, reading, later_rows=later_rows)
+    rows = binary_rows(stream, dtype, count, reading)
+    _check_vertex_count(stream, header, types)
+    return rows
+
+
+def _check_vertex_count(stream: BinaryIO, header: Header, types: PlyData) -> None:
+    """Refuse a binary file that holds more vertices than its header says."""
+    order, count, start = types.byte_order, header.counts["vertex"], stream.tell()
+    row_size = types["vertex"].dtype(order).itemsize
+    later = [element for element in types.elements[1:] if header.counts[element.name]]
+    later_bytes, has_lists = 0, False
+    for element in later:
+        for item in element.properties:
+            if isinstance(item, PlyListProperty):
+                length, value = (np.dtype(code).itemsize for code in item.list_dtype(order))
+                size, has_lists = length + _TRIANGLE_CORNERS * value, True
+            else:
+                size = np.dtype(item.dtype(order)).itemsize
+            later_bytes += size * header.counts[element.name]
+    end = stream.seek(0, 2) - later_bytes
+    # Faces need not be triangles, so a surplus counts only where no face follows the vertices.
+    stream.seek(start + count * row_size)
+    uncertain = has_lists and not _lacks_first_face(stream, later[0], order, count)
+    stream.seek(start)
+    if not uncertain:
+        check_surplus(stream, count, row_size, end)
+
+
+def _lacks_first_face(stream: BinaryIO, element: PlyElement, order: str, vertices: int) -> bool:
+    """Tell whether a face is due at the stream's place, and the bytes there cannot be one."""
+    first = element.properties[0] if element.name == "face" and element.properties else None
+    if not isinstance(first, PlyListProperty) or not first.name.startswith("vertex_ind"):
+        return False
+    length_type, index_type = first.list_dtype(order)
+    length = np.fromfile(stream, length_type, 1)
+    corners = np.fromfile(stream, index_type, _TRIANGLE_CORNERS)
+    return bool((length < _TRIANGLE_CORNERS).any() or ((corners < 0) | (corners >= vertices)).any())
 
 
 def write(scan: Scan, path: Path) -> None:
     with replacing(path) as temporary, temporary.open("wb") as stream:
-        write_tables(stream, scan.tables(_table), lambda first: _header(scan, first.dtype).encode())
+        write_tables(stream, scan.tables(_table), lambda first: _header(scan, first.dtype))
 
 
-def _header(scan: Scan, dtype: np.dtype) -> str:
+def _header(scan: Scan, dtype: np.dtype) -> bytes:
     # plyfile counts the rows of an array, so here is one that takes no memory.
     vertices = PlyElement.describe(np.broadcast_to(np.zeros(1, dtype), len(scan)), "vertex")
-    empty = PlyData([vertices], byte_order="<", comments=crs_comments(scan.outline.crs))
-    return f"{empty.header}\n"
+    magic, encoding, declarations = PlyData([vertices], byte_order="<").header.split("\n", 2)
+    comments = [f"comment {text}" for text in compose_comments(scan.outline)]
+    obj_info = [f"obj_info {text}" for text in _obj_info(scan)]
+    lines = [magic, encoding, *comments, *obj_info, declarations, ""]
+    return "\n".join(lines).encode(errors="surrogateescape")
+
+
+def _obj_info(scan: Scan) -> list[str]:
+    """Return the source's `obj_info`, without an image size that the points no longer fill."""
+    texts = list(scan.outline.metadata.get(OBJ_INFO, ()))
+    sizes = [int(found[1]) for text in texts if (found := _IMAGE_SIZE.fullmatch(text))]
+    if len(sizes) == 2 and sizes[0] * sizes[1] != len(scan):
+        return [text for text in texts if not _IMAGE_SIZE.fullmatch(text)]
+    return texts
 
 
 def _table(cloud: PointCloud) -> np.ndarray:

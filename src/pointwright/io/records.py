@@ -12,12 +12,14 @@ import numpy as np
 
 from pointwright.io.columns import AXES, fits
 from pointwright.io.reading import Reading
+from pointwright.threads import is_forked
 
 LONGEST_HEADER = 1 << 20
 LONGEST_LINE = 1 << 17
 BLOCK_BYTES = 8 << 20
 LARGEST_ROUNDING = 1e-3
 _MANY_ROWS = 100_000
+_LONGEST_PADDING = 1 << 16  # PCL fills a file up to a page of memory.
 _LINE_END = re.compile(rb"\r?\n|\r")
 
 
@@ -30,6 +32,26 @@ def check_room(stream: BinaryIO, count: int, least_bytes: int) -> None:
         raise ValueError(f"its header claims more than the file holds: {count} points")
 
 
+def count_error(stated: int, held: int) -> ValueError:
+    """Return the error for a header that gives the wrong number of points."""
+    return ValueError(f"its header says {stated} points, and it holds {held}")
+
+
+def check_surplus(stream: BinaryIO, count: int, row_size: int, end: int | None = None) -> None:
+    """Refuse a count that leaves whole rows unread before `end`, by default the file's end.
+
+    The stream is at the first row, and stays there. Zeros and white space are padding.
+    """
+    start = stream.tell()
+    held = ((stream.seek(0, 2) if end is None else end) - start) // max(row_size, 1)
+    surplus = (held - count) * row_size
+    if surplus > 0:
+        stream.seek(start + count * row_size)
+        if surplus > _LONGEST_PADDING or stream.read(surplus).strip(b"\0 \t\r\n"):
+            raise count_error(count, held)
+    stream.seek(start)
+
+
 def binary_rows(
     stream: BinaryIO, dtype: np.dtype, count: int, reading: Reading
 ) -> Iterator[np.ndarray]:
@@ -38,36 +60,41 @@ def binary_rows(
 
 
 def text_rows(
-    stream: BinaryIO, dtype: np.dtype, count: int, reading: Reading, *, ends_file: bool = True
+    stream: BinaryIO, dtype: np.dtype, count: int, reading: Reading, *, later_rows: int = 0
 ) -> Iterator[dict[str, np.ndarray]]:
     """Columns of the declared types, or of doubles where those would change a value.
 
-    `float` does that to map coordinates, and `uchar` to an id of 300.
+    `float` does that to map coordinates, and `uchar` to an id of 300. `later_rows` is the
+    number of lines that follow the points, such as the faces of a mesh.
     """
     declared = {name: dtype[name] for name in dtype.names or ()}
     check_room(stream, count, count * sum(math.prod(t.shape) for t in declared.values()))
     # polars reads several times as fast as NumPy, but takes longer to load than a small file does.
-    if count >= _MANY_ROWS and ends_file:
+    # Its threads do not survive a fork.
+    if count >= _MANY_ROWS and not later_rows and not is_forked():
         parts = _by_polars(stream, declared)
     else:
-        parts = _by_numpy(stream, declared, reading.sizes(count), ends_file)
+        parts = _by_numpy(stream, declared, count, reading, later_rows)
     held = 0
     for columns in parts:
         held += len(next(iter(columns.values())))
         yield {name: _as_declared(columns[name], t.base, name) for name, t in declared.items()}
     if held != count:
-        raise ValueError(f"its header says {count} points, and it holds {held}")
+        raise count_error(count, held)
 
 
 def _by_numpy(
-    stream: BinaryIO, declared: dict[str, np.dtype], sizes: Iterable[int], ends_file: bool
+    stream: BinaryIO, declared: dict[str, np.dtype], count: int, reading: Reading, later_rows: int
 ) -> Iterator[dict[str, np.ndarray]]:
     wide = [(n, t.base if t.base.itemsize == 8 else "f8", t.shape) for n, t in declared.items()]
     with TextIOWrapper(stream, "utf-8") as text:
-        for size in [None] if ends_file else sizes:
+        for size in reading.sizes(count):
             with warnings.catch_warnings(action="ignore"):  # About blank lines, and no rows.
                 rows = np.loadtxt(text, wide, ndmin=1, max_rows=size)
             yield {name: rows[name] for name in declared}
+        surplus = sum(1 for line in text if line.partition("#")[0].strip()) - later_rows
+        if surplus > 0:
+            raise count_error(count, count + surplus)
 
 
 def _by_polars(stream: BinaryIO, declared: dict[str, np.dtype]) -> Iterator[dict[str, np.ndarray]]:

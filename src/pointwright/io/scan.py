@@ -112,7 +112,7 @@ class LargeScan(Scan):
             result = change(part.cloud)
             known = {id(part.cloud.fields[name]): get for name, get in stored.fields.items()}
             new = [name for name, values in result.fields.items() if id(values) not in known]
-            own = result.take(slice(part.points))
+            own = result.view(slice(part.points))
             fields = {
                 name: self._put(own.fields[name]) if name in new else known[id(values)]
                 for name, values in result.fields.items()

@@ -2,10 +2,9 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pye57 import libe57
@@ -13,16 +12,30 @@ from pye57 import libe57
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
 from pointwright.fields import integer_type, unused_name
+from pointwright.io.e57.nodes import (
+    CARTESIAN,
+    COLOUR,
+    OWN_PREFIX,
+    Node,
+    buffer_type,
+    buffers_of,
+    to_plain,
+)
+from pointwright.io.e57.stations import SOURCE, Source, Station
 from pointwright.io.reading import Reading, check_width
 
 log = logging.getLogger("pointwright")
 
-CARTESIAN = ("cartesianX", "cartesianY", "cartesianZ")
 SPHERICAL = ("sphericalRange", "sphericalAzimuth", "sphericalElevation")
-COLOUR = ("colorRed", "colorGreen", "colorBlue")
-OWN_PREFIX = "pointwright"
+RETURN_NAMES = {"returnIndex": "return_number", "returnCount": "number_of_returns"}
+_INVALID_FLAGS = {"intensity": "isIntensityInvalid", "timeStamp": "isTimeStampInvalid"}
+# These describe the stored numbers, so the writer states them anew or leaves them out.
+_NOT_KEPT = ("cartesianBounds", "intensityLimits", "colorLimits", "pointGroupingSchemes")
+# Many writers give a scan's least and greatest intensity as its limits. Limits that have this
+# share of their range in common are therefore taken to be one scale.
+_SAME_SCALE_OVERLAP = 0.8
 
-Node = Any
+Limits = tuple[float, float]
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
@@ -40,31 +53,36 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         # In our own files, rows without a position keep their place.
         ours = OWN_PREFIX in map(file.extensionsPrefix, range(file.extensionsCount()))
         types = _field_types(scans)
+        limits = _differing_intensity_limits(scans)
+        if any(limits):
+            log.info("The scans of %s differ in their intensity limits; each becomes 0 to 1.", path)
+            types["intensity"] = np.promote_types(types["intensity"], np.float32)
+        source = _describe_source(root, scans, path)
         invalid = 0
-        for scan in scans:
+        for scan, station, count, own_limits in zip(
+            scans, source.stations, counts, limits, strict=True
+        ):
             for columns in _columns(file, scan, reading):
-                xyz, valid = _positions(columns, scan)
+                xyz, valid = _positions(columns)
+                station.single_precision = xyz.dtype == np.float32
+                xyz = station.to_file_frame(xyz, count)
+                _calibrate(columns, own_limits)
                 fields = _fields(columns, types, scan, len(xyz))
-                cloud = PointCloud(xyz, fields, crs=crs, name=str(path))
+                cloud = PointCloud(xyz, fields, crs=crs, name=str(path), metadata={SOURCE: source})
                 if not (ours or valid.all()):
                     invalid += int(np.count_nonzero(~valid))
                     cloud = cloud.take(np.flatnonzero(valid))
+                station.add_points(cloud.xyz)
                 yield cloud
     if invalid:
         log.info("Not read: %s rows that %s marks as having no position.", f"{invalid:,}", path)
 
 
-def buffers_of(file: Node, arrays: Mapping[str, np.ndarray]) -> Node:
-    """What libE57 reads into, or writes from. The arrays must outlive it."""
-    buffers = libe57.VectorSourceDestBuffer()
-    for name, array in arrays.items():
-        buffers.append(libe57.SourceDestBuffer(file, name, array, len(array), True, True))
-    return buffers
-
-
-def buffer_type(dtype: np.dtype) -> np.dtype:
-    """The binding takes types without a byte order, and wide integers only as `long long`."""
-    return np.dtype("q" if dtype.kind in "iu" and dtype.itemsize > 2 else dtype.char)
+def _describe_source(root: Node, scans: list[Node], path: Path) -> Source:
+    guid = to_plain(root["guid"]) if root.isDefined("guid") else None
+    images = len(root["images2D"]) if root.isDefined("images2D") else 0
+    stations = [Station(to_plain(scan, _NOT_KEPT)) for scan in scans]
+    return Source(path.absolute(), guid, images, stations)
 
 
 def _numbers(scan: Node) -> dict[str, Node]:
@@ -96,6 +114,8 @@ def _field_types(scans: list[Node]) -> dict[str, np.dtype]:
             own = _type_of(node)
             if name in COLOUR:
                 own = np.dtype(np.uint8 if _brightest(scan, name) == 255 else np.uint16)
+            elif name == "returnIndex" and isinstance(node, libe57.IntegerNode):
+                own = integer_type(node.minimum(), min(node.maximum() + 1, 2**63 - 1))
             if name not in axes:
                 types[name] = np.promote_types(types.get(name, own), own)
     return types
@@ -104,8 +124,8 @@ def _field_types(scans: list[Node]) -> dict[str, np.dtype]:
 def _brightest(scan: Node, channel: str) -> float:
     """The value that stands for a full channel."""
     limit = f"colorLimits/{channel}Maximum"
-    if scan.isDefined("colorLimits") and scan.isDefined(limit) and _value(scan[limit]) > 0:
-        return _value(scan[limit])
+    if scan.isDefined("colorLimits") and scan.isDefined(limit) and to_plain(scan[limit]) > 0:
+        return float(to_plain(scan[limit]))
     node = libe57.StructureNode(scan["points"].prototype())[channel]
     scaled = isinstance(node, libe57.ScaledIntegerNode)
     top = float(node.scaledMaximum() if scaled else node.maximum())
@@ -114,8 +134,41 @@ def _brightest(scan: Node, channel: str) -> float:
     return top if 1 < top <= 65535 else 1
 
 
-def _value(node: Node) -> float:
-    return float(node.scaledValue() if isinstance(node, libe57.ScaledIntegerNode) else node.value())
+def _differing_intensity_limits(scans: list[Node]) -> list[Limits | None]:
+    """Return each scan's intensity limits if the scans are on different scales, and else Nones."""
+    limits = [_intensity_limits(scan) for scan in scans]
+    if known := list(filter(None, limits)):
+        lows, highs = np.transpose(known)
+        if highs.min() - lows.max() < _SAME_SCALE_OVERLAP * (highs.max() - lows.min()):
+            return limits
+    return [None] * len(scans)
+
+
+def _intensity_limits(scan: Node) -> Limits | None:
+    """Return the limits that a scan states, or else those of its field if that holds integers."""
+    prototype = libe57.StructureNode(scan["points"].prototype())
+    if not (prototype.isDefined("intensity") and scan["points"].childCount()):
+        return None
+    node, low, high = prototype["intensity"], 0, 0
+    if scan.isDefined("intensityLimits"):
+        stated = to_plain(scan["intensityLimits"])
+        low, high = stated.get("intensityMinimum", 0), stated.get("intensityMaximum", 0)
+    elif isinstance(node, libe57.ScaledIntegerNode):
+        low, high = node.scaledMinimum(), node.scaledMaximum()
+    elif isinstance(node, libe57.IntegerNode):
+        low, high = node.minimum(), node.maximum()
+    # A wider range is that of the number's type, and says nothing about the sensor.
+    return (low, high) if 0 < high - low < 2**31 else None
+
+
+def _calibrate(columns: dict[str, np.ndarray], limits: Limits | None) -> None:
+    """Scale intensity by the limits to 0 to 1, and turn values flagged as invalid into NaN."""
+    if limits is not None:
+        columns["intensity"] = (columns["intensity"] - float(limits[0])) / (limits[1] - limits[0])
+    for name, flag in _INVALID_FLAGS.items():
+        if name in columns and flag in columns and columns[flag].any():
+            nan = np.promote_types(columns[name].dtype, np.float32).type(np.nan)
+            columns[name] = np.where(columns[flag], nan, columns[name])
 
 
 def _columns(file: Node, scan: Node, reading: Reading) -> Iterator[dict[str, np.ndarray]]:
@@ -138,8 +191,8 @@ def _columns(file: Node, scan: Node, reading: Reading) -> Iterator[dict[str, np.
             reader.close()
 
 
-def _positions(columns: dict[str, np.ndarray], scan: Node) -> tuple[np.ndarray, np.ndarray]:
-    """(N, 3) positions after the scan's pose, and (N,) whether each is a measurement."""
+def _positions(columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Return (N, 3) positions in the scan's own frame, and (N,) whether each is a measurement."""
     if CARTESIAN[0] in columns:
         state = columns.get("cartesianInvalidState")
         xyz = np.column_stack([columns[name] for name in CARTESIAN])
@@ -150,34 +203,30 @@ def _positions(columns: dict[str, np.ndarray], scan: Node) -> tuple[np.ndarray, 
         xyz = np.column_stack(
             [flat * np.cos(azimuth), flat * np.sin(azimuth), distance * np.sin(elevation)]
         )
-    rotation, translation = _pose(scan)
-    if translation.any() or not np.array_equal(rotation, np.eye(3)):
-        xyz = xyz @ rotation.T
-        xyz += translation
     return xyz, np.ones(len(xyz), bool) if state is None else state == 0
-
-
-def _pose(scan: Node) -> tuple[np.ndarray, np.ndarray]:
-    def part(name: str, keys: str) -> np.ndarray:
-        stated = scan.isDefined("pose") and scan["pose"].isDefined(name)
-        return np.array([_value(scan["pose"][name][key]) if stated else 0.0 for key in keys])
-
-    quaternion = part("rotation", "wxyz")
-    w, *vector = quaternion / (np.linalg.norm(quaternion) or 1)
-    cross = np.cross(np.eye(3), vector)
-    return np.eye(3) + 2 * w * cross + 2 * cross @ cross, part("translation", "xyz")
 
 
 def _fields(
     columns: dict[str, np.ndarray], types: dict[str, np.dtype], scan: Node, count: int
 ) -> dict[str, np.ndarray]:
-    """The fields without their extensions' prefixes. One that this scan lacks is NaN, or 0."""
+    """The fields without their extensions' prefixes. One that this scan lacks is NaN, or 0.
+
+    Returns get the names that they have in LAS, and count from 1 as they do there.
+    """
     fields: dict[str, np.ndarray] = {}
     for name, dtype in types.items():
         values = columns.get(name)
         if values is None:
-            values = np.full(count, np.nan if dtype.kind == "f" else 0, dtype)
+            missing = {"returnIndex": 0, "returnCount": 1}.get(
+                name, np.nan if dtype.kind == "f" else 0
+            )
+            values = np.full(count, missing, dtype)
         elif name in COLOUR and (gain := np.iinfo(dtype).max / _brightest(scan, name)) != 1:
             values = np.rint(np.nan_to_num(values * gain)).clip(0, np.iinfo(dtype).max)
-        fields[unused_name(name.rpartition(":")[2], fields)] = values.astype(dtype, copy=False)
+        flagged = name in _INVALID_FLAGS and values.dtype.kind == "f"
+        values = values.astype(
+            np.promote_types(dtype, np.float32) if flagged else dtype, copy=False
+        )
+        own_name = RETURN_NAMES.get(name, name.rpartition(":")[2])
+        fields[unused_name(own_name, fields)] = values + 1 if name == "returnIndex" else values
     return fields

@@ -1,9 +1,10 @@
-"""From a cloud to an E57 file of one scan. Fields that E57 does not name go in an extension."""
+"""From a cloud to an E57 file, in metres. Fields that E57 does not name go in an extension."""
 
+import logging
 import os
 import uuid
-from collections.abc import Mapping
-from contextlib import closing
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +12,37 @@ import numpy as np
 from pye57 import libe57
 
 from pointwright.cloud import PointCloud
-from pointwright.errors import FileError
-from pointwright.fields import matching
+from pointwright.errors import DataError, FileError
+from pointwright.fields import is_numeric_column, matching
 from pointwright.io import colour
 from pointwright.io.atomic import replacing
-from pointwright.io.columns import as_table, numeric_columns, signed_only, single_words, stored_xyz
-from pointwright.io.e57.reading import (
+from pointwright.io.columns import (
+    as_table,
+    float32_errors,
+    numeric_columns,
+    signed_only,
+    single_words,
+    stacked,
+    stored_xyz,
+    whole_within,
+)
+from pointwright.io.e57.nodes import (
     CARTESIAN,
     COLOUR,
     OWN_PREFIX,
     Node,
+    append,
     buffer_type,
     buffers_of,
+    fill,
+    to_plain,
 )
+from pointwright.io.e57.reading import RETURN_NAMES
+from pointwright.io.e57.stations import SOURCE, Source, Station
+from pointwright.io.metres import crs_in_metres, unit_lengths
 from pointwright.io.scan import Scan
+
+log = logging.getLogger("pointwright")
 
 _STATE = "cartesianInvalidState"
 _NO_POSITION = 2
@@ -34,14 +52,39 @@ _STANDARD = (
 )  # fmt: skip
 _NOT_IN_A_NAME = r"[^A-Za-z0-9_.-]|^(?=[0-9.-])"
 _BUFFER_POINTS = 65_536
+_POSE_NOISE = 1e-8  # In metres: the most that applying and undoing a pose moves a point.
+
+
+class _Rows:
+    """Hands out the rows of consecutive tables, any number at a time."""
+
+    def __init__(self, tables: Iterator[np.ndarray]) -> None:
+        self._tables, self._rest = tables, np.empty(0)
+
+    def take(self, count: int) -> Iterator[np.ndarray]:
+        """Yield the next `count` rows, in pieces that fit libE57's buffers."""
+        while count:
+            if not len(self._rest):
+                self._rest = next(self._tables)
+            rows, self._rest = np.split(self._rest, [min(count, _BUFFER_POINTS)])
+            count -= len(rows)
+            yield rows
 
 
 def write(scan: Scan, path: Path) -> None:
+    lengths = unit_lengths(scan.outline)
+    if lengths is None:
+        raise DataError(
+            f"cannot write {path}: E57 is in metres, and {scan.outline.name} is in degrees; "
+            "reproject it, or write .laz or .ply"
+        )
+    if (lengths != 1).any():
+        log.warning("E57 is in metres, so the coordinates are converted to metres.")
     with replacing(path) as temporary:
         try:
             file = libe57.ImageFile(os.fsencode(temporary), "w")
             try:
-                _write_scan(file, scan)
+                _write_file(file, scan, lengths)
                 file.close()
             finally:
                 file.cancel()  # Does nothing once the file is closed.
@@ -49,46 +92,132 @@ def write(scan: Scan, path: Path) -> None:
             raise FileError(f"cannot write {path}: {str(error).splitlines()[0]}") from error
 
 
-def _write_scan(file: Node, scan: Scan) -> None:
+def _write_file(file: Node, scan: Scan, lengths: np.ndarray) -> None:
     file.extensionsAdd("", libe57.E57_V1_0_URI)
     file.extensionsAdd(OWN_PREFIX, f"urn:{OWN_PREFIX}:fields")
-    scans = libe57.VectorNode(file, True)
+    scans, images = libe57.VectorNode(file, True), libe57.VectorNode(file, True)
     header = {
         "formatName": "ASTM E57 3D Imaging Data File",
-        "guid": f"{{{uuid.uuid4()}}}",
+        "guid": _new_guid(),
         "versionMajor": libe57.E57_FORMAT_MAJOR,
         "versionMinor": libe57.E57_FORMAT_MINOR,
-        "coordinateMetadata": scan.outline.crs or "",
+        "coordinateMetadata": crs_in_metres(scan.outline) or "",
         "data3D": scans,
-        "images2D": libe57.VectorNode(file, True),
+        "images2D": images,
     }
-    _fill(file, file.root(), header)
-    outline = _table(scan.outline)
-    own_names = outline.dtype.names or ()
-    names = [*CARTESIAN, *(n if n in _STANDARD else f"{OWN_PREFIX}:{n}" for n in own_names[3:])]
-    columns = {name: outline[own] for name, own in zip(names, own_names, strict=True)}
-    prototype = {name: _described(file, name, values) for name, values in columns.items()}
-    points = libe57.CompressedVectorNode(
-        file, _fill(file, libe57.StructureNode(file), prototype), libe57.VectorNode(file, True)
-    )
-    entries = {
-        "guid": f"{{{uuid.uuid4()}}}",
-        "name": Path(scan.outline.name).stem.encode(errors="replace").decode(),
-        "points": points,
-    }
-    scans.append(_fill(file, libe57.StructureNode(file), entries | _limits(columns)))
+    fill(file, file.root(), header)
+    outline = _table(scan.outline, lengths)
+    in_memory = len(outline) == len(scan)
+    rows = _Rows(iter([outline]) if in_memory else scan.tables(lambda part: _table(part, lengths)))
+    source = _find_source(scan)
+    if source is None:
+        name = Path(scan.outline.name).stem.encode(errors="replace").decode()
+        stations = [Station({"name": name}, outline.dtype["x"] == np.float32, len(scan))]
+    else:
+        stations = [_scale_station(station, lengths) for station in source.stations]
+        if in_memory:
+            _check_single_precision(stations, scan.outline.xyz)
+        if source.images:
+            _copy_images(file, images, source, lengths)
+    for station in stations:
+        _write_station(file, scans, station, outline, rows.take(station.points))
+
+
+def _new_guid() -> str:
+    return f"{{{uuid.uuid4()}}}"
+
+
+def _find_source(scan: Scan) -> Source | None:
+    """Return the scan's E57 file, if the rows are still that file's scans, one after another."""
+    source: Source | None = scan.outline.metadata.get(SOURCE)
+    if source is None:
+        return None
+    filled = [station for station in source.stations if station.points]
+    stops = np.cumsum([0, *(station.points for station in filled)])
+    same = stops[-1] == len(scan)
+    if same and len(scan.outline) == len(scan):  # A streamed scan's points are never changed.
+        same = all(
+            np.array_equal(scan.outline.xyz[[start, stop - 1]], station.ends, equal_nan=True)
+            for station, start, stop in zip(filled, stops, stops[1:], strict=False)
+        )
+    if not same and (filled[1:] or source.images or any("pose" in s.header for s in filled)):
+        log.warning(
+            "The points of %s were selected or moved, so they are written as one scan, "
+            "without poses or images.",
+            source.path.name,
+        )
+    return source if same else None
+
+
+def _scale_station(station: Station, lengths: np.ndarray) -> Station:
+    """Return a copy of the station with its pose in metres."""
+    single = station.single_precision and bool((lengths == 1).all())
+    return Station(_scale_pose(station.header, lengths), single, station.points)
+
+
+def _scale_pose(header: dict[str, Any], lengths: np.ndarray) -> dict[str, Any]:
+    translation = header.get("pose", {}).get("translation")
+    if not translation:
+        return header
+    scaled = {axis: translation[axis] * float(n) for axis, n in zip("xyz", lengths, strict=True)}
+    return header | {"pose": header["pose"] | {"translation": scaled}}
+
+
+def _check_single_precision(stations: list[Station], xyz: np.ndarray) -> None:
+    """Give doubles to each station whose points were edited, and no longer fit float32."""
+    stops = np.cumsum([station.points for station in stations])
+    for station, own in zip(stations, np.split(xyz, stops[:-1]), strict=True):
+        if station.single_precision:
+            errors = float32_errors(station.to_scan_frame(own))
+            station.single_precision = bool(errors.max(initial=0) <= _POSE_NOISE)
+
+
+def _copy_images(file: Node, images: Node, source: Source, lengths: np.ndarray) -> None:
+    """Copy the source file's images one by one. They are too large to keep with the cloud."""
+    copied = 0
+    with (
+        suppress(libe57.E57Exception),
+        closing(libe57.ImageFile(os.fsencode(source.path), "r")) as original,
+    ):
+        if to_plain(original.root()["guid"]) == source.guid:
+            for image in original.root()["images2D"]:
+                append(file, images, _scale_pose(to_plain(image), lengths))
+                copied += 1
+    if copied < source.images:
+        log.warning("Left out: images of %s, which has changed or is damaged.", source.path)
+
+
+def _write_station(
+    file: Node, scans: Node, station: Station, outline: np.ndarray, pieces: Iterator[np.ndarray]
+) -> None:
+    """Add one scan to the file. `outline` is a table with the extreme rows of all its scans."""
+    own_names = (outline.dtype.names or ())[3:]
+    names = {own: own if own in _STANDARD else f"{OWN_PREFIX}:{own}" for own in own_names}
+    coordinate_type = np.float32 if station.single_precision else np.float64
+    columns = dict.fromkeys(CARTESIAN, np.empty(0, coordinate_type))
+    columns |= {name: outline[own] for own, name in names.items()}
+    prototype = libe57.StructureNode(file)
+    fill(file, prototype, {name: _described(file, name, v) for name, v in columns.items()})
+    points = libe57.CompressedVectorNode(file, prototype, libe57.VectorNode(file, True))
+    node = append(file, scans, {"guid": _new_guid(), **station.header, "points": points})
 
     arrays = {name: np.empty(_BUFFER_POINTS, buffer_type(v.dtype)) for name, v in columns.items()}
+    ends: dict[str, list[float]] = {name: [] for name in CARTESIAN}
     with closing(points.writer(buffers_of(file, arrays))) as writer:
-        for table in [outline] if len(outline) == len(scan) else scan.tables(_table):
-            for start in range(0, max(len(table), 1), _BUFFER_POINTS):
-                rows = table[start : start + _BUFFER_POINTS]
-                for array, own in zip(arrays.values(), own_names, strict=True):
-                    array[: len(rows)] = rows[own]
-                writer.write(len(rows))
+        for rows in pieces:
+            xyz = station.to_scan_frame(stacked([rows[axis] for axis in "xyz"]))
+            for name, values in zip(CARTESIAN, xyz.T, strict=True):
+                arrays[name][: len(rows)] = values
+                ends[name] += _finite_ends(arrays[name][: len(rows)])
+            for own, name in names.items():
+                arrays[name][: len(rows)] = rows[own]
+            writer.write(len(rows))
+        if not station.points:
+            writer.write(0)
+    fill(file, node, _limits(columns | {name: np.array(ends[name]) for name in CARTESIAN}))
 
 
-def _table(cloud: PointCloud) -> np.ndarray:
+def _table(cloud: PointCloud, lengths: np.ndarray) -> np.ndarray:
     cloud = colour.with_channels(cloud)
     fields = dict(cloud.fields)
     if depth := colour.bits(cloud):
@@ -96,11 +225,25 @@ def _table(cloud: PointCloud) -> np.ndarray:
             fields[name] = fields.pop(own).astype(f"uint{depth}")
     for name in matching(fields, ["intensity"])[:1]:
         fields["intensity"] = fields.pop(name)
+    _rename_returns(fields)
     finite = np.isfinite(cloud.xyz).all(axis=1)
     if not finite.all():
         fields[_STATE] = np.where(finite, 0, _NO_POSITION).astype(np.uint8)
     columns = signed_only(numeric_columns(fields, "E57"), "E57")
-    return as_table(stored_xyz(cloud), single_words(columns, "E57", _NOT_IN_A_NAME))
+    xyz = stored_xyz(cloud) if (lengths == 1).all() else cloud.xyz * lengths
+    return as_table(xyz, single_words(columns, "E57", _NOT_IN_A_NAME))
+
+
+def _rename_returns(fields: dict[str, np.ndarray]) -> None:
+    """Give returns E57's names and count them from 0, unless some are not valid."""
+    found = [matching(fields, [name]) for name in RETURN_NAMES.values()]
+    if not all(found) or any(name in fields for name in RETURN_NAMES):
+        return
+    number, count = (fields[names[0]] for names in found)
+    if all(is_numeric_column(v) and whole_within(v, 1, 255) for v in (number, count)):
+        del fields[found[0][0]], fields[found[1][0]]
+        fields["returnIndex"] = number.astype(np.uint8) - 1
+        fields["returnCount"] = count.astype(np.uint8)
 
 
 def _described(file: Node, name: str, values: np.ndarray) -> Node:
@@ -117,9 +260,8 @@ def _limits(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """What other programs scale their view, the intensity and the colour by."""
 
     def ends(title: str, values: np.ndarray) -> dict[str, float]:
-        finite = values[np.isfinite(values)]
-        low, high = (finite.min(), finite.max()) if len(finite) else (0, 0)
-        return {f"{title}Minimum": float(low), f"{title}Maximum": float(high)}
+        low, high = _finite_ends(values) or (0.0, 0.0)
+        return {f"{title}Minimum": low, f"{title}Maximum": high}
 
     x, y, z = (ends(axis, columns[name]) for axis, name in zip("xyz", CARTESIAN, strict=True))
     limits: dict[str, Any] = {"cartesianBounds": x | y | z}
@@ -132,12 +274,7 @@ def _limits(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return limits
 
 
-def _fill(file: Node, node: Node, entries: Mapping[str, Any]) -> Node:
-    """Set a structure's children from nodes, plain values and dictionaries of them."""
-    plain = {str: libe57.StringNode, int: libe57.IntegerNode, float: libe57.FloatNode}
-    for name, value in entries.items():
-        if isinstance(value, dict):
-            node.set(name, _fill(file, libe57.StructureNode(file), value))
-        else:
-            node.set(name, plain[type(value)](file, value) if type(value) in plain else value)
-    return node
+def _finite_ends(values: np.ndarray) -> list[float]:
+    """Return the least and the greatest finite value, or nothing if there is none."""
+    finite = values[np.isfinite(values)]
+    return [float(finite.min()), float(finite.max())] if len(finite) else []

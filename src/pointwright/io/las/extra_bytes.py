@@ -17,6 +17,8 @@ from pointwright.io.columns import fits
 
 UNDESCRIBED = "ExtraBytes"
 LONGEST_NAME = 32
+MOST_FIELDS = 341  # Descriptors of 192 bytes in a record of up to 65,535.
+_NO_DATA_OFFSET = 40
 
 
 @dataclass(frozen=True)
@@ -36,27 +38,52 @@ class Extra:
             return None
         return np.array(described.scale or [1.0]), np.array(described.offset or [0.0])
 
+    @property
+    def no_data(self) -> np.ndarray | None:
+        """The stored value that stands for a missing one, if the file names one."""
+        described, base = self.descriptor, self.dtype.base
+        if not described or described.data_type == 0 or described.no_data is None:
+            return None
+        # It is stored in eight bytes, and laspy would wrap one that the field cannot hold.
+        wide = np.frombuffer(
+            bytes(described), f"<{base.kind}8", described.num_elements(), _NO_DATA_OFFSET
+        )
+        with np.errstate(over="ignore"):
+            return wide.astype(base) if base.kind == "f" or fits(wide, base) else None
+
     def decode(self, stored: np.ndarray) -> np.ndarray:
-        if self.scaling is None:
-            return stored
-        scale, offset = self.scaling
-        return np.asarray(stored * scale + offset)
+        """Return the values that the stored numbers stand for, with NaN for a missing one."""
+        values, no_data = stored, self.no_data
+        if self.scaling is not None:
+            scale, offset = self.scaling
+            values = stored * scale + offset
+        if no_data is None or not (missing := stored == no_data).any():
+            return values
+        dtype = np.promote_types(values.dtype, np.float32)
+        if not fits(values[~missing], dtype):  # Serial numbers of 64 bits must keep their digits.
+            return values
+        return np.where(missing, dtype.type(np.nan), values)
 
     def encode(self, values: np.ndarray) -> np.ndarray:
-        if self.scaling is None:
-            return values
-        scale, offset = self.scaling
-        stored = (values - offset) / scale
-        return np.asarray(stored if self.dtype.base.kind == "f" else np.rint(stored))
+        """Return the numbers to store for the values."""
+        stored, no_data = values, self.no_data
+        if self.scaling is not None:
+            scale, offset = self.scaling
+            stored = (values - offset) / scale
+            stored = stored if self.dtype.base.kind == "f" else np.rint(stored)
+        with np.errstate(invalid="ignore", over="ignore"):
+            stored = stored.astype(self.dtype.base, copy=False)
+        if no_data is not None and values.dtype.kind == "f":
+            return np.where(np.isnan(values), no_data, stored)
+        return stored
 
     def holds(self, values: np.ndarray) -> bool:
+        """Tell whether the values would be read back as they are."""
         if values.shape[1:] != self.dtype.shape or values.dtype.kind not in "biuf":
             return False
-        if self.scaling is None:
+        if self.scaling is None and self.no_data is None:
             return fits(values, self.dtype.base)
-        with np.errstate(invalid="ignore"):
-            stored = self.encode(values).astype(self.dtype.base)
-        return np.array_equal(self.decode(stored), values, equal_nan=True)
+        return np.array_equal(self.decode(self.encode(values)), values, equal_nan=True)
 
 
 def extras_of(header: LasHeader) -> list[Extra]:
@@ -102,9 +129,15 @@ def new_extra(name: str, dtype: np.dtype) -> Extra:
     return Extra(name, little, descriptor)
 
 
-def in_file_order(extras: list[Extra]) -> list[Extra]:
+def in_file_order(extras: list[Extra], sources: list[Extra]) -> list[Extra]:
     """New fields end the first record, which all readers see; undescribed bytes must come last."""
-    return sorted(extras, key=lambda extra: (extra.descriptor is None, extra.record))
+    places = {extra.name: place for place, extra in enumerate(sources)}
+
+    def place(extra: Extra) -> int:
+        name = extra.descriptor.name.decode(errors="replace") if extra.descriptor else ""
+        return places.get(name or extra.name, len(places))
+
+    return sorted(extras, key=lambda extra: (extra.descriptor is None, extra.record, place(extra)))
 
 
 def describe(header: LasHeader, extras: list[Extra]) -> None:

@@ -10,6 +10,7 @@ from pointwright import fields as usual
 from pointwright.cloud import PointCloud
 from pointwright.io.colour import RGB, in_16_bits
 from pointwright.io.columns import fits, numeric_columns, whole_within
+from pointwright.io.exact import NAMES_WITH_LIKENESS, make_likeness
 from pointwright.io.las import extra_bytes
 from pointwright.io.las.extra_bytes import Extra
 
@@ -18,6 +19,8 @@ log = logging.getLogger("pointwright")
 # Point formats 0 to 5 have five bits for the class; these hold the same fields, and eight.
 WIDER_FORMAT = {0: 6, 1: 6, 2: 7, 3: 7, 4: 9, 5: 10}
 LARGEST_NARROW_CLASS = 31
+UNCLASSIFIED, OVERLAP_CLASS = 1, 12
+OVERLAP = "overlap"
 DEGREES_A_SCAN_ANGLE_STEP = 0.006
 
 
@@ -36,15 +39,24 @@ class Layout:
 
 def lay_out(cloud: PointCloud) -> Layout:
     fields = _with_classification(cloud if cloud.is_las else in_16_bits(cloud))
-    point_format = PointFormat(_point_format(cloud, fields))
+    sources = extra_bytes.extras_of(cloud.las_header) if cloud.is_las else []
+    described = {extra.name for extra in sources}
+    point_format = PointFormat(_point_format(cloud, fields, OVERLAP in described))
     if cloud.is_las and point_format.id != cloud.las_header.point_format.id:
         _convert_scan_angle(fields)
-    sources = extra_bytes.extras_of(cloud.las_header) if cloud.is_las else []
+        _convert_overlap(fields, cloud.predicted)
+        sources = [extra for extra in sources if extra.name != OVERLAP]
+    elif point_format.id in WIDER_FORMAT and OVERLAP not in described:
+        fields.pop(OVERLAP, None)  # No flag is set, or the format would have changed.
     extras = extra_bytes.surviving(sources, fields)
     values = {extra.name: fields.pop(extra.name) for extra in extras}
     columns = numeric_columns(fields, "LAS")
-    standard = _take_standard(columns, point_format)
-    for name, column in columns.items():
+    standard, exact = _take_standard(columns, point_format, described)
+    # An older field of the same name must not pass for these values, so it is renamed below.
+    for name in exact.keys() & values.keys():
+        columns[name] = values.pop(name)
+        extras = [extra for extra in extras if extra.name != name]
+    for name, column in [*exact.items(), *columns.items()]:
         taken = {*point_format.dimension_names, *values}
         label = extra_bytes.shortened(name)
         if label in taken:
@@ -53,7 +65,7 @@ def lay_out(cloud: PointCloud) -> Layout:
             log.warning("In LAS, the field '%s' is called '%s'.", name, label)
         extras.append(extra_bytes.new_extra(label, column.dtype))
         values[label] = column
-    return Layout(point_format.id, standard, extra_bytes.in_file_order(extras), values)
+    return Layout(point_format.id, standard, extra_bytes.in_file_order(extras, sources), values)
 
 
 def _with_classification(cloud: PointCloud) -> dict[str, np.ndarray]:
@@ -67,22 +79,42 @@ def _with_classification(cloud: PointCloud) -> dict[str, np.ndarray]:
     return dict(cloud.with_label_name(usual.LABEL).fields)
 
 
-def _point_format(cloud: PointCloud, fields: dict[str, np.ndarray]) -> int:
+def _point_format(cloud: PointCloud, fields: dict[str, np.ndarray], has_overlap: bool) -> int:
+    """Choose the format. `has_overlap` says whether the source has an extra field for the flag."""
     if not cloud.is_las:
         if not all(usual.matching(fields, [channel]) for channel in RGB):
             return 6
         return 8 if usual.matching(fields, ["nir"]) else 7
     source: int = cloud.las_header.point_format.id
+    if source not in WIDER_FORMAT:
+        return source
     highest = fields[usual.LAS_LABEL].max(initial=0) if usual.LAS_LABEL in fields else 0
-    if source not in WIDER_FORMAT or highest <= LARGEST_NARROW_CLASS:
+    if highest > LARGEST_NARROW_CLASS:
+        reason = f"Class {highest:g}"
+    elif OVERLAP in fields and not has_overlap and fields[OVERLAP].any():
+        reason = "The overlap flag"
+    else:
         return source
     log.warning(
-        "Class %d does not fit LAS point format %d, so the file is upgraded to LAS 1.4, format %d.",
-        highest,
+        "%s does not fit LAS point format %d, so the file is upgraded to LAS 1.4, format %d.",
+        reason,
         source,
         WIDER_FORMAT[source],
     )
     return WIDER_FORMAT[source]
+
+
+def _convert_overlap(fields: dict[str, np.ndarray], predicted: bool) -> None:
+    """Turn class 12 into the overlap flag, which takes its place in point formats 6 to 10."""
+    classes = fields.get(usual.LAS_LABEL)
+    if classes is None:
+        return
+    flags = fields.get(OVERLAP, np.zeros(len(classes), np.uint8))
+    overlapping = classes == OVERLAP_CLASS
+    if predicted:  # A prediction has set the flags already, and 12 may be a class of its model.
+        overlapping &= flags != 0
+    fields[OVERLAP] = np.where(overlapping, flags.dtype.type(1), flags)
+    fields[usual.LAS_LABEL] = np.where(overlapping, classes.dtype.type(UNCLASSIFIED), classes)
 
 
 def _convert_scan_angle(fields: dict[str, np.ndarray]) -> None:
@@ -92,10 +124,13 @@ def _convert_scan_angle(fields: dict[str, np.ndarray]) -> None:
 
 
 def _take_standard(
-    columns: dict[str, np.ndarray], point_format: PointFormat
-) -> dict[str, np.ndarray]:
-    """Remove and return the columns that a standard dimension holds exactly."""
-    standard = {}
+    columns: dict[str, np.ndarray], point_format: PointFormat, described: set[str]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Remove the columns that have a standard dimension.
+
+    Return the values of the dimensions, and the `exact_` fields for those that do not fit.
+    """
+    standard, unfit = {}, {}
     for dimension in point_format.dimensions[3:]:
         found = usual.matching(columns, [dimension.name])
         if not found:
@@ -108,19 +143,12 @@ def _take_standard(
         if exact:
             standard[dimension.name] = values
             continue
-        name = usual.unused_name(f"exact_{dimension.name}", columns)
-        columns[name] = values
-        log.warning(
-            "LAS's %s cannot hold '%s', which is kept as '%s'.", dimension.name, *found[:1], name
-        )
-        if dimension.name in ("intensity", *RGB):
-            standard[dimension.name] = _for_display(values)
-    return standard
-
-
-def _for_display(values: np.ndarray) -> np.ndarray:
-    """A 16-bit likeness for other programs: 0 to 1 is stretched, and the rest rounded."""
-    finite = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    top = np.iinfo(np.uint16).max
-    gain = top if finite.max() <= 1 else 1
-    return np.asarray(np.rint(finite * gain).clip(0, top), np.uint16)
+        name = f"exact_{dimension.name}"
+        unfit[name] = values
+        if name not in described:
+            log.warning(
+                "LAS's %s cannot hold '%s', which is kept as '%s'.", dimension.name, found[0], name
+            )
+        if dimension.name in NAMES_WITH_LIKENESS:
+            standard[dimension.name] = make_likeness(values)
+    return standard, unfit

@@ -1,110 +1,67 @@
 """From a LAS or LAZ file to a cloud."""
 
-import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import laspy
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.extras import require
 from pointwright.io.columns import cached_slices
+from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE, WEEK_TIME
+from pointwright.io.exact import restore_exact
+from pointwright.io.las.compression import Decompressor
 from pointwright.io.las.extra_bytes import extras_of
+from pointwright.io.las.header import read_header
 from pointwright.io.las.projection import read_crs
 from pointwright.io.reading import Reading
+from pointwright.io.records import check_surplus, count_error
 
-CHUNK_POINTS = 500_000
-VLR_HEADER_BYTES = 54
-EVLR_HEADER = struct.Struct("<20xQ32x")
-LASZIP_1_COMPRESSOR = b"\x01\x00"
+USER_IDS = "las_user_ids"
+"""The key in `PointCloud.metadata` of the records' user ids that are not ASCII."""
 
 
 def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    size = path.stat().st_size
+    return restore_exact(lambda: _read_parts(path, reading))
+
+
+def _read_parts(path: Path, reading: Reading) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
-        _check_records(stream, size)
-        stream.seek(0)
-        reader = laspy.LasReader(stream, closefd=False)
-        header = reader.header
+        header, user_ids = read_header(stream)
         if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
             raise ValueError("its header has no usable scale and offset")
-        if header.are_points_compressed:
-            reader.laz_backend = _decompressor(header)
-            _check_chunks(stream, header, size)
-        else:
-            _check_point_count(header, size)
-            stream.seek(header.offset_to_point_data)
+        decompressor = Decompressor(stream, header) if header.are_points_compressed else None
+        if decompressor is None:
+            _check_point_count(stream, header)
         crs = read_crs(header)
+        metadata: dict[str, Any] = {USER_IDS: user_ids} if user_ids else {}
+        if "gps_time" in header.point_format.dimension_names:
+            standard = header.global_encoding.gps_time_type == laspy.header.GpsTimeType.STANDARD
+            metadata[GPS_TIME_TYPE] = ADJUSTED_STANDARD_TIME if standard else WEEK_TIME
         for count in reading.sizes(header.point_count):
-            xyz, fields = _arrays(_content(stream, reader, count), header)
-            yield PointCloud(xyz, fields, crs=crs, name=str(path), las_header=header)
-
-
-def _content(stream: BinaryIO, reader: laspy.LasReader, count: int) -> np.ndarray:
-    """The bytes of the next points."""
-    if not reader.header.are_points_compressed:  # Quicker than laspy, which first writes zeros.
-        return np.fromfile(stream, np.uint8, count * reader.header.point_format.size)
-    # Only decompressing shows whether the count is true, but pages not yet filled take no memory.
-    records = np.empty(count, f"V{reader.header.point_format.size}")
-    for start in range(0, count, CHUNK_POINTS):
-        rows = records[start : start + CHUNK_POINTS]
-        rows[:] = reader.read_points(len(rows)).array.view(rows.dtype)
-    return records.view(np.uint8)
-
-
-def _check_records(stream: BinaryIO, size: int) -> None:
-    """laspy would loop over, and allocate for, whatever number and size of records is claimed."""
-    start = stream.read(247)
-    if not start.startswith(b"LASF") or len(start) < 227:
-        raise ValueError("it does not start with a LAS header")
-    points_at, records = struct.unpack_from("<II", start, 96)
-    if not records * VLR_HEADER_BYTES <= points_at <= size:
-        raise ValueError("its header claims more than the file holds")
-    minor_version = start[25]
-    position, extended = struct.unpack_from("<QI", start, 235) if minor_version >= 4 else (0, 0)
-    for _ in range(extended):
-        stream.seek(min(position, size))
-        (length,) = EVLR_HEADER.unpack(stream.read(EVLR_HEADER.size).ljust(EVLR_HEADER.size))
-        position += EVLR_HEADER.size + length
-        if position > size:
-            raise ValueError("the records after its points are missing")
-
-
-def _check_point_count(header: laspy.LasHeader, size: int) -> None:
-    end = header.start_of_first_evlr if header.number_of_evlrs else size
-    held = (end - header.offset_to_point_data) // header.point_format.size
-    # A writer that is stopped early leaves its points behind a count of 0.
-    if held < header.point_count or header.point_count == 0 < held:
-        raise ValueError(f"its header says {header.point_count} points, and it holds {held}")
-
-
-def _check_chunks(stream: BinaryIO, header: laspy.LasHeader, size: int) -> None:
-    """LAZ ends with a table of its chunks, whose number bounds that of the points."""
-    place, records = stream.tell(), header.vlrs.get("LasZipVlr")
-    if not header.point_count or not records or records[0].record_data[:2] == LASZIP_1_COMPRESSOR:
-        return
-    (chunk_points,) = struct.unpack_from("<I", records[0].record_data, 12)
-    stream.seek(header.offset_to_point_data)
-    (table_at,) = struct.unpack("<q", stream.read(8))
-    if table_at + 8 > size:
-        raise ValueError("the end of its points is missing")
-    if table_at > header.offset_to_point_data:  # A writer that could not seek leaves it unknown.
-        stream.seek(table_at)
-        (chunks,) = struct.unpack("<4xI", stream.read(8))
-        if chunks > size or chunks * chunk_points < header.point_count:
-            raise ValueError(
-                f"its header claims more than the file holds: {header.point_count} points"
+            if decompressor is None:  # Quicker than laspy, which first writes zeros.
+                content = np.fromfile(stream, np.uint8, count * header.point_format.size)
+            else:
+                content = decompressor.read(count)
+            xyz, fields = _arrays(content, header)
+            yield PointCloud(
+                xyz, fields, crs=crs, name=str(path), las_header=header, metadata=metadata
             )
-    stream.seek(place)
 
 
-def _decompressor(header: laspy.LasHeader) -> list[laspy.LazBackend]:
-    if any(r.record_data.startswith(LASZIP_1_COMPRESSOR) for r in header.vlrs.get("LasZipVlr")):
-        require("laszip")
-        return [laspy.LazBackend.Laszip]
-    return [laspy.LazBackend.LazrsParallel, laspy.LazBackend.Lazrs]
+def _check_point_count(stream: BinaryIO, header: laspy.LasHeader) -> None:
+    """Refuse a count that differs from what the file holds, and go to the first point."""
+    start, count, size = header.offset_to_point_data, header.point_count, header.point_format.size
+    end = header.start_of_first_evlr if header.number_of_evlrs else stream.seek(0, 2)
+    if start + count * size <= header.start_of_waveform_data_packet_record < end:
+        end = header.start_of_waveform_data_packet_record
+    held = (end - start) // size
+    # A writer that is stopped early leaves its points behind a count of 0.
+    if held < count or count == 0 < held:
+        raise count_error(count, held)
+    stream.seek(start)
+    check_surplus(stream, count, size, end)
 
 
 def _arrays(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import laspy
 import numpy as np
-from laspy.header import Version
+from laspy.header import GpsTimeType, Version
 from laspy.point.dims import DimensionInfo
 from laspy.vlrs.vlrlist import VLRList
 from lazrs import LazrsError
@@ -15,18 +15,24 @@ from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
 from pointwright.extras import require
 from pointwright.io.atomic import replacing
-from pointwright.io.columns import off_millimetres
+from pointwright.io.columns import cached_slices, off_millimetres
+from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE
 from pointwright.io.las import extra_bytes, projection
+from pointwright.io.las.header import restore_user_ids
 from pointwright.io.las.layout import Layout, lay_out
-from pointwright.io.las.reading import CHUNK_POINTS
+from pointwright.io.las.reading import USER_IDS
 from pointwright.io.scan import Scan
+from pointwright.threads import is_forked
 
 log = logging.getLogger("pointwright")
 
+CHUNK_POINTS = 500_000
 LARGEST_STEP_COUNT = 2**31 - 1
 USUAL_SCALE = 1e-3
 FINEST_SCALE = 1e-9
 UNNOTICED_SCALE = 2e-5  # In metres or feet, far below any scanner's noise.
+ROUNDING_ULPS = 4  # How far arithmetic may move a coordinate that still counts as on its grid.
+LONGEST_WEEK_TIME = 2 * 604_800  # Some flights count on past the end of their week.
 # These records say where things lie in the file that was read.
 STALE_RECORD_USERS = ("laszip encoded", "copc")
 
@@ -39,28 +45,39 @@ def write(scan: Scan, path: Path) -> None:
             "has some; write .ply or .npz"
         )
     layout = lay_out(outline)
+    described = sum(extra.descriptor is not None and not extra.record for extra in layout.extras)
+    if described > extra_bytes.MOST_FIELDS:
+        raise DataError(
+            f"cannot write {path}: LAS holds {extra_bytes.MOST_FIELDS} extra fields, and "
+            f"{outline.name} needs {described:,}; write .ply or .npz"
+        )
     header = _header(outline, layout, path)
     backend = _compressor(layout) if path.suffix.lower() == ".laz" else None
     try:
-        with (
-            replacing(path) as temporary,
-            temporary.open("w+b") as stream,
+        with replacing(path) as temporary, temporary.open("w+b") as stream:
             # With errors ignored, laspy passes header text that is not ASCII through unchanged.
-            laspy.LasWriter(
+            with laspy.LasWriter(
                 stream, header, laz_backend=backend, closefd=False, encoding_errors="ignore"
-            ) as writer,
-        ):
-            for cloud, count in scan.parts("Writing"):
-                own = layout if cloud is outline else lay_out(cloud)
-                if own.places != layout.places:
-                    raise DataError(f"{cloud.name}: its parts do not agree on their fields' types")
-                for start in range(0, count, CHUNK_POINTS):
-                    rows = slice(start, min(start + CHUNK_POINTS, count))
-                    writer.write_points(_records(cloud.xyz[rows], own, rows, header))
-            if header.evlrs:
-                writer.write_evlrs(header.evlrs)
+            ) as writer:
+                _write_points(writer, scan, layout, header)
+            if USER_IDS in outline.metadata:
+                restore_user_ids(stream, outline.metadata[USER_IDS])
     except (LazrsError, laspy.LaspyException) as error:  # lazrs wraps a full disk in its own.
         raise FileError(f"cannot write {path}: {error}") from error
+
+
+def _write_points(
+    writer: laspy.LasWriter, scan: Scan, layout: Layout, header: laspy.LasHeader
+) -> None:
+    for cloud, count in scan.parts("Writing"):
+        own = layout if cloud is scan.outline else lay_out(cloud)
+        if own.places != layout.places:
+            raise DataError(f"{cloud.name}: its parts do not agree on their fields' types")
+        for start in range(0, count, CHUNK_POINTS):
+            rows = slice(start, min(start + CHUNK_POINTS, count))
+            writer.write_points(_records(cloud.xyz[rows], own, rows, header))
+    if header.evlrs:
+        writer.write_evlrs(header.evlrs)
 
 
 def _compressor(layout: Layout) -> laspy.LazBackend:
@@ -69,7 +86,8 @@ def _compressor(layout: Layout) -> laspy.LazBackend:
     if "wavepacket_index" in layout.standard and (channels != channels[:1]).any():
         require("laszip")
         return laspy.LazBackend.Laszip
-    return laspy.LazBackend.LazrsParallel
+    # A forked child has no threads in lazrs's pool, and would wait for them for ever.
+    return laspy.LazBackend.Lazrs if is_forked() else laspy.LazBackend.LazrsParallel
 
 
 def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
@@ -90,8 +108,10 @@ def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
     if crs_changed:
         projection.remove_crs(header)
     if crs_changed or upgraded or not cloud.is_las:
-        projection.add_wkt(header, cloud.crs)
+        projection.set_wkt(header, cloud.crs)
         header.version = max(header.version, Version(1, 4))
+    if not cloud.is_las:
+        header.global_encoding.gps_time_type = _gps_time_type(cloud, layout)
     extra_bytes.describe(header, layout.extras)
     if size := sum(extra.dtype.itemsize for extra in layout.extras):
         raw = DimensionInfo("extra", laspy.DimensionKind.UnsignedInteger, 8 * size, size, False)
@@ -105,6 +125,15 @@ def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
     return header
 
 
+def _gps_time_type(cloud: PointCloud, layout: Layout) -> GpsTimeType:
+    """Return the kind of time that the cloud's file stated, or else the one that its values fit."""
+    if GPS_TIME_TYPE in cloud.metadata:
+        standard = cloud.metadata[GPS_TIME_TYPE] == ADJUSTED_STANDARD_TIME
+    else:
+        standard = (np.abs(layout.standard.get("gps_time", 0)) > LONGEST_WEEK_TIME).any()
+    return GpsTimeType.STANDARD if standard else GpsTimeType.WEEK_TIME
+
+
 def _with_ascii_title(record: laspy.VLR) -> laspy.VLR:
     """laspy reads any other title as bytes, which it refuses to write in an extended record."""
     if isinstance(record.description, str):
@@ -114,13 +143,33 @@ def _with_ascii_title(record: laspy.VLR) -> laspy.VLR:
 
 
 def _grid(cloud: PointCloud, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Scales and offsets: the source file's if they reach, else ones that lose least."""
-    bounds = np.array([(column.min(), column.max()) for column in cloud.xyz.T]).T
+    """Return scales and offsets: the source's on each axis that still fits them, else new ones."""
+    scales, offsets, axes = np.ones(3), np.zeros(3), [0, 1, 2]
     if cloud.is_las:
-        scales, offsets = cloud.las_header.scales, cloud.las_header.offsets
-        steps = np.rint((bounds - offsets) / scales)
-        if steps.min() >= -LARGEST_STEP_COUNT - 1 and steps.max() <= LARGEST_STEP_COUNT:
-            return scales, offsets
+        scales, offsets = np.array(cloud.las_header.scales), np.array(cloud.las_header.offsets)
+        axes = _axes_off_grid(cloud.xyz, scales, offsets)
+    if axes:
+        scales[axes], offsets[axes] = _new_grid([cloud.xyz[:, axis] for axis in axes], path)
+    return scales, offsets
+
+
+def _axes_off_grid(xyz: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> list[int]:
+    """Return the axes on which the grid would move a coordinate, or does not reach one."""
+    axes = set()
+    for rows in cached_slices(len(xyz)):
+        for axis, (scale, offset) in enumerate(zip(scales, offsets, strict=True)):
+            values = np.ascontiguousarray(xyz[rows, axis])
+            steps = np.rint((values - offset) / scale)
+            steps.clip(-LARGEST_STEP_COUNT - 1, LARGEST_STEP_COUNT, out=steps)
+            moved = np.abs(steps * scale + offset - values).max()
+            if moved and moved > ROUNDING_ULPS * np.spacing(np.abs(values).max() + abs(offset)):
+                axes.add(axis)
+    return sorted(axes)
+
+
+def _new_grid(columns: list[np.ndarray], path: Path) -> tuple[float, np.ndarray]:
+    """Return the scale and the offsets that lose least of these coordinates."""
+    bounds = np.array([(column.min(), column.max()) for column in columns]).T
     offsets = np.rint(bounds.mean(axis=0))
     reach = np.abs(bounds - offsets).max()
     if reach > USUAL_SCALE * LARGEST_STEP_COUNT:
@@ -128,12 +177,14 @@ def _grid(cloud: PointCloud, path: Path) -> tuple[np.ndarray, np.ndarray]:
             f"cannot write {path}: the points span {2 * reach:.3g}, too far for LAS to keep "
             "three decimals; write .ply or .npz"
         )
-    if not any(off_millimetres(column).any() for column in cloud.xyz.T):
-        return np.full(3, USUAL_SCALE), offsets
-    scale = 10 ** np.ceil(np.log10(max(reach / LARGEST_STEP_COUNT, FINEST_SCALE)))
-    if scale > UNNOTICED_SCALE:
-        log.info("LAS rounds the coordinates to steps of %g.", scale)
-    return np.full(3, scale), offsets
+    scale = USUAL_SCALE
+    if any(off_millimetres(column).any() for column in columns):
+        scale = 10 ** np.ceil(np.log10(max(reach / LARGEST_STEP_COUNT, FINEST_SCALE)))
+        if scale > UNNOTICED_SCALE:
+            log.info("LAS rounds the coordinates to steps of %g.", scale)
+    # With offsets that are whole steps, a no-return row is read back as exactly (0, 0, 0).
+    spans_zero = (bounds[0] <= 0) & (bounds[1] >= 0)
+    return scale, np.where(spans_zero, np.rint(offsets / scale) * scale, offsets)
 
 
 def _records(

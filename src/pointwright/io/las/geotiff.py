@@ -1,0 +1,163 @@
+"""The CRS that a LAS file's GeoTIFF keys give, also where they spell out a projection."""
+
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from laspy.vlrs.known import GeoDoubleParamsVlr, GeoKeyDirectoryVlr
+from pyproj import CRS
+from pyproj.crs import CoordinateOperation, Datum, Ellipsoid, GeographicCRS, PrimeMeridian
+from pyproj.exceptions import CRSError
+
+from pointwright.io.crs import as_wkt, combined_wkt, parse_crs
+
+Keys = Mapping[int, float]
+
+_IN_DIRECTORY, _IN_DOUBLES = 0, 34736
+_USER_DEFINED = 32767
+_DEGREE_CODES = (9102, 9122)
+
+# The numbers of the keys.
+_GEOGRAPHIC_CRS, _DATUM, _PRIME_MERIDIAN, _ANGULAR_UNIT, _ELLIPSOID = 2048, 2050, 2051, 2054, 2056
+_SEMI_MAJOR_AXIS, _SEMI_MINOR_AXIS, _INVERSE_FLATTENING = 2057, 2058, 2059
+_PRIME_MERIDIAN_LONGITUDE = 2061
+_PROJECTED_CRS, _PROJECTION, _METHOD, _LINEAR_UNIT_SIZE = 3072, 3074, 3075, 3077
+_FIRST_PARALLEL = 3078
+
+# Writers differ in whether they call the origin natural, false or the centre.
+_LATITUDE, _LONGITUDE, _SCALE = (3081, 3085, 3089), (3080, 3084, 3088, 3095), (3092, 3093)
+_OFFSETS = {"false_easting": (3082, 3086, 3090), "false_northing": (3083, 3087, 3091)}
+_ORIGIN = {"latitude_of_origin": _LATITUDE, "central_meridian": _LONGITUDE}
+_CENTRE = {"latitude_of_center": _LATITUDE, "longitude_of_center": _LONGITUDE}
+_PARALLELS = {"standard_parallel_1": (_FIRST_PARALLEL,), "standard_parallel_2": (3079,)}
+_SCALED = _ORIGIN | {"scale_factor": _SCALE}
+_OBLIQUE = _CENTRE | {"azimuth": (3094,), "rectified_grid_angle": (3096, 3094)}
+
+# For each of GeoTIFF's methods: its name in WKT 1, and the keys that may hold each parameter.
+_METHODS: dict[float, tuple[str, Mapping[str, tuple[int, ...]]]] = {
+    1: ("Transverse_Mercator", _SCALED),
+    3: ("Hotine_Oblique_Mercator", _OBLIQUE | {"scale_factor": _SCALE}),
+    7: ("Mercator_1SP", _SCALED),
+    8: ("Lambert_Conformal_Conic_2SP", _ORIGIN | _PARALLELS),
+    9: ("Lambert_Conformal_Conic_1SP", _SCALED),
+    10: ("Lambert_Azimuthal_Equal_Area", _CENTRE),
+    11: ("Albers_Conic_Equal_Area", _CENTRE | _PARALLELS),
+    12: ("Azimuthal_Equidistant", _CENTRE),
+    13: ("Equidistant_Conic", _CENTRE | _PARALLELS),
+    14: ("Stereographic", _SCALED),
+    15: ("Polar_Stereographic", _SCALED),
+    16: ("Oblique_Stereographic", _SCALED),
+    18: ("Cassini_Soldner", _ORIGIN),
+    22: ("Polyconic", _ORIGIN),
+    26: ("New_Zealand_Map_Grid", _ORIGIN),
+    27: ("Transverse_Mercator_South_Orientated", _SCALED),
+    9815: ("Hotine_Oblique_Mercator_Azimuth_Center", _OBLIQUE | {"scale_factor": _SCALE}),
+}
+_MERCATOR = 7
+_MERCATOR_2SP = (
+    "Mercator_2SP",
+    {"standard_parallel_1": (_FIRST_PARALLEL,), "central_meridian": _LONGITUDE},
+)
+
+
+def read_keys(records: Iterable[object]) -> Keys:
+    """Return the value of each numeric key in a header's records."""
+    entries, doubles = [], []
+    for record in records:
+        if isinstance(record, GeoKeyDirectoryVlr):
+            entries += record.geo_keys
+        elif isinstance(record, GeoDoubleParamsVlr):
+            doubles = [double.value for double in record.doubles]
+    keys = {}
+    for entry in entries:
+        if entry.tiff_tag_location == _IN_DIRECTORY:
+            keys[entry.id] = entry.value_offset
+        elif entry.tiff_tag_location == _IN_DOUBLES and entry.value_offset < len(doubles):
+            keys[entry.id] = doubles[entry.value_offset]
+    return keys
+
+
+def codes_of(keys: Keys) -> dict[int, int]:
+    """Return the keys that hold a code rather than a measure."""
+    return {key: value for key, value in keys.items() if isinstance(value, int)}
+
+
+def spells_out_projection(keys: Keys) -> bool:
+    """Tell whether the keys describe a projection, rather than name a CRS by its EPSG code."""
+    return not _code(keys, _PROJECTED_CRS) and bool(
+        _code(keys, _METHOD) or _code(keys, _PROJECTION)
+    )
+
+
+def keys_to_wkt(keys: Keys) -> str | None:
+    """Return the keys' CRS. A projection that is not understood gives a local CRS in its unit."""
+    coded = combined_wkt(None, codes_of(keys))
+    if not spells_out_projection(keys):
+        return coded
+    local = parse_crs(coded) if coded else None
+    horizontal, *vertical = (local.sub_crs_list or [local]) if local else [None]
+    unit = "metre", 1.0
+    if _LINEAR_UNIT_SIZE in keys:
+        unit = "unknown", keys[_LINEAR_UNIT_SIZE]
+    elif horizontal is not None:
+        unit = horizontal.axis_info[0].unit_name, horizontal.axis_info[0].unit_conversion_factor
+    with suppress(CRSError, KeyError):
+        wkt = as_wkt(_projected_crs(keys, unit))
+        return f'COMPD_CS["unknown",{wkt},{as_wkt(vertical[0])}]' if vertical else wkt
+    return coded
+
+
+def _code(keys: Keys, key: int) -> int | None:
+    code = int(keys.get(key, 0))
+    return code if 0 < code < _USER_DEFINED else None
+
+
+def _projected_crs(keys: Keys, unit: tuple[str, float]) -> CRS:
+    """Build the CRS. Raise `KeyError` or `CRSError` if a key is missing or not understood."""
+    conversion = _code(keys, _PROJECTION)
+    if conversion:
+        name, parameters = _METHODS[1]  # It only holds the place of the conversion.
+    elif keys.get(_ANGULAR_UNIT, _DEGREE_CODES[0]) not in _DEGREE_CODES:
+        raise CRSError("writers do not agree on the unit of such a projection's angles")
+    elif keys[_METHOD] == _MERCATOR and _FIRST_PARALLEL in keys:
+        name, parameters = _MERCATOR_2SP
+    else:
+        name, parameters = _METHODS[keys[_METHOD]]
+    parts = [as_wkt(_geographic_crs(keys)), f'PROJECTION["{name}"]']
+    for parameter, places in {**parameters, **_OFFSETS}.items():
+        default = 1 if parameter == "scale_factor" else 0
+        value = next((keys[place] for place in places if place in keys), default)
+        parts.append(f'PARAMETER["{parameter}",{value}]')
+    crs = CRS(f'PROJCS["unknown",{",".join(parts)},UNIT["{unit[0]}",{unit[1]}]]')
+    if not conversion:
+        return crs
+    operation = CoordinateOperation.from_epsg(conversion).to_json_dict()
+    return CRS.from_json_dict(crs.to_json_dict() | {"conversion": operation})
+
+
+def _geographic_crs(keys: Keys) -> CRS:
+    """Build the CRS that is projected. It is in degrees, as the projection's parameters are."""
+    if code := _code(keys, _GEOGRAPHIC_CRS):
+        crs = CRS.from_epsg(code)
+        if crs.axis_info[0].unit_name == "degree":
+            return crs
+        return GeographicCRS(crs.name, crs.datum)
+    if code := _code(keys, _DATUM):
+        datum = Datum.from_epsg(code)
+        return GeographicCRS(datum.name, datum)
+    if code := _code(keys, _ELLIPSOID):
+        ellipsoid = Ellipsoid.from_epsg(code)
+        radius, inverse_flattening = ellipsoid.semi_major_metre, ellipsoid.inverse_flattening
+    else:
+        radius = keys[_SEMI_MAJOR_AXIS]
+        shortfall = radius - keys.get(_SEMI_MINOR_AXIS, radius)
+        inverse_flattening = keys.get(_INVERSE_FLATTENING, radius / shortfall if shortfall else 0)
+    longitude = keys.get(_PRIME_MERIDIAN_LONGITUDE, 0)
+    if code := _code(keys, _PRIME_MERIDIAN):
+        meridian = PrimeMeridian.from_epsg(code)
+        longitude = math.degrees(meridian.longitude * meridian.unit_conversion_factor)
+    return CRS(
+        f'GEOGCS["unknown",DATUM["unknown",SPHEROID["unknown",{radius},{inverse_flattening}]],'
+        f'PRIMEM["{"unknown" if longitude else "Greenwich"}",{longitude}],'
+        f'UNIT["degree",{math.radians(1)}]]'
+    )
