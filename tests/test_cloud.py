@@ -70,6 +70,19 @@ def test_only_a_las_file_can_be_blank(classes, labelled):
     assert cloud_with(label=classes).is_labelled
 
 
+def test_the_blank_classes_of_an_input_are_no_truth_for_its_result():
+    result = predict(cloud_with(las=True, classification=[1, 1]), [2, 6])
+    result.label_field = "original_label"
+    assert not result.is_labelled
+
+
+def test_a_copy_has_the_metadata_and_can_change_its_own():
+    cloud = PointCloud(np.ones((3, 3)), metadata={"comments": ["a"]})
+    cloud.take(np.array([0])).metadata["other"] = 1
+    cloud.copy().metadata["comments"].append("b")
+    assert cloud.take(slice(2)).metadata == {"comments": ["a"]}
+
+
 def test_arrays_of_the_wrong_shape_are_refused():
     with pytest.raises(DataError, match="N x 3"):
         PointCloud(np.zeros((4, 2)))

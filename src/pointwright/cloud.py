@@ -153,11 +153,12 @@ class PointCloud:
 
     @property
     def is_labelled(self) -> bool:
-        """False without labels, and for a LAS file whose classes are all 0 or all 1."""
+        """False without labels, and if LAS's classes or `original_label` are all 0 or all 1."""
         name = self.label_name
         if name is None:
             return False
-        return not (self.is_las and name == usual.LAS_LABEL and usual.is_blank(self.fields[name]))
+        may_be_blank = name == usual.ORIGINAL_LABEL or (self.is_las and name == usual.LAS_LABEL)
+        return not (may_be_blank and usual.is_blank(self.fields[name]))
 
     @property
     def intensity_name(self) -> str | None:

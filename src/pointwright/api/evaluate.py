@@ -80,7 +80,7 @@ def evaluate_segment(
     refuse_recording(data)
     coordinates = Coordinates(units, up, crs)
     left_out: dict[Path, str] = {}
-    scans = find_scans(data, columns, left_out)
+    scans = find_scans(data, columns, left_out, companions=[Path(classes)] if classes else [])
     if only is not None:
         scans = named(scans, only, Path(data))
     home = Path.cwd() if scheduler else Path()

@@ -13,6 +13,7 @@ from pointwright.api.each import share_scans
 from pointwright.api.ledger import Ledger
 from pointwright.api.models import segment_model
 from pointwright.api.outputs import output_paths
+from pointwright.api.unused_options import refuse_recording_options
 from pointwright.api.workers import workers
 from pointwright.cloud import labelled_by
 from pointwright.errors import DataError, UsageError
@@ -140,12 +141,8 @@ def _refuse_unused_options(
     settings: _Settings, files: dict[Path, Path], recordings: dict[Path, Path], shared: bool
 ) -> None:
     """Raise `UsageError` for an option that applies to none of the inputs."""
-    for name in () if recordings else ("topic", "poses", "frame"):
-        if getattr(settings, name) is not None:
-            raise UsageError(
-                f"--{name} is for recordings, and no input is one; to place a folder of scans by "
-                "their poses, run `pointwright prepare` on it first"
-            )
+    if not recordings:
+        refuse_recording_options(settings.topic, settings.poses, settings.frame)
     if not files and settings.columns is not None:
         raise UsageError("--columns is for tables of points, and every input is a recording")
     if shared and not files and len(recordings) == 1:

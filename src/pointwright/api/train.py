@@ -132,8 +132,8 @@ def train_segment(
         classes=listed,
         base=base and base.model_copy(update={"voxel": options.voxel or base.voxel}),
     )
-    found = TrainingScans(data, val, test, reading)
-    run = Run.checked(out, [*found.files, classes, source and source.path], options)
+    found = TrainingScans(data, val, test, reading, classes)
+    run = Run.checked(out, [*found.files, classes, source.path if source else None], options)
 
     from pointwright.segment.training.start import starting_network
     from pointwright.segment.training.task import SegmentTask

@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -74,10 +74,12 @@ class ScanReading:
     def folder(self) -> Path:
         return Path(self.cache or Path(self.out).parent / CACHE_NAME)
 
-    def find(self, path: StrPath, left_out: dict[Path, str]) -> list[Path]:
+    def find(
+        self, path: StrPath, left_out: dict[Path, str], companions: Sequence[Path]
+    ) -> list[Path]:
         """The scans of a folder, or a recording's sweeps as files."""
         if not is_recording(path):
-            return find_scans(path, self.columns, left_out)
+            return find_scans(path, self.columns, left_out, companions=companions)
         from pointwright.api.sweeps import sweep_files
         from pointwright.learn.team import Team
 
@@ -121,7 +123,12 @@ class TrainingScans:
     """The files to train, to validate and to test on. None is in two of them."""
 
     def __init__(
-        self, data: StrPath, val: StrPath | None, test: StrPath | None, reading: ScanReading
+        self,
+        data: StrPath,
+        val: StrPath | None,
+        test: StrPath | None,
+        reading: ScanReading,
+        classes_file: StrPath | None = None,
     ) -> None:
         self.data, self.val, self.reading = data, val, reading
         places = [place for place in (data, val, test) if place is not None]
@@ -131,7 +138,8 @@ class TrainingScans:
             raise UsageError(f"--columns is for tables of points, and {data} is a recording")
         self.coordinates = reading.coordinates
         self.left_out: dict[Path, str] = {}
-        find = partial(reading.find, left_out=self.left_out)
+        companions = [Path(classes_file)] if classes_file else []
+        find = partial(reading.find, left_out=self.left_out, companions=companions)
         found, self.tested = find(data), []
         if test is not None:
             is_place = Path(test).exists()
