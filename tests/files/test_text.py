@@ -263,3 +263,8 @@ def test_a_file_that_names_its_fields_says_that_columns_are_not_used(tmp_path, c
     pw.write(pw.PointCloud([[1, 2, 3]], {"ring": [4]}), tmp_path / f"a{suffix}")
     assert pw.read(tmp_path / f"a{suffix}", columns="y,x,z").xyz.tolist() == [[1, 2, 3]]
     assert "--columns is not used" in caplog.text
+
+
+def test_points_whose_names_start_like_a_comment_are_reported(read_text, caplog):
+    assert len(read_text("name,x,y,z\n#1,1,2,3\nA,4,5,6\n#2,7,8,9\n")) == 1
+    assert ("'#1'" in caplog.text, "'#2'" in caplog.text) == (True, True)

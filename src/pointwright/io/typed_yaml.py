@@ -41,8 +41,9 @@ def read_nodes(path: Path) -> yaml.Node | None:
         raise FileError(f"{path} is not valid YAML: it has too many lists in lists") from error
     for token in yaml.scan(text, yaml.BaseLoader) if _UNREADABLE in text else ():
         if isinstance(token, yaml.ScalarToken) and _UNREADABLE in token.value:
+            line = token.start_mark.line + 1 if token.start_mark else 1
             raise FileError(
-                f"{path}, line {token.start_mark.line + 1}: a letter in {token.value!r} is not "
+                f"{path}, line {line}: a letter in {token.value!r} is not "
                 "in UTF-8; save the file as UTF-8"
             )
     return document

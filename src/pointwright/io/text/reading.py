@@ -19,7 +19,7 @@ from pointwright.io.reading import Reading
 from pointwright.io.records import BLOCK_BYTES, LONGEST_LINE, check_room, whole_lines
 from pointwright.io.text import cells
 from pointwright.io.text.layout import LAYOUT_KEY, Layout, find_layout
-from pointwright.io.text.rows import BadLineError, parse
+from pointwright.io.text.rows import BadLineError, parse, report_commented_points
 from pointwright.io.text.values import LARGEST_EXACT
 from pointwright.progress import progress
 
@@ -39,6 +39,7 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         layout = find_layout(decoded(lines), path, reading.columns, reading.label_field)
         if not reading.text_fields:
             _announce_guess(layout, path)
+            report_commented_points(decoded(lines[: layout.first_row]), layout)
         parser = _BlockParser(replace(layout, texts=layout.texts | reading.text_fields))
         stream.seek(origin + sum(map(len, lines[: layout.first_row])))
         claimed, held = layout.count or 0, 0

@@ -1,6 +1,7 @@
 """From a block of whole lines to columns: all at once where it is regular, else line by line."""
 
 import io
+import logging
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from pointwright.errors import FileError
-from pointwright.io.columns import SKIPPED
+from pointwright.io.columns import AXES, SKIPPED
 from pointwright.io.text import cells
 from pointwright.io.text.layout import Layout
 from pointwright.io.text.values import (
@@ -20,6 +21,8 @@ from pointwright.io.text.values import (
     narrow_integers,
 )
 from pointwright.threads import is_forked
+
+log = logging.getLogger("pointwright")
 
 Columns = dict[str, np.ndarray]
 
@@ -49,6 +52,21 @@ def parse(block: bytes, layout: Layout) -> tuple[Columns, int]:
     return {name: narrow_integers(values, name) for name, values in columns.items()}, counted
 
 
+def report_commented_points(lines: list[str], layout: Layout) -> None:
+    """Log the comments among the lines that could as well be points with a name such as #12."""
+    if layout.names[0] in AXES:
+        return
+    places = [layout.names.index(axis) for axis in AXES if axis in layout.names]
+    rows = (cells.split(line, layout.separator) for line in lines if cells.is_comment(line))
+    full = (row for row in rows if len(row) == len(layout.names))
+    if points := [row for row in full if all(cells.is_number(row[place]) for place in places)]:
+        log.warning(
+            "Not read, because they start like a comment: %d row(s), from %r on.",
+            len(points),
+            points[0][0],
+        )
+
+
 def _parse_with_numpy(block: bytes, layout: Layout) -> Columns | None:
     """Return the columns of a block that holds only plain numbers, and None for any other."""
     only_numbers = not layout.texts and {"", SKIPPED}.isdisjoint(layout.names)
@@ -68,12 +86,15 @@ def _parse_with_numpy(block: bytes, layout: Layout) -> Columns | None:
 
 
 def _parse_line_by_line(block: bytes, layout: Layout) -> tuple[Columns, int]:
-    rows, indices, counted = [], [], 0
+    rows, indices, comments, counted = [], [], [], 0
     width = len(layout.names)
     least = max(index for index, name in enumerate(layout.names) if name) + 1
     for index, line in _records(block, layout.separator):
         row = cells.split(line, layout.separator, strip=layout.padded)
-        if not "".join(row).strip() or cells.is_comment(line) or line.strip() == layout.header:
+        if cells.is_comment(line):
+            comments.append(line)
+            continue
+        if not "".join(row).strip() or line.strip() == layout.header:
             continue
         if (
             layout.count is not None
@@ -86,6 +107,7 @@ def _parse_line_by_line(block: bytes, layout: Layout) -> tuple[Columns, int]:
             raise BadLineError(index, f"expected {width} cells, and found {len(row)}")
         rows.append(row if len(row) == width else (row + [""] * width)[:width])
         indices.append(index)
+    report_commented_points(comments, layout)
     by_column = zip(*rows, strict=True) if rows else [()] * width
     columns = {}
     try:

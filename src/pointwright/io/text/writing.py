@@ -61,7 +61,8 @@ def write(scan: Scan, path: Path) -> None:
             columns = [table[name] for name in names]
             for place, name in enumerate(names):
                 if columns[place].dtype.kind == "U":
-                    quote = partial(_quote, separator=separator, verbatim=name in source.names)
+                    verbatim = name in source.names or suffix != ".csv"
+                    quote = partial(_quote, separator=separator, verbatim=verbatim)
                     columns[place] = _map_texts(columns[place], quote)
             counts = [_is_count(name, outline, source) for name in names]
             write_rows(stream, columns, counts, separator, missing)
