@@ -16,15 +16,15 @@ test: .venv/dev-installed
 
 demo: .venv/installed
 ifeq ($(strip $(value SCAN)),)
-	$(BIN)/pointwright simulate face --out demo/face --supports 20 --faults pitch,lean
+	$(BIN)/pointwright simulate face --out demo/face --supports 20 --faults pitch,lean --overwrite
 	@# Status 3 says that a limit is broken, as it should be here.
-	$(BIN)/pointwright measure demo/face/face.laz --support demo/face/support.yaml --out demo/survey || [ $$? = 3 ]
+	$(BIN)/pointwright measure demo/face/face.laz --support demo/face/support.yaml --out demo/survey --overwrite || [ $$? = 3 ]
 	@echo "Open demo/survey/report.html"
 else
 	@scan="$$SCAN"; case "$$scan" in "~/"*) scan="$$HOME/$${scan#??}";; esac; \
 	name=$$(basename -- "$$scan"); out="demo/$${name%.*}"; \
-	$(BIN)/pointwright segment "$$scan" --model aerial --out "$$out.laz" && \
-	$(BIN)/pointwright view "$$out.laz" --model aerial --out "$$out.png"
+	$(BIN)/pointwright segment "$$scan" --model aerial --out "$$out.laz" --overwrite && \
+	$(BIN)/pointwright view "$$out.laz" --model aerial --out "$$out.png" --overwrite
 endif
 
 benchmark: .venv/dev-installed

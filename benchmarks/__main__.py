@@ -9,7 +9,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 
 import pointwright as pw
-from benchmarks import sections
+from benchmarks import sections, tuning  # noqa: F401
 from benchmarks.bench import Bench
 from benchmarks.peer import Peer
 from benchmarks.sections.accuracy import VARIANTS

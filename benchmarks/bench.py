@@ -47,5 +47,10 @@ class Bench:
     def train_street(self, out: Path, **options: Any) -> Any:
         street = self.data / "street"
         return pw.train_segment(
-            street / "train", out, classes=street / "classes.yaml", seed=self.seed, **options
+            street / "train",
+            out,
+            classes=street / "classes.yaml",
+            seed=self.seed,
+            overwrite=True,
+            **options,
         )

@@ -32,6 +32,6 @@ def python_cost(*arguments: object) -> Cost:
 
 def segment_command(scan: Path, model: str, out: Path) -> Cost:
     """Run `pointwright segment`, and remove its result."""
-    cost = command_cost("segment", scan, "--model", model, "--out", out)
+    cost = command_cost("segment", scan, "--model", model, "--out", out, "--overwrite")
     out.unlink()
     return cost

@@ -37,7 +37,8 @@ def run(bench: Bench) -> Iterator[CostRow]:
 
 
 def _rows(bench: Bench, name: str, floor_costs: Callable[[str, int], Costs]) -> Iterator[CostRow]:
-    work = WORKS[name]._replace(setup=f"import pointwright as pw\n{WORKS[name].setup}")
+    setup = f"import pointwright as pw\npw.tune_process()\n{WORKS[name].setup}"
+    work = WORKS[name]._replace(setup=setup)
     sized = [given for key, given in INPUTS.items() if key in work.names and given.count]
     multiples = [bench.scale, 10 * bench.scale] if sized else [bench.scale]
     with ExitStack() as stack:

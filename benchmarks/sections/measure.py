@@ -14,11 +14,15 @@ FACE = {"legs": 2, "size": "20/40", "mount": "tilted", "faults": (), "points": 2
 def run(bench: Bench) -> Iterator[Row]:
     for supports in SIZES:
         folder = bench.scratch / f"face-{supports}"
-        [face] = pw.simulate_face(folder, seed=bench.seed, supports=supports, **FACE)
+        [face] = pw.simulate_face(
+            folder, seed=bench.seed, supports=supports, overwrite=True, **FACE
+        )
         scan, sheet = folder / "face.laz", folder / "support.yaml"
         if supports == SIZES[0]:
             pw.measure(scan, sheet)  # Compiling kernels takes time that later runs do not need.
-        cost = command_cost("measure", scan, "--support", sheet, "--out", folder / "survey")
+        cost = command_cost(
+            "measure", scan, "--support", sheet, "--out", folder / "survey", "--overwrite"
+        )
         note = f"{face.points:,} points"
         yield Row(f"{supports} supports, whole process", "s", cost.seconds, note=note)
         yield Row(f"{supports} supports, peak", "MiB", cost.peak_bytes / 2**20)

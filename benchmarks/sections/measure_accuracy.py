@@ -29,7 +29,9 @@ def run(bench: Bench) -> Iterator[Row]:
     other = sorted(truth.parent for truth in (bench.data / "faces").glob("*/truth.csv"))
     yield from score("another simulator", other)
     seed = FIRST_SEED + FACES * bench.seed
-    own = pw.simulate_face(bench.scratch / "faces", seed=seed, faces=FACES, supports=10)
+    own = pw.simulate_face(
+        bench.scratch / "faces", seed=seed, faces=FACES, supports=10, overwrite=True
+    )
     yield from score("own simulator", [face.folder for face in own])
 
 

@@ -30,7 +30,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
 
 def _exported(bench: Bench, source: str, name: str) -> Path:
-    return pw.export(source, bench.scratch / f"{name}.onnx", device="cpu").path
+    return pw.export(source, bench.scratch / f"{name}.onnx", device="cpu", overwrite=True).path
 
 
 def _opened(model: str | Path) -> Any:

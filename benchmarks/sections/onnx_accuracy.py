@@ -34,7 +34,8 @@ def run(bench: Bench) -> Iterator[Row]:
 def _exports(bench: Bench, source: str, name: str) -> Iterator[tuple[str, Any]]:
     for precision in PRECISIONS:
         data = bench.data / name / "train" if precision in CALIBRATED else None
-        yield precision, pw.export(source, bench.scratch / "m.onnx", precision=precision, data=data)
+        out = bench.scratch / "m.onnx"
+        yield precision, pw.export(source, out, precision=precision, data=data, overwrite=True)
 
 
 def _labels(model: Any, clouds: list[pw.PointCloud]) -> np.ndarray:

@@ -41,9 +41,13 @@ def _deskewing(scratch: Path) -> Iterator[Row]:
     worst = max(off_the_walls(cloud.xyz) for cloud in pw.read_sweeps(slow, frame="map"))
     yield Row("worst point off the wall", "mm", 1000 * worst, note="simulated; tf at 10 Hz")
     for what, work in {
-        "read, decode, deskew, transform": lambda: deque(pw.read_sweeps(path, frame="map"), 0),
+        "read, decode, deskew, transform": lambda: deque(
+            pw.read_sweeps(path, frame="map", overwrite=True), 0
+        ),
         "and write a .ply": lambda: pw.prepare(path, scratch / "sweeps", frame="map"),
-        "or thin into a map": lambda: pw.prepare(path, scratch / "map.ply", voxel=0.05),
+        "or thin into a map": lambda: pw.prepare(
+            path, scratch / "map.ply", voxel=0.05, overwrite=True
+        ),
     }.items():
         each = 1000 * median_seconds(work, runs=3, warm=1) / SWEEPS
         yield Row(what, "ms", each, note=f"a sweep of 64 x 1,024, the mean of {SWEEPS}")
@@ -61,7 +65,13 @@ def _odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
     found: dict[str, np.ndarray] = {}
 
     def ours() -> None:
-        pw.prepare(sequence, scratch / "street.ply", poses_out=scratch / "poses.txt", voxel=0.5)
+        pw.prepare(
+            sequence,
+            scratch / "street.ply",
+            poses_out=scratch / "poses.txt",
+            voxel=0.5,
+            overwrite=True,
+        )
         found["ours"] = read_poses(scratch / "poses.txt", lambda: times).at(times)
 
     def alone() -> None:

@@ -40,7 +40,7 @@ def costs(scan: Path, out: Path, size: int) -> Iterator[Row]:
 def agreement(scan: Path, out: Path) -> Row:
     """Against labelling with no blocks at all, which a scan of this size never gets by itself."""
     model, cloud = pw.load_model("aerial"), pw.read(scan)
-    pw.segment_files(scan, model, out)
+    pw.segment_files(scan, model, out, overwrite=True)
     with patch.object(reading, "WHOLE_POINTS", len(cloud)):
         whole = model.segment(cloud)
     same = np.mean(pw.read(out).labels == whole.labels)

@@ -19,7 +19,7 @@ KINDS = ("face.laz", "frame.ply")
 
 def run(bench: Bench) -> Iterator[Row]:
     model = pw.load_model("supports")
-    made = pw.simulate_face(bench.scratch / "faces", seed=FIRST_SEED, faces=FACES)
+    made = pw.simulate_face(bench.scratch / "faces", seed=FIRST_SEED, faces=FACES, overwrite=True)
     own, others = [face.folder for face in made], sorted(bench.data.glob("faces/*/"))
     for source, folders in (("own unseen faces", own), ("another simulator", others)):
         for kind in KINDS:

@@ -30,12 +30,12 @@ def run(bench: Bench) -> Iterator[Row]:
     for size in SIZES:
         write_survey(bench.files("aerial/train"), size, scan)
         note = f"`info`, which only reads it: {command_cost('info', scan).seconds:.1f} s"
-        cost = command_cost("view", scan, "--out", page)
+        cost = command_cost("view", scan, "--out", page, "--overwrite")
         yield Row(f"Page of {size:,} points, whole process", "s", cost.seconds, note=note)
         yield Row(f"Page of {size:,} points, peak", "MiB", cost.peak_bytes / 2**20)
         yield Row(f"Page of {size:,} points, file", "MB", page.stat().st_size / 1e6)
         if size == SIZES[0]:
-            cost = command_cost("view", scan, "--out", page.with_suffix(".png"))
+            cost = command_cost("view", scan, "--out", page.with_suffix(".png"), "--overwrite")
             yield Row(f"Picture of {size:,} points, whole process", "s", cost.seconds)
             yield from in_chromium(page)
         scan.unlink()

@@ -65,7 +65,7 @@ def test_the_shipped_completion_model_scores_as_it_does_in_pytorch(completer):
 def test_other_completion_networks_score_as_they_do_in_pytorch(settings, tmp_path):
     source = write_untrained(tmp_path / "m.safetensors", settings)
     for precision in ("fp32", "fp16"):
-        exported = pw.export(source, tmp_path / "m.onnx", precision=precision).path
+        exported = pw.export(source, tmp_path / f"{precision}.onnx", precision=precision).path
         assert_shapes_agree(source, exported)
 
 

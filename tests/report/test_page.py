@@ -27,7 +27,10 @@ def tab(shared_tab):
 
 @pytest.fixture
 def show(tab, tmp_path):
-    return lambda cloud, **options: tab.open(pw.view(cloud, tmp_path / "a.html", **options))
+    def open_page(cloud, **options):
+        return tab.open(pw.view(cloud, tmp_path / "a.html", overwrite=True, **options))
+
+    return open_page
 
 
 def test_each_colouring_has_its_legend_and_hidden_classes_stay_hidden(tab, show):
@@ -98,6 +101,18 @@ def test_a_click_reads_a_point_as_its_file_has_it_in_spite_of_strays(tab, show):
     place = np.array(re.findall(r"[xyz] ([\d.]+)", text), float)
     (row,) = np.flatnonzero(np.abs(cloud.xyz - place).max(axis=1) < 1e-6)
     assert f"Label: {cloud.labels[row]}\n" in text
+
+
+def test_a_scan_with_y_up_is_drawn_upright_and_read_in_its_own_coordinates(tab, show):
+    cloud = field()
+    show(cloud)
+    upright = tab.picture()
+    cloud.xyz[:] = cloud.xyz[:, [0, 2, 1]] * [1, 1, -1]
+    page = show(cloud, up="y")
+    assert np.array_equal(tab.picture(), upright)
+    page.mouse.click(*MIDDLE)
+    place = np.array(re.findall(r"[xyz] (-?[\d.]+)", page.inner_text("output")), float)
+    assert np.abs(cloud.xyz - place).max(axis=1).min() < 1e-6
 
 
 def test_what_was_seen_stands_beside_the_whole_under_one_camera(tab, show):

@@ -1,4 +1,5 @@
 import html
+import json
 import re
 import tracemalloc
 
@@ -7,6 +8,7 @@ import pytest
 from PIL import Image
 
 import pointwright as pw
+from pointwright.io.units import Coordinates
 from pointwright.report import palette
 from pointwright.report.framing import box_without_strays, rough_metres
 from pointwright.report.sample import sample_of
@@ -18,7 +20,7 @@ def legends(tmp_path):
     """Writes a page, and gives the text of each colouring's legend."""
 
     def of(scan, **options):
-        page = pw.view(scan, tmp_path / "a.html", **options).read_text("utf-8")
+        page = pw.view(scan, tmp_path / "a.html", overwrite=True, **options).read_text("utf-8")
         found = re.findall(r'id="key-(\w+)" hidden>(.*?)</fieldset>', page, re.DOTALL)
         return {
             key: " ".join(html.unescape(re.sub("<.*?>", " ", text)).split()) for key, text in found
@@ -103,6 +105,61 @@ def test_a_sample_is_fair_and_the_same_however_the_scan_is_cut():
     assert np.bincount(cut.rows // 5000) == pytest.approx([225] * 4, rel=0.2)
 
 
+@pytest.mark.parametrize("part", [700, 40_000])
+def test_thinning_keeps_a_rare_class(part):
+    cloud = field(40_000)
+    cloud.fields["label"][[5, 39_000]] = 14
+    parts = (cloud.take(slice(at, at + part)) for at in range(0, len(cloud), part))
+    sample = sample_of(parts, 4000)
+    assert len(sample.rows) == 4000
+    assert sample.rows[sample.cloud.labels == 14].tolist() == [5, 39_000]
+
+
+def page_data(cloud, tmp_path, **options):
+    """The numbers that a page holds: its points, bounds, origin and camera."""
+    page = pw.view(cloud, tmp_path / "a.html", overwrite=True, **options).read_text("utf-8")
+    return json.loads(re.search(r'getElementById\("viewer"\), (.*)\);', page)[1])
+
+
+def test_a_page_with_a_hidden_class_holds_what_a_page_of_the_rest_holds(tmp_path):
+    cloud = field()
+    rest = cloud.take((cloud.labels == 2) & (cloud.fields["original_label"] == 2))
+    del rest.fields["original_label"]
+    hidden, alone = page_data(cloud, tmp_path, hide=5), page_data(rest, tmp_path)
+    for key in ("count", "box", "coordinates", "camera", "spacing"):
+        assert hidden[key] == alone[key]
+
+
+def test_a_hidden_class_is_also_left_out_of_an_unlabelled_copy_beside_it(tmp_path):
+    cloud = pw.PointCloud(field().xyz, {"label": field().labels})
+    raw = pw.PointCloud(cloud.xyz)
+    data = page_data(cloud, tmp_path, hide=5, beside=raw)
+    assert data["count"] == 2 * np.count_nonzero(cloud.labels == 2)
+    with pytest.raises(pw.DataError, match="would still show"):
+        page_data(cloud, tmp_path, hide=5, beside=raw.take(slice(100)))
+    with pytest.raises(pw.DataError, match="leaves no point"):
+        page_data(cloud, tmp_path, hide=[2, 5])
+
+
+def test_a_class_of_very_many_ids_is_hidden_whole(tmp_path):
+    cloud = scan_with(label=np.r_[np.arange(1, 400), [0] * 10])
+    names = dict.fromkeys(range(1, 400), "person") | {0: "floor"}
+    assert page_data(cloud, tmp_path, names=names, hide="person")["count"] == 10
+
+
+def test_a_page_names_no_folder_and_replaces_no_file_unasked(run, tmp_path):
+    scans = [tmp_path / folder / "a.ply" for folder in ("private-1", "private-2")]
+    for scan in scans:
+        pw.write(field(50), scan)
+    command = "view", scans[0], "--beside", scans[1], "--out", tmp_path / "a.html"
+    assert [run(*command).code, run(*command).code, run(*command, "--overwrite").code] == [0, 1, 0]
+    assert "private-" not in (tmp_path / "a.html").read_text("utf-8")
+
+
+def test_a_loaded_model_names_the_classes(legends):
+    assert "ground (2)" in legends(field(50), model=pw.load_model("aerial"))["label"]
+
+
 def test_sampling_takes_no_more_memory_for_more_points():
     def peak(parts):
         tracemalloc.start()
@@ -125,12 +182,13 @@ def test_a_tenth_of_the_points_at_a_no_data_value_do_not_widen_the_frame():
 def test_degrees_are_drawn_in_metres(crs):
     metres = np.array([55_800, 111_400, 1])  # At 60 degrees north.
     cloud = pw.PointCloud((field().xyz - EAST) / metres + [10, 60, 0], crs=crs)
-    assert rough_metres(cloud, None)[0] == pytest.approx(metres, rel=0.01)
-    assert rough_metres(completed(), None)[0].tolist() == [1, 1, 1]
+    assert rough_metres(cloud, Coordinates())[0] == pytest.approx(metres, rel=0.01)
+    assert rough_metres(completed(), Coordinates())[0].tolist() == [1, 1, 1]
 
 
 def picture_of(cloud, tmp_path, **options):
-    return np.asarray(Image.open(pw.view(cloud, tmp_path / "a.png", **options)))[::4, ::4]
+    picture = pw.view(cloud, tmp_path / "a.png", overwrite=True, **options)
+    return np.asarray(Image.open(picture))[::4, ::4]
 
 
 def test_a_picture_shows_the_chosen_colouring_at_size_without_what_is_hidden(tmp_path):

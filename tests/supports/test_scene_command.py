@@ -61,11 +61,27 @@ def test_each_of_several_faces_is_the_one_that_its_seed_gives_alone(run, tmp_pat
 
 def test_a_planted_fault_leaves_the_other_supports_where_they_were(run, tmp_path):
     def truth(faults):
-        assert simulate(run, tmp_path, "--faults", faults).code == 0
+        assert simulate(run, tmp_path, "--faults", faults, "--overwrite").code == 0
         return (tmp_path / "truth.csv").read_text().splitlines()
 
     changed = [a != b for a, b in zip(truth("none"), truth("straightness"), strict=True)]
     assert changed == [False, False, True, False]
+
+
+def test_an_earlier_simulation_is_replaced_only_when_asked_and_only_whole(
+    run, tmp_path, monkeypatch
+):
+    simulate(run, tmp_path)
+    before = contents(tmp_path)
+    again = simulate(run, tmp_path, "--seed", 1)
+    assert (again.code, "--overwrite" in again.stderr) == (1, True)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("pointwright.supports.scene.folder.write", interrupt)
+    assert simulate(run, tmp_path, "--seed", 1, "--overwrite").code == 130
+    assert contents(tmp_path) == before
 
 
 def test_a_bag_holds_the_sweeps_of_the_run(tmp_path):
@@ -112,6 +128,7 @@ def test_a_mines_own_scan_is_never_replaced(run, tmp_path, with_classes):
         (("--beams", "missing.json"), "--beams"),
         (("--seed", -1), "--seed"),
         (("--faces", 0), "--faces"),
+        (("--speed", 2), "needs --bag"),
         (("--bag", "--speed", 0.01, "--supports", 16), "raise --speed"),
     ],
 )

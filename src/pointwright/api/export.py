@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import repeat
 from pathlib import Path
@@ -13,15 +13,18 @@ from pointwright.api.evaluate import classes_in_order
 from pointwright.api.export_sample import Sample, Trial
 from pointwright.api.export_scans import ScanSample
 from pointwright.api.export_views import ViewSample
-from pointwright.api.models import AnySpec, Model, exported_model, load_model, read_any_spec
+from pointwright.api.models import FOR_LABELLED_SCANS, AnySpec, Model, ModelSource, exported_model
 from pointwright.api.outputs import refuse_recording
+from pointwright.api.unused_options import refuse_unused
 from pointwright.complete import portable as shapes
 from pointwright.errors import UsageError
 from pointwright.extras import require
+from pointwright.guards import guard_kernels
 from pointwright.io import refuse_overwrite
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import refuse_existing, replacing
 from pointwright.io.formats import Columns, StrPath, check_place
-from pointwright.learn.model_file import ONNX_SUFFIX, locate
+from pointwright.io.units import Coordinates
+from pointwright.learn.model_file import ONNX_SUFFIX
 from pointwright.learn.portable.file import CALIBRATED, PRECISIONS
 from pointwright.learn.portable.runner import Runner, check_device
 from pointwright.learn.portable.signature import Run
@@ -48,10 +51,12 @@ class Exported:
     shapes_apart: float | None  # CD-L1 between their completions.
     calibrated_on: str | None
     scored_on: str | None
+    failed: dict[Path, str]  # Files of the data that could not be used, with the reason for each.
 
 
+@guard_kernels
 def export(
-    model: StrPath,
+    model: StrPath | Model,
     out: StrPath,
     *,
     precision: str = "fp32",
@@ -60,38 +65,58 @@ def export(
     label_field: str | None = None,
     columns: Columns = None,
     units: str | None = None,
+    up: str | None = None,
+    crs: str | None = None,
     device: str = "auto",
+    overwrite: bool = False,
 ) -> Exported:
-    """Write a model file, or a shipped model, as an ONNX file that runs without PyTorch.
+    """Write a model as an ONNX file that runs without PyTorch.
 
     Args:
+        model: a model file, a shipped model's name or a loaded model.
         precision: fp32, fp16, int8, or mixed for an FP16 encoder with an INT8 decoder.
         data: scans, with labels or without; for completion, pairs, meshes or scans of one object
             each. INT8 is calibrated on one half, and the result is scored on the other.
         classes: a classes file with the model's class names, for scans that use other ids.
-        label_field, columns, units: of the data.
+        label_field, columns, units, up, crs: of the data.
         device: where the result is scored and timed; as for `load_model`.
+        overwrite: replace `out` if it exists.
     """
-    source, out = locate(model), Path(out)
-    spec, weights = read_any_spec(source)
-    _check_request(source, out, precision, data)
+    source, out = ModelSource.open(model), Path(out)
+    spec, coordinates = source.spec, Coordinates(units, up, crs)
+    _check_request(out, precision, data)
+    for_scans = {"classes": classes, "label_field": label_field}
+    if data is None:
+        refuse_unused(
+            "describes the data, so it needs --data",
+            **for_scans,
+            columns=columns,
+            **asdict(coordinates),
+        )
+    elif not isinstance(spec, Spec):
+        refuse_unused(FOR_LABELLED_SCANS, **for_scans)
+    refuse_overwrite([out], filter(None, [source.path, classes]))
+    check_place(out)
+    refuse_existing([out], overwrite)
     require("export")
     check_device(device)
     calibrating = precision in CALIBRATED
-    sample = _sample(data, spec, calibrating, classes, label_field, columns, units)
+    sample = _sample(data, spec, calibrating, classes, label_field, columns, coordinates)
 
-    with progress("Exporting", 3) as report:
+    from pointwright.learn.devices import keep_random_state
+
+    with progress("Exporting", 3) as report, keep_random_state():
         from pointwright.learn.portable.draft import Draft
 
-        original: Any = load_model(source, "cpu")
+        original: Any = source.load("cpu")
         signature = labels.signature(spec) if isinstance(spec, Spec) else shapes.signature(spec)
-        count = sum(array.size for array in weights.values())
+        count = sum(array.size for array in source.weights.values())
         report(1, "tracing")
         draft = Draft(original.predictor.network, signature, spec.model_dump(mode="json"), count)
         report(2, "checking")
         written = full = draft.portable()
         deviation = draft.check(full)
-    before, size = original, source.stat().st_size
+    before, size = original, source.count_bytes()
     if precision != "fp32":
         before, size = exported_model(spec, Runner(full, device)), len(full.content)
         written = draft.lowered(precision, partial(_calibrate, sample, spec))
@@ -109,18 +134,17 @@ def export(
         trial.shapes_apart,
         calibrated_on=sample.describe(sample.calibration) if sample and calibrating else None,
         scored_on=sample.describe(sample.trial) if sample else None,
+        failed=sample.failed if sample else {},
     )  # fmt: skip
 
 
-def _check_request(source: Path, out: Path, precision: str, data: StrPath | None) -> None:
+def _check_request(out: Path, precision: str, data: StrPath | None) -> None:
     if precision not in PRECISIONS:
         raise UsageError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
     if precision in CALIBRATED and data is None:
         raise UsageError(f"--precision {precision} needs --data: scans like yours, to calibrate on")
     if out.suffix.lower() != ONNX_SUFFIX:
         raise UsageError(f"--out must name an {ONNX_SUFFIX} file, not {out}")
-    refuse_overwrite([out], [source])
-    check_place(out)
 
 
 def _sample(
@@ -130,17 +154,15 @@ def _sample(
     classes: StrPath | None,
     label_field: str | None,
     columns: Columns,
-    units: str | None,
+    coordinates: Coordinates,
 ) -> Sample[Any] | None:
     if data is None:
         return None
     refuse_recording(data)
     if isinstance(spec, Spec):
         own = classes_in_order(classes, spec.classes)
-        return ScanSample(Path(data), spec, own, calibrating, label_field, columns, units)
-    if classes or label_field:
-        raise UsageError("this model completes shapes, so it takes no options for labelled scans")
-    return ViewSample(Path(data), calibrating, columns, units)
+        return ScanSample(Path(data), spec, own, calibrating, label_field, columns, coordinates)
+    return ViewSample(Path(data), calibrating, columns, coordinates)
 
 
 def _calibrate(sample: Sample[Any] | None, spec: AnySpec, probe: Run) -> None:

@@ -25,7 +25,14 @@ class Trial(NamedTuple):
 class Sample(ABC, Generic[Item]):
     """Groups of items go to the two parts by turns. Without calibration, all are scored."""
 
-    def __init__(self, data: Path, groups: Sequence[Sequence[Item]], calibrating: bool) -> None:
+    def __init__(
+        self,
+        data: Path,
+        groups: Sequence[Sequence[Item]],
+        calibrating: bool,
+        failed: dict[Path, str],
+    ) -> None:
+        self.failed = failed
         if not groups:
             raise DataError(f"nothing in {data} could be read")
         self.calibration = list(chain(*groups[::2])) if calibrating else []

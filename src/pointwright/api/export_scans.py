@@ -1,6 +1,7 @@
 """Scans to calibrate and score an exported model that labels."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,10 @@ from pointwright.api.each import each_scan
 from pointwright.api.export_sample import Sample, Trial, spread
 from pointwright.cloud import PointCloud, joined
 from pointwright.errors import DataError
-from pointwright.geometry.located import located_rows
+from pointwright.geometry.located import usable_rows
 from pointwright.io import find_scans
 from pointwright.io.formats import Columns, read_parts
-from pointwright.io.units import metres_per_unit
+from pointwright.io.units import Coordinates
 from pointwright.progress import tracked
 from pointwright.segment.classes import Classes
 from pointwright.segment.metrics import Scores
@@ -36,15 +37,17 @@ class ScanSample(Sample[PointCloud]):
         calibrating: bool,
         label_field: str | None,
         columns: Columns,
-        units: str | None,
+        coordinates: Coordinates,
     ) -> None:
-        self.spec, self.own, self.units = spec, own, units
+        self.spec, self.own, self.coordinates = spec, own, coordinates
         scans = spread(find_scans(data), MOST_SCANS)
-        read = each_scan("Reading", scans, lambda path: _piece(path, label_field, columns))
+        read = each_scan(
+            "Reading", scans, lambda path: self._read_piece(path, label_field, columns)
+        )
         clouds = list(read.done.values())
         if calibrating and len(clouds) == 1:
-            clouds = _sides(clouds[0])
-        super().__init__(data, [[cloud] for cloud in clouds], calibrating)
+            clouds = _sides(clouds[0], coordinates)
+        super().__init__(data, [[cloud] for cloud in clouds], calibrating, read.failed)
         if calibrating and (voxels := sum(map(self._voxels, self.calibration))) < FEWEST_VOXELS:
             raise DataError(
                 f"{data} is too little to calibrate on: half of it fills {voxels:,} of the "
@@ -56,7 +59,7 @@ class ScanSample(Sample[PointCloud]):
 
     def predict(self, model: SegmentModel, item: PointCloud) -> np.ndarray:
         """Each point's class index."""
-        labels = model.segment(item, units=self.units, relabel_all=True).labels
+        labels = model.segment(item, relabel_all=True, **asdict(self.coordinates)).labels
         assert labels is not None
         return self.spec.classes.indices(labels)
 
@@ -75,25 +78,27 @@ class ScanSample(Sample[PointCloud]):
     def _voxels(self, cloud: PointCloud) -> int:
         """At least this many; a few points tell whether there are enough."""
         xyz = cloud.xyz[:: len(cloud) // (20 * FEWEST_VOXELS) + 1]
-        return len(np.unique(xyz * metres_per_unit(cloud, self.units) // self.spec.voxel, axis=0))
+        metres = self.coordinates.to_z_up(xyz) * self.coordinates.metres_per_unit(cloud)
+        return len(np.unique(metres // self.spec.voxel, axis=0))
+
+    def _read_piece(self, path: Path, label_field: str | None, columns: Columns) -> PointCloud:
+        """Return the scan's usable points. Of a large scan, those of one square, none thinned."""
+        kept, centre = None, None
+        for part in read_parts(path, label_field, columns):
+            part = part.take(usable_rows(part, self.own.known_ids))
+            kept = part if kept is None else joined([kept, part])
+            if len(kept) > MOST_POINTS:
+                plan = self.coordinates.to_z_up(kept.xyz)[:, :2]
+                centre = np.median(plan, axis=0) if centre is None else centre
+                reach = np.maximum(*np.abs(plan - centre).T)
+                kept = kept.take(np.sort(np.argpartition(reach, MOST_POINTS)[:MOST_POINTS]))
+        if kept is None or not len(kept):
+            raise DataError(f"{path} has no points with a position that are not withheld or noise")
+        return kept
 
 
-def _piece(path: Path, label_field: str | None, columns: Columns) -> PointCloud:
-    """The scan's points with a position. Of a large scan, those of one square, none thinned."""
-    kept, centre = None, None
-    for part in read_parts(path, label_field, columns):
-        part = part.take(located_rows(part.xyz))
-        kept = part if kept is None else joined([kept, part])
-        if len(kept) > MOST_POINTS:
-            centre = np.median(kept.xyz[:, :2], axis=0) if centre is None else centre
-            reach = np.maximum(*np.abs(kept.xyz[:, :2] - centre).T)
-            kept = kept.take(np.sort(np.argpartition(reach, MOST_POINTS)[:MOST_POINTS]))
-    if kept is None or not len(kept):
-        raise DataError(f"{path} has no points with a position")
-    return kept
-
-
-def _sides(cloud: PointCloud) -> list[PointCloud]:
-    along = cloud.xyz[:, np.ptp(cloud.xyz[:, :2], axis=0).argmax()]
+def _sides(cloud: PointCloud, coordinates: Coordinates) -> list[PointCloud]:
+    plan = coordinates.to_z_up(cloud.xyz)[:, :2]
+    along = plan[:, np.ptp(plan, axis=0).argmax()]
     low = along < np.median(along)
     return [cloud.take(low), cloud.take(~low)]

@@ -11,6 +11,7 @@ import numpy as np
 
 from pointwright.api.each import each_scan
 from pointwright.api.export_sample import Sample, Trial, spread
+from pointwright.api.unused_options import refuse_unused
 from pointwright.complete.clouds import sighting_of
 from pointwright.complete.evaluation.cases import scanned_cases
 from pointwright.complete.inference import infer
@@ -22,7 +23,7 @@ from pointwright.complete.sighting import Sighting
 from pointwright.errors import DataError
 from pointwright.io import find_scans, read
 from pointwright.io.formats import Columns
-from pointwright.io.units import metres_in
+from pointwright.io.units import Coordinates, metres_in
 from pointwright.progress import tracked
 
 MOST_FILES = 96
@@ -38,25 +39,37 @@ class View(NamedTuple):
 class ViewSample(Sample[View]):
     """The views of one shape stay in one part, unless there is no other shape."""
 
-    def __init__(self, data: Path, calibrating: bool, columns: Columns, units: str | None) -> None:
+    def __init__(
+        self, data: Path, calibrating: bool, columns: Columns, coordinates: Coordinates
+    ) -> None:
         folder = split_of(split_of(data, "val"), "train")
-        metres = metres_in(units)
+        metres = metres_in(coordinates.units)
         shapes = find_examples(folder).complete_of if _has_shapes(folder) else {}
+        if shapes:
+            refuse_unused(f"is for scans, and {data} holds pairs or meshes", columns=columns)
 
         def views(path: Path) -> list[View]:
             if path not in shapes:
-                return [View(sighting_of(read(path, columns=columns), np.zeros(3), units), None)]
+                return [
+                    View(sighting_of(read(path, columns=columns), np.zeros(3), coordinates), None)
+                ]
             if shapes[path] != path:
-                return [View(*read_pair(path, shapes[path], units))]
-            return [View(case.seen, case.truth) for case in scanned_cases(path, path.name, metres)]
+                return [View(*read_pair(path, shapes[path], coordinates))]
+            refuse_unused("is for scans, and a mesh has none", crs=coordinates.crs)
+            cases = scanned_cases(path, path.name, metres, coordinates.up)
+            return [View(case.seen, case.truth) for case in cases]
 
         files = spread(list(shapes) or find_scans(folder), MOST_FILES)
         by_shape = defaultdict[Path, list[View]](list)
-        for path, found in each_scan("Reading", files, views).done.items():
+        results = each_scan("Reading", files, views)
+        for path, found in results.done.items():
             by_shape[shapes.get(path, path)] += found
         groups = list(by_shape.values())
         super().__init__(
-            data, [[v] for v in groups[0]] if len(groups) == 1 else groups, calibrating
+            data,
+            [[v] for v in groups[0]] if len(groups) == 1 else groups,
+            calibrating,
+            results.failed,
         )
         if calibrating and len(self.calibration) < FEWEST_VIEWS:
             raise DataError(

@@ -1,6 +1,8 @@
 """Opening models."""
 
+import hashlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union, cast
@@ -9,9 +11,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from pointwright.errors import FileError, PointwrightError, UsageError
-from pointwright.extras import is_installed, remedy
+from pointwright.extras import is_installed, remedy, require
+from pointwright.guards import guard_pools
 from pointwright.io.formats import StrPath
-from pointwright.learn.model_file import is_onnx, locate, read_model
+from pointwright.learn.model_file import SUFFIX, is_onnx, locate, read_model, serialise_model
 from pointwright.segment.classes import Classes
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.spec import Spec
@@ -29,9 +32,61 @@ Model = Union[SegmentModel, "CompleteModel"]
 AnySpec = Union[Spec, "CompleteSpec"]
 Weights = dict[str, np.ndarray]
 
+FOR_LABELLED_SCANS = "is for labelled scans, and this model completes shapes"
 _PURPOSES = {"segment": "labels points", "complete": "completes shapes"}
 
 
+@dataclass(frozen=True)
+class ModelSource:
+    """The spec and weights that training, pruning or an export starts from."""
+
+    spec: AnySpec
+    weights: Weights
+    path: Path | None
+    """The model's file, or None for a model that was given already loaded."""
+
+    @classmethod
+    def open(cls, model: StrPath | Model, task: str | None = None) -> "ModelSource":
+        """Read a model's file, or copy a loaded model. ONNX and other tasks are refused."""
+        if isinstance(model, str | PathLike):
+            path = locate(model)
+            spec, weights = read_any_spec(path)
+            _check_task(spec, task, model)
+            return cls(spec, weights, path)
+        network = getattr(opened(model, "auto", task).predictor, "network", None)
+        if network is None:
+            raise UsageError(
+                "this model was loaded from an ONNX file, which can only be run; "
+                f"this needs the {SUFFIX} model that it was exported from"
+            )
+        state = network.state_dict()
+        return cls(model.spec, {name: state[name].cpu().numpy().copy() for name in state}, None)
+
+    @property
+    def name(self) -> str:
+        """The file's name without its folder, for messages and for a new model's record."""
+        return "a loaded model" if self.path is None else self.path.name
+
+    def count_bytes(self) -> int:
+        """Return the size of the model's file, or of the file that it would make."""
+        if self.path is not None:
+            return self.path.stat().st_size
+        return len(serialise_model(self.weights, self.spec.model_dump()))
+
+    def compute_digest(self) -> str:
+        """Return a SHA-256 hash that tells this model from any other."""
+        if self.path is not None:
+            return hashlib.sha256(self.path.read_bytes()).hexdigest()
+        weights = b"".join(array.tobytes() for array in self.weights.values())
+        return hashlib.sha256(self.spec.model_dump_json().encode() + weights).hexdigest()
+
+    def load(self, device: str) -> Model:
+        """Return a new model with these weights, run by PyTorch on the device."""
+        require("torch")
+        return _torch_model(self.spec, self.weights, device, self.path or self.name)
+
+
+@guard_pools
 def load_model(model: StrPath, device: str = "auto") -> Model:
     """Open a model file, an exported ONNX file, or a shipped model by its name, such as "aerial".
 
@@ -51,8 +106,10 @@ def complete_model(model: StrPath | Model, device: str = "auto") -> "CompleteMod
     return cast("CompleteModel", opened(model, device, "complete"))
 
 
-def model_classes(model: StrPath) -> Classes:
+def model_classes(model: StrPath | Model) -> Classes:
     """The classes of a model in either format, which is not started."""
+    if not isinstance(model, str | PathLike):
+        return segment_model(model).classes
     spec = read_any_model(locate(model))[0]
     _check_task(spec, "segment", model)
     return cast(Spec, spec).classes
@@ -89,6 +146,11 @@ def exported_model(spec: AnySpec, run: "Run") -> Model:
 def opened(model: StrPath | Model, device: str, task: str | None = None) -> Model:
     """The model, opened if need be. One that is not for `task` is refused."""
     if not isinstance(model, str | PathLike):
+        if not hasattr(model, "predictor"):
+            raise UsageError(
+                "a model is a file, a shipped model's name or what `load_model` returned, "
+                f"not {type(model).__name__}"
+            )
         if task is not None:
             _check_task(model.spec, task, "this")
         if device != "auto":
@@ -110,10 +172,13 @@ def opened(model: StrPath | Model, device: str, task: str | None = None) -> Mode
     return _torch_model(spec, network, device, path)
 
 
-def _torch_model(spec: AnySpec, weights: Weights, device: str, path: Path) -> Model:
+def _torch_model(spec: AnySpec, weights: Weights, device: str, path: StrPath) -> Model:
+    from pointwright.learn.devices import keep_random_state
+
     def built(build: Callable[[Any, Weights], "nn.Module"]) -> "nn.Module":
         try:
-            return build(spec, weights)
+            with keep_random_state():  # Each layer draws random weights before it gets its own.
+                return build(spec, weights)
         except RuntimeError as error:
             raise FileError(f"{path} is damaged: its weights do not fit its network") from error
 

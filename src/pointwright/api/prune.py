@@ -1,6 +1,5 @@
 """Making a model smaller and faster."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,16 +10,18 @@ import numpy as np
 
 from pointwright.api.comparison import SCORE_NAMES, Comparison, Figures, interleaved_ms
 from pointwright.api.evaluate import classes_in_order
-from pointwright.api.models import load_model, read_any_spec
+from pointwright.api.models import FOR_LABELLED_SCANS, Model, ModelSource
 from pointwright.api.runs import Run
 from pointwright.api.training_scans import ScanReading, TrainingScans
 from pointwright.api.training_shapes import FEWEST_TO_HOLD_OUT, TrainingShapes
+from pointwright.api.unused_options import refuse_unused
 from pointwright.complete.spec import CompleteSpec
-from pointwright.errors import DataError, FileError, UsageError
+from pointwright.errors import DataError, FileError
 from pointwright.extras import require
+from pointwright.guards import guard_kernels
 from pointwright.io.formats import Columns, StrPath
-from pointwright.learn.model_file import locate
 from pointwright.learn.pruning.options import Options
+from pointwright.segment.scan_check import PROFILE_KEY
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.plan import labelled_scans
 
@@ -48,8 +49,9 @@ class Pruning(Comparison):
     failed: dict[Path, str]  # Files that could not be used, with the reason for each.
 
 
+@guard_kernels
 def prune(
-    model: StrPath,
+    model: StrPath | Model,
     data: StrPath,
     out: StrPath,
     *,
@@ -59,10 +61,13 @@ def prune(
     epochs: int | None = None,
     val: StrPath | None = None,
     resume: bool = False,
+    overwrite: bool = False,
     seed: int = 0,
     classes: StrPath | None = None,
     label_field: str | None = None,
     units: str | None = None,
+    up: str | None = None,
+    crs: str | None = None,
     columns: Columns = None,
     topic: str | None = None,
     cache: StrPath | None = None,
@@ -71,7 +76,7 @@ def prune(
     """Remove the channels that matter least, fine-tune on `data`, and write the model to `out`.
 
     Args:
-        model: a model file or a shipped model's name, for either task.
+        model: a model file, a shipped model's name or a loaded model, for either task.
         data: what `train_segment` or `train_complete` takes, whichever suits the model.
         keep: the most that stays of the file's size, as a share.
         speedup: also cut until the network is about this many times as fast on a CPU. The
@@ -83,37 +88,53 @@ def prune(
     """
     options = Options.checked(
         keep=keep, speedup=speedup, minutes=minutes, epochs=epochs, seed=seed, resume=resume,
-        device=device,
+        overwrite=overwrite, device=device,
     )  # fmt: skip
-    path = locate(model)
-    spec, _ = read_any_spec(path)
+    source = ModelSource.open(model)
+    spec, identity = source.spec, dict[str, Any]()
     if isinstance(spec, Spec):
-        reading = ScanReading(out, cache, label_field, units, columns, topic)
+        own = classes_in_order(classes, spec.classes)
+        reading = ScanReading(
+            out, cache, label_field, units, columns, topic, up=up, crs=crs, classes=own, base=spec
+        )
         scans = TrainingScans(data, val, None, reading)
-        run = Run.checked(out, [path, *scans.files, classes], options)
-        lesson, stamp, failed = _from_scans(scans, classes, spec, _network(path, device))
+        run = Run.checked(out, [source.path, *scans.files, classes], options)
+        identity |= reading.identity(run.interrupted())
+        relabelled = spec.model_copy(update={"classes": own})
+        lesson, stamp, failed = _from_scans(scans, relabelled, _network(source, device))
     else:
-        if classes or label_field or columns or topic:
-            raise UsageError(f"{model} completes shapes, so it takes no options for labelled scans")
+        refuse_unused(
+            FOR_LABELLED_SCANS,
+            classes=classes,
+            label_field=label_field,
+            units=units,
+            up=up,
+            crs=crs,
+            columns=columns,
+            topic=topic,
+            cache=cache,
+        )
         shapes = TrainingShapes(data, val)
-        run = Run.checked(out, [path, *shapes.files], options)
-        lesson, stamp, failed = _from_shapes(shapes, spec, _network(path, device))
+        run = Run.checked(out, [source.path, *shapes.files], options)
+        lesson, stamp, failed = _from_shapes(shapes, spec, _network(source, device))
 
+    from pointwright.learn.devices import keep_random_state
     from pointwright.learn.pruning.shrink import shrink
 
-    speedup = speedup or _usual_speedup(spec, keep)
-    if (channels := run.interrupted().get("channels")) is None:
-        channels, network = shrink(lesson, path.stat().st_size, options, speedup)
-    else:
-        network = lesson.narrowed(channels)
-    original = hashlib.sha256(path.read_bytes()).hexdigest()
-    identity = {"model": original, "data": stamp, "keep": keep, "speedup": speedup}
+    speedup, original_bytes = speedup or _usual_speedup(spec, keep), source.count_bytes()
+    with keep_random_state(run.device):
+        if (channels := run.interrupted().get("channels")) is None:
+            channels, network = shrink(lesson, original_bytes, options, speedup)
+        else:
+            network = lesson.narrowed(channels)
+    identity |= {"model": source.compute_digest(), "data": stamp, "keep": keep, "speedup": speedup}
     state = run.train(network, lesson, identity | {"channels": channels})
 
     pruned = spec.model_copy(update={"network": spec.network.narrowed(channels)})
-    inherited = {key: spec.training.get(key) for key in ("recipe", "shapes", "credit")}
-    run.finish(state, lesson, pruned, pruned_from=path.name, keep=keep, **inherited)
-    before, after = _figures(lesson, {path: lesson.teacher, run.model: state.best})
+    inherited = {key: spec.training.get(key) for key in ("recipe", "shapes", "credit", PROFILE_KEY)}
+    run.finish(state, lesson, pruned, pruned_from=source.name, keep=keep, **inherited)
+    sizes = original_bytes, run.model.stat().st_size
+    before, after = _figures(lesson, [lesson.teacher, state.best], sizes)
     return Pruning(
         SCORE_NAMES[spec.task], before, after, run.model, run.curves, pruned.network.channels,
         state.history.epochs, state.history.steps, run.seconds, failed,
@@ -126,12 +147,9 @@ class _Prepared(NamedTuple):
     failed: dict[Path, str]
 
 
-def _from_scans(
-    found: TrainingScans, classes: StrPath | None, spec: Spec, teacher: "nn.Module"
-) -> _Prepared:
+def _from_scans(found: TrainingScans, spec: Spec, teacher: "nn.Module") -> _Prepared:
     from pointwright.segment.training.distillation import SegmentDistillation
 
-    spec = spec.model_copy(update={"classes": classes_in_order(classes, spec.classes)})
     _need_one(found.training, found.prepare_one, "labels points, and needs labelled scans")
     scans = found.prepare()
     labelled = labelled_scans(scans.training, spec)
@@ -173,8 +191,8 @@ def _need_enough(count: int, fewest: int, what: str, data: StrPath) -> None:
         raise DataError(f"pruning needs at least {fewest:,} {what}, and {data} holds {count:,}")
 
 
-def _network(path: Path, device: str) -> "nn.Module":
-    predictor: Any = load_model(path, device).predictor
+def _network(source: ModelSource, device: str) -> "nn.Module":
+    predictor: Any = source.load(device).predictor
     return predictor.network
 
 
@@ -183,15 +201,17 @@ def _usual_speedup(spec: Spec | CompleteSpec, keep: float) -> float:
     return min(2 - keep, 1.5) if first_of_completion else 1.0
 
 
-def _figures(lesson: "Distillation", networks: dict[Path, "nn.Module"]) -> list[Figures]:
-    predictors = [lesson.predictor(network) for network in networks.values()]
+def _figures(
+    lesson: "Distillation", networks: Sequence["nn.Module"], sizes: Sequence[int]
+) -> list[Figures]:
+    predictors = [lesson.predictor(network) for network in networks]
     times = interleaved_ms(predictors, lesson.samples, _TIMING_SECONDS)
     return [
         Figures(
-            path.stat().st_size,
+            size,
             sum(part.numel() for part in network.parameters()),
             ms,
             lesson.reported_score(network),
         )
-        for (path, network), ms in zip(networks.items(), times, strict=True)
+        for network, size, ms in zip(networks, sizes, times, strict=True)
     ]

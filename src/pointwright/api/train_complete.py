@@ -4,13 +4,15 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
+from pointwright.api.models import Model, ModelSource
 from pointwright.api.runs import Run
 from pointwright.api.training_shapes import TrainingShapes
-from pointwright.complete.spec import read_complete_spec
+from pointwright.complete.spec import CompleteSpec
 from pointwright.complete.training.options import BATCH, Options
+from pointwright.guards import guard_kernels
 from pointwright.io.formats import StrPath
-from pointwright.learn.model_file import locate
 
 log = logging.getLogger("pointwright")
 
@@ -27,6 +29,7 @@ class CompletionTraining:
     failed: dict[Path, str]  # Files that could not be used, with the reason for each.
 
 
+@guard_kernels
 def train_complete(
     data: StrPath,
     out: StrPath,
@@ -35,8 +38,9 @@ def train_complete(
     minutes: float | None = None,
     epochs: int | None = None,
     val: StrPath | None = None,
-    init: StrPath | None = None,
+    init: StrPath | Model | None = None,
     resume: bool = False,
+    overwrite: bool = False,
     seed: int = 0,
     batch: int = BATCH,
     pooling: str | None = None,
@@ -54,6 +58,7 @@ def train_complete(
         val: meshes or pairs to validate on. Without them, a tenth of the shapes is held out.
         init: a model to fine-tune.
         resume: go on from the checkpoint that an interrupted run left beside `out`.
+        overwrite: replace the model and its curves if they exist.
         batch: views in a step.
         pooling: attention (the default) or max.
         without: parts of anchor to leave out: box, refinement, intensity or frames.
@@ -62,12 +67,12 @@ def train_complete(
     """
     options = Options.checked(
         network=network, minutes=minutes, epochs=epochs, seed=seed, batch=batch, pooling=pooling,
-        without=without, resume=resume, device=device,
+        without=without, resume=resume, overwrite=overwrite, device=device,
     )  # fmt: skip
-    base, weights = (None, None) if init is None else read_complete_spec(locate(init))
+    base = None if init is None else ModelSource.open(init, "complete")
     found = TrainingShapes(data, val)
-    spec = options.spec(base, scanned=found.are_meshes)
-    run = Run.checked(out, [*found.files, init and locate(init)], options)
+    spec = options.spec(cast(CompleteSpec | None, base and base.spec), scanned=found.are_meshes)
+    run = Run.checked(out, [*found.files, base.path if base else None], options)
 
     from pointwright.complete.training.task import CompleteTask, starting_network
 
@@ -76,10 +81,9 @@ def train_complete(
     log.info(f"Training {spec.network.network} on {len(shapes.training):,} shapes or pairs.")
 
     identity = {"data": shapes.stamp, "batch": batch, **spec.model_dump(mode="json")}
-    state = run.train(starting_network(spec, seed, weights), task, identity)
-    run.finish(
-        state, task, spec, shapes=shapes.shapes, init=init and Path(init).name, credit=credit
-    )
+    state = run.train(starting_network(spec, seed, base.weights if base else None), task, identity)
+    start = Path(init).name if isinstance(init, str) else base and base.name
+    run.finish(state, task, spec, shapes=shapes.shapes, init=start, credit=credit)
 
     history = state.history
     return CompletionTraining(

@@ -1,13 +1,17 @@
 """Showing a scan as a page or a picture."""
 
+import logging
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pointwright.api.outputs import refuse_recording
 from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError, UsageError
+from pointwright.guards import guard_pools
 from pointwright.io import refuse_overwrite
+from pointwright.io.atomic import refuse_existing
 from pointwright.io.formats import (
     Columns,
     StrPath,
@@ -15,6 +19,7 @@ from pointwright.io.formats import (
     check_place,
     read_parts,
 )
+from pointwright.io.units import Coordinates
 from pointwright.learn.model_file import names_model
 from pointwright.report.colourings import NEEDS, Naming
 from pointwright.report.sample import sample_of
@@ -22,18 +27,25 @@ from pointwright.report.scan_scene import Choices, scan_scene
 from pointwright.report.scene import Scene
 from pointwright.report.truth import own_truth, truth_in
 
+if TYPE_CHECKING:
+    from pointwright.api.models import Model
+    from pointwright.segment.classes import Classes
+
+log = logging.getLogger("pointwright")
+
 POINTS, MOST_POINTS = 1_000_000, 10_000_000
 _PAGES = (".html", ".htm")
 
 Source = StrPath | PointCloud
 
 
+@guard_pools
 def view(
     scan: Source,
     out: StrPath,
     label_field: str | None = None,
     names: Mapping[int, str] | None = None,
-    model: StrPath | None = None,
+    model: "StrPath | Model | None" = None,
     *,
     columns: Columns = None,
     colour: str | None = None,
@@ -45,6 +57,9 @@ def view(
     look_from: Sequence[float] | None = None,
     points: int = POINTS,
     units: str | None = None,
+    up: str | None = None,
+    crs: str | None = None,
+    overwrite: bool = False,
 ) -> Path:
     """Show a scan in `out`: a page (.html) that needs nothing else, or a picture (.png).
 
@@ -52,21 +67,25 @@ def view(
         label_field, columns: as for `read`.
         names, model, classes: the classes, as a name for each id, a model or a classes file.
             With a model as well, the file gives the ids that the truth uses.
-        colour: label, truth, error, confidence, intensity, height, rgb or seen. A page opens so.
-        hide: entries of the legend to switch off, by name or id.
+        colour: label, truth, error, confidence, intensity, height, rgb or seen.
+            A page starts with this colouring.
+        hide: entries of the legends, by name or id, whose points are left out of the result.
         truth: the same points with their true labels; by default the field `original_label`.
         truth_field: the field of the true labels, in `truth` or else in the scan.
         beside: a second scan in the same coordinates, seen through the same camera.
         look_from: azimuth from x towards y, and elevation, in degrees.
         points: a larger scan is thinned to this many.
-        units: of a scan without a CRS.
+        units, up, crs: as for `SegmentModel.segment`.
+        overwrite: replace `out` if it exists.
     """
     out, scans = Path(out), [scan] if beside is None else [scan, beside]
     if colour is None and (truth is not None or truth_field is not None):
         colour = "error"
     words = [str(word) for word in ([hide] if isinstance(hide, str | int) else hide)]
-    choices = Choices(colour, words, None if look_from is None else list(look_from), units)
+    angles = None if look_from is None else list(look_from)
+    choices = Choices(colour, words, angles, Coordinates(units, up, crs))
     _check(out, [*scans, truth], choices, points)
+    refuse_existing([out], overwrite)
     naming = _naming(names, model, classes)
 
     samples = [
@@ -81,7 +100,13 @@ def view(
         else truth_in(_parts(truth, truth_field, columns), sample)
         for sample in samples
     ]
-    _write(scan_scene(samples, truths, naming, choices), out)
+    scene = scan_scene(samples, truths, naming, choices)
+    if naming.labels and not {"label", "truth"} & {one.key for one in scene.colourings}:
+        log.warning(
+            "%s has no labels, so the classes' names are not used; `segment` labels it.",
+            samples[0].cloud.name,
+        )
+    _write(scene, out)
     return out
 
 
@@ -105,25 +130,33 @@ def _check(out: Path, sources: list[Source | None], choices: Choices, points: in
 
 
 def _naming(
-    names: Mapping[int, str] | None, model: StrPath | None, classes: StrPath | None
+    names: Mapping[int, str] | None, model: "StrPath | Model | None", classes: StrPath | None
 ) -> Naming:
-    listed = None if classes is None else _names_in(classes, names_model(classes))
-    own = names if names is not None or model is None else _names_in(model, is_model=True)
+    if names is not None and model is not None:
+        raise UsageError("give either `names` or `model`, since both name the labels' classes")
+    listed = None
+    if classes is not None:
+        listed = _names_in_model(classes) if names_model(classes) else _names_in_file(classes)
+    own = names if model is None else _names_in_model(model)
     if own and listed and set(own.values()) != set(listed.values()):
         wanted = ", ".join(dict.fromkeys(own.values()))
         raise DataError(f"the classes file must name the model's classes: {wanted}")
     return Naming(listed if own is None else own, listed or own)
 
 
-def _names_in(path: StrPath, is_model: bool) -> dict[int, str]:
+def _names_in_model(model: "StrPath | Model") -> dict[int, str]:
+    from pointwright.api.models import model_classes  # It loads Numba.
+
+    return _name_ids(model_classes(model))
+
+
+def _names_in_file(path: StrPath) -> dict[int, str]:
     from pointwright.segment.classes import read_classes  # It loads pydantic.
 
-    if is_model:
-        from pointwright.api.models import model_classes  # It loads Numba.
+    return _name_ids(read_classes(Path(path)))
 
-        found = model_classes(path)
-    else:
-        found = read_classes(Path(path))
+
+def _name_ids(found: "Classes") -> dict[int, str]:
     return {label: name for name, ids in zip(found.names, found.ids, strict=True) for label in ids}
 
 

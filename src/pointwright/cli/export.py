@@ -1,10 +1,23 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+import typer
+
 import pointwright as pw
 from pointwright.cli.comparison import print_comparison
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Device, Json, LabelField, OwnIds, Units, argument, option
+from pointwright.cli.options import (
+    Crs,
+    Device,
+    Json,
+    LabelField,
+    Overwrite,
+    OwnIds,
+    Units,
+    Up,
+    argument,
+    option,
+)
 from pointwright.cli.output import print_json
 
 if TYPE_CHECKING:
@@ -24,8 +37,11 @@ def export(
     classes: OwnIds = None,
     label_field: LabelField = None,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
     columns: Columns = None,
     device: Device = "auto",
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright export aerial --out aerial.onnx
@@ -42,11 +58,19 @@ def export(
         label_field=label_field,
         columns=columns,
         units=units,
+        up=up,
+        crs=crs,
         device=device,
+        overwrite=overwrite,
     )
     if as_json:
         print_json(done)
-        return
+    else:
+        _print_summary(done)
+    raise typer.Exit(1 if done.failed else 0)
+
+
+def _print_summary(done: "Exported") -> None:
     print(f"Wrote {done.path}: {done.precision}, {done.file_bytes / 1e6:.2f} MB")
     if done.comparison is not None:
         before = "PyTorch on cpu" if done.precision == "fp32" else "fp32"

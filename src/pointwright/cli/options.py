@@ -40,7 +40,8 @@ Units = Annotated[
     ),
 ]
 Up = Annotated[
-    str | None, option("AXIS", "The axis that points up: z (the default), y, x, -z, -y or -x.", "--up")
+    str | None,
+    option("AXIS", "The axis that points up: z (the default), y, x, -z, -y or -x.", "--up"),
 ]
 Crs = Annotated[
     str | None, option("CRS", "The true CRS, such as EPSG:2154, if the file's is wrong.", "--crs")

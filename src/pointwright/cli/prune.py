@@ -6,15 +6,18 @@ import pointwright as pw
 from pointwright.cli.comparison import print_comparison
 from pointwright.cli.file_options import Columns
 from pointwright.cli.options import (
+    Crs,
     Device,
     Epochs,
     Json,
     LabelField,
     ModelOut,
+    Overwrite,
     OwnIds,
     Resume,
     Seed,
     Units,
+    Up,
     Val,
     argument,
     option,
@@ -43,10 +46,13 @@ def prune(
     epochs: Epochs = None,
     val: Val = None,
     resume: Resume = False,
+    overwrite: Overwrite = False,
     seed: Seed = 0,
     classes: OwnIds = None,
     label_field: LabelField = None,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
     columns: Columns = None,
     topic: Topic = None,
     cache: Cache = None,
@@ -61,7 +67,8 @@ def prune(
     done = pw.prune(
         model, data, out, keep=keep, speedup=speedup, minutes=minutes, epochs=epochs, val=val,
         resume=resume, seed=seed, classes=classes, label_field=label_field, units=units,
-        columns=columns, topic=topic, cache=cache, device=device,
+        up=up, crs=crs, columns=columns, topic=topic, cache=cache, device=device,
+        overwrite=overwrite,
     )  # fmt: skip
 
     def print_details() -> None:

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
-from pointwright.cli.options import FolderOut, Json, Seed, flag, option
+from pointwright.cli.options import FolderOut, Json, Overwrite, Seed, flag, option
 from pointwright.cli.output import print_json
 
 
@@ -14,7 +14,7 @@ def face(
     bag: Annotated[
         bool, flag("--bag", "Also write the sensor's run as a ROS 2 bag, run.mcap.")
     ] = False,
-    speed: Annotated[float, option("M/S", "Of that run.")] = 0.5,
+    speed: Annotated[float | None, option("M/S", "Of that run. Default: 0.5.")] = None,
     supports: Annotated[int | None, option("N", "Supports in a face, up to 2,000.")] = None,
     legs: Annotated[int | None, option("N", "2 or 4.")] = None,
     size: Annotated[str | None, option("LOW/HIGH", "Heights in decimetres, such as 20/40.")] = None,
@@ -34,6 +34,7 @@ def face(
     dust: Annotated[float | None, option("0..1", "From clear air to thick plumes.")] = None,
     noise: Annotated[float | None, option("METRES", "Standard deviation of a range.")] = None,
     points: Annotated[int | None, option("N", "Points for each support in face.laz.")] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright simulate face --out face --supports 20 --faults pitch,lean
@@ -47,6 +48,7 @@ def face(
         faces=faces,
         bag=bag,
         speed=speed,
+        overwrite=overwrite,
         supports=supports,
         legs=legs,
         size=size,

@@ -10,6 +10,7 @@ from pointwright.cli.options import (
     Json,
     Minutes,
     ModelOut,
+    Overwrite,
     Resume,
     Seed,
     Val,
@@ -33,6 +34,7 @@ def complete(
     val: Val = None,
     init: Init = None,
     resume: Resume = False,
+    overwrite: Overwrite = False,
     seed: Seed = 0,
     batch: Annotated[int, option("N", "Views in a step.")] = 8,
     pooling: Annotated[str | None, option("HOW", "anchor: attention (default) or max.")] = None,
@@ -50,7 +52,7 @@ def complete(
     """
     done = pw.train_complete(
         data, out, network=network, minutes=minutes, epochs=epochs, val=val, init=init,
-        resume=resume, seed=seed, batch=batch, pooling=pooling,
+        resume=resume, overwrite=overwrite, seed=seed, batch=batch, pooling=pooling,
         without=without.replace(",", " ").split(), credit=credit, device=device,
     )  # fmt: skip
     end_run(done, as_json, f"validation F-score {done.validation_f_score:.3f}")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import pointwright as pw
 from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Json, LabelField, Units, argument, option
+from pointwright.cli.options import Crs, Json, LabelField, Overwrite, Units, Up, argument, option
 from pointwright.cli.output import print_json
 
 
@@ -20,7 +20,7 @@ def view(
         ),
     ] = None,
     hide: Annotated[
-        list[str] | None, option("NAME", "Switch off this class, by name or id. Repeat it.")
+        list[str] | None, option("NAME", "Leave out this class's points, by name or id. Repeat it.")
     ] = None,
     model: Annotated[
         str | None, option("MODEL", "The model whose classes the labels follow.")
@@ -45,7 +45,10 @@ def view(
     points: Annotated[int, option("N", "Thin a larger scan to this many.")] = 1_000_000,
     label_field: LabelField = None,
     units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
     columns: Columns = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright view labelled.laz --model aerial --out labelled.html
@@ -56,7 +59,7 @@ def view(
     written = pw.view(
         scan, out, label_field, model=model, columns=columns, colour=colour, hide=hide or (),
         classes=classes, truth=truth, truth_field=truth_field, beside=beside, look_from=look_from,
-        points=points, units=units,
+        points=points, units=units, up=up, crs=crs, overwrite=overwrite,
     )  # fmt: skip
     if as_json:
         print_json({"output": written})

@@ -5,14 +5,15 @@ import hashlib
 import os
 import secrets
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pointwright.errors import FileError, PointwrightError
 from pointwright.signals import defer_stop_signals
 
-_PRIVATE = 0o600
+_PRIVATE, _USUAL = 0o600, 0o666
 _ACCESS_LIST = "system.posix_acl_access"
 
 
@@ -25,7 +26,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing_all(paths: Iterable[Path]) -> Iterator[list[Path]]:
-    """Yield a temporary path for each of `paths`. The block must write them all.
+    """Yield an empty temporary file for each of `paths`. The block must write them all.
 
     If it succeeds, the files take their places together, or none does. A replaced file keeps its
     permissions. A symbolic link is itself replaced, and the file that it points to stays.
@@ -54,6 +55,21 @@ def replacing_all(paths: Iterable[Path]) -> Iterator[list[Path]]:
         raise
 
 
+@contextmanager
+def replacing_in_folder(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Like `replacing_all`, but yield a hidden folder in which to write files of these names."""
+    with (
+        replacing_all(folder / name for name in names) as temporaries,
+        TemporaryDirectory(prefix=".partial-", dir=folder) as staging,
+    ):
+        yield Path(staging)
+        for name, temporary in zip(names, temporaries, strict=True):
+            if (folder / name).exists():
+                with suppress(OSError):
+                    Path(staging, name).chmod(_PRIVATE)
+            Path(staging, name).replace(temporary)
+
+
 def _temporary_path(path: Path) -> Path:
     # Hidden, so that what a killed run leaves behind is never taken for a scan.
     return path.parent / f"{_prefix(path)}-{secrets.token_hex(8)}{path.suffix}"
@@ -63,8 +79,8 @@ def _prepare_temporary(temporary: Path, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
-    if path.exists():  # It may be private, so others must not open its successor meanwhile.
-        temporary.touch(_PRIVATE, exist_ok=False)
+    # An existing file may be private, so others must not open its successor meanwhile.
+    temporary.touch(_PRIVATE if path.exists() else _USUAL, exist_ok=False)
 
 
 def _copy_permissions(path: Path, temporary: Path) -> None:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pointwright.errors import PointwrightError, UsageError
+from pointwright.threads import default_variable
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 CPU = torch.device("cpu")
@@ -63,16 +64,25 @@ def seed_draws(device: torch.device, seed: int) -> None:
     (torch.default_generator if device == CPU else torch).manual_seed(seed)
 
 
+def keep_random_state(device: torch.device = CPU) -> AbstractContextManager[None]:
+    """Restore the generators that `seed_draws` seeds after the block. They are the host's."""
+    if device.type == "cuda":
+        return torch.random.fork_rng(range(torch.cuda.device_count()))
+    if device.type == "mps":
+        return torch.random.fork_rng([0], device_type="mps")
+    return torch.random.fork_rng([], device_type="cpu")
+
+
 @contextmanager
 def repeatable(device: torch.device) -> Iterator[None]:
     """CUDA otherwise sums gradients in the order in which its threads happen to finish."""
     if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
         yield
         return
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True, warn_only=True)
     try:
-        yield
+        with default_variable("CUBLAS_WORKSPACE_CONFIG", ":4096:8"):
+            yield
     finally:
         torch.use_deterministic_algorithms(False)
 

@@ -12,7 +12,13 @@ from torch import Tensor, nn
 
 from pointwright.errors import DataError
 from pointwright.learn.checkpoint import RunState
-from pointwright.learn.devices import device_of, repeatable, seed_draws, within_memory
+from pointwright.learn.devices import (
+    device_of,
+    keep_random_state,
+    repeatable,
+    seed_draws,
+    within_memory,
+)
 from pointwright.learn.history import Budget, Round
 from pointwright.learn.recipes import Optimisation
 from pointwright.learn.team import Team
@@ -79,7 +85,8 @@ def fit(
     saved_at = validated_at = -math.inf
     validation_seconds, first_step, note = 0.0, history.steps, ""
 
-    with progress("Training", 1.0) as report, repeatable(device_of(state.live)):
+    device = device_of(state.live)
+    with progress("Training", 1.0) as report, repeatable(device), keep_random_state(device):
         while history.progress < 1:
             before, round_before = clock(), int(history.progress * _ROUNDS)
             batch = _step(state, task, recipe, seed, team, history.steps // epoch_steps)

@@ -9,7 +9,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from pointwright.errors import FileError
+from pointwright.errors import DataError, FileError
 from pointwright.io.atomic import replacing
 from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath
 
@@ -57,9 +57,13 @@ def locate(model: StrPath) -> Path:
 
 def write_model(path: Path, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> None:
     """Write arrays and plain values."""
-    content = save(dict(tensors), encoded(metadata))
     with replacing(path) as temporary:
-        temporary.write_bytes(content)
+        temporary.write_bytes(serialise_model(tensors, metadata))
+
+
+def serialise_model(tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> bytes:
+    """Return the content of the file that `write_model` writes."""
+    return save(dict(tensors), encoded(metadata))
 
 
 def read_model(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -72,11 +76,28 @@ def read_model(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     try:
         with safe_open(path, "numpy") as file:
             metadata = decoded(file.metadata() or {}, path)
-            return {name: file.get_tensor(name) for name in file.keys()}, metadata  # noqa: SIM118
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FileError(f"{path} is not a pointwright model, or is cut off") from error
     except OSError as error:
         raise FileError(f"cannot read {path}: {error}") from error
+    for name, array in arrays.items():
+        if not np.isfinite(array).all():
+            raise FileError(
+                f"{path} is damaged: its weights {name} hold NaN or infinity; "
+                "get another copy, or train it again"
+            )
+    return arrays, metadata
+
+
+def check_output(output: np.ndarray) -> np.ndarray:
+    """Return a network's output, or raise `DataError` if it holds NaN or infinity."""
+    if not np.isfinite(output).all():
+        raise DataError(
+            "the model gives NaN or infinity, so its weights are damaged or do not suit this "
+            "input; try another copy of it, or export it at a higher precision"
+        )
+    return output
 
 
 def encoded(metadata: Mapping[str, Any]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.errors import DataError, UsageError
+from pointwright.errors import DataError
 from pointwright.fields import is_numeric_column
 from pointwright.report import values
 from pointwright.report.labels import (
@@ -17,7 +17,7 @@ from pointwright.report.labels import (
     error_colouring,
     follow_asprs,
 )
-from pointwright.report.scene import Colouring, Entry
+from pointwright.report.scene import Colouring
 
 NEEDS = {
     "seen": "a result of `complete`",
@@ -40,25 +40,34 @@ class Naming(NamedTuple):
     truth: Names | None
 
 
-def colourings_of(
+def colour_by_legends(
     clouds: Sequence[PointCloud], truths: Sequence[np.ndarray | None], naming: Naming
 ) -> list[Colouring]:
-    """All but height, for the clouds' points one after another."""
-
-    def together(get: Callable[[PointCloud], np.ndarray | None]) -> np.ndarray | None:
-        return _joined(clouds, [get(cloud) for cloud in clouds], np.nan)
-
-    confidence = together(lambda cloud: cloud.confidence)
+    """Return the colourings that have a legend, for the clouds' points one after another."""
+    confidence = _gather(clouds, lambda cloud: cloud.confidence)
     found = _by_labels(clouds, truths, naming, confidence)
-    if (seen := together(seen_rows)) is not None:
-        found.append(values.by_seen(seen, together(_reliable)))
+    if (seen := _gather(clouds, seen_rows)) is not None:
+        found.insert(0, values.by_seen(seen, _gather(clouds, _reliable)))
+    return found
+
+
+def colour_by_values(clouds: Sequence[PointCloud]) -> list[Colouring]:
+    """Return the colourings by confidence, intensity and own colour that the clouds support."""
+    found = []
+    confidence = _gather(clouds, lambda cloud: cloud.confidence)
     if confidence is not None and np.isfinite(confidence).any():
         found.append(values.by_confidence(confidence))
-    if (intensity := together(_varying_intensity)) is not None:
+    if (intensity := _gather(clouds, _varying_intensity)) is not None:
         found.append(values.by_intensity(intensity))
-    if (rgb := together(_shares_of_full_colour)) is not None:
+    if (rgb := _gather(clouds, _shares_of_full_colour)) is not None:
         found.append(values.by_own_colour(rgb))
     return found
+
+
+def _gather(
+    clouds: Sequence[PointCloud], get: Callable[[PointCloud], np.ndarray | None]
+) -> np.ndarray | None:
+    return _joined(clouds, [get(cloud) for cloud in clouds], np.nan)
 
 
 def seen_rows(cloud: PointCloud) -> np.ndarray | None:
@@ -74,24 +83,6 @@ def chosen(colourings: Sequence[Colouring], key: str | None, scan: str) -> Colou
     if key is not None and key not in by_key:
         raise DataError(f"--colour {key} needs {NEEDS[key]}; {scan} allows {', '.join(by_key)}")
     return by_key[key or next(usual for usual in _DEFAULTS if usual in by_key)]
-
-
-def with_hidden(colourings: Sequence[Colouring], hide: Sequence[str]) -> list[Colouring]:
-    """With the legends' entries of these names or ids switched off."""
-
-    def words(entry: Entry) -> set[str]:
-        return {entry.name.casefold(), *map(str, entry.ids)}
-
-    entries = [entry for colouring in colourings for entry in colouring.entries]
-    for word in hide:
-        if not any(word.casefold() in words(entry) for entry in entries):
-            names = ", ".join(list(dict.fromkeys(entry.name for entry in entries))[:30])
-            raise UsageError(f"--hide {word} is in no legend; they list {names or 'nothing'}")
-    wanted = {word.casefold() for word in hide}
-    return [
-        one._replace(entries=[e._replace(shown=not wanted & words(e)) for e in one.entries])
-        for one in colourings
-    ]
 
 
 def _by_labels(

@@ -4,7 +4,7 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
-from pointwright.io.units import METRES_IN, metres_per_unit
+from pointwright.io.units import METRES_IN, Coordinates
 
 METRES_A_DEGREE = 111_000
 _ENOUGH = 20_000
@@ -46,20 +46,21 @@ def bulk(xyz: np.ndarray) -> np.ndarray:
     return np.asarray(np.quantile(some, [0.01, 0.99], axis=0, method="nearest"))
 
 
-def rough_metres(cloud: PointCloud, units: str | None) -> tuple[np.ndarray, str]:
-    """(3,) metres in the scan's units, and what the reader should know of that.
+def rough_metres(cloud: PointCloud, coordinates: Coordinates) -> tuple[np.ndarray, str]:
+    """(3,) metres in the scan's units once z is up, and what the reader should know of that.
 
     A picture can do with the scans whose units a network must refuse.
     """
-    degrees = METRES_A_DEGREE * np.array([np.cos(np.radians(middle(cloud.xyz)[1])), 1])
-    if not cloud.crs and units is None and _looks_like_degrees(bulk(cloud.xyz)):
+    xyz = coordinates.to_z_up(few(cloud.xyz))
+    degrees = METRES_A_DEGREE * np.array([np.cos(np.radians(middle(xyz)[1])), 1])
+    if coordinates.assumes_metres(cloud) and _looks_like_degrees(bulk(xyz)):
         return np.append(degrees, 1), "x and y look like degrees, and are drawn as such."
     try:
-        return metres_per_unit(cloud, units), ""
+        return coordinates.metres_per_unit(cloud), ""
     except DataError:
         from pointwright.io.crs import parse_crs  # pyproj is slow to load.
 
-        crs = parse_crs(cloud.crs)
+        crs = parse_crs(coordinates.crs_of(cloud))
         if crs is None or not crs.is_geographic:
             return np.ones(3), "The CRS does not say which way is up; z is drawn so."
         heights = [axis.unit_conversion_factor for axis in crs.axis_info[2:]]

@@ -83,10 +83,14 @@ def class_colourings(by_key: Mapping[str, Labels], asprs: bool) -> list[Colourin
 def _classes(labels: Labels, asprs: bool) -> dict[str, list[int]]:
     """The name and the ids of each class, for the commonest ids, with the commonest first."""
     names = labels.names or (_ASPRS if asprs else {})
-    commonest = labels.ids[np.argsort(-np.bincount(labels.rows), kind="stable")[:_MOST_ENTRIES]]
+    commonest = labels.ids[np.argsort(-np.bincount(labels.rows), kind="stable")]
+    # Every named id keeps its name, however rare it is, or `--hide` would miss it.
+    is_listed = (np.arange(len(commonest)) < _MOST_ENTRIES) | np.isin(commonest, list(names))
     found: dict[str, list[int]] = {}
-    for label in commonest[commonest != NO_LABEL].tolist():
-        found.setdefault(names.get(label, str(label)), []).append(label)
+    for label in commonest[is_listed & (commonest != NO_LABEL)].tolist():
+        name = names.get(label, str(label))
+        if name in found or len(found) < _MOST_ENTRIES:
+            found.setdefault(name, []).append(label)
     return {name: sorted(ids) for name, ids in found.items()}
 
 

@@ -19,12 +19,12 @@ _PIXELS = 1100
 
 
 def draw_scene(scene: Scene, path: Path) -> None:
-    """Write the scene in its chosen colouring, without what its legends hide."""
+    """Write the scene in its chosen colouring."""
     framed = inside(scene.xyz, scene.box)
-    xyz, shown = scene.xyz[framed] - scene.box[0], _not_hidden(scene)[framed]
+    xyz = scene.xyz[framed] - scene.box[0]
     colours = scene.chosen.table[scene.chosen.codes[framed]]
 
-    def paint(axes: Axes, seen: np.ndarray, rows: np.ndarray) -> None:
+    def paint(axes: Axes, seen: np.ndarray, rows: np.ndarray | slice = slice(None)) -> None:
         window = _window(seen)
         image = rasterise(seen[rows], colours[rows], window, _PIXELS)
         axes.imshow(image, extent=tuple(window.T.ravel()))
@@ -32,7 +32,7 @@ def draw_scene(scene: Scene, path: Path) -> None:
     slant = xyz @ screen_axes(scene.camera.azimuth, scene.camera.elevation)
     # Placed by hand: a layout engine would draw the images twice.
     with drawing(path, (16, 8), dpi=130, laid_out=False) as figure:
-        heading = wrap(fitted(_notes(scene), 400), 170)
+        heading = wrap(fitted(" ".join([*scene.notes, scene.chosen.note]), 400), 170)
         figure.text(0.5, 0.985, fitted(scene.title, 120), ha="center", va="top", size=15)
         figure.text(0.5, 0.945, "\n".join(heading), ha="center", va="top", size=11)
         floor = _colour_bar(figure, scene.chosen) + _legend(figure, scene)
@@ -40,32 +40,23 @@ def draw_scene(scene: Scene, path: Path) -> None:
         figure.subplots_adjust(left=0.045, right=0.99, **margins)
         if len(scene.panels) > 1:
             for axes, panel in zip(figure.subplots(1, 2), scene.panels, strict=True):
-                paint(axes, slant, shown & panel.rows[framed])
+                paint(axes, slant, panel.rows[framed])
                 axes.set_title(fitted(panel.title, 70))
                 axes.set_axis_off()
         else:
             plan, side = figure.subplots(1, 2, width_ratios=(1, 1.4))
-            paint(plan, xyz @ screen_axes(scene.camera.plan_azimuth, 90), shown)
-            plan.set(title="From above", xlabel="metres along x", ylabel="metres along y")
-            paint(side, slant, shown)
+            paint(plan, xyz @ screen_axes(scene.camera.plan_azimuth, 90))
+            x, y = _name_plan_axes(scene)
+            plan.set(title="From above", xlabel=f"metres along {x}", ylabel=f"metres along {y}")
+            paint(side, slant)
             side.set_title("At a slant")
             side.set_axis_off()
 
 
-def _notes(scene: Scene) -> str:
-    notes, first = [*scene.notes, scene.chosen.note], scene.colourings[0]
-    hidden = [entry.name for entry in first.entries if not entry.shown]
-    if hidden and first is not scene.chosen:  # Or else the legend says so.
-        notes.append(f"Hidden: {', '.join(hidden)}.")
-    return " ".join(notes)
-
-
-def _not_hidden(scene: Scene) -> np.ndarray:
-    shown = np.ones(len(scene.xyz), bool)
-    for colouring in (scene.colourings[0], scene.chosen):
-        if colouring.entries:
-            shown &= np.array([entry.shown for entry in colouring.entries])[colouring.codes]
-    return shown
+def _name_plan_axes(scene: Scene) -> list[str]:
+    """Return the scan's own names of the two level axes, such as "x" and "-z"."""
+    rotation = np.eye(3) if scene.coordinates is None else scene.coordinates.rotation
+    return [("-" if row.sum() < 0 else "") + "xyz"[np.abs(row).argmax()] for row in rotation[:2]]
 
 
 def _window(seen: np.ndarray) -> np.ndarray:
@@ -93,8 +84,7 @@ def _legend(figure: Figure, scene: Scene) -> float:
     patches = [
         Patch(
             color=entry.colour,
-            fill=entry.shown,
-            label=f"{fitted(entry.caption, 30)}: {' | '.join(shares) if entry.shown else 'hidden'}",
+            label=f"{fitted(entry.caption, 30)}: {' | '.join(shares)}",
         )
         for entry, shares in zip(entries, scene.shares(scene.chosen), strict=True)
         if not (many and entry.colour == GREY)

@@ -7,15 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.errors import DataError
+from pointwright.io import units
 from pointwright.report import framing
 from pointwright.report.colourings import (
     NEEDS,
     Naming,
     chosen,
-    colourings_of,
+    colour_by_legends,
+    colour_by_values,
     seen_rows,
-    with_hidden,
 )
+from pointwright.report.hiding import find_visible
 from pointwright.report.sample import Sample
 from pointwright.report.scene import Camera, Coordinates, Panel, Scene
 from pointwright.report.values import by_height
@@ -28,7 +30,7 @@ class Choices(NamedTuple):
     colour: str | None
     hide: Sequence[str]
     look_from: Sequence[float] | None
-    units: str | None
+    coordinates: units.Coordinates
 
 
 @np.errstate(over="ignore")
@@ -36,20 +38,30 @@ def scan_scene(
     samples: Sequence[Sample], truths: Sequence[np.ndarray | None], naming: Naming, choices: Choices
 ) -> Scene:
     """`truths` has the true ids of each sample that has any."""
-    clouds = [sample.cloud for sample in samples]
-    metres, remark = framing.rough_metres(max(clouds, key=lambda c: bool(c.crs)), choices.units)
-    origin = framing.middle(clouds[0].xyz)
-    local = [((cloud.xyz - origin) * metres).clip(-_FARTHEST, _FARTHEST) for cloud in clouds]
+    legends = colour_by_legends([sample.cloud for sample in samples], truths, naming)
+    notes = [_counts(sample) for sample in samples]
+    if choices.hide:  # First, so that not even the frame or a colour bar tells of hidden points.
+        visible = find_visible(samples, legends, choices.hide)
+        legends = [legend.take(np.concatenate(visible)) for legend in legends]
+        samples = [sample.take(rows) for sample, rows in zip(samples, visible, strict=True)]
+        notes = [
+            f"{note} Hidden, and left out: {np.count_nonzero(~rows):,}."
+            for note, rows in zip(notes, visible, strict=True)
+        ]
+    clouds, coordinates = [sample.cloud for sample in samples], choices.coordinates
+    metres, remark = framing.rough_metres(max(clouds, key=lambda c: bool(c.crs)), coordinates)
+    upright = [coordinates.to_z_up(cloud.xyz) for cloud in clouds]
+    origin = framing.middle(upright[0])
+    local = [((points - origin) * metres).clip(-_FARTHEST, _FARTHEST) for points in upright]
     xyz, box = np.concatenate(local), _shared_box(local, samples)
     in_view = framing.inside(xyz, box)
 
-    heights = np.concatenate([cloud.xyz[:, 2] for cloud in clouds])
-    found = colourings_of(clouds, truths, naming)
-    found.append(by_height(heights, in_view, framing.unit_name(metres[2])))
-    found = with_hidden(sorted(found, key=lambda one: list(NEEDS).index(one.key)), choices.hide)
+    heights = np.concatenate([points[:, 2] for points in upright])
+    height = by_height(heights, in_view, framing.unit_name(metres[2]))
+    found = [*legends, *colour_by_values(clouds), height]
+    found.sort(key=lambda one: list(NEEDS).index(one.key))
 
     title = " and ".join(map(_name, samples))
-    notes = [_counts(sample) for sample in samples]
     if len(samples) > 1:
         notes = [f"First: {notes[0]}", f"Second: {notes[1]}"]
     notes += [remark] if remark else []
@@ -66,7 +78,7 @@ def scan_scene(
         Camera(azimuth, elevation),
         title,
         notes,
-        Coordinates(origin, metres),
+        Coordinates(origin, metres, coordinates.rotation),
     )
 
 
@@ -98,8 +110,8 @@ def _panels(samples: Sequence[Sample]) -> list[Panel]:
     owners = np.arange(len(samples)).repeat([len(sample.cloud) for sample in samples])
     if len(samples) > 1:
         names = [_name(sample) for sample in samples]
-        if names[0] == names[1]:
-            names = [Path(*Path(sample.cloud.name).parts[-2:]).as_posix() for sample in samples]
+        if names[0] == names[1]:  # Their folders would tell them apart, but a page is sent on.
+            names = [f"First: {names[0]}", f"Second: {names[1]}"]
         return [Panel(name, owners == index) for index, name in enumerate(names)]
     if (seen := seen_rows(samples[0].cloud)) is not None:
         return [Panel("Seen", seen), Panel("Completed", owners == 0)]

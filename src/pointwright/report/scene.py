@@ -56,6 +56,10 @@ class Colouring(NamedTuple):
         codes = (used.cumsum() - 1).astype(np.uint8)[codes]
         return cls(key, title, codes, as_bytes([entry.colour for entry in kept]), kept, note=note)
 
+    def take(self, rows: np.ndarray) -> "Colouring":
+        """Return a colouring with a legend for these points alone, without the unused entries."""
+        return self.of_entries(self.key, self.title, self.codes[rows], self.entries, self.note)
+
 
 class Panel(NamedTuple):
     """One of the views that stand side by side."""
@@ -92,10 +96,12 @@ class Mark(NamedTuple):
 
 
 class Coordinates(NamedTuple):
-    """A scan's own are `origin + xyz / metres`."""
+    """A scan's own are `(origin + xyz / metres) @ rotation`."""
 
     origin: np.ndarray
     metres: np.ndarray
+    rotation: np.ndarray = np.eye(3)
+    """From the scan's axes to those with z up. It only swaps and reverses axes."""
 
 
 @dataclass(frozen=True)

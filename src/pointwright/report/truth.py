@@ -32,11 +32,15 @@ def truth_in(parts: Iterable[PointCloud], sample: Sample) -> np.ndarray | None:
     cloud = same_rows(parts, sample)
     if not cloud.is_labelled:
         raise DataError(f"{cloud.name} has no labels; --truth-field names their field")
-    # Another format may have rounded the coordinates, and another program may have shifted them.
-    moves = cloud.xyz - sample.cloud.xyz
-    spread = np.ptp(bulk(np.nan_to_num(moves)), axis=0).max()
-    if spread > 0.05 * np.ptp(bulk(sample.cloud.xyz), axis=0).max():
+    if not are_same_points(sample.cloud.xyz, cloud.xyz):
         raise DataError(
             f"{cloud.name} does not hold the points of {sample.cloud.name} in the same order"
         )
     return cloud.labels
+
+
+def are_same_points(first: np.ndarray, second: np.ndarray) -> bool:
+    """Return whether two (N, 3) arrays hold the same points in the same order."""
+    # Another format may have rounded the coordinates, and another program may have shifted them.
+    spread = np.ptp(bulk(np.nan_to_num(second - first)), axis=0).max()
+    return bool(spread <= 0.05 * np.ptp(bulk(first), axis=0).max())

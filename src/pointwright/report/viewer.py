@@ -7,7 +7,7 @@ import numpy as np
 
 from pointwright.report.framing import few, inside
 from pointwright.report.palette import as_bytes
-from pointwright.report.scene import Scene
+from pointwright.report.scene import Coordinates, Scene
 
 _CELLS = 2**16
 _REACH = 500  # Times the box. Strays farther out would not fit the 32 bits of a coordinate.
@@ -23,7 +23,7 @@ def viewer_data(scene: Scene) -> dict[str, object]:
     spacing = _spacing(xyz) or size / 100
 
     # A round number of the scan's own units, so that a point's coordinates read as in its file.
-    origin, metres = scene.coordinates or (np.zeros(3), np.ones(3))
+    origin, metres, rotation = scene.coordinates or Coordinates(np.zeros(3), np.ones(3))
     decimals = np.ceil(-np.log10(max(spacing / 10, size / 1e5) / metres))
     steps, rounded = 10**-decimals, np.rint(origin * 10**decimals) / 10**decimals
     whole = np.rint((xyz / metres + (origin - rounded)) / steps).astype(np.int32)
@@ -40,7 +40,13 @@ def viewer_data(scene: Scene) -> dict[str, object]:
             key: np.asarray(value).tolist() for key, value in scene.camera._asdict().items()
         },
         "coordinates": scene.coordinates
-        and {"origin": rounded.tolist(), "step": steps.tolist(), "decimals": decimals.tolist()},
+        and {
+            "origin": rounded.tolist(),
+            "step": steps.tolist(),
+            "decimals": decimals.tolist(),
+            "axes": np.abs(rotation).argmax(axis=0).tolist(),
+            "signs": rotation.sum(axis=0).tolist(),
+        },
         "colourings": [
             {"title": one.title, "table": one.table.tolist()} for one in scene.colourings
         ],

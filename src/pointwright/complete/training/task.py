@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import nn
 
 from pointwright.complete.inference import infer
@@ -18,7 +17,7 @@ from pointwright.complete.training.losses import Examples, anchor_loss, pcn_loss
 from pointwright.complete.training.options import OPTIMISATION
 from pointwright.complete.training.sources import Example, Source
 from pointwright.geometry.voxels import bounds
-from pointwright.learn.devices import device_of, tensor_on
+from pointwright.learn.devices import CPU, device_of, keep_random_state, seed_draws, tensor_on
 from pointwright.learn.loop import Batch
 
 _FEWEST_STEPS = 8
@@ -86,5 +85,6 @@ def starting_network(
     spec: CompleteSpec, seed: int, weights: Mapping[str, np.ndarray] | None
 ) -> nn.Module:
     """The network with the weights of a model to fine-tune, or with random ones from the seed."""
-    torch.manual_seed(seed)
-    return build_network(spec, weights)
+    with keep_random_state():
+        seed_draws(CPU, seed)
+        return build_network(spec, weights)

@@ -86,7 +86,8 @@ async function createViewer(root, data) {
       return name ? [`${data.colourings[index].title}: ${name.textContent}`] : [];
     });
     const own = data.coordinates, at = (axis) => own.origin[axis] + own.step[axis] * points.xyz[3 * point + axis];
-    const place = own ? [..."xyz"].map((name, i) => `${name} ${at(i).toFixed(Math.max(own.decimals[i], 0))}`) : [];
+    const text = (axis, i) => `${"xyz"[i]} ${(own.signs[i] * at(axis)).toFixed(Math.max(own.decimals[axis], 0))}`;
+    const place = own ? own.axes.map(text) : [];
     return [place.join(", "), ...named].join("\n").trim();
   }
 

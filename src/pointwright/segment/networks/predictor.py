@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from pointwright.learn.devices import CPU, Placed, tensor_on, within_memory
+from pointwright.learn.model_file import check_output
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.inputs import width
 from pointwright.segment.networks.randla import Randla
@@ -40,4 +41,4 @@ class TorchPredictor(Placed):
     def __call__(self, graph: Graph) -> np.ndarray:
         logits = self.network(tensors(graph, self.device))
         # Softmax is several times quicker across long rows than along a few classes.
-        return logits.T.softmax(dim=0).T.contiguous().cpu().numpy()
+        return check_output(logits.T.softmax(dim=0).T.contiguous().cpu().numpy())

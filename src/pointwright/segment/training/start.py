@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from pointwright.learn.devices import CPU, keep_random_state, seed_draws
 from pointwright.segment.networks.predictor import build_network
 from pointwright.segment.spec import Spec
 
@@ -12,8 +13,9 @@ def starting_network(
     spec: Spec, seed: int, base: tuple[Spec, dict[str, np.ndarray]] | None
 ) -> nn.Module:
     """Random weights, or a base model's. Classes that the base does not name start afresh."""
-    torch.manual_seed(seed)
-    network = build_network(spec)
+    with keep_random_state():
+        seed_draws(CPU, seed)
+        network = build_network(spec)
     if base is None:
         return network
     base_spec, weights = base
