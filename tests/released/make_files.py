@@ -39,13 +39,13 @@ def make_first_models():
     stage = internal("segment.swift_graph", "Stage")
     stages = tuple(stage(width=16, neighbours=8, hidden=(hidden,)) for hidden in (0, 32))
     swift = internal("segment.swift_graph", "SwiftSettings")(stages=stages, summed=16, head=16)
-    with mock.patch("pointwright.segment.training.options.SwiftSettings", lambda: swift):
+    with mock.patch("pointwright.segment.training.options.SwiftSettings", return_value=swift):
         pw.train_segment("yard.npy", "segment-1.safetensors", epochs=10)
     widths = {"patch": (8, 8), "seed": 8, "heads": 1, "seed_blocks": (16,), "code": 8, "group": 8}
     anchor = internal("complete.spec", "AnchorSettings")(
         **widths, group_blocks=(16,), growth=(8, 8), judge=8
     )
-    with mock.patch("pointwright.complete.training.options.AnchorSettings", lambda **_: anchor):
+    with mock.patch("pointwright.complete.training.options.AnchorSettings", return_value=anchor):
         pw.train_complete("pairs", "complete-1.safetensors", epochs=4, batch=2)
     store("segment-1.safetensors", "complete-1.safetensors")
 
