@@ -79,7 +79,7 @@ def test_a_killed_run_resumes_without_ranking_again(model_path, yards, tmp_path,
         ("aerial --data scans --out m.onnx", 2, "then export it"),
         ("aerial --data scans --out m --keep 50", 2, "--keep should be less than 1"),
         ("aerial --data scans --out m --keep 0.01", 2, "cannot go below 0.0"),
-        ("objects --data meshes --out m --classes c.yaml", 2, "no options for labelled scans"),
+        ("objects --data meshes --out m --classes c.yaml", 2, "is for labelled scans"),
     ],
 )
 def test_bad_input_gets_one_line(arguments, code, line, yard, tmp_path, monkeypatch, run):

@@ -22,6 +22,7 @@ from pointwright.io import check_writable, refuse_overwrite, write
 from pointwright.io.atomic import refuse_existing, remove_leftovers
 from pointwright.io.columns import column_names
 from pointwright.io.formats import Columns, StrPath, module_of, nearest_folder, open_scan
+from pointwright.io.metres import state_units
 from pointwright.io.paths import files_of
 from pointwright.io.scan import Scan
 from pointwright.io.units import Coordinates
@@ -245,6 +246,7 @@ class _Job:
             _refuse_results([target])
         if self.ledger:
             self.ledger.note_start(source, target, facts, result.scan)
+        state_units(result.scan.outline, self.settings.coordinates)
         write(result.scan, target)
         facts["seconds"] = time.perf_counter() - started
         if self.ledger:

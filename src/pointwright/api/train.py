@@ -144,6 +144,7 @@ def train_segment(
     scans = found.prepare([label for ids in resumed_ids for label in ids])
     spec = plan_model(scans.training, listed or found.own_classes(), options, base)
     task = SegmentTask(*scans.split(spec), spec, options.chosen_recipe())
+    found.log_notices(scans)
     _announce(task.points, spec)
 
     identity = {"data": scans.stamp, "recipe": recipe, "batch": options.batch}

@@ -200,10 +200,11 @@ class TrainingScans:
             return [done[scan] for scan in wanted if scan in done]
 
         training, held = usable(self.training, self.data), usable(self.held, self.val)
-        self._log_facts(training + held)
         return PreparedScans(training, held, failed, unlabelled)
 
-    def _log_facts(self, scans: list[PreparedScan]) -> None:
+    def log_notices(self, prepared: PreparedScans) -> None:
+        """Log what the user should know of the scans, once it is certain that training starts."""
+        scans = prepared.training + prepared.held
         for scan in scans:
             if scan.facts.notice:
                 log.warning("%s", scan.facts.notice)

@@ -121,10 +121,7 @@ class SegmentModel:
         selection = Selection(coordinates, known)
         labeller = Labeller(self.spec, self.predictor, tile_voxels, run)
         check, found = self._classify(scan, selection, labeller)
-        if any(
-            (is_withheld_or_noise(part, known) & (relabel_all | ~part.keeps_class(known))).any()
-            for part in flag_parts(scan)
-        ):
+        if any(_labels_flagged(part, known, relabel_all) for part in flag_parts(scan)):
             # These points need labels but must steer no others, so they get a pass of their own.
             _, with_flagged = self._classify(scan, replace(selection, with_flagged=True), labeller)
             found = _fill_gaps(found, with_flagged)
@@ -220,6 +217,12 @@ def _fill_gaps(first: _Classified, second: _Classified) -> _Classified:
             gaps = indices == IGNORED
             indices[gaps], confidence[gaps] = other_indices[gaps], other_confidence[gaps]
             yield indices, confidence
+
+
+def _labels_flagged(part: PointCloud, known_ids: Collection[int], relabel_all: bool) -> bool:
+    """Return whether a withheld point or noise in this part is to get a label."""
+    flagged = is_withheld_or_noise(part, known_ids)
+    return bool(flagged.any() and (relabel_all or not part.keeps_class(known_ids)[flagged].all()))
 
 
 def _count_flagged(scan: Scan, known_ids: Collection[int]) -> int:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from pointwright.geometry.voxels import voxelise
+from pointwright.learn.model_file import check_output
 from pointwright.learn.portable.signature import Feeds, Run, Signature, Sizes
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.inference import TILE_VOXELS
@@ -24,7 +25,7 @@ class OnnxPredictor:
         self.run = run
 
     def __call__(self, graph: Graph) -> np.ndarray:
-        return self.run(_feeds(graph))[0]
+        return check_output(self.run(_feeds(graph))[0])
 
 
 def signature(spec: Spec) -> Signature:
