@@ -10,6 +10,7 @@ from pointwright.complete.evaluation.grasps import Grasp, plan_grasps
 from pointwright.complete.evaluation.physics import grasps_that_hold
 from pointwright.complete.meshes import Mesh
 from pointwright.extras import is_installed
+from pointwright.sensor.bag_writer import write_bag
 
 needs_bullet = pytest.mark.skipif(not is_installed("grasp"), reason="needs the extra grasp")
 
@@ -128,6 +129,18 @@ def test_pairs_in_other_units_and_axes_need_the_options(pairs, model):
         pw.evaluate_complete(pairs, model)
     found = pw.evaluate_complete(pairs, model, units="mm", up="y")
     assert found.scores.completed.cd_l1_mm == pytest.approx(expected, rel=0.02)
+
+
+@pytest.mark.skipif(not is_installed("recordings"), reason="needs the extra recordings")
+def test_a_sensor_at_the_origin_overrules_a_recordings_poses(model, seen, tmp_path):
+    pose = np.eye(4)
+    pose[:3, 3] = -seen.mean(axis=0)  # The map's origin then lies inside the carton.
+    sweep = pw.PointCloud(seen, {"time": np.linspace(0, 0.1, len(seen))})
+    write_bag(tmp_path / "a.mcap", [(sweep, np.array([0, 0.1]), np.array([pose, pose]))])
+    for sensor, is_used in ((None, True), ((0, 0, 0), False)):
+        options = {"sensor": sensor, "crop": (-1, -1, -1, 1, 1, 1), "overwrite": True}
+        done = pw.complete_files(tmp_path / "a.mcap", model, tmp_path / "a.ply", **options)
+        assert done.files[0].objects[0].sensor_used == is_used
 
 
 def test_alignment_measures_a_known_thickness():

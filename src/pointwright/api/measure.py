@@ -122,8 +122,9 @@ def measure(
         if earlier is not None:
             earlier = {n: _rotate_place(one, coordinates.rotation) for n, one in earlier.items()}
             judged = compared(judged, earlier, sheet, placement)
-    if count := np.count_nonzero(flagged):
-        notes = [*judged.survey.notes, f"Points not used, as withheld or noise: {count:,}."]
+    if unused := len(cloud) - len(xyz):
+        note = f"Points not used, as they have no position or are withheld or noise: {unused:,}."
+        notes = [*judged.survey.notes, note]
         judged = judged._replace(survey=replace(judged.survey, notes=notes))
     supports = [_rotate_place(one, coordinates.rotation.T) for one in judged.survey.supports]
 

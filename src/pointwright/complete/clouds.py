@@ -20,12 +20,10 @@ _LARGEST_OBJECT_METRES = 20.0
 
 
 def sighting_of(
-    cloud: PointCloud, sensor: np.ndarray, coordinates: Coordinates | str | None = None
+    cloud: PointCloud, sensor: np.ndarray, coordinates: Coordinates | None = None
 ) -> Sighting:
     """Return a cloud's usable points in metres with z up. `sensor` is in its own coordinates."""
-    if not isinstance(coordinates, Coordinates):
-        coordinates = Coordinates(coordinates)
-    return read_frames([cloud], sensor, coordinates).seen
+    return read_frames([cloud], sensor, coordinates or Coordinates()).seen
 
 
 class Frames(NamedTuple):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 
 from pyproj import CRS, Proj
-from pyproj.aoi import AreaOfUse
 from pyproj.database import get_units_map
 from pyproj.exceptions import CRSError, ProjError
 
@@ -96,16 +95,19 @@ def _covers(crs: CRS, lon: float, lat: float) -> bool:
     if area is None:
         method = crs.coordinate_operation.method_name if crs.coordinate_operation else ""
         return not any(word in method for word in _ZONE_METHODS)
-    margin, width = _AREA_MARGIN_DEGREES, (area.east - area.west) % 360 or 360
-    is_in_latitude = area.south - margin <= lat <= area.north + margin
-    return bool(is_in_latitude and (lon - area.west + margin) % 360 <= width + 2 * margin)
+    west, south, east, north = area
+    margin, width = _AREA_MARGIN_DEGREES, (east - west) % 360 or 360
+    is_in_latitude = south - margin <= lat <= north + margin
+    return bool(is_in_latitude and (lon - west + margin) % 360 <= width + 2 * margin)
 
 
 @lru_cache(maxsize=64)
-def _area_of_use(crs: CRS) -> AreaOfUse | None:
-    if crs.area_of_use is None and (code := crs.to_authority()) is not None:
-        return CRS.from_authority(*code).area_of_use  # WKT 1 does not hold the area.
-    return crs.area_of_use
+def _area_of_use(crs: CRS) -> tuple[float, float, float, float] | None:
+    """Return the west, south, east and north ends of the area that a CRS is for, in degrees."""
+    area = crs.area_of_use
+    if area is None and (code := crs.to_authority()) is not None:
+        area = CRS.from_authority(*code).area_of_use  # WKT 1 does not hold the area.
+    return None if area is None else area.bounds
 
 
 def combined_wkt(wkt: str | None, keys: Mapping[int, int]) -> str | None:
