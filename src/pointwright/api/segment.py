@@ -51,6 +51,8 @@ class Labelling:
     files: list[LabelledFile]
     failed: dict[Path, str]  # The reason for each.
     left_out: dict[Path, str] = field(default_factory=dict)  # Files that are not scans, and why.
+    # What was passed over or assumed in each recording.
+    notices: dict[Path, list[str]] = field(default_factory=dict)
 
 
 @guard_kernels
@@ -122,7 +124,16 @@ def segment_files(
         remove_leftovers(files.values())
     if ledger:
         ledger.close(home / out, is_complete=not failed)
-    return Labelling([file for own in done.values() for file in own], failed, left_out)
+    labelled = [file for own in done.values() for file in own.files]
+    notices = {path: own.notices for path, own in done.items() if own.notices}
+    return Labelling(labelled, failed, left_out, notices)
+
+
+class _Done(NamedTuple):
+    """The results of one scan or recording."""
+
+    files: list[LabelledFile]
+    notices: list[str]
 
 
 class _Settings(NamedTuple):
@@ -186,8 +197,10 @@ class _Job:
     ledger: Ledger | None
     overwrite: bool
 
-    def label(self, path: Path, run: Map = map) -> list[LabelledFile]:
-        return [self._label_file(path, run)] if path in self.files else self._label_recording(path)
+    def label(self, path: Path, run: Map = map) -> _Done:
+        if path in self.files:
+            return _Done([self._label_file(path, run)], [])
+        return self._label_recording(path)
 
     def _label_file(self, path: Path, run: Map) -> LabelledFile:
         started, output = time.perf_counter(), self.files[path]
@@ -206,22 +219,22 @@ class _Job:
             log_notice(result.check)
             return self._write(result, path, output, started)
 
-    def _label_recording(self, path: Path) -> list[LabelledFile]:
+    def _label_recording(self, path: Path) -> _Done:
         from pointwright.api.sweeps import clouds_to_write  # Only recordings need its libraries.
 
         source, out, given = self.home / path, self.home / self.recordings[path], self.settings
-        done: list[LabelledFile] = []
+        done = _Done([], [])
         has_noticed = False
         # What the folder holds was checked before the run, against the ledger.
         for cloud, file, _ in clouds_to_write(
-            source, out, given.topic, given.poses, given.frame, overwrite=True
+            source, out, given.topic, given.poses, given.frame, overwrite=True, notices=done.notices
         ):
             started = time.perf_counter()
             result = self._segment(Scan(labelled_by(cloud, given.label_field)))
             if result.check.notice and not has_noticed:
                 log_notice(result.check)
                 has_noticed = True
-            done.append(self._write(result, path, file, started))
+            done.files.append(self._write(result, path, file, started))
         return done
 
     def _segment(self, scan: Scan, run: Map = map) -> Segmentation:
