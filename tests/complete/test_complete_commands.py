@@ -143,6 +143,12 @@ def test_a_sensor_at_the_origin_overrules_a_recordings_poses(model, seen, tmp_pa
         assert done.files[0].objects[0].sensor_used == is_used
 
 
+@pytest.mark.skipif(not is_installed("e57"), reason="needs the extra e57")
+def test_a_result_in_millimetres_is_written_to_e57_in_metres(model, seen, tmp_path):
+    pw.write(model.complete(pw.PointCloud(1000 * seen), units="mm"), tmp_path / "a.e57")
+    assert pw.read(tmp_path / "a.e57").xyz.mean(axis=0) == pytest.approx([1.5, 0.2, -0.6], abs=0.05)
+
+
 def test_alignment_measures_a_known_thickness():
     directions = np.random.default_rng(0).normal(size=(16384, 3))
     ball = 0.05 * directions / np.linalg.norm(directions, axis=1, keepdims=True)

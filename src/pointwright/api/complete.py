@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -43,6 +43,7 @@ class CompletedFiles:
     files: list[CompletedFile]
     failed: dict[Path, str]  # The reason for each.
     left_out: dict[Path, str]  # The files of a folder that are no scans, with the reason.
+    notices: list[str]  # What was passed over or assumed in recordings.
 
 
 @guard_kernels
@@ -117,6 +118,10 @@ def complete_files(
     known = None if templates is None else Templates(templates)
     refuse_overwrite(files.values(), [*files, *previous, *(known.files if known else [])])
     refuse_existing([file for path in files.values() for file in files_of(path)[:2]], overwrite)
+    for recording, target in recordings.items():
+        from pointwright.api.prepare import refuse_earlier_results  # It is slow to load.
+
+        refuse_earlier_results(recording, target, overwrite)
 
     job = _Job(
         wanted=choose_label(label, classes, segment_with, device),
@@ -137,7 +142,9 @@ def complete_files(
         return job.complete_recording(source, recordings[source], topic, poses, frame)
 
     done, _, failed = each_scan("Completing", [*files, *recordings], work)
-    return CompletedFiles([file for own in done.values() for file in own], failed, left_out)
+    return CompletedFiles(
+        [file for own in done.values() for file in own], failed, left_out, job.notices
+    )
 
 
 @dataclass(frozen=True)
@@ -154,6 +161,7 @@ class _Job:
     coordinates: Coordinates
     label_field: str | None
     overwrite: bool
+    notices: list[str] = field(default_factory=list)
 
     def complete_file(self, source: Path, target: Path, columns: Columns) -> CompletedFile:
         started = time.perf_counter()
@@ -170,7 +178,9 @@ class _Job:
         from pointwright.api.sweeps import clouds_to_write  # Only recordings need its libraries.
 
         done, scene = [], self.scene or self.asked.crop is None
-        sweeps = clouds_to_write(source, out, topic, poses, frame, overwrite=self.overwrite)
+        sweeps = clouds_to_write(
+            source, out, topic, poses, frame, overwrite=self.overwrite, notices=self.notices
+        )
         for cloud, target, place in sweeps:
             started = time.perf_counter()
             sensor = self.asked.sensor if self.has_sensor else place.tolist()

@@ -100,7 +100,8 @@ def measure(
     sheet, limits = read_settings(support, Sheet), read_settings(limits or Limits(), Limits)
     earlier = read_table(table_in(since)) if since else None
 
-    cloud = _cloud_of(scan, label_field, columns, topic, poses, frame)
+    notices: list[str] = []
+    cloud = _cloud_of(scan, label_field, columns, topic, poses, frame, notices)
     if use_labels and device != "auto":
         log.warning("--device has no effect with --use-labels, since no model is run.")
     loaded = None if use_labels and model is None else _parts_model(model, device)
@@ -123,9 +124,8 @@ def measure(
             earlier = {n: _rotate_place(one, coordinates.rotation) for n, one in earlier.items()}
             judged = compared(judged, earlier, sheet, placement)
     if unused := len(cloud) - len(xyz):
-        note = f"Points not used, as they have no position or are withheld or noise: {unused:,}."
-        notes = [*judged.survey.notes, note]
-        judged = judged._replace(survey=replace(judged.survey, notes=notes))
+        notices.append(f"Points not used (no position, withheld or noise): {unused:,}.")
+    judged = judged._replace(survey=replace(judged.survey, notes=judged.survey.notes + notices))
     supports = [_rotate_place(one, coordinates.rotation.T) for one in judged.survey.supports]
 
     if files:
@@ -181,6 +181,7 @@ def _cloud_of(
     topic: str | None,
     poses: StrPath | None,
     frame: str | None,
+    notices: list[str],
 ) -> PointCloud:
     if isinstance(scan, PointCloud) or is_recording(scan):
         refuse_unused("is for a file with a table of points", columns=columns)
@@ -191,7 +192,7 @@ def _cloud_of(
     elif is_recording(scan):
         from pointwright.api.sweeps import read_map  # Only recordings need its libraries.
 
-        cloud = read_map(scan, topic=topic, poses=poses, frame=frame)
+        cloud = read_map(scan, topic=topic, poses=poses, frame=frame, notices=notices)
     else:
         cloud = read(scan, label_field, columns)
     return labelled_by(cloud, label_field)

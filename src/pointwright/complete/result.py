@@ -10,6 +10,7 @@ from pointwright.complete.clouds import Frames
 from pointwright.complete.shape import Box, Shape
 from pointwright.complete.spec import POINTS
 from pointwright.geometry.located import has_position
+from pointwright.io.metres import state_units
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Completion(PointCloud):
             fields.update(zip(("nx", "ny", "nz"), in_scan.T.copy(), strict=True))
         xyz = frames.in_scan(np.concatenate([np.empty((0, 3)), *(shape.xyz for shape in shapes)]))
         super().__init__(xyz, fields, crs=scan.crs, name=scan.name)
+        state_units(self, frames.coordinates)
         if scan.single_precision:
             self.xyz, self.single_precision = xyz.astype(np.float32).astype(float), True
 
