@@ -140,6 +140,8 @@ def test_wrong_sizes_in_laz_give_one_line_and_no_panic(make_las, capfd, point_fo
         (table_at + 4, b"\xff\xff\xff\x7f"),
         (table_at + 8, bytes(len(content) - table_at - 8)),
         (table_at + 8, b"\xfe\xfe\xfe"),
+        (table_at + 8, b"\xff" * 4),
+        (points_at + 8, b"\xff" * 200),
     ]:
         path.write_bytes(content[:at] + wrong + content[at + len(wrong) :])
         with pytest.raises(pw.FileError, match=r"a\.laz"):

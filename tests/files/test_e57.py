@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import pointwright as pw
 from pointwright.io import reading
+from pointwright.io.metres import state_units
+from pointwright.io.units import Coordinates
 
 pye57 = pytest.importorskip("pye57")
 AXES = ["cartesianX", "cartesianY", "cartesianZ"]
@@ -198,6 +200,26 @@ def test_feet_are_written_as_metres_with_a_crs_that_says_so(tmp_path, crs, heigh
     assert place == pytest.approx(pyproj.Proj(2227)(*xyz[0, :2], inverse=True), abs=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("own", "given"),
+    [(None, {"units": "ft"}), (None, {"crs": "EPSG:2994"}), ("EPSG:4326", {"crs": "EPSG:2994"})],
+)
+def test_units_that_the_user_gave_are_converted_too(tmp_path, own, given):
+    cloud = pw.PointCloud(np.eye(3), crs=own)
+    state_units(cloud, Coordinates(**given))
+    pw.write(cloud, tmp_path / "a.e57")
+    back = pw.read(tmp_path / "a.e57")
+    assert (back.xyz.tolist(), back.crs) == ((np.eye(3) * 0.3048).tolist(), None)
+
+
 def test_degrees_are_refused(tmp_path):
     with pytest.raises(pw.DataError, match="degrees"):
         pw.write(pw.PointCloud(np.eye(3), crs="EPSG:4326"), tmp_path / "a.e57")
+
+
+def test_the_stations_of_a_ptx_file_become_scans(tmp_path):
+    head = "0 0 0\n1 0 0\n0 1 0\n0 0 1\n1 0 0 0\n0 1 0 0\n0 0 1 0\n0 0 0 1\n"
+    (tmp_path / "a.ptx").write_text("".join(f"1\n{n}\n{head}" + "1 2 3 0.5\n" * n for n in (3, 2)))
+    pw.convert(tmp_path / "a.ptx", tmp_path / "b.e57")
+    with pye57.E57(str(tmp_path / "b.e57")) as file:
+        assert [file.get_header(n).point_count for n in range(file.scan_count)] == [3, 2]

@@ -372,3 +372,14 @@ def test_a_forked_worker_reads_and_writes_laz(tmp_path):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         pool.apply_async(pw.convert, (tmp_path / "a.laz", tmp_path / "b.laz")).get(60)
     assert np.array_equal(laspy.read(tmp_path / "b.laz").xyz, expected)
+
+
+def test_waveforms_inside_las_1_4_stay_where_the_header_points(make_las, predicted, tmp_path):
+    samples = laspy.VLR("LASF_Spec", 65535, "", b"samples")
+    cloud = pw.read(make_las(point_format=9, evlrs=[laspy.VLR("maker", 7, "", b"x"), samples]))
+    cloud.las_header.global_encoding.waveform_data_packets_internal = True
+    pw.write(predicted(cloud, 2), tmp_path / "out.las")
+    header = laspy.read(tmp_path / "out.las").header
+    content = (tmp_path / "out.las").read_bytes()
+    assert header.global_encoding.waveform_data_packets_internal
+    assert content[header.start_of_waveform_data_packet_record + 60 :] == b"samples"

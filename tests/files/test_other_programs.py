@@ -21,7 +21,7 @@ def run_program(*words):
 
 
 @needs_pdal
-@pytest.mark.parametrize("suffix", [".laz", ".ply", ".pcd"])
+@pytest.mark.parametrize("suffix", [".laz", ".ply", ".pcd", ".e57"])
 def test_pdal_reads_the_points(tmp_path, suffix):
     fields = {"intensity": np.arange(40, dtype=np.uint16)}
     cloud = pw.PointCloud(XYZ, fields, crs="EPSG:32633", metadata={"comments": ["A survey"]})
@@ -29,7 +29,9 @@ def test_pdal_reads_the_points(tmp_path, suffix):
     run_program("pdal", "translate", tmp_path / f"a{suffix}", tmp_path / "b.csv")
     table = np.genfromtxt(tmp_path / "b.csv", delimiter=",", names=True)
     np.testing.assert_allclose(np.transpose([table[name] for name in "XYZ"]), XYZ, atol=1e-3)
-    assert table["Intensity"].tolist() == list(range(40))
+    # PDAL stretches the intensity of E57 from its limits to 16 bits.
+    gain = 65535 / 39 if suffix == ".e57" else 1
+    np.testing.assert_allclose(table["Intensity"] / gain, range(40), atol=1e-3)
 
 
 @needs_pdal

@@ -1,14 +1,23 @@
 """The length of a cloud's unit, for formats whose coordinates must be metres or must be precise."""
 
-from copy import copy
 from typing import Any
 
 import numpy as np
 
 from pointwright.cloud import PointCloud
+from pointwright.io.units import Coordinates, metres_in
 
 STATED_LENGTHS = "metres_per_unit"
 """The key in `PointCloud.metadata` of the unit lengths that the user gave for x, y and z."""
+
+
+def state_units(cloud: PointCloud, coordinates: Coordinates) -> None:
+    """Record for the writers the units that `--units` or `--crs` gave to the cloud, if any."""
+    if coordinates.crs_tells_units(cloud):
+        if coordinates.crs is not None:
+            cloud.metadata[STATED_LENGTHS] = _lengths_in(coordinates.crs)
+    elif coordinates.units is not None or coordinates.crs is not None:
+        cloud.metadata[STATED_LENGTHS] = np.full(3, metres_in(coordinates.units))
 
 
 def unit_lengths(cloud: PointCloud) -> np.ndarray | None:
@@ -16,13 +25,16 @@ def unit_lengths(cloud: PointCloud) -> np.ndarray | None:
 
     They are the user's, else those of the CRS, else 1. A projection's scale is left out.
     """
-    if STATED_LENGTHS in cloud.metadata:
-        return np.array(cloud.metadata[STATED_LENGTHS], float)
-    if not cloud.crs:
+    stated: np.ndarray | None = cloud.metadata.get(STATED_LENGTHS)
+    return _lengths_in(cloud.crs) if stated is None else stated
+
+
+def _lengths_in(text: str | None) -> np.ndarray | None:
+    if not text:
         return np.ones(3)
     from pointwright.io.crs import parse_crs  # pyproj is slow to load.
 
-    crs = parse_crs(cloud.crs)
+    crs = parse_crs(text)
     if crs is None or len(crs.axis_info) < 2:
         return np.ones(3)
     if crs.is_geographic:
@@ -39,9 +51,7 @@ def crs_in_metres(cloud: PointCloud) -> str | None:
 
     from pointwright.io.crs import as_wkt, parse_crs
 
-    unstated = copy(cloud)
-    unstated.metadata.pop(STATED_LENGTHS, None)
-    own, used, crs = unit_lengths(unstated), unit_lengths(cloud), parse_crs(cloud.crs)
+    own, used, crs = _lengths_in(cloud.crs), unit_lengths(cloud), parse_crs(cloud.crs)
     if own is None or used is None or not np.array_equal(own, used):
         return None  # The user has said that the CRS is wrong.
     if crs is None or (own == 1).all():

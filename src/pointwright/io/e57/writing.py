@@ -3,6 +3,7 @@
 import logging
 import os
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
@@ -45,6 +46,7 @@ from pointwright.io.scan import Scan
 log = logging.getLogger("pointwright")
 
 _STATE = "cartesianInvalidState"
+_PTX_STATION = "scan_index"
 _NO_POSITION = 2
 _STANDARD = (
     *COLOUR, _STATE, "intensity", "rowIndex", "columnIndex", "returnCount", "returnIndex",
@@ -112,7 +114,8 @@ def _write_file(file: Node, scan: Scan, lengths: np.ndarray) -> None:
     source = _find_source(scan)
     if source is None:
         name = Path(scan.outline.name).stem.encode(errors="replace").decode()
-        stations = [Station({"name": name}, outline.dtype["x"] == np.float32, len(scan))]
+        single = outline.dtype["x"] == np.float32
+        stations = [Station({"name": name}, single, count) for count in _station_sizes(scan)]
     else:
         stations = [_scale_station(station, lengths) for station in source.stations]
         if in_memory:
@@ -121,6 +124,20 @@ def _write_file(file: Node, scan: Scan, lengths: np.ndarray) -> None:
             _copy_images(file, images, source, lengths)
     for station in stations:
         _write_station(file, scans, station, outline, rows.take(station.points))
+
+
+def _station_sizes(scan: Scan) -> list[int]:
+    """Return the number of points in each station of a PTX file. Any other cloud is one station."""
+    if not (scan.outline.name.lower().endswith(".ptx") and _PTX_STATION in scan.outline.fields):
+        return [len(scan)]
+    sizes: Counter[int] = Counter()
+    last = -np.inf
+    for numbers in filter(len, scan.field(_PTX_STATION)):
+        if numbers[0] < last or (numbers[1:] < numbers[:-1]).any():  # The rows were reordered.
+            return [len(scan)]
+        sizes.update(dict(zip(*np.unique(numbers, return_counts=True), strict=True)))
+        last = numbers[-1]
+    return [int(size) for size in sizes.values()] or [0]
 
 
 def _new_guid() -> str:

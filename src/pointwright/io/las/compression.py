@@ -30,6 +30,7 @@ _LARGEST_CHUNK_SIZE = 2**31 - 1
 _LARGEST_PARALLEL_CHUNK = 2_000_000
 _SPARE_BYTES = 3  # An arithmetic coder may end a chunk with this much padding.
 _WATCHED_BYTES = 16
+_IMPOSSIBLE_CODE = b"\xff" * 4  # No arithmetic code starts so, and lazrs panics on one that does.
 
 
 class Decompressor:
@@ -140,6 +141,7 @@ def _read_chunks(
     (count,) = _TABLE_HEADER.unpack(stream.read(_TABLE_HEADER.size))
     if (count - 1) * vlr.item_size() > table_at - start:
         raise ValueError("its table of chunks is wrong")
+    _check_code(stream, table_at + _TABLE_HEADER.size)
     stream.seek(start)
     chunks: Chunks = lazrs.read_chunk_table(stream, vlr)
     if start + _OFFSET.size + sum(length for _, length in chunks) > table_at:
@@ -152,10 +154,20 @@ def _read_chunks(
     if compressor == _LAYERED:
         held = _count_layered_points(stream, header, chunks)
     else:
+        position = start + _OFFSET.size
+        for _, length in chunks:
+            _check_code(stream, position + vlr.item_size())  # The first point is not compressed.
+            position += length
         held = most if vlr.uses_variable_size_chunks() else header.point_count
     if held != header.point_count:
         raise count_error(header.point_count, held)
     return chunks
+
+
+def _check_code(stream: BinaryIO, start: int) -> None:
+    stream.seek(start)
+    if stream.read(len(_IMPOSSIBLE_CODE)) == _IMPOSSIBLE_CODE:
+        raise ValueError(f"its compressed data is wrong at byte {start}")
 
 
 def _count_layered_points(stream: BinaryIO, header: laspy.LasHeader, chunks: Chunks) -> int:
@@ -168,6 +180,10 @@ def _count_layered_points(stream: BinaryIO, header: laspy.LasHeader, chunks: Chu
         count, *layers = sizes.unpack(stream.read(sizes.size))
         if sizes.size + sum(layers) > length or (count != most and number < len(chunks)):
             raise ValueError(f"its chunk {number} does not agree with its table of chunks")
+        layer_start = position + sizes.size
+        for layer_length in filter(None, layers):
+            _check_code(stream, layer_start)
+            layer_start += layer_length
         position, held = position + length, held + count
     return held
 

@@ -95,15 +95,15 @@ def keys_to_wkt(keys: Keys) -> str | None:
     if not spells_out_projection(keys):
         return coded
     local = parse_crs(coded) if coded else None
-    horizontal, *vertical = (local.sub_crs_list or [local]) if local else [None]
+    parts = (local.sub_crs_list or [local]) if local else []
     unit = "metre", 1.0
     if _LINEAR_UNIT_SIZE in keys:
         unit = "unknown", keys[_LINEAR_UNIT_SIZE]
-    elif horizontal is not None:
-        unit = horizontal.axis_info[0].unit_name, horizontal.axis_info[0].unit_conversion_factor
+    elif parts:
+        unit = parts[0].axis_info[0].unit_name, parts[0].axis_info[0].unit_conversion_factor
     with suppress(CRSError, KeyError):
         wkt = as_wkt(_projected_crs(keys, unit))
-        return f'COMPD_CS["unknown",{wkt},{as_wkt(vertical[0])}]' if vertical else wkt
+        return f'COMPD_CS["unknown",{wkt},{as_wkt(parts[1])}]' if parts[1:] else wkt
     return coded
 
 
@@ -155,7 +155,7 @@ def _geographic_crs(keys: Keys) -> CRS:
     longitude = keys.get(_PRIME_MERIDIAN_LONGITUDE, 0)
     if code := _code(keys, _PRIME_MERIDIAN):
         meridian = PrimeMeridian.from_epsg(code)
-        longitude = math.degrees(meridian.longitude * meridian.unit_conversion_factor)
+        longitude = math.degrees(meridian.longitude * float(meridian.unit_conversion_factor))
     return CRS(
         f'GEOGCS["unknown",DATUM["unknown",SPHEROID["unknown",{radius},{inverse_flattening}]],'
         f'PRIMEM["{"unknown" if longitude else "Greenwich"}",{longitude}],'

@@ -12,6 +12,8 @@ _VLR = struct.Struct("<2x16sHH32x")
 _EVLR = struct.Struct("<2x16sHQ32x")
 _USER_ID = slice(2, 18)
 _EXTRA_BYTES_RECORD = (b"LASF_Spec", 4)
+WAVEFORM_RECORD = ("LASF_Spec", 65535)
+_WAVEFORM_POINTER_AT = 227
 _DESCRIPTOR_BYTES = 192
 _DESCRIPTOR_TEXTS = (4, 160)  # Where a descriptor's name and its description start.
 _TEXT_BYTES = 32
@@ -61,6 +63,14 @@ def restore_user_ids(stream: BinaryIO, user_ids: Mapping[bytes, bytes]) -> None:
         if record.user_id in user_ids:
             stream.seek(record.start + _USER_ID.start)
             stream.write(user_ids[record.user_id])
+
+
+def point_to_waveforms(stream: BinaryIO) -> None:
+    """Put the place of a written file's waveform record into its header."""
+    for record in list(_find_records(stream)):
+        if (record.user_id.decode(errors="replace"), record.record_id) == WAVEFORM_RECORD:
+            stream.seek(_WAVEFORM_POINTER_AT)
+            stream.write(struct.pack("<Q", record.start))
 
 
 def _find_records(stream: BinaryIO) -> Iterator[_Record]:

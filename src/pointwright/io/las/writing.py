@@ -18,7 +18,7 @@ from pointwright.io.atomic import replacing
 from pointwright.io.columns import cached_slices, off_millimetres
 from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE
 from pointwright.io.las import extra_bytes, projection
-from pointwright.io.las.header import restore_user_ids
+from pointwright.io.las.header import WAVEFORM_RECORD, point_to_waveforms, restore_user_ids
 from pointwright.io.las.layout import Layout, lay_out
 from pointwright.io.las.reading import USER_IDS
 from pointwright.io.scan import Scan
@@ -60,6 +60,8 @@ def write(scan: Scan, path: Path) -> None:
                 stream, header, laz_backend=backend, closefd=False, encoding_errors="ignore"
             ) as writer:
                 _write_points(writer, scan, layout, header)
+            if header.global_encoding.waveform_data_packets_internal:
+                point_to_waveforms(stream)
             if USER_IDS in outline.metadata:
                 restore_user_ids(stream, outline.metadata[USER_IDS])
     except (LazrsError, laspy.LaspyException) as error:  # lazrs wraps a full disk in its own.
@@ -116,10 +118,13 @@ def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
     if size := sum(extra.dtype.itemsize for extra in layout.extras):
         raw = DimensionInfo("extra", laspy.DimensionKind.UnsignedInteger, 8 * size, size, False)
         header.point_format.dimensions.append(raw)
-    if header.global_encoding.waveform_data_packets_internal:
+    has_waveforms = any((r.user_id, r.record_id) == WAVEFORM_RECORD for r in header.evlrs)
+    if header.global_encoding.waveform_data_packets_internal and not has_waveforms:
         log.warning("The waveforms inside %s cannot be read from the copy.", cloud.name)
         header.global_encoding.waveform_data_packets_internal = False
-        header.start_of_waveform_data_packet_record = 0
+    if header.global_encoding.waveform_data_packets_external:
+        log.warning("The waveforms of %s stay in its .wdp file; copy that too.", cloud.name)
+    header.start_of_waveform_data_packet_record = 0
     if len(cloud):
         header.scales, header.offsets = _grid(cloud, path)
     return header
