@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import signal
 import socket
@@ -16,6 +17,7 @@ from cyclonedds.idl import IdlStruct
 import pointwright as pw
 from pointwright.complete.model import CompleteModel
 from pointwright.live import network
+from pointwright.live.notices import limit_warnings
 from pointwright.live.topics import Cloud
 from pointwright.segment.model import SegmentModel
 from tests.live.peer import TILT, points
@@ -103,13 +105,13 @@ def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_the_command_cleanly(run, monkeypatch, tmp_path, number):
+def test_a_signal_stops_the_command_cleanly(run, monkeypatch, tmp_path, caplog, number):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("pointwright.api.live.opened", lambda *_: Floors(None, None))
     before = signal.getsignal(number)
 
     def interrupt():
-        while signal.getsignal(number) is before:
+        while "Listening" not in caplog.text:
             time.sleep(0.01)
         os.kill(os.getpid(), number)
 
@@ -169,3 +171,30 @@ def test_wrong_usage_is_refused_before_anything_starts(run, options):
 def test_an_interface_may_be_given_by_its_address():
     assert network.configuration("127.0.0.1") == network.configuration(None)
     assert '<NetworkInterface address="192.0.2.7"/>' in network.configuration("192.0.2.7")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sockets are listed and confined on Linux")
+def test_the_host_s_own_sockets_are_left_as_they_were():
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as own:
+        own.bind(("127.0.0.1", 7400 + 250 * DOMAIN + 249))
+        earlier = socket.getdefaulttimeout()
+        socket.setdefaulttimeout(5)
+        try:
+            with network.participant(DOMAIN):
+                assert os.get_blocking(own.fileno())
+                assert not own.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16)
+        finally:
+            socket.setdefaulttimeout(earlier)
+
+
+@pytest.mark.parametrize("options", [{"one_object": True}, {"max_objects": 2}])
+def test_options_for_completing_are_refused_with_a_model_that_labels(options):
+    with pytest.raises(pw.UsageError, match="need a model that completes"):
+        pw.run_live(Floors(None, None), "/points", domain=DOMAIN, seconds=0.1, **options)
+
+
+def test_a_warning_that_every_sweep_causes_is_logged_once(caplog):
+    with limit_warnings(5) as notices:
+        for metres in (9.5, 10.25):
+            logging.getLogger("pointwright").warning("The scan is %s m across.", metres)
+    assert notices == caplog.messages == ["The scan is 9.5 m across."]

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import zstandard
+from mcap.writer import CompressionType, Writer
 
 import pointwright as pw
 from pointwright.api.recordings import describe_recording
@@ -166,3 +167,63 @@ def test_an_input_is_never_overwritten(tmp_path, run):
     ):
         assert run("prepare", *arguments, "--voxel", 1).code == 2
     assert all(file.read_bytes() == data for file, data in before.items())
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["drive_0.bag", "drive_1.bag"], ["2026-01-05-09-59-58_9.bag", "2026-01-05-10-00-01_10.bag"]],
+)
+def test_a_split_ros_1_bag_is_one_run_and_separate_runs_are_not(tmp_path, names):
+    whole = Bag(1).sweeps(4)
+    for folder, pause in (("split", 0), ("apart", 600 * 10**9)):
+        for number, name in enumerate(names):
+            part, own = Bag(1), whole.messages[2 * number : 2 * number + 2]
+            part.messages = [(logged + number * pause, *rest) for logged, *rest in own]
+            part.write(tmp_path / folder / name)
+    assert_sweeps(tmp_path / "split", 4)
+    assert_sweeps(shutil.make_archive(tmp_path / "packed", "tar", tmp_path / "split"), 4)
+    with pytest.raises(pw.FileError, match="is not one recording"):
+        next(pw.read_sweeps(tmp_path / "apart"))
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"compression": CompressionType.NONE},
+        {"compression": CompressionType.LZ4},
+        {"use_chunking": False, "enable_data_crcs": True},
+    ],
+)
+def test_one_flipped_bit_in_an_mcap_file_is_named_as_damage(tmp_path, layout):
+    path = tmp_path / "a.mcap"
+    with path.open("wb") as stream:
+        writer = Writer(stream, chunk_size=1000, **layout)
+        writer.start("ros2")
+        schema = writer.register_schema("sensor_msgs/msg/PointCloud2", "ros2msg", b"")
+        channel = writer.register_channel("/points", "cdr", schema)
+        for logged, _, _, message in Bag().sweeps(5).messages:
+            writer.add_message(channel, logged, message, logged)
+        writer.finish()
+    assert_sweeps(path, 5)
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    if "compression" in layout:
+        assert "damaged after 2 messages" in describe_recording(path).cut_off
+        assert_sweeps(path, 2)
+    else:
+        with pytest.raises(pw.FileError, match="damaged: its data fails its checksum"):
+            describe_recording(path)
+
+
+@pytest.mark.parametrize("number", [0, 2])
+@pytest.mark.parametrize("length", [6, 500])
+def test_one_unreadable_message_costs_its_own_sweep(tmp_path, number, length):
+    bag = Bag().sweeps(4).moving(0, 0.4)
+    for at in (number, 9):  # A cloud and a transform.
+        *start, data = bag.messages[at]
+        bag.messages[at] = *start, data[: min(length, len(data) // 2)]
+    done = pw.prepare(bag.write(tmp_path / "a.mcap"), tmp_path / "out")
+    assert (done.deskewed, done.left_out) == (3, [number])
+    assert done.files[-1].name == "000003.ply"
+    assert "1 unreadable messages of /tf" in done.notices[0]

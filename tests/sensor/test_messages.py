@@ -75,3 +75,24 @@ def test_livox_messages_give_points_with_times(tmp_path, ros, frame, timebase):
     assert np.array_equal(cloud.intensity, np.arange(24))
     assert np.array_equal(cloud.fields["line"], np.arange(24) % 4)
     assert np.allclose(cloud.fields["time"] - EPOCH, np.arange(24) * 0.004, atol=1e-6)
+
+
+def with_header_fields(data, height=1, big_endian=False, row_step=0):
+    """Return a bag of one message for XYZ, whose layout is stated as given."""
+    bag = Bag()
+    fields = [bag.make("sensor_msgs/PointField", a, 4 * i, 7, 1) for i, a in enumerate("xyz")]
+    body = height, 24 // height, fields, big_endian, 12, row_step, data.view("u1").ravel(), True
+    return bag.add("/points", 0, bag.make("sensor_msgs/PointCloud2", bag.header(0, "l"), *body))
+
+
+@pytest.mark.parametrize(("padding", "row_step"), [(0, 288), (0, 6), (0, 192), (2, 320)])
+def test_a_wrong_row_step_yields_to_the_size_of_the_data(tmp_path, padding, row_step):
+    data = np.pad(XYZ.reshape(4, -1), [(0, 0), (0, padding)])
+    bag = with_header_fields(data, height=4, row_step=row_step)
+    assert np.array_equal(only_sweep(bag, tmp_path).xyz, XYZ)
+
+
+@pytest.mark.parametrize(("stored", "flag"), [("<f4", True), (">f4", False)])
+def test_a_wrong_byte_order_is_refused_by_the_name_of_its_flag(tmp_path, stored, flag):
+    with pytest.raises(pw.DataError, match="is_bigendian"):
+        only_sweep(with_header_fields(XYZ.astype(stored), big_endian=flag), tmp_path)

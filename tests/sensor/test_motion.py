@@ -26,7 +26,7 @@ def vehicle(time):
 
 
 def map_of(path, **options):
-    done = pw.prepare(path, path.with_name("map.ply"), **options)
+    done = pw.prepare(path, path.with_name("map.ply"), overwrite=True, **options)
     return done, pw.read(done.output).xyz
 
 

@@ -15,12 +15,17 @@ from pointwright.complete.model import CompleteModel
 from pointwright.complete.request import ObjectCount
 from pointwright.errors import UsageError
 from pointwright.extras import require
+from pointwright.guards import guard_kernels
 from pointwright.io.formats import StrPath
 from pointwright.learn.options import Checked
+from pointwright.live.notices import limit_warnings
 from pointwright.live.work import Work
 from pointwright.segment.model import SegmentModel
 
 log = logging.getLogger("pointwright")
+
+_USUAL_OBJECTS = 4
+_MOST_NOTICES = 20
 
 
 class _Limits(Checked, frozen=True, allow_inf_nan=True):
@@ -40,8 +45,10 @@ class LiveRun:
     failed: int
     deskewed: int
     latency_ms: dict[str, float | None]  # From arrival to publication: median, p95 and max.
+    notices: list[str]  # The first warning of each kind.
 
 
+@guard_kernels
 def run_live(
     model: StrPath | SegmentModel | CompleteModel,
     topic: str,
@@ -49,7 +56,7 @@ def run_live(
     out_topic: str | None = None,
     interface: str | None = None,
     domain: int | None = None,
-    max_objects: int = 4,
+    max_objects: int = _USUAL_OBJECTS,
     one_object: bool = False,
     seconds: float | None = None,
     sweeps: int | None = None,
@@ -70,6 +77,8 @@ def run_live(
         device: as for `load_model`.
     """
     _Limits.checked(max_objects=max_objects, seconds=seconds, sweeps=sweeps)
+    if one_object and max_objects != _USUAL_OBJECTS:
+        raise UsageError("--one-object leaves no objects for --max-objects to count; give only one")
     require("recordings")
     require("live")
     from pointwright.live import network, topics
@@ -80,6 +89,10 @@ def run_live(
     if out_topic is not None and topics.full_name(out_topic) == topic:
         raise UsageError("--out-topic must differ from --topic, or the node would feed itself")
     loaded = opened(model, device)
+    if isinstance(loaded, SegmentModel) and (one_object or max_objects != _USUAL_OBJECTS):
+        raise UsageError(
+            "--one-object and --max-objects need a model that completes, not one that labels"
+        )
     work = Work.of(loaded, one_object, max_objects)
     work.warm_up()
     out_topic = topics.full_name(out_topic or f"{topic}/{work.result}")
@@ -88,12 +101,21 @@ def run_live(
         node = Node(participant, topic, out_topic, work)
         place = f"domain {domain}, on {interface or 'loopback'}"
         log.info(f"Listening to {topic} and publishing {out_topic} in {place}.")
-        node.spin(stop, seconds or inf, sweeps or inf)
+        with limit_warnings(_MOST_NOTICES) as notices:
+            node.spin(stop, seconds or inf, sweeps or inf)
         latency = {"median": node.latency(0.5), "p95": node.latency(0.95), "max": node.latency(1)}
         return LiveRun(
-            topic, out_topic, node.inbox.received, node.published, node.inbox.dropped,
-            node.inbox.lost, node.failed, node.deskewed, latency,
-        )  # fmt: skip
+            topic=topic,
+            out_topic=out_topic,
+            received=node.inbox.received,
+            published=node.published,
+            dropped=node.inbox.dropped,
+            lost=node.inbox.lost,
+            failed=node.failed,
+            deskewed=node.deskewed,
+            latency_ms=latency,
+            notices=notices,
+        )
 
 
 @contextmanager
@@ -101,6 +123,8 @@ def _signals_set(stop: threading.Event) -> Iterator[None]:
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
+                if signal.getsignal(number) is None:
+                    continue  # The host's handler is not Python's, and could not be put back.
                 earlier = signal.signal(number, lambda *_: stop.set())
                 restore.callback(signal.signal, number, earlier)
         yield

@@ -9,7 +9,7 @@ from pointwright.errors import PointwrightError
 from pointwright.io.formats import StrPath
 from pointwright.sensor.sources.opening import open_recording
 from pointwright.sensor.sources.recording import Recording, Topic
-from pointwright.sensor.times import timed_sweeps
+from pointwright.sensor.times import SWEEPS_TO_STUDY, timed_sweeps
 
 log = logging.getLogger("pointwright")
 
@@ -43,6 +43,7 @@ class LinkInfo:
     child: str
     static: bool
     poses: int
+    namespace: str = ""  # Of its tf topic; in an OSF, the sensor.
 
 
 @dataclass(frozen=True)
@@ -62,10 +63,12 @@ def describe_recording(path: StrPath) -> RecordingInfo:
             _topic_info(recording, recording.topics[name]) for name in sorted(recording.topics)
         ]
     links = [
-        LinkInfo(link.parent, link.child, link.static, len(link.trajectory.times))
-        for link in recording.tf.links.values()
+        LinkInfo(link.parent, link.child, link.static, len(link.trajectory.times), namespace)
+        for namespace, tree in recording.trees.items()
+        for link in tree.links.values()
     ]
-    frames = sorted({*recording.tf.frames, *(topic.frame for topic in topics if topic.frame)})
+    linked = {frame for link in links for frame in (link.parent, link.child)}
+    frames = sorted({*linked, *(topic.frame for topic in topics if topic.frame)})
     return RecordingInfo(Path(path), recording.kind, topics, frames, links, recording.cut_off)
 
 
@@ -73,11 +76,13 @@ def _topic_info(recording: Recording, topic: Topic) -> TopicInfo:
     cloud, frame = None, topic.frame
     try:
         sweeps = recording.sweeps(topic.name) if topic.name in recording.cloud_topics else []
-        if first := list(islice(sweeps, 4)):
+        if first := list(islice((s for s in sweeps if not s.damage), SWEEPS_TO_STUDY)):
             fields = {name: values.dtype.name for name, values in first[0].cloud.fields.items()}
-            elapsed, clock = first[-1].stamp - first[0].stamp, timed_sweeps(first)[0]
+            clock, timed = timed_sweeps(first)
+            stamps = [sweep.stamp for sweep in timed]
+            elapsed = stamps[-1] - stamps[0]
             rate = (len(first) - 1) / elapsed if elapsed > 0 else None
-            cloud = CloudInfo(first[0].stamp, rate, len(first[0].cloud), fields, str(clock))
+            cloud = CloudInfo(stamps[0], rate, len(first[0].cloud), fields, str(clock))
             frame = first[0].frame
     except PointwrightError as error:
         if len(recording.topics) == 1:

@@ -5,7 +5,13 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from pointwright.api.prepare import Prepared, clouds_and_files, names_map, preparing
+from pointwright.api.prepare import (
+    Prepared,
+    clouds_and_files,
+    names_map,
+    preparing,
+    refuse_earlier_results,
+)
 from pointwright.cloud import PointCloud
 from pointwright.io import write
 from pointwright.io.formats import StrPath
@@ -21,11 +27,19 @@ def clouds_to_write(
     frame: str | None = None,
     *,
     overwrite: bool = False,
+    notices: list[str] | None = None,
 ) -> Iterator[Prepared]:
-    """What `prepare` would write and where, but with z up, as models need."""
+    """Yield what `prepare` would write and where, but with z up, as models need.
+
+    Earlier results are refused without `overwrite`. At the end, `notices` gains a sentence for
+    each thing that was passed over or assumed.
+    """
+    refuse_earlier_results(recording, Path(out), overwrite)
     options = Options(topic=topic, poses=poses, frame=frame)
     with preparing(recording, options, names_map(Path(out), recording), upright=True) as preparer:
-        yield from clouds_and_files(preparer, Path(out), overwrite)
+        yield from clouds_and_files(preparer, Path(out))
+    if notices is not None:
+        notices += preparer.recording.notices
 
 
 def read_map(
@@ -35,11 +49,18 @@ def read_map(
     poses: StrPath | None = None,
     frame: str | None = None,
     voxel: float | None = 0.02,
+    notices: list[str] | None = None,
 ) -> PointCloud:
-    """All the sweeps as one cloud in the world's frame, with z up and a point a voxel."""
+    """Return all the sweeps as one cloud in the world's frame, with z up and a point a voxel.
+
+    `notices` gains a sentence for each thing that was passed over or assumed.
+    """
     options = Options(topic=topic, poses=poses, frame=frame, voxel=voxel)
     with preparing(recording, options, one_map=True, upright=True) as preparer:
-        return preparer.whole_map()
+        cloud = preparer.whole_map()
+    if notices is not None:
+        notices += preparer.recording.notices
+    return cloud
 
 
 def sweep_files(recording: StrPath, cache: Path, topic: str | None = None) -> list[Path]:

@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Annotated
 
 import pointwright as pw
-from pointwright.cli.options import CORNERS, Corners, Crop, Json, argument, flag, option
+from pointwright.cli.options import CORNERS, Corners, Crop, Json, Overwrite, argument, flag, option
 from pointwright.cli.output import counted, print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
 
@@ -43,6 +43,7 @@ def prepare(
     remove_ground: Annotated[
         bool, flag("--remove-ground", "Remove each sweep's ground plane.")
     ] = False,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Example: pointwright prepare run.bag --frame map --voxel 0.05 --out map.laz
@@ -56,7 +57,7 @@ def prepare(
         min_range=min_range, max_range=max_range, min_intensity=min_intensity,
         max_intensity=max_intensity, box=box, exclude_box=exclude_box, dust=dust,
         statistical_outliers=statistical_outliers, radius_outliers=radius_outliers,
-        remove_ground=remove_ground,
+        remove_ground=remove_ground, overwrite=overwrite,
     )  # fmt: skip
     if as_json:
         print_json(done)
@@ -67,3 +68,17 @@ def prepare(
         f"Wrote {done.output}: {points} of {sweeps} in the frame '{done.frame}', "
         f"{done.deskewed:,} deskewed{motion}"
     )
+    exceptions = [
+        (len(done.left_out), "sweep", "left out"),
+        (len(done.bad_stamps), "stamp", "replaced"),
+        (done.other_clock, "sweep", "with point times on another clock"),
+        (done.wild_times, "point", "with a wild time"),
+        (done.no_returns, "row", "without a return removed"),
+    ]
+    facts = [f"{counted(count, noun)} {what}" for count, noun, what in exceptions if count]
+    if done.time_offset:
+        facts.append(f"times shifted by {done.time_offset:+g} s")
+    if done.cut_off:
+        facts.append(f"the recording {done.cut_off}")
+    if facts:
+        print(f"Of the input: {'; '.join(facts)}")

@@ -32,9 +32,10 @@ def print_recording(found: "RecordingInfo") -> None:
                 ("Times", topic.cloud.times),
             ]
             print_table(rows, text_columns=2)
-    if found.tf:
-        print("\ntf")
-        children, left = {link.child for link in found.tf}, list(found.tf)
+    for namespace in sorted({link.namespace for link in found.tf}):
+        print(f"\ntf of {namespace}" if namespace else "\ntf")
+        left = [link for link in found.tf if link.namespace == namespace]
+        children = {link.child for link in left}
         # Frames that are each other's parents have no root, and come last.
         for root in sorted({link.parent for link in left}, key=lambda f: (f in children, f)):
             if lines := list(_branches(root, left, 2)):

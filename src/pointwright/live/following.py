@@ -11,6 +11,8 @@ from pointwright.live.topics import TF, TF_STATIC, Subscription, Transforms
 from pointwright.sensor.decode import ros_types as ros
 from pointwright.sensor.motion.frames import FrameTree
 from pointwright.sensor.motion.level import levelling
+from pointwright.sensor.motion.namespaces import namespaces_of, overlay_trees
+from pointwright.sensor.motion.parents import keep_latest_parent
 from pointwright.sensor.placing import deskewed_into, up_by_tf
 from pointwright.sensor.sources.recording import reading
 from pointwright.sensor.sweep import Sweep
@@ -21,20 +23,24 @@ _PATIENCE = 0.03
 
 
 class Follower:
-    def __init__(self, participant: DomainParticipant) -> None:
+    def __init__(self, participant: DomainParticipant, topic: str) -> None:
+        """Follow tf in each namespace that holds the cloud topic. The innermost prevails."""
         self.tree = FrameTree()
-        self._topics = {
-            True: Subscription(participant, "/tf_static", Transforms, TF_STATIC),
-            False: Subscription(participant, "/tf", Transforms, TF),
-        }
+        self._trees = {namespace: FrameTree() for namespace in namespaces_of(topic)}
+        self._topics = [
+            (Subscription(participant, f"{namespace}/{name}", Transforms, qos), tree, static)
+            for namespace, tree in self._trees.items()
+            for name, qos, static in (("tf_static", TF_STATIC, True), ("tf", TF, False))
+        ]
 
     def update(self) -> None:
-        for static, subscription in self._topics.items():
+        for subscription, tree, static in self._topics:
             for data in subscription.take():
                 with suppress(FileError), reading("tf"):  # A damaged message only leaves a gap.
-                    ros.add_transforms(self.tree, ros.deserialise(data, ros.TF, "cdr"), static)
-        for link in self.tree.links.values():
-            link.keep_last(_POSES_KEPT)
+                    ros.add_transforms(tree, ros.deserialise(data, ros.TF, "cdr"), static)
+            for link in tree.links.values():
+                link.keep_last(_POSES_KEPT)
+        self.tree = overlay_trees(map(keep_latest_parent, self._trees.values()))
 
     def straightened(self, sweep: Sweep) -> tuple[np.ndarray, np.ndarray, str]:
         """The (N, 3) points, the (3, 3) turn that made z up, and why they are skewed, if so."""
@@ -49,7 +55,8 @@ class Follower:
 
     def _obstacle(self, sweep: Sweep) -> str:
         if sweep.times is None:
-            return "the points have no times"
+            fields = ", ".join(["x", "y", "z", *sweep.cloud.fields])
+            return f"the points have no times that can be read; their fields are: {fields}"
         movement = self.tree.chain(self.tree.steady(sweep.frame), sweep.frame)
         if not movement.moves:
             return "there is no motion in tf"

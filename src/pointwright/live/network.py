@@ -67,6 +67,7 @@ def domain_id(domain: int | None) -> int:
 @contextmanager
 def participant(domain: int, interface: str | None = None) -> Iterator[DomainParticipant]:
     """Leaves the domain at the end, so that peers see it go."""
+    earlier = _list_sockets()
     try:
         owner = Domain(domain, configuration(interface))
     except DDSException as error:
@@ -75,20 +76,36 @@ def participant(domain: int, interface: str | None = None) -> Iterator[DomainPar
         ) from error
     try:
         if _is_loopback(interface):
-            _listen_on_loopback_only(domain)
+            opened = [number for name, number in _list_sockets().items() if name not in earlier]
+            _listen_on_loopback_only(opened, domain)
         yield DomainParticipant(domain)
     finally:
         owner.__del__()  # The binding's only way to delete an entity and all under it.
 
 
-def _listen_on_loopback_only(domain: int) -> None:
-    """Cyclone sends from the address that it is given, but listens on all; it has no setting."""
+def _list_sockets() -> dict[str, int]:
+    """Return the descriptor of each socket of this process by its inode, on Linux only."""
+    found = {}
+    for number in os.listdir("/proc/self/fd") if sys.platform == "linux" else []:
+        with suppress(OSError):  # It has been closed since.
+            if (name := os.readlink(f"/proc/self/fd/{number}")).startswith("socket:"):
+                found[name] = int(number)
+    return found
+
+
+def _listen_on_loopback_only(descriptors: list[int], domain: int) -> None:
+    """Bind to loopback those of the sockets that are on the domain's UDP ports.
+
+    Cyclone sends from the address that it is given, but listens on all; it has no setting.
+    """
     first, confined = _FIRST_PORT + _PORTS_A_DOMAIN * domain, 0
-    for number in map(int, os.listdir("/proc/self/fd") if sys.platform == "linux" else []):
-        with suppress(OSError):  # Most are not sockets.
-            found = socket.socket(fileno=number)
+    for number in descriptors:
+        with suppress(OSError):
+            # With this type, Python does not apply its default timeout to the descriptor.
+            found = socket.socket(type=socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, fileno=number)
             try:
-                is_udp = (found.family, found.type) == (socket.AF_INET, socket.SOCK_DGRAM)
+                kind = found.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE)
+                is_udp = (found.family, kind) == (socket.AF_INET, socket.SOCK_DGRAM)
                 if is_udp and first <= found.getsockname()[1] < first + _PORTS_A_DOMAIN:
                     found.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
                     confined += 1

@@ -24,7 +24,6 @@ from pointwright.sensor.times import Clock
 log = logging.getLogger("pointwright")
 
 _REPORT_SECONDS = 10.0
-_MOST_NOTICES = 20
 
 
 class Node:
@@ -32,12 +31,11 @@ class Node:
         self, participant: DomainParticipant, topic: str, out_topic: str, work: Work
     ) -> None:
         self._topic, self._work = topic, work
-        self._follower = Follower(participant)
+        self._follower = Follower(participant, topic)
         self._publication = Publication(participant, out_topic, Cloud, SENSOR_DATA)
         self.inbox = Inbox(participant, topic)
         self.published = self.deskewed = self.failed = 0
         self._milliseconds: Counter[int] = Counter()
-        self._said: set[str] = set()
 
     def spin(self, stop: threading.Event, seconds: float, sweeps: float) -> None:
         """Until it is told to stop, or has run that long, or has dealt with that many sweeps."""
@@ -67,7 +65,7 @@ class Node:
             self._publication.publish(self._answer(arrival.data))
         except PointwrightError as error:  # One bad sweep does not end the run.
             self.failed += 1
-            self._say(f"A sweep was left out: {error}.")
+            log.warning("A sweep was left out: %s.", error)
             return
         self.published += 1
         self._milliseconds[int(np.ceil(1000 * (time.monotonic() - arrival.time)))] += 1
@@ -78,7 +76,12 @@ class Node:
             whole = point_cloud2.decode(message, self._topic)
         seen = located_rows(whole.cloud.xyz)
         sweep = replace(whole, cloud=whole.cloud.take(seen))
-        xyz, turn, obstacle = self._follower.straightened(Clock.of([sweep]).timed(sweep))
+        sweep = Clock.of([sweep]).timed(sweep)
+        xyz, turn, obstacle = self._follower.straightened(sweep)
+        if sweep.time_shift and not obstacle:
+            log.warning(
+                "Some point times are on another clock, so their headers say when they start."
+            )
         if self._work.result == "labelled":
             all_rows = np.full_like(whole.cloud.xyz, np.nan)
             all_rows[seen] = xyz
@@ -90,19 +93,14 @@ class Node:
             result, height = moved(made, made.xyz @ turn), 1
         self.deskewed += not obstacle
         if obstacle:
-            self._say(f"Deskewing is off for some sweeps: {obstacle}.")
+            log.warning("Deskewing is off for some sweeps: %s.", obstacle)
         return ros.serialise(point_cloud2.encode(result, message.header, height))
 
     def _report(self, elapsed: float) -> None:
         if not self.inbox.received:
-            self._say(f"Nothing has come on {self._topic}; is its publisher on this interface?")
+            log.warning("Nothing has come on %s; is its publisher on this interface?", self._topic)
             return
         log.info(
             "%.0f s: %d published, %d dropped, %d lost on the way; 95%% within %.0f ms",
             elapsed, self.published, self.inbox.dropped, self.inbox.lost, self.latency(0.95) or 0,
         )  # fmt: skip
-
-    def _say(self, notice: str) -> None:
-        if notice not in self._said and len(self._said) < _MOST_NOTICES:
-            self._said.add(notice)
-            log.warning("%s", notice)

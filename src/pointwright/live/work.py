@@ -10,6 +10,7 @@ import numpy as np
 from pointwright.cloud import PointCloud
 from pointwright.complete.model import CompleteModel
 from pointwright.errors import PointwrightError
+from pointwright.live.notices import limit_warnings
 from pointwright.segment.model import SegmentModel
 from pointwright.sensor.deskew import deskewed
 from pointwright.sensor.sweep import Sweep
@@ -35,5 +36,5 @@ class Work(NamedTuple):
         xyz, shares = values[:, :3] + 2, values[:, 3].copy()
         cloud = PointCloud(xyz, dict.fromkeys(_ANY_INPUT, shares.astype(np.float32)))
         deskewed(Sweep(cloud, "", 0.0, times=shares), np.tile(np.eye(4), (2, 1, 1)))
-        with suppress(PointwrightError):
+        with suppress(PointwrightError), limit_warnings(0):
             self.run(cloud)

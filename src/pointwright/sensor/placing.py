@@ -9,7 +9,7 @@ import numpy as np
 from pointwright.errors import DataError
 from pointwright.geometry.registration import transformed
 from pointwright.sensor.motion.choice import ICP, Motion
-from pointwright.sensor.motion.frames import WORLD_NAMES, Chain, FrameTree
+from pointwright.sensor.motion.frames import WORLD_NAMES, Chain, FrameTree, is_vehicle
 from pointwright.sensor.motion.level import Gravity, levelling, tilt
 from pointwright.sensor.sources.recording import Recording
 from pointwright.sensor.sweep import Sweep
@@ -21,6 +21,7 @@ _HARMLESS_TILT = 10.0
 _LEVEL_SECONDS, _MOUNT_SECONDS = 1.0, 15.0
 """How far to either side the IMU is averaged. Over the longer, braking is not taken for tilt."""
 _FLOAT32_REACH = 1000.0
+_BAD_STAMP = "the header's stamp does not fit those around it"
 
 
 class Placer:
@@ -34,36 +35,52 @@ class Placer:
         *,
         level: bool = False,
         upright: bool = False,
+        offset: float = 0.0,
     ) -> None:
-        """Without a `frame`, each sweep stays in the sensor's, as that was at the sweep's start."""
+        """Without a `frame`, each sweep stays in the sensor's, as that was at the sweep's start.
+
+        `offset` is the number of seconds that were added to the sweeps' times.
+        """
         self.motion, self.frame = motion, frame or first.frame
         self._chains = cache(lambda sensor: _chains(motion.tree, frame or sensor, sensor))
         placement, movement = self._chains(first.frame)
         self.source = motion.source if movement.moves else None
-        self._in_world = placement.moves or self.frame in WORLD_NAMES
+        self._missing_link = cache(motion.tree.describe_missing_link)
+        self._note, self._offset = recording.note, offset
+        self.in_world = placement.moves or self.frame in WORLD_NAMES
         self._tf, self._level = recording.tf, level
         self._gravity: Gravity | None = None
         # tf knows better than an IMU where it has a world; otherwise the IMU is asked first.
         known = motion.surveyed and _knows_up(motion.tree, first.frame, world_only=True)
-        self._upright = upright and not (known and self._in_world)
+        self._upright = upright and not (known and self.in_world)
         if level or (upright and not known):
             self._gravity = self._find_gravity(recording, topic, first)
         self._told = False
         self._world_turn = np.eye(4)
-        if self._in_world and (level or self._upright):
+        if self.in_world and (level or self._upright):
             topic_span = recording.topics[topic].last - recording.topics[topic].first
             self._world_turn = self._turn(self._world_up(placement, first, topic_span))
 
     def shortfall(self, sweep: Sweep) -> str:
         """Why the sweep cannot be placed, if it cannot."""
-        placement, _ = self._chains(sweep.frame)
-        return "" if placement.covers(*sweep.span) else placement.shortfall(*sweep.span)
+        try:
+            placement, _ = self._chains(sweep.frame)
+        except DataError as error:
+            return str(error)
+        if placement.moves and sweep.bad_stamp:
+            return _BAD_STAMP
+        if placement.covers(*sweep.span):
+            return ""
+        return f"motion is not extrapolated: {placement.shortfall(*sweep.span)}"
 
     def obstacle(self, sweep: Sweep) -> str:
         """Why the motion will not do for deskewing the sweep, if it will not."""
         _, movement = self._chains(sweep.frame)
         if not movement.moves:
-            return "there is no motion from tf, odometry or --poses"
+            lack = "there is no motion from tf, odometry or --poses"
+            return ": ".join(filter(None, [lack, self._missing_link(sweep.frame)]))
+        if sweep.bad_stamp:
+            return _BAD_STAMP
         covered = movement.covers(*sweep.span)
         return "" if covered else "the motion does not cover their times, and is not extrapolated"
 
@@ -71,7 +88,7 @@ class Placer:
         """The sensor's (4, 4) pose in the result's frame, at the sweep's start."""
         placement, _ = self._chains(sweep.frame)
         pose = placement.at(sweep.span[:1])[0]
-        if self._in_world:
+        if self.in_world:
             return self._world_turn @ pose
         up = self._sensor_up(sweep) if self._level or self._upright else None
         return pose if up is None else self._turn(pose[:3, :3] @ up) @ pose
@@ -85,20 +102,20 @@ class Placer:
             return None
         else:
             xyz = transformed(sweep.cloud.xyz, pose)
-        near = not self._in_world and np.abs(pose[:3, 3]).max() < _FLOAT32_REACH
+        near = not self.in_world and np.abs(pose[:3, 3]).max() < _FLOAT32_REACH
         return xyz.astype(np.float32) if near and sweep.cloud.single_precision else xyz
 
     def world_poses(self, sweep: Sweep) -> np.ndarray | None:
         """The sensor's (2, 4, 4) poses at the sweep's start and end, if they are known."""
         placement, movement = self._chains(sweep.frame)
-        if self._in_world:
+        if self.in_world:
             return self._world_turn @ placement.at(sweep.span)
         return movement.at(sweep.span) if not self.obstacle(sweep) else None
 
     def _find_gravity(self, recording: Recording, topic: str, first: Sweep) -> Gravity | None:
         """Unless levelling was asked for, an IMU that will not do is passed over."""
         try:
-            imus = recording.accelerations(topic)
+            imus = recording.accelerations(topic, self._offset)
             gravity = Gravity(imus, recording.tf, first.frame, str(recording.path))
             if not self._level:
                 self._mount_up = gravity.up_in_sensor(first.stamp, _MOUNT_SECONDS)
@@ -123,11 +140,11 @@ class Placer:
             return self._gravity.up_in_world(placement, start, end + max(length, 0))
         up = self._sensor_up(first)
         if up is None and self.motion.source == ICP:
-            log.warning("There is no IMU, so the map takes the sensor's first z axis as up.")
+            self._note("There is no IMU, so the map takes the sensor's first z axis as up.")
         return None if up is None else placement.at([first.stamp])[0, :3, :3] @ up
 
     def _turn(self, up: np.ndarray | None) -> np.ndarray:
-        exact = self._level or (self._in_world and self.motion.source == ICP)
+        exact = self._level or (self.in_world and self.motion.source == ICP)
         if up is None or (tilt(up) < _HARMLESS_TILT and not exact):
             return np.eye(4)
         if not self._told:
@@ -158,7 +175,7 @@ def up_by_tf(tree: FrameTree, sweep: Sweep) -> np.ndarray | None:
 def _knows_up(tree: FrameTree, sensor: str, world_only: bool = False) -> bool:
     root = tree.world(sensor)
     is_world = root in WORLD_NAMES or tree.chain(root, sensor).moves
-    return is_world or (not world_only and root.rpartition("/")[2].startswith("base"))
+    return is_world or (not world_only and is_vehicle(root))
 
 
 def _chains(tree: FrameTree, frame: str, sensor: str) -> tuple[Chain, Chain]:

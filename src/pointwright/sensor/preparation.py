@@ -1,11 +1,10 @@
 """From a recording's sweeps to clean clouds in one frame."""
 
-import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -16,16 +15,20 @@ from pointwright.io.formats import StrPath
 from pointwright.progress import progress
 from pointwright.sensor.accumulate import accumulated
 from pointwright.sensor.filters import Filters
-from pointwright.sensor.motion.choice import NONE, choose_motion
+from pointwright.sensor.motion.choice import ICP, NONE, TF, Motion, Request, choose_motion
+from pointwright.sensor.motion.frames import WORLD_NAMES, is_vehicle
+from pointwright.sensor.motion.tai import TAI_AHEAD, runs_on_tai
 from pointwright.sensor.placing import Placer
-from pointwright.sensor.sources.recording import Recording
+from pointwright.sensor.sources.recording import Recording, named
+from pointwright.sensor.stamps import LARGEST_STEP_BACK
 from pointwright.sensor.sweep import Sweep, moved, select
-from pointwright.sensor.times import TIME, timed_sweeps
-
-log = logging.getLogger("pointwright")
+from pointwright.sensor.tally import Tally
+from pointwright.sensor.times import TIME, delay, timed_sweeps
 
 MAX_MAP_POINTS = 100_000_000
-_LARGEST_STEP_BACK = 1.0
+_LEAST_LATENCY = 1e-4
+_SWEEPS_FOR_FRAME = 3
+"""The sensor's frame is the commonest of this many, since one header may be wrong."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,69 +56,152 @@ class Preparer:
     """One pass over a recording, and the count of what became of its sweeps."""
 
     def __init__(
-        self, recording: Recording, options: Options, one_map: bool = False, upright: bool = False
+        self,
+        recording: Recording,
+        options: Options,
+        one_map: bool = False,
+        upright: bool = False,
+        with_track: bool = False,
     ) -> None:
-        """`upright` turns the points of a tilted sensor so that z is up, as models need."""
+        """Choose the topic and the motion, and refuse options that would have no effect.
+
+        `upright` turns the points of a tilted sensor so that z is up, as models need.
+        `with_track` keeps the sensor's poses in `track`.
+        """
         self.recording, self.options = recording, options
         self.topic = recording.choose(options.topic)
-        self.one_map, self._upright = one_map, upright
-        self.clock, sweeps = timed_sweeps(recording.sweeps(self.topic), options.time_offset)
-        first = next(sweeps, None)
-        if first is None:
+        recording.select(self.topic)
+        if options.metadata and not recording.takes_metadata(self.topic):
+            raise UsageError(
+                f"--metadata is for Ouster and Velodyne packets, and {self.topic} of "
+                f"{recording.path} holds decoded points; leave it out"
+            )
+        self.one_map, self._upright = one_map, upright and not options.frame
+        self.time_offset = options.time_offset
+        """Seconds that are added to the sweeps' times: the user's, and TAI's lead over UTC."""
+        self.clock, sweeps = timed_sweeps(recording.sweeps(self.topic), self.time_offset)
+        start = list(islice((sweep for sweep in sweeps if not sweep.damage), _SWEEPS_FOR_FRAME))
+        if not start:
             raise DataError(f"{recording.path} holds no whole sweep")
-        self._first, self._alone = first, next(sweeps, None) is None
-        self.sweeps = self.deskewed = 0
+        frames = Counter(sweep.frame for sweep in start)
+        self._first = max(start, key=lambda sweep: (frames[sweep.frame], bool(sweep.frame)))
+        self._alone = len(start) == 1
+        self.tally = Tally()
         self.sensor = np.zeros(3)
         """Where it stood for the latest sweep, or on average for a map."""
-        self.left_out: list[int] = []
-        self.not_deskewed: Counter[str] = Counter()
-        self.track: list[tuple[float, np.ndarray]] | None = None
-        """Set it to a list for the sensor's poses: at each sweep's start, and the last's end."""
+        self.track: list[tuple[float, np.ndarray]] | None = [] if with_track else None
+        """The sensor's poses: at each sweep's start, and the last one's end."""
         self._share_read = 0.0
+        self.placer = self._make_placer()
 
-    @cached_property
-    def placer(self) -> Placer:
+    def _make_placer(self) -> Placer:
         options, sensor = self.options, self._first.frame
         frame = options.frame and options.frame.lstrip("/")
         asked = os.fspath(options.poses) if options.poses else None
         rigid = self.recording.tf.rigid
         new_frame = frame not in (None, sensor) and not rigid.find(str(frame), sensor)
         wants_map = frame == "map" if frame else self.one_map
-        world = (frame or "map") if wants_map or (asked and new_frame) else None
-        motion = choose_motion(self.recording, sensor, asked, world, self._alone, self._scenery)
+        moves_to_frame = asked and (new_frame or frame in WORLD_NAMES)
+        world = (frame or "map") if wants_map or moves_to_frame else None
+        if asked not in (None, NONE, TF) and world is None:
+            self._refuse_unused_poses()
+        request = Request(self.topic, self._first, asked, world, self._alone, self.time_offset)
+        motion = choose_motion(self.recording, request, self._scenery)
+        stacks = self.one_map and not self._alone
+        if motion.surveyed and (asked or (stacks and frame is None)):
+            self._refuse_unlinked_sensor(motion)
+        if options.time_offset and not self._first.stamped and motion.source in (TF, ICP, NONE):
+            raise UsageError(f"{self.recording.path} has no times for --time-offset to shift")
+        self._follow_utc(motion)
         if frame is None and self.one_map:
             frame = motion.tree.world(sensor)
-        return Placer(
-            self.recording, self.topic, motion, self._first, frame,
-            level=options.level, upright=self._upright and not options.frame,
-        )  # fmt: skip
+        placer = Placer(
+            self.recording,
+            self.topic,
+            motion,
+            self._first,
+            frame,
+            level=options.level,
+            upright=self._upright,
+            offset=self.time_offset,
+        )
+        if stacks and not placer.in_world and motion.source != NONE:
+            self.recording.note(
+                f"The frame '{frame}' moves with the sensor, so the sweeps are laid on each other "
+                "as if it stood still; --frame map follows its motion."
+            )
+        return placer
+
+    def _refuse_unused_poses(self) -> None:
+        """Refuse --poses for sweeps that it would neither place nor deskew."""
+        deskews = self.options.deskew and self.clock.field
+        levels = self._upright and named(str(self.options.poses), self.recording.odometry)
+        if not (deskews or levels or self.track is not None):
+            reason = self.clock.problem if self.options.deskew else "deskewing is off"
+            raise UsageError(
+                f"--poses would change nothing, since the sweeps stay with the sensor and "
+                f"{reason}; give --frame map to place them"
+            )
+
+    def _refuse_unlinked_sensor(self, motion: Motion) -> None:
+        """Refuse tf or odometry that does not say where the sensor is in the world."""
+        tree, sensor = motion.tree, self._first.frame
+        root, missing = tree.world(sensor), tree.describe_missing_link(sensor)
+        if root in WORLD_NAMES:
+            return
+        # A sensor may turn on a vehicle that is itself not linked to the world.
+        if not tree.chain(root, sensor).moves or (missing and is_vehicle(root)):
+            fault = missing or f"no moving transform leads to '{sensor}'"
+            raise DataError(
+                f"{self.recording.path}: {motion.source} does not reach the sensor: {fault}; "
+                "record that link, or give --poses icp, a file, or none if the sensor stood still"
+            )
+
+    def _follow_utc(self, motion: Motion) -> None:
+        """Move sweeps that are on TAI to the motion's UTC, unless --time-offset does so."""
+        first, tree = self._first, motion.tree
+        if abs(self.time_offset) > TAI_AHEAD / 2:
+            return
+        movement = tree.chain(tree.world(first.frame), first.frame)
+        start = first.stamp - self.time_offset
+        if runs_on_tai(self.recording, self.topic, start, movement, recorded=motion.surveyed):
+            self.time_offset -= TAI_AHEAD
+            self._first = delay(first, -TAI_AHEAD)
+            self.recording.note(
+                f"The sensor's clock is {TAI_AHEAD:.0f} s ahead of the motion, as PTP's TAI is "
+                "ahead of UTC, so that much is taken from its times."
+            )
 
     def clouds(self) -> Iterator[tuple[int, PointCloud]]:
         """Each sweep that can be placed, with its number in the recording."""
-        placer, options, shortfall = self.placer, self.options, ""
+        placer, options = self.placer, self.options
         if options.voxel:
             from pointwright.sensor.thinning import VoxelSet  # It loads Numba.
         voxels, latest = None, -np.inf
         for number, sweep in enumerate(self._sweeps("Preparing")):
-            if placer.source and sweep.stamp < latest - _LARGEST_STEP_BACK:
-                raise DataError(
-                    f"{self.recording.path}: the clock jumps back from {latest:.3f} to "
-                    f"{sweep.stamp:.3f} s at sweep {number}, so its motion is ambiguous"
-                )
-            latest = max(latest, sweep.stamp)
-            if missing := placer.shortfall(sweep):
-                shortfall = shortfall or missing
-                self.left_out.append(number)
+            if missing := sweep.damage or placer.shortfall(sweep):
+                self.tally.left_out[number] = missing
                 continue
-            cloud = self._placed(sweep)
+            if not sweep.bad_stamp:
+                if placer.source and sweep.stamp < latest - LARGEST_STEP_BACK:
+                    raise DataError(
+                        f"{self.recording.path}: the clock jumps back from {latest:.3f} to "
+                        f"{sweep.stamp:.3f} s at sweep {number}, so its motion is ambiguous"
+                    )
+                latest = max(latest, sweep.stamp)
+            obstacle = self._obstacle(sweep)
+            self.tally.count(number, sweep, obstacle)
+            cloud = self._placed(sweep, deskew=not obstacle)
             kept = options.as_sensed(sweep.cloud) if len(cloud) else np.ones(0, bool)
+            if sweep.wild is not None and not obstacle:
+                kept &= ~sweep.wild
             options.as_placed(cloud.xyz, kept)
             cloud = select(cloud, kept)
             if options.voxel:
                 voxels = voxels if self.one_map and voxels else VoxelSet(options.voxel)
                 cloud = select(cloud, voxels.add(cloud.xyz))
             yield number, cloud
-        self._sum_up(shortfall)
+        self._sum_up()
 
     def whole_map(self) -> PointCloud:
         parts, points = [], 0
@@ -134,13 +220,15 @@ class Preparer:
 
     def _sweeps(self, title: str) -> Iterator[Sweep]:
         topic = self.recording.topics[self.topic]
-        _, sweeps = timed_sweeps(self.recording.sweeps(self.topic), self.options.time_offset)
+        _, sweeps = timed_sweeps(self.recording.sweeps(self.topic), self.time_offset)
         length = topic.last - topic.first
         with progress(title, 1) as report:
             for done, sweep in enumerate(sweeps, 1):
                 yield sweep
                 elapsed = sweep.stamp - self._first.stamp
-                self._share_read = min(elapsed / length if length > 0 else done / topic.messages, 1)
+                # A message may be one packet of a sweep, and a bad stamp stretches the length.
+                by_time = elapsed / length if length > 0 else 0
+                self._share_read = min(max(by_time, done / topic.messages), 1)
                 report(self._share_read)
 
     def _scenery(self, title: str) -> Iterator[Sweep]:
@@ -148,18 +236,16 @@ class Preparer:
         vehicle = Filters(min_range=self.options.min_range, exclude_box=self.options.exclude_box)
         for sweep in self._sweeps(title):
             kept = vehicle.as_sensed(sweep.cloud)
+            if sweep.wild is not None:
+                kept &= ~sweep.wild
             times = None if sweep.times is None else sweep.times[kept]
-            yield replace(sweep, cloud=select(sweep.cloud, kept), times=times)
+            yield replace(sweep, cloud=select(sweep.cloud, kept), times=times, wild=None)
 
-    def _placed(self, sweep: Sweep) -> PointCloud:
-        obstacle, pose = self._obstacle(sweep), self.placer.pose(sweep)
-        xyz = self.placer.place(sweep, pose, deskew=not obstacle)
-        self.sweeps += 1
-        share = 1 / self.sweeps if self.one_map else 1
+    def _placed(self, sweep: Sweep, deskew: bool) -> PointCloud:
+        pose = self.placer.pose(sweep)
+        xyz = self.placer.place(sweep, pose, deskew)
+        share = 1 / self.tally.sweeps if self.one_map else 1
         self.sensor = share * pose[:3, 3] + (1 - share) * self.sensor
-        self.deskewed += not obstacle
-        if obstacle and len(sweep.cloud):
-            self.not_deskewed[obstacle] += 1
         if self.track is not None and (poses := self.placer.world_poses(sweep)) is not None:
             self.track[-1:] = zip(sweep.span, poses, strict=True)
         cloud = sweep.cloud.with_arrays(sweep.cloud.xyz, self._fields(sweep))
@@ -189,21 +275,25 @@ class Preparer:
         )
         return fields
 
-    def _sum_up(self, shortfall: str) -> None:
-        if not self.sweeps:
-            raise DataError(f"{self.recording.path}: the motion covers no sweep: {shortfall}")
-        if self.left_out:
-            log.warning(
-                "Left out %d of %d sweeps, since motion is not extrapolated: %s.",
-                len(self.left_out), len(self.left_out) + self.sweeps, shortfall,
-            )  # fmt: skip
-        for reason, count in self.not_deskewed.items():
-            share = f" for {count} of {self.sweeps} sweeps" * (count < self.sweeps)
-            log.warning("Deskewing is off%s: %s.", share, reason)
-        if self._first.foreign_clock:
-            log.warning(
-                "The point times are on another clock than the headers, "
-                "so each sweep is taken to start at its header's stamp."
+    def _sum_up(self) -> None:
+        if not self.tally.sweeps:
+            reason = next(iter(self.tally.left_out.values()))
+            raise DataError(f"{self.recording.path}: the motion covers no sweep: {reason}")
+        for notice in self.tally.notices():
+            self.recording.note(notice)
+        if self.tally.deskewed and not self.time_offset:
+            self._note_late_header()
+
+    def _note_late_header(self) -> None:
+        """Warn if the first sweep was recorded before its point times say that it ended."""
+        first, logged = self._first, self.recording.topics[self.topic].first_logged
+        start, end = first.span
+        from_header = first.time_shift or not self.clock.absolute
+        # A bag that a script wrote has the header's own stamp as the time of recording.
+        if from_header and start + _LEAST_LATENCY < logged < (start + end) / 2:
+            self.recording.note(
+                "The first sweep was recorded before its point times end. If the driver stamps "
+                f"a sweep at its end, give --time-offset {start - end:.3f}."
             )
 
 

@@ -19,8 +19,18 @@ class Sweep:
     """False where the stamp is only a guess from a file's name or number."""
     times: np.ndarray | None = None
     """(N,) float64 seconds on the stamps' clock, once they have been worked out."""
-    foreign_clock: bool = False
-    """Whether the points' own clock was another, so that the stamp was taken as their start."""
+    time_shift: float = 0.0
+    """Seconds that were added to the points' own times, because their clock was another."""
+    wild: np.ndarray | None = None
+    """(N,) True for the points whose own times are outliers. They have the sweep's first time."""
+    bad_stamp: bool = False
+    """Whether the header's stamp was wrong, so that `stamp` is a guess from its neighbours."""
+    restamped: bool = False
+    """Whether the header's stamp was wrong, and was taken from the point times."""
+    damage: str = ""
+    """Why its message cannot be read. Such a sweep has no points, and only keeps its number."""
+    no_returns: int = 0
+    """The number of rows without a position that were removed."""
 
     @cached_property
     def span(self) -> tuple[float, float]:
@@ -28,6 +38,11 @@ class Sweep:
         if self.times is None or not len(self.times):
             return self.stamp, self.stamp
         return float(self.times.min()), float(self.times.max())
+
+    @property
+    def header_gap(self) -> float:
+        """The seconds by which the stamp lies outside the points' times."""
+        return max(self.span[0] - self.stamp, self.stamp - self.span[1], 0.0)
 
 
 class Turn(NamedTuple):

@@ -1,13 +1,15 @@
 """Point times, in whatever way a driver writes them, as seconds on the header's clock."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from statistics import median_high, median_low
 
 import numpy as np
 
 from pointwright.fields import is_numeric_column, matching
 from pointwright.geometry.located import located_rows
+from pointwright.sensor.stamps import check_stamps, find_step
 from pointwright.sensor.sweep import Sweep
 
 TIME = "time"
@@ -15,12 +17,20 @@ TIME_NAMES = (TIME, "t", "timestamp", "offset_time", "time_offset", "timestamps"
 _UNITS = {1.0: "seconds", 1e-3: "milliseconds", 1e-6: "microseconds", 1e-9: "nanoseconds"}
 _LONGEST_SWEEP, _SLOWEST_SWEEP = 1.25, 20.0
 """Seconds: where the stamps say nothing of the rate, and where they do."""
-_SWEEPS_TO_STUDY = 4
+_USUAL_TURN, _SLOWEST_TURN = 0.1, 0.2
+"""Seconds for one turn of a spinning sensor."""
+_LONGEST_DELAY = 1.25
+"""Seconds by which a driver that stamps a sweep on its arrival may be late."""
+_PERIOD_MARGIN = 1.25
+_WILD_SHARE = 0.05
+"""The share of a sweep's times, at either end, that may be outliers."""
+SWEEPS_TO_STUDY = 6
+_MOST_EMPTY_SWEEPS = 100
 
 
 @dataclass(frozen=True)
 class Clock:
-    """How to read a topic's point times."""
+    """How to read a topic's point times. All durations are in seconds."""
 
     field: str | None = None
     unit: float = 1.0
@@ -28,75 +38,167 @@ class Clock:
     longest: float = _LONGEST_SWEEP
     problem: str = ""
     """Why there is no field."""
+    step: float = 0.0
+    """From one header's stamp to the next, or 0 if that is not known."""
+    duration: float = 0.0
+    """Of a usual sweep."""
+    foreign: bool = False
+    """Whether the point times usually lie too far from the headers to be on the same clock."""
+    lead: float = 0.0
+    """From a header's stamp to the first point of a usual sweep."""
 
     def __str__(self) -> str:
         origin = "absolute" if self.absolute else "from the header's stamp"
+        if self.foreign:
+            origin = "on another clock than the headers"
         return self.problem or f"'{self.field}', in {_UNITS[self.unit]}, {origin}"
 
     @classmethod
     def of(cls, sweeps: Sequence[Sweep]) -> "Clock":
-        """Work it out from one or a few consecutive sweeps, whose rows are all returns."""
+        """Return the clock of a few consecutive sweeps, whose rows are all returns.
+
+        Medians decide, so that one bad header or a few wild times change nothing.
+        """
         sweeps = [sweep for sweep in sweeps if len(sweep.cloud)]
-        fields = sweeps[0].cloud.fields if sweeps else {}
+        fields = {name: values for sweep in sweeps for name, values in sweep.cloud.fields.items()}
         names = [name for name in matching(fields, TIME_NAMES) if is_numeric_column(fields[name])]
         if TIME in names and not sweeps[0].stamped:
             names = [TIME]  # Offsets from a header mean nothing in a file that has none.
         clocks = [cls._of_field(sweeps, name) for name in names]
-        fallback = clocks[0] if clocks else cls(problem="the points have no times")
-        return next((clock for clock in clocks if clock.field), fallback)
+        found = ", ".join(["x", "y", "z", *fields])
+        clocks.append(cls(problem=f"the points have no times; their fields are: {found}"))
+        return next((clock for clock in clocks if clock.field), clocks[0])
 
     @classmethod
     def _of_field(cls, sweeps: Sequence[Sweep], name: str) -> "Clock":
         sweeps = [sweep for sweep in sweeps if name in sweep.cloud.fields]
         stamps = np.array([sweep.stamp for sweep in sweeps])
         columns = [sweep.cloud.fields[name] for sweep in sweeps]
-        firsts, lasts = np.array([(column.min(), column.max()) for column in columns], float).T
-        span, step = (lasts - firsts).max(), np.diff(stamps).max(initial=0)
-        if not 0 < span < np.inf:
+        lows, highs = np.array([_trimmed_range(column) for column in columns]).T
+        spans = [float(s) for s in highs - lows if 0 < s < np.inf]
+        if not spans:
             return cls(problem=f"the field '{name}' does not tell the points' times apart")
-        paced = step > 0 and sweeps[0].stamped
-        longest = min(3 * step, _SLOWEST_SWEEP) if paced else _LONGEST_SWEEP
+        span, start = median_high(spans), median_high(np.nan_to_num(lows))
+        step = find_step(stamps) if sweeps[0].stamped else 0.0
+        duration = span / (1 - 2 * _WILD_SHARE)
+        longest = min(3 * step, _SLOWEST_SWEEP) if step else _LONGEST_SWEEP
         in_seconds = (name == TIME and not sweeps[0].stamped) or (
-            1e9 < firsts[0] < 4e9 and span < 1e5 and columns[0].dtype.kind == "f"
+            1e9 < start < 4e9 and span < 1e5 and columns[0].dtype.kind == "f"
         )
         # The units lie a thousand apart, so the first in which the sweep is short enough is right.
-        unit = next((unit for unit in _UNITS if span * unit <= longest), None)
+        unit = next((unit for unit in _UNITS if duration * unit <= longest), None)
         # Times from 0 to 1 are shares of a sweep, of a length that is not known.
         if unit is None or (unit < 1 and (in_seconds or span <= 1)):
             return cls(problem=f"the field '{name}' does not fit the sweeps' rate in any unit")
-        if paced:
-            absolute = np.ptp(firsts * unit - stamps) < np.ptp(firsts * unit)
+        if step:
+            # Absolute times advance with the stamps, and offsets stay where they are.
+            steps, advances = np.diff(stamps), np.diff(lows) * unit
+            votes = (np.abs(advances - steps) < np.abs(advances))[(steps > 0) & (steps < 3 * step)]
+            absolute = 2 * votes.sum() > len(votes)
         else:
-            absolute = np.abs(firsts).max() * unit > longest
-        return cls(name, unit, bool(absolute), longest)
+            absolute = abs(start) * unit > longest
+        clock = cls(name, unit, bool(absolute), longest, step=step, duration=duration * unit)
+        return clock._compared_with_headers(sweeps)
 
-    def timed(self, sweep: Sweep) -> Sweep:
-        """The sweep with its `times`, if they can be read. Its rows must all be returns."""
+    def _compared_with_headers(self, sweeps: Sequence[Sweep]) -> "Clock":
+        """Return the clock with its `foreign` and `lead`."""
+        timed = [s for s in map(self._with_own_times, sweeps) if s.times is not None and s.stamped]
+        if not timed:
+            return self
+        if median_low(sweep.header_gap for sweep in timed) > self._largest_gap:
+            return replace(self, foreign=True)
+        leads = [s.span[0] - s.stamp for s in timed if s.header_gap <= self._largest_gap]
+        return replace(self, lead=median_low(leads))
+
+    @property
+    def _largest_gap(self) -> float:
+        """How far a header's stamp may lie outside its sweep: about one turn of the sensor."""
+        turn = max(self.duration, min(self.step or _USUAL_TURN, _SLOWEST_TURN))
+        # The lower limit keeps a foreign clock that is near the limit from changing sides.
+        return turn / 2 if self.foreign else 1.1 * turn
+
+    def timed(self, sweep: Sweep, expected: float = np.nan, previous: float = np.nan) -> Sweep:
+        """Return the sweep with its `times`, if they can be read. Its rows must all be returns.
+
+        Where the point times and the header disagree, the header is believed, unless the points
+        fit the `expected` stamp, or follow a sweep whose own times began at `previous`.
+        """
+        sweep = self._with_own_times(sweep)
+        if sweep.times is None or not (sweep.stamped or self.absolute):
+            return sweep
+        first, gap = sweep.span[0], sweep.header_gap
+        if not sweep.stamped:
+            return replace(sweep, stamp=first, stamped=True)
+        if gap <= self._largest_gap and not sweep.bad_stamp:
+            return sweep
+        reach = (self.step or _USUAL_TURN) / 2
+        follows = gap <= _LONGEST_DELAY and abs(first - previous - self.step) < reach
+        fits = follows or abs(first - self.lead - expected) < reach
+        if fits and self.absolute and not self.foreign:
+            return replace(sweep, stamp=first - self.lead, bad_stamp=False, restamped=True)
+        shift = sweep.stamp + self.lead - first
+        return replace(sweep, times=sweep.times + shift, time_shift=shift)
+
+    def _with_own_times(self, sweep: Sweep) -> Sweep:
+        """Return the sweep with the times that its points state, and its outliers marked."""
         if self.field not in sweep.cloud.fields or not len(sweep.cloud):
             return sweep
         times = np.multiply(sweep.cloud.fields[str(self.field)], self.unit, dtype=np.float64)
-        first = times.min()
-        if not times.max() - first <= self.longest:
-            return sweep
+        period = _PERIOD_MARGIN * max(self.duration, self.step or self.longest)
+        period, wild = min(period, self.longest), None
+        if not float(times.max()) - float(times.min()) <= period:
+            low, high = _trimmed_range(times)
+            if not high - low <= self.longest:
+                return sweep
+            reach = max(period, _PERIOD_MARGIN * (high - low))
+            wild = ~((times >= high - reach) & (times <= low + reach))
+            times[wild] = times[~wild].min()
         if not self.absolute:
             times += sweep.stamp
-        elif not sweep.stamped:
-            return replace(sweep, times=times, stamp=float(first), stamped=True)
-        elif abs(first - sweep.stamp) > max(self.longest, _LONGEST_SWEEP):
-            times += sweep.stamp - first
-            return replace(sweep, times=times, foreign_clock=True)
-        return replace(sweep, times=times)
+        return replace(sweep, times=times, wild=wild)
+
+
+def _trimmed_range(values: np.ndarray) -> tuple[float, float]:
+    """Return the lowest and the highest value, once a few at either end are set aside."""
+    low = int(len(values) * _WILD_SHARE)
+    high = len(values) - 1 - low
+    ordered = np.partition(values, [low, high])
+    return float(ordered[low]), float(ordered[high])
 
 
 def timed_sweeps(sweeps: Iterable[Sweep], offset: float = 0.0) -> tuple[Clock, Iterator[Sweep]]:
-    """The clock, and the sweeps with their times, `offset` later, and without their no-returns."""
-    clean = (replace(s, cloud=s.cloud.take(located_rows(s.cloud.xyz))) for s in sweeps)
-    first = list(islice(clean, _SWEEPS_TO_STUDY))
-    clock = Clock.of(first)
-    return clock, (_delayed(clock.timed(sweep), offset) for sweep in chain(first, clean))
+    """Return the clock, and the sweeps with their times, `offset` later, without no-returns."""
+    clean, first = map(_without_no_returns, sweeps), []
+    for sweep in clean:
+        first.append(sweep)
+        filled = sum(len(earlier.cloud) > 0 for earlier in first)
+        if filled == SWEEPS_TO_STUDY or len(first) - filled == _MOST_EMPTY_SWEEPS:
+            break
+    clock, step = Clock.of(first), find_step(np.array([sweep.stamp for sweep in first]))
+
+    def replay(waiting: deque[Sweep]) -> Iterator[Sweep]:
+        while waiting:
+            yield waiting.popleft()  # So that its memory is freed once it has been used.
+        yield from clean
+
+    def timed(checked: Iterator[tuple[Sweep, float]]) -> Iterator[Sweep]:
+        previous = np.nan
+        for sweep, expected in checked:
+            done = clock.timed(sweep, expected, previous)
+            previous = np.nan if done.time_shift else done.span[0]
+            yield delay(done, offset)
+
+    return clock, timed(check_stamps(replay(deque(first)), step))
 
 
-def _delayed(sweep: Sweep, offset: float) -> Sweep:
+def _without_no_returns(sweep: Sweep) -> Sweep:
+    rows = located_rows(sweep.cloud.xyz)
+    cloud = sweep.cloud if isinstance(rows, slice) else sweep.cloud.take(rows)
+    return replace(sweep, cloud=cloud, no_returns=len(sweep.cloud) - len(cloud))
+
+
+def delay(sweep: Sweep, offset: float) -> Sweep:
+    """Return the sweep with its stamp and its times that many seconds later."""
     if not offset:
         return sweep
     times = None if sweep.times is None else sweep.times + offset

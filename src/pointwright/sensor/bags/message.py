@@ -7,6 +7,10 @@ from typing import BinaryIO, NamedTuple
 LARGEST_CHUNK = 1 << 31
 
 
+class ChecksumError(ValueError):
+    """Stored data differs from the checksum or the size that was stored with it."""
+
+
 class Channel(NamedTuple):
     topic: str
     type: str

@@ -23,7 +23,9 @@ def messages(path: Path) -> Iterator[Message]:
     mode = "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
     # Not `as_uri`, which gives a network drive a host that SQLite refuses.
     name = quote(os.fsencode(path.absolute()), safe="")
-    with closing(sqlite3.connect(f"file:{name}?{mode}", uri=True)) as database:
+    # In a forked process, each sweep is read on a thread of its own, one after another.
+    connection = sqlite3.connect(f"file:{name}?{mode}", uri=True, check_same_thread=False)
+    with closing(connection) as database:
         database.execute("PRAGMA writable_schema = ON")  # Opens a file that is too short.
         topics = database.execute("SELECT id, name, type, serialization_format FROM topics")
         channels = {number: Channel.of(*rest) for number, *rest in topics}

@@ -9,7 +9,13 @@ from pathlib import Path
 from pointwright.errors import FileError
 from pointwright.sensor.bags import mcap_file, ros1, sqlite
 from pointwright.sensor.bags.message import Channel, Message, inflate
-from pointwright.sensor.sources.kinds import METADATA, STORAGE, in_number_order, is_lone_message
+from pointwright.sensor.sources.kinds import (
+    METADATA,
+    STORAGE,
+    in_number_order,
+    is_lone_message,
+    split_part_name,
+)
 
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _CONTAINERS = {"ROS 1 bag": ros1, "MCAP": mcap_file, "ROS 2 bag in SQLite": sqlite}
@@ -36,13 +42,16 @@ def container_of(file: Path) -> str:
     raise FileError(f"{file} is {'not a ROS bag or MCAP file' if start else 'empty'}")
 
 
-def messages(file: Path) -> Iterator[Message]:
+def messages(file: Path, verify: bool = False) -> Iterator[Message]:
+    """Yield the file's messages. `verify` compares MCAP's checksums, which once is enough."""
     name = container_of(file)
     if name == _LONE:
         channel, data = Channel("/points", "sensor_msgs/msg/PointCloud2", "cdr"), file.read_bytes()
         yield Message(channel, 0.0, lambda size: data if size < 0 else data[:size])
         return
-    for message in _CONTAINERS[name].messages(file):
+    container = _CONTAINERS[name]
+    found = mcap_file.messages(file, verify) if container is mcap_file else container.messages(file)
+    for message in found:
         yield Message(message.channel, message.logged, partial(_plain, message))
 
 
@@ -79,7 +88,8 @@ def _unpacked(archive: Path, scratch: Path) -> list[Path]:
             name = Path(member.name)
             if member.isfile() and STORAGE.search(name.name) and not name.name.startswith("."):
                 files.append(scratch / name.name)
-                folders.add(name.parent if name.suffix != ".bag" else name)
+                run, _ = split_part_name(name.name) or (name.name, 0)
+                folders.add(name.parent if name.suffix != ".bag" else name.parent / run)
                 with files[-1].open("wb") as target:
                     shutil.copyfileobj(members.extractfile(member), target)  # type: ignore[arg-type]
     if len(folders) != 1:

@@ -10,9 +10,14 @@ import numpy as np
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
 from pointwright.extras import require
+from pointwright.sensor.motion.frames import FrameTree, Link
+from pointwright.sensor.motion.trajectory import Trajectory, pose_rows
 from pointwright.sensor.sweep import Sweep, Turn
 
 FRAME = "os_sensor"
+_COLUMNS_A_POSE = 16
+_LONGEST_FRAME = 0.25
+"""Seconds, at the slowest rate of 5 Hz."""
 
 
 def is_packets(topic: str, type_name: str) -> bool:
@@ -31,7 +36,7 @@ def metadata_beside(recording: Path) -> list[Path]:
     """The JSON files whose names share the longest start with the recording's."""
     shared = {
         file: len(os.path.commonprefix([file.name, recording.name]))  # noqa: RUF071
-        for file in recording.parent.glob("*.json")
+        for file in [*recording.glob("*.json")] or recording.parent.glob("*.json")
     }
     if not shared:
         raise FileError(
@@ -93,14 +98,42 @@ def decode(frames: Iterable[Any], info: Any, name: str) -> Iterator[Turn]:
         times = frame.timestamp * 1e-9
         fields["ring"], fields["time"] = ring.astype(np.uint16), times.take(column)
         xyz = project(frame).reshape(-1, 3).take(rows, axis=0).astype(np.float32)
-        sweep = Sweep(PointCloud(xyz, fields, name=name), FRAME, float(times[valid].min()))
+        sweep = Sweep(PointCloud(xyz, fields, name=name), FRAME, _find_start(times[valid]))
         yield Turn(sweep, bool(valid[last_column]))
 
 
-def accelerations(packets: Iterable[Any]) -> np.ndarray:
-    """(M, 4) times and accelerations from IMU packets. The IMU's axes are the sensor's."""
+def _find_start(times: np.ndarray) -> float:
+    """Return the earliest of the columns' times, without those of a packet whose clock was wild."""
+    return float(times[times >= np.median(times) - _LONGEST_FRAME].min())
+
+
+def uses_ptp(info: Any) -> bool:
+    return bool(info.config.timestamp_mode == sdk().TimestampMode.TIME_FROM_PTP_1588)
+
+
+def read_frame_tree(frames: Iterable[Any], info: Any) -> FrameTree:
+    """Return the links map -> body -> sensor, from the poses that SLAM stored in the frames.
+
+    The tree is empty if all the poses are the identity, as they are before SLAM.
+    """
+    times, poses = [], []
+    for frame in frames:
+        columns = np.flatnonzero(frame.status & 1)
+        columns = np.append(columns[::_COLUMNS_A_POSE], columns[-1:])
+        times.append(frame.timestamp[columns] * 1e-9)
+        poses.append(frame.body_to_world[columns])
+    if all((some == np.eye(4)).all() for some in poses):
+        return FrameTree()
+    rows = np.column_stack([np.concatenate(times), pose_rows(np.concatenate(poses))])
+    tree = FrameTree([Link("map", "body", Trajectory(rows))])
+    tree.add("body", FRAME, None, pose_rows(np.array([info.sensor_to_body]))[0].tolist())
+    return tree
+
+
+def accelerations(packets: Iterable[Any], offset: float) -> np.ndarray:
+    """Return (M, 4) times, `offset` later, and accelerations in the sensor's axes."""
     rows = [
         (np.mean(packet.timestamp()) * 1e-9, *np.reshape(packet.accel(), (-1, 3)).mean(axis=0))
         for packet in packets
     ]
-    return np.reshape(rows, (-1, 4))
+    return np.reshape(rows, (-1, 4)) + np.array([offset, 0, 0, 0])

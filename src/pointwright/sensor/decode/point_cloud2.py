@@ -16,6 +16,8 @@ _TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "
 # Only the first eight are known to every ROS release.
 _CODES = {np.dtype(name): code for code, name in _TYPES.items() if code <= 8}
 _FLOAT32_REACH = 2000.0
+_PLAUSIBLE_METRES = 1e-6, 1e8
+_BYTE_ORDER_PROBES = 200
 
 
 def decode(message: Any, name: str) -> Sweep:
@@ -24,6 +26,9 @@ def decode(message: Any, name: str) -> Sweep:
     axes = [matching(columns, [axis]) for axis in AXES]
     if not all(axes) and message.height * message.width:
         raise DataError(f"{name} has no x, y and z; it has: {', '.join(columns) or 'nothing'}")
+    if all(axes) and _is_byte_swapped([columns[found[0]] for found in axes]):
+        flag = "set on little" if message.is_bigendian else "not set on big"
+        raise DataError(f"{name}: is_bigendian is {flag}-endian data; correct the driver's flag")
     xyz = np.empty((message.height * message.width, 3))
     with np.errstate(invalid="ignore"):
         single = True
@@ -38,10 +43,32 @@ def decode(message: Any, name: str) -> Sweep:
     return Sweep(cloud, frame_name(message.header.frame_id), seconds(message.header.stamp))
 
 
+def _is_byte_swapped(axes: list[np.ndarray]) -> bool:
+    """Return whether far more of the coordinates are plausible in the opposite byte order."""
+    probes = np.concatenate([axis[:: len(axis) // _BYTE_ORDER_PROBES + 1] for axis in axes])
+    if probes.dtype.kind != "f":
+        return False
+    low, high = _PLAUSIBLE_METRES
+    as_read, swapped = (
+        np.count_nonzero((sizes > low) & (sizes < high))
+        for sizes in (np.abs(probes), np.abs(probes.byteswap()))
+    )
+    return bool(swapped > 2 * as_read)
+
+
+def _find_row_step(message: Any) -> int:
+    """Return the bytes from one row to the next. Drivers often state another number."""
+    packed, size = message.width * message.point_step, len(message.data)
+    if message.height <= 1 or size == message.height * packed:
+        return int(packed)
+    if message.row_step == size and size % message.height == 0:
+        return int(max(size // message.height, packed))
+    return int(max(message.row_step, packed))
+
+
 def _columns(message: Any, name: str) -> dict[str, np.ndarray]:
     height, width, step = message.height, message.width, message.point_step
-    # Some drivers leave row_step at 0, or stale, on a cloud that they have made one row of.
-    row_step = max(message.row_step, width * step) if height > 1 else width * step
+    row_step = _find_row_step(message)
     if width and len(message.data) < (height - 1) * row_step + width * step:
         raise DataError(f"{name} claims {height} x {width} points, more than its data holds")
     columns: dict[str, np.ndarray] = {}

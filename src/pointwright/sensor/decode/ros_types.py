@@ -1,5 +1,6 @@
 """The standard ROS messages. Only rosbags' types are used, which all its releases share."""
 
+import math
 import struct
 from collections.abc import Iterable
 from functools import cache
@@ -8,6 +9,7 @@ from typing import Any
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from pointwright.sensor.motion.frames import FrameTree
+from pointwright.sensor.motion.trajectory import QUATERNION_SLACK
 
 CLOUD = "sensor_msgs/msg/PointCloud2"
 IMU = "sensor_msgs/msg/Imu"
@@ -89,11 +91,10 @@ def pose_numbers(position: Any, turn: Any) -> tuple[float, ...]:
 
 
 def add_transforms(tree: FrameTree, message: Any, static: bool) -> None:
-    """Put the links of a `TFMessage` into the tree."""
+    """Put the links of a `TFMessage` into the tree, except those that tf2 rejects."""
     for link in message.transforms:
-        tree.add(
-            frame_name(link.header.frame_id),
-            frame_name(link.child_frame_id),
-            None if static else seconds(link.header.stamp),
-            pose_numbers(link.transform.translation, link.transform.rotation),
-        )
+        parent, child = frame_name(link.header.frame_id), frame_name(link.child_frame_id)
+        pose = pose_numbers(link.transform.translation, link.transform.rotation)
+        valid = math.isfinite(sum(pose)) and abs(math.hypot(*pose[3:]) - 1) < QUATERNION_SLACK
+        if valid and parent and child and parent != child:
+            tree.add(parent, child, None if static else seconds(link.header.stamp), pose)

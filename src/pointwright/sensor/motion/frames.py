@@ -14,6 +14,11 @@ WORLD_NAMES = ("map", "world", "odom")
 _ROW = 8
 
 
+def is_vehicle(frame: str) -> bool:
+    """Return whether the frame has one of ROS's names for a robot's body, such as base_link."""
+    return frame.rpartition("/")[2].startswith("base")
+
+
 class Link:
     """The pose of a child frame in its parent."""
 
@@ -33,6 +38,11 @@ class Link:
 
     def keep_last(self, poses: int) -> None:
         del self._rows[: -poses * _ROW]
+
+    @property
+    def latest_time(self) -> float:
+        """The time of the pose that was added last."""
+        return self._rows[-_ROW]
 
     @property
     def trajectory(self) -> Trajectory:
@@ -81,9 +91,24 @@ class FrameTree:
         self.links = {(link.parent, link.child): link for link in links}
 
     def add(self, parent: str, child: str, time: float | None, pose: Sequence[float]) -> None:
-        if (parent, child) not in self.links:
-            self.links[parent, child] = Link(parent, child)
-        self.links[parent, child].add(time, pose)
+        """Add a pose, which is static if it has no time.
+
+        As in tf2, a static link replaces the child's other links, and is replaced by a later one.
+        """
+        link = self.links.get((parent, child))
+        if link is None or (time is None and not link.static):
+            self.links = {
+                pair: other
+                for pair, other in self.links.items()
+                if other.child != child or not (time is None or other.static)
+            }
+            link = self.links[parent, child] = Link(parent, child)
+        link.add(time, pose)
+
+    @property
+    def children(self) -> set[str]:
+        """The frames that have a parent."""
+        return {child for _, child in self.links}
 
     @property
     def frames(self) -> list[str]:
@@ -106,6 +131,18 @@ class FrameTree:
         """The frame in which a map of this sensor belongs."""
         line = self.ancestors(frame)
         return "map" if "map" in line else line[-1]
+
+    def describe_missing_link(self, frame: str) -> str:
+        """Return a phrase that names the link by which the frame would reach a world, or ""."""
+        others = [other for other in self.frames if other not in self.ancestors(frame)]
+        worlds = [name for name in WORLD_NAMES if name in others and not self.find(name, frame)]
+        moving = [k for k in self.links.values() if not k.static and not self.find(k.child, frame)]
+        if not worlds and not moving:
+            return ""
+        world = worlds[0] if worlds else self.world(moving[0].child)
+        joined = ", ".join(other for other in others if self.find(world, other))
+        root = self.ancestors(frame)[-1]
+        return f"there is no transform from '{root}' to '{world}' or its frames ({joined})"
 
     def steady(self, frame: str) -> str:
         """The frame against which to deskew: odom where there is one, since map may jump."""

@@ -1,43 +1,145 @@
 """Pose files: KITTI's, with a matrix for each sweep, and TUM's, with times."""
 
+import csv
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pointwright.errors import DataError, FileError
 from pointwright.io.atomic import replacing
-from pointwright.sensor.motion.trajectory import Trajectory, pose_rows
+from pointwright.sensor.motion import pose_headings as role
+from pointwright.sensor.motion.pose_headings import Column, find_roles
+from pointwright.sensor.motion.trajectory import Trajectory, pose_matrices, pose_rows
 
-_TUM_COLUMNS = 8
+_TUM_ROLES = (role.TIME, *role.POSITION, *role.QUATERNION)
+_SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_METRES = ("", "m", "metre", "metres", "meter", "meters")
 _NANOSECONDS_FROM = 1e14
-# A heading such as EuRoC's, which names the quaternion's w before its x.
-_SCALAR_FIRST = re.compile(r"\bq\w*w\b\W+q\w*x\b", re.IGNORECASE)
+# A word, with the unit that may follow it in brackets.
+_WORD = re.compile(r"""[^\s,;"'\[(]+(?:\s*[\[(][^\])]*[\])])?""")
+
+
+class _Table(NamedTuple):
+    path: Path
+    preamble: list[str]
+    """The lines above the first row, which may hold headings."""
+    rows: dict[int, list[str]]
+    """The cells of each line, by its number."""
+
+    @property
+    def width(self) -> int:
+        return len(next(iter(self.rows.values())))
+
+    def numbers(self, columns: list[int] | None = None) -> np.ndarray:
+        """Return these columns, or all of them, as finite numbers."""
+        width, found = self.width, []
+        for line, cells in self.rows.items():
+            if len(cells) != width:
+                raise FileError(f"{self.path}, line {line}: {len(cells)} numbers, not {width}")
+            try:
+                found.append([float(cells[column]) for column in columns or range(width)])
+            except ValueError:
+                found.append([np.nan])
+            if not np.isfinite(found[-1]).all():
+                text = " ".join(cells)[:60]
+                raise FileError(f"{self.path}, line {line}: expected numbers, not {text!r}")
+        return np.array(found)
 
 
 def read_poses(path: Path, sweep_stamps: Callable[[], np.ndarray]) -> Trajectory:
-    """The sensor's poses. The stamps are asked for only if the file has no times."""
-    rows = read_numbers(path)
-    if rows.shape[1] == _TUM_COLUMNS:
-        if (wrong := np.abs(np.linalg.norm(rows[:, 4:], axis=1) - 1) > 0.01).any():
-            raise DataError(f"{path}: pose {wrong.argmax() + 1} does not end in a unit quaternion")
-        if _SCALAR_FIRST.search(path.read_text("utf-8-sig", errors="replace")[:4096]):
-            rows[:, 4:] = np.roll(rows[:, 4:], -1, axis=1)
-        rows[:, 0] *= 1e-9 if rows[0, 0] > _NANOSECONDS_FROM else 1
-        return Trajectory(rows)
-    if rows.shape[1] not in (12, 16):
-        raise DataError(
-            f"{path} has {rows.shape[1]} numbers a line; KITTI poses have 12, and TUM poses 8: "
-            "time x y z qx qy qz qw"
-        )
-    poses = _matrices(rows, path)
-    if (camera_from_lidar := _calibration(path.with_name("calib.txt"))) is not None:
+    """Return the sensor's poses. The stamps are asked for only if the file has no times.
+
+    Columns are read by their headings, and without any in the order of TUM or of KITTI.
+    """
+    table = _read_table(path)
+    roles = _find_columns(table)
+    poses = _read_matrices(table, roles)
+    if role.TIME in roles:
+        return Trajectory(np.column_stack([_read_times(table, roles), pose_rows(poses)]))
+    is_kitti = role.QUATERNION[0] not in roles
+    if is_kitti and (camera_from_lidar := _calibration(path.with_name("calib.txt"))) is not None:
         poses = np.linalg.inv(camera_from_lidar) @ poses @ camera_from_lidar
     stamps = sweep_stamps()
     if len(stamps) != len(poses):
         raise DataError(f"{path} has {len(poses)} poses for {len(stamps)} sweeps; each needs one")
     return Trajectory.of_sweeps(stamps, poses)
+
+
+def _find_columns(table: _Table) -> dict[str, Column]:
+    """Return the column of each role. A KITTI file without headings has none."""
+    candidates = [_split_cells(line.rpartition(":")[2].lstrip("#% ")) for line in table.preamble]
+    candidates = [cells[-table.width :] for cells in candidates if len(cells) >= table.width]
+    headings = max(reversed(candidates), key=lambda cells: len(find_roles(cells)), default=[])
+    roles = find_roles(headings)
+    if roles.keys() <= {role.TIME, role.INDEX}:
+        roles = {}  # It is a comment.
+    turned = set(role.QUATERNION) <= roles.keys() or len(_matrix_roles(roles)) == 9
+    in_tum_order = all(
+        _TUM_ROLES.index(name) == column.number
+        for name, column in roles.items()
+        if name in _TUM_ROLES and table.width == len(_TUM_ROLES)
+    )
+    if (
+        table.width == len(_TUM_ROLES)
+        and role.OTHER_SYSTEM not in roles
+        and (turned or in_tum_order)
+    ):
+        # Columns with unknown headings, or none, take the remaining roles in TUM's order.
+        free = sorted(set(range(table.width)) - {column.number for column in roles.values()})
+        missing = [name for name in _TUM_ROLES if name not in roles]
+        if len(free) == len(missing):
+            roles |= {name: Column(number, "") for name, number in zip(missing, free, strict=True)}
+            turned = True
+    if turned and set(role.POSITION) <= roles.keys():
+        return roles
+    shifts = [roles[axis].number for axis in role.POSITION if axis in roles]
+    if table.width in (12, 16) and shifts in ([], [3, 7, 11]):
+        return {}
+    if roles:
+        raise DataError(
+            f"{table.path}: cannot tell the poses from the headings {', '.join(headings)}; "
+            "name the columns time, x, y, z, qx, qy, qz and qw, in any order"
+        )
+    raise DataError(
+        f"{table.path} has {table.width} numbers a line; KITTI poses have 12, and TUM poses 8: "
+        "time x y z qx qy qz qw"
+    )
+
+
+def _matrix_roles(roles: dict[str, Column]) -> list[str]:
+    return sorted(name for name in roles if name.startswith(role.MATRIX))
+
+
+def _read_matrices(table: _Table, roles: dict[str, Column]) -> np.ndarray:
+    """Return the (K, 4, 4) poses."""
+    if not roles:
+        return _matrices(table.numbers(), table.path)
+    for axis in role.POSITION:
+        if roles[axis].unit not in _METRES:
+            raise DataError(f"{table.path} has {axis} in '{roles[axis].unit}'; give it in metres")
+    positions = table.numbers([roles[axis].number for axis in role.POSITION])
+    if not set(role.QUATERNION) <= roles.keys():
+        turns = table.numbers([roles[name].number for name in _matrix_roles(roles)])
+        rows = np.dstack([turns.reshape(-1, 3, 3), positions])
+        return _matrices(rows.reshape(-1, 12), table.path)
+    turns = table.numbers([roles[name].number for name in role.QUATERNION])
+    if (wrong := np.abs(np.linalg.norm(turns, axis=1) - 1) > 0.01).any():
+        raise DataError(f"{table.path}: pose {wrong.argmax() + 1} has no unit quaternion")
+    return pose_matrices(positions, turns)
+
+
+def _read_times(table: _Table, roles: dict[str, Column]) -> np.ndarray:
+    """Return the (K,) times in seconds. Without a unit in the heading, their size tells it."""
+    times = table.numbers([roles[role.TIME].number])[:, 0]
+    if role.NANOSECONDS in roles:
+        return times + 1e-9 * table.numbers([roles[role.NANOSECONDS].number])[:, 0]
+    middle = np.median(times)
+    usual = 1e-9 if middle > _NANOSECONDS_FROM else 1.0
+    dated = next((unit for unit in _SECONDS.values() if 1e9 < middle * unit < 4e9), usual)
+    return times * _SECONDS.get(roles[role.TIME].unit, dated)
 
 
 def write_poses(path: Path, times: np.ndarray, poses: np.ndarray) -> None:
@@ -47,26 +149,31 @@ def write_poses(path: Path, times: np.ndarray, poses: np.ndarray) -> None:
 
 
 def read_numbers(path: Path) -> np.ndarray:
-    """A table of numbers, without its comments and headings."""
-    rows: list[list[float]] = []
-    text = path.read_text("utf-8-sig", errors="replace")
-    for number, line in enumerate(text.splitlines(), 1):
-        words = re.findall(r"""[^\s,;"']+""", line.partition("#")[0])
-        try:
-            row = [float(word) for word in words]
-        except ValueError:
-            numerals = sum(bool(re.match(r"[-+.]*\d", word)) for word in words)
-            if not rows and numerals < len(words) / 2:  # A heading.
-                continue
-            row = [np.nan]
-        if not np.isfinite(row).all():
-            raise FileError(f"{path}, line {number}: expected numbers, not {line.strip()[:60]!r}")
-        if row and rows and len(row) != len(rows[0]):
-            raise FileError(f"{path}, line {number}: {len(row)} numbers, not {len(rows[0])}")
-        rows += [row] * bool(row)
-    if not rows:
+    """Return a table of numbers, without its comments and headings."""
+    return _read_table(path).numbers()
+
+
+def _read_table(path: Path) -> _Table:
+    table = _Table(path, [], {})
+    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), 1):
+        cells = _split_cells(line.partition("#")[0])
+        numerals = sum(bool(re.match(r"[-+.]*\d", cell)) for cell in cells)
+        if cells and (table.rows or numerals >= len(cells) / 2):
+            table.rows[number] = cells
+        elif not table.rows:
+            table.preamble.append(line)
+    if not table.rows:
         raise FileError(f"{path} holds no lines of numbers in UTF-8")
-    return np.array(rows)
+    return table
+
+
+def _split_cells(line: str) -> list[str]:
+    """Return the cells between commas or semicolons, or else the words."""
+    line = line.strip().rstrip(",;")
+    for delimiter in ";,":
+        if line.count(delimiter) > 2:
+            return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
+    return _WORD.findall(line)
 
 
 def _matrices(rows: np.ndarray, path: Path) -> np.ndarray:

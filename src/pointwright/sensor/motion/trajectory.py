@@ -2,6 +2,8 @@
 
 import numpy as np
 
+QUATERNION_SLACK = 0.1
+"""By how much a quaternion's length may differ from 1."""
 _SLACK = 2e-4
 """Seconds by which rounding may put a point outside the poses that were meant to cover it."""
 _SHORTEST_GAP = 1.0
@@ -18,7 +20,7 @@ class Trajectory:
         the first and the last sweep go on at the speed of their neighbours.
         """
         lengths = np.linalg.norm(rows[:, 4:], axis=1)
-        rows = rows[np.isfinite(rows).all(axis=1) & (np.abs(lengths - 1) < 0.1)]
+        rows = rows[np.isfinite(rows).all(axis=1) & (np.abs(lengths - 1) < QUATERNION_SLACK)]
         rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
         self.times, self.positions = rows[:, 0].copy(), rows[:, 1:4]
         self.turns = rows[:, 4:] / np.linalg.norm(rows[:, 4:], axis=1, keepdims=True)

@@ -2,24 +2,36 @@
 
 import sqlite3
 from array import array
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 
-from pointwright.errors import DataError, PointwrightError
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError, FileError, PointwrightError
 from pointwright.progress import progress
 from pointwright.sensor.bags import storage
-from pointwright.sensor.bags.message import Message
+from pointwright.sensor.bags.message import ChecksumError, Message
 from pointwright.sensor.decode import livox, ouster, point_cloud2
 from pointwright.sensor.decode import ros_types as ros
 from pointwright.sensor.motion.frames import FrameTree
+from pointwright.sensor.motion.namespaces import find_other_robots, namespaces_of, overlay_trees
+from pointwright.sensor.sources.kinds import split_part_name
 from pointwright.sensor.sources.recording import Accelerations, Recording, Topic, reading
 from pointwright.sensor.sweep import Sweep
 
 _WITH_HEADER = {ros.CLOUD, ros.IMU, ros.ODOMETRY, ros.POSE, ros.VELODYNE_SCAN}
 _ENCODINGS = ("ros1", "cdr")
+_LEADS_TO_STUDY = 25
+_MOST_BAD_STARTS = 10
+"""A topic whose first messages are all unreadable is refused after this many."""
+_LONGEST_SPLIT = 30.0
+"""Seconds from the end of one part of a ROS 1 bag to the start of the next."""
 
 
 class Bag(Recording):
@@ -30,9 +42,17 @@ class Bag(Recording):
         self._metadata = metadata
         self._whole_messages: dict[Path, int] = {}
         self._readable: set[str] = set()
+        self._unreadable: Counter[str] = Counter()
+        self._leads: list[float] = []
+        self._logged: dict[Path, tuple[float, float]] = {}
+        self.trees = defaultdict(FrameTree)
         with progress("Surveying", 1) as report:
             for file in self._files:
                 self._survey(file, report)
+        self._check_parts()
+        self.motion_lead = median(self._leads or [0.0])
+        for name, count in self._unreadable.items():
+            self.note(f"Passed over {count:,} unreadable messages of {name}.")
         self.cloud_topics = [
             name
             for name, topic in self.topics.items()
@@ -42,7 +62,7 @@ class Bag(Recording):
     def _survey(self, file: Path, report: Callable[[float, str], None]) -> None:
         count, first, last = 0, 0.0, 0.0
         try:
-            for message in storage.messages(file):
+            for message in storage.messages(file, verify=True):
                 self._note(message)
                 count, first, last = count + 1, first if count else message.logged, message.logged
                 if count % 64 == 0:
@@ -52,34 +72,90 @@ class Bag(Recording):
         except Exception as error:  # Parsers meet damaged files with errors of every type.
             fault = "cut off" if isinstance(error, EOFError | sqlite3.Error) else "damaged"
             part = f" in {file.name}" * (len(self._files) > 1)
+            cause = f" ({error})" if isinstance(error, ChecksumError) else ""
             if not self.topics:
-                raise DataError(f"{self.path} is {fault} before its first message") from error
+                raise DataError(
+                    f"{self.path} is {fault} before its first message{cause}"
+                ) from error
             self._note_end(
                 f"is {fault}{part} after {count:,} messages and {last - first:.2f} s, "
-                f"at bag time {last:.3f}"
+                f"at bag time {last:.3f}{cause}"
             )
         self._whole_messages[file] = count
+        if count:
+            self._logged[file] = first, last
+
+    def _check_parts(self) -> None:
+        """Name the parts that are missing, and refuse ROS 1 bags that are only numbered alike."""
+        for earlier, later in pairwise(self._files):
+            first, second = split_part_name(earlier.name), split_part_name(later.name)
+            if first and second and second[1] - first[1] > 1:
+                self.note(f"{self.path} lacks the parts between {earlier.name} and {later.name}.")
+            elif ".bag" in later.suffixes and {earlier, later} <= self._logged.keys():
+                (_, end), (next_start, next_end) = self._logged[earlier], self._logged[later]
+                # A part may begin with latched messages, so an early start proves nothing.
+                if next_start > end + _LONGEST_SPLIT or next_end < end:
+                    raise FileError(
+                        f"{self.path} is not one recording: {later.name} does not go on where "
+                        f"{earlier.name} ends; name one of them"
+                    )
 
     def _note(self, message: Message) -> None:
         name, kind, encoding = message.channel
         time, frame = message.logged, None
         if encoding in _ENCODINGS:
             self._readable.add(name)
-            if kind in _WITH_HEADER or livox.is_livox(kind):
-                time, frame, _ = ros.peek_header(message.read(ros.HEADER_BYTES), encoding)
-            if kind in (ros.TF, ros.OLD_TF) and name.rpartition("/")[2] in ("tf", "tf_static"):
-                ros.add_transforms(self.tf, _content(message), name.endswith("static"))
-            elif kind in (ros.ODOMETRY, ros.POSE):
-                found = _content(message)
-                pose = found.pose.pose if kind == ros.ODOMETRY else found.pose
-                child = ros.frame_name(found.child_frame_id) if kind == ros.ODOMETRY else ""
-                numbers = ros.pose_numbers(pose.position, pose.orientation)
-                if name not in self.odometry:
-                    self.odometry[name] = FrameTree()
-                self.odometry[name].add(frame or "odom", child, time, numbers)
+            try:
+                if kind in _WITH_HEADER or livox.is_livox(kind):
+                    time, frame, _ = ros.peek_header(message.read(ros.HEADER_BYTES), encoding)
+                self._note_motion(message, time, frame)
+            except (EOFError, OSError, MemoryError, sqlite3.Error):
+                raise
+            except Exception:  # The container is sound, so the next message may be too.
+                if not _is_decoded(kind):
+                    self._unreadable[name] += 1
         if name not in self.topics:
-            self.topics[name] = Topic(name, kind, frame=frame)
-        self.topics[name].count(time)
+            self.topics[name] = Topic(name, kind)
+        self.topics[name].frame = self.topics[name].frame or frame
+        self.topics[name].count(time, message.logged)
+
+    def _note_motion(self, message: Message, time: float, frame: str | None) -> None:
+        name, kind, _ = message.channel
+        if kind in (ros.TF, ros.OLD_TF) and name.rpartition("/")[2] in ("tf", "tf_static"):
+            found, static = _content(message), name.endswith("static")
+            ros.add_transforms(self.trees[namespaces_of(name)[-1]], found, static)
+            stamps = [] if static else [link.header.stamp for link in found.transforms[:1]]
+        elif kind in (ros.ODOMETRY, ros.POSE):
+            found = _content(message)
+            pose = found.pose.pose if kind == ros.ODOMETRY else found.pose
+            child = ros.frame_name(found.child_frame_id) if kind == ros.ODOMETRY else ""
+            numbers = ros.pose_numbers(pose.position, pose.orientation)
+            if name not in self.odometry:
+                self.odometry[name] = FrameTree()
+            self.odometry[name].add(frame or "odom", child, time, numbers)
+            stamps = [found.header.stamp]
+        else:
+            return
+        if len(self._leads) < _LEADS_TO_STUDY:
+            self._leads += [ros.seconds(stamp) - message.logged for stamp in stamps]
+
+    def select(self, topic: str) -> None:
+        """Make `tf` that of the topic's own namespaces, and of those that hold no other robot."""
+        frames = {name: self.topics[name].frame for name in self.cloud_topics}
+        self.other_robots = find_other_robots(topic, self.trees, frames)
+        own = [name for name in namespaces_of(topic) if name in self.trees]
+        unused = sorted(name for name in self.trees if self.is_of_other_robot(f"{name}/tf"))
+        shared = [name for name in self.trees if name not in (*own, *unused)]
+        self.tf = overlay_trees(self.trees[name] for name in (*shared, *own))
+        if unused:
+            self.note(f"Passed over the tf of {', '.join(unused)}, which is not that of {topic}.")
+
+    def takes_metadata(self, topic: str) -> bool:
+        return _is_raw(self.topics[topic])
+
+    def uses_ptp(self, topic: str) -> bool:
+        is_ouster = ouster.is_packets(topic, self.topics[topic].type)
+        return is_ouster and ouster.uses_ptp(self._ouster_info(topic))
 
     def _messages(self, topic: str) -> Iterator[Message]:
         for file, count in self._whole_messages.items():
@@ -95,21 +171,40 @@ class Bag(Recording):
     def _decoded(self, topic: str) -> Iterator[Sweep]:
         kind, name = self.topics[topic].type, f"{topic} of {self.path}"
         if kind == ros.CLOUD:
-            for message in self._messages(topic):
-                yield point_cloud2.decode(_content(message), name)
+            yield from self._decode_each(topic, lambda m: point_cloud2.decode(_content(m), name))
         elif livox.is_livox(kind):
-            for message in self._messages(topic):
-                yield livox.decode(message.read(-1), message.channel.encoding, name)
+            yield from self._decode_each(
+                topic, lambda m: livox.decode(m.read(-1), m.channel.encoding, name)
+            )
         elif kind == ros.VELODYNE_SCAN:
             from pointwright.sensor.decode import velodyne  # Slow to load.
 
-            decoder = velodyne.scan_decoder(self._metadata)
-            for message in self._messages(topic):
-                yield velodyne.decode_scan(decoder, _content(message), name)
+            decode = partial(velodyne.decode_scan, velodyne.scan_decoder(self._metadata))
+            yield from self._decode_each(topic, lambda m: decode(_content(m), name))
         else:
             info = self._ouster_info(topic)
             frames = ouster.batched(ouster.as_packets(self._buffers(topic), info), info)
             yield from self._whole(ouster.decode(frames, info, name))
+
+    def _decode_each(self, topic: str, decode: Callable[[Message], Sweep]) -> Iterator[Sweep]:
+        """Yield a sweep for each message. Where none can be read, raise the first one's error."""
+        waiting: list[Sweep] = []
+        first_error, any_read = None, False
+        for message in self._messages(topic):
+            try:
+                with reading(f"a message of {topic} in {self.path}"):
+                    waiting.append(decode(message))
+                any_read = True
+            except PointwrightError as error:
+                first_error = first_error or error
+                waiting.append(Sweep(PointCloud(np.empty((0, 3))), "", np.nan, damage=str(error)))
+            if any_read:
+                yield from waiting
+                waiting.clear()
+            elif len(waiting) == _MOST_BAD_STARTS:
+                break
+        if first_error and not any_read:
+            raise first_error
 
     def _ouster_info(self, topic: str) -> Any:
         sibling = topic.removesuffix("lidar_packets") + "metadata"
@@ -125,11 +220,12 @@ class Bag(Recording):
             order = ros.byte_order(data, encoding)
             yield data[start : start + np.frombuffer(data, f"{order}u4", 1, start - 4).item()]
 
-    def accelerations(self, topic: str) -> list[Accelerations]:
+    def accelerations(self, topic: str, offset: float = 0.0) -> list[Accelerations]:
         found = []
         with reading(self.path):
             for imu in self.topics.values():
-                if imu.type == ros.IMU and imu.name in self._readable:
+                usable = imu.name in self._readable and imu.name not in self._unreadable
+                if imu.type == ros.IMU and usable and not self.is_of_other_robot(imu.name):
                     rows = array("d")
                     for sample in map(_content, self._messages(imu.name)):
                         force = sample.linear_acceleration
@@ -138,7 +234,7 @@ class Bag(Recording):
             sibling = topic.removesuffix("lidar_packets") + "imu_packets"
             if sibling in self.topics:
                 packets = ouster.as_packets(self._buffers(sibling), self._ouster_info(topic), True)
-                found.append(Accelerations(ouster.FRAME, ouster.accelerations(packets)))
+                found.append(Accelerations(ouster.FRAME, ouster.accelerations(packets, offset)))
         return found
 
 

@@ -42,6 +42,9 @@ class VelodynePcap(Recording):
             self.topics[sender].count(arrived)
         self.cloud_topics = list(self.topics)
 
+    def takes_metadata(self, topic: str) -> bool:
+        return True
+
     def _packets(self) -> Iterator[tuple[str, float, bytes]]:
         import dpkt
 
@@ -69,6 +72,9 @@ class _OusterRecording(Recording):
         self.cloud_topics = [f"os-{info.sn}" for info in infos]
         self.topics = {name: Topic(name, what, frame=ouster.FRAME) for name in self.cloud_topics}
 
+    def uses_ptp(self, topic: str) -> bool:
+        return ouster.uses_ptp(self._infos[self.cloud_topics.index(topic)])
+
 
 class OusterPcap(_OusterRecording):
     def __init__(self, path: Path, metadata: Path | None) -> None:
@@ -86,6 +92,9 @@ class OusterPcap(_OusterRecording):
                 "--metadata names another file"
             )
 
+    def takes_metadata(self, topic: str) -> bool:
+        return True
+
     def _source(self) -> Any:
         from ouster.sdk.pcap import PcapPacketSource
 
@@ -100,9 +109,9 @@ class OusterPcap(_OusterRecording):
         frames = ouster.batched(self._packets(topic, ouster.sdk().LidarPacket), info)
         return self._whole(ouster.decode(frames, info, str(self.path)))
 
-    def accelerations(self, topic: str) -> list[Accelerations]:
+    def accelerations(self, topic: str, offset: float = 0.0) -> list[Accelerations]:
         with reading(self.path):
-            rows = ouster.accelerations(self._packets(topic, ouster.sdk().ImuPacket))
+            rows = ouster.accelerations(self._packets(topic, ouster.sdk().ImuPacket), offset)
         return [Accelerations(ouster.FRAME, rows)]
 
 
@@ -117,8 +126,17 @@ class OusterOsf(_OusterRecording):
         for topic, index in zip(self.topics.values(), self._source.individual_index, strict=True):
             for time, _ in index:
                 topic.count(time * 1e-9)
+        poses_only = OsfFrameSetSource(str(path), field_names=[])  # It decodes no images.
+        for sensor, name in enumerate(self.cloud_topics):
+            self.trees[name] = ouster.read_frame_tree(
+                _frames(poses_only, sensor), self._infos[sensor]
+            )
 
     def _decoded(self, topic: str) -> Iterator[Sweep]:
         sensor = self.cloud_topics.index(topic)
-        frames = (frame for frames in self._source.single(sensor) for frame in frames if frame)
+        frames = _frames(self._source, sensor)
         return self._whole(ouster.decode(frames, self._infos[sensor], str(self.path)))
+
+
+def _frames(source: Any, sensor: int) -> Iterator[Any]:
+    return (frame for frames in source.single(sensor) for frame in frames if frame)

@@ -9,7 +9,11 @@ METADATA = "metadata.yaml"
 STORAGE = re.compile(r"\.(bag(\.active)?|(mcap|db3)(\.zstd)?)$", re.IGNORECASE)
 CAPTURE = re.compile(r"\.(pcap|pcapng|osf)$", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.tar(\.(gz|xz|bz2))?$", re.IGNORECASE)
-_PART = re.compile(r"(.*)_\d+\.(mcap|db3)(\.zstd)?")
+# ROS 1 may put each part's own starting time before its number.
+_PART = re.compile(
+    r"(.*?)(?:\d{4}(?:-\d\d){5}(?=_\d+\.bag))?_(\d+)\.(?:bag(?:\.active)?|(?:mcap|db3)(?:\.zstd)?)"
+)
+_NOTES = (".json", ".yaml", ".yml", ".md", ".log")
 # Little-endian CDR: a stamp, a frame's name, the cloud's size, and a list of fields with x in it.
 _CLOUD_MESSAGE = re.compile(rb"\0\x01\0[\0-\3].{8}.\0\0\0[ -~]*\0.{12,300}?\x02\0\0\0x\0", re.S)
 
@@ -36,14 +40,20 @@ def in_number_order(paths: Iterable[Path]) -> list[Path]:
     return sorted(paths, key=lambda p: re.sub(r"\d+", lambda n: n[0].zfill(24), p.name))
 
 
+def split_part_name(name: str) -> tuple[str, int] | None:
+    """Return the run's name and the part's number, for a file of a bag that was split."""
+    found = _PART.fullmatch(name)
+    return (found[1], int(found[2])) if found else None
+
+
 def _is_bag_folder(folder: Path) -> bool:
     names = os.listdir(folder) if _readable(folder) else []
     stored = [name for name in names if STORAGE.search(name)]
     if stored and METADATA in names:
         return True
-    # A recorder that was killed leaves its numbered parts, and no metadata.
-    stems = {found and found[1] for found in map(_PART.fullmatch, stored)}
-    alone = all(name.startswith((".", *stored)) for name in names)
+    # ROS 1, and a ROS 2 recorder that was killed, leave numbered parts and no metadata.
+    stems = {found and found[0] for found in map(split_part_name, stored)}
+    alone = all(name.startswith((".", *stored)) or name.endswith(_NOTES) for name in names)
     return len(stems) == 1 and None not in stems and (alone or folder.resolve().name in stems)
 
 

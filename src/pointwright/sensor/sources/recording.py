@@ -12,6 +12,7 @@ import numpy as np
 
 from pointwright.errors import DataError, FileError, PointwrightError, UsageError
 from pointwright.sensor.motion.frames import FrameTree
+from pointwright.sensor.motion.namespaces import namespaces_of
 from pointwright.sensor.sweep import Sweep, Turn
 
 log = logging.getLogger("pointwright")
@@ -26,8 +27,12 @@ class Topic:
     """Seconds: of the header where the type is known to have one, else of the recorder."""
     last: float = -np.inf
     frame: str | None = None
+    first_logged: float = np.nan
+    """When the recorder received the first message."""
 
-    def count(self, time: float) -> None:
+    def count(self, time: float, logged: float | None = None) -> None:
+        if not self.messages:
+            self.first_logged = time if logged is None else logged
         self.messages += 1
         self.first, self.last = min(self.first, time), max(self.last, time)
 
@@ -52,10 +57,21 @@ class Recording(ABC):
         self.topics: dict[str, Topic] = {}
         self.cloud_topics: list[str] = []
         self.tf = FrameTree()
+        """The frames of the topic that was selected."""
+        self.trees: dict[str, FrameTree] = {}
+        """All the frames: a tree for each ROS namespace, or each sensor, that has its own."""
         self.odometry: dict[str, FrameTree] = {}
         """The one link of each odometry or pose topic. A child of "" stands for the sensor."""
         self.cut_off: str | None = None
         """Where it ends, if it ends too soon."""
+        self.other_robots: set[str] = set()
+        """The namespaces whose topics say nothing of the selected sensor."""
+        self.motion_lead = 0.0
+        """Seconds by which the stamps of tf and odometry are ahead of the recorder's clock."""
+        self.has_times = True
+        """False if the sweeps' stamps are only their numbers, at a usual rate."""
+        self.notices: list[str] = []
+        """A sentence for each thing that was passed over or assumed."""
 
     @abstractmethod
     def _decoded(self, topic: str) -> Iterator[Sweep]: ...
@@ -65,9 +81,33 @@ class Recording(ABC):
         with reading(self.path):
             yield from self._decoded(topic)
 
-    def accelerations(self, topic: str) -> list[Accelerations]:
-        """The readings of each IMU that may belong to the sensor of this cloud topic."""
+    def accelerations(self, topic: str, offset: float = 0.0) -> list[Accelerations]:
+        """Return the readings of each IMU that may belong to the sensor of this cloud topic.
+
+        Those on the sensor's own clock are `offset` seconds later, as its sweeps are.
+        """
         return []
+
+    def select(self, topic: str) -> None:
+        """Make `tf` that of this cloud topic's sensor."""
+        self.tf = self.trees.get(topic, self.tf)
+
+    def takes_metadata(self, topic: str) -> bool:
+        """Return whether the topic holds packets, which a sensor's metadata helps to decode."""
+        return False
+
+    def uses_ptp(self, topic: str) -> bool:
+        """Return whether the sensor's metadata says that PTP sets its clock."""
+        return False
+
+    def is_of_other_robot(self, topic: str) -> bool:
+        return not self.other_robots.isdisjoint(namespaces_of(topic))
+
+    def note(self, notice: str) -> None:
+        """Log the sentence and keep it for the summary, unless that has been done."""
+        if notice not in self.notices:
+            self.notices.append(notice)
+            log.warning("%s", notice)
 
     def choose(self, topic: str | None) -> str:
         """The cloud topic that the user named, or the only one."""
@@ -88,9 +128,8 @@ class Recording(ABC):
         return self.cloud_topics
 
     def _note_end(self, where: str) -> None:
-        if self.cut_off is None:
-            self.cut_off = where
-            log.warning("%s %s; the whole sweeps before that are used.", self.path, where)
+        self.cut_off = self.cut_off or where
+        self.note(f"{self.path} {where}; the whole sweeps before that are used.")
 
     def _whole(self, turns: Iterable[Turn]) -> Iterator[Sweep]:
         """Sweeps made from packets, without the last if the packets stop part of the way round."""

@@ -16,17 +16,27 @@ _USUAL_PERIOD = 0.1
 _TIME_AS_NAME = re.compile(r"(\d{10})\.?(\d*)")
 
 
+def find_run(path: Path, left_out: dict[Path, str] | None = None) -> list[Path]:
+    """Return the scans of a run in their order. `left_out` receives the other files."""
+    companions = [path / name for name in ("times.txt", "poses.txt", "calib.txt")]
+    return in_number_order(find_scans(path, left_out=left_out, companions=companions))
+
+
 class Scans(Recording):
     def __init__(self, path: Path) -> None:
         super().__init__(path, "Scans")
         if path.is_dir() and (inside := sorted(filter(is_recording, path.iterdir()))):
             raise DataError(f"{path} is not one recording; name one in it, such as {inside[0]}")
-        self._scans = in_number_order(find_scans(path))
+        left_out: dict[Path, str] = {}
+        self._scans = find_run(path, left_out)
         folders = sorted({scan.parent for scan in self._scans})
         if len(folders) > 1:
             raise DataError(f"{path} holds several runs; name one, such as {folders[0]}")
         self.inputs = list(self._scans)
+        # `find_scans` has logged them.
+        self.notices += [f"Left out {file}: {reason}." for file, reason in left_out.items()]
         self._stamps = self._listed_times(folders[0]) if path.is_dir() else None
+        self.has_times = bool(self._stamps or _TIME_AS_NAME.fullmatch(self._scans[0].stem))
         self.cloud_topics = [_TOPIC]
         self.topics = {_TOPIC: Topic(_TOPIC, "scans", len(self._scans))}
 
