@@ -46,6 +46,7 @@ def test_one_bad_stamp_costs_at_most_its_own_sweep(tmp_path, absolute, number, s
 
 def test_a_stamp_that_is_wrong_by_less_than_a_second_misplaces_nothing(tmp_path):
     assert map_on_the_walls(record(tmp_path, False, stamps={3: 0.9})).left_out == [3]
+    assert map_on_the_walls(record(tmp_path, False, stamps={0: 0.5, 6: 0})).left_out == [0, 6]
     assert map_on_the_walls(record(tmp_path, True, stamps={0: -0.6})).bad_stamps == [0]
 
 

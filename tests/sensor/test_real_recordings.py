@@ -7,11 +7,14 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from rosbags.rosbag1 import Reader
 from scipy.spatial import KDTree
 
 import pointwright as pw
 from pointwright.api.recordings import describe_recording
 from pointwright.sensor.sources.kinds import is_recording
+from tests.sensor.bags import Bag
+from tests.sensor.world import EPOCH
 
 STREET = "ouster_pcap/OS-1-128_v2.3.0_1024x10_lb_n3"
 VELODYNE = "nebula_ros2_sqlite3/vlp16/1673400471837873222"
@@ -132,3 +135,21 @@ def test_the_description_has_topics_fields_rates_and_tf(recordings):
         ("os1_sensor", "os1_lidar"),
     }
     assert not is_recording(recordings.parent / "street/test/08/velodyne/000000.bin")
+
+
+def test_ouster_packets_under_ptp_are_moved_to_the_utc_of_tf(recordings, tmp_path):
+    source, bag = recordings / "ouster_packets_ros1/512x10_raw.bag", Bag(1).moving(0, 40, step=0.1)
+    start, packets = 291_159_252_580, "/os_node0/lidar_packets"
+    with Reader(source) as reader:
+        for channel, _, data in reader.messages():
+            data = bytearray(data)
+            if channel.topic == packets:
+                # Each of the 16 columns starts with its time, after the length and packet header.
+                times = np.ndarray(16, "<u8", data, 4 + 32, (12 + 128 * 4,))
+                times += np.uint64(int(EPOCH + 37) * 10**9 - start)
+            logged = int(EPOCH + 3600) * 10**9
+            bag.messages.append((logged, channel.topic, channel.msgtype, bytes(data)))
+    bag.tf(0, "lidar", "os_sensor", np.eye(4), "/tf_static")
+    done = pw.prepare(bag.write(tmp_path / "a.mcap"), tmp_path / "map.ply")
+    assert (done.topic, done.deskewed, done.time_offset) == (packets, 1, -37)
+    assert np.abs(pw.read(done.output).fields["time"] - EPOCH - 0.05).max() < 0.051

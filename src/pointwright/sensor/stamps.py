@@ -16,6 +16,8 @@ _LONGEST_PAUSE = 3600.0
 _CALENDAR_FROM = 1e6
 """Among stamps above this, one of 0 was never set."""
 _LOOK_AHEAD = 3
+_HOLE_STEPS = 1.75
+"""A wrong stamp leaves a hole this wide between its neighbours; a swapped message does not."""
 
 
 def find_step(stamps: np.ndarray) -> float:
@@ -60,14 +62,18 @@ def _expected_stamp(before: Sequence[float], after: Sequence[float], step: float
 def _is_outlier(stamp: float, before: Sequence[float], after: Sequence[float], step: float) -> bool:
     """Return whether two neighbours agree with each other, and not with this stamp."""
     far = max(LARGEST_STEP_BACK, 3 * step)
+    hole = _HOLE_STEPS * step
     if before and after:
         low, high = before[-1], after[0]
         if not low < high or low < stamp < high:
             return False
-        # Messages that only came out of order leave no hole between their neighbours.
-        return high - low > 1.75 * step > 0 or not low - far <= stamp <= high + far
-    if len(after) >= 2 and 0 < after[1] - after[0] <= far:
-        return not -far <= after[0] - stamp <= _LONGEST_PAUSE
-    if len(before) == 2 and 0 < before[1] - before[0] <= far:
-        return not -far <= stamp - before[1] <= _LONGEST_PAUSE
-    return False
+        return high - low > hole > 0 or not low - far <= stamp <= high + far
+    if len(after) >= 2:
+        pace, distance = after[1] - after[0], after[0] - stamp
+    elif len(before) == 2:
+        pace, distance = before[1] - before[0], stamp - before[1]
+    else:
+        return False
+    # The first or the last sweep may lie beyond a pause, but not among the others.
+    least = -step / 2 if pace < hole else -far
+    return 0 < pace <= far and not least <= distance <= _LONGEST_PAUSE
