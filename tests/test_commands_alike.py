@@ -75,10 +75,14 @@ def test_without_a_command_they_are_listed(run):
 
 
 def test_many_results_get_a_summary(run, monkeypatch):
-    labelled = LabelledFile(Path("a.bag"), Path("out/1.ply"), 100, 0.0, {"a": 25, "b": 75})
-    whole = CompletedFile(Path("a.bag"), Path("out/1.ply"), 0.0, [])
+    labelled = LabelledFile(
+        Path("a.bag"), Path("out/1.ply"), 100, 0.0, {"a": 25, "b": 75}, 0, 0, False, None
+    )
+    whole = CompletedFile(Path("a.bag"), Path("out/1.ply"), 0.0, [], 0, {}, False)
     monkeypatch.setattr(pw, "segment_files", lambda *_, **__: Labelling([labelled] * 12, {}))
-    monkeypatch.setattr(pw, "complete_files", lambda *_, **__: CompletedFiles([whole] * 12, {}))
+    monkeypatch.setattr(
+        pw, "complete_files", lambda *_, **__: CompletedFiles([whole] * 12, {}, {}, [])
+    )
     rest = "a.bag", "--model", "m", "--out", "out"
     assert run("segment", *rest).stdout == "Wrote out: 12 scans, 1,200 points, a 25.0%, b 75.0%\n"
     assert run("complete", *rest).stdout == "Wrote out: 12 scans, 0 objects\n"
@@ -95,6 +99,15 @@ def test_what_a_console_cannot_show_is_escaped(tmp_path, monkeypatch, encoding, 
     monkeypatch.setattr(sys, "stderr", console)
     assert [main(["info", str(tmp_path / f"é煤.{kind}")]) for kind in ("ply", "pcd")] == [0, 1]
     assert console.buffer.getvalue().count(name) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+@pytest.mark.parametrize("options", [(), ("--json",)])
+def test_a_name_that_is_not_utf8_is_printed_with_escapes(run, tmp_path, options):
+    scan = tmp_path / os.fsdecode(b"caf\xe9.ply")
+    pw.write(pw.PointCloud(np.eye(3)), scan)
+    done = run("view", scan, "--out", scan.with_suffix(".html"), *options)
+    assert (done.code, r"caf\udce9.html" in done.stdout) == (0, True)
 
 
 def test_a_closed_pipe_neither_stops_the_work_nor_changes_the_status(tmp_path):

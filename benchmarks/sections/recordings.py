@@ -41,10 +41,10 @@ def _deskewing(scratch: Path) -> Iterator[Row]:
     worst = max(off_the_walls(cloud.xyz) for cloud in pw.read_sweeps(slow, frame="map"))
     yield Row("worst point off the wall", "mm", 1000 * worst, note="simulated; tf at 10 Hz")
     for what, work in {
-        "read, decode, deskew, transform": lambda: deque(
-            pw.read_sweeps(path, frame="map", overwrite=True), 0
+        "read, decode, deskew, transform": lambda: deque(pw.read_sweeps(path, frame="map"), 0),
+        "and write a .ply": lambda: pw.prepare(
+            path, scratch / "sweeps", frame="map", overwrite=True
         ),
-        "and write a .ply": lambda: pw.prepare(path, scratch / "sweeps", frame="map"),
         "or thin into a map": lambda: pw.prepare(
             path, scratch / "map.ply", voxel=0.05, overwrite=True
         ),

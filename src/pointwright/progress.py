@@ -1,6 +1,7 @@
 """Progress bars on stderr, for work that turns out to be long."""
 
 import logging
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -49,9 +50,11 @@ def tracked(title: str, items: Sequence[Item]) -> Iterator[Item]:
 
 @contextmanager
 def _display(title: str) -> Iterator[Callable[[float, str], None]]:
+    hosts_state = random.getstate()  # Importing rich draws from this generator.
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+    random.setstate(hosts_state)
     console = Console(stderr=True)
     if not console.is_terminal and not console.is_jupyter:
         logged = time.monotonic()

@@ -89,7 +89,7 @@ def test_pcn_trains_on_its_benchmarks_layout(tmp_path, seen, truth):
         ({"network": "swift"}, "--network should be 'anchor' or 'pcn'"),
         ({"network": "pcn", "pooling": "max"}, "need --network anchor"),
         ({"init": "objects", "without": ["box"]}, "--init brings its own"),
-        ({"init": "aerial"}, "not a completion model"),
+        ({"init": "aerial"}, "one that completes shapes is needed"),
     ],
 )
 def test_wrong_options_are_refused_before_any_work(pairs, tmp_path, options, line):

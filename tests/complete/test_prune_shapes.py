@@ -1,5 +1,9 @@
+import random
+from copy import deepcopy
+
 import numpy as np
 import pytest
+import torch
 
 import pointwright as pw
 from pointwright.complete.metrics import ShapeScores
@@ -30,7 +34,13 @@ def _quick(monkeypatch):
 def test_a_pruned_anchor_loses_blocks_and_still_completes(model, carton, seen, truth, tmp_path):
     for number in range(5):
         carton((0.3, 0.1 + number / 20, 0.15)).export(tmp_path / f"{number}.stl")
-    done = pw.prune("objects", tmp_path, tmp_path / "m", epochs=1)
+    generators = torch.get_rng_state().tolist(), random.getstate()
+    weights = deepcopy(weights_of(model.predictor.network))
+    done = pw.prune(model, tmp_path, tmp_path / "m", epochs=1)
+    assert (torch.get_rng_state().tolist(), random.getstate()) == generators
+    np.testing.assert_equal(weights_of(model.predictor.network), weights)
+    with pytest.raises(pw.FileError, match="--overwrite"):
+        pw.prune(model, tmp_path, tmp_path / "m", epochs=1)
     assert done.after.file_bytes <= done.before.file_bytes / 2
     assert 0 in done.channels.values()
     pruned = pw.load_model(done.model)

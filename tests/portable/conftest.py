@@ -48,4 +48,4 @@ def labeller(folder, swift):
 
 @pytest.fixture(scope="session")
 def completer(folder):
-    return pw.export("objects", folder / "objects.onnx").path
+    return pw.export(pw.load_model("objects"), folder / "objects.onnx").path

@@ -118,7 +118,7 @@ def test_a_graph_that_differs_from_pytorch_is_not_written(run, swift, tmp_path, 
 
     monkeypatch.setattr(draft, "trace", faulty)
     (out := tmp_path / "m.onnx").write_text("before")
-    outcome = run("export", swift, "--out", out)
+    outcome = run("export", swift, "--out", out, "--overwrite")
     assert outcome.code == 1
     assert "differs from PyTorch" in outcome.stderr
     assert out.read_text() == "before"
@@ -180,3 +180,17 @@ def test_a_file_is_known_by_its_content_and_is_never_overwritten(run, swift, lab
     assert run("export", misnamed, "--out", misnamed).code == 2
     assert run("export", swift, "--out", tmp_path / "m.safetensors").code == 2
     assert misnamed.read_bytes() == swift.read_bytes()
+
+
+def test_a_graph_with_nan_weights_is_refused_when_it_runs(labeller, completer, yards, tmp_path):
+    for exported in (labeller, completer):
+        graph = onnx.load(exported)
+        for weight in graph.graph.initializer:
+            if weight.data_type == onnx.TensorProto.FLOAT and len(weight.dims) == 2:
+                damaged = np.full(weight.dims, np.nan, np.float32)
+                weight.CopyFrom(onnx.numpy_helper.from_array(damaged, weight.name))
+        onnx.save(graph, tmp_path / exported.name)
+    with pytest.raises(pw.DataError, match="gives NaN"):
+        pw.load_model(tmp_path / labeller.name).segment(pw.read(yards / "0.ply"))
+    with pytest.raises(pw.DataError, match="gives NaN"):
+        pw.load_model(tmp_path / completer.name).complete(carton(0)[0])

@@ -10,6 +10,7 @@ from onnx.reference import ReferenceEvaluator
 import pointwright as pw
 from pointwright.api import export_scans
 from pointwright.api.models import exported_model
+from pointwright.io.units import Coordinates
 from pointwright.segment import portable as labels
 from tests.portable.models import carton
 
@@ -123,10 +124,18 @@ def test_a_lone_scan_without_labels_is_halved_and_gives_agreement(run, swift, ya
 
 def test_a_large_scan_is_cut_to_a_square_at_its_full_density(yards, monkeypatch):
     monkeypatch.setattr(export_scans, "MOST_POINTS", 2000)
-    whole, piece = pw.read(yards / "0.ply"), export_scans._piece(yards / "0.ply", None, None)
+    whole = pw.read(yards / "0.ply")
+    piece = export_scans._piece(yards / "0.ply", None, None, Coordinates(), ())
     low, high = piece.xyz.min(axis=0), piece.xyz.max(axis=0)
     inside = ((whole.xyz > low) & (whole.xyz < high))[:, :2].all(axis=1)
     assert inside.sum() <= len(piece) == 2000
+
+
+def test_withheld_points_and_noise_are_not_in_the_sample(tmp_path):
+    fields = {"classification": [2, 7, 18, 2], "withheld": [0, 0, 0, 1]}
+    pw.write(pw.PointCloud(np.arange(12.0).reshape(4, 3), fields), tmp_path / "a.las")
+    piece = export_scans._piece(tmp_path / "a.las", None, None, Coordinates(), [18])
+    assert piece.labels.tolist() == [2, 18]
 
 
 def test_int8_completion_costs_under_three_percent(run, pairs, tmp_path):
@@ -146,7 +155,7 @@ def test_completion_is_scored_on_meshes_and_compared_on_bare_views(pairs, tmp_pa
     on_mesh = pw.export("objects", tmp_path / "m.onnx", data=tmp_path / "box.ply")
     assert on_mesh.comparison.after.score == pytest.approx(on_mesh.comparison.before.score, 0.005)
     bare = pairs / "partial" / "0.ply"
-    on_view = pw.export("objects", tmp_path / "m.onnx", precision="fp16", data=bare)
+    on_view = pw.export("objects", tmp_path / "half.onnx", precision="fp16", data=bare)
     assert on_view.comparison.after.score is None
     assert 0 < on_view.shapes_apart < 2
 

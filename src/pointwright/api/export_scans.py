@@ -1,6 +1,6 @@
 """Scans to calibrate and score an exported model that labels."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -40,9 +40,11 @@ class ScanSample(Sample[PointCloud]):
         coordinates: Coordinates,
     ) -> None:
         self.spec, self.own, self.coordinates = spec, own, coordinates
-        scans = spread(find_scans(data), MOST_SCANS)
+        scans = spread(find_scans(data, columns), MOST_SCANS)
         read = each_scan(
-            "Reading", scans, lambda path: self._read_piece(path, label_field, columns)
+            "Reading",
+            scans,
+            lambda path: _piece(path, label_field, columns, coordinates, own.known_ids),
         )
         clouds = list(read.done.values())
         if calibrating and len(clouds) == 1:
@@ -81,20 +83,27 @@ class ScanSample(Sample[PointCloud]):
         metres = self.coordinates.to_z_up(xyz) * self.coordinates.metres_per_unit(cloud)
         return len(np.unique(metres // self.spec.voxel, axis=0))
 
-    def _read_piece(self, path: Path, label_field: str | None, columns: Columns) -> PointCloud:
-        """Return the scan's usable points. Of a large scan, those of one square, none thinned."""
-        kept, centre = None, None
-        for part in read_parts(path, label_field, columns):
-            part = part.take(usable_rows(part, self.own.known_ids))
-            kept = part if kept is None else joined([kept, part])
-            if len(kept) > MOST_POINTS:
-                plan = self.coordinates.to_z_up(kept.xyz)[:, :2]
-                centre = np.median(plan, axis=0) if centre is None else centre
-                reach = np.maximum(*np.abs(plan - centre).T)
-                kept = kept.take(np.sort(np.argpartition(reach, MOST_POINTS)[:MOST_POINTS]))
-        if kept is None or not len(kept):
-            raise DataError(f"{path} has no points with a position that are not withheld or noise")
-        return kept
+
+def _piece(
+    path: Path,
+    label_field: str | None,
+    columns: Columns,
+    coordinates: Coordinates,
+    known_ids: Collection[int],
+) -> PointCloud:
+    """Return the scan's usable points. Of a large scan, those of one square, none thinned."""
+    kept, centre = None, None
+    for part in read_parts(path, label_field, columns):
+        part = part.take(usable_rows(part, known_ids))
+        kept = part if kept is None else joined([kept, part])
+        if len(kept) > MOST_POINTS:
+            plan = coordinates.to_z_up(kept.xyz)[:, :2]
+            centre = np.median(plan, axis=0) if centre is None else centre
+            reach = np.maximum(*np.abs(plan - centre).T)
+            kept = kept.take(np.sort(np.argpartition(reach, MOST_POINTS)[:MOST_POINTS]))
+    if kept is None or not len(kept):
+        raise DataError(f"{path} has no points with a position that are not withheld or noise")
+    return kept
 
 
 def _sides(cloud: PointCloud, coordinates: Coordinates) -> list[PointCloud]:

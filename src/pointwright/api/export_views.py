@@ -59,7 +59,7 @@ class ViewSample(Sample[View]):
             cases = scanned_cases(path, path.name, metres, coordinates.up)
             return [View(case.seen, case.truth) for case in cases]
 
-        files = spread(list(shapes) or find_scans(folder), MOST_FILES)
+        files = spread(list(shapes) or find_scans(folder, columns), MOST_FILES)
         by_shape = defaultdict[Path, list[View]](list)
         results = each_scan("Reading", files, views)
         for path, found in results.done.items():

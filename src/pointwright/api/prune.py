@@ -47,6 +47,10 @@ class Pruning(Comparison):
     steps: int
     seconds: float
     failed: dict[Path, str]  # Files that could not be used, with the reason for each.
+    left_out: dict[Path, str]  # Files of the data that are not scans, with the reason for each.
+    unlabelled: list[Path]
+    unused_points: dict[str, int]  # The number for each reason.
+    metres_assumed: list[Path]
 
 
 @guard_kernels
@@ -97,11 +101,11 @@ def prune(
         reading = ScanReading(
             out, cache, label_field, units, columns, topic, up=up, crs=crs, classes=own, base=spec
         )
-        scans = TrainingScans(data, val, None, reading)
+        scans = TrainingScans(data, val, None, reading, classes)
         run = Run.checked(out, [source.path, *scans.files, classes], options)
         identity |= reading.identity(run.interrupted())
         relabelled = spec.model_copy(update={"classes": own})
-        lesson, stamp, failed = _from_scans(scans, relabelled, _network(source, device))
+        prepared = _from_scans(scans, relabelled, _network(source, device))
     else:
         refuse_unused(
             FOR_LABELLED_SCANS,
@@ -116,18 +120,24 @@ def prune(
         )
         shapes = TrainingShapes(data, val)
         run = Run.checked(out, [source.path, *shapes.files], options)
-        lesson, stamp, failed = _from_shapes(shapes, spec, _network(source, device))
+        prepared = _from_shapes(shapes, spec, _network(source, device))
 
     from pointwright.learn.devices import keep_random_state
     from pointwright.learn.pruning.shrink import shrink
 
+    lesson = prepared.lesson
     speedup, original_bytes = speedup or _usual_speedup(spec, keep), source.count_bytes()
     with keep_random_state(run.device):
         if (channels := run.interrupted().get("channels")) is None:
             channels, network = shrink(lesson, original_bytes, options, speedup)
         else:
             network = lesson.narrowed(channels)
-    identity |= {"model": source.compute_digest(), "data": stamp, "keep": keep, "speedup": speedup}
+    identity |= {
+        "model": source.compute_digest(),
+        "data": prepared.stamp,
+        "keep": keep,
+        "speedup": speedup,
+    }
     state = run.train(network, lesson, identity | {"channels": channels})
 
     pruned = spec.model_copy(update={"network": spec.network.narrowed(channels)})
@@ -137,7 +147,8 @@ def prune(
     before, after = _figures(lesson, [lesson.teacher, state.best], sizes)
     return Pruning(
         SCORE_NAMES[spec.task], before, after, run.model, run.curves, pruned.network.channels,
-        state.history.epochs, state.history.steps, run.seconds, failed,
+        state.history.epochs, state.history.steps, run.seconds, prepared.failed,
+        prepared.left_out, prepared.unlabelled, prepared.unused_points, prepared.metres_assumed,
     )  # fmt: skip
 
 
@@ -145,6 +156,10 @@ class _Prepared(NamedTuple):
     lesson: "Distillation"
     stamp: str
     failed: dict[Path, str]
+    left_out: dict[Path, str]
+    unlabelled: list[Path]
+    unused_points: dict[str, int]
+    metres_assumed: list[Path]
 
 
 def _from_scans(found: TrainingScans, spec: Spec, teacher: "nn.Module") -> _Prepared:
@@ -157,8 +172,17 @@ def _from_scans(found: TrainingScans, spec: Spec, teacher: "nn.Module") -> _Prep
     _need_enough(counts.sum(), _FEWEST_POINTS, "points of the model's classes", found.data)
     if absent := [name for name, n in zip(spec.classes.names, counts, strict=True) if not n]:
         log.warning("No point is of these classes, so they may be lost: %s.", ", ".join(absent))
+    found.log_notices(scans)
     lesson = SegmentDistillation(*scans.split(spec), spec, teacher)
-    return _Prepared(lesson, scans.stamp + repr(spec.classes.ids), scans.failed)
+    return _Prepared(
+        lesson,
+        scans.stamp + repr(spec.classes.ids),
+        scans.failed,
+        found.left_out,
+        scans.unlabelled,
+        scans.unused_points,
+        [scan.source for scan in scans.training + scans.held if scan.facts.metres_assumed],
+    )
 
 
 def _from_shapes(found: TrainingShapes, spec: CompleteSpec, teacher: "nn.Module") -> _Prepared:
@@ -171,7 +195,7 @@ def _from_shapes(found: TrainingShapes, spec: CompleteSpec, teacher: "nn.Module"
     _need_enough(found.count_shapes(found.training), fewest, "different shapes", found.data)
     shapes = found.prepare()
     lesson = CompleteDistillation(shapes.training, shapes.validation, spec, teacher)
-    return _Prepared(lesson, shapes.stamp, shapes.failed)
+    return _Prepared(lesson, shapes.stamp, shapes.failed, {}, [], {}, [])
 
 
 def _need_one(files: Sequence[Path], prepare: Callable[[Path], Any], purpose: str) -> None:

@@ -23,6 +23,7 @@ from pointwright.cli.options import (
     option,
 )
 from pointwright.cli.recording_options import Topic
+from pointwright.cli.remarks import print_remarks
 from pointwright.cli.runs import Cache, end_run
 
 
@@ -73,6 +74,7 @@ def prune(
 
     def print_details() -> None:
         print_comparison(done)
+        print_remarks("Not trained on", done.unused_points, done.metres_assumed)
         place = val or f"a held-out part of {data}"
         print(
             f"Scored on {place}, which also chose the weights. If the original was trained on it, "
