@@ -69,11 +69,12 @@ def sample_of(parts: Iterable[PointCloud], most: int, also: Sequence[str] = ()) 
         cloud, keys = _drawable(part, also), rng.random(len(part))
         has_place, is_wanted = has_position(part.xyz), keys <= cutoff
         if quota and cutoff < 1:
-            is_wanted |= ~np.isin(_get_labels(cloud), full_ids)
-        rows = np.flatnonzero(has_place & is_wanted)
-        held.append(_Drawn(cloud.take(rows), total + rows, keys[rows]))
+            is_wanted |= ~np.isin(_get_labels(cloud), full_ids, kind="sort")  # Quick for a few ids.
+        is_wanted &= has_place
+        drawn = _Drawn(cloud, np.arange(total, total + len(part)), keys)
+        held.append(drawn if is_wanted.all() else drawn.take(np.flatnonzero(is_wanted)))
         located, total = located + int(np.count_nonzero(has_place)), total + len(part)
-        if sum(len(drawn.rows) for drawn in held) > 1.5 * most:
+        if sum(len(one.rows) for one in held) > 1.5 * most:
             drawn = _Drawn.join(held)
             labels, cutoff = _get_labels(drawn.cloud), np.partition(drawn.keys, most)[most]
             is_rare, full_ids, quota = _fill_quotas(labels, drawn.keys, cutoff, quota)
@@ -130,7 +131,7 @@ def _fill_quotas(
     is_rare = np.zeros(len(labels), bool)
     ids, counts = np.unique(labels[keys <= cutoff], return_counts=True)
     full_ids = ids[counts >= quota]
-    rows = np.flatnonzero(~np.isin(labels, full_ids))
+    rows = np.flatnonzero(~np.isin(labels, full_ids, kind="sort"))
     rare_ids = np.unique(labels[rows])
     if not quota or len(full_ids) + len(rare_ids) > _MOST_CLASSES:
         return is_rare, full_ids, 0

@@ -1,5 +1,5 @@
 // What is drawn over the points: labels at places, a ring round the chosen point, axes and a scale.
-function drawOverlay(context, camera, marks, chosen, withAxes) {
+function drawOverlay(context, camera, marks, chosen, own) {
   const { clientWidth: width, clientHeight: height } = context.canvas, project = camera.projector(width, height);
   Object.assign(context, { font: "600 12px sans-serif", textAlign: "center", textBaseline: "middle", lineJoin: "round" });
 
@@ -35,16 +35,17 @@ function drawOverlay(context, camera, marks, chosen, withAxes) {
   }
 
   const [right, up] = camera.axes, base = height - 40;
-  [..."xyz"].forEach((name, axis) => {
-    const at = (length) => [40 + length * right[axis], base - length * up[axis]];
-    if (withAxes && Math.hypot(right[axis], up[axis]) > 0.2) haloed(line(at(0), at(20)), name, ...at(29));
+  // The scan's own axes, whichever of them is up.
+  own?.axes.forEach((axis, i) => {
+    const at = (length) => [40 + own.signs[i] * length * right[axis], base - own.signs[i] * length * up[axis]];
+    if (Math.hypot(right[axis], up[axis]) > 0.2) haloed(line(at(0), at(20)), "xyz"[i], ...at(29));
   });
 
   // In perspective it holds at the depth that the camera turns about.
   const pixelsAMetre = Camera.focal(width, height) / camera.distance;
   const power = 10 ** Math.floor(Math.log10(120 / pixelsAMetre));
   const metres = [5, 2, 1].map((factor) => factor * power).find((length) => length * pixelsAMetre <= 120.01);
-  const [left, length, level] = [withAxes ? 90 : 16, metres * pixelsAMetre, height - 16];
+  const [left, length, level] = [own ? 90 : 16, metres * pixelsAMetre, height - 16];
   const bar = line([left, level - 4], [left, level], [left + length, level], [left + length, level - 4]);
   haloed(bar, `${Number(metres.toPrecision(1))} m`, left + length / 2, level - 11);
 }

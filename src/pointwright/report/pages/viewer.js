@@ -42,7 +42,7 @@ async function createViewer(root, data) {
         const pixel = pixelOf(colour), thickness = Math.ceil(pixels / k);
         if (lineSwitches[index].checked) renderer.drawLines(camera, ends, pixel, thickness, 2 * data.spacing);
       });
-      drawOverlay(renderer.present(), camera, data.marks, chosen, Boolean(data.coordinates));
+      drawOverlay(renderer.present(), camera, data.marks, chosen, data.coordinates);
     }
     // The next moving frame is as fine as this machine can draw in time.
     const wanted = k * Math.sqrt((performance.now() - started) / FRAME_MS);
