@@ -3,7 +3,7 @@ import pytest
 
 import pointwright as pw
 from pointwright.io import reading as limits
-from pointwright.io.text import reading, rows, writing
+from pointwright.io.text import reading, rows, spelling, writing
 from pointwright.io.units import metres_per_unit
 
 HEADER = "x,y,z,intensity,label\n"
@@ -46,7 +46,7 @@ AS_SAVED = {
 
 @pytest.fixture(autouse=True, params=["with polars", "as after a fork"])
 def engine(request, monkeypatch):
-    for module in (rows, writing):
+    for module in (rows, spelling, writing):
         monkeypatch.setattr(module, "is_forked", lambda: request.param != "with polars")
 
 
@@ -266,5 +266,5 @@ def test_a_file_that_names_its_fields_says_that_columns_are_not_used(tmp_path, c
 
 
 def test_points_whose_names_start_like_a_comment_are_reported(read_text, caplog):
-    assert len(read_text("name,x,y,z\n#1,1,2,3\nA,4,5,6\n#2,7,8,9\n")) == 1
-    assert ("'#1'" in caplog.text, "'#2'" in caplog.text) == (True, True)
+    assert len(read_text("name,x,y,z\n#B,1,2,3\nA,4,5,6\n#C,7,8,9\n")) == 1
+    assert ("'#B'" in caplog.text, "'#C'" in caplog.text) == (True, True)

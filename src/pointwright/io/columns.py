@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError, UsageError
-from pointwright.fields import matching, unused_name
+from pointwright.fields import integer_type, matching, unused_name
 
 log = logging.getLogger("pointwright")
 
@@ -19,6 +19,7 @@ AXES = ("x", "y", "z")
 COORDINATE_NAMES = ("xyz", "points", "coord", "coords", "coordinates", "pos", "positions")
 SKIPPED = "_"
 _CACHED_ROWS = 16_384
+_MOST_DIGITS = 15  # A double holds every whole number of this many digits.
 
 
 def cloud_from_columns(
@@ -128,8 +129,12 @@ def cached_slices(count: int) -> Iterator[slice]:
 def numeric_columns(
     fields: Mapping[str, np.ndarray], kind: str, *, keep_vectors: bool = False
 ) -> dict[str, np.ndarray]:
-    """The fields as single numbers: a vector becomes `name_0`, `name_1`, ...; text is left out."""
+    """The fields as single numbers: a vector becomes `name_0`, `name_1`, ...
+
+    Text is left out, unless it is codes of digits such as 007, which become their numbers.
+    """
     columns: dict[str, np.ndarray] = {}
+    fields = {name: _codes_as_numbers(name, values, kind) for name, values in fields.items()}
     report_left_out(kind, [name for name, v in fields.items() if v.dtype.kind not in "biuf"])
     for name, field in fields.items():
         if field.dtype.kind not in "biuf":
@@ -142,6 +147,30 @@ def numeric_columns(
         for number, index in enumerate(np.ndindex(values.shape[1:])):
             columns[unused_name(f"{name}_{number}", {*fields, *columns})] = values[:, *index]
     return columns
+
+
+def parse_codes(texts: np.ndarray) -> np.ndarray:
+    """Return each text of digits as a double, NaN for an empty text, and -1 for any other."""
+    letters = np.ascontiguousarray(np.char.strip(texts), texts.dtype.newbyteorder("="))
+    numbers, lengths = np.zeros(len(texts)), np.char.str_len(letters)
+    is_code = lengths <= _MOST_DIGITS
+    points = letters.view(np.uint32).reshape(len(texts), texts.dtype.itemsize // 4)
+    for place, column in enumerate(points.T[:_MOST_DIGITS]):
+        digits, within = column - np.uint32(ord("0")), place < lengths
+        is_code &= (digits <= 9) | ~within
+        numbers = np.where(within, 10 * numbers + digits, numbers)
+    return np.where(lengths == 0, np.nan, np.where(is_code, numbers, -1))
+
+
+def _codes_as_numbers(name: str, values: np.ndarray, kind: str) -> np.ndarray:
+    if values.dtype.kind != "U" or values.ndim != 1:
+        return values
+    numbers = parse_codes(values)
+    is_empty = np.isnan(numbers)
+    if is_empty.all() or (numbers < 0).any():
+        return values
+    log.warning("In %s, the codes of '%s' are numbers, without leading zeros.", kind, name)
+    return numbers if is_empty.any() else numbers.astype(integer_type(0, int(numbers.max())))
 
 
 def signed_only(columns: Mapping[str, np.ndarray], kind: str) -> dict[str, np.ndarray]:

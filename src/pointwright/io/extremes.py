@@ -13,7 +13,7 @@ import numpy as np
 from pointwright import fields as usual
 from pointwright.cloud import PointCloud
 from pointwright.io.colour import BYTE_TO_WORD
-from pointwright.io.columns import float32_errors, off_millimetres
+from pointwright.io.columns import float32_errors, off_millimetres, parse_codes
 
 Test = Callable[[np.ndarray], np.ndarray]
 
@@ -32,6 +32,8 @@ def extreme_rows(cloud: PointCloud, names: Iterable[str] | None = None) -> np.nd
             rows.append(int(float32_errors(cloud.xyz).argmax()))
         for name in cloud.fields if names is None else names:
             values = cloud.fields[name]
+            if values.dtype.kind == "U" and values.ndim == 1:
+                values = parse_codes(values)
             if values.dtype.kind not in "biuf":
                 continue
             tests: list[Test] = [_fractional] if values.dtype.kind == "f" else []

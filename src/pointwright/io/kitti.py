@@ -26,6 +26,8 @@ log = logging.getLogger("pointwright")
 NUSCENES_SUFFIX = ".pcd.bin"
 LABEL_RECORD = np.dtype([(LABEL, "<u2"), ("instance", "<u2")])
 LARGEST_COORDINATE = 1e8
+COLUMNS_KEY = "bin_columns"
+"""The key in `PointCloud.metadata` of the names that `--columns` gave to a file's floats."""
 
 _REMEDY = "if it has other columns, name them, as in --columns x,y,z,intensity,ring"
 _WIDTHS = (3, 4, 5, 6, 7, 8)
@@ -85,9 +87,9 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
                 )
             records = np.fromfile(labels, LABEL_RECORD, size, offset=start * LABEL_RECORD.itemsize)
             fields |= {name: records[name].copy() for name in (LABEL, "instance")}
-        yield PointCloud(
-            points[:, axes] if reading.columns else points[:, :3], fields, name=str(path)
-        )
+        xyz = points[:, axes] if reading.columns else points[:, :3]
+        metadata = {COLUMNS_KEY: names} if reading.columns else None
+        yield PointCloud(xyz, fields, name=str(path), metadata=metadata)
         start += size
 
 
@@ -132,7 +134,11 @@ def write(scan: Scan, path: Path) -> None:
     if len(scan) == 0:
         raise DataError(f"cannot write {path}: {maker}'s .bin cannot hold a cloud of no points")
     rings = [name for name in matching(outline.fields, ["ring"]) if outline.fields[name].ndim == 1]
-    sources = [outline.intensity_name, next(iter(rings), None)][: len(names)]
+    sources = [*AXES, *[outline.intensity_name, next(iter(rings), None)][: len(names)]]
+    # A labelled scan has the floats that it came with; a converted one has the usual ones.
+    if outline.predicted and COLUMNS_KEY in outline.metadata:
+        given = outline.metadata[COLUMNS_KEY]
+        sources = [name if name in (*AXES, *outline.fields) else None for name in given]
     _, stored = _label_records(outline, path)
     if not stored and (stale := next(filter(Path.exists, label_paths(path)), None)):
         raise FileError(f"cannot write {path} without labels: {stale} would pass for its labels")
@@ -149,10 +155,9 @@ def write(scan: Scan, path: Path) -> None:
 
 def _points(cloud: PointCloud, sources: list[str | None], path: Path) -> np.ndarray:
     maker = variant(path)[0]
-    points = np.zeros((len(cloud), 3 + len(sources)), "<f4")
-    points[:, :3] = cloud.xyz
-    finite = np.isfinite(cloud.xyz)
-    rounding = np.abs(points[:, :3][finite] - cloud.xyz[finite]).max(initial=0)
+    points = np.zeros((len(cloud), len(sources)), "<f4")
+    xyz, finite = cloud.xyz.astype(np.float32), np.isfinite(cloud.xyz)
+    rounding = np.abs(xyz[finite] - cloud.xyz[finite]).max(initial=0)
     if rounding > LARGEST_ROUNDING:
         raise DataError(
             f"cannot write {path}: {maker}'s float32 would move points by up to {rounding:.2g}; "
@@ -160,8 +165,10 @@ def _points(cloud: PointCloud, sources: list[str | None], path: Path) -> np.ndar
         )
     if rounding > 0:
         log.warning("%s's .bin rounds the coordinates to float32.", maker)
-    for place, name in enumerate(sources, 3):
-        if name is not None:
+    for place, name in enumerate(sources):
+        if name in AXES:
+            points[:, place] = xyz[:, AXES.index(name)]
+        elif name is not None:
             points[:, place] = cloud.fields[name]
             if not fits(cloud.fields[name], np.float32):
                 log.warning("%s's .bin rounds the %s to float32.", maker, name)

@@ -15,6 +15,8 @@ METRES_IN = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "us-ft": 1200 / 39
 DEGREES_CRS = "+proj=longlat +ellps=WGS84"
 NO_CRS = "none"
 """The value of `--crs` that disregards a file's own CRS."""
+STATED_METRES = "stated_metres"
+"""A key in `PointCloud.metadata`: true if a file without a CRS says that it is in metres."""
 
 # For each up axis: the file's axes that become x, y and z, and their signs. None is a mirror.
 _TO_Z_UP = {
@@ -122,8 +124,9 @@ class Coordinates:
             ) from None
 
     def assumes_metres(self, cloud: PointCloud) -> bool:
-        """Return whether neither a CRS nor the user says what this cloud's unit is."""
-        return self.units is None and self.crs_of(cloud) is None
+        """Return whether neither the file nor the user says what this cloud's unit is."""
+        in_file = cloud.metadata.get(STATED_METRES) and self.crs != NO_CRS
+        return self.units is None and self.crs_of(cloud) is None and not in_file
 
     def states_units(self, cloud: PointCloud) -> bool:
         """Return whether the user gave the units that this cloud is read in."""

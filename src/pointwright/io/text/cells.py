@@ -17,6 +17,7 @@ _GROUPED = re.compile(
 _MISSING = re.compile(r"|#?n/?a|null|none|-?nan(\(ind\))?|-?1[.,]#(qnan|ind)0*", re.I)
 # A spreadsheet's errors, such as #REF!, are cells.
 _COMMENT = re.compile(r'\s*"?(//|#(?!N/A|[A-Z/0]+[!?]))')
+_NUMBERED = re.compile(r'\s*"?#[\w-]*\d')
 
 CODE = r"(?m)^ *(?:0[0-9]+|[0-9]+[eE][0-9]+) *$"
 """A cell that reads as a number, but that no program writes as one: 007 or 1E5."""
@@ -53,6 +54,11 @@ def ends_in_quotes(line: str, separator: str | None) -> bool:
 
 def is_comment(line: str) -> bool:
     return _COMMENT.match(line) is not None
+
+
+def is_numbered(line: str) -> bool:
+    """Return whether a line starts with a name such as #12, which need not be a comment."""
+    return _NUMBERED.match(line) is not None
 
 
 def is_number(cell: str, separator: str | None = None) -> bool:

@@ -55,6 +55,8 @@ class Layout:
     """The fields that have been whole numbers so far."""
     undecided: frozenset[str] = frozenset()
     """The fields that have been empty or whole, and that a word or a code would make text."""
+    measures: frozenset[str] = frozenset()
+    """The fields, such as labels, whose cells are numbers even if they are written like 07."""
     padded: bool = True
     """Whether blanks around the cells are part of the layout, and not of the text."""
     missing_cell: str = ""
@@ -69,6 +71,8 @@ class Layout:
     crs: str | None = None
     guessed: bool = False
     """Whether the names come from the values."""
+    path: Path | None = None
+    """The file, whose cells a writer reads again."""
 
 
 def find_layout(
@@ -85,8 +89,14 @@ def find_layout(
     table = [[] if cells.is_comment(line) else cells.split(line, separator) for line in lines]
     check_width(max(map(len, table), default=0))
     at, headings, axes = _header(lines, table, separator)
+    starts_with_name = columns[0] not in AXES if columns else axes and 0 not in axes.places
+    for index in range(0 if at is None else at + 1, len(lines)) if starts_with_name else ():
+        if is_numbered_row(lines[index], separator, len(columns or headings)):
+            table[index] = cells.split(lines[index], separator)
     start = _first_row(table, at, separator)
     rows = [row for row in table[start:] if any(row) and cells.count_in(row) is None]
+    if columns is None and axes is None:
+        _refuse_numbered_rows(lines, rows, separator, path)
     if not rows and axes is None:
         raise FileError(f"{path} holds no rows of x, y and z, so it is not a scan")
     all_rows, rows = rows, _sample(rows)
@@ -100,6 +110,7 @@ def find_layout(
         max(".,", key=marks.__getitem__) if marks["."] + marks[","] else "",
         header=None if at is None else lines[at].strip(),
         first_row=start,
+        path=path.absolute(),
         count=counts[-1] if counts else None,
     )
     if columns is not None:
@@ -121,6 +132,12 @@ def find_layout(
         padded=_is_padded(lines[start : start + _SAMPLE_ROWS], separator, names),
     )
     return _with_kinds(layout, by_column, [*_NAMES_OF_NUMBERS, label_field or usual.LABEL])
+
+
+def is_numbered_row(line: str, separator: str | None, width: int) -> bool:
+    """Return whether a line is a whole row, with a position and a name such as #12."""
+    row = cells.split(line, separator) if cells.is_numbered(line) else []
+    return len(row) == width and _numbers(row, separator) >= 3
 
 
 def _headings_with_units(
@@ -161,6 +178,7 @@ def _sample(items: list[Item]) -> list[Item]:
 def _separator(lines: list[str]) -> str | None:
     """The first that makes three numbers of most lines that any does; else that of a header."""
     filled = [line for line in lines if line.strip() and not cells.is_comment(line)]
+    filled = filled or list(filter(cells.is_numbered, lines))
     scores = [
         sum(_numbers(cells.split(line, mark), mark) >= 3 for line in filled[-_SAMPLE_ROWS:])
         for mark in cells.SEPARATORS
@@ -176,7 +194,7 @@ def _numbers(row: list[str], separator: str | None) -> int:
 
 
 def _headings(line: str, separator: str | None) -> list[str]:
-    line = re.sub(r'^[ ]*("?)(//|#+|%)[ ]*', r"\1", line)
+    line = re.sub(r'^[ ]*("?)(//|#+(?![,;|])|%)[ ]*', r"\1", line)
     if separator is None:  # Keeps a unit with its name.
         line = re.sub(r"\s+(?=[(\[])", "_", line)
     return cells.split(line, separator)
@@ -227,6 +245,18 @@ def _refuse_unknown_header(
                 f"{path}: it is not clear which of its columns ({', '.join(row)[:200]}) are x, y "
                 f"and z; {_REMEDY}"
             )
+
+
+def _refuse_numbered_rows(
+    lines: list[str], rows: list[list[str]], separator: str | None, path: Path
+) -> None:
+    """Refuse rows that start like #12, unless the other rows show that they start with x."""
+    numbered = [cells.split(line, separator) for line in lines if cells.is_numbered(line)]
+    points = [row for row in numbered if row[0][1:].isdigit() and _numbers(row, separator) >= 3]
+    if points and not any(_FRACTION.search(row[0]) for row in rows):
+        raise AmbiguousColumnsError(
+            f"{path} has no header, and rows that start like {points[0][0]}; {_REMEDY}"
+        )
 
 
 def _guessed(by_column: list[list[str]], mark: str, path: Path) -> list[str]:
@@ -306,5 +336,6 @@ def _with_kinds(layout: Layout, by_column: list[list[str]], numeric: Collection[
         texts=frozenset(texts),
         wholes=frozenset(wholes | undecided),
         undecided=frozenset(undecided),
+        measures=frozenset(measures),
         missing_cell=max(gaps, key=gaps.__getitem__, default="" if layout.separator else "NaN"),
     )

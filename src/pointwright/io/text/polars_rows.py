@@ -16,17 +16,17 @@ _BLANKS_TO_SPACES = bytes.maketrans(b"\t\r", b"  ")
 
 def parse_regular(block: bytes, layout: Layout) -> dict[str, np.ndarray] | None:
     """Return the block's columns, or None if its lines must be looked at one by one."""
-    # polars takes only UTF-8. Each byte passes through it as the Latin-1 letter of that number.
-    is_ascii = block.isascii()
-    frame = _regular_frame(block if is_ascii else block.decode("latin-1").encode(), layout)
+    frame = split_regular(block, layout)
     if frame is None:
         return None
     columns = zip(layout.names, frame.iter_columns(), strict=False)
-    return {n: _array(c, n, layout, is_ascii) for n, c in columns if n not in ("", SKIPPED)}
+    return {n: _array(c, n, layout) for n, c in columns if n not in ("", SKIPPED)}
 
 
-def _regular_frame(block: bytes, layout: Layout) -> pl.DataFrame | None:
+def split_regular(block: bytes, layout: Layout) -> pl.DataFrame | None:
     """None unless every line that is not empty has every cell, each of its column's kind."""
+    if not block.isascii():  # polars takes only UTF-8. Each byte passes as a Latin-1 letter.
+        block = block.decode("latin-1").encode()
     start = block[:_GLANCE].replace(b"\r", b"")
     padded = any(blanks in b"\n" + start for blanks in (b"  ", b"\t", b"\n ", b" \n"))
     spaced = layout.separator is None
@@ -38,6 +38,9 @@ def _regular_frame(block: bytes, layout: Layout) -> pl.DataFrame | None:
         spare = ("",) * block[: block.find(b"\n")].rstrip(b" ").endswith(b"\t")
         layout = replace(layout, separator="\t", names=layout.names + spare)
     frame = _typed_frame(block, layout)
+    # Where all cells are text, a repeated header would pass for a row.
+    if frame is not None and "x" in layout.texts and not _has_only_points(frame, layout):
+        return None
     # A stray quote, as in 6" pipe, can make one row of several lines.
     if frame is None or (b'"' in block and len(frame) < block.rstrip().count(b"\n") + 1):
         return None
@@ -54,6 +57,13 @@ def _regular_frame(block: bytes, layout: Layout) -> pl.DataFrame | None:
         if any(frame[key].null_count() for key in needed):
             return None
     return frame
+
+
+def _has_only_points(frame: pl.DataFrame, layout: Layout) -> bool:
+    """Return whether no row of a frame of text has the heading of x in place of a number."""
+    place = layout.names.index("x")
+    heading = cells.split(layout.header or "", layout.separator)[place : place + 1]
+    return not any((frame[str(place)] == text).any() for text in heading)
 
 
 def _typed_frame(block: bytes, layout: Layout) -> pl.DataFrame | None:
@@ -73,8 +83,10 @@ def _read_frame(block: bytes, layout: Layout) -> pl.DataFrame | None:
         for n in layout.names
     ]
     comma = layout.decimal_mark == ","
-    comments = layout.names[0] in texts and (b"#" in block or b"//" in block)
-    if comments or (comma and b"." in block):  # Polars would take them for text and numbers.
+    # To look for one byte is many times quicker than for two.
+    comments = layout.names[0] in texts and (b"#" in block or (b"/" in block and b"//" in block))
+    points = comma and "x" not in texts and b"." in block
+    if comments or points:  # Polars would take them for text and numbers.
         return None
     try:
         return pl.read_csv(
@@ -102,7 +114,7 @@ def _tabbed(block: bytes) -> bytes:
     return np.subtract(codes, change, out=change).tobytes()
 
 
-def _array(column: pl.Series, name: str, layout: Layout, is_ascii: bool) -> np.ndarray:
+def _array(column: pl.Series, name: str, layout: Layout) -> np.ndarray:
     if column.dtype != pl.String:
         return column.to_numpy(writable=name not in AXES)
     if name not in layout.texts and not column.str.contains(cells.CODE).any():
@@ -111,6 +123,6 @@ def _array(column: pl.Series, name: str, layout: Layout, is_ascii: bool) -> np.n
             if numbers.null_count() == column.null_count():
                 return numbers.to_numpy(writable=True)
     texts = column.fill_null("").to_list()
-    if not is_ascii:
+    if not "".join(texts).isascii():
         texts = [cells.decode(text.encode("latin-1")) for text in texts]
     return convert_cells(texts, name, layout)

@@ -20,7 +20,9 @@ from pointwright.io.records import BLOCK_BYTES, LONGEST_LINE, check_room, whole_
 from pointwright.io.text import cells
 from pointwright.io.text.layout import LAYOUT_KEY, Layout, find_layout
 from pointwright.io.text.rows import BadLineError, parse, report_commented_points
+from pointwright.io.text.units import find_unit
 from pointwright.io.text.values import LARGEST_EXACT
+from pointwright.io.units import STATED_METRES
 from pointwright.progress import progress
 
 log = logging.getLogger("pointwright")
@@ -55,6 +57,8 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
             claimed, held = claimed + counted, held + len(columns["x"])
             cloud = cloud_from_columns(columns, path, layout.crs)
             cloud.metadata[LAYOUT_KEY] = layout
+            if find_unit(layout.headings.get("x", "")) == "m":
+                cloud.metadata[STATED_METRES] = True
             yield cloud
             if not block:
                 break

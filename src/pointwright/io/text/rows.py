@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pointwright.errors import FileError
 from pointwright.io.columns import AXES, SKIPPED
 from pointwright.io.text import cells
-from pointwright.io.text.layout import Layout
+from pointwright.io.text.layout import Layout, is_numbered_row
 from pointwright.io.text.values import (
     BadCellError,
     convert_cells,
@@ -53,7 +54,7 @@ def parse(block: bytes, layout: Layout) -> tuple[Columns, int]:
 
 
 def report_commented_points(lines: list[str], layout: Layout) -> None:
-    """Log the comments among the lines that could as well be points with a name such as #12."""
+    """Log the comments among the lines that could as well be points, with a name such as #A."""
     if layout.names[0] in AXES:
         return
     places = [layout.names.index(axis) for axis in AXES if axis in layout.names]
@@ -85,13 +86,25 @@ def _parse_with_numpy(block: bytes, layout: Layout) -> Columns | None:
     return {name: rows[name].copy() for name in layout.names}
 
 
-def _parse_line_by_line(block: bytes, layout: Layout) -> tuple[Columns, int]:
+class SplitRows(NamedTuple):
+    """The lines of a block, by their kind."""
+
+    rows: list[list[str]]
+    indices: list[int]
+    """The index of each row's line."""
+    comments: list[str]
+    counted: int
+    """The sum of the counts of points between the rows."""
+
+
+def split_rows(block: bytes, layout: Layout) -> SplitRows:
+    """Return the cells of the lines that are points, all with the layout's number of cells."""
     rows, indices, comments, counted = [], [], [], 0
     width = len(layout.names)
     least = max(index for index, name in enumerate(layout.names) if name) + 1
     for index, line in _records(block, layout.separator):
         row = cells.split(line, layout.separator, strip=layout.padded)
-        if cells.is_comment(line):
+        if _is_comment(line, layout):
             comments.append(line)
             continue
         if not "".join(row).strip() or line.strip() == layout.header:
@@ -107,8 +120,20 @@ def _parse_line_by_line(block: bytes, layout: Layout) -> tuple[Columns, int]:
             raise BadLineError(index, f"expected {width} cells, and found {len(row)}")
         rows.append(row if len(row) == width else (row + [""] * width)[:width])
         indices.append(index)
+    return SplitRows(rows, indices, comments, counted)
+
+
+def _is_comment(line: str, layout: Layout) -> bool:
+    if not cells.is_comment(line):
+        return False
+    starts_with_name = layout.names[0] not in AXES and layout.path is not None
+    return not (starts_with_name and is_numbered_row(line, layout.separator, len(layout.names)))
+
+
+def _parse_line_by_line(block: bytes, layout: Layout) -> tuple[Columns, int]:
+    rows, indices, comments, counted = split_rows(block, layout)
     report_commented_points(comments, layout)
-    by_column = zip(*rows, strict=True) if rows else [()] * width
+    by_column = zip(*rows, strict=True) if rows else [()] * len(layout.names)
     columns = {}
     try:
         for name, column in zip(layout.names, by_column, strict=True):

@@ -28,7 +28,7 @@ def convert_cells(column: Sequence[str], name: str, layout: Layout) -> np.ndarra
         return _text_array(column, name, layout)
     joined = "\n".join(column)
     may_be_text = name in layout.undecided
-    if may_be_text and re.search(cells.CODE, joined):
+    if may_be_text and name not in layout.measures and re.search(cells.CODE, joined):
         return _text_array(column, name, layout)
     # Python also takes 1_000 for a number.
     if "_" not in joined and not (layout.decimal_mark == "," and "." in joined):

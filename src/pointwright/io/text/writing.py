@@ -1,10 +1,13 @@
 """From a cloud to text, with all the digits that its values need to come back the same."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -24,67 +27,120 @@ from pointwright.io.columns import (
 from pointwright.io.scan import Scan
 from pointwright.io.text import cells
 from pointwright.io.text.layout import LAYOUT_KEY, Layout
+from pointwright.io.text.spelling import pair_with_cells
 from pointwright.io.text.units import find_unit, headings_from_crs
 from pointwright.io.text.values import LARGEST_EXACT
 from pointwright.threads import is_forked
 
+if TYPE_CHECKING:
+    import polars as pl
+
 # A spreadsheet would run a cell that starts so.
 _FORMULA = re.compile(r"^(?=[=+\-@\t\r])")
 _NOT_IN_A_WORD = r'[\s,;|"]|^(?=[-+=@(\[.\d])'
-_NEEDS_QUOTES = {",": re.compile(r'[,"\r\n]'), " ": re.compile(r'[\s,;|"]|^$')}
+_NEEDS_QUOTES = {
+    " ": re.compile(r'[\s,;|"]|^$'),
+    **{separator: re.compile(rf'[{separator}"\r\n]') for separator in ",;|\t"},
+}
 _LAS_DECIMALS = 6
 _TEXT_ROWS = 200_000
 _NOT_FROM_TEXT = Layout(None, (), missing_cell="NaN")
 
 
+class _Dialect(NamedTuple):
+    separator: str
+    decimal_mark: str
+    missing_cell: str
+
+
+class _Column(NamedTuple):
+    values: np.ndarray
+    is_axis: bool
+    is_count: bool
+    """Whether floats are written as whole numbers."""
+    cells: pl.Series | list[str] | None
+    """What the source file has in these rows. They are written if they spell the values."""
+
+
 def write(scan: Scan, path: Path) -> None:
     suffix, outline = path.suffix.lower(), scan.outline
     source: Layout = outline.metadata.get(LAYOUT_KEY, _NOT_FROM_TEXT)
-    separator = "," if suffix == ".csv" else " "
-    axes = _axis_headings(outline, source, separator)
+    # From CSV to CSV, the result differs from its source only where the cloud does.
+    keeps_form = source.path is not None and source.path.suffix.lower() == suffix == ".csv"
+    dialect = _choose_dialect(source, suffix, keeps_form)
+    axes = _axis_headings(outline, source, suffix, keeps_form)
     # Plain PTS has no place for labels or units; CloudCompare's form of it, with a header, has.
     needs_header = outline.is_labelled or outline.predicted or axes is not None
     plain = suffix == ".pts" and len(scan) > 0 and not needs_header
     report_left_out("text", ["the CRS"] * bool(outline.crs and axes is None))
     make = _plain_pts if plain else partial(_table, source=source, is_csv=suffix == ".csv")
-    missing = (source.missing_cell if suffix == ".csv" else "NaN").replace(",", ".")
     write_rows = _write_with_python if is_forked() else _write_with_polars
-    with replacing(path) as temporary, temporary.open("wb") as stream:
-        for number, table in enumerate(scan.tables(make)):
+    with (
+        replacing(path) as temporary,
+        temporary.open("wb") as stream,
+        closing(pair_with_cells(scan.tables(make), source)) as pieces,
+    ):
+        for number, (table, spelled) in enumerate(pieces):
             names = list(table.dtype.names or ())
+            if keeps_form:
+                names = [n for n in dict.fromkeys([*source.names, *names]) if n in names]
             if number == 0:
-                headings = [*(axes or AXES), *names[len(AXES) :]]
-                header = [] if plain else _header(headings, source, suffix, len(scan))
+                titles = dict(zip(AXES, axes or AXES, strict=True))
+                header = [] if plain else _header(names, titles, source, suffix, dialect, len(scan))
                 lines = [*header, *[str(len(scan))] * (suffix == ".pts")]
                 stream.write(cells.encode("".join(f"{line}\n" for line in lines)))
                 stream.flush()
-            columns = [table[name] for name in names]
-            for place, name in enumerate(names):
-                if columns[place].dtype.kind == "U":
+            columns = []
+            for name in names:
+                values = table[name]
+                if values.dtype.kind == "U":
                     verbatim = name in source.names or suffix != ".csv"
-                    quote = partial(_quote, separator=separator, verbatim=verbatim)
-                    columns[place] = _map_texts(columns[place], quote)
-            counts = [_is_count(name, outline, source) for name in names]
-            write_rows(stream, columns, counts, separator, missing)
+                    quote = partial(_quote, separator=dialect.separator, verbatim=verbatim)
+                    values = _map_texts(values, quote)
+                # A double cannot tell whether a long integer has changed.
+                comparable = values.dtype.kind == "f" or values.dtype.itemsize < 8
+                old = spelled.get(name) if comparable else None
+                columns.append(_Column(values, name in AXES, _is_count(name, outline, source), old))
+            write_rows(stream, columns, dialect)
 
 
-def _axis_headings(cloud: PointCloud, source: Layout, separator: str) -> list[str] | None:
-    """Return the headings that state the units of x, y and z, if there are units to state."""
+def _choose_dialect(source: Layout, suffix: str, keeps_form: bool) -> _Dialect:
+    if suffix != ".csv":
+        return _Dialect(" ", ".", "NaN")
+    if keeps_form and source.separator not in (None, ","):
+        return _Dialect(str(source.separator), source.decimal_mark or ".", source.missing_cell)
+    return _Dialect(",", ".", source.missing_cell.replace(",", "."))
+
+
+def _axis_headings(
+    cloud: PointCloud, source: Layout, suffix: str, keeps_form: bool
+) -> list[str] | None:
+    """Return the headings of x, y and z, if they are the source's or have units to state."""
     original = [source.headings.get(axis, axis) for axis in AXES]
-    if separator == "," and cloud.crs == source.crs and any(map(find_unit, original)):
+    has_units = any(map(find_unit, original))
+    if suffix == ".csv" and cloud.crs == source.crs and (keeps_form or has_units):
         return original
     return headings_from_crs(cloud.crs) if cloud.crs else None
 
 
-def _header(names: list[str], source: Layout, suffix: str, count: int) -> list[str]:
+def _header(
+    names: list[str],
+    axes: dict[str, str],
+    source: Layout,
+    suffix: str,
+    dialect: _Dialect,
+    count: int,
+) -> list[str]:
     if suffix == ".csv":
-        fields = [source.headings.get(name, name) for name in names[len(AXES) :]]
-        texts = [re.sub(r"[\r\n]", " ", name) for name in (*names[: len(AXES)], *fields)]
-        return [",".join(_quote(text, ",", text in source.names) for text in texts)]
-    if tuple(names) == AXES and count:
+        headings = (axes.get(name) or source.headings.get(name, name) for name in names)
+        texts = [re.sub(r"[\r\n]", " ", heading) for heading in headings]
+        separator = dialect.separator
+        return [separator.join(_quote(text, separator, text in source.names) for text in texts)]
+    words = [axes.get(name, name) for name in names]
+    if tuple(words) == AXES and count:
         return []
     # NumPy skips the one form, and CloudCompare takes names from the other.
-    return [("//" if suffix in (".asc", ".pts") else "# ") + " ".join(names)]
+    return [("//" if suffix in (".asc", ".pts") else "# ") + " ".join(words)]
 
 
 def _quote(text: str, separator: str, verbatim: bool) -> str:
@@ -108,49 +164,92 @@ def _is_count(name: str, outline: PointCloud, source: Layout) -> bool:
     return whole_within(values[~np.isnan(values)], -LARGEST_EXACT, LARGEST_EXACT)
 
 
-def _write_with_polars(
-    stream: BinaryIO, columns: list[np.ndarray], counts: list[bool], separator: str, missing: str
-) -> None:
+def _write_with_polars(stream: BinaryIO, columns: list[_Column], dialect: _Dialect) -> None:
     import polars as pl  # It is slow to load.
 
-    def to_series(place: int, values: np.ndarray) -> pl.Series:
-        if values.dtype.hasobject:
-            # polars takes only UTF-8. Each byte passes through it as a Latin-1 letter.
-            texts = _map_texts(values, lambda text: cells.encode(text).decode("latin-1"))
-            return pl.Series(str(place), texts.tolist(), pl.String)
-        series = pl.Series(str(place), values.copy(), nan_to_null=place >= len(AXES))
-        return series.cast(pl.Int64) if counts[place] else series
-
-    frame = pl.DataFrame([to_series(*pair) for pair in enumerate(columns)])
+    frame = pl.DataFrame({str(i): _to_series(column, dialect) for i, column in enumerate(columns)})
     write_csv = partial(
         pl.DataFrame.write_csv,
         include_header=False,
-        separator=separator,
-        null_value=missing,
+        separator=dialect.separator,
+        null_value=dialect.missing_cell,
         quote_style="never",
     )
-    if not any(values.dtype.hasobject for values in columns):
+    if not any(column.values.dtype.hasobject for column in columns):
         write_csv(frame, stream)
         return
     for rows in frame.iter_slices(_TEXT_ROWS):
         stream.write(str(write_csv(rows)).encode("latin-1"))
 
 
-def _write_with_python(
-    stream: BinaryIO, columns: list[np.ndarray], counts: list[bool], separator: str, missing: str
-) -> None:
-    """Write the same values as polars would, whose threads do not survive a fork."""
+def _to_series(column: _Column, dialect: _Dialect) -> pl.Series:
+    import polars as pl
 
-    def to_cells(place: int, values: np.ndarray) -> list[str]:
-        texts = list(map("{:.0f}".format if counts[place] else str, values.tolist()))
-        for row in np.flatnonzero(np.isnan(values)) if values.dtype.kind == "f" else ():
-            texts[row] = missing if place >= len(AXES) else "NaN"
+    if column.values.dtype.hasobject:
+        # polars takes only UTF-8. Each byte passes through it as a Latin-1 letter.
+        texts = _map_texts(column.values, lambda text: cells.encode(text).decode("latin-1"))
+        return pl.Series(texts.tolist(), dtype=pl.String)
+    series = None if column.cells is None else _spell_as_source(column, dialect)
+    if series is None:
+        series = pl.Series(column.values.copy(), nan_to_null=not column.is_axis)
+        series = series.cast(pl.Int64) if column.is_count else series
+    if dialect.decimal_mark == ",":
+        return series.cast(pl.String).str.replace(".", ",", literal=True)
+    return series
+
+
+def _spell_as_source(column: _Column, dialect: _Dialect) -> pl.Series | None:
+    """Return the source's cells with decimal points, or None if they spell other values."""
+    import polars as pl
+
+    texts = pl.Series(column.cells, dtype=pl.String)
+    numbers = texts.cast(pl.Float64, strict=False)
+    if numbers.null_count() > texts.null_count():
+        texts = texts.str.strip_chars().str.replace(",", ".", literal=True)
+        numbers = texts.cast(pl.Float64, strict=False)
+    differs = numbers.to_numpy() != column.values
+    if not (np.isnan(numbers.to_numpy()[differs]) & np.isnan(column.values[differs])).all():
+        return None
+    if not numbers.null_count():
         return texts
+    gaps = {text: _spell_gap(text, dialect) for text in texts.filter(numbers.is_null()).unique()}
+    return texts.fill_null(gaps.pop(None, "")).replace(gaps)
 
-    for rows in cached_slices(len(columns[0])):
-        by_column = (to_cells(place, values[rows]) for place, values in enumerate(columns))
-        lines = map(separator.join, zip(*by_column, strict=True))
+
+def _spell_gap(cell: str | None, dialect: _Dialect) -> str:
+    """Return a cell that is no number as it was, if it means that a value is missing."""
+    is_kept = dialect.separator != " " and cells.is_missing(cell or "")
+    return cell or "" if is_kept else dialect.missing_cell
+
+
+def _write_with_python(stream: BinaryIO, columns: list[_Column], dialect: _Dialect) -> None:
+    """Write the same values as polars would, whose threads do not survive a fork."""
+    for rows in cached_slices(len(columns[0].values)):
+        by_column = (_to_cells(column, rows, dialect) for column in columns)
+        lines = map(dialect.separator.join, zip(*by_column, strict=True))
         stream.write(cells.encode("\n".join(lines) + "\n"))
+
+
+def _to_cells(column: _Column, rows: slice, dialect: _Dialect) -> list[str]:
+    values = column.values[rows]
+    if values.dtype.hasobject:
+        return list(values)
+    olds = [] if column.cells is None else [cell.replace(",", ".") for cell in column.cells[rows]]
+    numbers = np.array([_parse_number(cell) for cell in olds])
+    is_unchanged = np.array_equal(numbers, values, equal_nan=True)
+    spell = "{:.0f}".format if column.is_count else str
+    texts = olds if is_unchanged else list(map(spell, values.tolist()))
+    for row in np.flatnonzero(np.isnan(values)):
+        gap = "NaN" if column.is_axis else dialect.missing_cell
+        texts[row] = _spell_gap(texts[row], dialect) if is_unchanged else gap
+    return [text.replace(".", ",") for text in texts] if dialect.decimal_mark == "," else texts
+
+
+def _parse_number(cell: str) -> float:
+    try:
+        return float(cell)
+    except ValueError:
+        return np.nan
 
 
 def _table(cloud: PointCloud, source: Layout, is_csv: bool) -> np.ndarray:
