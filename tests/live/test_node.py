@@ -187,7 +187,7 @@ def test_the_host_s_own_sockets_are_left_as_they_were():
             socket.setdefaulttimeout(earlier)
 
 
-@pytest.mark.parametrize("options", [{"one_object": True}, {"max_objects": 2}])
+@pytest.mark.parametrize("options", [{"one_object": True}, {"max_objects": 4}])
 def test_options_for_completing_are_refused_with_a_model_that_labels(options):
     with pytest.raises(pw.UsageError, match="need a model that completes"):
         pw.run_live(Floors(None, None), "/points", domain=DOMAIN, seconds=0.1, **options)

@@ -63,7 +63,8 @@ def ouster_layout(xyz, offsets):
 class Bag:
     """Times are seconds since `epoch`. The recorder's clock is an hour off, to catch its use."""
 
-    def __init__(self, ros=2, epoch=EPOCH):
+    def __init__(self, ros=2, epoch=EPOCH, chunk_size=1 << 20):
+        self.chunk_size = chunk_size
         self.ros, self.epoch, self.messages = ros, epoch, []
 
     def make(self, kind, *values):
@@ -147,6 +148,7 @@ class Bag:
 
     def _write_bag(self, path, compression):
         writer = Ros1Writer(path)
+        writer.chunk_threshold = self.chunk_size
         if compression:
             writer.set_compression(Ros1Writer.CompressionFormat[compression.upper()])
         with writer:
@@ -160,7 +162,11 @@ class Bag:
     def _write_mcap(self, path, compression):
         encoding = "ros1" if self.ros == 1 else "cdr"
         with path.open("wb") as stream:
-            writer = Writer(stream, compression=CompressionType[(compression or "none").upper()])
+            writer = Writer(
+                stream,
+                self.chunk_size,
+                compression=CompressionType[(compression or "none").upper()],
+            )
             writer.start(f"ros{self.ros}")
             channels = {}
             for topic, kind in self._topics().items():

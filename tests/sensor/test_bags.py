@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import tarfile
 import tracemalloc
@@ -209,8 +210,8 @@ def test_one_flipped_bit_in_an_mcap_file_is_named_as_damage(tmp_path, layout):
     data[len(data) // 2] ^= 1
     path.write_bytes(data)
     if "compression" in layout:
-        assert "damaged after 2 messages" in describe_recording(path).cut_off
-        assert_sweeps(path, 2)
+        assert "is damaged" in describe_recording(path).damage
+        assert pw.prepare(path, tmp_path / "out").left_out == [2]
     else:
         with pytest.raises(pw.FileError, match="damaged: its data fails its checksum"):
             describe_recording(path)
@@ -227,3 +228,34 @@ def test_one_unreadable_message_costs_its_own_sweep(tmp_path, number, length):
     assert (done.deskewed, done.left_out) == (3, [number])
     assert done.files[-1].name == "000003.ply"
     assert "1 unreadable messages of /tf" in done.notices[0]
+
+
+@pytest.mark.parametrize("number", [0, 2, 4])
+@pytest.mark.parametrize(
+    ("ros", "name", "compression"),
+    [(2, "a.mcap", None), (2, "a.mcap", "zstd"), (1, "a.bag", "bz2")],
+)
+def test_a_damaged_chunk_costs_only_its_own_sweep_and_gives_exit_1(
+    tmp_path, run, ros, name, compression, number
+):
+    path = Bag(ros, chunk_size=1000).sweeps(5).write(tmp_path / name, compression)
+    data = bytearray(path.read_bytes())
+    mark = {None: b"intensity", "zstd": b"\x28\xb5\x2f\xfd", "bz2": b"BZh9"}[compression]
+    data[[found.start() for found in re.finditer(re.escape(mark), data)][number] + 2000] ^= 1
+    path.write_bytes(data)
+    outcome = run("prepare", path, "--out", tmp_path / "out", "--json")
+    done = json.loads(outcome.stdout)
+    assert (outcome.code, done["sweeps"], done["left_out"]) == (1, 4, [number])
+    assert "is damaged" in outcome.stderr
+    for other in set(range(5)) - {number}:
+        written = pw.read(tmp_path / "out" / f"{other:06}.ply")
+        assert np.array_equal(written.xyz, turn(other).xyz.astype(np.float32))
+
+
+def test_overwriting_leaves_no_sweep_of_a_longer_run(tmp_path):
+    out = tmp_path / "out"
+    pw.prepare(Bag().sweeps(3).write(tmp_path / "long.mcap"), out)
+    (out / "map.ply").write_text("mine")
+    done = pw.prepare(Bag().sweeps(1).write(tmp_path / "short.mcap"), out, overwrite=True)
+    assert sorted(file.name for file in out.iterdir()) == ["000000.ply", "map.ply"]
+    assert "Removed 2 sweeps" in done.notices[-1]

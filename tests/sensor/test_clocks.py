@@ -7,6 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import pointwright as pw
+from pointwright.api.recordings import describe_recording
 from pointwright.sensor.stamps import check_stamps
 from pointwright.sensor.sweep import Sweep
 from tests.sensor.bags import Bag, table
@@ -138,3 +139,24 @@ def test_a_pose_file_may_be_on_utc_or_on_the_sensor_s_tai(tmp_path, ahead):
     np.savetxt(tmp_path / "poses.txt", rows)
     done = map_on_the_walls(on_tai(tmp_path, recorder_delay=0), poses=tmp_path / "poses.txt")
     assert (done.deskewed, done.time_offset) == (3, ahead - 37)
+
+
+@pytest.mark.parametrize(("value", "left_out"), [(np.nan, []), (77.0, [2])])
+def test_many_bad_point_times_do_not_smear_a_map(tmp_path, value, left_out):
+    bag = Bag().moving(0, 0.6)
+    for number in range(6):
+        made = turn(number)
+        if number == 2:
+            made.offsets[:200] = value
+        bag.cloud(made.start, table(made.xyz, time=made.offsets))
+    done = pw.prepare(bag.write(tmp_path / "a.mcap"), tmp_path / "map.ply")
+    assert done.left_out == left_out
+    assert off_the_walls(pw.read(done.output).xyz) < 0.001
+
+
+def test_a_stamp_of_zero_does_not_change_the_rate_that_is_shown(tmp_path):
+    bag = Bag().sweeps(6)
+    unstamped = Bag(epoch=0).sweeps(1).messages[0]
+    bag.messages[0] = bag.messages[0][0], *unstamped[1:]
+    (topic,) = describe_recording(bag.write(tmp_path / "a.mcap")).topics
+    assert topic.rate == pytest.approx(10)

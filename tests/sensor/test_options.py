@@ -56,6 +56,8 @@ def write_table(path, heading, order):
             + "".join(f",field.pose.orientation.{axis}" for axis in "xyzw"),
             "n n ns word x y z i j k w",
         ),
+        ("time,x,y,z,qr,qi,qj,qk", "t x y z w i j k"),
+        ("time\tpos x\tpos y\tpos z\tquat w\tquat x\tquat y\tquat z", "t x y z w i j k"),
         ("tx ty tz r11 r12 r13 r21 r22 r23 r31 r32 r33", "x y z 00 01 02 10 11 12 20 21 22"),
     ],
 )
@@ -68,6 +70,7 @@ def test_a_pose_file_is_read_by_its_headings(tmp_path, heading, order):
     ("heading", "message"),
     [
         ("time,x,y,z,q0,q1,q2,q3", "cannot tell the poses"),
+        ("time,x,y,z,e0,e1,e2,e3", "cannot tell the poses"),
         ("time,x,y,z,w,x,y,z", "cannot tell the poses"),
         ("time,lat,lon,alt,qw,qx,qy,qz", "cannot tell the poses"),
         ("time,x [mm],y [mm],z [mm],qw,qx,qy,qz", "give it in metres"),

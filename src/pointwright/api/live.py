@@ -29,7 +29,7 @@ _MOST_NOTICES = 20
 
 
 class _Limits(Checked, frozen=True, allow_inf_nan=True):
-    max_objects: ObjectCount
+    max_objects: ObjectCount | None
     seconds: float | None = Field(gt=0)
     sweeps: int | None = Field(gt=0)
 
@@ -56,7 +56,7 @@ def run_live(
     out_topic: str | None = None,
     interface: str | None = None,
     domain: int | None = None,
-    max_objects: int = _USUAL_OBJECTS,
+    max_objects: int | None = None,
     one_object: bool = False,
     seconds: float | None = None,
     sweeps: int | None = None,
@@ -70,14 +70,14 @@ def run_live(
         out_topic: by default the input's, with `/labelled` or `/completed` added.
         interface: the name or address of the network interface to use. By default, only loopback.
         domain: by default ROS_DOMAIN_ID, or 0.
-        max_objects: how many objects of a sweep to complete, nearest first.
+        max_objects: how many objects of a sweep to complete, nearest first. By default 4.
         one_object: each cloud is one object, already cut out of its scene.
         seconds, sweeps: stop after that long, or that many.
         stop: an event by which another thread can end the run.
         device: as for `load_model`.
     """
     _Limits.checked(max_objects=max_objects, seconds=seconds, sweeps=sweeps)
-    if one_object and max_objects != _USUAL_OBJECTS:
+    if one_object and max_objects is not None:
         raise UsageError("--one-object leaves no objects for --max-objects to count; give only one")
     require("recordings")
     require("live")
@@ -89,11 +89,11 @@ def run_live(
     if out_topic is not None and topics.full_name(out_topic) == topic:
         raise UsageError("--out-topic must differ from --topic, or the node would feed itself")
     loaded = opened(model, device)
-    if isinstance(loaded, SegmentModel) and (one_object or max_objects != _USUAL_OBJECTS):
+    if isinstance(loaded, SegmentModel) and (one_object or max_objects is not None):
         raise UsageError(
             "--one-object and --max-objects need a model that completes, not one that labels"
         )
-    work = Work.of(loaded, one_object, max_objects)
+    work = Work.of(loaded, one_object, max_objects or _USUAL_OBJECTS)
     work.warm_up()
     out_topic = topics.full_name(out_topic or f"{topic}/{work.result}")
     stop = stop or threading.Event()

@@ -21,6 +21,7 @@ from pointwright.sensor.motion.pose_files import write_poses
 from pointwright.sensor.preparation import Options, Preparer
 from pointwright.sensor.sources.kinds import is_recording
 from pointwright.sensor.sources.opening import open_recording
+from pointwright.sensor.sources.recording import reading
 from pointwright.sensor.sources.scans import find_run
 
 _SWEEP_NAME = re.compile(r"\d{6,}\.ply")
@@ -40,6 +41,7 @@ class Preparation:
     not_deskewed: dict[str, int]  # The number of sweeps for each reason.
     left_out: list[int]  # The sweeps that are unreadable, or that the motion does not cover.
     cut_off: str | None
+    damage: str | None  # Where the recording is corrupt. The rest of it was written.
     bad_stamps: list[int]  # The sweeps that were kept, with their headers' stamps replaced.
     other_clock: int  # The number of sweeps whose point times were moved to their headers.
     time_offset: float  # Seconds added to all times: the user's, and -37 for a sensor on TAI.
@@ -119,6 +121,7 @@ def prepare(
         not_deskewed=dict(tally.not_deskewed),
         left_out=list(tally.left_out),
         cut_off=preparer.recording.cut_off,
+        damage=preparer.recording.damage,
         bad_stamps=tally.bad_stamps,
         other_clock=len(tally.time_shifts),
         time_offset=preparer.time_offset,
@@ -190,7 +193,10 @@ def _find_sweep_files(folder: Path) -> list[Path]:
 
 
 def clouds_and_files(preparer: Preparer, out: Path) -> Iterator[Prepared]:
-    """Each cloud that is to be written, and where."""
+    """Yield each cloud that is to be written, and where.
+
+    Once all are written, the folder's other sweeps are removed, so that two runs do not mix.
+    """
     if preparer.one_map:
         refuse_overwrite([out], preparer.recording.inputs)
         yield Prepared(preparer.whole_map(), out, preparer.sensor)
@@ -200,5 +206,8 @@ def clouds_and_files(preparer: Preparer, out: Path) -> Iterator[Prepared]:
     for number, cloud in preparer.clouds():
         earlier.discard(file := out / f"{number:06}.ply")
         yield Prepared(cloud, file, preparer.sensor)
+    with reading(out):
+        for file in earlier:
+            file.unlink(missing_ok=True)
     if earlier:
-        preparer.recording.note(f"{out} also holds {len(earlier)} sweeps of an earlier run.")
+        preparer.recording.note(f"Removed {len(earlier)} sweeps of an earlier run from {out}.")

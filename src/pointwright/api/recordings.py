@@ -54,6 +54,7 @@ class RecordingInfo:
     frames: list[str]
     tf: list[LinkInfo]
     cut_off: str | None
+    damage: str | None
 
 
 def describe_recording(path: StrPath) -> RecordingInfo:
@@ -69,7 +70,9 @@ def describe_recording(path: StrPath) -> RecordingInfo:
     ]
     linked = {frame for link in links for frame in (link.parent, link.child)}
     frames = sorted({*linked, *(topic.frame for topic in topics if topic.frame)})
-    return RecordingInfo(Path(path), recording.kind, topics, frames, links, recording.cut_off)
+    return RecordingInfo(
+        Path(path), recording.kind, topics, frames, links, recording.cut_off, recording.damage
+    )
 
 
 def _topic_info(recording: Recording, topic: Topic) -> TopicInfo:

@@ -13,6 +13,7 @@ from pointwright.api.prepare import (
     refuse_earlier_results,
 )
 from pointwright.cloud import PointCloud
+from pointwright.errors import FileError
 from pointwright.io import write
 from pointwright.io.formats import StrPath
 from pointwright.sensor.preparation import Options
@@ -32,7 +33,7 @@ def clouds_to_write(
     """Yield what `prepare` would write and where, but with z up, as models need.
 
     Earlier results are refused without `overwrite`. At the end, `notices` gains a sentence for
-    each thing that was passed over or assumed.
+    each thing that was passed over or assumed, and a damaged recording raises `FileError`.
     """
     refuse_earlier_results(recording, Path(out), overwrite)
     options = Options(topic=topic, poses=poses, frame=frame)
@@ -40,6 +41,8 @@ def clouds_to_write(
         yield from clouds_and_files(preparer, Path(out))
     if notices is not None:
         notices += preparer.recording.notices
+    if preparer.recording.damage:
+        raise FileError(f"{recording} is damaged, so {out} lacks a part of it; copy it again")
 
 
 def read_map(
@@ -73,7 +76,8 @@ def sweep_files(recording: StrPath, cache: Path, topic: str | None = None) -> li
     if not folder.is_dir():
         partial = folder.with_name(f".partial-{folder.name}")
         shutil.rmtree(partial, ignore_errors=True)
-        for cloud, file, _ in clouds_to_write(recording, partial, topic=topic):
-            write(cloud, file)
+        with preparing(recording, Options(topic=topic), upright=True) as preparer:
+            for cloud, file, _ in clouds_and_files(preparer, partial):
+                write(cloud, file)
         partial.rename(folder)
     return sorted(folder.glob("*.ply"))

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
-from pointwright.cli.options import Device, Json, MaxObjects, Model, flag, option
+from pointwright.cli.options import Device, Json, Model, flag, option
 from pointwright.cli.output import print_json
 
 
@@ -19,7 +19,9 @@ def live(
     domain: Annotated[
         int | None, option("N", "The ROS 2 domain. Default: ROS_DOMAIN_ID, or 0.")
     ] = None,
-    max_objects: MaxObjects = 4,
+    max_objects: Annotated[
+        int | None, option("N", "Complete only the nearest N of a scene. Default: 4.")
+    ] = None,
     one_object: Annotated[
         bool, flag("--one-object", "Complete each cloud as one object, not a scene.")
     ] = False,

@@ -1,10 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 import pointwright as pw
 from pointwright.cli.options import CORNERS, Corners, Crop, Json, Overwrite, argument, flag, option
 from pointwright.cli.output import counted, print_json
 from pointwright.cli.recording_options import Frame, Poses, Topic
+
+if TYPE_CHECKING:
+    from pointwright.api.prepare import Preparation
 
 
 def prepare(
@@ -61,7 +66,12 @@ def prepare(
     )  # fmt: skip
     if as_json:
         print_json(done)
-        return
+    else:
+        _print_summary(done)
+    raise typer.Exit(1 if done.damage else 0)
+
+
+def _print_summary(done: "Preparation") -> None:
     points, sweeps = counted(done.points, "point"), counted(done.sweeps, "sweep")
     motion = f", with motion from {done.motion}" if done.motion else ""
     print(
@@ -78,7 +88,7 @@ def prepare(
     facts = [f"{counted(count, noun)} {what}" for count, noun, what in exceptions if count]
     if done.time_offset:
         facts.append(f"times shifted by {done.time_offset:+g} s")
-    if done.cut_off:
-        facts.append(f"the recording {done.cut_off}")
+    faults = dict.fromkeys(filter(None, [done.damage, done.cut_off]))
+    facts += [f"the recording {fault}" for fault in faults]
     if facts:
         print(f"Of the input: {'; '.join(facts)}")

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 def print_recording(found: "RecordingInfo") -> None:
     rows = [("File", str(found.path)), ("Format", found.format)]
     rows += [("Incomplete", f"It {found.cut_off}")] if found.cut_off else []
+    rows += [("Damaged", f"It {found.damage}")] if found.damage not in (None, found.cut_off) else []
     print_table([*rows, ("Frames", ", ".join(found.frames) or "none")], text_columns=2)
     print()
     topics = [

@@ -58,8 +58,8 @@ class Placer:
         self._told = False
         self._world_turn = np.eye(4)
         if self.in_world and (level or self._upright):
-            topic_span = recording.topics[topic].last - recording.topics[topic].first
-            self._world_turn = self._turn(self._world_up(placement, first, topic_span))
+            length = recording.topics[topic].length
+            self._world_turn = self._turn(self._world_up(placement, first, length))
 
     def shortfall(self, sweep: Sweep) -> str:
         """Why the sweep cannot be placed, if it cannot."""
@@ -137,7 +137,7 @@ class Placer:
     def _world_up(self, placement: Chain, first: Sweep, length: float) -> np.ndarray | None:
         if self._gravity is not None:
             start, end = first.span
-            return self._gravity.up_in_world(placement, start, end + max(length, 0))
+            return self._gravity.up_in_world(placement, start, end + length)
         up = self._sensor_up(first)
         if up is None and self.motion.source == ICP:
             self._note("There is no IMU, so the map takes the sensor's first z axis as up.")

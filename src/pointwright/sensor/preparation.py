@@ -27,6 +27,7 @@ from pointwright.sensor.times import TIME, delay, timed_sweeps
 
 MAX_MAP_POINTS = 100_000_000
 _LEAST_LATENCY = 1e-4
+_NO_TIMES = "the point times are missing or make no sense"
 _SWEEPS_FOR_FRAME = 3
 """The sensor's frame is the commonest of this many, since one header may be wrong."""
 
@@ -179,7 +180,7 @@ class Preparer:
             from pointwright.sensor.thinning import VoxelSet  # It loads Numba.
         voxels, latest = None, -np.inf
         for number, sweep in enumerate(self._sweeps("Preparing")):
-            if missing := sweep.damage or placer.shortfall(sweep):
+            if missing := sweep.damage or placer.shortfall(sweep) or self._skew(sweep):
                 self.tally.left_out[number] = missing
                 continue
             if not sweep.bad_stamp:
@@ -221,7 +222,7 @@ class Preparer:
     def _sweeps(self, title: str) -> Iterator[Sweep]:
         topic = self.recording.topics[self.topic]
         _, sweeps = timed_sweeps(self.recording.sweeps(self.topic), self.time_offset)
-        length = topic.last - topic.first
+        length = topic.length
         with progress(title, 1) as report:
             for done, sweep in enumerate(sweeps, 1):
                 yield sweep
@@ -251,12 +252,18 @@ class Preparer:
         cloud = sweep.cloud.with_arrays(sweep.cloud.xyz, self._fields(sweep))
         return cloud if xyz is None else moved(cloud, xyz)
 
+    def _skew(self, sweep: Sweep) -> str:
+        """Return why the sweep would smear a map whose other sweeps are deskewed, or ""."""
+        deskews = self.options.deskew and self.clock.field and self.placer.source
+        untimed = sweep.times is None and len(sweep.cloud)
+        return _NO_TIMES if self.one_map and deskews and untimed else ""
+
     def _obstacle(self, sweep: Sweep) -> str:
         """Why the sweep is not deskewed."""
         if not self.options.deskew:
             return "it was turned off"
         if sweep.times is None:
-            return self.clock.problem or "the point times are missing or make no sense"
+            return self.clock.problem or _NO_TIMES
         if self.placer.motion.source == NONE and not self._alone:
             return "the sensor stood still"
         return self.placer.obstacle(sweep)

@@ -32,6 +32,11 @@ class Sweep:
     no_returns: int = 0
     """The number of rows without a position that were removed."""
 
+    @classmethod
+    def of_damage(cls, reason: str) -> "Sweep":
+        """Return the sweep that stands for a message that cannot be read."""
+        return cls(PointCloud(np.empty((0, 3))), "", np.nan, damage=reason)
+
     @cached_property
     def span(self) -> tuple[float, float]:
         """The times of the first and the last point."""

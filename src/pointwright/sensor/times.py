@@ -159,7 +159,10 @@ class Clock:
 
 
 def _trimmed_range(values: np.ndarray) -> tuple[float, float]:
-    """Return the lowest and the highest value, once a few at either end are set aside."""
+    """Return the lowest and the highest finite value, once a few at either end are set aside."""
+    values = values if (finite := np.isfinite(values)).all() else values[finite]
+    if not len(values):
+        return np.nan, np.nan
     low = int(len(values) * _WILD_SHARE)
     high = len(values) - 1 - low
     ordered = np.partition(values, [low, high])

@@ -7,10 +7,6 @@ from typing import BinaryIO, NamedTuple
 LARGEST_CHUNK = 1 << 31
 
 
-class ChecksumError(ValueError):
-    """Stored data differs from the checksum or the size that was stored with it."""
-
-
 class Channel(NamedTuple):
     topic: str
     type: str
@@ -30,6 +26,12 @@ class Message(NamedTuple):
     """When the recorder received it, in seconds."""
     read: Callable[[int], bytes]
     """Gives at most that many bytes, or all for -1. Call it before taking the next message."""
+    lost: bool = False
+    """Whether it lay in a damaged chunk, so that only an index knows of it. It has no bytes."""
+
+    @classmethod
+    def of_lost(cls, channel: Channel, logged: float) -> "Message":
+        return cls(channel, logged, lambda _: b"", lost=True)
 
 
 def exactly(stream: BinaryIO, size: int) -> bytes:
@@ -44,6 +46,17 @@ def read_span(stream: BinaryIO, start: int, length: int, size: int) -> bytes:
     return exactly(stream, length if size < 0 else min(size, length))
 
 
+def inflate_whole(data: bytes, compression: str, size: int) -> bytes | None:
+    """Return the `size` bytes that a complete chunk holds, or None if it is damaged."""
+    try:
+        plain = inflate(data, compression)
+    except (MemoryError, ImportError, NotImplementedError):
+        raise
+    except Exception:  # Each library has errors of its own.
+        return None
+    return plain if len(plain) >= size else None
+
+
 def inflate(data: bytes, compression: str) -> bytes:
     """As much as can be decompressed of a chunk that may lack its end."""
     if compression == "zstd":
@@ -56,4 +69,4 @@ def inflate(data: bytes, compression: str) -> bytes:
         return lz4.frame.LZ4FrameDecompressor().decompress(data)
     if compression == "bz2":
         return bz2.BZ2Decompressor().decompress(data)
-    raise ValueError(f"its compression, '{compression}', is unknown")
+    raise NotImplementedError(f"its compression, '{compression}', is unknown")

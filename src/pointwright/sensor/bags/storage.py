@@ -42,17 +42,24 @@ def container_of(file: Path) -> str:
     raise FileError(f"{file} is {'not a ROS bag or MCAP file' if start else 'empty'}")
 
 
-def messages(file: Path, verify: bool = False) -> Iterator[Message]:
-    """Yield the file's messages. `verify` compares MCAP's checksums, which once is enough."""
+def messages(file: Path, damaged: set[int], verify: bool = False) -> Iterator[Message]:
+    """Yield the file's messages.
+
+    `damaged` holds the offsets of the chunks to pass over, and gains those that are found.
+    `verify` compares MCAP's checksums, which once is enough.
+    """
     name = container_of(file)
     if name == _LONE:
         channel, data = Channel("/points", "sensor_msgs/msg/PointCloud2", "cdr"), file.read_bytes()
         yield Message(channel, 0.0, lambda size: data if size < 0 else data[:size])
         return
     container = _CONTAINERS[name]
-    found = mcap_file.messages(file, verify) if container is mcap_file else container.messages(file)
+    if container is mcap_file:
+        found = mcap_file.messages(file, damaged, verify)
+    else:
+        found = ros1.messages(file, damaged) if container is ros1 else sqlite.messages(file)
     for message in found:
-        yield Message(message.channel, message.logged, partial(_plain, message))
+        yield Message(message.channel, message.logged, partial(_plain, message), message.lost)
 
 
 def _plain(message: Message, size: int) -> bytes:

@@ -70,7 +70,11 @@ def read_poses(path: Path, sweep_stamps: Callable[[], np.ndarray]) -> Trajectory
 
 def _find_columns(table: _Table) -> dict[str, Column]:
     """Return the column of each role. A KITTI file without headings has none."""
-    candidates = [_split_cells(line.rpartition(":")[2].lstrip("#% ")) for line in table.preamble]
+    lines = [line.rpartition(":")[2].lstrip("#% ") for line in table.preamble]
+    # Headings between tabs may have spaces in them.
+    candidates = [
+        c if len(c := line.split("\t")) == table.width else _split_cells(line) for line in lines
+    ]
     candidates = [cells[-table.width :] for cells in candidates if len(cells) >= table.width]
     headings = max(reversed(candidates), key=lambda cells: len(find_roles(cells)), default=[])
     roles = find_roles(headings)
@@ -86,6 +90,8 @@ def _find_columns(table: _Table) -> dict[str, Column]:
         table.width == len(_TUM_ROLES)
         and role.OTHER_SYSTEM not in roles
         and (turned or in_tum_order)
+        # Programs differ on where w stands, so headings that are there must show it.
+        and not (roles and roles.keys().isdisjoint(role.QUATERNION))
     ):
         # Columns with unknown headings, or none, take the remaining roles in TUM's order.
         free = sorted(set(range(table.width)) - {column.number for column in roles.values()})
@@ -168,9 +174,9 @@ def _read_table(path: Path) -> _Table:
 
 
 def _split_cells(line: str) -> list[str]:
-    """Return the cells between commas or semicolons, or else the words."""
+    """Return the cells between semicolons, commas or bars, or else the words."""
     line = line.strip().rstrip(",;")
-    for delimiter in ";,":
+    for delimiter in ";,|":
         if line.count(delimiter) > 2:
             return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
     return _WORD.findall(line)

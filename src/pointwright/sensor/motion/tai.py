@@ -27,7 +27,7 @@ def runs_on_tai(
     if ahead and recorded:
         return True
     first, last = max(t.times[0] for t in tracks), min(t.times[-1] for t in tracks)
-    length = max(sweeps.last - sweeps.first, 0) + _LONGEST_DELAY
+    length = sweeps.length + _LONGEST_DELAY
     as_given, shifted = (
         round(max(min(last, begin + length) - max(first, begin), 0), 3)
         for begin in (start, start - TAI_AHEAD)

@@ -5,18 +5,17 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
 
-from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError, PointwrightError
 from pointwright.progress import progress
 from pointwright.sensor.bags import storage
-from pointwright.sensor.bags.message import ChecksumError, Message
+from pointwright.sensor.bags.message import Message
 from pointwright.sensor.decode import livox, ouster, point_cloud2
 from pointwright.sensor.decode import ros_types as ros
 from pointwright.sensor.motion.frames import FrameTree
@@ -41,6 +40,7 @@ class Bag(Recording):
         self.inputs += self._files
         self._metadata = metadata
         self._whole_messages: dict[Path, int] = {}
+        self._damaged_chunks: dict[Path, set[int]] = defaultdict(set)
         self._readable: set[str] = set()
         self._unreadable: Counter[str] = Counter()
         self._leads: list[float] = []
@@ -60,10 +60,14 @@ class Bag(Recording):
         ]
 
     def _survey(self, file: Path, report: Callable[[float, str], None]) -> None:
-        count, first, last = 0, 0.0, 0.0
+        count, first, last, lost = 0, 0.0, 0.0, []
+        chunks, part = self._damaged_chunks[file], f" in {file.name}" if self._files[1:] else ""
         try:
-            for message in storage.messages(file, verify=True):
-                self._note(message)
+            for message in storage.messages(file, chunks, verify=True):
+                if message.lost:
+                    lost.append(message.logged)
+                else:
+                    self._note(message)
                 count, first, last = count + 1, first if count else message.logged, message.logged
                 if count % 64 == 0:
                     report(self._files.index(file) / len(self._files), f"{last - first:.0f} s")
@@ -71,16 +75,23 @@ class Bag(Recording):
             raise
         except Exception as error:  # Parsers meet damaged files with errors of every type.
             fault = "cut off" if isinstance(error, EOFError | sqlite3.Error) else "damaged"
-            part = f" in {file.name}" * (len(self._files) > 1)
-            cause = f" ({error})" if isinstance(error, ChecksumError) else ""
-            if not self.topics:
-                raise DataError(
-                    f"{self.path} is {fault} before its first message{cause}"
-                ) from error
-            self._note_end(
+            if not self.topics and file == self._files[-1]:
+                raise DataError(f"{self.path} is {fault} before its first message") from error
+            where = (
                 f"is {fault}{part} after {count:,} messages and {last - first:.2f} s, "
-                f"at bag time {last:.3f}{cause}"
+                f"at bag time {last:.3f}"
             )
+            self._note_end(where)
+            if fault == "damaged":
+                self.damage = self.damage or where
+        if chunks:
+            where = f"is damaged{part}: {len(chunks)} of its chunks failed their checks"
+            if not self.topics and file == self._files[-1]:
+                raise DataError(f"{self.path} {where}, and no message is left; copy it again")
+            if lost:
+                where += f", and {len(lost):,} messages from bag time {min(lost):.3f} on are lost"
+            self.damage = self.damage or where
+            self.note(f"{self.path} {where}; the rest is used.")
         self._whole_messages[file] = count
         if count:
             self._logged[file] = first, last
@@ -157,10 +168,10 @@ class Bag(Recording):
         is_ouster = ouster.is_packets(topic, self.topics[topic].type)
         return is_ouster and ouster.uses_ptp(self._ouster_info(topic))
 
-    def _messages(self, topic: str) -> Iterator[Message]:
+    def _messages(self, topic: str, with_lost: bool = False) -> Iterator[Message]:
         for file, count in self._whole_messages.items():
-            for _, message in zip(range(count), storage.messages(file), strict=False):
-                if message.channel.topic == topic:
+            for message in islice(storage.messages(file, self._damaged_chunks[file]), count):
+                if message.channel.topic == topic and (with_lost or not message.lost):
                     yield message
 
     def _usual_topics(self) -> list[str]:
@@ -189,22 +200,28 @@ class Bag(Recording):
     def _decode_each(self, topic: str, decode: Callable[[Message], Sweep]) -> Iterator[Sweep]:
         """Yield a sweep for each message. Where none can be read, raise the first one's error."""
         waiting: list[Sweep] = []
-        first_error, any_read = None, False
-        for message in self._messages(topic):
+        errors: list[PointwrightError] = []
+        any_read = False
+        for message in self._messages(topic, with_lost=True):
+            if message.lost:
+                waiting.append(Sweep.of_damage("the message lies in a damaged chunk"))
+                continue
             try:
                 with reading(f"a message of {topic} in {self.path}"):
                     waiting.append(decode(message))
                 any_read = True
             except PointwrightError as error:
-                first_error = first_error or error
-                waiting.append(Sweep(PointCloud(np.empty((0, 3))), "", np.nan, damage=str(error)))
+                if not any_read:
+                    errors.append(error)
+                waiting.append(Sweep.of_damage(str(error)))
             if any_read:
                 yield from waiting
                 waiting.clear()
-            elif len(waiting) == _MOST_BAD_STARTS:
+            elif len(errors) == _MOST_BAD_STARTS:
                 break
-        if first_error and not any_read:
-            raise first_error
+        if errors and not any_read:
+            raise errors[0]
+        yield from waiting
 
     def _ouster_info(self, topic: str) -> Any:
         sibling = topic.removesuffix("lidar_packets") + "metadata"

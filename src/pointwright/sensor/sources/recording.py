@@ -17,6 +17,8 @@ from pointwright.sensor.sweep import Sweep, Turn
 
 log = logging.getLogger("pointwright")
 
+_DAY = 86_400.0
+
 
 @dataclass
 class Topic:
@@ -29,16 +31,24 @@ class Topic:
     frame: str | None = None
     first_logged: float = np.nan
     """When the recorder received the first message."""
+    last_logged: float = np.nan
 
     def count(self, time: float, logged: float | None = None) -> None:
+        self.last_logged = time if logged is None else logged
         if not self.messages:
-            self.first_logged = time if logged is None else logged
+            self.first_logged = self.last_logged
         self.messages += 1
         self.first, self.last = min(self.first, time), max(self.last, time)
 
     @property
+    def length(self) -> float:
+        """Seconds by the headers, or by the recorder where a wrong stamp adds over a day."""
+        stamped, logged = max(self.last - self.first, 0.0), self.last_logged - self.first_logged
+        return logged if stamped - _DAY > logged > 0 else stamped
+
+    @property
     def rate(self) -> float | None:
-        return (self.messages - 1) / (self.last - self.first) if self.last > self.first else None
+        return (self.messages - 1) / self.length if self.length else None
 
 
 class Accelerations(NamedTuple):
@@ -64,6 +74,8 @@ class Recording(ABC):
         """The one link of each odometry or pose topic. A child of "" stands for the sensor."""
         self.cut_off: str | None = None
         """Where it ends, if it ends too soon."""
+        self.damage: str | None = None
+        """Where stored data is corrupt, if some is. A file that only ends too soon has none."""
         self.other_robots: set[str] = set()
         """The namespaces whose topics say nothing of the selected sensor."""
         self.motion_lead = 0.0
