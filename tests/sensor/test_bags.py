@@ -252,10 +252,10 @@ def test_a_damaged_chunk_costs_only_its_own_sweep_and_gives_exit_1(
         assert np.array_equal(written.xyz, turn(other).xyz.astype(np.float32))
 
 
-def test_overwriting_leaves_no_sweep_of_a_longer_run(tmp_path):
+def test_overwriting_deletes_no_other_sweep_and_counts_them(tmp_path):
     out = tmp_path / "out"
     pw.prepare(Bag().sweeps(3).write(tmp_path / "long.mcap"), out)
     (out / "map.ply").write_text("mine")
     done = pw.prepare(Bag().sweeps(1).write(tmp_path / "short.mcap"), out, overwrite=True)
-    assert sorted(file.name for file in out.iterdir()) == ["000000.ply", "map.ply"]
-    assert "Removed 2 sweeps" in done.notices[-1]
+    assert len(list(out.iterdir())) == 4
+    assert "also holds 2 sweeps" in done.notices[-1]

@@ -21,7 +21,6 @@ from pointwright.sensor.motion.pose_files import write_poses
 from pointwright.sensor.preparation import Options, Preparer
 from pointwright.sensor.sources.kinds import is_recording
 from pointwright.sensor.sources.opening import open_recording
-from pointwright.sensor.sources.recording import reading
 from pointwright.sensor.sources.scans import find_run
 
 _SWEEP_NAME = re.compile(r"\d{6,}\.ply")
@@ -193,10 +192,7 @@ def _find_sweep_files(folder: Path) -> list[Path]:
 
 
 def clouds_and_files(preparer: Preparer, out: Path) -> Iterator[Prepared]:
-    """Yield each cloud that is to be written, and where.
-
-    Once all are written, the folder's other sweeps are removed, so that two runs do not mix.
-    """
+    """Yield each cloud that is to be written, and where."""
     if preparer.one_map:
         refuse_overwrite([out], preparer.recording.inputs)
         yield Prepared(preparer.whole_map(), out, preparer.sensor)
@@ -206,8 +202,5 @@ def clouds_and_files(preparer: Preparer, out: Path) -> Iterator[Prepared]:
     for number, cloud in preparer.clouds():
         earlier.discard(file := out / f"{number:06}.ply")
         yield Prepared(cloud, file, preparer.sensor)
-    with reading(out):
-        for file in earlier:
-            file.unlink(missing_ok=True)
     if earlier:
-        preparer.recording.note(f"Removed {len(earlier)} sweeps of an earlier run from {out}.")
+        preparer.recording.note(f"{out} also holds {len(earlier)} sweeps of an earlier run.")
