@@ -121,10 +121,24 @@ def test_float_intensity_is_kept_exactly_and_shown_in_16_bits(tmp_path, caplog):
     assert np.array_equal(pw.read(tmp_path / "out.las").intensity, intensity)
 
 
+@pytest.mark.parametrize("whole_points", [1, 100])
+def test_no_return_rows_that_las_cannot_reach_are_left_out_with_a_notice(
+    tmp_path, monkeypatch, caplog, whole_points
+):
+    monkeypatch.setattr("pointwright.io.reading.WHOLE_POINTS", whole_points)
+    monkeypatch.setattr("pointwright.io.reading.PART_POINTS", 2)
+    xyz = np.array([[0, 0, 0], [0, 0, 0], [5e5, 6e6, 1], [0, 0, 0], [5e5 + 1, 6e6 + 0.25, 2]])
+    pw.write(pw.PointCloud(xyz, {"intensity": np.arange(5, dtype=np.uint8)}), tmp_path / "in.ply")
+    pw.convert(tmp_path / "in.ply", tmp_path / "out.laz")
+    result = laspy.read(tmp_path / "out.laz")
+    assert (result.xyz.tolist(), result.intensity.tolist()) == (xyz[[2, 4]].tolist(), [2, 4])
+    assert "3 row(s) without a return" in caplog.text
+
+
 @pytest.mark.parametrize(("value", "reason"), [(np.nan, "not finite"), (1e9, "too far")])
 def test_coordinates_that_las_cannot_hold_are_refused(tmp_path, value, reason):
     with pytest.raises(pw.DataError, match=reason):
-        pw.write(pw.PointCloud([[0, 0, 0], [value, 1, 1]]), tmp_path / "out.las")
+        pw.write(pw.PointCloud([[0, 0, 1], [value, 1, 1]]), tmp_path / "out.las")
     assert not list(tmp_path.iterdir())
 
 

@@ -16,6 +16,7 @@ TABLES = {
     "digits": "x,y,z,time,t\n1.50,2,3e0,1700000000.123456789,+4\n4.000,5,-0.0,1700000000.5,1.10\n",
     "order": "Id,Northing,Easting,Elev,label\nA1,1.10,2.20,3.30,01\nA2,4.0,5.0,6.0,12\n",
     "semicolons": "Nr;x;y;z;Notiz;w\n007;1,50;2;3;a, b. c;\n8;4,25;5,0;6;B\udcf6schung;1,20\n",
+    "colour": "R,G,B,X,Y,Z\n1.0,2,3,4,5,6\n",
     "gaps": "x,y,z,w\n1.0,2,3,n/a\n4,5,6,\n7,8,9,0.50\n1,1,1,NaN\n",
     "numbered": "#,x,y,z\n#12,1.5,2,3\n#13,4,5,6\n14,7,8,9\n#A5,7,8,9.0\n",
     "all numbered": "peg;x;y;z\n#1;1,5;2;3\n#2;4;5;6\n",

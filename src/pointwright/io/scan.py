@@ -48,6 +48,10 @@ class Scan:
         """The scan with each part changed."""
         return Scan(change(self.outline))
 
+    def filtered(self, keeps: Callable[[np.ndarray], np.ndarray]) -> "Scan":
+        """Return a scan of the rows for whose coordinates `keeps` is true."""
+        return Scan(self.outline.take(keeps(self.outline.xyz)))
+
     def shelf(self) -> AbstractContextManager[Shelf]:
         """A place for arrays that grow with the scan."""
         return nullcontext(in_memory)
@@ -122,6 +126,10 @@ class LargeScan(Scan):
 
         parts = (store(*pair) for pair in zip(self._stored, self.parts("Joining"), strict=True))
         return LargeScan(parts, self._put, self._scratch)
+
+    def filtered(self, keeps: Callable[[np.ndarray], np.ndarray]) -> Scan:
+        own = (cloud.view(slice(points)) for cloud, points in self.parts("Choosing"))
+        return LargeScan.of((part.take(keeps(part.xyz)) for part in own), self._put, self._scratch)
 
     def shelf(self) -> AbstractContextManager[Shelf]:
         return on_disk(self._scratch)

@@ -14,6 +14,7 @@ from lazrs import LazrsError
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
 from pointwright.extras import require
+from pointwright.geometry.located import has_position
 from pointwright.io.atomic import replacing
 from pointwright.io.columns import cached_slices, off_millimetres
 from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE
@@ -38,12 +39,13 @@ STALE_RECORD_USERS = ("laszip encoded", "copc")
 
 
 def write(scan: Scan, path: Path) -> None:
-    outline = scan.outline
-    if not np.isfinite(outline.xyz).all():
+    if not np.isfinite(scan.outline.xyz).all():
         raise DataError(
-            f"cannot write {path}: LAS cannot hold rows that are not finite, and {outline.name} "
-            "has some; write .ply or .npz"
+            f"cannot write {path}: LAS cannot hold rows that are not finite, and "
+            f"{scan.outline.name} has some; write .ply or .npz"
         )
+    scan = _drop_unreachable_origin(scan)
+    outline = scan.outline
     layout = lay_out(outline)
     described = sum(extra.descriptor is not None and not extra.record for extra in layout.extras)
     if described > extra_bytes.MOST_FIELDS:
@@ -66,6 +68,21 @@ def write(scan: Scan, path: Path) -> None:
                 restore_user_ids(stream, outline.metadata[USER_IDS])
     except (LazrsError, laspy.LaspyException) as error:  # lazrs wraps a full disk in its own.
         raise FileError(f"cannot write {path}: {error}") from error
+
+
+def _drop_unreachable_origin(scan: Scan) -> Scan:
+    """Leave out the no-return rows, (0, 0, 0), if LAS cannot span from them to the points."""
+    xyz, widest = scan.outline.xyz, 2 * USUAL_SCALE * LARGEST_STEP_COUNT
+    if scan.outline.is_las or max(xyz.max(initial=0), -xyz.min(initial=0)) <= widest:
+        return scan
+    if has_position(xyz).all():
+        return scan
+    located = scan.filtered(has_position)
+    log.warning(
+        "Left out: %d row(s) without a return, since LAS cannot reach (0, 0, 0) from the points.",
+        len(scan) - len(located),
+    )
+    return located
 
 
 def _write_points(

@@ -253,7 +253,8 @@ def _parse_number(cell: str) -> float:
 
 
 def _table(cloud: PointCloud, source: Layout, is_csv: bool) -> np.ndarray:
-    fields = colour.with_channels(cloud).fields
+    had_colour = set(cloud.colour_names) <= set(source.names)
+    fields = (cloud if is_csv and had_colour else colour.with_channels(cloud)).fields
     # Programs expect only numbers between blanks, so words go there only if they came from text.
     texts = {
         name: values
