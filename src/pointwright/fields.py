@@ -1,6 +1,7 @@
 """What other programs call the fields that we know, and how to find them under those names."""
 
 from collections.abc import Container, Iterable, Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -56,6 +57,7 @@ COLOUR_CHANNEL_NAMES = (
 COLOUR_NAMES = ("rgb", "rgba", "color", "colors", "colour", "colours")
 
 
+@lru_cache(4096)
 def bare(name: str) -> str:
     """A name without its letter case, word separators, (unit) and CloudCompare's `scalar_`."""
     words = name.lower().removeprefix("scalar_").partition("(")[0]

@@ -152,6 +152,13 @@ def test_a_scene_without_ground_keeps_its_objects_whole(model, seen):
     assert KDTree(whole.xyz).query(seen)[0].max() == 0
 
 
+def test_a_scene_whose_ground_faces_along_y_is_refused_until_up_is_given(model, scene):
+    cloud = pw.PointCloud(scene[:, [0, 2, 1]] * (1, 1, -1))
+    with pytest.raises(pw.DataError, match="give --up y,"):
+        model.complete_scene(cloud)
+    assert len(model.complete_scene(cloud, up="y").objects) == 2
+
+
 def test_bare_ground_gives_no_objects(model):
     xyz = np.random.default_rng(0).normal(size=(5000, 3)) * [1, 1, 0.002] - [0, 0, 1]
     assert len(model.complete_scene(pw.PointCloud(xyz))) == 0

@@ -82,8 +82,10 @@ def test_a_header_that_the_numbers_contradict_names_the_option_crs():
         box((40, 1.2, 3)),
         box((60, 10, 25), [1, 2, 4]),
         np.ones((5000, 3)),
+        box((20, 20, 80), [0, 1, 3, 4, 5]),
+        np.random.default_rng(0).uniform(0, 100, (3000, 3)),
     ],
-    ids=["steep", "sparse", "outliers", "corridor", "canyon", "one place"],
+    ids=["steep", "sparse", "outliers", "corridor", "canyon", "one place", "tower", "random box"],
 )
 def test_unusual_scans_in_metres_are_not_refused(spec, xyz):
     assert check(xyz, spec).metres_assumed
@@ -111,6 +113,20 @@ def test_a_scan_too_small_to_judge_passes_with_metres_assumed():
 def test_a_face_on_its_end_is_refused_by_a_model_of_faces():
     with pytest.raises(pw.DataError, match="--up y"):
         check(y_up(box((5, 30, 3))), SUPPORTS)
+
+
+def test_a_face_on_its_side_is_refused_by_a_model_of_faces():
+    face = box((30, 8, 3), [0, 2, 3, 5])
+    check(face, SUPPORTS)
+    with pytest.raises(pw.DataError, match="--up y"):
+        check(y_up(face), SUPPORTS)
+
+
+def test_a_cliff_with_a_crs_is_believed_but_a_northing_is_no_height():
+    place = np.array([700_000, 6_600_000, 300])
+    check(box((90, 1, 50), [1]) + place, AERIAL, "EPSG:2154")
+    with pytest.raises(pw.DataError, match="--up y"):
+        check(y_up(forest() + place), AERIAL, "EPSG:2154")
 
 
 def test_a_model_takes_scans_like_those_that_it_was_trained_on():

@@ -55,6 +55,13 @@ def test_a_streamed_file_gets_the_labels_of_the_whole_scan(model, yard, stream, 
     assert streamed.miou == pytest.approx(scores.miou, abs=0.2)
 
 
+def test_a_streamed_scan_is_checked_as_a_whole_one_is(model, yard, stream):
+    scan = yard(11)
+    stream()
+    with pytest.raises(pw.DataError, match="--units mm"):
+        model.segment(pw.PointCloud(scan.xyz * 1000, scan.fields), tile_voxels=10**7)
+
+
 def test_streamed_las_keeps_a_class_that_only_a_late_part_has(model, yard, stream, tmp_path):
     scan = yard(10, ids=(1, 1, 1))
     scan.fields["label"][-1] = 200

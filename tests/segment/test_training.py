@@ -119,14 +119,14 @@ def test_a_spent_time_budget_still_gives_a_model(yards, tmp_path):
 
 def test_unlabelled_and_damaged_files_are_named_and_the_rest_train(run, yard, tmp_path):
     data = tmp_path / "data"
-    pw.write(yard(0), data / "good.las")
+    pw.write(yard(0, ids=(4, 13, 14)), data / "good.las")
     pw.write(yard(1, ids=(1, 1, 1)), data / "raw.las")
     (data / "cut.las").write_bytes((data / "good.las").read_bytes()[:999])
     done = run("train", "segment", data, "--out", tmp_path / "m", "--epochs", 1)
     assert done.code == 1
     assert "raw.las has not been labelled" in done.stderr
     assert "cut.las" in done.stderr
-    assert pw.load_model(tmp_path / "m").classes.written_ids == [4, 12, 14]
+    assert pw.load_model(tmp_path / "m").classes.written_ids == [4, 13, 14]
 
 
 def test_validation_scans_inside_the_data_are_not_trained_on(yards, tmp_path):

@@ -8,6 +8,7 @@ from pointwright.api.training_scans import ScanReading, TrainingScans
 from pointwright.learn.checkpoint import RunState
 from pointwright.segment.classes import Classes
 from pointwright.segment.training.options import Options
+from pointwright.segment.training.survey import found_classes
 
 
 def prepared(path, classes=None, up=None):
@@ -35,10 +36,23 @@ def test_withheld_points_and_noise_leave_no_trace_in_the_training_data(yard, tmp
     assert listed.training[0].ids.tolist() == [2, 5, 6, 7]
 
 
-def test_an_id_for_noise_that_most_points_have_is_a_class(yard, tmp_path, caplog):
-    pw.write(yard(0, side=10.0, ids=(7, 41, 5)), tmp_path / "street.las")
-    assert prepared(tmp_path / "street.las").training[0].ids.tolist() == [5, 7, 41]
-    assert "--classes" in caplog.text
+def test_ids_for_noise_and_overlap_become_classes_only_if_listed(yard, tmp_path):
+    scan = yard(0, side=10.0, ids=(7, 12, 5))
+    scan.fields["kind"] = scan.labels
+    pw.write(scan, tmp_path / "a.las")
+
+    def classes_and_notices(label_field=None, classes=None):
+        reading = ScanReading(tmp_path / "m", None, label_field, None, None, None, classes=classes)
+        found = TrainingScans(tmp_path / "a.las", None, None, reading)
+        scans = found.prepare()
+        return found_classes(scans.training).known_ids, found.log_notices(scans)
+
+    ids, (notice,) = classes_and_notices()
+    assert ids == [5]
+    assert notice.startswith(f"{np.count_nonzero(scan.labels != 5):,} points")
+    assert "--classes" in notice
+    assert classes_and_notices(classes=Classes.of_ids([5, 7, 12])) == ([5, 7, 12], [])
+    assert 12 in classes_and_notices("kind")[0]
 
 
 def test_a_scan_with_y_up_is_trained_on_with_z_up(yard, tmp_path):

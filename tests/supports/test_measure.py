@@ -6,6 +6,7 @@ import pytest
 from plyfile import PlyData
 
 import pointwright as pw
+from pointwright.segment.scan_check import PROFILE_KEY, Profile
 from pointwright.supports.parts import CANOPY, LEG, OTHER, SHIELD
 from pointwright.supports.scene import line
 from pointwright.supports.scene.design import Design
@@ -53,6 +54,14 @@ def test_the_shipped_models_labels_are_good_enough(simulated):
     pytest.importorskip("torch")
     face = simulated(supports=4, faults=["pitch"], points=15_000)
     assert_accurate(pw.measure(pw.PointCloud(face.cloud.xyz), face.sheet), face)
+
+
+def test_the_models_notice_is_among_the_notes(sound):
+    model = pw.load_model("supports")
+    profile = dict.fromkeys(Profile._fields, (0.001, 1, 100)) | {"unevenness": (0.1, 0.1, 0.1)}
+    model.spec = model.spec.model_copy(update={"training": {PROFILE_KEY: profile}})
+    survey = pw.measure(sound.cloud, sound.sheet, model=model)
+    assert any("unlike" in note for note in survey.notes)
 
 
 def test_one_label_in_twenty_may_be_wrong(sound):

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -15,14 +15,16 @@ from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import CONFIDENCE, LAS_LABEL
 from pointwright.geometry.located import is_finite, is_withheld_or_noise, usable_rows
-from pointwright.guards import guard_pools
+from pointwright.guards import guard_kernels, guard_pools
 from pointwright.io import read, refuse_overwrite, write
 from pointwright.io.atomic import refuse_existing, replacing_all
 from pointwright.io.formats import StrPath, check_place
+from pointwright.io.scan import Scan
 from pointwright.io.units import Coordinates
 from pointwright.report.face_page import write_face_page
+from pointwright.segment.inference import TILE_VOXELS
 from pointwright.segment.inputs import true_labels
-from pointwright.segment.model import SegmentModel
+from pointwright.segment.model import SegmentModel, log_notice
 from pointwright.sensor.sources.kinds import is_recording
 from pointwright.supports.agreement import check_size
 from pointwright.supports.face import fit_face
@@ -113,7 +115,7 @@ def measure(
     with _naming(cloud):
         check_size(xyz, metres, sheet)
     if loaded and not use_labels:
-        cloud = _label_parts(cloud, loaded, coordinates, flagged)
+        cloud = _label_parts(cloud, loaded, coordinates, flagged, notices)
     placement = Placement.around(xyz, metres)
     xyz, parts = placement.in_metres(xyz), parts_of(true_labels(cloud)[rows], classes)
 
@@ -215,12 +217,24 @@ def _parts_model(model: StrPath | SegmentModel | None, device: str) -> SegmentMo
     return loaded
 
 
+@guard_kernels
 def _label_parts(
-    cloud: PointCloud, model: SegmentModel, coordinates: Coordinates, flagged: np.ndarray
+    cloud: PointCloud,
+    model: SegmentModel,
+    coordinates: Coordinates,
+    flagged: np.ndarray,
+    notices: list[str],
 ) -> PointCloud:
-    """Return the cloud with the model's labels. In LAS, the `flagged` rows keep their class."""
+    """Return the cloud with the model's labels, and add the model's notice to `notices`.
+
+    In LAS, the `flagged` rows keep their class.
+    """
     # A class that other software gave must not hide a part.
-    result = model.segment(cloud, **asdict(coordinates), relabel_all=True)
+    done = model.segment_scan(Scan(cloud), coordinates, relabel_all=True, tile_voxels=TILE_VOXELS)
+    log_notice(done.check)
+    if done.check.notice:
+        notices.append(done.check.notice)
+    result = done.scan.outline
     if cloud.is_las and LAS_LABEL in cloud.fields:  # Noise must stay noise for --use-labels.
         result.fields[LAS_LABEL][flagged] = cloud.fields[LAS_LABEL][flagged]
         result.fields[CONFIDENCE][flagged] = 0

@@ -80,7 +80,8 @@ def train_segment(
     """Train on a labelled scan, a folder of them or a recording, and write the best model to `out`.
 
     Args:
-        classes: a YAML file of `name: [ids]`. Without it, each id found is a class.
+        classes: a YAML file of `name: [ids]`. Without it, each id found is a class, except
+            LAS's 7 and 18 (noise) and 12 (overlap).
         network: swift (the default), randla, randla-compact or nfe.
         recipe: default, aerial, longwall, indoor or supports.
         minutes: the time that this call may take, preparation included.
@@ -144,7 +145,7 @@ def train_segment(
     scans = found.prepare([label for ids in resumed_ids for label in ids])
     spec = plan_model(scans.training, listed or found.own_classes(), options, base)
     task = SegmentTask(*scans.split(spec), spec, options.chosen_recipe())
-    found.log_notices(scans)
+    notices = found.log_notices(scans)
     _announce(task.points, spec)
 
     identity = {"data": scans.stamp, "recipe": recipe, "batch": options.batch}
@@ -183,7 +184,7 @@ def train_segment(
         unused_points=scans.unused_points,
         metres_assumed=[path for path, one in facts.items() if one.metres_assumed],
         predicted=[path for path, one in facts.items() if one.is_prediction],
-        notices=[one.notice for one in facts.values() if one.notice],
+        notices=notices,
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from pointwright.api.each import each_scan
 from pointwright.api.runs import CACHE_NAME
 from pointwright.errors import DataError, UsageError
-from pointwright.fields import LAS_NOISE_IDS, LAS_OVERLAP_ID, ORIGINAL_LABEL, bare
+from pointwright.fields import ORIGINAL_LABEL, bare
 from pointwright.io import find_scans, s3dis
 from pointwright.io.columns import column_names
 from pointwright.io.formats import Columns, StrPath
@@ -27,9 +27,6 @@ from pointwright.sensor.sources.kinds import is_recording
 from pointwright.threads import team_rank, team_size
 
 log = logging.getLogger("pointwright")
-
-# Without a classes file, LAS's ids for noise are the user's own if they hold more than this share.
-_MOST_NOISE = 0.1
 
 
 @dataclass(frozen=True)
@@ -101,6 +98,7 @@ class PreparedScans:
         facts = [scan.facts for scan in self.training + self.held]
         return {
             "withheld_or_noise": sum(one.withheld + one.noise for one in facts),
+            "overlap": sum(one.overlap for one in facts),
             "no_position": sum(one.no_position for one in facts),
             "far_away": sum(one.far_away for one in facts),
         }
@@ -163,7 +161,7 @@ class TrainingScans:
         return Classes(names=s3dis.CLASSES, ids=tuple((i,) for i in range(len(s3dis.CLASSES))))
 
     def prepare_one(self, scan: Path, also_known: Collection[int] = ()) -> PreparedScan:
-        """Return the prepared scan. The ids `also_known` are not taken for LAS's noise."""
+        """Return the prepared scan. The ids `also_known` are neither noise nor overlap."""
         reading = self.reading
         classes = reading.classes or (reading.base and reading.base.classes)
         return prepare(
@@ -183,15 +181,6 @@ class TrainingScans:
         start = len(scans) * team_rank() // team_size()
         work = partial(self.prepare_one, also_known=also_known)
         done, unlabelled, failed = each_scan("Preparing", scans[start:] + scans[:start], work)
-        noise = sum(scan.facts.noise for scan in done.values())
-        points = noise + sum(map(len, done.values()))
-        if self.reading.classes is None and noise > _MOST_NOISE * points:
-            log.warning(
-                "%.0f%% of the points have one of LAS's ids for noise (7 and 18), so those are "
-                "taken for classes of your own. To leave them out, give --classes without them.",
-                100 * noise / points,
-            )
-            done = {path: self.prepare_one(path, LAS_NOISE_IDS) for path in done}
 
         def usable(wanted: list[Path], place: StrPath | None) -> list[PreparedScan]:
             if wanted and done.keys().isdisjoint(wanted):
@@ -202,23 +191,22 @@ class TrainingScans:
         training, held = usable(self.training, self.data), usable(self.held, self.val)
         return PreparedScans(training, held, failed, unlabelled)
 
-    def log_notices(self, prepared: PreparedScans) -> None:
-        """Log what the user should know of the scans, once it is certain that training starts."""
+    def log_notices(self, prepared: PreparedScans) -> list[str]:
+        """Log and return what the user should know of the scans, once training is certain."""
         scans = prepared.training + prepared.held
-        for scan in scans:
-            if scan.facts.notice:
-                log.warning("%s", scan.facts.notice)
+        notices = [scan.facts.notice for scan in scans if scan.facts.notice]
         if predicted := [scan.source for scan in scans if scan.facts.is_prediction]:
-            log.warning(
-                "A model wrote the labels of %d of the scans, such as %s. Unless you have "
-                "corrected them, train on any earlier ones with --label-field %s.",
-                len(predicted),
-                predicted[0],
-                ORIGINAL_LABEL,
+            notices.append(
+                f"A model wrote the labels of {len(predicted)} of the scans, such as "
+                f"{predicted[0]}. Unless you have corrected them, train on any earlier ones with "
+                f"--label-field {ORIGINAL_LABEL}."
             )
-        if self.reading.classes is None and any(scan.facts.has_overlap_class for scan in scans):
-            log.warning(
-                "Id %d becomes a class. If it marks overlap, as is usual in LAS, give --classes "
-                "without it.",
-                LAS_OVERLAP_ID,
+        unlearned = sum(scan.facts.noise + scan.facts.overlap for scan in scans)
+        if unlearned and self.reading.classes is None:
+            notices.append(
+                f"{unlearned:,} points have LAS's ids for noise (7 and 18) or overlap (12), so "
+                "their labels are not learned. If those ids are your own, list them in --classes."
             )
+        for notice in notices:
+            log.warning("%s", notice)
+        return notices

@@ -6,6 +6,7 @@ from pointwright.cli.output import counted
 
 _REASONS = {
     "withheld_or_noise": "withheld or noise",
+    "overlap": "of the overlap class",
     "no_position": "without a position",
     "other_ids": "with an id of no class",
     "far_away": "far from the rest",

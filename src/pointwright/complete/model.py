@@ -17,7 +17,7 @@ from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
 from pointwright.complete.inference import Predictor, infer
 from pointwright.complete.request import Request
 from pointwright.complete.result import CompletedObject, Completion
-from pointwright.complete.scene import extent_of, in_crop, objects_in, on_ground
+from pointwright.complete.scene import extent_of, in_crop, objects_in, on_ground, other_up_axis
 from pointwright.complete.shape import Shape
 from pointwright.complete.sighting import Sighting
 from pointwright.complete.spec import CompleteSpec
@@ -126,7 +126,14 @@ class CompleteModel:
             if not inside.any():
                 raise DataError(f"{cloud.name} has no point inside the crop box")
             seen, wanted = seen.take(inside), None if wanted is None else wanted[inside]
-        rest = seen.take(~on_ground(seen.xyz) if wanted is None else wanted)
+        if wanted is None:
+            wanted = ~on_ground(seen.xyz)
+            if up is None and wanted.all() and (axis := other_up_axis(seen.xyz, seen.sensor)):
+                raise DataError(
+                    f"{cloud.name}: z does not seem to be up, as its ground faces along {axis}; "
+                    f"give --up {axis}, or --up z if z does point up"
+                )
+        rest = seen.take(wanted)
         objects = objects_in(rest, gap and gap * frames.metres_per_unit[0], extent_of(seen.xyz))
         left_out = len(objects[max_objects:])
         if left_out:

@@ -8,11 +8,14 @@ from pointwright.geometry.fits import find_plane, height_above, robust_spread
 from pointwright.geometry.ground import ground_height
 from pointwright.geometry.neighbours import k_nearest
 from pointwright.geometry.sampling import some_rows
+from pointwright.io.units import Coordinates
 
 FEWEST_IN_OBJECT = 30
 _SAMPLE = 4000
 _STEEPEST_GROUND = np.tan(np.radians(25))
 _LEAST_GROUND = 0.1
+# A plane that holds more of the points than this is taken for ground, even if it is not level.
+_PLAIN_GROUND = 0.5
 # The ground may rise from its plane by this much a metre. What rises faster stands on it.
 _UNEVENNESS = 0.02
 
@@ -36,6 +39,20 @@ def on_ground(xyz: np.ndarray) -> np.ndarray:
     if len(barely) and not ground.all():
         ground[barely] = k_nearest(local[~ground, :2], local[barely, :2], 1)[0][:, 0] > 4 * noise
     return ground
+
+
+def other_up_axis(xyz: np.ndarray, sensor: np.ndarray) -> str | None:
+    """Return the axis other than z, if any, along which a ground lies below sensor and objects."""
+    sample = _sample(xyz)
+    for up in ("y", "-y", "x", "-x"):
+        turned, place = map(Coordinates(up=up).to_z_up, (sample, sensor))
+        ground = on_ground(turned)
+        if _PLAIN_GROUND < ground.mean() < 1:
+            level, top = np.median(turned[ground, 2]), np.median(turned[~ground, 2])
+            # An object's own side is no ground: the rest of the object lies behind it.
+            if min(place[2], top) > level:
+                return up
+    return None
 
 
 def _ground_plane(sample: np.ndarray, band: float) -> tuple[np.ndarray, float] | None:

@@ -44,6 +44,11 @@ class ScanShape:
         return float(np.degrees(np.arcsin(rise))) if length > 2 * breadth else 0.0
 
     @property
+    def thinnest_direction(self) -> np.ndarray:
+        """The (3,) unit vector along which the points vary least. Its sign is arbitrary."""
+        return np.asarray(self._principal_axes[:, 0])
+
+    @property
     def spacing(self) -> float:
         """The usual distance between neighbouring points of the whole scan, on a surface."""
         area = np.pi * np.median(self._nearest[0][:, _DENSITY_NEIGHBOUR]) ** 2 / _DENSITY_NEIGHBOUR

@@ -176,7 +176,7 @@ class SegmentModel:
         if len(scan) > reading.WHOLE_POINTS:
             expected = len(scan) - _count_flagged(scan, selection.known_ids)
             survey = survey_scan(scan, selection, expected, labeller)
-            sample, count = survey.sample[: survey.points], survey.points
+            sample, count = survey.check_sample, survey.points
             found = classify_parts(scan, survey, metres, labeller)
         else:
             rows, xyz = selection.points(cloud, len(cloud))

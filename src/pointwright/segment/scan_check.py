@@ -78,9 +78,17 @@ _MOST_OBJECT_METRES = 120.0
 _CRS_SPACING_METRES = 100.0
 _CRS_OBJECT_METRES = 600.0
 _USUAL_SPACING_METRES = 0.15
+# Points that fill a volume, with no surface, say less of their unit: their limits are wider.
+_LEAST_SURFACE_SHARE, _VOLUME_ALLOWANCE = 0.2, 2
+_HIGHEST_SUMMIT_METRES = 9000.0
 
 _OPEN_RATIO = 1.6
+# A tower's walls face along both x and y, whereas open ground faces mostly one way.
+_ONE_SIDED_RATIO = 2
 _FLOOR_SHARE = 0.6
+# Few rooms or working faces are higher than this.
+_HIGHEST_ROOM_METRES = 6.0
+_ON_SIDE_COSINE = 0.5
 # Corridors, tunnels and longwall faces are narrower than this, and facades are thinner.
 _TERRAIN_BREADTH_METRES = 15.0
 _FACADE_BREADTH_METRES, _FACADE_THICKNESS_METRES = 40.0, 2.0
@@ -130,12 +138,14 @@ def check_scan(
         return ScanCheck(assumed)
     # Without `units`, the warning that a CRS overrules them is not given a second time.
     metres = (replace(coordinates, units=None) if has_crs else coordinates).metres_per_unit(cloud)
-    shape, trained = ScanShape(coordinates.to_z_up(sample) * metres, count), _profile_of(spec)
+    xyz = coordinates.to_z_up(sample) * metres
+    shape, trained = ScanShape(xyz, count), _profile_of(spec)
     if not shape.spacing:  # Most of the points lie on each other.
         return ScanCheck(assumed)
     if not coordinates.states_units(cloud):
         _refuse_wrong_units(cloud.name, shape, spec, trained, has_crs)
-    if coordinates.up is None:
+    # A CRS says that z is up, so a cliff or a cross-section that has one is believed.
+    if coordinates.up is None and not (has_crs and _is_on_map(xyz)):
         _refuse_wrong_up(cloud.name, shape, trained, has_crs)
     notice = _notice(cloud.name, shape, spec, trained, assumed) if spec else None
     return ScanCheck(assumed, notice, _measures(shape))
@@ -166,6 +176,12 @@ def _measures(shape: ScanShape) -> dict[str, float]:
     return dict(zip(Profile._fields, values, strict=True))
 
 
+def _is_on_map(xyz: np.ndarray) -> bool:
+    """Return whether z is the only coordinate of these points, in metres, that can be a height."""
+    x, y, z = np.abs(np.median(xyz, axis=0))
+    return bool(z < _HIGHEST_SUMMIT_METRES < min(x, y))
+
+
 def _refuse_wrong_units(
     name: str, shape: ScanShape, spec: Spec | None, trained: Profile | None, has_crs: bool
 ) -> None:
@@ -179,6 +195,11 @@ def _refuse_wrong_units(
         most_height = max(most_height, 2 * trained.thickness.high)
     excess = shape.spacing / most_spacing + shape.object_height / most_height
     if excess <= 1:
+        return
+    if (
+        excess <= _VOLUME_ALLOWANCE
+        and max(map(shape.share_facing, range(3))) < _LEAST_SURFACE_SHARE
+    ):
         return
     usual = spec.voxel if spec else _USUAL_SPACING_METRES
     possible = [unit for unit in ("mm", "cm", "ft") if excess * METRES_IN[unit] <= 1] or ["mm"]
@@ -206,6 +227,9 @@ def _refuse_wrong_up(name: str, shape: ScanShape, trained: Profile | None, has_c
     elif trained and not expects_terrain and _stands_on_end(shape, trained):
         axis = int(shape.span(1) < shape.span(0))
         problem = f"it slopes at {shape.incline:.0f} degrees, far more than the model's scans"
+    elif trained and not expects_terrain and _lies_on_side(shape, trained):
+        axis = int(np.abs(shape.thinnest_direction[:2]).argmax())
+        problem = f"it is {_metres(shape.extents[1])} high and {_metres(shape.extents[2])} wide"
     elif expects_terrain and _is_upside_down(shape):
         raise DataError(
             f"{name}: it seems upside down, with smooth ground above rough objects; "
@@ -234,6 +258,7 @@ def _ground_axis(shape: ScanShape, trained: Profile | None) -> int | None:
     is_ground = (
         breadth > least_breadth
         and shape.area_seen_along(axis) > _OPEN_RATIO * shape.area_seen_along(2)
+        and shape.share_facing(axis) > _ONE_SIDED_RATIO * shape.share_facing(1 - axis)
         and shape.share_facing(axis) > shape.share_facing(2)
         and shape.floor_share < _FLOOR_SHARE
     )
@@ -243,6 +268,18 @@ def _ground_axis(shape: ScanShape, trained: Profile | None) -> int | None:
 def _stands_on_end(shape: ScanShape, trained: Profile) -> bool:
     steepest = max(_STEEP_DEGREES, trained.incline.high + _INCLINE_MARGIN_DEGREES)
     return shape.incline > steepest and shape.span(2) > trained.breadth.high
+
+
+def _lies_on_side(shape: ScanShape, trained: Profile) -> bool:
+    """Return whether a scan is too high for the model's, but would fit them if laid flat."""
+    _, breadth, thickness = shape.extents
+    highest = max(_HIGHEST_ROOM_METRES, trained.thickness.high)
+    return bool(
+        trained.openness.median > 1 / _OPEN_RATIO  # The model's scans are not upright walls.
+        and abs(shape.thinnest_direction[2]) < _ON_SIDE_COSINE
+        and _FACADE_THICKNESS_METRES < thickness < highest < breadth
+        and shape.floor_share < _FLOOR_SHARE
+    )
 
 
 def _is_upside_down(shape: ScanShape) -> bool:

@@ -22,6 +22,8 @@ from pointwright.segment.selection import Selection
 
 BLOCK_POINTS = 2_000_000
 _SAMPLED_A_BLOCK = 4000
+# Far more than the check needs, since many rows may turn out to have no position.
+_CHECK_SAMPLE_POINTS = 65_536
 _RESULT = np.dtype([("index", "u1"), ("confidence", "f4")])
 
 
@@ -35,6 +37,8 @@ class Survey(NamedTuple):
     sample: np.ndarray
     """(S, 3) one position in every `stride`."""
     references: dict[FieldName, np.ndarray]
+    check_sample: np.ndarray
+    """(C, 3) enough positions for `check_scan`, whatever the size of the blocks."""
 
 
 class _Share(NamedTuple):
@@ -108,6 +112,7 @@ def _block_points_and_stride(labeller: Labeller) -> tuple[int, int]:
 def survey_scan(scan: Scan, selection: Selection, expected: int, labeller: Labeller) -> Survey:
     """Return the bounds and samples of the chosen points, which number about `expected`."""
     corners, positions = _Sampler(1), _Sampler(_block_points_and_stride(labeller)[1])
+    checked = _Sampler(expected // _CHECK_SAMPLE_POINTS | 1)
     names = [item.name for item in labeller.spec.inputs]
     samples = {name: _Sampler(sample_stride(expected)) for name in names}
     ends = {name: _Sampler(1) for name in names}
@@ -117,6 +122,7 @@ def survey_scan(scan: Scan, selection: Selection, expected: int, labeller: Label
             continue
         corners.add(bounds(xyz))
         positions.add(xyz)
+        checked.add(xyz)
         for name in names:
             values = raw_values(cloud, name, rows)
             if values is not None and (known := values[np.isfinite(values)]).size:
@@ -129,7 +135,8 @@ def survey_scan(scan: Scan, selection: Selection, expected: int, labeller: Label
     nowhere = [np.zeros((1, 3))]
     box = bounds(np.concatenate(corners.kept or nowhere))
     sample = np.concatenate(positions.kept or nowhere)
-    return Survey(selection, positions.seen, box, sample, references)
+    check_sample = np.concatenate(checked.kept or [np.empty((0, 3))])
+    return Survey(selection, positions.seen, box, sample, references, check_sample)
 
 
 class _Sampler:

@@ -17,7 +17,14 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UnlabelledError
-from pointwright.fields import COLOUR_CHANNEL_NAMES, LAS_NOISE_IDS, LAS_OVERLAP_ID, matching
+from pointwright.fields import (
+    COLOUR_CHANNEL_NAMES,
+    LAS_LABEL,
+    LAS_NOISE_IDS,
+    LAS_OVERLAP_ID,
+    ORIGINAL_LABEL,
+    matching,
+)
 from pointwright.geometry.located import is_withheld_or_noise, usable_rows
 from pointwright.io import read
 from pointwright.io.atomic import replacing
@@ -37,7 +44,7 @@ from pointwright.segment.scan_check import check_scan, sample_rows
 from pointwright.segment.spec import Spec
 
 # Changes whenever the same scan would be prepared differently.
-_LAYOUT = 2
+_LAYOUT = 3
 # Checkpoints hold the stamps of their scans, so they could not resume if this changed.
 _STAMP_VERSION = 1
 _CHUNK = 1024
@@ -55,7 +62,8 @@ class ScanFacts:
     noise: int
     no_position: int
     far_away: int
-    has_overlap_class: bool
+    overlap: int
+    """The points of LAS's class for overlap. They are in the table, as context for the others."""
     is_prediction: bool
     metres_assumed: bool
     notice: str | None
@@ -107,12 +115,12 @@ def prepare(
 ) -> PreparedScan:
     """Return the scan from the cache, where it is first put if it is missing or out of date.
 
-    Withheld points are left out, and so is LAS's noise unless its id is in `known_ids`.
+    Withheld points and LAS's noise are left out. An id in `known_ids` is neither noise nor overlap.
     The scan is checked against the model `base`, if one is being fine-tuned.
     """
     coordinates = coordinates or Coordinates()
-    not_noise = [label for label in LAS_NOISE_IDS if label in known_ids]
-    options = filter(None, [columns, coordinates.up, coordinates.crs, not_noise])
+    own_ids = [label for label in (*LAS_NOISE_IDS, LAS_OVERLAP_ID) if label in known_ids]
+    options = filter(None, [columns, coordinates.up, coordinates.crs, own_ids])
     name = _digest(source.resolve(), label_field, coordinates.units, *options)
     # Colour is left out where one of its channels holds the labels.
     channel = matching([label_field or ""], sum(COLOUR_CHANNEL_NAMES, ()))
@@ -124,7 +132,7 @@ def prepare(
             return _open(source, table_path, index_path)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         pass
-    table, ids, facts = _table(read(source, label_field, columns), coordinates, not_noise, base)
+    table, ids, facts = _table(read(source, label_field, columns), coordinates, own_ids, base)
     with replacing(table_path) as temporary:
         table.tofile(temporary)
     texts = {"key": key, "stamp": stamp, "facts": json.dumps(asdict(facts))}
@@ -168,7 +176,11 @@ def _table(
     rows = np.arange(len(cloud))[usable_rows(cloud, known_ids)]
     usable, flagged = len(rows), int(is_withheld_or_noise(cloud, known_ids).sum())
     if not usable:
-        others = " but withheld ones and noise" if flagged else ""
+        others = (
+            " but withheld ones and noise; if 7 or 18 is a class, list it in --classes"
+            if flagged
+            else ""
+        )
         raise UnlabelledError(f"{cloud.name} has no points{others}")
     xyz = cloud.xyz[rows]
     check = check_scan(cloud, xyz[sample_rows(usable)], usable, coordinates, base)
@@ -195,12 +207,14 @@ def _table(
     for name, part in parts.items():
         table[name] = part
     withheld = int(cloud.withheld.sum())
+    has_las_ids = cloud.is_las and matching([str(cloud.label_name)], [LAS_LABEL, ORIGINAL_LABEL])
+    marks_overlap = has_las_ids and LAS_OVERLAP_ID not in known_ids
     facts = ScanFacts(
         withheld=withheld,
         noise=flagged - withheld,
         no_position=len(cloud) - usable - flagged,
         far_away=usable - len(rows),
-        has_overlap_class=cloud.is_las and LAS_OVERLAP_ID in ids,
+        overlap=int(np.count_nonzero(labels[rows] == LAS_OVERLAP_ID)) if marks_overlap else 0,
         is_prediction=labels_are_predicted(Scan(cloud)),
         metres_assumed=check.metres_assumed,
         notice=check.notice,

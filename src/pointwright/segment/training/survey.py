@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 
 from pointwright.errors import DataError
+from pointwright.fields import LAS_OVERLAP_ID
 from pointwright.geometry.voxels import voxelise
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import FIELD_NAMES, SCALING, FieldName, Input
@@ -19,12 +20,20 @@ _SCENE_IGNORED_ID = -1
 
 
 def found_classes(scans: Sequence[PreparedScan]) -> Classes:
-    """Return a class for each id that occurs, except the id that scene folders have for none."""
+    """Return a class for each id that occurs, except LAS's overlap and scene folders' "none"."""
     found: set[int] = set()
     for scan in scans:
-        found |= set(scan.ids.tolist()) - ({_SCENE_IGNORED_ID} if scan.source.is_dir() else set())
+        ids = set(scan.ids.tolist())
+        if scan.source.is_dir():
+            ids.discard(_SCENE_IGNORED_ID)
+        if scan.facts.overlap:
+            ids.discard(LAS_OVERLAP_ID)
+        found |= ids
     if not found:
-        raise DataError(f"no point has a label other than {_SCENE_IGNORED_ID}")
+        raise DataError(
+            f"no point has a label other than {_SCENE_IGNORED_ID} (none) or {LAS_OVERLAP_ID} "
+            "(overlap in LAS); if that is a class, list it in --classes"
+        )
     return Classes.of_ids(found)
 
 
