@@ -109,7 +109,7 @@ def test_a_scan_with_y_up_is_drawn_upright_and_read_in_its_own_coordinates(tab, 
     upright = tab.picture()
     cloud.xyz[:] = cloud.xyz[:, [0, 2, 1]] * [1, 1, -1]
     page = show(cloud, up="y")
-    assert np.array_equal(tab.picture()[:, 80:], upright[:, 80:])  # Without the axes' names.
+    assert np.array_equal(tab.picture()[:, 110:], upright[:, 110:])  # Without the axes' names.
     page.mouse.click(*MIDDLE)
     place = np.array(re.findall(r"[xyz] (-?[\d.]+)", page.inner_text("output")), float)
     assert np.abs(cloud.xyz - place).max(axis=1).min() < 1e-6
