@@ -3,11 +3,13 @@ import pytest
 
 import pointwright as pw
 from pointwright.io.units import Coordinates
-from pointwright.learn.model_file import shipped_models
+from pointwright.learn.model_file import read_model, shipped_models
 from pointwright.segment.scan_check import PROFILE_KEY, check_scan, training_profile
-from pointwright.segment.spec import read_spec
+from pointwright.segment.spec import Spec
 
-AERIAL, SUPPORTS = (read_spec(shipped_models()[name])[0] for name in ("aerial", "supports"))
+AERIAL, SUPPORTS = (
+    Spec.model_validate(read_model(shipped_models()[name])[1]) for name in ("aerial", "supports")
+)
 
 
 def forest(side=60, slope=0.0, count=20_000):

@@ -10,6 +10,7 @@ from pointwright.complete.shape import Box, Shape, on_seen_points
 from pointwright.complete.sighting import Sighting
 from pointwright.complete.spec import CompleteSpec
 from pointwright.geometry.voxels import bounds
+from pointwright.learn.model_file import check_output
 
 
 class Prediction(NamedTuple):
@@ -39,6 +40,9 @@ def infer(seen: Sighting, spec: CompleteSpec, predictor: Predictor) -> Inferred:
     """What the network makes of a sighting, in the sighting's frame."""
     given = network_input(seen, spec)
     frame, predicted = given.frame, predictor(given.points, given.view)
+    for output in predicted:
+        if output is not None:
+            check_output(output)
     corners = bounds(predicted.xyz) if predicted.box is None else predicted.box
     box = Box.around(frame.outward(corners), np.arctan2(frame.axes[1, 0], frame.axes[0, 0]))
     normals = None if predicted.normals is None else predicted.normals @ np.float32(frame.axes.T)

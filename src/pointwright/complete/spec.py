@@ -1,13 +1,9 @@
 """All that a completion model is, apart from its weights."""
 
-from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveInt
 
-from pointwright.errors import FileError
-from pointwright.learn.model_file import read_model
 from pointwright.learn.widths import Prunable
 
 COARSE_POINTS = 1024
@@ -57,12 +53,3 @@ class CompleteSpec(BaseModel, frozen=True, extra="forbid"):
     inputs: tuple[Literal["intensity", "frames"], ...] = ()
     """What the network was taught to read beside positions. A scan need not have them."""
     training: dict[str, Any] = {}
-
-
-def read_complete_spec(path: Path) -> tuple[CompleteSpec, dict[str, np.ndarray]]:
-    """A model file's spec and weights."""
-    weights, metadata = read_model(path)
-    try:
-        return CompleteSpec.model_validate(metadata), weights
-    except ValidationError as error:
-        raise FileError(f"{path} is not a completion model") from error

@@ -1,15 +1,12 @@
 """All that a segmentation model is, apart from its weights."""
 
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
-from pointwright.errors import FileError
 from pointwright.geometry.ground import floor_height
 from pointwright.geometry.voxels import Voxels, bounds
-from pointwright.learn.model_file import read_model
 from pointwright.segment.classes import Classes
 from pointwright.segment.graph import Graph
 from pointwright.segment.inputs import Input
@@ -43,12 +40,3 @@ class Spec(BaseModel, frozen=True, extra="forbid"):
             # RandLA-Net reads height from position, so it counts from the floor.
             centre[2] = floor_height(voxels.xyz[:, 2])
         return randla_graph((voxels.xyz - centre) * self.voxel, voxels.values, self.network, rng)
-
-
-def read_spec(path: Path) -> tuple[Spec, dict[str, np.ndarray]]:
-    """A model file's spec and weights."""
-    weights, metadata = read_model(path)
-    try:
-        return Spec.model_validate(metadata), weights
-    except ValidationError as error:
-        raise FileError(f"{path} is not a segmentation model") from error
