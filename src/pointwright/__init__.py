@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from pointwright.cloud import PointCloud
     from pointwright.io import read, write
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "DataError",

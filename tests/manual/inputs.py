@@ -13,6 +13,8 @@ from pointwright.simulate.rays import RayCaster
 
 # The sheet in docs/measuring.md is this face's.
 FACE = {"seed": 1, "supports": 4, "legs": 2, "size": "20/40", "mount": "tilted", "dust": 0}
+RESULTS = ("labelled.laz", "mine.safetensors", "whole.ply")
+"""Files that some pages make, and that others start from."""
 SPEED = 8
 """Metres a second, so that a bag has few sweeps."""
 

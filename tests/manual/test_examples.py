@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import pointwright as pw
-from tests.manual.inputs import SPEED, write_inputs
+from tests.manual.inputs import RESULTS, SPEED, write_inputs
 from tests.manual.pages import GUIDES, blocks
 
 # These install, test or time the project. Any other program must be marked as not run.
@@ -25,7 +25,7 @@ SHORTENED = {
     "train_segment": LEAST_TRAINING,
     "train_complete": LEAST_TRAINING,
     "prune": {"minutes": 0.001, "epochs": None},
-    "simulate_face": {"supports": 5, "stepped": False, "points": 9000, "speed": SPEED},
+    "simulate_face": {"supports": 5, "stepped": False, "points": 9000},
 }
 
 
@@ -41,12 +41,25 @@ def inputs(tmp_path_factory):
 def _cut_short(monkeypatch):
     def shorten(name, limits):
         function = getattr(pw, name)
-        monkeypatch.setattr(pw, name, lambda *args, **given: function(*args, **given | limits))
+
+        def shortened(*args, **given):
+            faster = {"speed": SPEED} if given.get("bag") else {}
+            return function(*args, **given | limits | faster)
+
+        monkeypatch.setattr(pw, name, shortened)
 
     for name, limits in SHORTENED.items():
         shorten(name, limits)
     for constant, value in LEAST_PRUNING.items():
         monkeypatch.setattr(f"pointwright.{constant}", value)
+
+
+def remove_results_of(page):
+    """Remove each ready-made result that the page writes before it reads it."""
+    code = "".join(block.code for block in blocks(page) if not block.reason)
+    for name in RESULTS:
+        if name in code and code.partition(name)[0].endswith(("--out ", ', "')):
+            Path(name).unlink()
 
 
 def run_line(run, words):
@@ -65,6 +78,7 @@ def run_line(run, words):
 )
 def test_the_examples_run_as_they_are_written(page, inputs, run, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "work"))
+    remove_results_of(page)
     names = {}
     for block in blocks(page):
         if block.title:

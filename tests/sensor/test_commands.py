@@ -106,9 +106,9 @@ def test_a_bad_recording_does_not_stop_the_scan_beside_it(tmp_path):
 def test_scoring_a_result_against_itself_names_the_earlier_labels(tmp_path, caplog):
     scan, model = pw.PointCloud(turn(0).xyz, {"label": np.full(1024, 2)}), pw.load_model("aerial")
     pw.write(model.segment(scan), tmp_path / "a.ply")
-    pw.evaluate_segment(tmp_path / "a.ply", model, label_field="original_label")
+    earlier = pw.evaluate_segment(tmp_path / "a.ply", model, label_field="original_label")
     assert "--label-field" not in caplog.text
-    pw.evaluate_segment(tmp_path / "a.ply", model)
+    assert pw.evaluate_segment(tmp_path / "a.ply", model).scores.oa == earlier.scores.oa < 100
     assert "--label-field original_label" in caplog.text
 
 

@@ -129,6 +129,14 @@ class Scoring:
         with open_scan(self.home / path, self.label_field, self.columns, self.scratch) as scan:
             is_prediction = labels_are_predicted(scan)
             scores, check = self.model.score_scan(scan, self.coordinates, self.classes, run)
+        is_uncorrected = is_prediction and scores.confusion.trace() == scores.points
+        if is_uncorrected and has_original_labels(scan.outline):
+            log.warning(
+                "Some scans hold this model's own labels, with none corrected. They are scored "
+                "against their earlier labels, as with --label-field %s.",
+                ORIGINAL_LABEL,
+            )
+            return replace(self, label_field=ORIGINAL_LABEL)._score(path, run)
         log_notice(check)
         if is_prediction and has_original_labels(scan.outline):
             log.warning(
@@ -136,7 +144,7 @@ class Scoring:
                 "against the earlier ones with --label-field %s.",
                 ORIGINAL_LABEL,
             )
-        elif is_prediction and scores.confusion.trace() == scores.points:
+        elif is_uncorrected:
             raise UnlabelledError(
                 f"{path} has no true labels: it holds this model's own, with none corrected"
             )

@@ -11,7 +11,6 @@ from pointwright.api.each import each_scan
 from pointwright.api.export_sample import Sample, Trial, spread
 from pointwright.cloud import PointCloud, joined
 from pointwright.errors import DataError
-from pointwright.geometry.located import usable_rows
 from pointwright.io import find_scans
 from pointwright.io.formats import Columns, read_parts
 from pointwright.io.units import Coordinates
@@ -20,6 +19,7 @@ from pointwright.segment.classes import Classes
 from pointwright.segment.metrics import Scores
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.spec import Spec
+from pointwright.valid import usable_rows
 
 MOST_SCANS = 16
 MOST_POINTS = 500_000

@@ -12,7 +12,6 @@ import numpy as np
 from pointwright.cloud import PointCloud, joined
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import label_ids
-from pointwright.geometry.located import is_finite
 from pointwright.io.extremes import extreme_rows, label_like
 from pointwright.io.formats import (
     Columns,
@@ -25,6 +24,7 @@ from pointwright.io.formats import (
 from pointwright.io.kitti import variant
 from pointwright.learn.model_file import locate, names_model
 from pointwright.sensor.sources.kinds import is_recording
+from pointwright.valid import is_finite
 
 if TYPE_CHECKING:
     from pointwright.api.recordings import RecordingInfo

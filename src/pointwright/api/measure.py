@@ -14,7 +14,6 @@ from pointwright.api.unused_options import refuse_recording_options, refuse_unus
 from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import CONFIDENCE, LAS_LABEL
-from pointwright.geometry.located import is_finite, is_withheld_or_noise, usable_rows
 from pointwright.guards import guard_kernels, guard_pools
 from pointwright.io import read, refuse_overwrite, write
 from pointwright.io.atomic import refuse_existing, replacing_all
@@ -35,6 +34,7 @@ from pointwright.supports.sheet import Limits, Sheet, read_settings
 from pointwright.supports.solids import write_mesh
 from pointwright.supports.survey import Numbering, Placement, Support, Survey, judge
 from pointwright.supports.table import TABLE_NAME, read_table, table_in, write_table
+from pointwright.valid import is_finite, is_withheld_or_noise, usable_rows
 
 log = logging.getLogger("pointwright")
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from pointwright.cloud import PointCloud
 from pointwright.complete.sighting import Sighting
 from pointwright.errors import DataError
-from pointwright.geometry.located import usable_rows
 from pointwright.geometry.neighbours import k_nearest
 from pointwright.io.units import Coordinates
+from pointwright.valid import usable_rows
 
 log = logging.getLogger("pointwright")
 

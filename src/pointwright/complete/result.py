@@ -9,8 +9,8 @@ from pointwright.cloud import PointCloud
 from pointwright.complete.clouds import Frames
 from pointwright.complete.shape import Box, Shape
 from pointwright.complete.spec import POINTS
-from pointwright.geometry.located import has_position
 from pointwright.io.metres import state_units
+from pointwright.valid import has_position
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import numpy as np
 from cyclonedds.domain import DomainParticipant
 
 from pointwright.errors import PointwrightError
-from pointwright.geometry.located import located_rows
 from pointwright.live.following import Follower
 from pointwright.live.inbox import Inbox
 from pointwright.live.topics import SENSOR_DATA, Cloud, Publication
@@ -20,6 +19,7 @@ from pointwright.sensor.decode import ros_types as ros
 from pointwright.sensor.sources.recording import reading
 from pointwright.sensor.sweep import moved
 from pointwright.sensor.times import Clock
+from pointwright.valid import located_rows
 
 log = logging.getLogger("pointwright")
 

@@ -8,7 +8,7 @@ import numpy as np
 from pointwright import fields as usual
 from pointwright.cloud import PointCloud, joined
 from pointwright.errors import DataError
-from pointwright.geometry.located import has_position
+from pointwright.valid import has_position
 
 _DRAWN_FIELDS = (
     *usual.LABEL_NAMES,

@@ -12,7 +12,6 @@ import numpy as np
 from pointwright.cloud import PointCloud
 from pointwright.errors import UnlabelledError
 from pointwright.fields import label_ids
-from pointwright.geometry.located import is_withheld_or_noise
 from pointwright.geometry.voxels import voxelise
 from pointwright.guards import guard_kernels
 from pointwright.io import reading
@@ -32,6 +31,7 @@ from pointwright.segment.scan_check import ScanCheck, check_scan, sample_rows
 from pointwright.segment.selection import Selection, flag_parts
 from pointwright.segment.spec import Spec
 from pointwright.segment.streaming import classify_parts, survey_scan
+from pointwright.valid import is_withheld_or_noise
 
 log = logging.getLogger("pointwright")
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from pointwright import fields as usual
 from pointwright.cloud import PointCloud
-from pointwright.geometry.located import located_rows, usable_rows
 from pointwright.io.scan import Scan
 from pointwright.io.units import Coordinates
+from pointwright.valid import located_rows, usable_rows
 
 
 @dataclass(frozen=True)

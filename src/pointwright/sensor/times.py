@@ -8,9 +8,9 @@ from statistics import median_high, median_low
 import numpy as np
 
 from pointwright.fields import is_numeric_column, matching
-from pointwright.geometry.located import located_rows
 from pointwright.sensor.stamps import check_stamps, find_step
 from pointwright.sensor.sweep import Sweep
+from pointwright.valid import located_rows
 
 TIME = "time"
 TIME_NAMES = (TIME, "t", "timestamp", "offset_time", "time_offset", "timestamps", "stamp")

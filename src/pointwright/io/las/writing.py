@@ -14,7 +14,6 @@ from lazrs import LazrsError
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
 from pointwright.extras import require
-from pointwright.geometry.located import has_position
 from pointwright.io.atomic import replacing
 from pointwright.io.columns import cached_slices, off_millimetres
 from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE
@@ -24,6 +23,7 @@ from pointwright.io.las.layout import Layout, lay_out
 from pointwright.io.las.reading import USER_IDS
 from pointwright.io.scan import Scan
 from pointwright.threads import is_forked
+from pointwright.valid import has_position
 
 log = logging.getLogger("pointwright")
 

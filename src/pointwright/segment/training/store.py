@@ -25,7 +25,6 @@ from pointwright.fields import (
     ORIGINAL_LABEL,
     matching,
 )
-from pointwright.geometry.located import is_withheld_or_noise, usable_rows
 from pointwright.io import read
 from pointwright.io.atomic import replacing
 from pointwright.io.formats import Columns
@@ -42,6 +41,7 @@ from pointwright.segment.inputs import (
 from pointwright.segment.prediction import labels_are_predicted
 from pointwright.segment.scan_check import check_scan, sample_rows
 from pointwright.segment.spec import Spec
+from pointwright.valid import is_withheld_or_noise, usable_rows
 
 # Changes whenever the same scan would be prepared differently.
 _LAYOUT = 3
