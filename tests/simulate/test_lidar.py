@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 
 from pointwright.errors import FileError, UsageError
-from pointwright.simulate.beams import LAYOUTS, find_beams
-from pointwright.simulate.dust import Dust
-from pointwright.simulate.lidar import DUST, Lidar
+from pointwright.geometry.mesh import centred_box
+from pointwright.simulate.lidar import BEAM_LAYOUTS, DUST, Dust, Lidar, load_beams
 from pointwright.simulate.rays import RayCaster
-from pointwright.simulate.solids import block
 
-ROOM = block((0, 0, 0), (20, 20, 20))
+ROOM = centred_box((0, 0, 0), (20, 20, 20))
 CLEAR = Dust(np.zeros((0, 3)), np.zeros(0), np.zeros(0))
 AHEAD = np.tile([1.0, 0, 0], (20_000, 1))
 TABLE = {"beam_altitude_angles": [10, -10], "beam_azimuth_angles": [0, 90]}
@@ -23,11 +21,11 @@ REAL_TABLES = {
 
 def fire(directions=AHEAD, dust=CLEAR, reflectivity=0.5, **settings):
     lidar = Lidar(RayCaster(*ROOM[:2]), np.full(12, reflectivity), dust, **settings)
-    return lidar.fire(np.zeros(3), directions, np.random.default_rng(0))
+    return lidar.cast_rays(np.zeros(3), directions, np.random.default_rng(0))
 
 
 def test_a_perfect_sensor_finds_the_walls_of_a_room():
-    directions = LAYOUTS["os0-32"].directions
+    directions = BEAM_LAYOUTS["os0-32"].directions
     found = fire(directions)
     np.testing.assert_allclose(found.ranges, 10 / np.abs(directions).max(axis=1), atol=1e-4)
 
@@ -39,7 +37,7 @@ def test_noise_and_dropouts_are_as_large_as_asked():
 
 
 def test_dark_surfaces_fade_out_before_bright_ones():
-    dark, bright = (fire(reflectivity=share, faintest=2e-4) for share in (0.02, 0.6))
+    dark, bright = (fire(reflectivity=share, min_strength=2e-4) for share in (0.02, 0.6))
     assert len(dark.rays) < 0.5 * len(AHEAD) < 0.9 * len(AHEAD) < len(bright.rays)
 
 
@@ -64,8 +62,8 @@ def test_thousands_of_scenes_may_be_open_at_once():
 
 @pytest.mark.parametrize("name", REAL_TABLES)
 def test_the_layouts_match_real_sensors(data, name):
-    real = find_beams(data / "recordings" / "ouster_pcap" / f"{REAL_TABLES[name]}_1024x10.json")
-    misfits = LAYOUTS[name].elevations - real.elevations
+    real = load_beams(data / "recordings" / "ouster_pcap" / f"{REAL_TABLES[name]}_1024x10.json")
+    misfits = BEAM_LAYOUTS[name].elevations - real.elevations
     assert abs(misfits.mean()) < 0.6  # Each unit's whole fan is tilted a little.
     assert misfits.std() < 0.1
 
@@ -80,7 +78,7 @@ def test_the_layouts_match_real_sensors(data, name):
 )
 def test_metadata_of_old_and_new_firmware_gives_the_rays(tmp_path, metadata, encoding):
     (tmp_path / "meta.json").write_text(json.dumps(metadata), encoding=encoding)
-    directions = find_beams(tmp_path / "meta.json").directions
+    directions = load_beams(tmp_path / "meta.json").directions
     level, up = np.cos(np.radians(10)), np.sin(np.radians(10))
     assert len(directions) == 1024
     expected = [(level, 0, up), (0, -level, -up), (0, -level, up)]
@@ -101,9 +99,9 @@ def test_metadata_of_old_and_new_firmware_gives_the_rays(tmp_path, metadata, enc
 def test_a_wrong_table_is_refused_with_the_cause(tmp_path, text, reason):
     (tmp_path / "meta.json").write_text(text)
     with pytest.raises(FileError, match=reason):
-        find_beams(tmp_path / "meta.json")
+        load_beams(tmp_path / "meta.json")
 
 
 def test_an_unknown_layout_lists_the_known_ones():
     with pytest.raises(UsageError, match="os1-32"):
-        find_beams("os9")
+        load_beams("os9")

@@ -67,3 +67,7 @@ def test_limits_that_are_not_given_keep_their_defaults(read):
 def test_a_limit_in_metres_is_caught(read):
     with pytest.raises(pw.FileError, match=r"straightness_mm is '0\.05'"):
         read("straightness_mm: 0.05", Limits)
+
+
+def test_a_sheet_prints_as_its_name_and_main_sizes(read):
+    assert repr(read(SHEET)) == "Sheet(name='ZY9000/20/40', legs=2, height_range_m=(2.0, 4.0))"

@@ -1,1 +1,1 @@
-"""Simulated sensors: rays, noise and dust."""
+"""Simulated sensors: ray casting (`rays`), and a LiDAR's beams, noise and dust (`lidar`)."""

@@ -1,4 +1,4 @@
-"""Rays against triangles, by Embree."""
+"""Casting rays against a triangle mesh with Embree."""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -9,42 +9,43 @@ from pointwright.extras import require
 
 
 class Hits(NamedTuple):
-    """What each of N rays met first."""
+    """The first hit of each of N rays."""
 
     ranges: np.ndarray
     """(N,) float32 distances along the rays; infinite for a miss."""
     triangles: np.ndarray
-    """(N,) int32 rows of the mesh's faces; -1 for a miss."""
+    """(N,) int32 indices of the mesh's faces; -1 for a miss."""
     cosines: np.ndarray
-    """(N,) float32, 1 where a ray meets its surface square on; 0 for a miss."""
+    """(N,) float32 cosines of the angle of incidence; 0 for a miss."""
 
 
 @cache
-def _device() -> Any:
-    """One for all scenes: Embree crashes once about a thousand devices are open."""
+def _get_device() -> Any:
+    """Return the device that all scenes share. Embree crashes with about a thousand open."""
     from embreex.rtcore import EmbreeDevice
 
     return EmbreeDevice()
 
 
 class RayCaster:
-    """A mesh, ready for rays. It works in float32, so keep it near the origin."""
+    """Finds where rays hit a mesh. It works in float32, so keep the mesh near the origin."""
 
     def __init__(self, vertices: np.ndarray, faces: np.ndarray) -> None:
-        """(V, 3) positions, and (F, 3) rows of them."""
+        """Index the triangles of (V, 3) vertices and (F, 3) faces."""
         require("meshes")
         from embreex.mesh_construction import TriangleMesh
         from embreex.rtcore_scene import EmbreeScene
 
-        self._scene = EmbreeScene(_device())
+        self._scene = EmbreeScene(_get_device())
         TriangleMesh(self._scene, np.asarray(vertices, np.float32), np.asarray(faces, np.int32))
 
     def cast(self, origins: np.ndarray, directions: np.ndarray) -> Hits:
-        """Follow (N, 3) unit directions from (N, 3) origins, or from one of shape (3,)."""
+        """Return the hits of (N, 3) unit directions, from (N, 3) origins or from one origin."""
         directions = np.ascontiguousarray(directions, np.float32)
         origins = np.array(np.broadcast_to(origins, directions.shape), np.float32, order="C")
         found = self._scene.run(origins, directions, output=1)
-        hit, normals = found["geomID"] >= 0, found["Ng"]
+        hit = found["geomID"] >= 0
+        normals = found["Ng"]
         lengths = np.sqrt(np.einsum("ij,ij->i", normals, normals))
         facing = np.abs(np.einsum("ij,ij->i", normals, directions))
         cosines = np.divide(facing, lengths, out=np.zeros_like(facing), where=hit)

@@ -1,4 +1,4 @@
-"""From labelled points to the posture of each support."""
+"""The measuring algorithm: from labelled points to the posture of each support."""
 
 from typing import NamedTuple
 
@@ -6,70 +6,88 @@ import numpy as np
 
 from pointwright.geometry.fits import unit
 from pointwright.progress import tracked
-from pointwright.supports import agreement
-from pointwright.supports.pairing import Stand
-from pointwright.supports.parts import CANOPY
-from pointwright.supports.plates import Plate, fit_canopy, fit_shield, lane, pose_on
-from pointwright.supports.posture import Posture, posture_of
-from pointwright.supports.row import Row, find_row
-from pointwright.supports.seam import Seam, find_seam
+from pointwright.supports import sheet_checks
+from pointwright.supports.pairing import LegPair
+from pointwright.supports.plates import Plate, fit_canopy, fit_shield
+from pointwright.supports.points import CANOPY, LocalFrame
+from pointwright.supports.posture import Posture, compute_posture
+from pointwright.supports.row import SupportRow, find_row
+from pointwright.supports.seam import Seam, estimate_seam
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.underside import MainUnderside
+from pointwright.supports.underside import UndersideMap
 
-_MOST_OVERLAID = 40
-_MOST_TWIST = np.radians(4)
-"""A canopy rolls with its legs, so a plane that does not is something else."""
+_MAX_OVERLAID_CANOPIES = 40  # Bounds the time that the map of the underside takes on a long face.
+# A canopy rolls with its legs, so a plane that is turned more than this is another surface.
+_MAX_CANOPY_TWIST_RAD = np.radians(4)
 
 
-class Fitted(NamedTuple):
-    """One place in the row. A hidden support has nothing."""
+class FittedSupport(NamedTuple):
+    """The fitted parts and the posture of one support. A hidden support has none of them."""
 
-    stand: Stand | None = None
+    pair: LegPair | None = None
     canopy: Plate | None = None
     shield: Plate | None = None
     seam: Seam | None = None
     posture: Posture = Posture()
 
 
-class Face(NamedTuple):
+class FittedFace(NamedTuple):
+    """The fitted supports of one scan."""
+
     frame: np.ndarray
     """(3, 3) unit rows: to the coal and to the left in the seam's mean plane, then its normal."""
-    supports: list[Fitted]
+    supports: list[FittedSupport]
     """From right to left, as one looks at the coal."""
 
 
-def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> Face:
-    """Fit the supports in (N, 3) points, in metres near the origin, with their (N,) parts."""
+def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> FittedFace:
+    """Fit every support in (N, 3) points, in metres near the origin, with their (N,) parts.
+
+    1. Fit the legs as cylinders, pair them, and give each pair its slot in the row.
+    2. Lay the canopies over each other to find where their underside is flat.
+    3. Estimate the seam's slope, and the level of the base, at each support.
+    4. Fit each canopy and shield as a plane, and compute the posture with its uncertainty.
+
+    Raises:
+        DataError: if the scan shows no supports, or supports that contradict the sheet.
+    """
     row = find_row(xyz, parts, sheet)
-    underside = _main_underside(row, sheet)
-    seams = find_seam(row, sheet)
+    underside = _map_underside(row, sheet)
+    seams = estimate_seam(row, sheet)
     supports = [
-        _fitted(row, stand, seam, underside, sheet) if stand and seam else Fitted()
-        for stand, seam in zip(tracked("Fitting supports", row.stands), seams, strict=True)
+        _fit_support(row, pair, seam, underside, sheet) if pair and seam else FittedSupport()
+        for pair, seam in zip(tracked("Fitting supports", row.slots), seams, strict=True)
     ]
-    seen = [(one.stand, one.posture.height.value) for one in supports if one.stand]
-    agreement.check_sizes(seen, sheet)
-    return Face(_mean_frame(row, seams), supports)
+    heights = [(one.pair, one.posture.height.value) for one in supports if one.pair]
+    sheet_checks.check_diameters_and_heights(heights, sheet)
+    return FittedFace(_average_seam_frame(row, seams), supports)
 
 
-def _main_underside(row: Row, sheet: Sheet) -> MainUnderside:
-    poses = [stand.canopy for stand in row.stands if stand and stand.canopy]
-    some = poses[:: len(poses) // _MOST_OVERLAID + 1]
-    lanes = [lane(row.points, pose, sheet).of(CANOPY) for pose in some]
-    return MainUnderside(lanes, row.points.noise)
+def _map_underside(row: SupportRow, sheet: Sheet) -> UndersideMap:
+    """Return the map of the canopies' underside, from supports spread evenly along the face."""
+    frames = [pair.canopy for pair in row.slots if pair and pair.canopy]
+    frames = frames[:: len(frames) // _MAX_OVERLAID_CANOPIES + 1]
+    canopies = [row.points.crop_support(frame, sheet).xyz_of(CANOPY) for frame in frames]
+    return UndersideMap(canopies, row.points.noise)
 
 
-def _mean_frame(row: Row, seams: list[Seam | None]) -> np.ndarray:
-    normal = unit(np.median([seam.normal for seam in seams if seam] or [row.frame[2]], axis=0))
-    return pose_on(np.zeros(3), normal, row.frame[1]).frame
-
-
-def _fitted(row: Row, stand: Stand, seam: Seam, main: MainUnderside, sheet: Sheet) -> Fitted:
-    up = seam.normal - (seam.normal @ stand.left) * stand.left
-    pose = stand.canopy or pose_on(stand.top, up, stand.left)
-    points = lane(row.points, pose, sheet)
-    canopy = fit_canopy(points, pose, main) if stand.canopy else None
-    if canopy and abs(canopy.normal @ stand.left) > _MOST_TWIST:
+def _fit_support(
+    row: SupportRow, pair: LegPair, seam: Seam, underside: UndersideMap, sheet: Sheet
+) -> FittedSupport:
+    """Fit the canopy and the shield that belong to a pair of legs, and compute the posture."""
+    up = seam.normal - (seam.normal @ pair.left) * pair.left
+    frame = pair.canopy or LocalFrame.from_up(pair.top, up, pair.left)
+    points = row.points.crop_support(frame, sheet)
+    canopy = fit_canopy(points, frame, underside) if pair.canopy else None
+    if canopy and abs(canopy.normal @ pair.left) > _MAX_CANOPY_TWIST_RAD:
         canopy = None
-    shield = fit_shield(points, pose)
-    return Fitted(stand, canopy, shield, seam, posture_of(stand, canopy, shield, seam, sheet))
+    shield = fit_shield(points, frame)
+    posture = compute_posture(pair, canopy, shield, seam, sheet)
+    return FittedSupport(pair, canopy, shield, seam, posture)
+
+
+def _average_seam_frame(row: SupportRow, seams: list[Seam | None]) -> np.ndarray:
+    """Return the (3, 3) frame of the row, tilted to the median normal of the seam."""
+    normals = [seam.normal for seam in seams if seam] or [row.frame[2]]
+    normal = unit(np.median(normals, axis=0))
+    return LocalFrame.from_up(np.zeros(3), normal, row.frame[1]).axes

@@ -1,14 +1,17 @@
-"""What has moved since an earlier survey of the same face."""
+"""Comparing a survey with an earlier survey of the same face, support by support."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.supports.figures import Figure
+from pointwright.supports.checks import MM_PER_M
+from pointwright.supports.measurement import Measurement
+from pointwright.supports.points import ScanTransform
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.survey import POSTURE_COLUMNS, Judged, Placement, Support
+from pointwright.supports.survey import POSTURE_COLUMNS, CheckedFace, Support
 
+# The columns that a comparison adds, with their titles in the report.
 CHANGES = {
     "moved_forward_mm": "Towards the coal",
     "moved_left_mm": "To the left",
@@ -19,71 +22,111 @@ CHANGES = {
     "leg_angle_change_deg": "Leg angle",
     "shield_angle_change_deg": "Shield angle",
 }
-_CLEAR = 4
-"""Standard deviations from which a change counts. A face has a thousand chances to seem moved."""
-_FARTHEST_ADVANCE = 500.0
-_HEADING_SD = 0.003
+
+_SIGNIFICANT_SDS = 4  # High, because a face has about a thousand values that could seem changed.
+_HEADING_SD_RAD = 0.003  # The error of the face's direction.
+
+# Larger moves towards the coal mean that the two surveys are in different coordinates.
+_MAX_ADVANCE_M = 500.0
+_MAX_ADVANCE_SPREAD_M = 2  # Between the supports of a short face.
+_MAX_ADVANCE_SPREAD_PER_SUPPORT_M = 0.05  # A long face may also turn.
+
+# Moves along the face, in centre distances, show whether the numbers still match.
+_REVERSED_SLOPE = 2  # If the numbering was reversed, the move grows by this with each number.
+_REVERSED_SLOPE_TOLERANCE = 0.1
+_MAX_CREEP_CENTRES = 0.5  # After a smaller move, each support is still nearest its old position.
+_MAX_CREEP_SCATTER_CENTRES = 0.25
+_WHOLE_SLIP_TOLERANCE_CENTRES = 0.2  # A move this near a whole number is a slip of the numbers.
 
 
-def clear_changes(support: Support) -> dict[str, Figure]:
-    """The changes that are too large to be the noise of two surveys."""
-    changes = {name: support.figures.get(name, Figure()) for name in CHANGES}
-    return {name: one for name, one in changes.items() if abs(one.value) > _CLEAR * one.sd}
+def significant_changes(support: Support) -> dict[str, Measurement]:
+    """Return the changes of a support that are too large to be the noise of two surveys."""
+    changes = {name: support.figures.get(name, Measurement()) for name in CHANGES}
+    return {
+        name: change
+        for name, change in changes.items()
+        if abs(change.value) > _SIGNIFICANT_SDS * change.sd
+    }
 
 
-def compared(
-    judged: Judged, earlier: dict[int, Support], sheet: Sheet, placement: Placement
-) -> Judged:
-    """With each support's changes since the earlier one of its number."""
-    survey = judged.survey
+def compare_surveys(
+    face: CheckedFace, earlier: dict[int, Support], sheet: Sheet, transform: ScanTransform
+) -> CheckedFace:
+    """Return the face with the `CHANGES` of each support since the earlier one of its number.
+
+    Raises:
+        DataError: if the two surveys do not number the supports in the same way.
+    """
+    survey = face.survey
     if not any(support.number in earlier for support in survey.supports):
         raise DataError("the earlier survey has none of its support numbers; see --first-number")
-    blank = Support(0, "unknown", [], [], None, {})
-    pairs = [(support, earlier.get(support.number, blank)) for support in survey.supports]
-    shifts = [_shift(now, then, judged.frame, placement) for now, then in pairs]
+    absent = Support(number=0, status="unknown", faults=[], unknown=[], advanced=None, figures={})
+    matches = [(support, earlier.get(support.number, absent)) for support in survey.supports]
+    shifts = [_measure_shift(now, before, face.frame, transform) for now, before in matches]
     notes = list(survey.notes)
-    if not _same_ground(judged, shifts, sheet):
-        shifts = [[Figure()] * 3] * len(pairs)
+    if not _positions_are_comparable(face, shifts, sheet):
+        shifts = [[Measurement()] * 3] * len(matches)
         notes.append("The two surveys are not in the same coordinates, so places are not compared.")
-    supports = [_with_changes(*pair, shift) for pair, shift in zip(pairs, shifts, strict=True)]
-    return judged._replace(survey=replace(survey, supports=supports, notes=notes))
+    supports = [
+        _add_changes(now, before, shift)
+        for (now, before), shift in zip(matches, shifts, strict=True)
+    ]
+    return face._replace(survey=replace(survey, supports=supports, notes=notes))
 
 
-def _with_changes(now: Support, then: Support, shift: list[Figure]) -> Support:
-    height, *angles = (
-        now.figures[name] - then.figures.get(name, Figure()) for name in POSTURE_COLUMNS[3:]
-    )
-    changes = [*(length.scaled(1000) for length in (*shift, height)), *angles]
-    return replace(now, figures=now.figures | dict(zip(CHANGES, changes, strict=True)))
+def _subtract_column(now: Support, before: Support, column: str) -> Measurement:
+    return now.figures[column] - before.figures.get(column, Measurement())
 
 
-def _shift(now: Support, then: Support, frame: np.ndarray, placement: Placement) -> list[Figure]:
-    """Metres towards the coal, to the left and away from the floor."""
-    moves = [now.figures[axis] - then.figures.get(axis, Figure()) for axis in "xyz"]
-    values, sd = np.array([(move.value, move.sd) for move in moves]).T * placement.metres_per_unit
-    # Over a long advance, the error of the face's direction shows as a shift across it.
-    slack = _HEADING_SD * (values @ frame[0])
-    return [Figure(values @ way, np.hypot.reduce([*(sd * way), slack])) for way in frame]
+def _add_changes(now: Support, before: Support, shift: list[Measurement]) -> Support:
+    """Return the support with its shift and its changes of height and angles as new columns."""
+    height, *angles = (_subtract_column(now, before, name) for name in POSTURE_COLUMNS[3:])
+    lengths = [length.scale(MM_PER_M) for length in (*shift, height)]
+    changes = dict(zip(CHANGES, [*lengths, *angles], strict=True))
+    return replace(now, figures=now.figures | changes)
 
 
-def _same_ground(judged: Judged, shifts: list[list[Figure]], sheet: Sheet) -> bool:
-    """Whether places can be compared. Stops if they show that the numbering has changed."""
-    numbers = np.array([support.number for support in judged.survey.supports])
+def _measure_shift(
+    now: Support, before: Support, frame: np.ndarray, transform: ScanTransform
+) -> list[Measurement]:
+    """Return the metres that a support has moved towards the coal, to the left and up."""
+    moves = [_subtract_column(now, before, axis) for axis in "xyz"]
+    values, sd = np.array([(move.value, move.sd) for move in moves]).T * transform.metres_per_unit
+    # Over a long advance, the error of the face's direction looks like a shift across it.
+    heading_error = _HEADING_SD_RAD * (values @ frame[0])
+    return [
+        Measurement(values @ axis, np.hypot.reduce([*(sd * axis), heading_error])) for axis in frame
+    ]
+
+
+def _positions_are_comparable(
+    face: CheckedFace, shifts: list[list[Measurement]], sheet: Sheet
+) -> bool:
+    """Return whether the shifts are those of one face in one coordinate system.
+
+    Raises:
+        DataError: if they show that the numbering was reversed or has slipped.
+    """
+    numbers = np.array([support.number for support in face.survey.supports])
     moves = np.array([(forward.value, left.value) for forward, left, _ in shifts])
     known = np.isfinite(moves[:, 0])
     if not known.any():
         return True
-    numbers, (forward, left) = numbers[known], moves[known].T
-    places = judged.sense * left / sheet.centre_distance_m
-    if np.abs(forward).max() > _FARTHEST_ADVANCE or np.ptp(forward) > 2 + 0.05 * np.ptp(numbers):
+    numbers = numbers[known]
+    forward, left = moves[known].T
+    max_spread = _MAX_ADVANCE_SPREAD_M + _MAX_ADVANCE_SPREAD_PER_SUPPORT_M * np.ptp(numbers)
+    if np.abs(forward).max() > _MAX_ADVANCE_M or np.ptp(forward) > max_spread:
         return False
-    if np.ptp(numbers) and abs(np.polyfit(numbers, places, 1)[0] - 2) < 0.1:
+
+    slips = face.direction * left / sheet.centre_distance_m
+    slope = np.polyfit(numbers, slips, 1)[0] if np.ptp(numbers) else 0
+    if abs(slope - _REVERSED_SLOPE) < _REVERSED_SLOPE_TOLERANCE:
         raise DataError("the earlier survey is numbered from the other end; add or drop --reverse")
-    slip = np.median(places)
-    if abs(slip) < 0.5:
-        return np.median(np.abs(places - slip)) < 0.25
-    if abs(slip - round(slip)) < 0.2 and abs(slip) < len(judged.fitted):
-        first = judged.survey.supports[0].number
+    slip = np.median(slips)
+    if abs(slip) < _MAX_CREEP_CENTRES:
+        return np.median(np.abs(slips - slip)) < _MAX_CREEP_SCATTER_CENTRES
+    if abs(slip - round(slip)) < _WHOLE_SLIP_TOLERANCE_CENTRES and abs(slip) < len(face.fitted):
+        first = face.survey.supports[0].number
         raise DataError(
             f"its support {first} stands where the earlier survey would have number "
             f"{first + round(slip)}; if they are the same, give that as --first-number"

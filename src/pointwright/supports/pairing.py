@@ -1,7 +1,9 @@
-"""Which legs belong to one support.
+"""Deciding which two legs belong to one support.
 
-The gap between two supports' legs is often the same as that between one support's, so distance
-cannot tell. Legs that belong together are parallel, level with each other, and under one plate.
+The gap between two supports' legs is often the same as that between one support's legs, so
+distance cannot decide. Legs that belong together are parallel, level with each other and under
+one plate. Each candidate pair gets log odds from these signs, and dynamic programming finds the
+best chain of pairs. A "centre" as a unit is the sheet's centre distance.
 """
 
 from typing import NamedTuple
@@ -10,77 +12,113 @@ import numpy as np
 
 from pointwright.geometry.cylinders import Cylinder
 from pointwright.geometry.fits import unit
-from pointwright.supports.legs import RANGE_NOISE
-from pointwright.supports.parts import CANOPY, FacePoints
-from pointwright.supports.plates import CORE, Pose, flattest, rough_canopy
+from pointwright.supports.legs import axis_variance, leg_foot, leg_top
+from pointwright.supports.plates import estimate_canopy_frame, fit_plate_between_ribs
+from pointwright.supports.points import CANOPY, MAX_RANGE_NOISE_M, FacePoints, LocalFrame
 from pointwright.supports.sheet import Sheet
+from pointwright.supports.underside import CORE_M
 
-_MOST_AGAINST = 4.0
-_CLEAR_LEAD = 2.0
+# Which two legs are a candidate pair. The bounds are loose, and each grows with the fits' errors.
+_SEARCH_RANGE_SPACINGS = (0.5, 1.5)  # Along the face, in units of the sheet's leg spacing.
+_MAX_SPACING_ERROR_M = 0.05
+_MAX_SPACING_ERROR_SDS = 3
+_MAX_STAGGER_SPACINGS = 0.2  # One leg ahead of the other: a support turned by about 11 degrees.
+_MAX_STAGGER_SDS = 2
+_MAX_TWIST_RAD = 0.06  # Between the two axes.
+_MAX_TWIST_SDS = 3
+
+# Where the rear pair of a four-leg support stands from the front pair.
+_REAR_PAIR_ASIDE_M = 0.25
+_REAR_PAIR_BEHIND_M = (0.3, 3)
+
+# The chain of pairs.
+_MAX_LOG_ODDS = 4.0  # Of one sign, so that one bad fit cannot decide.
+_MIN_LEAD_LOG_ODDS = 2.0  # Over the other way to pair the legs. With less, nothing is paired.
+_MAX_PHASE_ERROR_CENTRES = 0.3  # A pair that is farther off the best chain is of the other way.
+_MIN_GAP_CENTRES = 0.65  # Two supports cannot stand closer.
+_MAX_GAP_ERROR_CENTRES = 0.33  # A gap that is farther from a whole number is penalised.
+_GAP_PENALTY = 5 * _MAX_LOG_ODDS  # More than the evidence of one pair can make up for.
+_LONG_GAP_CENTRES = 8  # Over a longer gap small errors add up, so it is not penalised.
+_IN_PHASE_BONUS = 10 * _MAX_LOG_ODDS  # Keeps a pair of weak evidence once the phase is known.
 
 
-class Stand(NamedTuple):
-    """The legs of one support: its front pair from right to left, or one of them."""
+class _Spread(NamedTuple):
+    """The standard deviations of a difference between two legs, or two halves of a canopy."""
+
+    one_support: float
+    two_supports: float
+    """What is added if the two belong to different supports."""
+
+
+_SPACING_SPREAD_M = _Spread(0.008, 0.04)
+_STAGGER_SPREAD_M = _Spread(0.02, 0.04)
+_TWIST_SPREAD_RAD = _Spread(0.005, 0.025)
+_CANOPY_LEVEL_SPREAD_M = _Spread(0.008, 0.05)
+_CANOPY_SLOPE_SPREAD = _Spread(0.005, 0.03)
+
+# The evidence of the canopy above a pair.
+_CANOPY_MARGIN_M = 0.1  # Beyond half a centre distance, to take in the gap at each side.
+_CANOPY_BAND_M = 0.4  # Above and below the rough underside.
+_HALF_MARGIN_M = 0.12  # Keeps the side plates and the gaps out of the fit of each half.
+_MAX_HALF_SLOPES = (0.3, 0.3)  # Loose, because the halves may belong to different supports.
+_MIN_HALF_LOG_ODDS = -2  # The fit of a half may have taken a rib, so it counts little against.
+_GAP_HALF_WIDTH_M = 0.05  # Of the strips in which a gap between two canopies is looked for.
+_GAP_PRIOR_POINTS = 5  # Added to both counts, so that a few points say little.
+_MAX_GAP_LOG_RATIO = 1.5
+_GAP_WEIGHT = 2  # Log odds for each unit of the counts' log ratio.
+
+
+class LegPair(NamedTuple):
+    """The front legs of one support, and the line midway between them."""
 
     legs: tuple[Cylinder, ...]
+    """The right leg and the left leg, or only one if the other is hidden."""
     foot: np.ndarray
-    """The lowest place seen midway between the legs."""
+    """The lowest point of the midway line that the scan shows."""
     top: np.ndarray
+    """The highest such point."""
     axis: np.ndarray
     left: np.ndarray
+    """The unit direction from the right leg to the left leg."""
     rear: tuple[Cylinder, ...] = ()
-    canopy: Pose | None = None
+    """The rear legs of a four-leg support."""
+    canopy: LocalFrame | None = None
+    """A first estimate of the canopy's underside, with its origin on the midway line."""
 
 
-def end_of(leg: Cylinder, end: int) -> np.ndarray:
-    return leg.centre + leg.ends[end] * leg.axis
+class _AxisDifference(NamedTuple):
+    """How the axes of two legs differ, at the height midway between their centres."""
+
+    offset: np.ndarray
+    offset_sd: float
+    twist: float
+    """The angle between the axes, in radians."""
+    twist_sd: float
 
 
-def likely_pairs(legs: list[Cylinder], frame: np.ndarray, sheet: Sheet) -> list[Stand]:
-    """Every two legs that could be one support's, from right to left."""
-    along = np.array([end_of(leg, 0) @ frame[1] for leg in legs])
+def find_candidate_pairs(legs: list[Cylinder], frame: np.ndarray, sheet: Sheet) -> list[LegPair]:
+    """Return every two legs that could belong to one support, from right to left."""
+    along = np.array([leg_foot(leg) @ frame[1] for leg in legs])
     order = np.argsort(along)
-    reach = along[order, None] + np.array([0.5, 1.5]) * sheet.leg_spacing_m
+    bounds = along[order, None] + np.array(_SEARCH_RANGE_SPACINGS) * sheet.leg_spacing_m
+    partners = np.searchsorted(along[order], bounds)
     pairs = [
-        _pair(legs[right], legs[left], frame[0], sheet)
-        for right, (first, last) in zip(order, np.searchsorted(along[order], reach), strict=True)
+        _make_pair(legs[right], legs[left], frame[0], sheet)
+        for right, (first, last) in zip(order, partners, strict=True)
         for left in order[first:last]
     ]
     return sorted(filter(None, pairs), key=lambda pair: pair.foot @ frame[1])
 
 
-def _differences(right: Cylinder, left: Cylinder) -> tuple[np.ndarray, float, float, float]:
-    """The offset between the axes and its deviation, and the angle between them and its."""
-    axis, middle = unit(right.axis + left.axis), (right.centre + left.centre) / 2
-    reaches = [(leg, (middle - leg.centre) @ axis) for leg in (right, left)]
-    start, end = (leg.centre + reach * leg.axis for leg, reach in reaches)
-    shift = sum(np.trace(leg.covariance_at(reach)) for leg, reach in reaches)
-    tilt = sum(np.trace(leg.covariance[2:, 2:]) for leg in (right, left))
-    twist = float(np.linalg.norm(right.axis - left.axis))
-    return end - start, float(np.sqrt(shift)), twist, float(np.sqrt(tilt))
-
-
-def _pair(right: Cylinder, left: Cylinder, forward: np.ndarray, sheet: Sheet) -> Stand | None:
-    offset, shift, twist, tilt = _differences(right, left)
-    if (
-        abs(np.linalg.norm(offset) - sheet.leg_spacing_m) > 0.05 + 3 * shift
-        or abs(offset @ forward) > 0.2 * sheet.leg_spacing_m + 2 * shift
-        or twist > 0.06 + 3 * tilt
-    ):
-        return None
-    axis, middle = unit(right.axis + left.axis), (right.centre + left.centre) / 2
-    ends = [(end_of(leg, end) - middle) @ axis for leg in (right, left) for end in (0, -1)]
-    foot, top = middle + min(ends) * axis, middle + max(ends) * axis
-    return Stand((right, left), foot, top, axis, unit(offset))
-
-
-def front_pairs(pairs: list[Stand], frame: np.ndarray) -> list[Stand]:
-    """The pairs with none ahead of them, each with the one behind it, if there is one."""
+def keep_front_pairs(pairs: list[LegPair], frame: np.ndarray) -> list[LegPair]:
+    """Return the pairs that have no pair ahead of them. A pair behind one becomes its `rear`."""
     tops = np.array([pair.top for pair in pairs]).reshape(-1, 3) @ frame.T
+    nearest, farthest = _REAR_PAIR_BEHIND_M
     fronts = []
     for pair, top in zip(pairs, tops, strict=True):
-        ahead, aside = tops[:, 0] - top[0], np.abs(tops[:, 1] - top[1])
-        in_line = (aside < 0.25) & (np.abs(ahead) > 0.3) & (np.abs(ahead) < 3)
+        ahead = tops[:, 0] - top[0]
+        in_line = np.abs(tops[:, 1] - top[1]) < _REAR_PAIR_ASIDE_M
+        in_line &= (np.abs(ahead) > nearest) & (np.abs(ahead) < farthest)
         behind = np.flatnonzero(in_line & (ahead < 0))
         if not (in_line & (ahead > 0)).any():
             fronts.append(pair._replace(rear=pairs[behind[0]].legs if len(behind) else ()))
@@ -88,97 +126,147 @@ def front_pairs(pairs: list[Stand], frame: np.ndarray) -> list[Stand]:
 
 
 def choose_pairs(
-    pairs: list[Stand], face: FacePoints, left: np.ndarray, sheet: Sheet
-) -> list[Stand]:
-    """The pairs that are supports; none, if the scan does not settle which those are."""
-    pairs = [
-        pair._replace(canopy=rough_canopy(face, pair.top, pair.axis, pair.left, sheet))
-        for pair in pairs
-    ]
-    places = np.array([pair.foot @ left for pair in pairs]) / sheet.centre_distance_m
-    evidence = np.array([_of_legs(p, left, sheet) + _of_canopy(p, face, sheet) for p in pairs])
-    surest = _best_row(places, evidence)
-    if not len(surest):
-        return []
-    nearest = places[surest][np.abs(places[:, None] - places[surest]).argmin(axis=1)]
-    in_step = _off_beat(places - nearest) < 0.3
-    rival = _best_row(places, np.where(in_step, -np.inf, evidence))
-    if evidence[surest].sum() < evidence[rival].sum() + _CLEAR_LEAD:
-        return []
-    chosen = _best_row(places, np.where(in_step, evidence + 10 * _MOST_AGAINST, -np.inf))
-    return [pairs[index] for index in chosen] if evidence[chosen].sum() > 0 else []
+    candidates: list[LegPair], points: FacePoints, left: np.ndarray, sheet: Sheet
+) -> list[LegPair]:
+    """Return the candidates that are supports, each with a first estimate of its canopy.
 
-
-def _off_beat(gaps: np.ndarray) -> np.ndarray:
-    return np.abs(gaps - np.round(gaps))
-
-
-def _best_row(places: np.ndarray, worth: np.ndarray) -> np.ndarray:
-    """The rows of most worth in all, among those that stand about whole numbers apart."""
-    totals, before = worth.astype(float), np.full(len(places), -1)
-    for index in range(1, len(places)):
-        gaps = places[index] - places[:index]
-        cost = np.where(gaps < 0.65, np.inf, 5 * _MOST_AGAINST * (_off_beat(gaps) > 0.33))
-        # Over a long gap, small differences from the nominal distance add up.
-        earlier = totals[:index] - np.where(gaps > 8, 0, cost)
-        if earlier.max() > 0:
-            before[index] = earlier.argmax()
-            totals[index] += earlier.max()
-    row = [int(totals.argmax())] if totals.max(initial=0) > 0 else []
-    while row and before[row[-1]] >= 0:
-        row.append(before[row[-1]])
-    return np.array(row[::-1], int)
-
-
-def _odds(difference: float, within: float, between: float, usual: float = 0.0) -> float:
-    """Log odds that a difference is one support's.
-
-    It spreads by `within` about 0 in one support, and by `between` more about `usual` in two.
+    The best chain sets the phase of the row. The result is empty unless that chain clearly beats
+    the best chain of the pairs that are out of phase with it.
     """
-    wider = np.hypot(within, between)
-    odds = (
-        np.log(wider / within)
-        + ((difference - usual) ** 2 / wider**2 - difference**2 / within**2) / 2
+    pairs = [
+        pair._replace(canopy=estimate_canopy_frame(points, pair.top, pair.axis, pair.left, sheet))
+        for pair in candidates
+    ]
+    positions = np.array([pair.foot @ left for pair in pairs]) / sheet.centre_distance_m
+    scores = np.array(
+        [_score_legs(pair, left, sheet) + _score_canopy(pair, points, sheet) for pair in pairs]
     )
-    return float(np.clip(odds, -_MOST_AGAINST, _MOST_AGAINST))
+    best = _find_best_chain(positions, scores)
+    if not len(best):
+        return []
+    nearest = positions[best][np.abs(positions[:, None] - positions[best]).argmin(axis=1)]
+    in_phase = _distance_to_integer(positions - nearest) < _MAX_PHASE_ERROR_CENTRES
+    rival = _find_best_chain(positions, np.where(in_phase, -np.inf, scores))
+    if scores[best].sum() < scores[rival].sum() + _MIN_LEAD_LOG_ODDS:
+        return []
+    chosen = _find_best_chain(positions, np.where(in_phase, scores + _IN_PHASE_BONUS, -np.inf))
+    return [pairs[index] for index in chosen] if scores[chosen].sum() > 0 else []
 
 
-def _of_legs(pair: Stand, left: np.ndarray, sheet: Sheet) -> float:
-    offset, shift, twist, tilt = _differences(*pair.legs)
+def _compare_axes(right: Cylinder, left: Cylinder) -> _AxisDifference:
+    axis = unit(right.axis + left.axis)
+    middle = (right.centre + left.centre) / 2
+    reaches = [(leg, (middle - leg.centre) @ axis) for leg in (right, left)]
+    start, end = (leg.centre + reach * leg.axis for leg, reach in reaches)
+    offset_variance = sum(np.trace(leg.covariance_at(reach)) for leg, reach in reaches)
+    return _AxisDifference(
+        offset=end - start,
+        offset_sd=float(np.sqrt(offset_variance)),
+        twist=float(np.linalg.norm(right.axis - left.axis)),
+        twist_sd=float(np.sqrt(axis_variance(right) + axis_variance(left))),
+    )
+
+
+def _make_pair(
+    right: Cylinder, left: Cylinder, forward: np.ndarray, sheet: Sheet
+) -> LegPair | None:
+    """Return the two legs as a pair, or None if they cannot belong to one support."""
+    offset, offset_sd, twist, twist_sd = _compare_axes(right, left)
+    spacing = sheet.leg_spacing_m
+    spacing_error = abs(np.linalg.norm(offset) - spacing)
+    if (
+        spacing_error > _MAX_SPACING_ERROR_M + _MAX_SPACING_ERROR_SDS * offset_sd
+        or abs(offset @ forward) > _MAX_STAGGER_SPACINGS * spacing + _MAX_STAGGER_SDS * offset_sd
+        or twist > _MAX_TWIST_RAD + _MAX_TWIST_SDS * twist_sd
+    ):
+        return None
+    axis = unit(right.axis + left.axis)
+    middle = (right.centre + left.centre) / 2
+    ends = [leg_foot(right), leg_top(right), leg_foot(left), leg_top(left)]
+    heights = [(end - middle) @ axis for end in ends]
+    foot = middle + min(heights) * axis
+    top = middle + max(heights) * axis
+    return LegPair((right, left), foot, top, axis, unit(offset))
+
+
+def _distance_to_integer(values: np.ndarray) -> np.ndarray:
+    return np.abs(values - np.round(values))
+
+
+def _find_best_chain(positions: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return the indices of the chain with the highest total score, by dynamic programming.
+
+    The rising `positions` are in centre distances. Those of a chain are about whole numbers apart.
+    """
+    totals = scores.astype(float)
+    previous = np.full(len(positions), -1)
+    for index in range(1, len(positions)):
+        gaps = positions[index] - positions[:index]
+        penalties = np.where(_distance_to_integer(gaps) > _MAX_GAP_ERROR_CENTRES, _GAP_PENALTY, 0.0)
+        penalties[gaps < _MIN_GAP_CENTRES] = np.inf
+        penalties[gaps > _LONG_GAP_CENTRES] = 0
+        earlier = totals[:index] - penalties
+        if earlier.max() > 0:
+            previous[index] = earlier.argmax()
+            totals[index] += earlier.max()
+    chain = [int(totals.argmax())] if totals.max(initial=0) > 0 else []
+    while chain and previous[chain[-1]] >= 0:
+        chain.append(previous[chain[-1]])
+    return np.array(chain[::-1], int)
+
+
+def _log_odds(difference: float, sd: float, spread: _Spread, mean_of_two: float = 0.0) -> float:
+    """Return the log odds that a difference, measured to `sd`, is within one support.
+
+    This is the likelihood ratio of two normal distributions: a narrow one about 0 for one support,
+    and a wider one about `mean_of_two` for two supports.
+    """
+    narrow = np.hypot(sd, spread.one_support)
+    wide = np.hypot(narrow, spread.two_supports)
+    squares = (difference - mean_of_two) ** 2 / wide**2 - difference**2 / narrow**2
+    return float(np.clip(np.log(wide / narrow) + squares / 2, -_MAX_LOG_ODDS, _MAX_LOG_ODDS))
+
+
+def _score_legs(pair: LegPair, left: np.ndarray, sheet: Sheet) -> float:
+    """Return the log odds of a pair, from the spacing, stagger and twist of its legs."""
+    offset, offset_sd, twist, twist_sd = _compare_axes(*pair.legs)
     spacing_error = float(np.linalg.norm(offset)) - sheet.leg_spacing_m
+    error_between_supports = sheet.centre_distance_m - 2 * sheet.leg_spacing_m
     stagger = offset @ unit(np.cross(left, pair.axis))
     return (
-        _odds(
-            spacing_error,
-            np.hypot(shift, 0.008),
-            0.04,
-            sheet.centre_distance_m - 2 * sheet.leg_spacing_m,
-        )
-        + _odds(stagger, np.hypot(shift, 0.02), 0.04)
-        + _odds(twist, np.hypot(tilt, 0.005), 0.025)
+        _log_odds(spacing_error, offset_sd, _SPACING_SPREAD_M, error_between_supports)
+        + _log_odds(stagger, offset_sd, _STAGGER_SPREAD_M)
+        + _log_odds(twist, twist_sd, _TWIST_SPREAD_RAD)
     )
 
 
-def _of_canopy(pair: Stand, face: FacePoints, sheet: Sheet) -> float:
-    """One canopy is level across its middle and ends in gaps; two have the gap in the middle."""
+def _score_canopy(pair: LegPair, points: FacePoints, sheet: Sheet) -> float:
+    """Return the log odds of a pair, from the canopy above it.
+
+    One canopy has two halves in one plane, and a gap at each side. Two canopies have the gap in
+    the middle.
+    """
     if pair.canopy is None:
         return 0.0
     half = sheet.centre_distance_m / 2
-    points = face.around(*pair.canopy, 2 * half).within(half + 0.1, *CORE).of(CANOPY)
-    points = points[np.abs(points[:, 2]) < 0.4]
-    sideways = points[:, 1]
-    sides = (points[np.abs(sideways - side * half / 2) < half / 2 - 0.12] for side in (-1, 1))
-    halves = [flattest(side, (0.3, 0.3), face.noise) for side in sides]
-    if halves[0] is None or halves[1] is None:
+    near = points.slice_around(pair.canopy, sheet.centre_distance_m)
+    xyz = near.crop(*CORE_M, half_width=half + _CANOPY_MARGIN_M).xyz_of(CANOPY)
+    xyz = xyz[np.abs(xyz[:, 2]) < _CANOPY_BAND_M]
+    y = xyz[:, 1]
+    halves = (xyz[np.abs(y - side * half / 2) < half / 2 - _HALF_MARGIN_M] for side in (-1, 1))
+    right, left = (fit_plate_between_ribs(one, _MAX_HALF_SLOPES, points.noise) for one in halves)
+    if right is None or left is None:
         return 0.0
-    differences = halves[0].coefficients - halves[1].coefficients
-    doubts = np.sqrt(np.diag(halves[0].covariance + halves[1].covariance))
-    # Either half's fit may have taken a rib, so neither test counts much against a pair.
-    odds = sum(
-        max(_odds(differences[at], np.hypot(doubts[at], within), between), -2)
-        for at, within, between in ((0, 0.008, 0.05), (1, 0.005, 0.03))
-    )
-    level = np.abs(np.where(sideways < 0, halves[0].above(points), halves[1].above(points)))
-    aside = np.abs(sideways[level < RANGE_NOISE])
-    middle, edges = (aside < 0.05).sum(), (np.abs(aside - half) < 0.05).sum() / 2
-    return odds + 2 * float(np.clip(np.log((middle + 5) / (edges + 5)), -1.5, 1.5))
+
+    level, slope, _ = right.coefficients - left.coefficients
+    level_sd, slope_sd, _ = np.sqrt(np.diag(right.covariance + left.covariance))
+    level_odds = max(_log_odds(level, level_sd, _CANOPY_LEVEL_SPREAD_M), _MIN_HALF_LOG_ODDS)
+    slope_odds = max(_log_odds(slope, slope_sd, _CANOPY_SLOPE_SPREAD), _MIN_HALF_LOG_ODDS)
+
+    residuals = np.abs(np.where(y < 0, right.above(xyz), left.above(xyz)))
+    aside = np.abs(y[residuals < MAX_RANGE_NOISE_M])
+    in_middle = (aside < _GAP_HALF_WIDTH_M).sum()
+    at_each_edge = (np.abs(aside - half) < _GAP_HALF_WIDTH_M).sum() / 2
+    log_ratio = np.log((in_middle + _GAP_PRIOR_POINTS) / (at_each_edge + _GAP_PRIOR_POINTS))
+    gap_odds = _GAP_WEIGHT * float(np.clip(log_ratio, -_MAX_GAP_LOG_RATIO, _MAX_GAP_LOG_RATIO))
+    return level_odds + slope_odds + gap_odds

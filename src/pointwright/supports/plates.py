@@ -1,4 +1,8 @@
-"""The flat parts of a support: the canopy's main underside and the shield's plate."""
+"""Fitting planes to the flat parts of a support: the canopy's underside and the shield's plate.
+
+Both are seen from below and carry ribs. The plate is therefore the highest large plane, because
+no ray passes through it. Pairs of slopes are along x and along y.
+"""
 
 from typing import NamedTuple
 
@@ -6,202 +10,265 @@ import numpy as np
 
 from pointwright.geometry.fits import (
     Plane,
-    cell_keys,
     evenly,
     find_bottom_plane,
     find_top_plane,
     fit_plane,
-    frame_about,
     height_above,
     robust_spread,
     unit,
 )
-from pointwright.supports.legs import MISSED_STEP
-from pointwright.supports.parts import CANOPY, LEG, SHIELD, UP, FacePoints, Patch
+from pointwright.supports.points import (
+    CANOPY,
+    LEG,
+    SHIELD,
+    UNNOTICED_STEP_M,
+    UP,
+    FacePoints,
+    LocalFrame,
+    LocalPoints,
+    voxel_downsample,
+)
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.underside import CORE, MainUnderside, surest_range
+from pointwright.supports.underside import UndersideMap, find_core_range
 
-LEAST_POINTS = 20
-_MOST_POINTS = 4000
-_SIDE_PLATE = 0.14
-_THICKEST_RIB = 0.22
-_AREA = 0.07
-_GRAIN = np.array([0.025, 0.025, np.inf])
-_NEARLY_LEVEL = (0.2, 0.08)
+_MIN_POINTS = 20  # Fewer cannot tell a plate from its ribs.
+_MAX_ROUGH_POINTS = 500  # Bounds the time of a first estimate.
+_MAX_POINTS = 4000  # Bounds the time of a final fit.
+_MAX_RIB_DEPTH_M = 0.22  # Points farther from the plate are on neither it nor a rib.
+_COARSE_VOXEL_M = 0.07  # For choosing between planes by their area.
+_FINE_COLUMN_M = np.array([0.025, 0.025, np.inf])  # Evens out the density for a final fit.
 
+# Telling a plate from its ribs.
+_ON_PLANE_SDS = 2
+_BEHIND_PLANE_SDS = 3  # Noise seldom puts a point farther behind the plane.
+_MIN_BEHIND_SHARE = 0.2  # With more than this behind it, against those on it, a plane is of ribs.
+_MIN_BEHIND_POINTS = 10
+_BEHIND_PERCENTILES = (20, 80)
+_MIN_BEHIND_LENGTH_M = 0.3  # Between those percentiles of x. Shorter is a hole or a socket.
+_NOISE_BAND_SDS = 4  # Points this near behind the plate show its noise, free of ribs.
 
-class Pose(NamedTuple):
-    origin: np.ndarray
-    frame: np.ndarray
-    """(3, 3) unit rows: to the coal, to the left, and up."""
+# First estimates.
+_CANOPY_PASSES = 2  # A leaning leg meets the canopy off the first origin, so it is moved once.
+_SETTLED_M = 0.1  # A smaller move needs no second pass.
+_MAX_CANOPY_DROP_M = 0.8  # Canopy points farther below the legs' tops are on the face guard.
+_MAX_CANOPY_SLOPES = (0.7, 0.12)  # It may pitch far, but it rolls with the legs.
+_SHIELD_NORMAL = np.array([-1.0, 0, 1])  # The search starts from a slope of 45 degrees.
+_MAX_SHIELD_SLOPES = (0.9, 0.1)  # About 40 degrees either way from there.
 
-    def placed(self, local: np.ndarray) -> np.ndarray:
-        return self.origin + local @ self.frame
+# Final fits.
+_MAX_REFIT_SLOPES = (0.2, 0.08)  # Against the first estimate.
+_SPAN_BAND_SDS = 3  # Labelled points this near the plane show how long the plate is.
+_SPAN_PERCENTILES = (1, 99)  # Leaves out stray points at the ends.
+_REFIT_BAND_SDS = 6  # Wide, so that the band does not cut off the noise.
+_MIN_SPAN_M = 0.4  # A shorter piece gives no useful slope.
+# Divided by the count of inliers, the errors of level (m) and slopes that a sparse fit may have.
+_SPARSE_FIT_SD = np.array([0.6, 0.3, 0.3])
+
+# Choosing between rival planes, and the error of that choice.
+_MAX_ENVELOPE_POINTS = 400
+_ENVELOPE_OUTLIER_SHARE = 0.05  # May lie behind the plane that bounds the points.
+_SCORE_WIDTH_SDS = 2  # Of the bell curve by which a point counts for a plane.
+_SEEN_THROUGH_SDS = 3.5  # A point farther behind a plane would have been hidden by it.
+_SEEN_THROUGH_PENALTY = 2  # Such a point counts against the plane as much as this many on it.
+_MIN_SCORE_SHARE = 0.1  # A plane that holds less of the part is not its plate.
+_RIVAL_WEIGHT_POWER = 3  # Only a rival of nearly the same score adds much to the error.
+_RIB_SIDE_SDS = 2.75  # The middle of the band in which the sides of ribs still pull the fit.
+_RIB_SIDE_HALF_BAND_SDS = 1.25
+_MIN_LEVER_M = 0.05  # Keeps the error of the slope finite for points in one short strip.
 
 
 class Plate(NamedTuple):
-    """A plane in the coordinates of a pose."""
+    """A plane that was fitted in the coordinates of a local frame."""
 
-    pose: Pose
+    frame: LocalFrame
     plane: Plane
     span: np.ndarray
-    """(2,) the least and greatest x at which it was seen."""
+    """(2,) the least and the greatest local x at which the scan shows it."""
 
     @property
     def normal(self) -> np.ndarray:
-        return unit(np.append(-self.plane.coefficients[1:], 1) @ self.pose.frame)
+        """The (3,) unit normal in the face's coordinates, pointing up."""
+        return plane_normal(self.plane.coefficients[1:], self.frame)
 
-    def above(self, point: np.ndarray) -> float:
-        return float(self.plane.above(self.pose.frame.dot(point - self.pose.origin)[None])[0])
+    def height_of(self, point: np.ndarray) -> float:
+        """Return how far a point in the face's coordinates is above the plane, along local z."""
+        local = self.frame.axes.dot(point - self.frame.origin)
+        return float(self.plane.above(local[None])[0])
 
-    def draws(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """(count, 3) points and normals: the fit first, then others as likely as its errors."""
-        a, b, c = likely(self.plane.coefficients, self.plane.covariance, rng, count).T
-        normals = unit(np.column_stack([-b, -c, np.ones(count)]) @ self.pose.frame)
-        return self.pose.origin + a[:, None] * self.pose.frame[2], normals
+    def sample(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return (count, 3) points and normals of planes: the fit, then draws from its errors."""
+        level, slope_x, slope_y = sample_fit(
+            self.plane.coefficients, self.plane.covariance, rng, count
+        ).T
+        normals = unit(np.column_stack([-slope_x, -slope_y, np.ones(count)]) @ self.frame.axes)
+        return self.frame.origin + level[:, None] * self.frame.axes[2], normals
 
 
-def likely(
+def plane_normal(slopes: np.ndarray, frame: LocalFrame) -> np.ndarray:
+    """Return the upward unit normal, outside a frame, of a plane with (2,) slopes inside it."""
+    return unit(np.append(-slopes, 1) @ frame.axes)
+
+
+def sample_fit(
     best: np.ndarray, covariance: np.ndarray, rng: np.random.Generator, count: int
 ) -> np.ndarray:
-    """(count, P) values: the best, then normal draws about it."""
+    """Return (count, P) parameters: `best` in the first row, then normal draws about it."""
     drawn = rng.multivariate_normal(best, covariance, count, method="eigh", check_valid="ignore")
     drawn[0] = best
     return drawn
 
 
-def pose_on(origin: np.ndarray, up: np.ndarray, left: np.ndarray) -> Pose:
-    return Pose(origin, frame_about(up, np.cross(left, up)))
-
-
-def thinned(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
-    """A point from each cell, so that a surface counts by its area and not by its nearness."""
-    return points[np.unique(cell_keys(points, cell), return_index=True)[1]]
-
-
-def flattest(
-    points: np.ndarray, steepest: tuple[float, float], noise: float, most: int = 500
+def fit_plate_between_ribs(
+    points: np.ndarray,
+    max_slopes: tuple[float, float],
+    noise: float,
+    max_points: int = _MAX_ROUGH_POINTS,
 ) -> Plane | None:
-    """The plate, rather than its ribs, among (N, 3) points seen from below."""
-    if len(points) < LEAST_POINTS:
+    """Return the plane of a ribbed plate from (N, 3) points seen from below, or None."""
+    if len(points) < _MIN_POINTS:
         return None
-    spread = thinned(points, _AREA)
-    start = find_top_plane(spread, steepest)
-    # Nothing is seen through a plate, so what lies behind it is noise, or else it is a rib.
-    heights = height_above(spread, start)
-    behind = (heights > 3 * noise) & (heights < _THICKEST_RIB)
-    many = behind.sum() > max(0.2 * np.count_nonzero(np.abs(heights) < 2 * noise), 10)
-    if many and np.ptp(np.percentile(spread[behind, 0], (20, 80))) > 0.3:
-        start[0] += np.median(heights[behind])
-    points = evenly(points, most)
+    coarse = voxel_downsample(points, _COARSE_VOXEL_M)
+    start = find_top_plane(coarse, max_slopes)
+
+    # Nothing is seen through a plate. If much lies behind this plane, it is that of the ribs.
+    heights = height_above(coarse, start)
+    behind = (heights > _BEHIND_PLANE_SDS * noise) & (heights < _MAX_RIB_DEPTH_M)
+    on_plane = np.count_nonzero(np.abs(heights) < _ON_PLANE_SDS * noise)
+    if behind.sum() > max(_MIN_BEHIND_SHARE * on_plane, _MIN_BEHIND_POINTS):
+        length = np.ptp(np.percentile(coarse[behind, 0], _BEHIND_PERCENTILES))
+        if length > _MIN_BEHIND_LENGTH_M:
+            start[0] += np.median(heights[behind])
+
+    points = evenly(points, max_points)
     heights = height_above(points, start)
-    own_noise = robust_spread(np.append(heights[(heights > 0) & (heights < 4 * noise)], noise))
-    return fit_plane(points, start, float(np.clip(own_noise, noise / 2, noise)))
+    just_behind = heights[(heights > 0) & (heights < _NOISE_BAND_SDS * noise)]
+    plate_noise = robust_spread(np.append(just_behind, noise))
+    return fit_plane(points, start, float(np.clip(plate_noise, noise / 2, noise)))
 
 
-def lane(face: FacePoints, pose: Pose, sheet: Sheet) -> Patch:
-    """One support's points, clear of its side plates."""
-    half_width, length = sheet.canopy_width_m / 2 - _SIDE_PLATE, sheet.canopy_length_m
-    return face.around(*pose, sheet.centre_distance_m + 0.5).within(
-        half_width, -1.5 * length, length
-    )
+def estimate_canopy_frame(
+    points: FacePoints, top: np.ndarray, axis: np.ndarray, left: np.ndarray, sheet: Sheet
+) -> LocalFrame | None:
+    """Return a first estimate of a canopy's underside, or None if the scan does not show it.
 
-
-def rough_canopy(
-    face: FacePoints, top: np.ndarray, axis: np.ndarray, left: np.ndarray, sheet: Sheet
-) -> Pose | None:
-    """The pose of the underside where the line from `top` along `axis` meets it."""
-    pose = pose_on(top, UP - (UP @ left) * left, left)
-    for _ in range(2):
-        points = lane(face, pose, sheet)
-        points = points.where((points.parts == CANOPY) & (points.xyz[:, 2] > -0.8))
-        plane = flattest(
-            points.within(np.inf, *surest_range(points.xyz)).xyz, (0.7, 0.12), face.noise
-        )
+    The frame's origin is where the line from `top` along `axis` meets the underside.
+    """
+    frame = LocalFrame.from_up(top, UP - (UP @ left) * left, left)
+    for _ in range(_CANOPY_PASSES):
+        local = points.crop_support(frame, sheet)
+        local = local.select((local.parts == CANOPY) & (local.xyz[:, 2] > -_MAX_CANOPY_DROP_M))
+        core = local.crop(*find_core_range(local.xyz))
+        plane = fit_plate_between_ribs(core.xyz, _MAX_CANOPY_SLOPES, points.noise)
         if plane is None:
             return None
-        normal = Plate(pose, plane, np.array(CORE)).normal
-        on_plane = pose.placed(np.array([0, 0, plane.coefficients[0]]))
-        meeting = top + axis * ((on_plane - top) @ normal) / (axis @ normal)
-        settled = abs((meeting - pose.origin) @ pose.frame[0]) < 0.1
-        pose = pose_on(meeting, normal, left)
+        normal = plane_normal(plane.coefficients[1:], frame)
+        on_plane = frame.to_parent(np.array([0, 0, plane.coefficients[0]]))
+        intersection = top + axis * ((on_plane - top) @ normal) / (axis @ normal)
+        settled = abs((intersection - frame.origin) @ frame.axes[0]) < _SETTLED_M
+        frame = LocalFrame.from_up(intersection, normal, left)
         if settled:
             break
-    return pose
+    return frame
 
 
-def fit_canopy(points: Patch, pose: Pose, main: MainUnderside) -> Plate | None:
-    """The main underside, from the lane of a rough pose."""
-    points = points.where((np.abs(points.xyz[:, 2]) < _THICKEST_RIB) & (points.parts != LEG))
-    points = points.where(main.holds(points.xyz))
-    return _refitted(points, CANOPY, pose, surest_range(points.of(CANOPY)))
+def fit_canopy(points: LocalPoints, frame: LocalFrame, underside: UndersideMap) -> Plate | None:
+    """Fit a canopy's main underside to a support's points, given in its first estimate's frame."""
+    points = points.select((np.abs(points.xyz[:, 2]) < _MAX_RIB_DEPTH_M) & (points.parts != LEG))
+    points = points.select(underside.is_main_plane(points.xyz))
+    return _refine_plate(points, CANOPY, frame, find_core_range(points.xyz_of(CANOPY)))
 
 
-def fit_shield(points: Patch, canopy: Pose) -> Plate | None:
-    """The shield's plate, from the lane under the canopy's pose."""
-    behind = points.within(np.inf, -np.inf, 0)
-    slant = pose_on(np.zeros(3), np.array([-1.0, 0, 1]), np.array([0, 1.0, 0]))
-    found = flattest(behind.of(SHIELD) @ slant.frame.T, (0.9, 0.1), points.noise)
-    if found is None:
+def fit_shield(points: LocalPoints, canopy: LocalFrame) -> Plate | None:
+    """Fit a shield's plate to a support's points, given in its canopy's frame."""
+    behind = points.crop(-np.inf, 0)
+    slant = LocalFrame.from_up(np.zeros(3), _SHIELD_NORMAL, np.array([0, 1.0, 0]))
+    slanted = behind.xyz_of(SHIELD) @ slant.axes.T
+    rough = fit_plate_between_ribs(slanted, _MAX_SHIELD_SLOPES, points.noise)
+    if rough is None:
         return None
-    on_plane = found.coefficients[0] * slant.frame[2]
-    origin, frame = pose_on(on_plane, Plate(slant, found, np.zeros(2)).normal, slant.frame[1])
-    local = behind._replace(xyz=(behind.xyz - origin) @ frame.T)
-    local = local.where(np.abs(local.xyz[:, 2]) < _THICKEST_RIB)
-    pose = Pose(canopy.placed(origin), frame @ canopy.frame)
-    return _refitted(local, SHIELD, pose, (-np.inf, np.inf))
+    on_plane = rough.coefficients[0] * slant.axes[2]
+    normal = plane_normal(rough.coefficients[1:], slant)
+    origin, axes = LocalFrame.from_up(on_plane, normal, slant.axes[1])
+    local = behind._replace(xyz=(behind.xyz - origin) @ axes.T)
+    local = local.select(np.abs(local.xyz[:, 2]) < _MAX_RIB_DEPTH_M)
+    frame = LocalFrame(canopy.to_parent(origin), axes @ canopy.axes)
+    return _refine_plate(local, SHIELD, frame, (-np.inf, np.inf))
 
 
-def _refitted(points: Patch, part: int, pose: Pose, surest: tuple[float, float]) -> Plate | None:
-    """The plane of a part's points in the `surest` range of x, refitted to all that lie on it."""
-    seeds = evenly(thinned(points.within(np.inf, *surest).of(part), _GRAIN), _MOST_POINTS)
-    found = _likeliest_plane(seeds, points.noise)
-    if found is None:
+def _downsample_for_fit(xyz: np.ndarray) -> np.ndarray:
+    return evenly(voxel_downsample(xyz, _FINE_COLUMN_M), _MAX_POINTS)
+
+
+def _refine_plate(
+    points: LocalPoints, part: int, frame: LocalFrame, x_range: tuple[float, float]
+) -> Plate | None:
+    """Find a plane in a part's points within `x_range`, then refit it to all points near it.
+
+    The second fit ignores the labels. Its covariance includes errors that residuals cannot show.
+    """
+    seeds = _downsample_for_fit(points.crop(*x_range).xyz_of(part))
+    chosen = _choose_plane(seeds, points.noise)
+    if chosen is None:
         return None
-    rough, doubt = found
-    labelled = points.of(part)
-    span = np.percentile(labelled[np.abs(rough.above(labelled)) < 3 * rough.noise, 0], (1, 99))
-    near = points.within(np.inf, *span).xyz
-    near = evenly(thinned(near[np.abs(rough.above(near)) < 6 * rough.noise], _GRAIN), _MOST_POINTS)
+    rough, choice_covariance = chosen
+    labelled = points.xyz_of(part)
+    on_plate = np.abs(rough.above(labelled)) < _SPAN_BAND_SDS * rough.noise
+    span = np.percentile(labelled[on_plate, 0], _SPAN_PERCENTILES)
+    near = points.crop(*span).xyz
+    near = _downsample_for_fit(near[np.abs(rough.above(near)) < _REFIT_BAND_SDS * rough.noise])
     plane = fit_plane(near, rough.coefficients, rough.noise)
-    if plane is None or np.ptp(span) < 0.4:
+    if plane is None or np.ptp(span) < _MIN_SPAN_M:
         return None
     # Of a few points, chance may line up more on a rib or a socket than on the plate.
-    sparsity = np.diag(np.square(np.array([0.6, 0.3, 0.3]) / plane.inliers.sum()))
-    # On a short stretch, a small step passes for a slope.
-    step = MISSED_STEP / np.ptp(span) ** 2 / 2 * np.array([-span.mean(), 1, 0])
-    covariance = plane.covariance + doubt + sparsity + np.outer(step, step)
-    return Plate(pose, plane._replace(covariance=covariance), span)
+    sparse_covariance = np.diag(np.square(_SPARSE_FIT_SD / plane.inliers.sum()))
+    # On a short stretch, a small step looks like a slope.
+    step_error = UNNOTICED_STEP_M / np.ptp(span) ** 2 / 2 * np.array([-span.mean(), 1, 0])
+    step_covariance = np.outer(step_error, step_error)
+    covariance = plane.covariance + choice_covariance + sparse_covariance + step_covariance
+    return Plate(frame, plane._replace(covariance=covariance), span)
 
 
-def _likeliest_plane(points: np.ndarray, noise: float) -> tuple[Plane, np.ndarray] | None:
-    """The best of three fits from different starts, and the covariance of choosing wrongly."""
-    sharpest = flattest(points, _NEARLY_LEVEL, noise, _MOST_POINTS)
-    if sharpest is None:
+def _choose_plane(points: np.ndarray, noise: float) -> tuple[Plane, np.ndarray] | None:
+    """Return the best of three fits, and the (3, 3) covariance of having chosen the wrong one.
+
+    They start from the highest large plane, from the points' upper envelope, and from z = 0.
+    """
+    first = fit_plate_between_ribs(points, _MAX_REFIT_SLOPES, noise, _MAX_POINTS)
+    if first is None:
         return None
-    spread = thinned(points, _AREA)
+    coarse = voxel_downsample(points, _COARSE_VOXEL_M)
     # Where ribs hide most of a plate, it still bounds what is seen.
-    upturned, middle = evenly(spread, 400) * (1, 1, -1), spread[:, :2].mean(axis=0)
-    bound = -find_bottom_plane(upturned, _NEARLY_LEVEL, middle, share=0.05)
-    starts = bound - (sharpest.noise, 0, 0), np.zeros(3)
-    planes = [sharpest, *(fit_plane(points, start, sharpest.noise) or sharpest for start in starts)]
-    merits = np.array([_merit(plane.above(spread) / sharpest.noise) for plane in planes])
-    best, share = planes[merits.argmax()], merits.max() / len(spread)
-    if merits.max() < LEAST_POINTS / 2 or share < 0.1:
+    flipped = evenly(coarse, _MAX_ENVELOPE_POINTS) * (1, 1, -1)
+    middle = coarse[:, :2].mean(axis=0)
+    envelope = -find_bottom_plane(flipped, _MAX_REFIT_SLOPES, middle, _ENVELOPE_OUTLIER_SHARE)
+    starts = envelope - (first.noise, 0, 0), np.zeros(3)
+    planes = [first, *(fit_plane(points, start, first.noise) or first for start in starts)]
+    scores = np.array([_score_plane(plane.above(coarse) / first.noise) for plane in planes])
+    best = planes[scores.argmax()]
+    share = scores.max() / len(coarse)
+    if scores.max() < _MIN_POINTS / 2 or share < _MIN_SCORE_SHARE:
         return None
-    others = np.array([plane.coefficients - best.coefficients for plane in planes])
-    others *= (merits.clip(0)[:, None] / merits.max()) ** 3 / 2
-    # The less of the part is this plane, the more it matters that its outline runs another way.
-    askew = (bound[1] - best.coefficients[1]) * (1 - share) ** 2
-    # The sides of ribs make a skirt on the near side of the plate, which pulls the fit.
-    deviations = best.above(spread) / best.noise
-    skirt = np.sign(deviations[np.abs(np.abs(deviations) - 2.75) < 1.25]).sum() / merits.max()
-    pull = skirt * best.noise / (spread[:, 0].std() + 0.05)
-    lever = np.hypot(askew, pull) * np.array([-spread[:, 0].mean(), 1, 0])
-    doubts = np.vstack([others, lever, [skirt * best.noise, 0, 0]])
-    return best, doubts.T @ doubts
+
+    rival_errors = np.array([plane.coefficients - best.coefficients for plane in planes])
+    rival_errors *= (scores.clip(0)[:, None] / scores.max()) ** _RIVAL_WEIGHT_POWER / 2
+    # The less of the part lies on this plane, the more it matters that the envelope differs.
+    envelope_slope = (envelope[1] - best.coefficients[1]) * (1 - share) ** 2
+    # The sides of ribs put points on only one side of the plate, which pulls the fit.
+    residuals = best.above(coarse) / best.noise
+    on_rib_sides = np.abs(np.abs(residuals) - _RIB_SIDE_SDS) < _RIB_SIDE_HALF_BAND_SDS
+    rib_level = np.sign(residuals[on_rib_sides]).sum() / scores.max() * best.noise
+    rib_slope = rib_level / (coarse[:, 0].std() + _MIN_LEVER_M)
+    slope_error = np.hypot(envelope_slope, rib_slope) * np.array([-coarse[:, 0].mean(), 1, 0])
+    errors = np.vstack([rival_errors, slope_error, [rib_level, 0, 0]])
+    return best, errors.T @ errors
 
 
-def _merit(deviations: np.ndarray) -> float:
-    """The points on a plate, less those behind it, which would not have been seen."""
-    return float(np.exp(-(deviations**2) / 4).sum() - 2 * np.count_nonzero(deviations > 3.5))
+def _score_plane(residuals: np.ndarray) -> float:
+    """Return a soft count of the points on a plane, less a penalty for those behind it.
+
+    The (N,) residuals are in standard deviations of the noise.
+    """
+    on_plane = np.exp(-(residuals**2) / _SCORE_WIDTH_SDS**2).sum()
+    seen_through = np.count_nonzero(residuals > _SEEN_THROUGH_SDS)
+    return float(on_plane - _SEEN_THROUGH_PENALTY * seen_through)

@@ -1,4 +1,8 @@
-"""From the fitted parts of one support to its figures."""
+"""Computing a support's position, height and angles from its fitted parts.
+
+The errors are propagated by Monte Carlo. In each array of samples, row 0 holds the fit itself and
+the other rows hold random draws from the fit's covariance.
+"""
 
 from typing import NamedTuple
 
@@ -6,143 +10,163 @@ import numpy as np
 
 from pointwright.geometry.cylinders import Cylinder
 from pointwright.geometry.fits import unit
-from pointwright.supports.figures import Figure
-from pointwright.supports.pairing import Stand
-from pointwright.supports.plates import Plate, likely
+from pointwright.supports.legs import axis_variance
+from pointwright.supports.measurement import Measurement
+from pointwright.supports.pairing import LegPair
+from pointwright.supports.plates import Plate, sample_fit
 from pointwright.supports.seam import Seam
 from pointwright.supports.sheet import Sheet
 
-_DRAWS = 400
-_YAW_SD = np.radians(1.5)
-"""How far a support may be turned from the face's direction, where one leg cannot tell."""
+_SAMPLES = 400  # Gives each standard deviation to about 4%.
 
-# What a fit's own scatter cannot show, such as the bias that range noise gives a curved surface.
-_PLACE_SD = np.array([0.003, 0.002, 0.002])
-_PLATE_SD = 0.04
-# Past these, a figure says too little to be given.
-_VAGUEST_METRES = 0.06
-_VAGUEST_DEGREES = 1.5
+# Allowances for errors that the residuals of a fit cannot show.
+_POSITION_SD_M = np.array([0.003, 0.002, 0.002])  # Ahead, to the left and up.
+_PLATE_SD_DEG = 0.04
+_SINGLE_LEG_YAW_SD_RAD = np.radians(1.5)  # One leg cannot show how far its support is turned.
+_LEG_BIAS_FACTOR = 1.5  # Times noise² / radius: range noise shifts the axis of a curved surface.
+_SIDEWAYS_BIAS_DIVISOR = 3  # The sensor passes in front, so less of that shift is sideways.
+_TILT_BIAS_SHARE = 0.8  # Of that shift, by which the two ends of a leg may differ.
+_ROCKING_WIDTHS = 0.08  # A leaning base has sunk on one side or lifted on the other.
+
+# A measurement with a larger deviation says too little, and is left empty.
+_MAX_POSITION_SD_M = 0.06
+_MAX_HEIGHT_SD_M = 0.09
+_MAX_ANGLE_SD_DEG = 1.5
 
 
 class Posture(NamedTuple):
-    """Each figure is empty where the scan does not show it."""
+    """How one support stands, in metres and degrees. What the scan does not show is empty."""
 
-    place: np.ndarray | None = None
+    position: np.ndarray | None = None
     """Where the line midway between the legs meets the canopy's main underside."""
     covariance: np.ndarray = np.full((3, 3), np.nan)
     shared_covariance: np.ndarray = np.zeros((3, 3))
-    """Of the error that all supports of a scan have alike, which cancels between them."""
-    height: Figure = Figure()
-    canopy_pitch: Figure = Figure()
-    canopy_roll: Figure = Figure()
-    leg_angle: Figure = Figure()
-    shield_angle: Figure = Figure()
-    pitch: Figure = Figure()
-    """Against the seam, as is the lean."""
-    lean: Figure = Figure()
+    """Of the error that is the same for all supports of a scan, and so cancels between them."""
+    height: Measurement = Measurement()
+    canopy_pitch: Measurement = Measurement()
+    canopy_roll: Measurement = Measurement()
+    leg_angle: Measurement = Measurement()
+    shield_angle: Measurement = Measurement()
+    pitch: Measurement = Measurement()
+    """The canopy's pitch against the seam."""
+    lean: Measurement = Measurement()
+    """The canopy's roll against the seam."""
 
-    def along(self, direction: np.ndarray, absolute: bool = False) -> Figure:
-        """How far the place lies along a unit direction; unless `absolute`, to compare supports."""
-        if self.place is None:
-            return Figure()
-        covariance = self.covariance + absolute * self.shared_covariance
-        return Figure(
-            float(self.place @ direction), float(direction @ covariance @ direction) ** 0.5
-        )
+    def project_position(self, direction: np.ndarray, absolute: bool = False) -> Measurement:
+        """Return the position's coordinate along a unit direction.
+
+        Its deviation includes the shared error only if `absolute`. Leave that out to compare
+        supports of one scan.
+        """
+        if self.position is None:
+            return Measurement()
+        covariance = self.covariance + self.shared_covariance if absolute else self.covariance
+        variance = float(direction @ covariance @ direction)
+        return Measurement(self.position @ direction, variance**0.5)
 
 
-def posture_of(
-    stand: Stand, canopy: Plate | None, shield: Plate | None, seam: Seam, sheet: Sheet
+def compute_posture(
+    pair: LegPair, canopy: Plate | None, shield: Plate | None, seam: Seam, sheet: Sheet
 ) -> Posture:
-    """Each figure is worked out for the fits, and for many draws from their errors."""
+    """Return the posture of a support. Without a canopy, it has only the leg and shield angles."""
     rng = np.random.default_rng(0)
-    middle, axis, left = _leg_draws(stand, sheet, rng)
-    leg = stand.legs[0]
-    bias = np.hypot(_PLACE_SD[0], 1.5 * leg.noise**2 / np.median(leg.radii))
-    leg_angle = _angle(np.arccos(axis[:, 2]), np.degrees(0.8 * bias / leg.length))
-    shield_angle = Figure()
+    middle, axis, left = _sample_midline(pair, sheet, rng)
+    leg = pair.legs[0]
+    bias = np.hypot(_POSITION_SD_M[0], _LEG_BIAS_FACTOR * leg.noise**2 / np.median(leg.radii))
+    tilt_bias = np.degrees(_TILT_BIAS_SHARE * bias / leg.length)
+    leg_angle = _summarise_angle(np.arccos(axis[:, 2]), tilt_bias)
+    shield_angle = Measurement()
     if shield:
-        shield_angle = _angle(np.arccos(np.abs(shield.draws(rng, _DRAWS)[1][:, 2])), _PLATE_SD)
-    seam_sd = np.degrees(seam.tilt_sd)
+        _, shield_normals = shield.sample(rng, _SAMPLES)
+        shield_angle = _summarise_angle(np.arccos(np.abs(shield_normals[:, 2])))
     if canopy is None:
         return Posture(leg_angle=leg_angle, shield_angle=shield_angle)
 
-    on_canopy, up = canopy.draws(rng, _DRAWS)
+    on_canopy, up = canopy.sample(rng, _SAMPLES)
     forward = unit(np.cross(left, up))
     left = np.cross(up, forward)
-    place = middle + axis * (_dot(on_canopy - middle, up) / _dot(axis, up))[:, None]
-    frame = canopy.pose.frame
-    covariance = np.cov(place.T) + frame.T @ np.diag(_PLACE_SD**2) @ frame
+    seam_pitch_sd, seam_roll_sd = np.degrees(seam.tilt_sd)
     posture = Posture(
-        canopy_pitch=_angle(np.arcsin(forward[:, 2]), _PLATE_SD),
-        canopy_roll=_angle(np.arcsin(left[:, 2]), _PLATE_SD),
+        canopy_pitch=_summarise_angle(np.arcsin(forward[:, 2])),
+        canopy_roll=_summarise_angle(np.arcsin(left[:, 2])),
         leg_angle=leg_angle,
         shield_angle=shield_angle,
-        pitch=_angle(np.arcsin(forward @ seam.normal), _PLATE_SD, seam_sd[0]),
-        lean=_angle(np.arcsin(left @ seam.normal), _PLATE_SD, seam_sd[1]),
+        pitch=_summarise_angle(np.arcsin(forward @ seam.normal)).add_uncertainty(seam_pitch_sd),
+        lean=_summarise_angle(np.arcsin(left @ seam.normal)).add_uncertainty(seam_roll_sd),
     )
-    if np.trace(covariance) > _VAGUEST_METRES**2:
+
+    positions = middle + axis * (_dot_rows(on_canopy - middle, up) / _dot_rows(axis, up))[:, None]
+    axes = canopy.frame.axes
+    covariance = np.cov(positions.T) + axes.T @ np.diag(_POSITION_SD_M**2) @ axes
+    if np.trace(covariance) > _MAX_POSITION_SD_M**2:
         return posture
-    height = _height(place, up, left, seam, sheet)
-    shared = frame.T @ np.diag(np.square([bias, bias / 3, 0])) @ frame
+    shared_sd = [bias, bias / _SIDEWAYS_BIAS_DIVISOR, 0]
     return posture._replace(
-        place=place[0], covariance=covariance, shared_covariance=shared, height=height
+        position=positions[0],
+        covariance=covariance,
+        shared_covariance=axes.T @ np.diag(np.square(shared_sd)) @ axes,
+        height=_measure_height(positions, up, left, seam, sheet),
     )
 
 
-def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def _dot_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (first * second).sum(axis=1)
 
 
-def _angle(draws: np.ndarray, unseen_sd: float, reference_sd: float = 0.0) -> Figure:
-    """In degrees, from draws in radians."""
-    sd = float(np.hypot(np.degrees(np.sqrt(np.mean((draws - draws[0]) ** 2))), unseen_sd))
-    figure = Figure(float(np.degrees(draws[0])), sd).unless_over(_VAGUEST_DEGREES)
-    return figure - Figure(0, reference_sd)
+def _summarise_angle(samples: np.ndarray, allowance: float = _PLATE_SD_DEG) -> Measurement:
+    """Return an angle in degrees from its samples in radians, with an allowance in degrees."""
+    scatter = np.degrees(np.sqrt(np.mean((samples - samples[0]) ** 2)))
+    angle = Measurement(np.degrees(samples[0]), np.hypot(scatter, allowance))
+    return angle.drop_if_uncertain(_MAX_ANGLE_SD_DEG)
 
 
-def _leg_draws(
-    stand: Stand, sheet: Sheet, rng: np.random.Generator
+def _sample_midline(
+    pair: LegPair, sheet: Sheet, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Points and directions of the line midway between the legs, and directions across them."""
-    tops, axes = zip(*(_axis_draws(leg, stand.top, rng) for leg in stand.legs), strict=True)
-    weights = [1 / np.trace(leg.covariance[2:, 2:]) for leg in stand.legs]
+    """Return samples of the line midway between the legs: a point, its axis, and its left."""
+    centres, axes = zip(*(_sample_leg_axis(leg, rng) for leg in pair.legs), strict=True)
+    weights = [1 / axis_variance(leg) for leg in pair.legs]
     axis = unit(np.average(axes, axis=0, weights=weights))
-    if len(tops) == 2:
-        # Where the two disagree by more than they should, either may be the wrong one.
-        twist = stand.legs[0].axis - stand.legs[1].axis
-        excess = max(1 - 2 * sum(1 / weight for weight in weights) / (twist @ twist + 1e-12), 0)
-        axis = unit(axis + likely(np.zeros(3), excess * np.outer(twist, twist) / 4, rng, _DRAWS))
-        # The legs are parallel, so the better seen one steadies the other about its own middle.
-        tops = tuple(
-            centres + axis * ((stand.top - leg.centre) @ leg.axis)
-            for leg, centres in zip(stand.legs, tops, strict=True)
-        )
-        across = tops[1] - tops[0]
-        return (tops[0] + tops[1]) / 2, axis, unit(across - _dot(across, axis)[:, None] * axis)
-    yaw = likely(np.zeros(1), np.array([[_YAW_SD**2]]), rng, _DRAWS)
-    left = unit(stand.left + yaw * np.cross(stand.left, stand.axis))
-    side = np.sign((stand.top - stand.legs[0].centre) @ stand.left)
-    return tops[0] + side * sheet.leg_spacing_m / 2 * left, axis, left
+    if len(pair.legs) == 1:
+        yaw = sample_fit(np.zeros(1), np.array([[_SINGLE_LEG_YAW_SD_RAD**2]]), rng, _SAMPLES)
+        left = unit(pair.left + yaw * np.cross(pair.left, pair.axis))
+        side = np.sign((pair.top - pair.legs[0].centre) @ pair.left)
+        return centres[0] + side * sheet.leg_spacing_m / 2 * left, axis, left
+
+    # Where the two axes differ by more than their errors explain, either may be the wrong one.
+    twist = pair.legs[0].axis - pair.legs[1].axis
+    explained = 2 * sum(1 / weight for weight in weights)
+    unexplained_share = max(1 - explained / (twist @ twist + 1e-12), 0)
+    twist_covariance = unexplained_share * np.outer(twist, twist) / 4
+    axis = unit(axis + sample_fit(np.zeros(3), twist_covariance, rng, _SAMPLES))
+    # The legs are parallel, so each is carried up from its own centre along the common axis.
+    right_top, left_top = (
+        centre + axis * ((pair.top - leg.centre) @ leg.axis)
+        for leg, centre in zip(pair.legs, centres, strict=True)
+    )
+    across = left_top - right_top
+    left = unit(across - _dot_rows(across, axis)[:, None] * axis)
+    return (right_top + left_top) / 2, axis, left
 
 
-def _axis_draws(
-    leg: Cylinder, top: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    errors = likely(np.zeros(4), leg.covariance, rng, _DRAWS)
+def _sample_leg_axis(leg: Cylinder, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Return samples of a leg's centre and of its direction."""
+    errors = sample_fit(np.zeros(4), leg.covariance, rng, _SAMPLES)
     across = leg.frame[:2]
     return leg.centre + errors[:, :2] @ across, unit(leg.axis + errors[:, 2:] @ across)
 
 
-def _height(
-    place: np.ndarray, up: np.ndarray, left: np.ndarray, seam: Seam, sheet: Sheet
-) -> Figure:
-    """Square to the base, which lies along the seam but rolls with the canopy."""
+def _measure_height(
+    positions: np.ndarray, up: np.ndarray, left: np.ndarray, seam: Seam, sheet: Sheet
+) -> Measurement:
+    """Return the distance from the base's underside to the canopy's top, square to the base.
+
+    The base is taken to follow the seam towards the coal, and to roll with the canopy.
+    """
     lean = left[0] @ seam.normal
-    square = unit(seam.normal - lean * left[0])
-    heights = (place - seam.base) @ seam.normal / (square @ seam.normal)
-    heights += sheet.canopy_thickness_m / (up @ square)
-    # A leaning base has either sunk on one side or lifted on the other.
-    rocking = 0.08 * sheet.canopy_width_m * lean
-    sd = np.linalg.norm([heights.std(), seam.base_sd, rocking])
-    return Figure(float(heights[0]), float(sd)).unless_over(1.5 * _VAGUEST_METRES)
+    base_normal = unit(seam.normal - lean * left[0])
+    heights = (positions - seam.base) @ seam.normal / (base_normal @ seam.normal)
+    heights += sheet.canopy_thickness_m / (up @ base_normal)
+    rocking = _ROCKING_WIDTHS * sheet.canopy_width_m * lean
+    sd = float(np.linalg.norm([heights.std(), seam.base_sd, rocking]))
+    return Measurement(heights[0], sd).drop_if_uncertain(_MAX_HEIGHT_SD_M)

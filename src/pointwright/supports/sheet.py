@@ -1,4 +1,4 @@
-"""What the mine tells us: the maker's sheet, and its own limits."""
+"""The two files that a mine provides: the maker's data sheet for a support, and its own limits."""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -13,18 +13,32 @@ from pointwright.errors import FileError
 from pointwright.io.formats import StrPath
 from pointwright.io.typed_yaml import read_nodes
 
+# The bounds in this file are wide enough for any support. They catch a value in the wrong unit.
 Height = Annotated[float, Field(ge=0.4, le=12)]
 Advance = Annotated[float, Field(ge=0.2, le=2)]
 Millimetres = Annotated[float, Field(ge=5, le=2000)]
 Degrees = Annotated[float, Field(ge=0.5, le=45)]
 
 
-class _Settings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """Values from a file that a person types."""
+class _YamlSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """The base of settings that a person types into a YAML file."""
 
 
-class Sheet(_Settings, frozen=True):
-    """The maker's figures for one type of support. The bounds take in every support built."""
+class Sheet(_YamlSettings, frozen=True):
+    """The maker's data sheet for one type of roof support. Lengths are in metres.
+
+    Attributes:
+        name: the type, such as "ZY9000/20/40".
+        legs: 2 or 4.
+        centre_distance_m: the nominal distance from one support to the next.
+        height_range_m: the least and the greatest height of the support.
+        canopy_length_m: from the canopy's rear end to its tip.
+        canopy_width_m: across the canopy, along the face.
+        canopy_thickness_m: from the canopy's main underside to its top, at the legs.
+        side_plate_height_m: the height of the plates along the canopy's sides.
+        leg_diameter_m: the outer diameter of a leg's barrel, which is its thickest stage.
+        leg_spacing_m: between the axes of the left and the right leg.
+    """
 
     name: str = Field(min_length=1, max_length=200)
     legs: int
@@ -37,8 +51,11 @@ class Sheet(_Settings, frozen=True):
     leg_diameter_m: float = Field(ge=0.1, le=0.9)
     leg_spacing_m: float = Field(ge=0.3, le=2)
 
+    def __repr__(self) -> str:
+        return f"Sheet(name={self.name!r}, legs={self.legs}, height_range_m={self.height_range_m})"
+
     @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
+    def _check_parts_fit(self) -> Self:
         low, high = self.height_range_m
         rules = {
             f"legs must be 2 or 4, not {self.legs}": self.legs in (2, 4),
@@ -62,8 +79,19 @@ class Sheet(_Settings, frozen=True):
         return self
 
 
-class Limits(_Settings, frozen=True):
-    """What a mine allows. Those that are None come from the sheet."""
+class Limits(_YamlSettings, frozen=True):
+    """The limits that a mine sets for its supports. The first five hold in both directions.
+
+    Attributes:
+        straightness_mm: the distance of a support from the face's line.
+        spacing_mm: the difference between a centre distance and the nominal one.
+        pitch_deg: the canopy's pitch against the seam.
+        lean_deg: the sideways roll against the seam.
+        step_mm: the step between neighbouring canopies; by default 2/3 of the side plate's height.
+        height_range_m: the least and the greatest height; by default the sheet's range.
+        advance_m: the least and the greatest distance by which a support that has just advanced
+            may stand ahead of the rest.
+    """
 
     straightness_mm: Millimetres = 50
     spacing_mm: Millimetres = 100
@@ -72,10 +100,9 @@ class Limits(_Settings, frozen=True):
     step_mm: Millimetres | None = None
     height_range_m: tuple[Height, Height] | None = None
     advance_m: tuple[Advance, Advance] = (0.6, 0.9)
-    """How far a support that has just advanced may stand ahead of the rest."""
 
     @model_validator(mode="after")
-    def _ranges_rise(self) -> Self:
+    def _check_ranges_rise(self) -> Self:
         for name in ("height_range_m", "advance_m"):
             span = getattr(self, name)
             if span and span[0] > span[1]:
@@ -83,20 +110,21 @@ class Limits(_Settings, frozen=True):
         return self
 
     def for_sheet(self, sheet: Sheet) -> "Limits":
-        """These limits, with the sheet's in place of those left open."""
+        """Return these limits with the step and the heights taken from the sheet, where None."""
+        # With a larger step, the side plates of neighbours would hardly overlap.
         step = self.step_mm or 1000 * sheet.side_plate_height_m * 2 / 3
         heights = self.height_range_m or sheet.height_range_m
         return self.model_copy(update={"step_mm": step, "height_range_m": heights})
 
 
-Settings = TypeVar("Settings", bound=_Settings)
+Settings = TypeVar("Settings", bound=_YamlSettings)
 
 
 def read_settings(path: StrPath | Settings, kind: type[Settings]) -> Settings:
-    """A `Sheet` or `Limits` from YAML lines of `name: value`, unless it is one already."""
+    """Return a `Sheet` or `Limits` from a YAML file. If `path` is already one, return it."""
     if not isinstance(path, str | PathLike):
         return path
-    typed = _typed_values(Path(path))
+    typed = _read_yaml_strings(Path(path))
     for key in typed:
         if key not in kind.model_fields:
             near = get_close_matches(key.lower(), kind.model_fields, 1, cutoff=0.5)
@@ -105,35 +133,38 @@ def read_settings(path: StrPath | Settings, kind: type[Settings]) -> Settings:
     try:
         return kind.model_validate(typed)
     except ValidationError as error:
-        reasons = dict.fromkeys(_reason(fault, typed) for fault in error.errors())
+        reasons = dict.fromkeys(_describe_error(detail, typed) for detail in error.errors())
         raise FileError(f"{path}: {'; '.join(reasons)}") from error
 
 
-def _typed_values(path: Path) -> dict[str, str | list[str]]:
+def _read_yaml_strings(path: Path) -> dict[str, str | list[str]]:
+    """Return the lines `name: value` of a YAML file, with each value as it was typed."""
     document = read_nodes(path)
     if not isinstance(document, yaml.MappingNode):
         raise FileError(f"{path} must hold lines of `name: value`, with a space after the colon")
     typed: dict[str, str | list[str]] = {}
     for key, node in document.value:
-        name, place = str(key.value), f"{path}, line {key.start_mark.line + 1}"
-        listed = isinstance(node, yaml.SequenceNode)
-        items = node.value if listed else [node]
+        name = str(key.value)
+        location = f"{path}, line {key.start_mark.line + 1}"
+        is_list = isinstance(node, yaml.SequenceNode)
+        items = node.value if is_list else [node]
         if name in typed:
-            raise FileError(f"{place}: {name} is given twice")
+            raise FileError(f"{location}: {name} is given twice")
         if not all(isinstance(item, yaml.ScalarNode) for item in items):
-            raise FileError(f"{place}: {name} must be a plain value; put text in quotes")
-        typed[name] = [item.value for item in items] if listed else node.value
+            raise FileError(f"{location}: {name} must be a plain value; put text in quotes")
+        typed[name] = [item.value for item in items] if is_list else node.value
     return typed
 
 
-def _reason(fault: Mapping[str, Any], typed: Mapping[str, object]) -> str:
-    if not fault["loc"]:
-        return str(fault["msg"]).removeprefix("Value error, ")
-    name = fault["loc"][0]
+def _describe_error(detail: Mapping[str, Any], typed: Mapping[str, object]) -> str:
+    """Return one of pydantic's validation errors in plain words."""
+    if not detail["loc"]:
+        return str(detail["msg"]).removeprefix("Value error, ")
+    name = detail["loc"][0]
     if typed.get(name, "") == "":
         return f"{name} is missing"
-    if fault["type"] in ("missing", "too_long", "tuple_type"):
+    if detail["type"] in ("missing", "too_long", "tuple_type"):
         return f"{name} must be two numbers, as in [1.5, 2.0]"
-    if fault["type"] == "float_parsing":
-        return f"{name} must be a number with a decimal point and no unit, not {fault['input']!r}"
-    return f"{name} is {fault['input']!r}, but {fault['msg'].removeprefix('Input ').lower()}"
+    if detail["type"] == "float_parsing":
+        return f"{name} must be a number with a decimal point and no unit, not {detail['input']!r}"
+    return f"{name} is {detail['input']!r}, but {detail['msg'].removeprefix('Input ').lower()}"

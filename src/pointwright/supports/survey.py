@@ -1,18 +1,25 @@
-"""A face's figures and verdicts under the mine's own numbers."""
+"""The result of measuring a face: numbered supports, each checked against the mine's limits."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 from pydantic import Field
 
 from pointwright.learn.options import Checked
-from pointwright.supports.checks import CHECKS, against_neighbour, allowed_ranges, straightness
-from pointwright.supports.face import Face, Fitted
-from pointwright.supports.figures import Figure, Status
-from pointwright.supports.lines import Lines
+from pointwright.supports.checks import (
+    CHECKS,
+    FaceLines,
+    allowed_ranges,
+    measure_spacing_and_step,
+    measure_straightness,
+)
+from pointwright.supports.face import FittedFace, FittedSupport
+from pointwright.supports.measurement import Measurement, Status
+from pointwright.supports.points import ScanTransform
+from pointwright.supports.posture import Posture
 from pointwright.supports.sheet import Limits, Sheet
 
 POSTURE_COLUMNS = (
@@ -29,135 +36,171 @@ POSTURE_COLUMNS = (
 
 @dataclass(frozen=True)
 class Support:
+    """One roof support in a `Survey`, which is one row of `supports.csv`.
+
+    Attributes:
+        number: the mine's number for it.
+        status: "fail" if it has a fault, else "unknown" if anything is unknown, else "pass".
+        faults: the names of the checks that failed.
+        unknown: the checks that could not be settled, and the angles that the scan does not show.
+        advanced: whether it stands on the front one of two lines; None if that is not known.
+        figures: its measurements by the names of the table's columns, such as "height_m".
+    """
+
     number: int
     status: Status
     faults: list[str]
-    """The checks that failed."""
     unknown: list[str]
-    """The checks that could not be settled, and the other figures that the scan does not show."""
     advanced: bool | None
-    """Whether it stands on the front one of two lines."""
-    figures: dict[str, Figure]
-    """Under the names of the table's columns."""
+    figures: dict[str, Measurement]
+
+    def __repr__(self) -> str:
+        return (
+            f"Support(number={self.number}, status={self.status!r}, faults={self.faults}, "
+            f"unknown={self.unknown})"
+        )
 
 
 @dataclass(frozen=True)
 class Survey:
+    """The measured and checked supports of one scan, as `measure` returns them.
+
+    Attributes:
+        scan: the name of the scan's file.
+        support_type: the name on the maker's sheet.
+        verdict: the worst status of any support. It is at best "unknown" if the scan shows
+            another number of supports than was expected.
+        notes: sentences about the survey as a whole.
+        limits: the least and the greatest value that each check allows, by the check's name.
+        supports: in the order of their numbers, the hidden ones included.
+        files: the files that were written, under "table", "labelled", "fitted" and "report".
+    """
+
     scan: str
     support_type: str
     verdict: Status
     notes: list[str]
     limits: dict[str, tuple[float, float]]
-    """The least and greatest value that each check allows."""
     supports: list[Support]
     files: dict[str, Path] = field(default_factory=dict)
 
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{len(self.numbers(status))} {status}" for status in get_args(Status))
+        return f"Survey(scan={self.scan!r}, verdict={self.verdict!r}, supports: {counts})"
+
     def numbers(self, status: Status) -> list[int]:
+        """Return the numbers of the supports with this status: "pass", "fail" or "unknown"."""
         return [support.number for support in self.supports if support.status == status]
 
 
-class Placement(NamedTuple):
-    """Between the scan's own coordinates and the metres near the origin that fits work in."""
-
-    origin: np.ndarray
-    metres_per_unit: np.ndarray
-
-    @classmethod
-    def around(cls, xyz: np.ndarray, metres_per_unit: np.ndarray) -> "Placement":
-        return cls(np.median(xyz[::16], axis=0), metres_per_unit)
-
-    def in_metres(self, xyz: np.ndarray) -> np.ndarray:
-        return (xyz - self.origin) * self.metres_per_unit
-
-    def in_scan(self, xyz: np.ndarray) -> np.ndarray:
-        return self.origin + xyz / self.metres_per_unit
-
-
 class Numbering(Checked, frozen=True):
+    """How the mine numbers its supports. The fields are the keywords of `measure`."""
+
     first_number: int = Field(ge=0, lt=10**6)
     reverse: bool
     expect: int | None = Field(ge=1, le=2000)
 
 
-class Judged(NamedTuple):
+class CheckedFace(NamedTuple):
+    """A survey together with the geometry behind it, which the report draws."""
+
     survey: Survey
-    fitted: list[Fitted]
-    """What was fitted of each of the survey's supports."""
+    fitted: list[FittedSupport]
+    """One for each of the survey's supports, in the same order."""
     frame: np.ndarray
-    lines: Lines | None
-    sense: int
+    """(3, 3), as in `FittedFace`."""
+    lines: FaceLines | None
+    direction: int
     """1 if the numbers rise to the left, looking at the coal, and -1 if to the right."""
 
 
-def judge(
-    face: Face, scan: str, sheet: Sheet, limits: Limits, numbering: Numbering, placement: Placement
-) -> Judged:
-    """Number the supports and check each against the limits."""
+def check_face(
+    face: FittedFace,
+    scan: str,
+    sheet: Sheet,
+    limits: Limits,
+    numbering: Numbering,
+    transform: ScanTransform,
+) -> CheckedFace:
+    """Number the supports, compare them with each other, and check each against the limits."""
     found = face.supports[::-1] if numbering.reverse else face.supports
-    fitted = [*found, *[Fitted()] * ((numbering.expect or 0) - len(found))]
+    missing = [FittedSupport()] * ((numbering.expect or 0) - len(found))
+    fitted = [*found, *missing]
+    postures = [one.posture for one in fitted]
     ranges = allowed_ranges(limits.for_sheet(sheet))
-    offsets, lines = straightness([one.posture for one in fitted], face.frame, limits)
-    line_of = iter(lines.line if lines else ())
+    offsets, lines = measure_straightness(postures, face.frame, limits)
+    line_indices = iter(lines.line if lines else ())  # Only supports with an offset have one.
+
     supports = []
     for index, (one, offset) in enumerate(zip(fitted, offsets, strict=True)):
-        figures = _own_figures(one, placement) | {"straightness_mm": offset}
-        if index:
-            before = fitted[index - 1].posture
-            figures |= against_neighbour(one.posture, before, one.seam, face.frame, sheet)
-        advanced = bool(next(line_of)) if offset else None
-        supports.append(_checked(numbering.first_number + index, figures, advanced, ranges))
-    verdicts = [support.status for support in supports]
-    if numbering.expect not in (None, len(found)):
-        verdicts.append("unknown")
-    notes = _count_notes(len(found), numbering)
-    if not any(one.stand for one in found):
+        figures = _tabulate_posture(one.posture, transform) | {"straightness_mm": offset}
+        if index > 0:
+            previous = postures[index - 1]
+            figures |= measure_spacing_and_step(one.posture, previous, one.seam, face.frame, sheet)
+        advanced = bool(next(line_indices)) if offset else None
+        supports.append(_check_support(numbering.first_number + index, figures, advanced, ranges))
+
+    statuses = [support.status for support in supports]
+    notes = []
+    if numbering.expect is not None and numbering.expect != len(found):
+        statuses.append("unknown")
+        notes.append(_describe_miscount(len(found), numbering.expect, numbering.first_number))
+    if not any(one.pair for one in found):
         notes.append("The scan shows a few legs, but no support whole. Join more sweeps.")
-    survey = Survey(scan, sheet.name, _worst(verdicts), notes, ranges, supports)
-    return Judged(survey, fitted, face.frame, lines, -1 if numbering.reverse else 1)
+    survey = Survey(scan, sheet.name, _worst_status(statuses), notes, ranges, supports)
+    return CheckedFace(survey, fitted, face.frame, lines, -1 if numbering.reverse else 1)
 
 
-def _own_figures(one: Fitted, placement: Placement) -> dict[str, Figure]:
-    posture = one.posture
-    place = [
-        posture.along(axis, absolute=True).scaled(1 / metres) - Figure(-float(origin), 0)
-        for axis, origin, metres in zip(np.eye(3), *placement, strict=True)
-    ]
-    angles = posture.canopy_pitch, posture.canopy_roll, posture.leg_angle, posture.shield_angle
-    figures = dict(zip(POSTURE_COLUMNS, [*place, posture.height, *angles], strict=True))
-    return figures | {"pitch_deg": posture.pitch, "lean_deg": posture.lean}
+def _tabulate_posture(posture: Posture, transform: ScanTransform) -> dict[str, Measurement]:
+    """Return a posture by the names of its columns, with the position in the scan's coordinates."""
+    figures = {}
+    for name, axis, origin, metres in zip("xyz", np.eye(3), *transform, strict=True):
+        local = posture.project_position(axis, absolute=True).scale(1 / metres)
+        figures[name] = Measurement(local.value + origin, local.sd)
+    return figures | {
+        "height_m": posture.height,
+        "canopy_pitch_deg": posture.canopy_pitch,
+        "canopy_roll_deg": posture.canopy_roll,
+        "leg_angle_deg": posture.leg_angle,
+        "shield_angle_deg": posture.shield_angle,
+        "pitch_deg": posture.pitch,
+        "lean_deg": posture.lean,
+    }
 
 
-def _checked(
+def _check_support(
     number: int,
-    figures: dict[str, Figure],
+    figures: dict[str, Measurement],
     advanced: bool | None,
     ranges: dict[str, tuple[float, float]],
 ) -> Support:
+    """Return a support with the result of each check that applies to it."""
     results = {
-        name: figures[check.column].against(*ranges[name])
+        name: figures[check.column].check_range(*ranges[name])
         for name, check in CHECKS.items()
         if check.column in figures
     }
-    for name in ("leg_angle", "shield_angle"):
+    for name in ("leg_angle", "shield_angle"):  # These have no limit, but must be seen.
         results[name] = "pass" if figures[f"{name}_deg"] else "unknown"
-    faults, unknown = ([n for n in results if results[n] == kind] for kind in ("fail", "unknown"))
-    return Support(number, _worst(results.values()), faults, unknown, advanced, figures)
+    return Support(
+        number=number,
+        status=_worst_status(results.values()),
+        faults=[name for name, status in results.items() if status == "fail"],
+        unknown=[name for name, status in results.items() if status == "unknown"],
+        advanced=advanced,
+        figures=figures,
+    )
 
 
-def _worst(statuses: Iterable[Status]) -> Status:
+def _worst_status(statuses: Iterable[Status]) -> Status:
     return max(statuses, key=("pass", "unknown", "fail").index)
 
 
-def _count_notes(found: int, numbering: Numbering) -> list[str]:
-    first, expect = numbering.first_number, numbering.expect
-    if expect is None or expect == found:
-        return []
+def _describe_miscount(found: int, expect: int, first: int) -> str:
     if expect < found:
-        return [
-            f"The scan shows {found} supports, {found - expect} more than the {expect} expected."
-        ]
-    return [
+        return f"The scan shows {found} supports, {found - expect} more than the {expect} expected."
+    return (
         f"Missing from the scan, and listed last: {expect - found} of the {expect} expected "
         f"supports. If the first that it shows is not number {first}, give its number with "
         "--first-number."
-    ]
+    )

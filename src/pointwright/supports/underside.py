@@ -1,85 +1,124 @@
-"""Where a canopy's underside is its main plane, learnt from all supports at once.
+"""A height map of the canopy's underside, made from all supports of a face at once.
 
-They are built alike, so together they show ribs, sockets and the rise to the tip, which noise
-hides in any one of them.
+The supports are built alike. Together they show the ribs, the sockets and the rise to the tip,
+which noise hides in any one of them. A "strip" is all the map's cells at one x.
 """
 
 import numpy as np
 
 from pointwright.geometry.fits import cell_keys, evenly
 
-CORE = (-1.0, 0.8)
-"""Metres behind and ahead of the legs within which most of the underside is the main one."""
-_CELL = np.array([0.12, 0.05, np.inf])
-_FLATNESS = 0.006
-_LEAST_LENGTH = 1.3
+# Between these distances ahead of the legs, most of any canopy's underside is its main plane.
+CORE_M = (-1.0, 0.8)
+_MIN_CORE_LENGTH_M = 1.3  # If the scan shows less of the core, the pitch needs more points ahead.
+_MIN_STRIP_POINTS = 4  # For a strip of one canopy to count as seen.
+_MIN_SEEN_STRIPS = 3  # With fewer, the core is hidden, and what lies ahead cannot stand for it.
+
+_CELL_M = np.array([0.12, 0.05, np.inf])  # Long and narrow, like the ribs.
+_MAX_CANOPY_POINTS = 8000  # Of each support, so that the nearest does not outvote the others.
+_BAND_M = 0.25  # Above and below the first estimate; deeper than any rib.
+_MIN_CELL_POINTS = 8  # For the median and quartiles of a cell to be trusted.
+_MAX_QUARTILE_RANGE_SDS = 2  # A cell whose heights spread more holds the edge of a rib.
+_FLATNESS_M = 0.006  # A cell this near the main plane is part of it.
+_OFF_PLANE_SDS = 2  # Beyond the flatness, in standard errors, for a cell to be surely off it.
+
+# The main plane is searched for on this grid, close about the first estimates.
+_TRIAL_SLOPES = np.linspace(-0.04, 0.04, 41)
+_TRIAL_LEVELS_M = np.linspace(-0.03, 0.03, 31)
+
+# When a level that shows between wide ribs is taken for the plate.
+_MIN_RIB_CELLS = 3  # In a strip, for it to be looked at.
+_MIN_RIB_DEPTH_M = 4 * _FLATNESS_M
+_MIN_PLATE_SHARE = 0.15  # Of the cells on the ribs' level.
+_MIN_PLATE_CELLS = 8
+
+_MIN_FLAT_SHARE = 0.2  # The main plane ends at the first strip with fewer flat cells.
 
 
-def surest_range(points: np.ndarray) -> tuple[float, float]:
-    """The core, carried on ahead if (N, 3) canopy points show too little behind the legs."""
-    x = np.floor(points[_in_core(points[:, 0]), 0] / _CELL[0])
-    rows, counts = np.unique(x, return_counts=True)
-    shown = rows[counts >= 4] * _CELL[0]
-    short_by = max(_LEAST_LENGTH - len(shown) * _CELL[0], 0) if len(shown) >= 3 else 0
-    return CORE[0], CORE[1] + short_by
+class UndersideMap:
+    """Tells which cells of a canopy's underside are its main plane."""
 
+    def __init__(self, canopies: list[np.ndarray], noise: float) -> None:
+        """Overlay the (N, 3) points of some canopies, each in the frame of its own underside."""
+        samples = (evenly(canopy, _MAX_CANOPY_POINTS) for canopy in canopies)
+        points = np.concatenate([np.empty((0, 3)), *samples])
+        points = points[np.abs(points[:, 2]) < _BAND_M]
 
-class MainUnderside:
-    """From the (N, 3) canopy points of some supports, each in the pose of its own underside."""
-
-    def __init__(self, lanes: list[np.ndarray], noise: float) -> None:
-        points = np.concatenate([np.empty((0, 3)), *(evenly(lane, 8000) for lane in lanes)])
-        points = points[np.abs(points[:, 2]) < 0.25]
-        keys = _keys(points)
+        # Sorting by cell and then by height gives each cell's median and quartiles.
+        keys = _mirrored_keys(points)
         points = points[np.lexsort((points[:, 2], keys))]
         cells, first, counts = np.unique(np.sort(keys), return_index=True, return_counts=True)
         x, _, z = points[first + counts // 2].T
-        x = (np.floor(x / _CELL[0]) + 0.5) * _CELL[0]
-        spread = points[first + counts * 3 // 4, 2] - points[first + counts // 4, 2]
-        telling = counts >= 8
-        mixed = telling & (spread > 2 * noise)  # The edge of a rib runs through it.
-        core = (x > CORE[0]) & (x < np.median([surest_range(lane)[1] for lane in lanes] or [0]))
-        core &= ~mixed
-        z -= np.polyval(_line_through_most(x[core], z[core]), x)
-        off = np.abs(z - _level_between_ribs(x[~mixed], z[~mixed]))
-        flat = telling & ~mixed & (off < _FLATNESS)
-        self._flat = cells[flat & _unbroken(x, flat, telling & ~mixed)]
-        self._other = cells[mixed | (off > _FLATNESS + 2 * noise / np.sqrt(counts))]
+        x = (np.floor(x / _CELL_M[0]) + 0.5) * _CELL_M[0]
+        quartile_range = points[first + counts * 3 // 4, 2] - points[first + counts // 4, 2]
+        well_seen = counts >= _MIN_CELL_POINTS
+        on_edge = well_seen & (quartile_range > _MAX_QUARTILE_RANGE_SDS * noise)
 
-    def holds(self, points: np.ndarray) -> np.ndarray:
-        """Which of a lane's (N, 3) points lie over or under it."""
-        keys = _keys(points)
-        return np.isin(keys, self._flat) | (_in_core(points[:, 0]) & ~np.isin(keys, self._other))
+        core_end = np.median([find_core_range(canopy)[1] for canopy in canopies] or [0])
+        in_core = (x > CORE_M[0]) & (x < core_end) & ~on_edge
+        z -= np.polyval(_fit_line_by_grid_search(x[in_core], z[in_core]), x)
+        distances = np.abs(z - _find_plate_level(x[~on_edge], z[~on_edge]))
+
+        usable = well_seen & ~on_edge
+        flat = usable & (distances < _FLATNESS_M)
+        off_plane = distances > _FLATNESS_M + _OFF_PLANE_SDS * noise / np.sqrt(counts)
+        self._flat_cells = cells[flat & _is_joined_to_core(x, flat, usable)]
+        self._uneven_cells = cells[on_edge | off_plane]
+
+    def is_main_plane(self, points: np.ndarray) -> np.ndarray:
+        """Return which (N, 3) points, in a canopy's frame, have the main plane at their x and y.
+
+        A cell in the core counts unless it is known to be uneven. Any other must be known as flat.
+        """
+        keys = _mirrored_keys(points)
+        flat_by_default = _is_in_core(points[:, 0]) & ~np.isin(keys, self._uneven_cells)
+        return np.isin(keys, self._flat_cells) | flat_by_default
 
 
-def _keys(points: np.ndarray) -> np.ndarray:
-    """A canopy's two sides mirror each other, so they share their cells."""
-    return cell_keys(np.column_stack([points[:, 0], np.abs(points[:, 1:])]), _CELL)
+def find_core_range(points: np.ndarray) -> tuple[float, float]:
+    """Return `CORE_M`, lengthened ahead if a canopy's (N, 3) points show too little of it."""
+    strips = np.floor(points[_is_in_core(points[:, 0]), 0] / _CELL_M[0])
+    counts = np.unique(strips, return_counts=True)[1]
+    seen = np.count_nonzero(counts >= _MIN_STRIP_POINTS)
+    if seen < _MIN_SEEN_STRIPS:
+        return CORE_M
+    return CORE_M[0], CORE_M[1] + max(_MIN_CORE_LENGTH_M - seen * _CELL_M[0], 0)
 
 
-def _in_core(x: np.ndarray) -> np.ndarray:
-    return (x > CORE[0]) & (x < CORE[1])
+def _mirrored_keys(points: np.ndarray) -> np.ndarray:
+    """Return each point's cell. A canopy is symmetric, so its two sides share their cells."""
+    return cell_keys(np.column_stack([points[:, 0], np.abs(points[:, 1:])]), _CELL_M)
 
 
-def _line_through_most(x: np.ndarray, z: np.ndarray) -> np.ndarray:
-    """The slope and intercept, both small, that pass nearest most points."""
-    slopes, levels = np.meshgrid(np.linspace(-0.04, 0.04, 41), np.linspace(-0.03, 0.03, 31))
-    off = (z - slopes.reshape(-1, 1) * x - levels.reshape(-1, 1)) / _FLATNESS
-    best = np.exp(-(off**2) / 2).sum(axis=1).argmax()
+def _is_in_core(x: np.ndarray) -> np.ndarray:
+    return (x > CORE_M[0]) & (x < CORE_M[1])
+
+
+def _fit_line_by_grid_search(x: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """Return the slope and intercept of the trial line that passes near the most cells."""
+    slopes, levels = np.meshgrid(_TRIAL_SLOPES, _TRIAL_LEVELS_M)
+    residuals = (z - slopes.reshape(-1, 1) * x - levels.reshape(-1, 1)) / _FLATNESS_M
+    best = np.exp(-(residuals**2) / 2).sum(axis=1).argmax()
     return np.array([slopes.flat[best], levels.flat[best]])
 
 
-def _level_between_ribs(x: np.ndarray, z: np.ndarray) -> float:
-    """Wide ribs can pass for the plate. The plate is then the level that shows between them."""
-    on_level = np.abs(z) < _FLATNESS
-    rows, cells = np.unique(x[on_level], return_counts=True)
-    between = z[np.isin(x, rows[cells >= 3]) & (z > 4 * _FLATNESS)]
-    alike = (np.abs(between - between[:, None]) < _FLATNESS).sum(axis=1)
-    return between[alike.argmax()] if alike.max(initial=0) > max(0.15 * on_level.sum(), 8) else 0.0
+def _find_plate_level(x: np.ndarray, z: np.ndarray) -> float:
+    """Return the plate's z: 0, unless wide ribs are at 0 and a higher level shows between them."""
+    at_zero = np.abs(z) < _FLATNESS_M
+    strips, counts = np.unique(x[at_zero], return_counts=True)
+    higher = z[np.isin(x, strips[counts >= _MIN_RIB_CELLS]) & (z > _MIN_RIB_DEPTH_M)]
+    votes = (np.abs(higher - higher[:, None]) < _FLATNESS_M).sum(axis=1)
+    if votes.max(initial=0) > max(_MIN_PLATE_SHARE * at_zero.sum(), _MIN_PLATE_CELLS):
+        return higher[votes.argmax()]
+    return 0.0
 
 
-def _unbroken(x: np.ndarray, flat: np.ndarray, telling: np.ndarray) -> np.ndarray:
-    """The cells short of where the plane ends. Farther on, a face guard may cross it by chance."""
-    rows, row = np.unique(x, return_inverse=True)
-    ends = rows[~_in_core(rows) & (np.bincount(row, flat) < 0.2 * np.bincount(row, telling))]
+def _is_joined_to_core(x: np.ndarray, flat: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Return which cells lie between the two strips at which the main plane ends.
+
+    Farther out, a face guard may cross the plane by chance.
+    """
+    strips, strip_of_cell = np.unique(x, return_inverse=True)
+    uneven = np.bincount(strip_of_cell, flat) < _MIN_FLAT_SHARE * np.bincount(strip_of_cell, usable)
+    ends = strips[~_is_in_core(strips) & uneven]
     return (x > ends[ends < 0].max(initial=-np.inf)) & (x < ends[ends > 0].min(initial=np.inf))

@@ -1,4 +1,4 @@
-"""What a user may fix about a simulated face."""
+"""The options with which a user fixes parts of a simulated face. The rest is drawn at random."""
 
 import os
 import re
@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import TypeVar
 
+import numpy as np
+
 from pointwright.errors import UsageError
 
 FAULTS = ("straightness", "spacing", "pitch", "lean")
 MOUNTS = ("upright", "tilted", "sideways")
-FEWEST_STEPPED = 6
+MIN_STEPPED_SUPPORTS = 6
 
 _RANGES = {
     "supports": (1, 2000),
@@ -22,24 +24,35 @@ _RANGES = {
     "points": (100, 500_000),
     "detail": (0, 1),
 }
-_MOST_POINTS = 50_000_000
+_MAX_POINTS = 50_000_000
 
 Value = TypeVar("Value")
 
 
-def given(fixed: Value | None, drawn: Value) -> Value:
-    """The draw is made in any case, so that fixing one thing leaves the later draws as they are."""
+def override(fixed: Value | None, drawn: Value) -> Value:
+    """Return the value that the user fixed, or else the drawn one.
+
+    The caller draws in any case, so that fixing one value does not change the later draws.
+    """
     return drawn if fixed is None else fixed
 
 
-def room_for_faults(supports: int, stepped: bool) -> int:
-    """Faults stand apart, and clear of the ends and the step, so that each has one reading."""
-    return max((supports - 1) // 2 - 2 * stepped, 0)
+def keep_with_chance(value: float, chance: float, rng: np.random.Generator) -> float:
+    """Return `value` with the probability `chance`, and otherwise 0."""
+    return value if rng.random() < chance else 0.0
+
+
+def max_faults(supports: int, stepped: bool) -> int:
+    """Return how many faults fit into a face.
+
+    Faults stand apart from each other, from the ends and from the step, so that each is clear.
+    """
+    return max((supports - 1) // 2 - (2 if stepped else 0), 0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FaceOptions:
-    """Whatever is left as None is drawn from the seed."""
+    """The fixed properties of a simulated face. Whatever is None is drawn from the seed."""
 
     supports: int | None = None
     legs: int | None = None
@@ -59,7 +72,7 @@ class FaceOptions:
     mount: str | None = None
     """One of `MOUNTS`."""
     beams: str | os.PathLike[str] | None = None
-    """The name of a layout, or an Ouster metadata file."""
+    """The name of a beam layout, or an Ouster metadata file."""
     dust: float | None = None
     """From 0, for clear air, to 1."""
     noise: float | None = None
@@ -69,7 +82,8 @@ class FaceOptions:
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            value, flag = getattr(self, name), name.replace("_", "-")
+            value = getattr(self, name)
+            flag = name.replace("_", "-")
             if value is not None and not low <= value <= high:
                 raise UsageError(f"--{flag} must be between {low:,} and {high:,}, not {value}")
             if name in ("supports", "points") and not isinstance(value, Integral | None):
@@ -84,23 +98,24 @@ class FaceOptions:
         for fault in self.faults or ():
             if fault not in FAULTS:
                 raise UsageError(f"--faults takes {', '.join(FAULTS)} or none, not {fault!r}")
-        if given(self.supports, self.fewest_supports) < self.fewest_supports:
+        if override(self.supports, self.min_supports) < self.min_supports:
             raise UsageError(
-                f"these faults and steps need {self.fewest_supports} supports or more, "
+                f"these faults and steps need {self.min_supports} supports or more, "
                 f"not {self.supports}"
             )
-        if given(self.supports, self.fewest_supports) * given(self.points, 0) > _MOST_POINTS:
-            raise UsageError(f"a scan may have {_MOST_POINTS:,} points: lower --points")
-        _ = self.height_range
+        if override(self.supports, self.min_supports) * override(self.points, 0) > _MAX_POINTS:
+            raise UsageError(f"a scan may have {_MAX_POINTS:,} points: lower --points")
+        _ = self.height_range  # Raises if `size` is not valid.
 
     @property
-    def fewest_supports(self) -> int:
-        faults, stepped = len(self.faults or ()), bool(self.stepped)
-        return max(2 * faults + 1 + 4 * stepped, FEWEST_STEPPED * stepped)
+    def min_supports(self) -> int:
+        """The least number of supports that has room for the faults and the step."""
+        for_faults = 2 * len(self.faults or ()) + 1
+        return max(for_faults + 4, MIN_STEPPED_SUPPORTS) if self.stepped else for_faults
 
     @property
     def height_range(self) -> tuple[float, float] | None:
-        """`size` in metres. A whole name, such as ZY9000/20/40, will do."""
+        """The two heights of `size` in metres. It may be a whole name, such as ZY9000/20/40."""
         if self.size is None:
             return None
         found = re.search(r"(?:^|/)(\d+(?:\.\d+)?)/(\d+(?:\.\d+)?)[A-Za-z]*$", self.size.strip())

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
+from pointwright.geometry.mesh import rigid_transform
 from pointwright.geometry.registration import transformed
 from pointwright.simulate.rays import RayCaster
-from pointwright.simulate.solids import placement
-from pointwright.supports.scene.design import draw_design
-from pointwright.supports.scene.face import draw_face
-from pointwright.supports.scene.line import draw_line, true_postures
-from pointwright.supports.scene.options import FAULTS, FaceOptions
-from pointwright.supports.scene.support import Factory
-from pointwright.supports.scene.surfaces import CANOPY, LEG, SHIELD
-from pointwright.supports.scene.survey import Survey
 from pointwright.supports.sheet import Sheet
+from pointwright.supports.simulation.design import draw_design
+from pointwright.supports.simulation.face import draw_face
+from pointwright.supports.simulation.layout import compute_true_postures, draw_supports
+from pointwright.supports.simulation.materials import CANOPY, LEG, SHIELD
+from pointwright.supports.simulation.options import FAULTS, FaceOptions
+from pointwright.supports.simulation.scanner import SimulatedScanner
+from pointwright.supports.simulation.support import SupportBuilder
 
 LIMITS = {"straightness": 0.05, "spacing": 0.1, "pitch": 7, "lean": 5}
 
@@ -37,13 +37,13 @@ def test_the_true_posture_is_that_of_the_built_support(seed):
     rng = np.random.default_rng(seed)
     options = FaceOptions(supports=3, detail=0, legs=(2, 4)[seed % 2], faults=[FAULTS[seed % 4]])
     design = draw_design(options, rng)
-    line = draw_line(design, options, rng)
-    map_from_seam = placement((500, -300, 40), yaw=60 * seed, pitch=5, roll=-12)
-    truth = true_postures(design, line, map_from_seam)[1]
-    mesh = Factory(design, rng).build(line[1].stance, rng)
-    map_from_base = map_from_seam @ line[1].seam_from_base
+    supports = draw_supports(design, options, rng)
+    map_from_seam = rigid_transform((500, -300, 40), yaw=60 * seed, pitch=5, roll=-12)
+    truth = compute_true_postures(design, supports, map_from_seam)[1]
+    mesh = SupportBuilder(design, rng).build(supports[1].joints, rng)
+    map_from_base = map_from_seam @ supports[1].seam_from_base
     canopy, shield = (
-        RayCaster(mesh.vertices, mesh.faces[mesh.surfaces == part]) for part in (CANOPY, SHIELD)
+        RayCaster(mesh.vertices, mesh.faces[mesh.materials == part]) for part in (CANOPY, SHIELD)
     )
 
     head = transformed(truth[1:4], np.linalg.inv(map_from_base))
@@ -59,14 +59,14 @@ def test_the_true_posture_is_that_of_the_built_support(seed):
     assert truth.shield_angle_deg == pytest.approx(degrees_from_vertical(normal), abs=0.02)
 
     # The first solid of the legs is a barrel of the front pair: two rings of corners.
-    corners = mesh.vertices[np.unique(mesh.faces[mesh.surfaces == LEG])]
+    corners = mesh.vertices[np.unique(mesh.faces[mesh.materials == LEG])]
     rings = transformed(corners[:64], map_from_base).reshape(2, 32, 3)
     foot, axis = rings[0].mean(axis=0), rings[1].mean(axis=0) - rings[0].mean(axis=0)
     assert truth.leg_angle_deg == pytest.approx(degrees_from_vertical(axis), abs=0.01)
     beside = np.cross(point - foot, axis / np.linalg.norm(axis))
     assert np.linalg.norm(beside) == pytest.approx(design.leg_spacing / 2, abs=1e-3)
     radii = np.linalg.norm(rings[0] - foot, axis=1)
-    np.testing.assert_allclose(2 * radii, design.sheet()["leg_diameter_m"], atol=1e-6)
+    np.testing.assert_allclose(2 * radii, design.to_sheet()["leg_diameter_m"], atol=1e-6)
 
 
 @pytest.mark.parametrize("size", [None, "6/18", "20/40", "ZY21000/56/80D"])
@@ -75,10 +75,10 @@ def test_planted_faults_are_well_over_their_limits_and_all_else_is_well_under(si
         rng = np.random.default_rng(seed)
         options = FaceOptions(size=size, faults=FAULTS if seed % 2 else None)
         design = draw_design(options, rng)
-        sheet, line = Sheet(**design.sheet()), draw_line(design, options, rng)
-        rows = true_postures(design, line, np.eye(4))
+        sheet, supports = Sheet(**design.to_sheet()), draw_supports(design, options, rng)
+        rows = compute_true_postures(design, supports, np.eye(4))
         x, y, z, height, pitch, roll = np.array([row[1:7] for row in rows]).T
-        advance = np.array([standing.advance for standing in line])
+        advance = np.array([support.advance for support in supports])
         errors = {
             "straightness": x - advance,
             "spacing": np.r_[0, np.diff(y) - sheet.centre_distance_m],
@@ -99,11 +99,11 @@ def test_planted_faults_are_well_over_their_limits_and_all_else_is_well_under(si
 def test_as_many_faults_are_planted_as_the_options_let_through(stepped):
     for seed in range(30):
         rng, faults = np.random.default_rng(seed), ["lean"] * (seed % 4)
-        fewest = FaceOptions(faults=faults, stepped=stepped).fewest_supports
+        fewest = FaceOptions(faults=faults, stepped=stepped).min_supports
         options = FaceOptions(supports=fewest, faults=faults, stepped=stepped)
-        line = draw_line(draw_design(options, rng), options, rng)
-        assert [standing.fault for standing in line if standing.fault] == faults
-        assert len({standing.advance for standing in line}) == 1 + stepped
+        supports = draw_supports(draw_design(options, rng), options, rng)
+        assert [support.fault for support in supports if support.fault] == faults
+        assert len({support.advance for support in supports}) == 1 + stepped
 
 
 def test_supports_are_numbered_to_the_left_on_a_seam_that_dips_as_asked():
@@ -111,7 +111,7 @@ def test_supports_are_numbered_to_the_left_on_a_seam_that_dips_as_asked():
     face = draw_face(options, np.random.default_rng(1))
     along = np.subtract(face.truth[-1][1:4], face.truth[0][1:4])
     corners = face.mesh.vertices[face.mesh.faces[:, 0]]
-    canopies, shields = (corners[face.mesh.surfaces == part].mean(0) for part in (CANOPY, SHIELD))
+    canopies, shields = (corners[face.mesh.materials == part].mean(0) for part in (CANOPY, SHIELD))
     to_coal = face.map_from_seam[:3, :3] @ (canopies - shields)
     assert np.cross(to_coal, along)[2] > 0
     assert 90 - degrees_from_vertical(along) == pytest.approx(15, abs=1.5)
@@ -121,9 +121,9 @@ def test_supports_are_numbered_to_the_left_on_a_seam_that_dips_as_asked():
 def test_a_frame_and_the_sweeps_of_a_run_land_on_the_accumulated_scan():
     rng = np.random.default_rng(2)
     options = FaceOptions(supports=2, noise=0, dust=0, points=100_000, mount="tilted")
-    survey = Survey(draw_face(options, rng), options, rng)
-    scan, (frame, origin) = survey.accumulated(rng), survey.frame(rng)
-    sweep = list(survey.sweeps(10, rng))[1]
+    scanner = SimulatedScanner(draw_face(options, rng), options, rng)
+    scan, (frame, origin) = scanner.scan_face(rng), scanner.scan_frame(rng)
+    sweep = list(scanner.scan_sweeps(10, rng))[1]
     poses = sweep.map_from_lidar[sweep.cloud.fields["column"]]
     placed = np.einsum("nij,nj->ni", poses[:, :3, :3], sweep.cloud.xyz) + poses[:, :3, 3]
     tree = cKDTree(scan.xyz)

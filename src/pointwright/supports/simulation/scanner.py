@@ -1,0 +1,187 @@
+"""A simulated sensor that is carried along a face, and the three kinds of scan that it makes."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from pointwright.cloud import PointCloud
+from pointwright.geometry.mesh import rigid_transform
+from pointwright.geometry.registration import transformed
+from pointwright.progress import progress
+from pointwright.simulate.lidar import BEAM_LAYOUTS, DUST, Dust, Lidar, Returns, load_beams
+from pointwright.supports.simulation.face import FaceScene
+from pointwright.supports.simulation.materials import (
+    CLASSES,
+    draw_reflectivity,
+    materials_to_labels,
+)
+from pointwright.supports.simulation.options import MOUNTS, FaceOptions, override
+
+SWEEP_SECONDS = 0.1
+
+_LAYOUT_CHANCES = {"os0-32": 0.5, "os1-32": 0.4, "os1-32-gradient": 0.1}
+_FRAME_TRIES = 6  # Positions that are tried for a single sweep with a free view.
+_FREE_VIEW_SHARE = 0.6  # If fewer of the rays return, something is in the way.
+_RUN_UP_M = 0.5  # How far a run goes beyond the middle of each end support.
+
+
+class SimulatedSweep(NamedTuple):
+    """One turn of a moving sensor as a driver gives it: only the returns, and not deskewed."""
+
+    cloud: PointCloud
+    """Each point is in the sensor's frame at its own time.
+
+    The fields are `intensity`, `label`, `ring`, `column` and `time`.
+    """
+    times: np.ndarray
+    """(columns,) seconds from the start of the run, on the same clock as the points' `time`."""
+    map_from_lidar: np.ndarray
+    """(columns, 4, 4) true poses at those times."""
+
+
+class SimulatedScanner:
+    """Scans one face, with a sensor, a mount and an amount of dust that are drawn once."""
+
+    def __init__(self, face: FaceScene, options: FaceOptions, rng: np.random.Generator) -> None:
+        uniform = rng.uniform
+        self.face = face
+        self._run_length = float(np.ptp(face.roadway.positions)) + 2 * _RUN_UP_M
+        layout = str(rng.choice(list(_LAYOUT_CHANCES), p=list(_LAYOUT_CHANCES.values())))
+        self.beams = BEAM_LAYOUTS[layout] if options.beams is None else load_beams(options.beams)
+        self.mount = override(options.mount, str(rng.choice(MOUNTS, p=[0.4, 0.45, 0.15])))
+        tilt = {"upright": 0.0, "tilted": uniform(15, 65), "sideways": uniform(75, 90)}[self.mount]
+        # A sensor that lies on its side must look across the face to see the supports at all.
+        towards = 90 * rng.choice([1, 3] if self.mount == "sideways" else [0, 1, 1, 2, 3, 3])
+        bracket = rigid_transform(yaw=towards + uniform(-15, 15), pitch=tilt)
+        self._mounting = bracket @ rigid_transform(yaw=uniform(0, 360))
+        self._sway_degrees = uniform(0, 2) * uniform(0.3, 1, 3)
+        self._sway_rates = uniform(0.5, 2, 3)
+        self._sway_phases = uniform(0, 2 * np.pi, 3)
+        self._points_per_support = override(options.points, int(uniform(12_000, 25_000)))
+        self._stride = np.exp(uniform(np.log(0.1), np.log(0.8)))
+        self._lidar = Lidar(
+            face.caster,
+            draw_reflectivity(face.mesh.materials, rng),
+            noise=override(options.noise, uniform(0.008, 0.03)),
+            dropouts=uniform(0, 0.12),
+            min_strength=10 ** uniform(-5.5, -3.8),
+            min_range=uniform(0.25, 0.7),
+            max_range=uniform(12, 60),
+            dust=self._draw_dust(override(options.dust, max(uniform(-0.2, 1), 0)), rng.spawn(1)[0]),
+        )
+        self._registration_sd = self._lidar.noise * max(uniform(-0.2, 0.3), 0)
+
+    def scan_face(self, rng: np.random.Generator) -> PointCloud:
+        """Return sweeps from end to end as one cloud in the map's frame.
+
+        The points are a random sample, rounded to the millimetre.
+        """
+        positions = self.face.roadway.positions
+        wanted = self._points_per_support * len(self.face.truth)
+        rays = len(self.beams.directions)
+        stops = max(int(self._run_length / self._stride) + 1, math.ceil(1.5 * wanted / rays))
+        path = np.linspace(positions[0] - _RUN_UP_M, positions[-1] + _RUN_UP_M, stops)
+        xyz, intensity, labels = [], [], []
+        points_due = 0.0
+        with progress("Scanning", stops) as report:
+            for stop, y in enumerate(path):
+                # Rays are sampled before they are cast, so only the kept points cost time.
+                points_due += wanted / stops
+                count = int(np.clip(min(points_due, 2 * wanted / stops), 1, rays))
+                pose = self._seam_from_lidar(y)
+                rows = np.sort(rng.choice(rays, count, replace=False, shuffle=False))
+                directions = self.beams.directions[rows] @ pose[:3, :3].T
+                returns = self._lidar.cast_rays(pose[:3, 3], directions, rng)
+                points_due -= len(returns.rays)
+                # No registration is perfect: each sweep lands a little off.
+                origin = pose[:3, 3] + rng.normal(0, self._registration_sd, 3)
+                points = origin + directions[returns.rays] * returns.ranges[:, None]
+                xyz.append(transformed(points, self.face.map_from_seam).round(3))
+                intensity.append(returns.intensity.astype(np.uint16))
+                labels.append(self._label_returns(returns))
+                report(stop + 1)
+        fields = {"intensity": np.concatenate(intensity), "label": np.concatenate(labels)}
+        return PointCloud(np.concatenate(xyz), fields, name="the simulated face")
+
+    def scan_frame(self, rng: np.random.Generator) -> tuple[PointCloud, np.ndarray]:
+        """Return one sweep of a sensor at rest, and the sensor's (3,) position on the map.
+
+        The sweep has the map's axes, with the sensor at the origin.
+        """
+        positions = self.face.roadway.positions
+        tries = []
+        for _ in range(_FRAME_TRIES):
+            pose = self._seam_from_lidar(positions[0] + np.ptp(positions) * rng.beta(2, 2))
+            directions = self.beams.directions @ pose[:3, :3].T
+            returns = self._lidar.cast_rays(pose[:3, 3], directions, rng)
+            tries.append((returns, directions, pose))
+            if len(returns.rays) > _FREE_VIEW_SHARE * len(directions):
+                break
+        returns, directions, pose = max(tries, key=lambda attempt: len(attempt[0].rays))
+        xyz = directions[returns.rays] * returns.ranges[:, None] @ self.face.map_from_seam[:3, :3].T
+        fields = {"intensity": returns.intensity, "label": self._label_returns(returns)}
+        cloud = PointCloud(xyz.astype(np.float32), fields, name="the simulated sweep")
+        return cloud, transformed(pose[:3, 3], self.face.map_from_seam)
+
+    def count_sweeps(self, speed: float) -> int:
+        """Return the number of sweeps in a run at `speed` metres a second."""
+        return math.ceil(self._run_length / (speed * SWEEP_SECONDS))
+
+    def scan_sweeps(self, speed: float, rng: np.random.Generator) -> Iterator[SimulatedSweep]:
+        """Yield each sweep of a run along the whole face, at `speed` metres a second."""
+        positions = self.face.roadway.positions
+        beams = self.beams
+        column_times = np.arange(beams.columns) * SWEEP_SECONDS / beams.columns
+        local = beams.directions.reshape(beams.columns, -1, 3)
+        for number in range(self.count_sweeps(speed)):
+            times = number * SWEEP_SECONDS + column_times
+            poses = self._seam_from_lidar(positions[0] - _RUN_UP_M + speed * times)
+            directions = (local @ poses[:, :3, :3].transpose(0, 2, 1)).reshape(-1, 3)
+            origins = np.repeat(poses[:, :3, 3], len(beams), 0)
+            returns = self._lidar.cast_rays(origins, directions, rng)
+            column, ring = np.divmod(returns.rays, len(beams))
+            fields = {
+                "intensity": returns.intensity,
+                "label": self._label_returns(returns),
+                "ring": ring.astype(np.uint16),
+                "column": column.astype(np.uint16),
+                "time": times[column],
+            }
+            xyz = (beams.directions[returns.rays] * returns.ranges[:, None]).astype(np.float32)
+            yield SimulatedSweep(PointCloud(xyz, fields), times, self.face.map_from_seam @ poses)
+
+    def _seam_from_lidar(self, y: float | np.ndarray) -> np.ndarray:
+        """Return the sensor's (..., 4, 4) poses at these y. Its carriage sways as it moves."""
+        phases = np.multiply.outer(y, self._sway_rates) + self._sway_phases
+        rotation_vectors = self._sway_degrees * np.sin(phases)
+        poses = np.zeros((*np.shape(y), 4, 4))
+        rotations = Rotation.from_rotvec(rotation_vectors, degrees=True).as_matrix()
+        poses[..., :3, :3] = rotations @ self._mounting[:3, :3]
+        poses[..., 3, 3] = 1
+        x, z = self.face.roadway.sensor
+        poses[..., :3, 3] = self.face.roadway.to_seam(x, y, z)
+        return poses
+
+    def _label_returns(self, returns: Returns) -> np.ndarray:
+        """Return the true label of each return. Dust is labelled as other."""
+        labels = materials_to_labels(self.face.mesh.materials[returns.triangles])
+        labels[returns.triangles == DUST] = CLASSES["other"]
+        return labels
+
+    def _draw_dust(self, amount: float, rng: np.random.Generator) -> Dust:
+        """Draw plumes along the roadway and a haze, for an `amount` from 0 to 1."""
+        road = self.face.roadway
+        uniform = rng.uniform
+        count = int(np.ceil(amount * 0.3 * len(road.positions)))
+        x = uniform(0, road.coal, count)
+        z = uniform(0.3, 0.95, count) * road.headroom
+        centres = road.to_seam(x, uniform(*road.ends, count), z)
+        return Dust(
+            centres=centres,
+            widths=uniform(0.2, 0.9, count),
+            depths=amount * uniform(0.05, 0.5, count),
+            haze=amount * uniform(0, 0.02),
+        )
