@@ -5,10 +5,16 @@ import torch
 from torch.nn import functional
 
 from pointwright.learn.layers import Dense
-from pointwright.learn.ops.attentive import attentive_pool, plain_attentive_pool
-from pointwright.learn.ops.encoded import encode_and_pool
-from pointwright.learn.ops.narrow import NarrowDense
-from pointwright.learn.ops.relative import plain_relative_positions, relative_positions
+from pointwright.segment.networks.randla_ops.attentive_pooling import (
+    attentive_pool,
+    encode_and_pool,
+    plain_attentive_pool,
+)
+from pointwright.segment.networks.randla_ops.edge_features import (
+    encode_relative_positions,
+    plain_encode_relative_positions,
+)
+from pointwright.segment.networks.randla_ops.narrow_dense import NarrowDense
 
 
 @pytest.fixture(autouse=True)
@@ -69,9 +75,9 @@ def test_gradients_repeat_to_the_bit_when_many_points_share_neighbours():
 def test_relative_positions_are_distance_offset_point_and_neighbour():
     xyz = torch.tensor([[1.0, 2, 3], [1, 5, 7]])
     index = torch.tensor([[0, 1], [1, 0]], dtype=torch.int32)
-    found = relative_positions(xyz, index)
+    found = encode_relative_positions(xyz, index)
     assert found[0].tolist() == [[0, 0, 0, 0, 1, 2, 3, 1, 2, 3], [5, 0, -3, -4, 1, 2, 3, 1, 5, 7]]
-    assert torch.equal(found, plain_relative_positions(xyz, index))
+    assert torch.equal(found, plain_encode_relative_positions(xyz, index))
 
 
 @pytest.mark.parametrize("depth", [1, 2, 3])
@@ -81,7 +87,7 @@ def test_encoding_while_pooling_matches_the_separate_steps(points, count, width,
     index, weight = links(points, count, points), torch.randn(2 * width, 2 * width) / width
     sizes = [10, width, width][:depth]
     layers = [(torch.randn(width, size) / size**0.5, torch.randn(width)) for size in sizes]
-    codes = plain_relative_positions(xyz.double(), index)
+    codes = plain_encode_relative_positions(xyz.double(), index)
     for matrix, bias in layers:
         codes = functional.leaky_relu(codes @ matrix.double().T + bias, 0.2)
     with torch.no_grad():

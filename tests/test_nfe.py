@@ -8,11 +8,16 @@ import pytest
 import torch
 from torch.nn import functional
 
-from pointwright.learn.ops.bearings import bearings, plain_bearings
-from pointwright.learn.ops.gate import gated_max, likeness_gate, plain_likeness_gate
 from pointwright.segment.graph import Level
 from pointwright.segment.networks.nfe import NfeAggregation
 from pointwright.segment.networks.randla import Randla
+from pointwright.segment.networks.randla_ops.edge_features import (
+    compute_similarity_gate,
+    encode_bearings,
+    gather_gated_max,
+    plain_compute_similarity_gate,
+    plain_encode_bearings,
+)
 from pointwright.segment.randla_graph import NfeSettings, randla_graph
 
 
@@ -23,7 +28,7 @@ def levels(count, settings, dtype=torch.float32):
     return [Level(*(t.to(dtype) if t.is_floating_point() else t for t in ts)) for ts in parts]
 
 
-@pytest.mark.parametrize("describe", [bearings, plain_bearings])
+@pytest.mark.parametrize("describe", [encode_bearings, plain_encode_bearings])
 def test_bearings_count_from_the_centroid_and_wrap(describe):
     # The centroid lies due west and 45° up, so the two neighbours are on either side of ±π.
     xyz = torch.tensor([[0.0, 0, 0], [-1, 1, 0], [-1, -1, 2]]) + 5
@@ -33,7 +38,7 @@ def test_bearings_count_from_the_centroid_and_wrap(describe):
     assert found[2, :2].tolist() == pytest.approx([eighth, math.atan(2**0.5) - eighth], abs=1e-6)
 
 
-@pytest.mark.parametrize("gate", [likeness_gate, plain_likeness_gate])
+@pytest.mark.parametrize("gate", [compute_similarity_gate, plain_compute_similarity_gate])
 def test_the_gate_shuts_out_neighbours_beyond_the_mean_distance(gate):
     features = torch.tensor([[0.0, 0], [3, 4], [0, 6], [9, 0]])
     index = torch.tensor([[0, 1, 2, 3], [1, 1, 1, 1], [2, 0, 1, 3], [3, 0, 1, 2]]).int()
@@ -44,7 +49,9 @@ def test_a_shut_neighbour_counts_as_zero_in_the_maximum():
     torch.manual_seed(0)
     values, index = torch.randn(50, 8) - 1, torch.randint(50, (200, 4), dtype=torch.int32)
     gate = (torch.rand(200, 4) < 0.7).float().index_fill(1, torch.tensor(0), 1)
-    assert torch.equal(gated_max(values, index, gate), (values[index] * gate[..., None]).amax(1))
+    assert torch.equal(
+        gather_gated_max(values, index, gate), (values[index] * gate[..., None]).amax(1)
+    )
 
 
 def mlp(layer, rows):
@@ -55,7 +62,7 @@ def test_the_aggregation_follows_the_method():
     torch.manual_seed(0)
     level, rows = levels(40, NfeSettings())[0], torch.randn(40, 8)
     aggregation = NfeAggregation(NfeSettings(), (8, 8, 16), (8, 8)).eval()
-    expected, geometry = rows, plain_bearings(level.xyz, level.neighbours)
+    expected, geometry = rows, plain_encode_bearings(level.xyz, level.neighbours)
     for step in aggregation.steps:
         pooled = []
         for point, others in enumerate(level.neighbours):

@@ -14,24 +14,20 @@ class Dense(nn.Module):
         self.norm = nn.BatchNorm1d(outputs)
         self.slope = slope
 
-    def folded(self) -> tuple[Tensor, Tensor]:
-        """The (outputs, inputs) weight and the bias with the running statistics folded in."""
-        scale, shift = affine(self.norm)
-        return self.linear.weight * scale[:, None], shift
+    def fold_norm(self) -> tuple[Tensor, Tensor]:
+        """Return the (outputs, inputs) weight and the bias, with the trained norm folded in."""
+        norm = self.norm
+        assert norm.running_mean is not None
+        assert norm.running_var is not None
+        scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
+        bias = norm.bias - norm.running_mean * scale
+        return self.linear.weight * scale[:, None], bias
 
     def forward(self, rows: Tensor) -> Tensor:
         if self.norm.training:
             rows = self.norm(self.linear(rows))
         else:
-            rows = functional.linear(rows, *self.folded())
+            rows = functional.linear(rows, *self.fold_norm())
         if self.slope is None:
             return rows
         return functional.leaky_relu_(rows, self.slope) if self.slope else rows.relu_()
-
-
-def affine(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:
-    """The scale and shift that a batch norm applies once it is trained."""
-    assert norm.running_mean is not None
-    assert norm.running_var is not None
-    scale = norm.weight * torch.rsqrt(norm.running_var + norm.eps)
-    return scale, norm.bias - norm.running_mean * scale

@@ -1,1 +1,4 @@
-"""Neighbourhood operations: each a plain PyTorch definition and a fused CPU kernel."""
+"""Neighbourhood operations that several networks share.
+
+Each has a definition in plain PyTorch, named `plain_...`, and a fused Numba kernel for the CPU.
+"""

@@ -1,13 +1,15 @@
-"""The choice between an operation's fused kernel and its plain definition."""
+"""The choice between an operation's fused CPU kernel and its plain PyTorch definition."""
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 
-def fusable(values: Tensor) -> bool:
-    """Kernels take float32 on the CPU; other devices and exporters get the definition."""
+def can_fuse(values: Tensor) -> bool:
+    """Return whether a fused kernel may run on this tensor.
+
+    Kernels take float32 on the CPU. Other devices, autocast and exporters need the definition.
+    """
     return (
         values.device.type == "cpu"
         and values.dtype == torch.float32
@@ -17,16 +19,6 @@ def fusable(values: Tensor) -> bool:
     )
 
 
-def array(values: Tensor) -> np.ndarray:
-    """A contiguous NumPy view of a tensor, for a kernel."""
+def to_numpy(values: Tensor) -> np.ndarray:
+    """Return a tensor as a C-contiguous array, which shares its memory if it is contiguous."""
     return values.detach().contiguous().numpy()
-
-
-def rows_at(values: Tensor, index: Tensor) -> Tensor:
-    """`values[index]` of (N, C) values, in the form that ONNX has as one quick operator."""
-    return functional.embedding(index, values)
-
-
-def offsets_at(values: Tensor, index: Tensor) -> Tensor:
-    """`values[index] - values[:, None]`. ONNX Runtime is slow to broadcast short rows."""
-    return rows_at(values, index) - values.repeat(1, index.shape[1]).view(*index.shape, -1)

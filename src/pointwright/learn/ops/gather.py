@@ -1,4 +1,4 @@
-"""Pooling and upsampling by row index."""
+"""Gathering rows by index: max pooling over neighbours, and weighted sums for upsampling."""
 
 from typing import Any
 
@@ -6,47 +6,64 @@ import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
+from torch.nn import functional
 
-from pointwright.kernels import kernel, parallel_kernel
-from pointwright.lanes import WIDTH, fill, load, store, where_greater
-from pointwright.learn.ops.dispatch import array, fusable, rows_at
+from pointwright.learn.ops.dispatch import can_fuse, to_numpy
+from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.simd import WIDTH, broadcast, load, store, where_greater
 
-# One cache line of float32. Threads that scatter own whole lines, so none races another.
-_LINE = 16
+# The float32 values in a cache line. Each scattering thread owns whole lines, so none race.
+_CACHE_LINE = 16
+
+
+def gather_rows(values: Tensor, index: Tensor) -> Tensor:
+    """Return `values[index]` for (N, C) values, in a form that exports as one ONNX Gather."""
+    return functional.embedding(index, values)
+
+
+def gather_offsets(values: Tensor, index: Tensor) -> Tensor:
+    """Return `values[index] - values[:, None]`: each neighbour's (N, K, C) offset from its point.
+
+    The rows are repeated, because ONNX Runtime is slow to broadcast short rows.
+    """
+    return gather_rows(values, index) - values.repeat(1, index.shape[1]).view(*index.shape, -1)
 
 
 def gather_max(values: Tensor, index: Tensor, relative: bool = False) -> Tensor:
-    """(M, C) maxima of the (N, C) `values` over each row of the (M, K) int32 `index`.
+    """Return the (M, C) maxima of the (N, C) `values` over each row of the (M, K) int32 `index`.
 
-    With `relative`, M is N and each row's own values are subtracted.
+    With `relative`, M is N, and each point's own values are subtracted from its maxima.
     """
-    if not fusable(values) or values.shape[1] < WIDTH:
+    if not can_fuse(values) or values.shape[1] < WIDTH:
         return plain_gather_max(values, index, relative)
     if values.requires_grad and torch.is_grad_enabled():
         return _GatherMax.apply(values, index, relative)
     out = values.new_empty(len(index), values.shape[1])
-    _max(array(values), array(index), relative, out.numpy())
+    _gather_max(to_numpy(values), to_numpy(index), relative, out.numpy())
     return out
 
 
 def plain_gather_max(values: Tensor, index: Tensor, relative: bool = False) -> Tensor:
-    """The definition of `gather_max`."""
-    maxima = rows_at(values, index).max(dim=1).values
+    """Compute `gather_max` in plain PyTorch."""
+    maxima = gather_rows(values, index).max(dim=1).values
     return maxima - values if relative else maxima
 
 
 def gather_sum(values: Tensor, index: Tensor, weights: Tensor) -> Tensor:
-    """(M, C) sums of the (N, C) `values` over each row of `index`, by constant (M, K) weights."""
-    if not fusable(values):
+    """Return the (M, C) weighted sums of the (N, C) `values` over each row of the (M, K) `index`.
+
+    The (M, K) `weights` are constants, which get no gradient.
+    """
+    if not can_fuse(values):
         return plain_gather_sum(values, index, weights)
     return _GatherSum.apply(values, index, weights)
 
 
 def plain_gather_sum(values: Tensor, index: Tensor, weights: Tensor) -> Tensor:
-    """The definition of `gather_sum`."""
-    total = rows_at(values, index[:, 0]) * weights[:, :1]
+    """Compute `gather_sum` in plain PyTorch."""
+    total = gather_rows(values, index[:, 0]) * weights[:, :1]
     for k in range(1, index.shape[1]):
-        total = total + rows_at(values, index[:, k]) * weights[:, k : k + 1]
+        total = total + gather_rows(values, index[:, k]) * weights[:, k : k + 1]
     return total
 
 
@@ -54,14 +71,14 @@ class _GatherMax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, index: Tensor, relative: bool) -> Tensor:
         out = values.new_empty(len(index), values.shape[1])
-        ctx.winners, ctx.shape, ctx.relative = np.empty(out.shape, np.int32), values.shape, relative
-        _max_and_winners(array(values), array(index), relative, out.numpy(), ctx.winners)
+        ctx.argmax, ctx.shape, ctx.relative = np.empty(out.shape, np.int32), values.shape, relative
+        _gather_max_and_argmax(to_numpy(values), to_numpy(index), relative, out.numpy(), ctx.argmax)
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         out = -gradient.contiguous() if ctx.relative else gradient.new_zeros(ctx.shape)
-        _scatter_to_winners(array(gradient), ctx.winners, out.numpy())
+        _scatter_to_argmax(to_numpy(gradient), ctx.argmax, out.numpy())
         return out, None, None
 
 
@@ -69,22 +86,22 @@ class _GatherSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, index: Tensor, weights: Tensor) -> Tensor:
         out = values.new_empty(len(index), values.shape[1])
-        ctx.index, ctx.weights, ctx.shape = array(index), array(weights), values.shape
-        _sum(array(values), ctx.index, ctx.weights, out.numpy())
+        ctx.index, ctx.weights, ctx.shape = to_numpy(index), to_numpy(weights), values.shape
+        _gather_sum(to_numpy(values), ctx.index, ctx.weights, out.numpy())
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         out = gradient.new_zeros(ctx.shape)
-        _scatter_shares(array(gradient), ctx.index, ctx.weights, out.numpy())
+        _scatter_weighted(to_numpy(gradient), ctx.index, ctx.weights, out.numpy())
         return out, None, None
 
 
 @parallel_kernel
-def _max(values: np.ndarray, index: np.ndarray, relative: bool, out: np.ndarray) -> None:
+def _gather_max(values: np.ndarray, index: np.ndarray, relative: bool, out: np.ndarray) -> None:
     width = values.shape[1]
     for i in prange(len(index)):
-        # Two registers a pass; the last pass overlaps the one before where the width is odd.
+        # Each pass takes two vectors. If the width is no multiple of that, the last two overlap.
         for column in range(0, width, 2 * WIDTH):
             c, d = min(column, width - WIDTH), min(column + WIDTH, width - WIDTH)
             row = index[i, 0] * width
@@ -104,36 +121,40 @@ def _max(values: np.ndarray, index: np.ndarray, relative: bool, out: np.ndarray)
 
 
 @parallel_kernel
-def _max_and_winners(
-    values: np.ndarray, index: np.ndarray, relative: bool, out: np.ndarray, winners: np.ndarray
+def _gather_max_and_argmax(
+    values: np.ndarray, index: np.ndarray, relative: bool, out: np.ndarray, argmax: np.ndarray
 ) -> None:
+    """Fill `out` with the maxima, and `argmax` with the row that each maximum came from."""
     width = values.shape[1]
     for i in prange(len(index)):
         for column in range(0, width, WIDTH):
             c = min(column, width - WIDTH)
-            best, winner = load(values, index[i, 0] * width + c), fill(index[i, 0])
+            best, best_row = load(values, index[i, 0] * width + c), broadcast(index[i, 0])
             for k in range(1, index.shape[1]):
                 value = load(values, index[i, k] * width + c)
-                winner = where_greater(value, best, fill(index[i, k]), winner)
+                best_row = where_greater(value, best, broadcast(index[i, k]), best_row)
                 best = where_greater(value, best, value, best)
             if relative:
                 best = best - load(values, i * width + c)
             store(out, i * width + c, best)
-            store(winners, i * width + c, winner)
+            store(argmax, i * width + c, best_row)
 
 
 @parallel_kernel
-def _scatter_to_winners(gradient: np.ndarray, winners: np.ndarray, out: np.ndarray) -> None:
+def _scatter_to_argmax(gradient: np.ndarray, argmax: np.ndarray, out: np.ndarray) -> None:
+    """Add each gradient to the row that gave the maximum: the backward pass of `gather_max`."""
     width = gradient.shape[1]
-    for line in prange((width + _LINE - 1) // _LINE):
-        first, last = np.uint32(line * _LINE), np.uint32(min(width, (line + 1) * _LINE))
+    for line in prange((width + _CACHE_LINE - 1) // _CACHE_LINE):
+        first, last = np.uint32(line * _CACHE_LINE), np.uint32(min(width, (line + 1) * _CACHE_LINE))
         for i in range(len(gradient)):
             for c in range(first, last):
-                out[np.uint32(winners[i, c]), c] += gradient[i, c]
+                out[np.uint32(argmax[i, c]), c] += gradient[i, c]
 
 
 @parallel_kernel
-def _sum(values: np.ndarray, index: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def _gather_sum(
+    values: np.ndarray, index: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
     for i in prange(len(index)):
         for c in range(values.shape[1]):
             out[i, c] = weights[i, 0] * values[index[i, 0], c]
@@ -143,9 +164,10 @@ def _sum(values: np.ndarray, index: np.ndarray, weights: np.ndarray, out: np.nda
 
 
 @kernel
-def _scatter_shares(
+def _scatter_weighted(
     gradient: np.ndarray, index: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
+    """Add each gradient, weighted, to the rows of its sum: the backward pass of `gather_sum`."""
     for i in range(len(index)):
         for k in range(index.shape[1]):
             row, share, source = out[index[i, k]], weights[i, k], gradient[i]

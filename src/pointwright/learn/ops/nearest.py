@@ -6,77 +6,88 @@ from numba import prange
 from torch import Tensor
 
 from pointwright.geometry.neighbours import k_nearest
-from pointwright.kernels import kernel, parallel_kernel
 from pointwright.learn.devices import precisely
-from pointwright.learn.ops.dispatch import array, fusable
+from pointwright.learn.ops.dispatch import can_fuse, to_numpy
+from pointwright.runtime.jit import kernel, parallel_kernel
 
-# Up to this many points, trying every pair in registers is quicker than a tree.
-_MOST_FOR_SWEEP = 4096
-_QUERIES = 256
-_PLAIN_QUERIES = 1024
+# Up to this many points, brute force is quicker than a tree. It must be a power of two.
+_MOST_FOR_BRUTE_FORCE = 4096
+_QUERIES_PER_BLOCK = 256
+_PLAIN_QUERIES_PER_BLOCK = 1024
 
 
-def nearest(points: Tensor, queries: Tensor, k: int) -> Tensor:
-    """(B, M, k) int32 neighbours of (B, M, 3) `queries` among (B, N >= k, 3) `points`.
+def find_nearest(points: Tensor, queries: Tensor, k: int) -> Tensor:
+    """Return the (B, M, k) int32 nearest neighbours of (B, M, 3) `queries` in (B, N, 3) `points`.
 
-    They are rows of `points.flatten(0, 1)`, nearest first. Distances within a part in 4,000 may
-    come in either order.
+    N is at least k. The indices are rows of `points.flatten(0, 1)`, nearest first. Two distances
+    that differ by less than 1 part in 4,000 may come in either order. Small clouds are searched by
+    brute force, and larger ones with a k-d tree.
     """
-    if not fusable(points):
-        return precisely(plain_nearest, points, queries, k)
-    among, of = array(points), array(queries)
-    if among.shape[1] <= _MOST_FOR_SWEEP:
-        return torch.from_numpy(_sweep(among, of, k))
-    rows = [k_nearest(among[b], of[b], k)[1] + b * among.shape[1] for b in range(len(among))]
+    if not can_fuse(points):
+        return precisely(plain_find_nearest, points, queries, k)
+    point_array, query_array = to_numpy(points), to_numpy(queries)
+    if point_array.shape[1] <= _MOST_FOR_BRUTE_FORCE:
+        return torch.from_numpy(_search_all_pairs(point_array, query_array, k))
+    rows = [
+        k_nearest(point_array[b], query_array[b], k)[1] + b * point_array.shape[1]
+        for b in range(len(point_array))
+    ]
     return torch.from_numpy(np.stack(rows))
 
 
-def plain_nearest(points: Tensor, queries: Tensor, k: int) -> Tensor:
-    """The definition of `nearest`. It takes a block of queries at a time to bound its memory."""
+def plain_find_nearest(points: Tensor, queries: Tensor, k: int) -> Tensor:
+    """Compute `find_nearest` in plain PyTorch, in blocks of queries to limit its memory."""
     points, lengths = points.detach(), points.detach().square().sum(dim=2)[:, None]
     rows = [
         (lengths - 2 * block @ points.mT).topk(k, largest=False).indices
-        for block in queries.detach().split(_PLAIN_QUERIES, dim=1)
+        for block in queries.detach().split(_PLAIN_QUERIES_PER_BLOCK, dim=1)
     ]
     starts = torch.arange(points.shape[0], device=points.device) * points.shape[1]
     return (torch.cat(rows, dim=1) + starts[:, None, None]).int()
 
 
-def take(values: Tensor, rows: Tensor) -> Tensor:
-    """The (..., C) rows of (B, N, C) `values` that `nearest` named."""
+def take_rows(values: Tensor, rows: Tensor) -> Tensor:
+    """Return the (..., C) rows of the (B, N, C) `values` at indices from `find_nearest`."""
     return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
 
-def chamfer(one: Tensor, other: Tensor) -> Tensor:
-    """(B,) CD-L1 between (B, N, 3) and (B, M, 3) clouds, with memory linear in N and M."""
-    there = one - take(other, nearest(other, one, 1)[..., 0])
-    back = other - take(one, nearest(one, other, 1)[..., 0])
-    return (there.norm(dim=2).mean(dim=1) + back.norm(dim=2).mean(dim=1)) / 2
+def chamfer_distance(one: Tensor, other: Tensor) -> Tensor:
+    """Return the (B,) Chamfer distances (CD-L1) between (B, N, 3) and (B, M, 3) clouds.
+
+    The memory grows linearly with N and M.
+    """
+    to_other = one - take_rows(other, find_nearest(other, one, 1)[..., 0])
+    to_one = other - take_rows(one, find_nearest(one, other, 1)[..., 0])
+    return (to_other.norm(dim=2).mean(dim=1) + to_one.norm(dim=2).mean(dim=1)) / 2
 
 
 @parallel_kernel
-def _sweep(points: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
+def _search_all_pairs(points: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
     rows = np.empty((len(queries), queries.shape[1], k), np.int32)
-    blocks = (queries.shape[1] + _QUERIES - 1) // _QUERIES
+    blocks = (queries.shape[1] + _QUERIES_PER_BLOCK - 1) // _QUERIES_PER_BLOCK
     for job in prange(len(queries) * blocks):
-        b, first = job // blocks, job % blocks * _QUERIES
-        last = first + _QUERIES
-        _sweep_block(points[b], queries[b, first:last], b * points.shape[1], rows[b, first:last])
+        b, first = job // blocks, job % blocks * _QUERIES_PER_BLOCK
+        last = first + _QUERIES_PER_BLOCK
+        _search_block(points[b], queries[b, first:last], b * points.shape[1], rows[b, first:last])
     return rows
 
 
 @kernel
-def _sweep_block(points: np.ndarray, queries: np.ndarray, start: int, rows: np.ndarray) -> None:
-    """A distance's bits, with the row in the lowest, sink through each query's sorted list."""
+def _search_block(points: np.ndarray, queries: np.ndarray, start: int, rows: np.ndarray) -> None:
+    """Fill `rows` with each query's nearest points, by insertion into a sorted list of keys.
+
+    A key is the bits of a squared distance, with the point's index in place of the lowest 12.
+    Insertion then needs only integer minima and maxima, which vectorise over the queries.
+    """
     x, y, z = queries[:, 0].copy(), queries[:, 1].copy(), queries[:, 2].copy()
-    k, high = rows.shape[1], np.int32(-_MOST_FOR_SWEEP)
+    k, high = rows.shape[1], np.int32(-_MOST_FOR_BRUTE_FORCE)
     best = np.full((k + 3, len(x)), np.int32(2**31 - 1))
     keys, first = np.empty(len(x), np.int32), best[0]
     for j in range(len(points)):
-        px, py, pz, tag = points[j, 0], points[j, 1], points[j, 2], np.int32(j)
+        px, py, pz, index = points[j, 0], points[j, 1], points[j, 2], np.int32(j)
         for q in range(len(x)):
             squared = np.float32((x[q] - px) ** 2 + (y[q] - py) ** 2 + (z[q] - pz) ** 2)
-            key = np.int32(squared.view(np.int32) & high | tag)
+            key = np.int32(squared.view(np.int32) & high | index)
             first[q], keys[q] = min(first[q], key), max(first[q], key)
         for rank in range(1, k, 3):
             a, b, c = best[rank], best[rank + 1], best[rank + 2]

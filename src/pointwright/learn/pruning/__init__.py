@@ -1,1 +1,10 @@
-"""Removing channels: which weights they touch, what they are worth, and which of them go."""
+"""Structured pruning: removing whole channels from a trained network.
+
+`shrink.shrink_network` has the steps. `channel_graph` finds the weights that each channel touches
+and what they cost, and `sensitivity` estimates how much the loss needs each channel.
+
+The torch-pruning library is not used. It finds the channels that belong together by following
+PyTorch's autograd graph, where each of our fused kernels is one opaque node. It could not see that
+a kernel concatenates its inputs, or that the columns of a layer stand for neighbours. Our networks
+declare their channels through `learn.widths` instead.
+"""

@@ -1,4 +1,4 @@
-"""What a user may choose for pruning, checked before any work starts."""
+"""The options of pruning. They import no torch, so they are checked before any work starts."""
 
 from typing import Annotated
 
@@ -7,8 +7,8 @@ from pydantic import Field
 from pointwright.learn.options import RunOptions
 
 
-class Options(RunOptions, frozen=True):
-    """`pointwright.prune` says what each means."""
+class PruneOptions(RunOptions, frozen=True):
+    """The options of `pointwright.prune`, which documents them."""
 
     keep: Annotated[float, Field(gt=0, lt=1)]
     speedup: Annotated[float, Field(ge=1)] | None

@@ -1,10 +1,11 @@
-"""What the loss would rise by without a channel, once the layers that read it have made up for it.
+"""How much the loss rises when a channel is removed and the layers that read it are refitted.
 
-This is the optimal brain surgeon (Hassibi and Stork 1993) for whole channels. A layer's curvature
-is taken as a product of two factors, both of which come from its weights' gradients alone, so it
-does not matter which kernel ran the layer.
+This is the optimal brain surgeon (Hassibi and Stork 1993), applied to whole channels. A layer's
+Hessian is approximated as a Kronecker product of two factors. Both come from the gradients of its
+weights alone, so it does not matter which kernel ran the layer.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,50 +13,50 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pointwright.learn.pruning.wiring import Layer, layers_of
-from pointwright.learn.widths import Group
+from pointwright.learn.pruning.channel_graph import PrunableLayer, list_layers
+from pointwright.learn.widths import ChannelGroup
 
-# Keeps a repair small in the directions that the batches said little about.
+# Damping keeps a refit small in the directions that the batches hardly cover.
 _DAMPING = 0.01
-# A wider group is ranked several channels at a time.
-_MOST_TURNS = 128
+# A group with more channels than this is ranked several channels at a time.
+_MOST_RANKING_STEPS = 128
 
 
-class Curvature(NamedTuple):
-    """Of a linear layer with I inputs. Its bias is one more input, which is always 1."""
+class LayerCurvature(NamedTuple):
+    """The Hessian factors of a linear layer with I inputs. The bias counts as an input of 1."""
 
-    layer: Layer
+    layer: PrunableLayer
     moments: Tensor
-    """(I, I): how the inputs vary together, where the loss depends on them."""
+    """(I, I) second moments of the inputs, weighted by their effect on the loss."""
     effects: Tensor
-    """(I, I): how much the loss minds a change in them."""
+    """(I, I) sensitivity of the loss to a change in the inputs."""
 
 
-class Ranking(NamedTuple):
-    """A group's members, in the order in which they would go."""
+class ChannelRanking(NamedTuple):
+    """The indices of a group's channels, from the least to the most important."""
 
     order: np.ndarray
-    harm: np.ndarray
-    """(count + 1,) the rise in the loss without the first so many."""
+    loss_increase: np.ndarray
+    """(count + 1,) values. Element n is the increase in the loss without the first n channels."""
 
 
-def joined(weight: Tensor, bias: Tensor | None) -> Tensor:
-    """A weight with its bias as the last column."""
+def append_bias(weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Return a weight with its bias, if there is one, as the last column."""
     return weight.detach() if bias is None else torch.cat([weight, bias[:, None]], dim=1).detach()
 
 
-def curvatures(network: nn.Module, losses: Iterable[Tensor]) -> dict[str, Curvature]:
-    """Of each layer whose inputs may be pruned, from the network's loss on a few batches."""
-    layers = [layer for layer in layers_of(network) if any(layer.inputs)]
+def estimate_curvatures(network: nn.Module, losses: Iterable[Tensor]) -> dict[str, LayerCurvature]:
+    """Return the curvature of each layer with prunable inputs, from the losses of a few batches."""
+    layers = [layer for layer in list_layers(network) if any(layer.inputs)]
     sums: dict[str, Tensor] = {}
     for loss in losses:
         loss.backward()
         for name, linear, *_ in layers:
             assert isinstance(linear, nn.Linear)
             assert linear.weight.grad is not None
-            gradient = joined(linear.weight.grad, getattr(linear.bias, "grad", None))
-            pull = gradient.T @ joined(linear.weight, linear.bias)
-            factors = torch.stack([gradient.T @ gradient, pull.T @ pull])
+            gradient = append_bias(linear.weight.grad, getattr(linear.bias, "grad", None))
+            input_gradient = gradient.T @ append_bias(linear.weight, linear.bias)
+            factors = torch.stack([gradient.T @ gradient, input_gradient.T @ input_gradient])
             sums[name] = factors + sums.get(name, 0)
         network.zero_grad()
     found = {}
@@ -63,54 +64,56 @@ def curvatures(network: nn.Module, losses: Iterable[Tensor]) -> dict[str, Curvat
         moments, effects = sums[layer.name].cpu().double()
         moments = moments / moments.trace().clamp_min(1e-30)
         floor = _DAMPING * (moments.diagonal() + 0.01 / len(moments))
-        found[layer.name] = Curvature(layer, moments + floor.diag(), effects)
+        found[layer.name] = LayerCurvature(layer, moments + floor.diag(), effects)
     return found
 
 
-def rank(group: Group, every: Iterable[Curvature]) -> Ranking:
-    """Take away the member that matters least, let the others make up for it, and so on."""
-    readers = [_Reader(group, one) for one in every if (group, 0) in one.layer.inputs]
-    left, order, harm = np.arange(group.count), [], [0.0]
-    while len(left):
+def rank_channels(group: ChannelGroup, curvatures: Iterable[LayerCurvature]) -> ChannelRanking:
+    """Rank a group's channels greedily: remove the least salient, refit the rest, and repeat."""
+    parts = [_GroupCurvature(group, one) for one in curvatures if (group, 0) in one.layer.inputs]
+    remaining, order, loss_increase = np.arange(group.count), [], [0.0]
+    batch_size = math.ceil(group.count / _MOST_RANKING_STEPS)
+    while len(remaining):
         if group.ordered:
-            going = left[-1:]
+            batch = remaining[-1:]
         else:
-            worth = np.sum([reader.worth(left) for reader in readers], axis=0)
-            going = left[np.argsort(worth, kind="stable")[: -(-group.count // _MOST_TURNS)]]
-        rise = sum(reader.remove(going) for reader in readers)
-        harm += len(going) * [rise / len(going)]
-        order += going.tolist()
-        left = np.setdiff1d(left, going)
-    return Ranking(np.array(order), np.cumsum(harm))
+            saliency = np.sum([part.compute_saliency(remaining) for part in parts], axis=0)
+            batch = remaining[np.argsort(saliency, kind="stable")[:batch_size]]
+        increase = sum(part.remove(batch) for part in parts)
+        loss_increase += len(batch) * [increase / len(batch)]
+        order += batch.tolist()
+        remaining = np.setdiff1d(remaining, batch)
+    return ChannelRanking(np.array(order), np.cumsum(loss_increase))
 
 
-def repaired(curvature: Curvature, weight: Tensor, kept: Sequence[int]) -> Tensor:
-    """The weight on the kept columns that comes nearest, by least squares, to the whole one."""
+def refit_weight(curvature: LayerCurvature, weight: Tensor, kept: Sequence[int]) -> Tensor:
+    """Return the weight on the `kept` columns that best reproduces the layer, by least squares."""
     moments = curvature.moments[list(kept)]
     return (weight.double() @ torch.linalg.solve(moments[:, list(kept)], moments).T).float()
 
 
-class _Reader:
-    """A layer's curvature while one group's members are taken from its inputs."""
+class _GroupCurvature:
+    """A layer's curvature for the inputs of one group, which is updated as channels are removed."""
 
-    def __init__(self, group: Group, curvature: Curvature) -> None:
-        owners = [m[1] if m and m[0] == group else -1 for m in curvature.layer.inputs]
+    def __init__(self, group: ChannelGroup, curvature: LayerCurvature) -> None:
+        owners = [ref[1] if ref and ref[0] == group else -1 for ref in curvature.layer.inputs]
         own = np.argsort(owners, kind="stable")[owners.count(-1) :]
         self.columns = np.arange(len(own)).reshape(group.count, -1)
         self.inverse = torch.linalg.inv(curvature.moments)[own][:, own]
         self.effects = curvature.effects[own][:, own]
 
-    def worth(self, members: np.ndarray) -> np.ndarray:
+    def compute_saliency(self, channels: np.ndarray) -> np.ndarray:
+        """Return the increase in the loss from removing each of these channels alone."""
         each = self.effects.diagonal() / self.inverse.diagonal()
-        return each.numpy()[self.columns[members]].sum(axis=1)
+        return each.numpy()[self.columns[channels]].sum(axis=1)
 
-    def remove(self, members: np.ndarray) -> float:
-        """The rise in the loss."""
-        gone = self.columns[members].ravel()
-        rows, own = self.inverse[gone], self.effects[gone][:, gone]
-        solved = torch.linalg.inv(rows[:, gone])
+    def remove(self, channels: np.ndarray) -> float:
+        """Remove these channels from both factors, and return the increase in the loss."""
+        removed = self.columns[channels].ravel()
+        rows, own = self.inverse[removed], self.effects[removed][:, removed]
+        solved = torch.linalg.inv(rows[:, removed])
         shares = solved @ rows
-        crossed = self.effects[gone] - own @ shares / 2
+        crossed = self.effects[removed] - own @ shares / 2
         self.effects.addmm_(shares.T, crossed, alpha=-1).addmm_(crossed.T, shares, alpha=-1)
         self.inverse.addmm_(rows.T, shares, alpha=-1)
         return max((solved @ own).trace().item(), 0.0)

@@ -1,71 +1,88 @@
-"""Pruning as its steps: measure, rank, choose, remove, and settle the batch norms."""
+"""The steps of pruning: rank the channels, choose how many to keep, and copy their weights."""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from pointwright.errors import UsageError
 from pointwright.learn.devices import device_of, repeatable, seed_draws, within_memory
 from pointwright.learn.loop import Lesson
-from pointwright.learn.pruning.choice import allowed_counts, choose_counts
-from pointwright.learn.pruning.options import Options
-from pointwright.learn.pruning.removal import recalibrate, transplant
-from pointwright.learn.pruning.sensitivity import curvatures, rank
-from pointwright.learn.pruning.wiring import Costs
+from pointwright.learn.pruning.channel_graph import (
+    CostModel,
+    check_channel_graph,
+    choose_counts,
+    list_allowed_counts,
+    list_kept_indices,
+    list_layers,
+)
+from pointwright.learn.pruning.options import PruneOptions
+from pointwright.learn.pruning.sensitivity import (
+    LayerCurvature,
+    append_bias,
+    estimate_curvatures,
+    rank_channels,
+    refit_weight,
+)
 from pointwright.learn.team import Team
-from pointwright.learn.widths import Member
+from pointwright.learn.widths import ChannelRef
 from pointwright.progress import progress
 
 log = logging.getLogger("pointwright")
 
 _RANKING_BATCHES = 48
 _NORM_BATCHES = 12
-# Once this share of `--minutes` is spent, both stop at the fewest batches.
+# After this share of the run's minutes, ranking and recalibration stop at the fewest batches.
 _TIME_SHARE = 0.25
 _FEWEST_BATCHES = 6
-# What a pruned file's metadata may grow by.
+# The metadata of a pruned file may grow by this much.
 _SPARE_BYTES = 2000
-# Of the time that pruning could save, this share always stays, or nothing would work.
+# This share of the time that pruning could save is always kept, or the network would be useless.
 _LEAST_TIME = 0.15
 
 
 class Distillation(Lesson, Protocol):
-    """A lesson for a narrower copy of `teacher`."""
+    """A training task in which a narrower student network learns from `teacher`."""
 
     teacher: nn.Module
 
     @property
     def samples(self) -> Sequence[tuple[Any, ...]]:
-        """A few arguments for a predictor."""
+        """A few sets of arguments for the network's predictor."""
 
     def predictor(self, network: nn.Module) -> Callable[..., Any]: ...
 
-    def narrowed(self, channels: Mapping[str, int]) -> nn.Module:
-        """The teacher's network at these widths, with random weights."""
+    def build_student(self, channels: Mapping[str, int]) -> nn.Module:
+        """Return the teacher's network with these group widths and random weights."""
 
-    def reported_score(self, network: nn.Module) -> float:
-        """The figure that users know the task by, on validation data."""
+    def score_network(self, network: nn.Module) -> float:
+        """Return the task's usual score, such as mIoU, on the validation data."""
 
 
 @within_memory("try --device cpu")
-def shrink(
-    lesson: Distillation, file_bytes: int, options: Options, speedup: float
+def shrink_network(
+    lesson: Distillation, file_bytes: int, options: PruneOptions, speedup: float
 ) -> tuple[dict[str, int], nn.Module]:
-    """The widths that change, and the narrower network, ready to be fine-tuned."""
+    """Prune the teacher, whose file has `file_bytes`, to `options.keep` of its size and `speedup`.
+
+    Returns the new width of each group that changes, and the narrower network, which is ready to be
+    fine-tuned.
+    """
     wide, device = deepcopy(lesson.teacher), device_of(lesson.teacher)
-    costs = Costs(wide, lambda network: lesson.predictor(network)(*lesson.samples[0]))
-    limits = _limits(costs, file_bytes, options.keep, speedup)
+    costs = CostModel(wide, lambda network: lesson.predictor(network)(*lesson.samples[0]))
+    check_channel_graph(wide, costs.groups, lesson.build_student)
+    limits = _compute_limits(costs, file_bytes, options.keep, speedup)
     deadline = options.started + _TIME_SHARE * 60 * (options.minutes or math.inf)
     rng, team = np.random.default_rng(options.seed), Team()
     seed_draws(device, options.seed)
 
-    def losses(title: str, network: nn.Module, count: int) -> Iterator[Tensor]:
+    def compute_losses(title: str, network: nn.Module, count: int) -> Iterator[Tensor]:
         with progress(title, count) as report:
             for done in range(count):
                 if done >= _FEWEST_BATCHES and team.first(lambda: time.monotonic() > deadline):
@@ -74,24 +91,27 @@ def shrink(
                 report(done + 1)
 
     with repeatable(device):
-        found = curvatures(wide, losses("Ranking channels", wide, _RANKING_BATCHES))
-        rankings = [rank(group, found.values()) for group in costs.groups]
-        counts = choose_counts(costs, [ranking.harm for ranking in rankings], limits)
+        losses = compute_losses("Ranking channels", wide, _RANKING_BATCHES)
+        curvatures = estimate_curvatures(wide, losses)
+        rankings = [rank_channels(group, curvatures.values()) for group in costs.groups]
+        counts = choose_counts(costs, [ranking.loss_increase for ranking in rankings], limits)
         channels: dict[str, int] = {}
-        gone: set[Member] = set()
+        removed: set[ChannelRef] = set()
         for group, ranking, count in zip(costs.groups, rankings, counts.tolist(), strict=True):
             if count < group.count:
                 channels[group.name] = count
-                gone.update((group, place) for place in ranking.order[: group.count - count])
-        narrow = lesson.narrowed(channels).to(device)
-        transplant(wide, narrow, gone, found)
-        recalibrate(narrow, losses("Settling batch norm", narrow, _NORM_BATCHES))
+                removed.update((group, index) for index in ranking.order[: group.count - count])
+        narrow = lesson.build_student(channels).to(device)
+        copy_kept_weights(wide, narrow, removed, curvatures)
+        recalibrate_batch_norms(
+            narrow, compute_losses("Settling batch norm", narrow, _NORM_BATCHES)
+        )
     return channels, narrow
 
 
-def _limits(costs: Costs, file_bytes: int, keep: float, speedup: float) -> np.ndarray:
-    """The most bytes of weights, and the most time."""
-    counts = [allowed_counts(group)[[0, -1]] for group in costs.groups]
+def _compute_limits(costs: CostModel, file_bytes: int, keep: float, speedup: float) -> np.ndarray:
+    """Return the most bytes of weights, and the most time, that the pruned network may have."""
+    counts = [list_allowed_counts(group)[[0, -1]] for group in costs.groups]
     (least_bytes, least_time), (whole_bytes, whole_time) = costs(np.transpose(counts))
     header = file_bytes - whole_bytes + _SPARE_BYTES
     if (least := (least_bytes + header) / file_bytes) > keep:
@@ -102,3 +122,45 @@ def _limits(costs: Costs, file_bytes: int, keep: float, speedup: float) -> np.nd
     if speedup > most:
         log.warning("This network can be made only about %.1f times as fast.", most)
     return np.array([keep * file_bytes - header, whole_time / min(speedup, most)])
+
+
+@torch.no_grad()
+def copy_kept_weights(
+    wide: nn.Module,
+    narrow: nn.Module,
+    removed: set[ChannelRef],
+    curvatures: Mapping[str, LayerCurvature],
+) -> None:
+    """Copy the weights of `wide` into `narrow`, without the `removed` channels.
+
+    A layer that loses inputs is refitted to the remaining ones, if its curvature is given.
+    """
+    targets = dict(narrow.named_modules())
+    for layer in list_layers(wide):
+        name, module = layer.name, layer.module
+        if name not in targets:
+            continue
+        rows, columns = list_kept_indices(layer, removed)
+        state = {k: v.cpu()[rows] if v.ndim else v for k, v in module.state_dict().items()}
+        if isinstance(module, nn.Linear):
+            weight = append_bias(state["weight"], state.get("bias"))
+            kept = [*columns, *range(module.in_features, weight.shape[1])]
+            refit = name in curvatures and len(kept) < weight.shape[1]
+            weight = refit_weight(curvatures[name], weight, kept) if refit else weight[:, kept]
+            state["weight"] = weight[:, : len(columns)]
+            if "bias" in state:
+                state["bias"] = weight[:, -1]
+        targets[name].load_state_dict(state)
+
+
+@torch.no_grad()
+def recalibrate_batch_norms(network: nn.Module, losses: Iterable[Tensor]) -> None:
+    """Estimate each batch norm's statistics again, as the mean over the batches of `losses`."""
+    norms = {part: part.momentum for part in network.modules() if isinstance(part, nn.BatchNorm1d)}
+    for norm in norms:
+        norm.reset_running_stats()
+        norm.momentum = None
+    for _ in losses if norms else ():
+        pass
+    for norm, momentum in norms.items():
+        norm.momentum = momentum

@@ -9,13 +9,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pointwright.learn.devices import precisely
-from pointwright.learn.ops.attentive import attentive_pool
-from pointwright.learn.ops.encoded import encode_and_pool
 from pointwright.learn.ops.gather import gather_max, gather_sum
-from pointwright.learn.ops.narrow import NarrowDense
-from pointwright.learn.ops.relative import RELATIVE_WIDTH, relative_positions
 from pointwright.segment.graph import Level
 from pointwright.segment.networks.nfe import NfeAggregation
+from pointwright.segment.networks.randla_ops.attentive_pooling import (
+    attentive_pool,
+    encode_and_pool,
+)
+from pointwright.segment.networks.randla_ops.edge_features import (
+    RELATIVE_WIDTH,
+    encode_relative_positions,
+)
+from pointwright.segment.networks.randla_ops.narrow_dense import NarrowDense
 from pointwright.segment.randla_graph import NfeSettings, RandlaSettings
 
 _SLOPE = 0.2
@@ -24,7 +29,7 @@ _BLOCK_SLOPE = 0.01
 
 
 class Randla(nn.Module):
-    """Class logits for each point of the first level, from its position and `features` inputs."""
+    """The network. It returns class logits for each point of the first level."""
 
     def __init__(self, settings: RandlaSettings | NfeSettings, features: int, classes: int) -> None:
         super().__init__()
@@ -40,7 +45,8 @@ class Randla(nn.Module):
         head = [decoded[0], *settings.each_width("head", settings.head_widths)]
         self.stem = NarrowDense(3 + features, inputs[0], _SLOPE)
         self.encoder = nn.ModuleList(
-            Block(settings, depth, *pair) for depth, pair in enumerate(pairwise(inputs))
+            DilatedResidualBlock(settings, depth, *pair)
+            for depth, pair in enumerate(pairwise(inputs))
         )
         self.bottleneck = NarrowDense(inputs[-1], decoded[-1], _SLOPE)
         self.decoder = nn.ModuleList(
@@ -68,8 +74,8 @@ class Randla(nn.Module):
         return self.classifier(self.head(rows))
 
 
-class Block(nn.Module):
-    """The dilated residual block, around an aggregation from width / 2 to width channels."""
+class DilatedResidualBlock(nn.Module):
+    """RandLA-Net's encoder block. Its aggregation goes from width / 2 to width channels."""
 
     def __init__(
         self, settings: RandlaSettings | NfeSettings, depth: int, inputs: int, outputs: int
@@ -96,10 +102,13 @@ class Block(nn.Module):
 
 
 class AttentiveAggregation(nn.Module):
-    """Two attentive poolings in series. The second's position code is made from the first's."""
+    """Two attentive poolings in series. The second's position code is computed from the first's."""
 
     def __init__(self, widths: Sequence[int], codes: int) -> None:
-        """`widths` are before, between and after. The fused kernel needs one width of `codes`."""
+        """`widths` has the channels before, between and after the two poolings.
+
+        Both position codes have `codes` channels, because the fused kernel needs them to be equal.
+        """
         super().__init__()
         edges = [width + codes for width in widths[:-1]]
         self.encode = nn.ModuleList(
@@ -115,15 +124,15 @@ class AttentiveAggregation(nn.Module):
         xyz, index = level.xyz, level.neighbours
         steps: Iterable[Any] = zip(self.encode, self.score, self.mix, strict=True)
         if self.training:
-            # Batch norm needs every edge's code before it can give any.
-            codes = relative_positions(xyz, index).flatten(0, 1)
+            # Batch norm needs the codes of all edges at once, so the steps cannot be fused.
+            codes = encode_relative_positions(xyz, index).flatten(0, 1)
             for encode, score, mix in steps:
                 codes = encode(codes)
                 rows = mix(attentive_pool(rows, codes.view(*index.shape, -1), index, score.weight))
         else:
             layers = []
             for encode, score, mix in steps:
-                layers.append(encode.folded())
+                layers.append(encode.fold_norm())
                 rows = mix(encode_and_pool(rows, xyz, index, layers, _SLOPE, score.weight))
         return rows
 
@@ -140,10 +149,10 @@ class MaxAggregation(nn.Module):
 
 
 class MaxPooling(nn.Module):
-    """The maximum over neighbours of one layer on their offsets and features.
+    """Max pooling over the neighbours of a linear layer on their offsets and features.
 
-    The norm and the activation come after the maximum. What is before it is then linear, so it is
-    computed once a point and not once an edge.
+    The norm and the activation come after the maximum. Everything before it is thus linear, and
+    is computed once for each point, not for each edge.
     """
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -153,6 +162,6 @@ class MaxPooling(nn.Module):
         self.norm = nn.BatchNorm1d(outputs)
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
-        place = precisely(self.offset, level.xyz)
-        pooled = gather_max(self.feature(rows) + place, level.neighbours) - place
+        position_term = precisely(self.offset, level.xyz)
+        pooled = gather_max(self.feature(rows) + position_term, level.neighbours) - position_term
         return functional.leaky_relu_(self.norm(pooled), _SLOPE)

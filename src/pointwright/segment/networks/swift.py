@@ -1,4 +1,7 @@
-"""The default network: one pass over a voxel pyramid, with no product on any edge."""
+"""`swift`, the default network: an encoder and a light decoder over a voxel pyramid.
+
+It is quick because it does no matrix multiplication for each neighbour, only for each voxel.
+"""
 
 from typing import cast
 
@@ -12,7 +15,11 @@ from pointwright.segment.swift_graph import GEOMETRY_COLUMNS, OCCUPANCY_COLUMNS,
 
 
 class Swift(nn.Module):
-    """Each level pools the one below and mixes its neighbours; all are projected and summed."""
+    """The network for `features` input fields and `classes` classes.
+
+    Each level max-pools the finer level and mixes the features of neighbours. The decoder projects
+    all levels to one width, and sums them from the coarsest to the finest.
+    """
 
     def __init__(self, settings: SwiftSettings, features: int, classes: int) -> None:
         super().__init__()
@@ -21,25 +28,27 @@ class Swift(nn.Module):
         self.stages = nn.ModuleList()
         below = OCCUPANCY_COLUMNS + features
         for depth in range(len(settings.stages)):
-            self.stages.append(stage := _Stage(settings, depth, below, summed))
+            self.stages.append(stage := _SwiftStage(settings, depth, below, summed))
             below = stage.entry.linear.out_features
         self.head = nn.Linear(summed, head)
         self.classifier = nn.Linear(head, classes)
 
     def forward(self, levels: list[Level[Tensor]]) -> Tensor:
-        """(N, classes) logits for the finest level."""
-        stages = cast("list[_Stage]", list(self.stages))
+        """Return (N, classes) logits for the voxels of the finest level."""
+        stages = cast("list[_SwiftStage]", list(self.stages))
         encoded: list[Tensor] = []
         for stage, level in zip(stages, levels, strict=True):
             encoded.append(stage.encode(level, encoded[-1] if encoded else None))
         total = None
         for stage, level in zip(stages[::-1], levels[::-1], strict=True):
-            total = stage.add(level, encoded.pop(), total)
+            total = stage.decode(level, encoded.pop(), total)
         assert total is not None
         return self.classifier(self.head(total).relu_())
 
 
-class _Stage(nn.Module):
+class _SwiftStage(nn.Module):
+    """The encoder and decoder layers of one level of the pyramid."""
+
     def __init__(self, settings: SwiftSettings, depth: int, below: int, summed: int) -> None:
         super().__init__()
         stage, name = settings.stages[depth], f"stages.{depth}"
@@ -48,12 +57,12 @@ class _Stage(nn.Module):
         hidden = settings.each_width(f"{name}.hidden", stage.hidden, optional=True)
         smoothing = settings.each_width(f"{name}.smoothing", stage.smoothing, optional=True)
         self.entry = Dense(below + GEOMETRY_COLUMNS, width)
-        self.blocks = nn.ModuleList(_Block(width, count) for count in hidden)
+        self.blocks = nn.ModuleList(_SwiftBlock(width, count) for count in hidden)
         self.exit = nn.Linear(width, summed, bias=False) if projected else None
-        self.smoothing = nn.ModuleList(_Block(summed, count) for count in smoothing)
+        self.smoothing = nn.ModuleList(_SwiftBlock(summed, count) for count in smoothing)
 
     def encode(self, level: Level[Tensor], finer: Tensor | None) -> Tensor:
-        """The level's features, from its geometry and the features of the level below."""
+        """Return the level's features, from its geometry and the finer level's features."""
         rows = level.features
         if finer is not None:
             rows = torch.cat([gather_max(finer, level.finer), rows], dim=1)
@@ -62,8 +71,8 @@ class _Stage(nn.Module):
             rows = block(rows, level)
         return rows
 
-    def add(self, level: Level[Tensor], rows: Tensor, coarser: Tensor | None) -> Tensor:
-        """The sum of the coarser levels, with this level's features added."""
+    def decode(self, level: Level[Tensor], rows: Tensor, coarser: Tensor | None) -> Tensor:
+        """Return this level's features plus the upsampled sum of the coarser levels."""
         total = rows if self.exit is None else self.exit(rows)
         if coarser is not None:
             total = gather_sum(coarser, level.coarser, level.coarser_weights).add_(total)
@@ -72,11 +81,11 @@ class _Stage(nn.Module):
         return total
 
 
-class _Block(nn.Module):
-    """Add each channel's largest rise towards a neighbour, then an MLP of the result.
+class _SwiftBlock(nn.Module):
+    """A residual block: max pooling of the differences to the neighbours, and then an MLP.
 
-    Position enters the same linear layer as the features. In the difference between two points
-    only their offset is left, so each channel looks in a direction of its own.
+    A linear function of the position is added to the features before the pooling. In the difference
+    between two points only their offset remains of it, so each channel learns its own direction.
     """
 
     def __init__(self, width: int, hidden: int) -> None:
@@ -88,7 +97,7 @@ class _Block(nn.Module):
         self.mlp = nn.Sequential(Dense(width, hidden), nn.Linear(hidden, width)) if hidden else None
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
-        # Offsets are differences of positions, so even in mixed precision these keep every bit.
+        # Offsets are differences of positions, so these stay float32 in mixed precision.
         values = self.mix(rows).to(level.xyz.dtype).addmm_(level.xyz, self.direction.weight.T)
         rows = self.norm(gather_max(values, level.neighbours, relative=True)).add_(rows)
         return rows if self.mlp is None else self.mlp(rows).add_(rows)

@@ -4,16 +4,17 @@ import sys
 import tempfile
 from functools import cache
 from importlib import import_module, invalidate_caches
+from types import SimpleNamespace
 
 import numba
 import pytest
 
-from pointwright import kernel_cache
+from pointwright.runtime import jit
 
 COMPILING = "Compiling kernels, which later runs reuse."
 INNER = "import numba\n@numba.njit\ndef step(x):\n    return x + {}\n"
 OUTER = """
-from pointwright.kernels import kernel
+from pointwright.runtime.jit import kernel
 from sample.inner import step
 from sample.sizes import SCALE
 
@@ -33,7 +34,7 @@ def package(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
-    monkeypatch.setattr(kernel_cache, "user_cache_dir", lambda: str(tmp_path / "home"))
+    monkeypatch.setattr(jit, "user_cache_dir", lambda: str(tmp_path / "home"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     return folder
 
@@ -46,8 +47,8 @@ def fresh_run(caplog, monkeypatch):
         for name in [name for name in sys.modules if name.partition(".")[0] == "sample"]:
             del sys.modules[name]
         invalidate_caches()
-        kernel_cache._sources_stamp.cache_clear()
-        monkeypatch.setattr(kernel_cache, "_say_once", cache(kernel_cache._say_once.__wrapped__))
+        jit._hash_sources.cache_clear()
+        monkeypatch.setattr(jit, "_warn_once", cache(jit._warn_once.__wrapped__))
         caplog.clear()
         return import_module("sample.outer").scaled_step(1), caplog.messages
 
@@ -99,7 +100,7 @@ def test_a_read_only_install_still_caches(package, fresh_run, tmp_path, monkeypa
     if home == "locked":
         (tmp_path / "home").touch()
     if home == "missing":
-        monkeypatch.setattr(kernel_cache, "user_cache_dir", lambda: "~/.cache")
+        monkeypatch.setattr(jit, "user_cache_dir", lambda: "~/.cache")
     assert fresh_run() == (20, [COMPILING])
     assert fresh_run() == (20, [])
     [entry] = tmp_path.rglob("*.kernel")
@@ -116,3 +117,45 @@ def test_a_folder_that_others_can_write_to_is_not_used(package, fresh_run, tmp_p
     answer, [compiling, not_kept] = fresh_run()
     assert (answer, compiling) == (20, COMPILING)
     assert "NUMBA_CACHE_DIR" in not_kept
+
+
+def assert_numba_caches(package, fresh_run):
+    """The first run compiles the kernel, and the second loads it from Numba's own cache."""
+    for hits in (0, 1):
+        assert fresh_run()[0] == 20
+        assert sys.modules["sample.outer"].scaled_step.stats.cache_hits.total() == hits
+    assert list(package.rglob("*.nbi"))
+
+
+def test_numba_s_own_cache_serves_if_a_private_name_is_missing(package, fresh_run, monkeypatch):
+    monkeypatch.delattr("numba.core.serialize.dumps")
+    monkeypatch.delitem(sys.modules, jit.__name__)
+    monkeypatch.setattr("pointwright.runtime.jit", jit)  # The import below replaces it.
+    import_module(jit.__name__)
+    monkeypatch.setattr("numba.core.serialize.dumps", jit.dumps, raising=False)
+    assert_numba_caches(package, fresh_run)
+    assert not list(package.rglob("*.kernel"))
+
+
+def test_numba_s_own_cache_serves_if_saving_fails(package, fresh_run, monkeypatch):
+    monkeypatch.setattr(jit, "dumps", lambda parts, new_argument: b"")
+    assert_numba_caches(package, fresh_run)
+
+
+def test_numba_s_own_cache_serves_if_loading_fails(package, fresh_run, monkeypatch):
+    monkeypatch.setattr(jit, "CompileResult", SimpleNamespace())
+    fresh_run()
+    assert_numba_caches(package, fresh_run)
+
+
+@pytest.mark.parametrize("fault", [("_HAS_PRIVATE_NAMES", False), ("dumps", None)])
+def test_a_kernel_runs_where_neither_cache_works(package, fresh_run, tmp_path, monkeypatch, fault):
+    lock(package)
+    (tmp_path / "home").touch()
+    monkeypatch.setattr(
+        "numba.misc.appdirs.user_cache_dir", lambda *_, **__: str(tmp_path / "home")
+    )
+    monkeypatch.setattr(jit, *fault)
+    answer, messages = fresh_run()
+    assert answer == 20
+    assert "NUMBA_CACHE_DIR" in messages[-1]

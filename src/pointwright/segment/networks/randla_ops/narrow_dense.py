@@ -1,8 +1,8 @@
-"""A layer that has a few channels and very many rows, such as one for each edge.
+"""A fused linear layer, batch norm and leaky ReLU, for few channels and very many rows.
 
-BLAS is slow at that shape, and batch norm's passes over memory cost more than the product. The
-batch's statistics follow from the mean and covariance of the layer's inputs, so the norm folds
-into the weights even in training, and the layer takes one pass.
+Layers with one row for each edge have that shape. BLAS is slow at it, and batch norm's passes over
+memory cost more than the product. The batch's statistics follow from the mean and covariance of the
+layer's inputs, so the norm can be folded into the weights even in training.
 """
 
 from typing import Any
@@ -12,58 +12,59 @@ import torch
 from numba import prange
 from torch import Tensor, nn
 
-from pointwright import lanes
-from pointwright.kernels import parallel_kernel
-from pointwright.lanes import WIDTH, where_greater
 from pointwright.learn.layers import Dense
-from pointwright.learn.ops.dispatch import array, fusable
-from pointwright.learn.ops.small_matrix import (
+from pointwright.learn.ops.dispatch import can_fuse, to_numpy
+from pointwright.runtime import simd
+from pointwright.runtime.jit import parallel_kernel
+from pointwright.runtime.simd import WIDTH, where_greater
+from pointwright.segment.networks.randla_ops.small_matrix import (
     add_product,
-    constant,
-    inlined,
-    leaky_layer,
+    apply_leaky_layer,
+    broadcast_float,
+    inline_kernel,
     load,
     store,
 )
 
-# Rows that stay in cache from one step to the next, and whose sums float32 holds well.
-_CHUNK = 64
-# Beyond this, the product outweighs the passes saved, and BLAS is quicker at it.
+# This many rows stay in the cache between steps, and float32 is precise enough for their sums.
+_CHUNK_ROWS = 64
+# With more weights, the product takes most of the time, and BLAS is quicker at it.
 _MOST_WEIGHTS = 1024
 
 
 class NarrowDense(Dense):
-    """A `Dense` that takes one pass on the CPU while it has few weights. `slope` is from 0 to 1."""
+    """A `Dense` that runs as one CPU kernel if it has few weights. `slope` is from 0 to 1."""
 
     def __init__(self, inputs: int, outputs: int, slope: float | None = 0.0) -> None:
         super().__init__(inputs, outputs, slope)
-        self._leak = 1.0 if slope is None else slope
+        self._effective_slope = 1.0 if slope is None else slope
 
     def forward(self, rows: Tensor) -> Tensor:
         outputs, inputs = self.linear.weight.shape
         if (
-            not fusable(rows)
+            not can_fuse(rows)
             or inputs * outputs > _MOST_WEIGHTS
             or outputs % WIDTH
             or (rows.requires_grad and inputs % WIDTH)
         ):
             return super().forward(rows)
-        layer = self._folded_for_batch(rows) if self.norm.training else self.folded()
-        return _Layer.apply(rows, stacked(*layer), self._leak)
+        layer = self._fold_batch_statistics(rows) if self.norm.training else self.fold_norm()
+        return _LeakyLayer.apply(rows, stack_bias_and_weight(*layer), self._effective_slope)
 
-    def _folded_for_batch(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+    def _fold_batch_statistics(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the weight and bias with this batch's norm folded in, and update the norm."""
         weight, norm = self.linear.weight, self.norm
         centre, covariance = _Moments.apply(rows)
-        precise = weight.double()
-        mean = (precise @ centre).float()
-        variance = (precise @ covariance * precise).sum(dim=1).clamp(min=0).float()
+        weight64 = weight.double()
+        mean = (weight64 @ centre).float()
+        variance = (weight64 @ covariance * weight64).sum(dim=1).clamp(min=0).float()
         _update_running_statistics(norm, mean, variance * (len(rows) / max(len(rows) - 1, 1)))
         scale = norm.weight * torch.rsqrt(variance + norm.eps)
         return weight * scale[:, None], norm.bias - mean * scale
 
 
-def stacked(weight: Tensor, bias: Tensor) -> Tensor:
-    """An (O, I) weight and its bias as the (1 + I, O) matrix that `leaky_layer` takes."""
+def stack_bias_and_weight(weight: Tensor, bias: Tensor) -> Tensor:
+    """Return an (O, I) weight and its bias as the (1 + I, O) matrix of `apply_leaky_layer`."""
     return torch.cat([bias[None], weight.T])
 
 
@@ -71,19 +72,19 @@ def stacked(weight: Tensor, bias: Tensor) -> Tensor:
 def _update_running_statistics(norm: nn.BatchNorm1d, mean: Tensor, variance: Tensor) -> None:
     statistics = dict(norm.named_buffers())
     batches = statistics["num_batches_tracked"].add_(1)
-    share = 1 / int(batches) if norm.momentum is None else norm.momentum
-    statistics["running_mean"].lerp_(mean, share)
-    statistics["running_var"].lerp_(variance, share)
+    momentum = 1 / int(batches) if norm.momentum is None else norm.momentum
+    statistics["running_mean"].lerp_(mean, momentum)
+    statistics["running_var"].lerp_(variance, momentum)
 
 
-def _apply(rows: Tensor, layer: Tensor, slope: float) -> Tensor:
+def _apply_layer(rows: Tensor, layer: Tensor, slope: float) -> Tensor:
     out = rows.new_empty(len(rows), layer.shape[1])
-    _forward(array(rows), array(layer), float(slope), out.numpy())
+    _forward(to_numpy(rows), to_numpy(layer), float(slope), out.numpy())
     return out
 
 
 class _Moments(torch.autograd.Function):
-    """The float64 mean and covariance of the rows."""
+    """Computes the mean and covariance of (N, C) rows in float64, with gradients."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -91,7 +92,7 @@ class _Moments(torch.autograd.Function):
         # Sums are taken about one of the rows, so that data far from 0 loses no precision.
         pivot, shape = rows[0], (torch.get_num_threads(), 1 + width, width + -width % WIDTH)
         sums = torch.zeros(shape, dtype=torch.float64)
-        _sum_products(array(rows), array(pivot), sums.numpy())
+        _sum_products(to_numpy(rows), to_numpy(pivot), sums.numpy())
         means = sums.sum(dim=0)[:, :width] / count
         centre = pivot + means[0]
         ctx.save_for_backward(rows, centre)
@@ -101,13 +102,19 @@ class _Moments(torch.autograd.Function):
     def backward(ctx: Any, to_centre: Tensor, to_covariance: Tensor) -> Tensor:
         rows, centre = ctx.saved_tensors
         weight = to_covariance + to_covariance.T
-        return _apply(rows, (stacked(weight, to_centre - weight @ centre) / len(rows)).float(), 1)
+        return _apply_layer(
+            rows,
+            (stack_bias_and_weight(weight, to_centre - weight @ centre) / len(rows)).float(),
+            1,
+        )
 
 
-class _Layer(torch.autograd.Function):
+class _LeakyLayer(torch.autograd.Function):
+    """Computes `apply_leaky_layer` on all rows, with gradients."""
+
     @staticmethod
     def forward(ctx: Any, rows: Tensor, layer: Tensor, slope: float) -> Tensor:
-        out = _apply(rows, layer, slope)
+        out = _apply_layer(rows, layer, slope)
         # Without an activation the result is not needed again, so it may be changed in place.
         ctx.save_for_backward(rows, layer, None if slope == 1 else out)
         ctx.slope = float(slope)
@@ -120,22 +127,24 @@ class _Layer(torch.autograd.Function):
         wanted = ctx.needs_input_grad[0]
         to_rows = rows.new_empty(len(rows), rows.shape[1] if wanted else 0)
         to_layer = torch.zeros(torch.get_num_threads(), *layer.shape, dtype=torch.float64)
-        _backward(ctx.slope, *map(array, (rows, layer[1:].T, out, gradient, to_rows, to_layer)))
+        _backward(ctx.slope, *map(to_numpy, (rows, layer[1:].T, out, gradient, to_rows, to_layer)))
         return to_rows if wanted else None, to_layer.sum(dim=0).float(), None
 
 
 @parallel_kernel
 def _forward(rows: np.ndarray, layer: np.ndarray, slope: float, out: np.ndarray) -> None:
-    for chunk in prange((len(rows) + _CHUNK - 1) // _CHUNK):
-        start = chunk * _CHUNK
-        leaky_layer(rows[start : start + _CHUNK], layer, slope, out[start : start + _CHUNK])
+    for chunk in prange((len(rows) + _CHUNK_ROWS - 1) // _CHUNK_ROWS):
+        start = chunk * _CHUNK_ROWS
+        apply_leaky_layer(
+            rows[start : start + _CHUNK_ROWS], layer, slope, out[start : start + _CHUNK_ROWS]
+        )
 
 
-@inlined
+@inline_kernel
 def _add_sums(left: np.ndarray, right: np.ndarray, scratch: np.ndarray, sums: np.ndarray) -> None:
-    """Add the sum of `right`'s rows, then `left.T @ right`, to float64 `sums`; clear `scratch`."""
+    """Add the sum of `right`'s rows, and below it `left.T @ right`, to `sums`; clear `scratch`."""
     for c in range(0, right.shape[1], WIDTH):
-        total = constant(0)
+        total = broadcast_float(0)
         for i in range(len(right)):
             total = total + load(right, i, c)
         store(scratch, 0, c, total)
@@ -148,13 +157,14 @@ def _add_sums(left: np.ndarray, right: np.ndarray, scratch: np.ndarray, sums: np
 
 @parallel_kernel
 def _sum_products(rows: np.ndarray, pivot: np.ndarray, sums: np.ndarray) -> None:
+    """Fill `sums` with each thread's sums and sums of products of `rows - pivot`."""
     parts = len(sums)
     for part in prange(parts):
         scratch = np.zeros((sums.shape[1], sums.shape[2]), np.float32)
-        shifted = np.zeros((_CHUNK, sums.shape[2]), np.float32)
+        shifted = np.zeros((_CHUNK_ROWS, sums.shape[2]), np.float32)
         stop = (part + 1) * len(rows) // parts
-        for start in range(part * len(rows) // parts, stop, _CHUNK):
-            chunk = rows[start : min(start + _CHUNK, stop)]
+        for start in range(part * len(rows) // parts, stop, _CHUNK_ROWS):
+            chunk = rows[start : min(start + _CHUNK_ROWS, stop)]
             for i in range(len(chunk)):
                 for c in range(len(pivot)):
                     shifted[i, c] = chunk[i, c] - pivot[c]
@@ -167,16 +177,18 @@ def _backward(slope: float, *arrays: np.ndarray) -> None:
     parts, width = len(to_layer), out.shape[1]
     for part in prange(parts):
         scratch = np.zeros((to_layer.shape[1], width), np.float32)
-        space = np.empty((_CHUNK, width), np.float32)
+        space = np.empty((_CHUNK_ROWS, width), np.float32)
         stop = (part + 1) * len(rows) // parts
-        for start in range(part * len(rows) // parts, stop, _CHUNK):
-            end = min(start + _CHUNK, stop)
+        for start in range(part * len(rows) // parts, stop, _CHUNK_ROWS):
+            end = min(start + _CHUNK_ROWS, stop)
             to_sums, to_chunk = space[: end - start], to_rows[start:end]
             for n in range(0, to_sums.size, WIDTH):
-                value = lanes.load(out, start * width + n)
-                passed = where_greater(value, constant(0), constant(1), constant(slope))
-                lanes.store(to_sums, n, lanes.load(gradient, start * width + n) * passed)
+                value = simd.load(out, start * width + n)
+                passed = where_greater(
+                    value, broadcast_float(0), broadcast_float(1), broadcast_float(slope)
+                )
+                simd.store(to_sums, n, simd.load(gradient, start * width + n) * passed)
             _add_sums(rows[start:end], to_sums, scratch, to_layer[part])
             for n in range(0, to_chunk.size, WIDTH):
-                lanes.store(to_chunk, n, constant(0))
+                simd.store(to_chunk, n, broadcast_float(0))
             add_product(to_sums, weight, to_chunk)

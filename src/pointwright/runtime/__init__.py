@@ -1,0 +1,1 @@
+"""How the package uses the processor: compiled kernels, SIMD instructions and threads."""
