@@ -54,7 +54,7 @@ class NodeEditor:
 
     def _make_name(self, kind: str) -> str:
         self._name_count += 1
-        return f"{self._name}/{kind}_{self._made}"
+        return f"{self._name}/{kind}_{self._name_count}"
 
 
 def split_max_pooling(graph: ir.Graph, sizes: Mapping[str, DimRange]) -> None:
