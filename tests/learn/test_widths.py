@@ -6,6 +6,7 @@ from torch import nn
 
 from pointwright.learn.pruning.channel_graph import CostModel, check_channel_graph
 from pointwright.learn.widths import PrunableSettings
+from tests.learn.test_pruning import NETWORKS, build
 
 
 def list_indices(width):
@@ -28,16 +29,24 @@ def test_arithmetic_that_would_lose_the_channels_is_refused(operation):
 
 
 def check_perceptron(convert):
-    def build(channels):
+    def build_perceptron(channels):
         hidden = PrunableSettings(channels=channels).width("hidden", 24)
         return nn.Sequential(nn.Linear(4, hidden), nn.Linear(convert(hidden), 2))
 
-    network = build({})
+    network = build_perceptron({})
     costs = CostModel(network, lambda network: network(torch.ones(1, 4)))
-    check_channel_graph(network, costs.groups, build)
+    check_channel_graph(network, costs.groups, build_perceptron)
 
 
 def test_a_layer_that_was_given_a_plain_integer_is_named():
     check_perceptron(lambda width: width)
     with pytest.raises(TypeError, match="layer 1 of Sequential has lost track"):
         check_perceptron(int)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_no_network_of_the_package_loses_a_width(name):
+    settings = NETWORKS[name]
+    network, run = build(settings)
+    groups = CostModel(network, run).groups
+    check_channel_graph(network, groups, lambda counts: build(settings.with_channels(counts))[0])

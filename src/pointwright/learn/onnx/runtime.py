@@ -34,7 +34,7 @@ PRECISIONS = ("fp32", "fp16", *CALIBRATED_PRECISIONS)
 
 # Numbers from onnx.proto. The `onnx` package is not installed where models are only run.
 _MODEL_GRAPH, _GRAPH_INITIALIZER, _TENSOR_DATA_TYPE, _TENSOR_RAW_DATA = 7, 5, 2, 9
-_FLOAT_TYPES = {1: np.dtype("<f4"), 10: np.dtype("<f2")}
+_FLOAT_TYPES: dict[int, np.dtype] = {1: np.dtype("<f4"), 10: np.dtype("<f2")}
 
 # A Dask worker unpickles its model for each tile, and would otherwise start a session each time.
 _unpickled_sessions: dict[tuple[bytes, str], "OnnxSession"] = {}
