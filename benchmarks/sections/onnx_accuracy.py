@@ -8,7 +8,7 @@ import numpy as np
 import pointwright as pw
 from benchmarks.bench import GRIDS, Bench
 from benchmarks.table import Row
-from pointwright.learn.portable.file import CALIBRATED, PRECISIONS
+from pointwright.learn.onnx.runtime import CALIBRATED_PRECISIONS, PRECISIONS
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -33,7 +33,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
 def _exports(bench: Bench, source: str, name: str) -> Iterator[tuple[str, Any]]:
     for precision in PRECISIONS:
-        data = bench.data / name / "train" if precision in CALIBRATED else None
+        data = bench.data / name / "train" if precision in CALIBRATED_PRECISIONS else None
         out = bench.scratch / "m.onnx"
         yield precision, pw.export(source, out, precision=precision, data=data, overwrite=True)
 

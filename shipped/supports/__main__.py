@@ -14,7 +14,7 @@ from pointwright.segment.spec import Spec
 from pointwright.segment.swift_graph import Stage, SwiftSettings
 from pointwright.segment.training.longwall import LONGWALL
 from pointwright.segment.training.start import starting_network
-from pointwright.supports.scene.surfaces import CLASSES
+from pointwright.supports.simulation.materials import CLASSES
 from shipped.supports.scans import write_scans
 
 CREDIT = "Faces simulated by pointwright; no real scan"

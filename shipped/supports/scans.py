@@ -6,9 +6,9 @@ import numpy as np
 
 import pointwright as pw
 from pointwright.geometry.voxels import voxelise
-from pointwright.supports.scene.face import draw_face
-from pointwright.supports.scene.options import FaceOptions
-from pointwright.supports.scene.survey import Survey
+from pointwright.supports.simulation.face import draw_face
+from pointwright.supports.simulation.options import FaceOptions
+from pointwright.supports.simulation.scanner import SimulatedScanner
 
 LAYOUTS = {
     "os0-32": 0.3,
@@ -26,15 +26,15 @@ def write_scans(folder: Path, seed: int) -> None:
     rng = np.random.default_rng(seed)
     face = draw_face(FaceOptions(supports=int(rng.integers(6, 15))), rng)
 
-    def survey() -> Survey:
+    def scanner() -> SimulatedScanner:
         options = FaceOptions(
             beams=str(rng.choice(list(LAYOUTS), p=list(LAYOUTS.values()))),
             noise=rng.triangular(0, 0.02, 0.036),
             points=int(np.exp(rng.uniform(np.log(3000), np.log(32_000)))),
         )
-        return Survey(face, options, rng)
+        return SimulatedScanner(face, options, rng)
 
-    scan = survey().accumulated(rng)
+    scan = scanner().scan_face(rng)
     xyz, rows = scan.xyz - scan.xyz[0].round(), np.arange(len(scan))
     if rng.random() < 0.35:  # Mapping software often keeps one point a cell.
         size = np.full(3, rng.uniform(0.015, 0.05))
@@ -42,7 +42,7 @@ def write_scans(folder: Path, seed: int) -> None:
         rows = np.unique(cells, return_index=True)[1]
     _write(xyz[rows], scan.fields["label"][rows], folder / f"{seed}-face.ply")
     for number in range(FRAMES):
-        frame, _ = survey().frame(rng)
+        frame, _ = scanner().scan_frame(rng)
         _write(frame.xyz, frame.fields["label"], folder / f"{seed}-frame-{number}.ply")
 
 

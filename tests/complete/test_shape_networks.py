@@ -9,7 +9,12 @@ from pointwright.complete.networks.discs import Discs, spreading, sunflower
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.sighting import Sighting
 from pointwright.complete.spec import AnchorSettings, PcnSettings
-from pointwright.learn.ops.nearest import chamfer, nearest, plain_nearest, take
+from pointwright.learn.ops.nearest import (
+    chamfer_distance,
+    find_nearest,
+    plain_find_nearest,
+    take_rows,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -18,10 +23,10 @@ def _seeded():
 
 
 @pytest.mark.parametrize(("count", "k"), [(16, 16), (300, 1), (300, 2), (700, 16), (5000, 3)])
-@pytest.mark.parametrize("search", [nearest, plain_nearest])
+@pytest.mark.parametrize("search", [find_nearest, plain_find_nearest])
 def test_neighbours_are_as_near_as_brute_force_finds(search, count, k):
     points, queries = torch.rand(2, count, 3), torch.rand(2, 270, 3)
-    found = (take(points, search(points, queries, k)) - queries[:, :, None]).norm(dim=3)
+    found = (take_rows(points, search(points, queries, k)) - queries[:, :, None]).norm(dim=3)
     expected = torch.cdist(queries.double(), points.double()).topk(k, largest=False).values
     torch.testing.assert_close(found, expected.float(), rtol=1e-3, atol=1e-4)
 
@@ -30,7 +35,7 @@ def test_chamfer_and_its_gradient_match_the_full_matrix():
     one, other = torch.rand(2, 40, 3, requires_grad=True), torch.rand(2, 70, 3, requires_grad=True)
     matrix = (one[:, :, None] - other[:, None]).norm(dim=3)
     expected = (matrix.amin(dim=1).mean(dim=1) + matrix.amin(dim=2).mean(dim=1)) / 2
-    found = chamfer(one, other)
+    found = chamfer_distance(one, other)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(
         *(torch.autograd.grad(x.sum(), (one, other)) for x in (found, expected))
@@ -39,7 +44,7 @@ def test_chamfer_and_its_gradient_match_the_full_matrix():
 
 def test_chamfer_takes_clouds_whose_matrix_would_need_40_gigabytes():
     one = torch.rand(1, 100_000, 3, requires_grad=True)
-    distance = chamfer(one, one.detach() + torch.tensor([1e-4, 0, 0]))
+    distance = chamfer_distance(one, one.detach() + torch.tensor([1e-4, 0, 0]))
     distance.backward()
     assert distance.item() == pytest.approx(1e-4, rel=0.01)
     assert one.grad[..., 0].sum() == pytest.approx(-1, rel=0.01)

@@ -2,14 +2,14 @@ import onnx_ir as ir
 import pytest
 
 import pointwright as pw
-from pointwright.learn.portable import draft
+from pointwright.learn.onnx import export
 from tests.portable.models import SWIFT, write_untrained
 from tests.segment.conftest import make_yard
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _trace_each_network_once():
-    traced, trace = {}, draft.trace
+    traced, trace = {}, export.trace_network
 
     def remembered(flat):
         key = b"".join(weight.detach().numpy().tobytes() for weight in flat.parameters())
@@ -18,7 +18,7 @@ def _trace_each_network_once():
         return ir.from_proto(type(traced[key]).FromString(traced[key].SerializeToString()))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(draft, "trace", remembered)
+        patch.setattr(export, "trace_network", remembered)
         patch.setattr("pointwright.api.export._TIMING_SECONDS", 0)
         yield
 

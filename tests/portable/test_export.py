@@ -10,7 +10,7 @@ from pointwright.complete import portable as shapes
 from pointwright.complete.metrics import ShapeScores
 from pointwright.complete.spec import AnchorSettings, PcnSettings
 from pointwright.learn.model_file import FORMAT_VERSION
-from pointwright.learn.portable import draft
+from pointwright.learn.onnx import export
 from pointwright.segment import portable as labels
 from pointwright.segment.randla_graph import NfeSettings, RandlaSettings
 from tests.portable.models import carton, write_untrained
@@ -111,12 +111,12 @@ def test_the_command_says_one_line(run, swift, tmp_path):
 
 
 def test_a_graph_that_differs_from_pytorch_is_not_written(run, swift, tmp_path, monkeypatch):
-    def faulty(flat, trace=draft.trace):
+    def faulty(flat, trace=export.trace_network):
         model = trace(flat)
         next(node for node in model.graph if node.op_type == "Relu").op_type = "Abs"
         return model
 
-    monkeypatch.setattr(draft, "trace", faulty)
+    monkeypatch.setattr(export, "trace_network", faulty)
     (out := tmp_path / "m.onnx").write_text("before")
     outcome = run("export", swift, "--out", out, "--overwrite")
     assert outcome.code == 1

@@ -9,12 +9,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import onnxruntime
 import pytest
 
 import pointwright as pw
+from pointwright.learn.onnx.providers import import_onnxruntime
 from pointwright.segment import portable as labels
 from tests.portable.models import carton
+
+onnxruntime = import_onnxruntime()
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 TENSORRT, CORE_ML = "TensorrtExecutionProvider", "CoreMLExecutionProvider"
@@ -24,7 +26,7 @@ import json, os, sys
 sys.modules.update(torch=None, onnx=None, onnx_ir=None, onnxscript=None)
 from pointwright.cli.app import main
 codes = [main(arguments) for arguments in json.loads(sys.argv[1])]
-print(codes, os.environ["ORT_DISABLE_TELEMETRY"])
+print(codes, os.environ.get("ORT_DISABLE_TELEMETRY"))
 """
 
 
@@ -75,7 +77,7 @@ def test_commands_run_without_torch(swift, labeller, completer, yards, tmp_path)
         capture_output=True,
         text=True,
     )
-    assert done.stdout.endswith("[0, 0, 0, 0, 0, 1] 1\n"), done.stderr
+    assert done.stdout.endswith("[0, 0, 0, 0, 0, 1] None\n"), done.stderr
     assert "pointwright export aerial --out" in done.stderr.splitlines()[-1]
     wanted = pw.load_model(swift).segment(pw.read(scan)).labels
     assert (pw.read(tmp_path / "labelled.ply").labels == wanted).mean() >= 0.999
@@ -152,7 +154,7 @@ def test_a_tile_beyond_the_profile_gets_a_larger_engine(labeller, gpu):
     least, usual, most = (profile(gpu.started[-1][TENSORRT], end) for end in ("min", "opt", "max"))
     assert most["xyz_0"][0] >= len(graph[0].xyz)
     assert all(
-        least[name] <= usual[name] <= most[name] for name in model.predictor.run.portable.shapes
+        least[name] <= usual[name] <= most[name] for name in model.predictor.run.model.shapes
     )
 
 

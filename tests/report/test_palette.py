@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import pdist
 
 from pointwright.report import palette
-from pointwright.supports.solids import STATUS_COLOURS
+from pointwright.report.face_mesh import STATUS_COLOURS
 
 # Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
 VISIONS = {

@@ -59,7 +59,7 @@ def test_a_killed_run_resumes_without_ranking_again(model_path, yards, tmp_path,
     monkeypatch.setattr(SegmentDistillation, "validate", dying)
     with pytest.raises(KeyboardInterrupt):
         pw.prune(*given, tmp_path / "b", epochs=1)
-    monkeypatch.delattr("pointwright.learn.pruning.shrink.curvatures")
+    monkeypatch.delattr("pointwright.learn.pruning.shrink.estimate_curvatures")
     with pytest.raises(pw.DataError, match="other keep"):
         pw.prune(*given, tmp_path / "b", epochs=1, keep=0.4, resume=True)
     pw.prune(*given, tmp_path / "b", epochs=1, resume=True)

@@ -7,10 +7,10 @@ from plyfile import PlyData
 
 import pointwright as pw
 from pointwright.segment.scan_check import PROFILE_KEY, Profile
-from pointwright.supports.parts import CANOPY, LEG, OTHER, SHIELD
-from pointwright.supports.scene import line
-from pointwright.supports.scene.design import Design
+from pointwright.supports.points import CANOPY, LEG, OTHER, SHIELD
 from pointwright.supports.sheet import Sheet, read_settings
+from pointwright.supports.simulation import layout
+from pointwright.supports.simulation.design import SupportDesign
 from pointwright.supports.survey import POSTURE_COLUMNS
 
 
@@ -267,16 +267,20 @@ def test_a_scan_that_contradicts_the_sheet_names_the_value(sound, name, wrong):
 
 
 def test_supports_that_all_lean_together_are_not_taken_for_a_dipping_seam(simulated, monkeypatch):
-    upright = line.placement
-    monkeypatch.setattr(line, "placement", lambda **angles: upright(**angles | {"roll": 6.5}))
+    upright = layout.rigid_transform
+    monkeypatch.setattr(
+        layout, "rigid_transform", lambda **angles: upright(**angles | {"roll": 6.5})
+    )
     survey = simulated(seed=9, supports=4).measure()
     assert values(survey, "lean_deg")[:, 0] == pytest.approx([6.5] * 4, abs=0.7)
     assert all("lean" in support.faults for support in survey.supports)
 
 
 def test_canopies_that_all_tip_up_do_not_outvote_the_floor(simulated, monkeypatch):
-    level = Design.stance
-    monkeypatch.setattr(Design, "stance", lambda self, height, _: level(self, height, 10))
+    level = SupportDesign.pose_joints
+    monkeypatch.setattr(
+        SupportDesign, "pose_joints", lambda self, height, _: level(self, height, 10)
+    )
     survey = simulated(seed=7, supports=4, legs=None, size=None, detail=None, beams=None).measure()
     assert all("pitch" in support.faults for support in survey.supports)
 

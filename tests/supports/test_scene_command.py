@@ -79,7 +79,7 @@ def test_an_earlier_simulation_is_replaced_only_when_asked_and_only_whole(
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pointwright.supports.scene.folder.write", interrupt)
+    monkeypatch.setattr("pointwright.supports.simulation.files.write", interrupt)
     assert simulate(run, tmp_path, "--seed", 1, "--overwrite").code == 130
     assert contents(tmp_path) == before
 

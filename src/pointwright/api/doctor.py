@@ -9,7 +9,7 @@ import numba
 import pointwright
 from pointwright.extras import EXTRAS, installed_version, is_installed
 from pointwright.learn.model_file import shipped_models
-from pointwright.learn.portable.runner import available_providers
+from pointwright.learn.onnx.providers import list_providers
 
 LIBRARIES = ("numpy", "numba", "scipy", "pykdtree", "laspy", "lazrs", "pyproj", "plyfile")
 
@@ -47,5 +47,5 @@ def doctor() -> Installation:
         libraries={name: version(name) for name in LIBRARIES},
         extras={name: installed_version(name) for name in EXTRAS},
         models=list(shipped_models()),
-        providers=available_providers() if is_installed("onnx") else [],
+        providers=list_providers() if is_installed("onnx") else [],
     )

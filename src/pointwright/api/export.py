@@ -25,9 +25,9 @@ from pointwright.io.atomic import refuse_existing, replacing
 from pointwright.io.formats import Columns, StrPath, check_place
 from pointwright.io.units import Coordinates
 from pointwright.learn.model_file import ONNX_SUFFIX
-from pointwright.learn.portable.file import CALIBRATED, PRECISIONS
-from pointwright.learn.portable.runner import Runner, check_device
-from pointwright.learn.portable.signature import Run
+from pointwright.learn.onnx.providers import check_device
+from pointwright.learn.onnx.runtime import CALIBRATED_PRECISIONS, PRECISIONS, OnnxSession
+from pointwright.learn.onnx.signature import GraphFunction
 from pointwright.progress import progress, tracked
 from pointwright.segment import portable as labels
 from pointwright.segment.spec import Spec
@@ -100,28 +100,30 @@ def export(
     refuse_existing([out], overwrite)
     require("export")
     check_device(device)
-    calibrating = precision in CALIBRATED
+    calibrating = precision in CALIBRATED_PRECISIONS
     sample = _sample(data, spec, calibrating, classes, label_field, columns, coordinates)
 
     from pointwright.learn.devices import keep_random_state
 
     with progress("Exporting", 3) as report, keep_random_state():
-        from pointwright.learn.portable.draft import Draft
+        from pointwright.learn.onnx.export import OnnxExporter
 
         original: Any = source.load("cpu")
         signature = labels.signature(spec) if isinstance(spec, Spec) else shapes.signature(spec)
         count = sum(array.size for array in source.weights.values())
         report(1, "tracing")
-        draft = Draft(original.predictor.network, signature, spec.model_dump(mode="json"), count)
+        exporter = OnnxExporter(
+            original.predictor.network, signature, spec.model_dump(mode="json"), count
+        )
         report(2, "checking")
-        written = full = draft.portable()
-        deviation = draft.check(full)
+        written = full = exporter.build_model()
+        deviation = exporter.check_outputs(full)
     before, size = original, source.count_bytes()
     if precision != "fp32":
-        before, size = exported_model(spec, Runner(full, device)), len(full.content)
-        written = draft.lowered(precision, partial(_calibrate, sample, spec))
+        before, size = exported_model(spec, OnnxSession(full, device)), len(full.content)
+        written = exporter.lower_precision(precision, partial(_calibrate, sample, spec))
 
-    runner = Runner(written, device)
+    runner = OnnxSession(written, device)
     models, sizes = (before, exported_model(spec, runner)), (size, len(written.content))
     trial = sample.score(models) if sample else Trial([None, None])
     compared = None
@@ -141,7 +143,7 @@ def export(
 def _check_request(out: Path, precision: str, data: StrPath | None) -> None:
     if precision not in PRECISIONS:
         raise UsageError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
-    if precision in CALIBRATED and data is None:
+    if precision in CALIBRATED_PRECISIONS and data is None:
         raise UsageError(f"--precision {precision} needs --data: scans like yours, to calibrate on")
     if out.suffix.lower() != ONNX_SUFFIX:
         raise UsageError(f"--out must name an {ONNX_SUFFIX} file, not {out}")
@@ -165,7 +167,7 @@ def _sample(
     return ViewSample(Path(data), calibrating, columns, coordinates)
 
 
-def _calibrate(sample: Sample[Any] | None, spec: AnySpec, probe: Run) -> None:
+def _calibrate(sample: Sample[Any] | None, spec: AnySpec, probe: GraphFunction) -> None:
     assert sample is not None
     model = exported_model(spec, probe)
     for item in tracked("Calibrating", sample.calibration):

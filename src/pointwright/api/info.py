@@ -90,7 +90,7 @@ def _model_info(path: Path) -> ModelInfo:
     if isinstance(stored, dict):
         count, kind = sum(array.size for array in stored.values()), ("safetensors", "fp32")
     else:
-        count, kind = stored.about.weights, ("ONNX", stored.about.precision)
+        count, kind = stored.info.weights, ("ONNX", stored.info.precision)
     network = spec.network.model_dump()
     return ModelInfo(path, spec.task, network, count, classes, inputs, voxel, spec.training, *kind)
 

@@ -20,19 +20,19 @@ from pointwright.io.atomic import refuse_existing, replacing_all
 from pointwright.io.formats import StrPath, check_place
 from pointwright.io.scan import Scan
 from pointwright.io.units import Coordinates
+from pointwright.report.face_mesh import write_mesh
 from pointwright.report.face_page import write_face_page
 from pointwright.segment.inference import TILE_VOXELS
 from pointwright.segment.inputs import true_labels
 from pointwright.segment.model import SegmentModel, log_notice
 from pointwright.sensor.sources.kinds import is_recording
-from pointwright.supports.agreement import check_size
 from pointwright.supports.face import fit_face
-from pointwright.supports.figures import Figure
-from pointwright.supports.movement import compared
-from pointwright.supports.parts import PART_IDS, parts_of
+from pointwright.supports.measurement import Measurement
+from pointwright.supports.movement import compare_surveys
+from pointwright.supports.points import PART_IDS, ScanTransform, labels_to_parts
 from pointwright.supports.sheet import Limits, Sheet, read_settings
-from pointwright.supports.solids import write_mesh
-from pointwright.supports.survey import Numbering, Placement, Support, Survey, judge
+from pointwright.supports.sheet_checks import check_scan_size
+from pointwright.supports.survey import Numbering, Support, Survey, check_face
 from pointwright.supports.table import TABLE_NAME, read_table, table_in, write_table
 from pointwright.valid import is_finite, is_withheld_or_noise, usable_rows
 
@@ -113,54 +113,56 @@ def measure(
     coordinates.refuse_degrees(cloud, cloud.xyz[rows])
     xyz = coordinates.to_z_up(cloud.xyz[rows])
     with _naming(cloud):
-        check_size(xyz, metres, sheet)
+        check_scan_size(xyz, metres, sheet)
     if loaded and not use_labels:
         cloud = _label_parts(cloud, loaded, coordinates, flagged, notices)
-    placement = Placement.around(xyz, metres)
-    xyz, parts = placement.in_metres(xyz), parts_of(true_labels(cloud)[rows], classes)
+    transform = ScanTransform.centre_on(xyz, metres)
+    xyz, parts = transform.to_metres(xyz), labels_to_parts(true_labels(cloud)[rows], classes)
 
     with _naming(cloud):
         face = fit_face(xyz, parts, sheet)
-        judged = judge(face, Path(cloud.name).name, sheet, limits, numbering, placement)
+        checked = check_face(face, Path(cloud.name).name, sheet, limits, numbering, transform)
         if earlier is not None:
             earlier = {n: _rotate_place(one, coordinates.rotation) for n, one in earlier.items()}
-            judged = compared(judged, earlier, sheet, placement)
+            checked = compare_surveys(checked, earlier, sheet, transform)
     if unused := len(cloud) - len(xyz):
         notices.append(f"Points not used (no position, withheld or noise): {unused:,}.")
-    judged = judged._replace(survey=replace(judged.survey, notes=judged.survey.notes + notices))
-    supports = [_rotate_place(one, coordinates.rotation.T) for one in judged.survey.supports]
+    checked = checked._replace(survey=replace(checked.survey, notes=checked.survey.notes + notices))
+    supports = [_rotate_place(one, coordinates.rotation.T) for one in checked.survey.supports]
 
     if files:
         with replacing_all(files.values()) as temporaries:
             paths = dict(zip(files, temporaries, strict=True))
             write(_finite(cloud), paths["labelled"])
-            write_mesh(judged, sheet, _RotatedPlacement.of(placement, coordinates), paths["fitted"])
+            write_mesh(
+                checked, sheet, _RotatedScanTransform.of(transform, coordinates), paths["fitted"]
+            )
             write_table(supports, paths["table"])
-            write_face_page(judged, sheet, earlier, xyz, parts, paths["report"])
-    return replace(judged.survey, supports=supports, files=files)
+            write_face_page(checked, sheet, earlier, xyz, parts, paths["report"])
+    return replace(checked.survey, supports=supports, files=files)
 
 
-class _RotatedPlacement(Placement):
-    """A placement that leads back to the axes of a scan whose z may not be up."""
+class _RotatedScanTransform(ScanTransform):
+    """A transform that leads back to the axes of a scan whose z may not be up."""
 
     coordinates: Coordinates
 
     @classmethod
-    def of(cls, placement: Placement, coordinates: Coordinates) -> "_RotatedPlacement":
-        rotated = cls(*placement)
+    def of(cls, transform: ScanTransform, coordinates: Coordinates) -> "_RotatedScanTransform":
+        rotated = cls(*transform)
         rotated.coordinates = coordinates
         return rotated
 
-    def in_scan(self, xyz: np.ndarray) -> np.ndarray:
-        return self.coordinates.from_z_up(super().in_scan(xyz))
+    def to_scan(self, xyz: np.ndarray) -> np.ndarray:
+        return self.coordinates.from_z_up(super().to_scan(xyz))
 
 
 def _rotate_place(support: Support, rotation: np.ndarray) -> Support:
     """Return the support with its x, y and z turned by a (3, 3) matrix that only swaps axes."""
-    place: dict[str, Figure] = {}
+    place: dict[str, Measurement] = {}
     for name, row in zip("xyz", rotation, strict=True):
         axis = int(np.abs(row).argmax())
-        place[name] = support.figures["xyz"[axis]].scaled(row[axis])
+        place[name] = support.figures["xyz"[axis]].scale(row[axis])
     return replace(support, figures=support.figures | place)
 
 

@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
     from pointwright.complete.model import CompleteModel
     from pointwright.complete.spec import CompleteSpec
-    from pointwright.learn.portable.file import Portable
-    from pointwright.learn.portable.signature import Run
+    from pointwright.learn.onnx.runtime import OnnxModel
+    from pointwright.learn.onnx.signature import GraphFunction
 
 Model = Union[SegmentModel, "CompleteModel"]
 AnySpec = Union[Spec, "CompleteSpec"]
@@ -121,17 +121,17 @@ def read_any_spec(path: Path) -> tuple[AnySpec, Weights]:
     return _spec(metadata, path), weights
 
 
-def read_any_model(path: Path) -> "tuple[AnySpec, Weights | Portable]":
+def read_any_model(path: Path) -> "tuple[AnySpec, Weights | OnnxModel]":
     """The same, but an ONNX file gives its graph."""
     if not is_onnx(path):
         return read_any_spec(path)
-    from pointwright.learn.portable.file import read_portable
+    from pointwright.learn.onnx.runtime import read_onnx_model
 
-    portable = read_portable(path)
-    return _spec(portable.metadata, path), portable
+    onnx_model = read_onnx_model(path)
+    return _spec(onnx_model.metadata, path), onnx_model
 
 
-def exported_model(spec: AnySpec, run: "Run") -> Model:
+def exported_model(spec: AnySpec, run: "GraphFunction") -> Model:
     """A model whose network is an ONNX graph."""
     if isinstance(spec, Spec):
         from pointwright.segment import portable as labels
@@ -160,9 +160,9 @@ def opened(model: StrPath | Model, device: str, task: str | None = None) -> Mode
     spec, network = read_any_model(path)
     _check_task(spec, task, model)
     if not isinstance(network, dict):
-        from pointwright.learn.portable.runner import Runner
+        from pointwright.learn.onnx.runtime import OnnxSession
 
-        return exported_model(spec, Runner(network, device))
+        return exported_model(spec, OnnxSession(network, device))
     if not is_installed("torch"):
         raise PointwrightError(
             f"{model} needs PyTorch, the extra `torch`. To do without, make an ONNX file on "

@@ -20,7 +20,7 @@ from pointwright.errors import DataError, FileError
 from pointwright.extras import require
 from pointwright.guards import guard_kernels
 from pointwright.io.formats import Columns, StrPath
-from pointwright.learn.pruning.options import Options
+from pointwright.learn.pruning.options import PruneOptions
 from pointwright.segment.scan_check import PROFILE_KEY
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.plan import labelled_scans
@@ -90,7 +90,7 @@ def prune(
 
     The other arguments are those of `train_segment`.
     """
-    options = Options.checked(
+    options = PruneOptions.checked(
         keep=keep, speedup=speedup, minutes=minutes, epochs=epochs, seed=seed, resume=resume,
         overwrite=overwrite, device=device,
     )  # fmt: skip
@@ -123,15 +123,15 @@ def prune(
         prepared = _from_shapes(shapes, spec, _network(source, device))
 
     from pointwright.learn.devices import keep_random_state
-    from pointwright.learn.pruning.shrink import shrink
+    from pointwright.learn.pruning.shrink import shrink_network
 
     lesson = prepared.lesson
     speedup, original_bytes = speedup or _usual_speedup(spec, keep), source.count_bytes()
     with keep_random_state(run.device):
         if (channels := run.interrupted().get("channels")) is None:
-            channels, network = shrink(lesson, original_bytes, options, speedup)
+            channels, network = shrink_network(lesson, original_bytes, options, speedup)
         else:
-            network = lesson.narrowed(channels)
+            network = lesson.build_student(channels)
     identity |= {
         "model": source.compute_digest(),
         "data": prepared.stamp,
@@ -140,7 +140,7 @@ def prune(
     }
     state = run.train(network, lesson, identity | {"channels": channels})
 
-    pruned = spec.model_copy(update={"network": spec.network.narrowed(channels)})
+    pruned = spec.model_copy(update={"network": spec.network.with_channels(channels)})
     inherited = {key: spec.training.get(key) for key in ("recipe", "shapes", "credit", PROFILE_KEY)}
     run.finish(state, lesson, pruned, pruned_from=source.name, keep=keep, **inherited)
     sizes = original_bytes, run.model.stat().st_size
@@ -235,7 +235,7 @@ def _figures(
             size,
             sum(part.numel() for part in network.parameters()),
             ms,
-            lesson.reported_score(network),
+            lesson.score_network(network),
         )
         for network, size, ms in zip(networks, sizes, times, strict=True)
     ]

@@ -15,10 +15,10 @@ from pointwright.guards import guard_pools
 from pointwright.io.atomic import refuse_existing, replacing_in_folder
 from pointwright.io.formats import StrPath
 from pointwright.progress import progress
-from pointwright.supports.scene import folder as files
-from pointwright.supports.scene.face import draw_face
-from pointwright.supports.scene.options import FaceOptions
-from pointwright.supports.scene.survey import Survey, Sweep
+from pointwright.supports.simulation import files
+from pointwright.supports.simulation.face import draw_face
+from pointwright.supports.simulation.options import FaceOptions
+from pointwright.supports.simulation.scanner import SimulatedScanner, SimulatedSweep
 
 log = logging.getLogger("pointwright")
 
@@ -89,13 +89,15 @@ def simulate_face(
     return done
 
 
-def simulate_sweeps(*, seed: int = 0, speed: float = _SPEED, **options: Any) -> Iterator[Sweep]:
+def simulate_sweeps(
+    *, seed: int = 0, speed: float = _SPEED, **options: Any
+) -> Iterator[SimulatedSweep]:
     """The sweeps of a run along the face that `simulate_face` writes for the same arguments.
 
     The sensor turns ten times a second, and moves at `speed` metres a second.
     """
-    survey, rng = _survey(seed, _checked(seed, speed, options))
-    return survey.sweeps(speed, rng.spawn(1)[0])
+    scanner, rng = _make_scanner(seed, _checked(seed, speed, options))
+    return scanner.scan_sweeps(speed, rng.spawn(1)[0])
 
 
 def _file_names(bag: bool) -> list[str]:
@@ -116,33 +118,33 @@ def _checked(seed: int, speed: float, options: dict[str, Any]) -> FaceOptions:
     return fixed
 
 
-def _survey(seed: int, options: FaceOptions) -> tuple[Survey, np.random.Generator]:
+def _make_scanner(seed: int, options: FaceOptions) -> tuple[SimulatedScanner, np.random.Generator]:
     scene, sensor, rays = np.random.default_rng(seed).spawn(3)
-    return Survey(draw_face(options, scene), options, sensor), rays
+    return SimulatedScanner(draw_face(options, scene), options, sensor), rays
 
 
 def _write_face(
     folder: Path, seed: int, options: FaceOptions, bag_speed: float | None
 ) -> SimulatedFace:
-    survey, rng = _survey(seed, options)
-    if bag_speed and survey.count_sweeps(bag_speed) > _MOST_BAG_SWEEPS:
+    scanner, rng = _make_scanner(seed, options)
+    if bag_speed and scanner.count_sweeps(bag_speed) > _MOST_BAG_SWEEPS:
         raise UsageError(f"the bag would hold over {_MOST_BAG_SWEEPS:,} sweeps: raise --speed")
-    (frame, origin), scan = survey.frame(rng), survey.accumulated(rng)
+    (frame, origin), scan = scanner.scan_frame(rng), scanner.scan_face(rng)
     with replacing_in_folder(folder, _file_names(bag=bool(bag_speed))) as staging:
-        files.write_face(staging, survey.face, scan, frame)
+        files.write_face(staging, scanner.face, scan, frame)
         if bag_speed:
-            sweeps = survey.sweeps(bag_speed, rng.spawn(1)[0])
-            files.write_run(staging, sweeps, survey.count_sweeps(bag_speed))
+            sweeps = scanner.scan_sweeps(bag_speed, rng.spawn(1)[0])
+            files.write_run(staging, sweeps, scanner.count_sweeps(bag_speed))
     if not bag_speed and (folder / files.BAG).exists():
         log.warning("%s is from an earlier run, and may show another face.", folder / files.BAG)
-    truth = survey.face.truth
+    truth = scanner.face.truth
     return SimulatedFace(
         folder=folder,
         seed=seed,
-        support=str(survey.face.design.sheet()["name"]),
+        support=str(scanner.face.design.to_sheet()["name"]),
         supports=len(truth),
         faults={row.support: row.faults for row in truth if row.faults},
         points=len(scan),
-        mount=survey.mount,
+        mount=scanner.mount,
         frame_origin=origin.tolist(),
     )

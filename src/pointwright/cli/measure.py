@@ -84,7 +84,7 @@ def measure(
     if as_json:
         print_json(survey)
     else:
-        from pointwright.supports.wording import summary  # It loads SciPy.
+        from pointwright.report.face_text import summarise_survey  # It loads SciPy.
 
-        print(*summary(survey), f"Wrote {survey.files['report']}", sep="\n")
+        print(*summarise_survey(survey), f"Wrote {survey.files['report']}", sep="\n")
     raise typer.Exit(0 if survey.verdict == "pass" else 3)

@@ -9,7 +9,7 @@ from pointwright.complete.inference import Prediction
 from pointwright.complete.inputs import MOST_KEPT, network_input
 from pointwright.complete.sighting import Sighting
 from pointwright.complete.spec import AnchorSettings, CompleteSpec
-from pointwright.learn.portable.signature import Feeds, Run, Signature, Sizes
+from pointwright.learn.onnx.signature import DimRange, Feeds, GraphFunction, GraphSignature
 
 _FEWEST_POINTS = 64
 _ANCHOR_DECODER = ("box", "recall", "to_groups", "move", "mixing", "to_coarse", "grow", "judge")
@@ -19,21 +19,21 @@ _PCN_DECODER = ("coarse", "fold", "bend")
 class OnnxPredictor:
     """Runs an exported network."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: GraphFunction) -> None:
         self.run = run
 
     def __call__(self, points: np.ndarray, view: np.ndarray) -> Prediction:
         return Prediction(*self.run(_feeds(points, view)))
 
 
-def signature(spec: CompleteSpec) -> Signature:
+def signature(spec: CompleteSpec) -> GraphSignature:
     """One object's `points` and `view` go in, and the parts of a `Prediction` come out."""
     anchor = isinstance(spec.network, AnchorSettings)
-    return Signature(
+    return GraphSignature(
         _forward,
         [_feeds(*example(spec, points)) for points in (_FEWEST_POINTS, 512, MOST_KEPT)],
         rows={"points": "count"},
-        sizes={"count": Sizes(_FEWEST_POINTS, spec.points, MOST_KEPT)},
+        sizes={"count": DimRange(_FEWEST_POINTS, spec.points, MOST_KEPT)},
         outputs=Prediction._fields if anchor else Prediction._fields[:1],
         measured=["points", "view"],
         decoder=_ANCHOR_DECODER if anchor else _PCN_DECODER,

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, PositiveInt
 
-from pointwright.learn.widths import Prunable
+from pointwright.learn.widths import PrunableSettings
 
 COARSE_POINTS = 1024
 GROWTH = 16
@@ -13,7 +13,7 @@ POINTS = COARSE_POINTS * GROWTH
 EARLIER_FRAMES = 3
 
 
-class AnchorSettings(Prunable, frozen=True):
+class AnchorSettings(PrunableSettings, frozen=True):
     """The parts and widths of `anchor`."""
 
     network: Literal["anchor"] = "anchor"
@@ -33,7 +33,7 @@ class AnchorSettings(Prunable, frozen=True):
     judge: PositiveInt = 64
 
 
-class PcnSettings(Prunable, frozen=True):
+class PcnSettings(PrunableSettings, frozen=True):
     """The widths of `pcn`, as published."""
 
     network: Literal["pcn"] = "pcn"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pointwright.kernels import kernel
+from pointwright.runtime.jit import kernel
 
 
 @kernel

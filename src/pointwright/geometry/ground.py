@@ -6,7 +6,7 @@ that a stray low point makes to about that point's own column.
 
 import numpy as np
 
-from pointwright.kernels import kernel
+from pointwright.runtime.jit import kernel
 
 _EMPTY = np.float32(1e30)
 

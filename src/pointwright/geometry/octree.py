@@ -10,8 +10,16 @@ import numpy as np
 from numba import prange
 
 from pointwright.geometry.voxels import run_starts
-from pointwright.kernels import kernel, parallel_kernel
-from pointwright.lanes import WIDTH, Lanes, fill, load, store, tagged, where_greater
+from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.simd import (
+    WIDTH,
+    SimdVector,
+    broadcast,
+    load,
+    pack_index,
+    store,
+    where_greater,
+)
 
 REACH = 8.0
 """The farthest neighbour, in cells of its level. It bounds what a point's result depends on."""
@@ -99,7 +107,7 @@ def _search(
     siblings = np.zeros((3, WIDTH), np.float32)
     keys = np.empty((len(rows), WIDTH), np.int32)
     best = np.empty((near.shape[1] + 3, WIDTH), np.int32)
-    too_far = tagged(fill(reach_squared), fill(np.int32(0)))
+    too_far = pack_index(broadcast(reach_squared), broadcast(np.int32(0)))
     for parent in range(first_parent, min(first_parent + _CHUNK, len(above))):
         first, last = starts[parent], starts[parent + 1]
         candidates = 0
@@ -117,8 +125,16 @@ def _search(
         x, y, z = load(siblings, 0), load(siblings, WIDTH), load(siblings, 2 * WIDTH)
         for slot in range(candidates):
             j = np.uint32(rows[slot])
-            dx, dy, dz = x - fill(xyz[j, 0]), y - fill(xyz[j, 1]), z - fill(xyz[j, 2])
-            store(keys, slot * WIDTH, tagged(dx * dx + dy * dy + dz * dz, fill(np.int32(slot))))
+            dx, dy, dz = (
+                x - broadcast(xyz[j, 0]),
+                y - broadcast(xyz[j, 1]),
+                z - broadcast(xyz[j, 2]),
+            )
+            store(
+                keys,
+                slot * WIDTH,
+                pack_index(dx * dx + dy * dy + dz * dz, broadcast(np.int32(slot))),
+            )
 
         # Each pass keeps the four least keys and leaves the rest for the next, with no branch.
         for k in range(0, near.shape[1], 4):
@@ -142,5 +158,5 @@ def _search(
 
 
 @kernel
-def _ordered(one: Lanes, other: Lanes) -> tuple[Lanes, Lanes]:
+def _ordered(one: SimdVector, other: SimdVector) -> tuple[SimdVector, SimdVector]:
     return where_greater(one, other, other, one), where_greater(one, other, one, other)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import prange
 
-from pointwright.kernels import parallel_kernel
+from pointwright.runtime.jit import parallel_kernel
 
 SHAPE_COLUMNS = 9
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
-from pointwright.kernels import kernel, parallel_kernel
+from pointwright.runtime.jit import kernel, parallel_kernel
 
 MAX_CELLS = 2**21 - 2
 """Cells along one axis that fit a 64-bit Morton key."""

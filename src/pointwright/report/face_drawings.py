@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointwright.report.face_text import format_limit, format_measurement
 from pointwright.supports.checks import CHECKS
-from pointwright.supports.figures import COVERAGE
+from pointwright.supports.measurement import COVERAGE_FACTOR
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.survey import Judged, Support, Survey
-from pointwright.supports.wording import limit_of, with_margin
+from pointwright.supports.survey import CheckedFace, Support, Survey
 
 PLAN_WIDTH = 1000
 _MOST_IN_A_STRIP = 40
@@ -54,21 +54,21 @@ class Plot(NamedTuple):
     y_ticks: list[tuple[float, str]]
 
 
-def plan(judged: Judged, sheet: Sheet) -> list[Strip]:
+def plan(checked: CheckedFace, sheet: Sheet) -> list[Strip]:
     """The face to scale, turned so that its line runs level."""
     places = [
-        np.full(3, np.nan) if one.posture.place is None else judged.frame @ one.posture.place
-        for one in judged.fitted
+        np.full(3, np.nan) if one.posture.position is None else checked.frame @ one.posture.position
+        for one in checked.fitted
     ]
     ahead, along, _ = np.array(places).T
     seen, index = np.isfinite(along), np.arange(len(along))
-    lines = judged.lines
+    lines = checked.lines
     if lines:
         ahead -= lines.slope * along + lines.levels[0]
     elif seen.any():
         ahead -= ahead[seen].min()
     levels = [level - lines.levels[0] for level in lines.levels] if lines else []
-    nominal = index * sheet.centre_distance_m * judged.sense
+    nominal = index * sheet.centre_distance_m * checked.direction
     along = nominal + (np.interp(index, index[seen], (along - nominal)[seen]) if seen.any() else 0)
     ahead = np.nan_to_num(ahead).clip(-2, 2)
 
@@ -80,26 +80,26 @@ def plan(judged: Judged, sheet: Sheet) -> list[Strip]:
     for rows in stretches:
         xs = PLAN_WIDTH / 2 - scale * (along[rows] - along[rows[[0, -1]]].mean())
         footprints = [
-            Footprint(judged.survey.supports[row], x, 18 + scale * (top - ahead[row]), seen[row])
+            Footprint(checked.survey.supports[row], x, 18 + scale * (top - ahead[row]), seen[row])
             for row, x in zip(rows, xs, strict=True)
         ]
         strips.append(Strip(scale, height, footprints, [18 + scale * (top - y) for y in levels]))
     return strips
 
 
-def plots(judged: Judged) -> list[Plot]:
+def plots(checked: CheckedFace) -> list[Plot]:
     """Each check along the face, in the plan's order, and any movement since the last survey."""
-    survey, sense = judged.survey, judged.sense
-    drawn = [_plot(survey, c.column, c.title, name, sense) for name, c in CHECKS.items()]
+    survey, direction = checked.survey, checked.direction
+    drawn = [_plot(survey, c.column, c.title, name, direction) for name, c in CHECKS.items()]
     if "height_change_mm" in survey.supports[0].figures:
         drawn += [
-            _plot(survey, "moved_forward_mm", "Advance since the earlier survey", None, sense),
-            _plot(survey, "moved_up_mm", "Rise of the canopy", None, sense),
+            _plot(survey, "moved_forward_mm", "Advance since the earlier survey", None, direction),
+            _plot(survey, "moved_up_mm", "Rise of the canopy", None, direction),
         ]
     return drawn
 
 
-def _plot(survey: Survey, column: str, title: str, check: str | None, sense: int) -> Plot:
+def _plot(survey: Survey, column: str, title: str, check: str | None, direction: int) -> Plot:
     shown = [(one, one.figures[column]) for one in survey.supports if one.figures.get(column)]
     allowed = survey.limits[check] if check else (0.0, 0.0)
     values = [*allowed, *(f.value + side * f.sd for _, f in shown for side in (-2, 2))]
@@ -108,7 +108,7 @@ def _plot(survey: Survey, column: str, title: str, check: str | None, sense: int
     first, last = survey.supports[0].number, survey.supports[-1].number
 
     def x(number: float) -> float:
-        return round(float(np.interp(number, (first - 0.6, last + 0.6), _PLOT_X[::-sense])), 1)
+        return round(float(np.interp(number, (first - 0.6, last + 0.6), _PLOT_X[::-direction])), 1)
 
     def y(value: float) -> float:
         return round(float(np.interp(value, (low, high), _PLOT_Y)), 1)
@@ -117,16 +117,16 @@ def _plot(survey: Survey, column: str, title: str, check: str | None, sense: int
         Dot(
             x(one.number),
             y(figure.value),
-            y(figure.value - COVERAGE * figure.sd),
-            y(figure.value + COVERAGE * figure.sd),
+            y(figure.value - COVERAGE_FACTOR * figure.sd),
+            y(figure.value + COVERAGE_FACTOR * figure.sd),
             "fail" if check in one.faults else "unknown" if check in one.unknown else "pass",
-            f"Support {one.number}: {with_margin(column, figure)}",
+            f"Support {one.number}: {format_measurement(column, figure)}",
         )
         for one, figure in shown
     ]
     return Plot(
         title,
-        f"limit {limit_of(survey, check)}" if check else "mm",
+        f"limit {format_limit(survey, check)}" if check else "mm",
         (y(allowed[1]), y(allowed[0])) if check else None,
         dots,
         [(x(n), int(n)) for n in _round_values(first, last, 14, least_step=1)],

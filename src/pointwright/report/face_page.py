@@ -5,18 +5,16 @@ from pathlib import Path
 import numpy as np
 
 from pointwright.geometry.fits import evenly
-from pointwright.report import face_drawings
+from pointwright.report import face_drawings, face_text
+from pointwright.report.face_mesh import STATUS_COLOURS, outline_parts
 from pointwright.report.framing import inside
 from pointwright.report.page import write_page
 from pointwright.report.palette import GREY, MINT, SAND, SKY
 from pointwright.report.scene import Camera, Colouring, Entry, Lines, Mark, Panel, Scene
-from pointwright.supports import wording
-from pointwright.supports.movement import CHANGES, clear_changes
-from pointwright.supports.parts import LEG, OTHER, PART_IDS
-from pointwright.supports.plates import thinned
+from pointwright.supports.movement import CHANGES, significant_changes
+from pointwright.supports.points import LEG, OTHER, PART_IDS, voxel_downsample
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.solids import STATUS_COLOURS, prisms_of
-from pointwright.supports.survey import Judged, Support
+from pointwright.supports.survey import CheckedFace, Support
 
 _PARTS = [
     Entry(name, colour, shown=part != OTHER)  # The coal wall would hide the rest.
@@ -27,7 +25,7 @@ _SPACING = 0.035
 
 
 def write_face_page(
-    judged: Judged,
+    checked: CheckedFace,
     sheet: Sheet,
     earlier: dict[int, Support] | None,
     xyz: np.ndarray,
@@ -35,32 +33,32 @@ def write_face_page(
     path: Path,
 ) -> None:
     """`xyz` and `parts` are the (N, 3) points that were fitted and their (N,) parts."""
-    survey = judged.survey
+    survey = checked.survey
     write_page(
         "face.html",
-        _scene(judged, sheet, xyz, parts),
+        _scene(checked, sheet, xyz, parts),
         path,
         survey=survey,
         sheet=sheet,
         earlier=earlier,
-        words=wording,
+        words=face_text,
         changes=CHANGES,
-        moved=[(one, found) for one in survey.supports if (found := clear_changes(one))],
+        moved=[(one, found) for one in survey.supports if (found := significant_changes(one))],
         colours=STATUS_COLOURS,
-        plan=face_drawings.plan(judged, sheet),
-        plots=face_drawings.plots(judged),
+        plan=face_drawings.plan(checked, sheet),
+        plots=face_drawings.plots(checked),
     )
 
 
-def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> Scene:
+def _scene(checked: CheckedFace, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> Scene:
     """The face in its own frame, so that it lies level whatever its heading and dip."""
-    frame = judged.frame
+    frame = checked.frame
     fitted = [
         (support, one)
-        for support, one in zip(judged.survey.supports, judged.fitted, strict=True)
-        if one.stand
+        for support, one in zip(checked.survey.supports, checked.fitted, strict=True)
+        if one.pair
     ]
-    seen = [one.stand.top for _, one in fitted if one.stand]
+    seen = [one.pair.top for _, one in fitted if one.pair]
     tops = np.array(seen or [xyz[parts == LEG].mean(axis=0) + frame[2]]) @ frame.T
     reach = sheet.height_range_m[1] + sheet.canopy_length_m
     box = np.array([tops.min(axis=0) - reach, tops.max(axis=0) + reach])
@@ -74,7 +72,7 @@ def _scene(judged: Judged, sheet: Sheet, xyz: np.ndarray, parts: np.ndarray) -> 
     # Where labels would overlap, those of faults are the ones drawn.
     marks.sort(key=lambda mark: mark.colour != STATUS_COLOURS["fail"])
     camera = _camera(tops, marks[0].xyz if marks else tops[0], sheet)
-    panels, lines = [Panel("", np.ones(len(shown), bool))], _outlines(judged, sheet)
+    panels, lines = [Panel("", np.ones(len(shown), bool))], _outlines(checked, sheet)
     return Scene(shown, box, [colouring], colouring, panels, camera, lines=lines, marks=marks)
 
 
@@ -85,20 +83,20 @@ def _points(
     shown = []
     for part, most in enumerate(_MOST_POINTS):
         points = evenly(xyz[parts == part], 4 * most) @ frame.T
-        shown.append(evenly(thinned(points[inside(points, box)], _SPACING), most))
+        shown.append(evenly(voxel_downsample(points[inside(points, box)], _SPACING), most))
     codes = np.arange(len(shown)).repeat([len(points) for points in shown])
     return np.concatenate(shown), Colouring.of_entries("part", "Part", codes, _PARTS)
 
 
-def _outlines(judged: Judged, sheet: Sheet) -> list[Lines]:
+def _outlines(checked: CheckedFace, sheet: Sheet) -> list[Lines]:
     """The edges of the fitted solids, by their supports' status."""
     lines = []
     for status, colour in STATUS_COLOURS.items():
         edges = [
-            prism.edges @ judged.frame.T
-            for support, one in zip(judged.survey.supports, judged.fitted, strict=True)
-            if one.stand and support.status == status
-            for prism in prisms_of(one, sheet)
+            outline @ checked.frame.T
+            for support, one in zip(checked.survey.supports, checked.fitted, strict=True)
+            if one.pair and support.status == status
+            for outline in outline_parts(one, sheet)
         ]
         if edges:
             entry = Entry(f"fitted: {status}", colour)

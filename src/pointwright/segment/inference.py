@@ -12,8 +12,8 @@ from numba import prange
 
 from pointwright.errors import DataError
 from pointwright.geometry.voxels import MAX_CELLS, Voxels, bounds, voxelise
-from pointwright.kernels import kernel, parallel_kernel
 from pointwright.progress import tracked
+from pointwright.runtime.jit import kernel, parallel_kernel
 from pointwright.segment.graph import Graph
 from pointwright.segment.spec import Spec
 from pointwright.segment.swift_graph import SwiftSettings

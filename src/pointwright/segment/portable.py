@@ -7,7 +7,7 @@ import numpy as np
 
 from pointwright.geometry.voxels import voxelise
 from pointwright.learn.model_file import check_output
-from pointwright.learn.portable.signature import Feeds, Run, Signature, Sizes
+from pointwright.learn.onnx.signature import DimRange, Feeds, GraphFunction, GraphSignature
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.inference import TILE_VOXELS
 from pointwright.segment.inputs import width
@@ -21,27 +21,27 @@ _SWEEP_VOXELS = 50_000
 class OnnxPredictor:
     """Runs an exported network."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: GraphFunction) -> None:
         self.run = run
 
     def __call__(self, graph: Graph) -> np.ndarray:
         return check_output(self.run(_feeds(graph))[0])
 
 
-def signature(spec: Spec) -> Signature:
+def signature(spec: Spec) -> GraphSignature:
     """Each level's parts go in, by names such as `neighbours_0`, and probabilities come out."""
     graphs = [example(spec, points) for points in _EXAMPLE_POINTS]
     counts = [len(level.xyz) for level in graphs[-1]]
     tiled = isinstance(spec.network, SwiftSettings) and spec.cube is None
     usual, most = (_SWEEP_VOXELS, TILE_VOXELS) if tiled else (spec.patch, 2 * spec.patch)
     examples = [_feeds(graph) for graph in graphs]
-    return Signature(
+    return GraphSignature(
         _forward,
         examples,
         rows={name: f"points_{name.rpartition('_')[2]}" for name in examples[0]},
         # In a sparse scan, a coarse level has as many points as the finest.
         sizes={
-            f"points_{depth}": Sizes(1, max(usual * count // counts[0], 1), most)
+            f"points_{depth}": DimRange(1, max(usual * count // counts[0], 1), most)
             for depth, count in enumerate(counts)
         },
         outputs=["probabilities"],

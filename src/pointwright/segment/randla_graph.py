@@ -7,7 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from pointwright.geometry.neighbours import inverse_distance_weights, k_nearest, neighbourhoods
 from pointwright.geometry.sampling import bending_rows, random_rows, sparse_rows
-from pointwright.learn.widths import Prunable
+from pointwright.learn.widths import PrunableSettings
 from pointwright.segment.graph import Graph, Level
 
 _TwoOrMore = Annotated[int, Field(ge=2)]
@@ -15,7 +15,7 @@ _TwoOrMore = Annotated[int, Field(ge=2)]
 _FEWEST_POINTS = 2
 
 
-class SampledSettings(Prunable, frozen=True):
+class SampledSettings(PrunableSettings, frozen=True):
     """RandLA-Net's frame. The defaults are the paper's for outdoor scans."""
 
     widths: tuple[_TwoOrMore, ...] = Field(default=(16, 64, 128, 256), min_length=1)

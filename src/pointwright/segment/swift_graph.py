@@ -9,8 +9,8 @@ from pointwright.geometry.ground import ground_height
 from pointwright.geometry.octree import pyramid
 from pointwright.geometry.shape import SHAPE_COLUMNS, describe_shape
 from pointwright.geometry.voxels import Voxels, bounds
-from pointwright.kernels import kernel
-from pointwright.learn.widths import Prunable
+from pointwright.learn.widths import PrunableSettings
+from pointwright.runtime.jit import kernel
 from pointwright.segment.graph import Graph, Level
 
 # Column width in voxels and radius in columns: openings 12, 40 and 112 voxels across.
@@ -31,7 +31,7 @@ class Stage(BaseModel, frozen=True, extra="forbid"):
     """The same for blocks on the sum of this and the coarser levels, which hide cell borders."""
 
 
-class SwiftSettings(Prunable, frozen=True):
+class SwiftSettings(PrunableSettings, frozen=True):
     """The width of every layer."""
 
     network: Literal["swift"] = "swift"

@@ -7,7 +7,7 @@ from pathlib import Path
 from pointwright.errors import FileError
 from pointwright.io.atomic import replacing
 from pointwright.io.formats import StrPath
-from pointwright.supports.figures import Figure
+from pointwright.supports.measurement import Measurement
 from pointwright.supports.survey import POSTURE_COLUMNS, Support
 
 TABLE_NAME = "supports.csv"
@@ -86,6 +86,6 @@ def _support(row: dict[str, str], decimal_comma: bool) -> Support:
         raise ValueError("it has more cells than the first line has names")
     if not number("support", math.nan).is_integer():
         raise ValueError(f"support is {row['support']!r}, which is not a whole number")
-    figures = {n: Figure(number(n, math.nan), number(f"{n}_sd", 0)) for n in POSTURE_COLUMNS}
+    figures = {n: Measurement(number(n, math.nan), number(f"{n}_sd", 0)) for n in POSTURE_COLUMNS}
     faults = row.get("faults", "").split()
     return Support(int(number("support", 0)), "unknown", faults, [], None, figures)

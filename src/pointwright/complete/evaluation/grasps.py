@@ -7,7 +7,7 @@ import numpy as np
 from pointwright.geometry.farthest import farthest_points
 from pointwright.geometry.fits import unit
 from pointwright.geometry.footprint import footprint_heading, turn_about_z
-from pointwright.kernels import kernel
+from pointwright.runtime.jit import kernel
 
 # The gripper, in metres. It is of the size of a Robotiq 2F-140.
 OPENING = 0.14

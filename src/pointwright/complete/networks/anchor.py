@@ -24,7 +24,7 @@ from pointwright.complete.networks.blocks import (
 from pointwright.complete.networks.discs import Discs, on_each_axis, spreading, sunflower
 from pointwright.complete.spec import COARSE_POINTS, AnchorSettings
 from pointwright.learn.devices import precisely
-from pointwright.learn.ops.nearest import nearest, take
+from pointwright.learn.ops.nearest import find_nearest, take_rows
 
 _SEEDS = 64
 _MIRRORS = ((1, 1, 1), (-1, -1, 1), (1, 1, -1), (-1, -1, -1))
@@ -160,7 +160,7 @@ class Anchor(nn.Module):
     def _encode(self, points: Tensor, xyz: Tensor, view: Tensor, seen_half: Tensor) -> Tensor:
         """(B, 64, C) seeds, each knowing its own patch and all the others."""
         at = xyz[:, :_SEEDS]
-        around = take(points, nearest(xyz, at, int(self.patch_points)))
+        around = take_rows(points, find_nearest(xyz, at, int(self.patch_points)))
         edges = torch.cat([15 * (around[..., :3] - at[:, :, None]), around[..., 3:]], dim=3)
         patches = self.patch(edges).amax(dim=2)
         in_box = at / (seen_half + 0.01)
@@ -171,10 +171,10 @@ class Anchor(nn.Module):
 
     def _settle(self, groups: Tensor, at: Tensor, in_box: Tensor, xyz: Tensor) -> Tensor:
         """Tell each group where it has landed, and who else has."""
-        to_seen = take(xyz, nearest(xyz, at, 1)[..., 0]) - at
+        to_seen = take_rows(xyz, find_nearest(xyz, at, 1)[..., 0]) - at
         groups = groups + self.place(torch.cat([4 * at, in_box, (10 * to_seen).tanh()], dim=2))
-        neighbours = nearest(at, at, _GROUP_NEIGHBOURS)
-        crowd = precisely(torch.matmul, take(at, neighbours).flatten(2), self.crowding)
+        neighbours = find_nearest(at, at, _GROUP_NEIGHBOURS)
+        crowd = precisely(torch.matmul, take_rows(at, neighbours).flatten(2), self.crowding)
         for block in self.mixing:
             if isinstance(block, NeighbourMixing):
                 groups = block(groups, neighbours, crowd)
@@ -183,7 +183,7 @@ class Anchor(nn.Module):
     def _grow(self, groups: Tensor, coarse: Tensor, xyz: Tensor) -> Tensor:
         hidden = self.to_coarse(groups).unflatten(2, (_SPLIT, -1)).flatten(1, 2)
         if self.look is not None:
-            around = nearest(xyz, coarse, self.look.in_features // 3)
-            offsets = take(xyz, around).sub_(coarse[:, :, None])
+            around = find_nearest(xyz, coarse, int(self.look.in_features) // 3)
+            offsets = take_rows(xyz, around).sub_(coarse[:, :, None])
             hidden = hidden + self.look(offsets.flatten(2).mul_(20).clamp_(-2, 2))
         return precisely(self.grow, hidden.relu())

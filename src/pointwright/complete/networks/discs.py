@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from pointwright.complete.spec import GROWTH
-from pointwright.kernels import kernel
-from pointwright.learn.ops.dispatch import array, fusable
+from pointwright.learn.ops.dispatch import can_fuse, to_numpy
+from pointwright.runtime.jit import kernel
 
 
 class Discs(NamedTuple):
@@ -38,10 +38,10 @@ class Discs(NamedTuple):
 
     def filled(self, spread: Tensor) -> tuple[Tensor, Tensor]:
         """(B, 16384, 3) points and their normals, by the matrix that `spreading` gives."""
-        if not fusable(self.centres) or self.centres.requires_grad:
+        if not can_fuse(self.centres) or self.centres.requires_grad:
             return self.plain_filled(spread)
         parts = [part.flatten(0, 1) for part in (self.centres, self.normals, self.radii)]
-        both = _fill(*map(array, (*parts, spread))).reshape(2, len(self.centres), -1, 3)
+        both = _fill(*map(to_numpy, (*parts, spread))).reshape(2, len(self.centres), -1, 3)
         return torch.from_numpy(both[0]), torch.from_numpy(both[1])
 
     def plain_filled(self, spread: Tensor) -> tuple[Tensor, Tensor]:

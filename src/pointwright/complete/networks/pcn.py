@@ -9,7 +9,7 @@ from torch.nn import functional
 from pointwright.complete.networks.blocks import mlp
 from pointwright.complete.spec import COARSE_POINTS, POINTS, PcnSettings
 from pointwright.learn.devices import precisely
-from pointwright.learn.ops.dispatch import fusable
+from pointwright.learn.ops.dispatch import can_fuse
 
 _GRID_HALF_WIDTH = 0.05
 # Coarse points folded at a time, so that their hidden rows stay in the cache.
@@ -47,7 +47,7 @@ class Pcn(nn.Module):
     def forward(self, points: Tensor, view: Tensor) -> tuple[Tensor]:
         """(B, 16384, 3) points. PCN does not use the view."""
         code, coarse = self.encode(points)
-        if fusable(points) and not torch.is_grad_enabled():
+        if can_fuse(points) and not torch.is_grad_enabled():
             return (torch.stack([*map(self._fold_switching, code, coarse)]),)
         return (self.folded(code, coarse, self.grid).flatten(1, 2),)
 

@@ -53,11 +53,11 @@ class CompleteDistillation(CompleteTask):
         numbers = rng.integers(_GENERATED_SHAPES, size=count).tolist()
         return [*map(self._generated, numbers), *super().choose(rng)[count:]]
 
-    def narrowed(self, channels: Mapping[str, int]) -> nn.Module:
-        settings = self.spec.network.narrowed(channels)
+    def build_student(self, channels: Mapping[str, int]) -> nn.Module:
+        settings = self.spec.network.with_channels(channels)
         return build_network(self.spec.model_copy(update={"network": settings}))
 
-    def reported_score(self, network: nn.Module) -> float:
+    def score_network(self, network: nn.Module) -> float:
         return self.scores(network, self.validation).cd_l1
 
 

@@ -10,7 +10,7 @@ from pointwright.complete.networks.discs import Discs
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.spec import COARSE_POINTS, GROWTH, POINTS
 from pointwright.learn.devices import mixed_precision
-from pointwright.learn.ops.nearest import chamfer, nearest, take
+from pointwright.learn.ops.nearest import chamfer_distance, find_nearest, take_rows
 
 # The weight of likeness to a teacher, beside that of the truth.
 _TEACHER = 0.5
@@ -38,7 +38,7 @@ def pcn_loss(network: Pcn, batch: Examples, teacher: Pcn | None = None) -> Tenso
     with mixed_precision(batch.points.device):
         code, coarse = network.encode(batch.points)
         fine = network.folded(code, coarse, _one_each(network.grid))
-    both = chamfer(coarse, batch.truth) + chamfer(fine[:, :, 0], batch.truth)
+    both = chamfer_distance(coarse, batch.truth) + chamfer_distance(fine[:, :, 0], batch.truth)
     if teacher is not None:
         with torch.no_grad():
             _, taught = teacher.encode(batch.points)
@@ -55,17 +55,17 @@ def anchor_loss(network: Anchor, batch: Examples, teacher: Anchor | None = None)
         discs = network.discs(batch.points, batch.view)
     samples, diagonals = discs.points(_one_each(network.pattern)[:, 0]), batch.diagonals
     truth = torch.cat([batch.truth, batch.normals], dim=2)
-    at, facing = take(truth, nearest(batch.truth, samples, 1)[..., 0]).chunk(2, dim=2)
+    at, facing = take_rows(truth, find_nearest(batch.truth, samples, 1)[..., 0]).chunk(2, dim=2)
     spacing = _spacing(batch.truth)
     misses, _ = _to_disc(samples - at, facing, 1.3 * spacing)
 
     ours = torch.cat([discs.centres, discs.normals, discs.radii], dim=2)
-    matched = take(ours, nearest(discs.centres, batch.truth, 1)[..., 0])
+    matched = take_rows(ours, find_nearest(discs.centres, batch.truth, 1)[..., 0])
     centres, normals, radii = matched.split([3, 3, 1], dim=2)
     gaps, to_centres = _to_disc(batch.truth - centres, normals, 0.8 * radii[..., 0])
 
     distances = misses.mean(dim=1) + 0.6 * gaps.mean(dim=1) + 0.5 * to_centres.mean(dim=1)
-    distances = distances + 0.3 * chamfer(discs.groups, batch.truth[:, :COARSE_POINTS])
+    distances = distances + 0.3 * chamfer_distance(discs.groups, batch.truth[:, :COARSE_POINTS])
     if network.box is not None:
         distances = distances + 0.3 * (discs.box - batch.box).abs().mean(dim=(1, 2))
     turned = 1 - (discs.normals * facing).sum(dim=2).mean()
@@ -107,7 +107,11 @@ def _one_each(pattern: Tensor) -> Tensor:
 def _spacing(xyz: Tensor) -> Tensor:
     """(B, 1) mean distance from a point to the next, judged from a few."""
     few = xyz[:, :128]
-    return (take(xyz, nearest(xyz, few, 2)[..., 1]) - few).norm(dim=2).mean(dim=1, keepdim=True)
+    return (
+        (take_rows(xyz, find_nearest(xyz, few, 2)[..., 1]) - few)
+        .norm(dim=2)
+        .mean(dim=1, keepdim=True)
+    )
 
 
 def _to_disc(offsets: Tensor, normals: Tensor, radii: Tensor) -> tuple[Tensor, Tensor]:

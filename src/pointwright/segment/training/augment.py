@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pointwright.kernels import kernel
+from pointwright.runtime.jit import kernel
 from pointwright.segment.classes import IGNORED
 from pointwright.segment.inputs import COLUMNS, Input
 from pointwright.segment.training.crops import Crop, joined

@@ -49,10 +49,10 @@ class SegmentDistillation(SegmentTask):
         divergence = _TEMPERATURE**2 * (wanted.exp() * (wanted - given)).sum() / len(logits)
         return divergence + _LABELS * super().loss(logits, levels, targets)
 
-    def narrowed(self, channels: Mapping[str, int]) -> nn.Module:
+    def build_student(self, channels: Mapping[str, int]) -> nn.Module:
         return build_network(
-            self.spec.model_copy(update={"network": self.spec.network.narrowed(channels)})
+            self.spec.model_copy(update={"network": self.spec.network.with_channels(channels)})
         )
 
-    def reported_score(self, network: nn.Module) -> float:
+    def score_network(self, network: nn.Module) -> float:
         return self.scores(network).miou
