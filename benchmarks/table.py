@@ -11,7 +11,7 @@ from rich.box import MARKDOWN
 from rich.console import Console
 from rich.table import Column, Table
 
-from pointwright.threads import usable_cores
+from pointwright.runtime.threads import usable_cores
 
 
 class Row(NamedTuple):

@@ -15,11 +15,11 @@ import pytest
 import torch
 
 import pointwright as pw
-from pointwright import threads
 from pointwright.geometry.neighbours import k_nearest
-from pointwright.guards import guard_pools
 from pointwright.io.atomic import replacing, replacing_all
 from pointwright.learn.model_file import check_output, locate, read_model, write_model
+from pointwright.runtime import threads
+from pointwright.runtime.guards import guard_pools
 from tests.segment.conftest import make_yard
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and modes")
@@ -139,9 +139,9 @@ def test_a_hosts_distributed_job_is_joined_only_on_request(monkeypatch):
     for name, value in {"WORLD_SIZE": "4", "RANK": "2", "MASTER_PORT": "1"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(threads, "_joins_torchrun", False)
-    assert (threads.team_size(), threads.team_rank()) == (1, 0)
+    assert (threads.get_world_size(), threads.get_rank()) == (1, 0)
     pw.tune_process(join_torchrun=True)
-    assert (threads.team_size(), threads.team_rank()) == (4, 2)
+    assert (threads.get_world_size(), threads.get_rank()) == (4, 2)
 
 
 def test_loading_a_model_leaves_torchs_generator_alone():

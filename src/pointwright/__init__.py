@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from pointwright.errors import DataError, FileError, PointwrightError, UsageError
-from pointwright.threads import tune_process
+from pointwright.runtime.threads import tune_process
 
 if TYPE_CHECKING:
     from pointwright.api.complete import complete_files

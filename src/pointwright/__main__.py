@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 from pointwright.cli.stopping import run_until_stopped
-from pointwright.threads import tune_process
+from pointwright.runtime.threads import tune_process
 
 
 def run() -> int:

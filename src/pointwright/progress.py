@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from pointwright.threads import team_rank
+from pointwright.runtime.threads import get_rank
 
 Item = TypeVar("Item")
 
@@ -30,7 +30,7 @@ def progress(title: str, total: float) -> Iterator[Callable[..., None]]:
         def report(done: float, note: str = "") -> None:
             nonlocal draw
             due = draw is None and not _shown and time.monotonic() - started > _QUIET_SECONDS
-            if due and team_rank() == 0:
+            if due and get_rank() == 0:
                 _shown.append(title)
                 stack.callback(_shown.clear)
                 draw = stack.enter_context(_display(title))

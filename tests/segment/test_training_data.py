@@ -6,6 +6,7 @@ import pytest
 import pointwright as pw
 from pointwright.api.training_scans import ScanReading, TrainingScans
 from pointwright.learn.checkpoint import RunState
+from pointwright.options import validate_options
 from pointwright.segment.classes import Classes
 from pointwright.segment.training.options import Options
 from pointwright.segment.training.survey import found_classes
@@ -103,4 +104,4 @@ def test_an_existing_model_and_a_topic_without_a_recording_are_refused(yards, tm
 def test_fields_are_spelt_in_python_as_on_the_command_line(fields):
     unset = dict.fromkeys(Options.model_fields.keys() - {"started", "overwrite"})
     given = {"recipe": "default", "seed": 0, "resume": False, "device": "cpu", "fields": fields}
-    assert Options.checked(**unset | given).fields == ("colour", "intensity")
+    assert validate_options(Options, **unset | given).fields == ("colour", "intensity")

@@ -18,12 +18,13 @@ from pointwright.complete.request import Request
 from pointwright.complete.result import CompletedObject, Completion
 from pointwright.complete.templates import Templates
 from pointwright.errors import DataError, UsageError
-from pointwright.guards import guard_kernels
 from pointwright.io import check_writable, read, refuse_overwrite, write
 from pointwright.io.atomic import refuse_existing
 from pointwright.io.formats import Columns, StrPath
 from pointwright.io.paths import files_of
 from pointwright.io.units import Coordinates
+from pointwright.options import validate_options
+from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.model import SegmentModel
 
 
@@ -93,7 +94,8 @@ def complete_files(
     The rest is as for `CompleteModel.complete` and `complete_scene`. Of several scans, those
     that fail are logged and listed, and the rest are still done.
     """
-    asked = Request.checked(
+    asked = validate_options(
+        Request,
         sensor=ORIGIN if sensor is None else sensor,
         previous=len(previous),
         crop=crop,

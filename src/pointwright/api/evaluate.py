@@ -12,11 +12,11 @@ from pointwright.api.outputs import refuse_recording
 from pointwright.api.workers import workers
 from pointwright.errors import DataError, UnlabelledError
 from pointwright.fields import ORIGINAL_LABEL
-from pointwright.guards import guard_kernels
 from pointwright.io import find_scans
 from pointwright.io.formats import Columns, StrPath, open_scan
 from pointwright.io.paths import named
 from pointwright.io.units import Coordinates
+from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.classes import Classes, read_classes
 from pointwright.segment.inference import Map
 from pointwright.segment.metrics import Scores

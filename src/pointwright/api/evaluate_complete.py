@@ -16,11 +16,11 @@ from pointwright.complete.model import CompleteModel
 from pointwright.complete.pairs import find_examples, holds_pairs, read_pair, split_of
 from pointwright.errors import DataError, UsageError
 from pointwright.extras import require
-from pointwright.guards import guard_kernels
 from pointwright.io import read
 from pointwright.io.atomic import refuse_existing
 from pointwright.io.formats import StrPath, check_place
 from pointwright.io.units import Coordinates, metres_in
+from pointwright.runtime.guards import guard_kernels
 
 _MOST_PICTURES = 48
 

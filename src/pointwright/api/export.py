@@ -19,7 +19,6 @@ from pointwright.api.unused_options import refuse_unused
 from pointwright.complete import portable as shapes
 from pointwright.errors import UsageError
 from pointwright.extras import require
-from pointwright.guards import guard_kernels
 from pointwright.io import refuse_overwrite
 from pointwright.io.atomic import refuse_existing, replacing
 from pointwright.io.formats import Columns, StrPath, check_place
@@ -29,6 +28,7 @@ from pointwright.learn.onnx.providers import check_device
 from pointwright.learn.onnx.runtime import CALIBRATED_PRECISIONS, PRECISIONS, OnnxSession
 from pointwright.learn.onnx.signature import GraphFunction
 from pointwright.progress import progress, tracked
+from pointwright.runtime.guards import guard_kernels
 from pointwright.segment import portable as labels
 from pointwright.segment.spec import Spec
 

@@ -8,18 +8,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from math import inf
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from pointwright.api.models import opened
 from pointwright.complete.model import CompleteModel
 from pointwright.complete.request import ObjectCount
 from pointwright.errors import UsageError
 from pointwright.extras import require
-from pointwright.guards import guard_kernels
 from pointwright.io.formats import StrPath
-from pointwright.learn.options import Checked
 from pointwright.live.notices import limit_warnings
 from pointwright.live.work import Work
+from pointwright.options import validate_options
+from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.model import SegmentModel
 
 log = logging.getLogger("pointwright")
@@ -28,7 +28,7 @@ _USUAL_OBJECTS = 4
 _MOST_NOTICES = 20
 
 
-class _Limits(Checked, frozen=True, allow_inf_nan=True):
+class _Limits(BaseModel, frozen=True):
     max_objects: ObjectCount | None
     seconds: float | None = Field(gt=0)
     sweeps: int | None = Field(gt=0)
@@ -76,7 +76,7 @@ def run_live(
         stop: an event by which another thread can end the run.
         device: as for `load_model`.
     """
-    _Limits.checked(max_objects=max_objects, seconds=seconds, sweeps=sweeps)
+    validate_options(_Limits, max_objects=max_objects, seconds=seconds, sweeps=sweeps)
     if one_object and max_objects is not None:
         raise UsageError("--one-object leaves no objects for --max-objects to count; give only one")
     require("recordings")

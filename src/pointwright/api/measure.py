@@ -14,14 +14,15 @@ from pointwright.api.unused_options import refuse_recording_options, refuse_unus
 from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import CONFIDENCE, LAS_LABEL
-from pointwright.guards import guard_kernels, guard_pools
 from pointwright.io import read, refuse_overwrite, write
 from pointwright.io.atomic import refuse_existing, replacing_all
 from pointwright.io.formats import StrPath, check_place
 from pointwright.io.scan import Scan
 from pointwright.io.units import Coordinates
+from pointwright.options import validate_options
 from pointwright.report.face_mesh import write_mesh
 from pointwright.report.face_page import write_face_page
+from pointwright.runtime.guards import guard_kernels, guard_pools
 from pointwright.segment.inference import TILE_VOXELS
 from pointwright.segment.inputs import true_labels
 from pointwright.segment.model import SegmentModel, log_notice
@@ -95,7 +96,9 @@ def measure(
         overwrite: replace the files of a survey that is already in `out`.
         device: as for `load_model`.
     """
-    numbering = Numbering.checked(first_number=first_number, reverse=reverse, expect=expect)
+    numbering = validate_options(
+        Numbering, first_number=first_number, reverse=reverse, expect=expect
+    )
     coordinates = Coordinates(units, up, crs)
     files = _outputs(out, inputs=[scan, support, limits, since and table_in(since)])
     refuse_existing(files.values(), overwrite)

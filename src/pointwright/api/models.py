@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from pointwright.errors import FileError, PointwrightError, UsageError
 from pointwright.extras import is_installed, remedy, require
-from pointwright.guards import guard_pools
 from pointwright.io.formats import StrPath
 from pointwright.learn.model_file import SUFFIX, is_onnx, locate, read_model, serialise_model
+from pointwright.runtime.guards import guard_pools
 from pointwright.segment.classes import Classes
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.spec import Spec

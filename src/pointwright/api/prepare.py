@@ -12,11 +12,11 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
-from pointwright.guards import guard_pools
 from pointwright.io import check_writable, refuse_overwrite, write
 from pointwright.io.atomic import refuse_existing
 from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath, check_place
 from pointwright.io.paths import files_of
+from pointwright.runtime.guards import guard_pools
 from pointwright.sensor.motion.pose_files import write_poses
 from pointwright.sensor.preparation import Options, Preparer
 from pointwright.sensor.sources.kinds import is_recording

@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from pointwright.errors import PointwrightError
-from pointwright.threads import sharing_environment, tune_process
+from pointwright.runtime.threads import make_worker_environment, tune_process
 
 _TRIES = 3
 # Ctrl-C is for the parent, which then ends its workers.
@@ -38,7 +38,9 @@ class Processes:
 
     def __init__(self, count: int, work: Callable[[Any], Any]) -> None:
         self._work = pickle.dumps(work)
-        self._environment = sharing_environment(count) | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        self._environment = make_worker_environment(count) | {
+            "PYTHONPATH": os.pathsep.join(sys.path)
+        }
         # Each thread waits on a process of its own.
         self._threads = ThreadPoolExecutor(count, initializer=_block_ctrl_c)
         self._processes: dict[int, subprocess.Popen[bytes]] = {}

@@ -18,9 +18,10 @@ from pointwright.api.unused_options import refuse_unused
 from pointwright.complete.spec import CompleteSpec
 from pointwright.errors import DataError, FileError
 from pointwright.extras import require
-from pointwright.guards import guard_kernels
 from pointwright.io.formats import Columns, StrPath
 from pointwright.learn.pruning.options import PruneOptions
+from pointwright.options import validate_options
+from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.scan_check import PROFILE_KEY
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.plan import labelled_scans
@@ -90,7 +91,7 @@ def prune(
 
     The other arguments are those of `train_segment`.
     """
-    options = PruneOptions.checked(
+    options = validate_options(PruneOptions,
         keep=keep, speedup=speedup, minutes=minutes, epochs=epochs, seed=seed, resume=resume,
         overwrite=overwrite, device=device,
     )  # fmt: skip

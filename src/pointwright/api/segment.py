@@ -17,7 +17,6 @@ from pointwright.api.unused_options import refuse_recording_options
 from pointwright.api.workers import workers
 from pointwright.cloud import labelled_by
 from pointwright.errors import DataError, UsageError
-from pointwright.guards import guard_kernels
 from pointwright.io import check_writable, refuse_overwrite, write
 from pointwright.io.atomic import refuse_existing, remove_leftovers
 from pointwright.io.columns import column_names
@@ -26,6 +25,7 @@ from pointwright.io.metres import state_units
 from pointwright.io.paths import files_of
 from pointwright.io.scan import Scan
 from pointwright.io.units import Coordinates
+from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.inference import TILE_VOXELS, Map
 from pointwright.segment.model import Segmentation, SegmentModel, log_notice
 from pointwright.segment.prediction import all_kept_error

@@ -11,10 +11,10 @@ import numpy as np
 
 from pointwright.errors import UsageError
 from pointwright.extras import require
-from pointwright.guards import guard_pools
 from pointwright.io.atomic import refuse_existing, replacing_in_folder
 from pointwright.io.formats import StrPath
 from pointwright.progress import progress
+from pointwright.runtime.guards import guard_pools
 from pointwright.supports.simulation import files
 from pointwright.supports.simulation.face import draw_face
 from pointwright.supports.simulation.options import FaceOptions

@@ -10,14 +10,15 @@ from pointwright.api.evaluate import Scoring
 from pointwright.api.models import Model, ModelSource, segment_model
 from pointwright.api.runs import Run
 from pointwright.api.training_scans import ScanReading, TrainingScans
-from pointwright.guards import guard_kernels
 from pointwright.io.formats import Columns, StrPath
+from pointwright.options import validate_options
+from pointwright.runtime.guards import guard_kernels
+from pointwright.runtime.threads import get_rank
 from pointwright.segment.classes import read_classes
 from pointwright.segment.scan_check import PROFILE_KEY, training_profile
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.options import Options
 from pointwright.segment.training.plan import plan_model
-from pointwright.threads import team_rank
 
 log = logging.getLogger("pointwright")
 
@@ -102,7 +103,8 @@ def train_segment(
         topic: a recording's cloud topic, if it has several.
         device: as for `load_model`.
     """
-    options = Options.checked(
+    options = validate_options(
+        Options,
         network=network,
         recipe=recipe,
         minutes=minutes,
@@ -160,7 +162,7 @@ def train_segment(
     run.finish(state, task, spec, **record, **{PROFILE_KEY: profile})
 
     history, seconds, scores, failed = state.history, run.seconds, None, scans.failed
-    if test is not None and team_rank() == 0:
+    if test is not None and get_rank() == 0:
         model = segment_model(run.model, device)
         scoring = Scoring(model, None, label_field, columns, found.coordinates)
         tested = scoring.evaluate(found.tested, test)

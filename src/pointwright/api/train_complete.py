@@ -11,8 +11,9 @@ from pointwright.api.runs import Run
 from pointwright.api.training_shapes import TrainingShapes
 from pointwright.complete.spec import CompleteSpec
 from pointwright.complete.training.options import BATCH, Options
-from pointwright.guards import guard_kernels
 from pointwright.io.formats import StrPath
+from pointwright.options import validate_options
+from pointwright.runtime.guards import guard_kernels
 
 log = logging.getLogger("pointwright")
 
@@ -65,7 +66,7 @@ def train_complete(
         credit: a line on the data's source, which the model file keeps.
         device: as for `load_model`.
     """
-    options = Options.checked(
+    options = validate_options(Options,
         network=network, minutes=minutes, epochs=epochs, seed=seed, batch=batch, pooling=pooling,
         without=without, resume=resume, overwrite=overwrite, device=device,
     )  # fmt: skip

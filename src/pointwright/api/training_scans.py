@@ -17,6 +17,7 @@ from pointwright.io.columns import column_names
 from pointwright.io.formats import Columns, StrPath
 from pointwright.io.paths import named, without
 from pointwright.io.units import Coordinates
+from pointwright.runtime.threads import get_rank, get_world_size
 from pointwright.segment.classes import Classes
 from pointwright.segment.spec import Spec
 from pointwright.segment.training.crops import LabelledScan
@@ -24,7 +25,6 @@ from pointwright.segment.training.plan import labelled_scans
 from pointwright.segment.training.split import cut_validation
 from pointwright.segment.training.store import PreparedScan, prepare
 from pointwright.sensor.sources.kinds import is_recording
-from pointwright.threads import team_rank, team_size
 
 log = logging.getLogger("pointwright")
 
@@ -178,7 +178,7 @@ class TrainingScans:
         """Prepare the scans. Those that cannot be used are named and left out."""
         scans = self.training + self.held
         # Under torchrun each process starts elsewhere, and finds the others' scans in the cache.
-        start = len(scans) * team_rank() // team_size()
+        start = len(scans) * get_rank() // get_world_size()
         work = partial(self.prepare_one, also_known=also_known)
         done, unlabelled, failed = each_scan("Preparing", scans[start:] + scans[:start], work)
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from pointwright.api.outputs import refuse_recording
 from pointwright.cloud import PointCloud, labelled_by
 from pointwright.errors import DataError, UsageError
-from pointwright.guards import guard_pools
 from pointwright.io import refuse_overwrite
 from pointwright.io.atomic import refuse_existing
 from pointwright.io.formats import (
@@ -26,6 +25,7 @@ from pointwright.report.sample import sample_of
 from pointwright.report.scan_scene import Choices, scan_scene
 from pointwright.report.scene import Scene
 from pointwright.report.truth import own_truth, truth_in
+from pointwright.runtime.guards import guard_pools
 
 if TYPE_CHECKING:
     from pointwright.api.models import Model

@@ -30,7 +30,7 @@ from pointwright.cli import (
 from pointwright.cli.output import print_error, showing_notices
 from pointwright.cli.stopping import SIGNAL_STATUS
 from pointwright.cli.streams import tolerant_streams
-from pointwright.signals import is_interrupt
+from pointwright.runtime.signals import is_interrupt
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from pointwright.cli.stopping import is_stopping
-from pointwright.threads import team_rank
+from pointwright.options import spell_flags
+from pointwright.runtime.threads import get_rank
 
 MOST_LISTED = 10
 """Of more files than this, a command prints a summary."""
@@ -32,6 +33,8 @@ def _plain(value: object) -> object:
         return _plain(value.tolist())
     if isinstance(value, float) and not math.isfinite(value):
         return None
+    if isinstance(value, str):
+        return spell_flags(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
@@ -54,7 +57,7 @@ def counted(count: int, noun: str) -> str:
 
 def print_error(error: object) -> None:
     if not is_stopping():
-        print("Error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        print("Error:", spell_flags(" ".join(str(error).splitlines())), file=sys.stderr)
 
 
 class _Notices(logging.Handler):
@@ -68,7 +71,7 @@ class _Notices(logging.Handler):
         message = record.getMessage()
         if message not in self.seen and not is_stopping():
             self.seen.add(message)
-            print(message, file=sys.stderr)
+            print(spell_flags(message), file=sys.stderr)
 
 
 @contextmanager
@@ -77,7 +80,7 @@ def showing_notices() -> Iterator[None]:
     level = log.level
     log.addHandler(handler)
     # The first process of torchrun's speaks for all.
-    log.setLevel(logging.INFO if team_rank() == 0 else logging.CRITICAL)
+    log.setLevel(logging.INFO if get_rank() == 0 else logging.CRITICAL)
     try:
         yield
     finally:

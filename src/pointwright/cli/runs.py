@@ -8,7 +8,7 @@ import typer
 
 from pointwright.cli.options import option
 from pointwright.cli.output import print_json
-from pointwright.threads import team_rank
+from pointwright.runtime.threads import get_rank
 
 if TYPE_CHECKING:
     from pointwright.api.prune import Pruning
@@ -28,7 +28,7 @@ def end_run(
     print_details: Callable[[], None] = lambda: None,
 ) -> None:
     """Report the run, with an exit status of 1 if a file could not be used."""
-    if team_rank() > 0:
+    if get_rank() > 0:
         return
     if as_json:
         print_json(done)

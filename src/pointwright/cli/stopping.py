@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from types import FrameType
 
-from pointwright.signals import STOP_SIGNALS
+from pointwright.runtime.signals import STOP_SIGNALS
 
 SIGNAL_STATUS = 128
 """A shell reports a process that a signal ended by this status plus the signal's number."""

@@ -24,9 +24,10 @@ from pointwright.complete.spec import CompleteSpec
 from pointwright.complete.templates import Fit, Templates
 from pointwright.complete.trust import doubt, pins_down
 from pointwright.errors import DataError
-from pointwright.guards import guard_kernels
 from pointwright.io.units import Coordinates
+from pointwright.options import validate_options
 from pointwright.progress import tracked
+from pointwright.runtime.guards import guard_kernels
 
 log = logging.getLogger("pointwright")
 
@@ -66,8 +67,8 @@ class CompleteModel:
             up: the axis that points up: z (the default), y, x, -z, -y or -x.
             crs: the true CRS if the scan's is wrong, or "none".
         """
-        asked = Request.checked(
-            sensor=sensor, previous=len(previous), crop=crop, max_error=max_error
+        asked = validate_options(
+            Request, sensor=sensor, previous=len(previous), crop=crop, max_error=max_error
         )
         frames = read_frames([*previous, cloud], asked.sensor, Coordinates(units, up, crs))
         seen = frames.seen
@@ -110,7 +111,8 @@ class CompleteModel:
 
         The other arguments are those of `complete`.
         """
-        asked = Request.checked(
+        asked = validate_options(
+            Request,
             sensor=sensor,
             previous=len(previous),
             crop=crop,

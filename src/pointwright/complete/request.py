@@ -3,17 +3,16 @@
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from pointwright.complete.defaults import MAX_OBJECTS
 from pointwright.complete.spec import EARLIER_FRAMES
 from pointwright.errors import UsageError
-from pointwright.learn.options import Checked
 
 ObjectCount = Annotated[int, Field(ge=1, le=5000)]
 
 
-class Request(Checked, frozen=True):
+class Request(BaseModel, frozen=True, allow_inf_nan=False):
     """`CompleteModel` says what each means."""
 
     sensor: tuple[float, float, float]

@@ -14,8 +14,8 @@ from pointwright.geometry.footprint import footprint_heading, turn_about_z
 from pointwright.geometry.neighbours import k_nearest
 from pointwright.geometry.registration import Alignments, icp, rigid, transformed
 from pointwright.geometry.voxels import bounds
-from pointwright.guards import guard_pools
 from pointwright.io.formats import StrPath
+from pointwright.runtime.guards import guard_pools
 from pointwright.simulate.rays import RayCaster
 
 FEWEST_TO_FIT = 20

@@ -11,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pointwright.errors import FileError, PointwrightError
-from pointwright.signals import defer_stop_signals
+from pointwright.runtime.signals import defer_stop_signals
 
 _PRIVATE, _USUAL = 0o600, 0o666
 _ACCESS_LIST = "system.posix_acl_access"

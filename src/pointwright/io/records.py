@@ -12,7 +12,7 @@ import numpy as np
 
 from pointwright.io.columns import AXES, fits
 from pointwright.io.reading import Reading
-from pointwright.threads import is_forked
+from pointwright.runtime.threads import is_forked
 
 LONGEST_HEADER = 1 << 20
 LONGEST_LINE = 1 << 17

@@ -14,7 +14,7 @@ from pointwright.learn.history import History, Round
 from pointwright.learn.model_file import read_model, write_model
 from pointwright.learn.optimiser import optimisers
 from pointwright.learn.recipes import Optimisation
-from pointwright.threads import team_size
+from pointwright.runtime.threads import get_world_size
 
 
 def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
@@ -31,7 +31,7 @@ class RunState:
         self.optimisers = optimisers(network, recipe)
         self.history = History()
         self.norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
-        self._settings = {**settings, "number of processes": team_size()}
+        self._settings = {**settings, "number of processes": get_world_size()}
         self._networks = nn.ModuleDict(
             {"live": network, "average": self.average, "best": self.best}
         )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pointwright.errors import PointwrightError, UsageError
-from pointwright.threads import default_variable
+from pointwright.runtime.threads import set_default_variable
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 CPU = torch.device("cpu")
@@ -81,7 +81,7 @@ def repeatable(device: torch.device) -> Iterator[None]:
         return
     torch.use_deterministic_algorithms(True, warn_only=True)
     try:
-        with default_variable("CUBLAS_WORKSPACE_CONFIG", ":4096:8"):
+        with set_default_variable("CUBLAS_WORKSPACE_CONFIG", ":4096:8"):
             yield
     finally:
         torch.use_deterministic_algorithms(False)

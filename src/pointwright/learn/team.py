@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from pointwright.threads import default_variable, team_rank, team_size
+from pointwright.runtime.threads import get_rank, get_world_size, set_default_variable
 
 _LOOPBACK = "127.0.0.1"
 _LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
@@ -21,7 +21,7 @@ class Team:
     """Every member must make the same calls in the same order."""
 
     def __init__(self) -> None:
-        self.size, self.rank = team_size(), team_rank()
+        self.size, self.rank = get_world_size(), get_rank()
         if self.size > 1 and not dist.is_initialized():
             _join(self.size, self.rank)
 
@@ -48,7 +48,7 @@ def _join(size: int, rank: int) -> None:
     store = None
     with ExitStack() as stack:
         if os.environ.get("LOCAL_WORLD_SIZE") == str(size):
-            stack.enter_context(default_variable("GLOO_SOCKET_IFNAME", _LOOPBACK_INTERFACE))
+            stack.enter_context(set_default_variable("GLOO_SOCKET_IFNAME", _LOOPBACK_INTERFACE))
             if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":  # Then torchrun has none.
                 port = int(os.environ["MASTER_PORT"])
                 listener = socket.create_server((_LOOPBACK, port)).detach() if rank == 0 else None

@@ -13,10 +13,10 @@ from pointwright.cloud import PointCloud
 from pointwright.errors import UnlabelledError
 from pointwright.fields import label_ids
 from pointwright.geometry.voxels import voxelise
-from pointwright.guards import guard_kernels
 from pointwright.io import reading
 from pointwright.io.scan import Scan
 from pointwright.io.units import Coordinates
+from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.classes import IGNORED, Classes
 from pointwright.segment.inference import TILE_VOXELS, Labeller, Map, Predictor
 from pointwright.segment.inputs import read_inputs, true_labels, width

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 import numpy as np
-from pydantic import Field
+from pydantic import BaseModel, Field
 
-from pointwright.learn.options import Checked
 from pointwright.supports.checks import (
     CHECKS,
     FaceLines,
@@ -93,7 +92,7 @@ class Survey:
         return [support.number for support in self.supports if support.status == status]
 
 
-class Numbering(Checked, frozen=True):
+class Numbering(BaseModel, frozen=True, allow_inf_nan=False):
     """How the mine numbers its supports. The fields are the keywords of `measure`."""
 
     first_number: int = Field(ge=0, lt=10**6)

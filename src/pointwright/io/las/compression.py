@@ -16,7 +16,7 @@ import numpy as np
 
 from pointwright.extras import require
 from pointwright.io.records import count_error
-from pointwright.threads import is_forked
+from pointwright.runtime.threads import is_forked
 
 Chunks = list[tuple[int, int]]
 """The number of points and of bytes in each chunk."""

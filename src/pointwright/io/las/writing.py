@@ -22,7 +22,7 @@ from pointwright.io.las.header import WAVEFORM_RECORD, point_to_waveforms, resto
 from pointwright.io.las.layout import Layout, lay_out
 from pointwright.io.las.reading import USER_IDS
 from pointwright.io.scan import Scan
-from pointwright.threads import is_forked
+from pointwright.runtime.threads import is_forked
 from pointwright.valid import has_position
 
 log = logging.getLogger("pointwright")

@@ -21,7 +21,7 @@ from pointwright.io.text.values import (
     may_hold_leading_zeros,
     narrow_integers,
 )
-from pointwright.threads import is_forked
+from pointwright.runtime.threads import is_forked
 
 log = logging.getLogger("pointwright")
 

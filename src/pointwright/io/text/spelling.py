@@ -18,7 +18,7 @@ from pointwright.io.records import BLOCK_BYTES, whole_lines
 from pointwright.io.text.layout import Layout
 from pointwright.io.text.reading import head, opened
 from pointwright.io.text.rows import BadLineError, split_rows
-from pointwright.threads import is_forked
+from pointwright.runtime.threads import is_forked
 
 if TYPE_CHECKING:
     import polars as pl

@@ -30,7 +30,7 @@ from pointwright.io.text.layout import LAYOUT_KEY, Layout
 from pointwright.io.text.spelling import pair_with_cells
 from pointwright.io.text.units import find_unit, headings_from_crs
 from pointwright.io.text.values import LARGEST_EXACT
-from pointwright.threads import is_forked
+from pointwright.runtime.threads import is_forked
 
 if TYPE_CHECKING:
     import polars as pl

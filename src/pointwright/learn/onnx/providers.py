@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 from pointwright.errors import PointwrightError, UsageError
 from pointwright.extras import require
 from pointwright.learn.onnx.signature import DimRange
-from pointwright.threads import pool_size
+from pointwright.runtime.threads import pool_size
 
 Provider = tuple[str, dict[str, str]]
 """The name of an execution provider, and its options."""

@@ -48,7 +48,7 @@ def tune_process(*, join_torchrun: bool = False) -> None:
 
 
 @contextmanager
-def default_variable(name: str, value: str) -> Iterator[None]:
+def set_default_variable(name: str, value: str) -> Iterator[None]:
     """Set an environment variable inside the block only, unless it already has a value."""
     was_set = name in os.environ
     os.environ.setdefault(name, value)
@@ -84,13 +84,13 @@ def pool_size() -> int:
     return _users_limit() or usable_cores()
 
 
-def sharing_environment(processes: int) -> dict[str, str]:
+def make_worker_environment(processes: int) -> dict[str, str]:
     """The environment for each of this many worker processes, with its share of the cores."""
     share = str(max(pool_size() // processes, 1))
     return os.environ | dict.fromkeys(["OMP_NUM_THREADS", *_OTHER_LIMITS], share)
 
 
-def team_size() -> int:
+def get_world_size() -> int:
     """How many processes `torchrun` has started to train together; without it, 1."""
     # In a host program, these variables may describe a job of the host's own.
     if not _joins_torchrun or "MASTER_PORT" not in os.environ:
@@ -98,6 +98,6 @@ def team_size() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
-def team_rank() -> int:
+def get_rank() -> int:
     """This process's place among them. The first, 0, writes and reports."""
-    return int(os.environ.get("RANK", 0)) if team_size() > 1 else 0
+    return int(os.environ.get("RANK", 0)) if get_world_size() > 1 else 0

@@ -10,7 +10,7 @@ from functools import partial, wraps
 from typing import ParamSpec, TypeVar
 
 from pointwright.errors import PointwrightError
-from pointwright.signals import is_interrupt
+from pointwright.runtime.signals import is_interrupt
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
