@@ -7,7 +7,7 @@ import threading
 import time
 
 from pointwright.live import network
-from pointwright.live.topics import SENSOR_DATA, Cloud, Publication
+from pointwright.live.topics import SENSOR_DATA_QOS, CloudMessage, Publication
 from tests.sensor.bags import Bag, ouster_layout
 from tests.sensor.world import turn
 
@@ -18,8 +18,8 @@ def publish() -> None:
     made = turn(0, 32, 1024)
     points = ouster_layout(made.xyz, made.offsets)
     message = Bag().cloud(0, points, height=32).messages[0][-1]
-    with network.participant(DOMAIN) as participant:
-        clouds = Publication(participant, "/points", Cloud, SENSOR_DATA)
+    with network.join_domain(DOMAIN) as participant:
+        clouds = Publication(participant, "/points", CloudMessage, SENSOR_DATA_QOS)
         for second in itertools.count(1000):
             clouds.publish(message[:4] + struct.pack("<iI", second, 0) + message[12:])
             time.sleep(0.01)

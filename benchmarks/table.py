@@ -11,7 +11,7 @@ from rich.box import MARKDOWN
 from rich.console import Console
 from rich.table import Column, Table
 
-from pointwright.runtime.threads import usable_cores
+from pointwright.runtime.threads import count_usable_cores
 
 
 class Row(NamedTuple):
@@ -79,7 +79,7 @@ def hardware() -> str:
     lines = described.read_text("utf-8").splitlines() if described.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     return (
-        f"{next(names, platform.processor())}, {usable_cores()} cores, {platform.system()} "
+        f"{next(names, platform.processor())}, {count_usable_cores()} cores, {platform.system()} "
         f"{platform.machine()}, Python {platform.python_version()}, torch {version('torch')}"
     )
 

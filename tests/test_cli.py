@@ -7,7 +7,7 @@ import pytest
 
 import pointwright as pw
 from pointwright.cli.output import print_json
-from pointwright.extras import require
+from pointwright.extras import require_extra
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_ctrl_c_ends_without_a_traceback(run, scan, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pointwright.api.info.read_parts", interrupt)
+    monkeypatch.setattr("pointwright.api.files.read_parts", interrupt)
     code, _, stderr = run("info", scan)
     assert (code, stderr.strip()) == (130, "")
 
@@ -98,7 +98,7 @@ def test_without_torch_doctor_works_and_gives_the_install_command(run, monkeypat
     assert json.loads(run("doctor", "--json").stdout)["extras"]["torch"] is None
     assert 'pip install "torch>=' in run("doctor").stdout
     with pytest.raises(pw.PointwrightError, match='pip install "torch>='):
-        require("torch")
+        require_extra("torch")
 
 
 def test_view_names_its_picture(run, scan):

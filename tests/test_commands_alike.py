@@ -15,7 +15,7 @@ import typer
 
 import pointwright as pw
 from pointwright.api.complete import CompletedFile, CompletedFiles
-from pointwright.api.segment import LabelledFile, Labelling
+from pointwright.api.segment import LabelledFile, LabelledFiles
 from pointwright.cli.app import app, main
 
 ROOT = typer.main.get_command(app)
@@ -79,7 +79,7 @@ def test_many_results_get_a_summary(run, monkeypatch):
         Path("a.bag"), Path("out/1.ply"), 100, 0.0, {"a": 25, "b": 75}, 0, 0, False, None
     )
     whole = CompletedFile(Path("a.bag"), Path("out/1.ply"), 0.0, [], 0, {}, False)
-    monkeypatch.setattr(pw, "segment_files", lambda *_, **__: Labelling([labelled] * 12, {}))
+    monkeypatch.setattr(pw, "segment_files", lambda *_, **__: LabelledFiles([labelled] * 12, {}))
     monkeypatch.setattr(
         pw, "complete_files", lambda *_, **__: CompletedFiles([whole] * 12, {}, {}, [])
     )

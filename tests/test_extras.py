@@ -47,26 +47,26 @@ def test_every_extra_is_described_and_is_part_of_all():
 
 def test_the_remedy_names_the_missing_packages_and_never_pointwright(system):
     system("Windows", "AMD64", "3.12", installed=["torch", "onnx", "onnx-ir", "platformdirs"])
-    wanted = extras.remedy("export").removeprefix("run: pip install ").split()
+    wanted = extras.explain_install("export").removeprefix("run: pip install ").split()
     assert {Requirement(text.strip('"')).name for text in wanted} == {"onnxruntime", "onnxscript"}
 
 
 @pytest.mark.parametrize(("name", "told"), [("Linux", True), ("Windows", False)])
 def test_linux_users_are_told_of_the_small_torch(system, name, told):
     system(name, "x86_64", "3.12")
-    assert (extras.CPU_TORCH in extras.remedy("torch")) == told
+    assert (extras.CPU_TORCH in extras.explain_install("torch")) == told
 
 
 def test_a_part_without_a_wheel_says_why_it_is_missing(system, monkeypatch):
     system("Linux", "aarch64", "3.12", installed=["trimesh"])
     monkeypatch.setitem(sys.modules, "embreex", None)
     with pytest.raises(pw.PointwrightError) as refusal:
-        extras.require("meshes")
+        extras.require_extra("meshes")
     assert "no wheel of embreex for Python 3.12 on Linux aarch64" in str(refusal.value)
     assert "pip install" not in str(refusal.value)
 
 
 def test_a_missing_extra_has_no_version(monkeypatch):
-    assert extras.installed_version("meshes") == metadata.version("trimesh")
+    assert extras.get_installed_version("meshes") == metadata.version("trimesh")
     monkeypatch.setitem(sys.modules, "trimesh", None)
-    assert extras.installed_version("meshes") is None
+    assert extras.get_installed_version("meshes") is None

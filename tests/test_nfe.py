@@ -18,12 +18,12 @@ from pointwright.segment.networks.randla_ops.edge_features import (
     plain_compute_similarity_gate,
     plain_encode_bearings,
 )
-from pointwright.segment.randla_graph import NfeSettings, randla_graph
+from pointwright.segment.networks.randla_settings import NfeSettings, build_randla_graph
 
 
 def levels(count, settings, dtype=torch.float32):
     rng = np.random.default_rng(0)
-    graph = randla_graph(rng.normal(size=(count, 3)), rng.random((count, 1)), settings, rng)
+    graph = build_randla_graph(rng.normal(size=(count, 3)), rng.random((count, 1)), settings, rng)
     parts = [map(torch.from_numpy, level) for level in graph]
     return [Level(*(t.to(dtype) if t.is_floating_point() else t for t in ts)) for ts in parts]
 

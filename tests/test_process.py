@@ -16,8 +16,8 @@ import torch
 
 import pointwright as pw
 from pointwright.geometry.neighbours import k_nearest
-from pointwright.io.atomic import replacing, replacing_all
-from pointwright.learn.model_file import check_output, locate, read_model, write_model
+from pointwright.io.atomic import atomic_write, atomic_write_all
+from pointwright.learn.model_file import check_output, locate_model, read_model, write_model
 from pointwright.runtime import threads
 from pointwright.runtime.guards import guard_pools
 from tests.segment.conftest import make_yard
@@ -40,9 +40,9 @@ def pair(tmp_path):
 
 
 def write_new(paths):
-    with replacing_all(paths) as temporaries:
+    with atomic_write_all(paths) as temporaries:
         for temporary in temporaries:
-            with replacing(temporary) as inner:
+            with atomic_write(temporary) as inner:
                 inner.write_text("new", "utf-8")
 
 
@@ -51,7 +51,7 @@ def test_a_replaced_file_keeps_its_mode_and_is_never_more_open(pair, tmp_path):
     pair[0].chmod(0o640)
     (link := tmp_path / "link.csv").symlink_to(pair[0])
     for path in (link, pair[0]):
-        with replacing_all([path]) as (outer,), replacing(outer) as inner:
+        with atomic_write_all([path]) as (outer,), atomic_write(outer) as inner:
             assert not (outer.stat().st_mode | inner.stat().st_mode) & 0o077
         assert stat.S_IMODE(path.lstat().st_mode) == 0o640
 
@@ -199,7 +199,7 @@ def test_threads_may_share_a_model():
 
 
 def test_a_model_with_nan_weights_is_refused(tmp_path):
-    weights, metadata = read_model(locate("aerial"))
+    weights, metadata = read_model(locate_model("aerial"))
     weights["classifier.bias"][0] = np.nan
     write_model(tmp_path / "nan.safetensors", weights, metadata)
     with pytest.raises(pw.FileError, match=r"classifier\.bias hold NaN"):

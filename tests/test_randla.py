@@ -7,9 +7,15 @@ import pytest
 import torch
 from torch.nn import functional
 
-from pointwright.segment.graph import Level, batch
+from pointwright.segment.graph import Level, batch_graphs
 from pointwright.segment.networks.randla import MaxAggregation, Randla
-from pointwright.segment.randla_graph import COMPACT, INDOOR, OUTDOOR, RandlaSettings, randla_graph
+from pointwright.segment.networks.randla_settings import (
+    COMPACT,
+    INDOOR,
+    OUTDOOR,
+    RandlaSettings,
+    build_randla_graph,
+)
 
 SMALL = {"widths": (16, 32), "ratios": (4, 4)}
 VARIANTS = {
@@ -24,7 +30,9 @@ VARIANTS = {
 
 def patch(settings, count, seed=0, features=2):
     rng = np.random.default_rng(seed)
-    return randla_graph(rng.normal(size=(count, 3)), rng.random((count, features)), settings, rng)
+    return build_randla_graph(
+        rng.normal(size=(count, 3)), rng.random((count, features)), settings, rng
+    )
 
 
 def tensors(graph, dtype=torch.float32):
@@ -117,7 +125,7 @@ def test_patches_in_a_batch_do_not_affect_each_other():
     model, graphs = network(OUTDOOR).eval(), [patch(OUTDOOR, 90, 1), patch(OUTDOOR, 40, 2)]
     with torch.no_grad():
         apart = torch.cat([model(tensors(graph)) for graph in graphs])
-        torch.testing.assert_close(model(tensors(batch(graphs))), apart)
+        torch.testing.assert_close(model(tensors(batch_graphs(graphs))), apart)
 
 
 @pytest.mark.parametrize("settings", [OUTDOOR, COMPACT], ids=["outdoor", "compact"])
@@ -130,7 +138,9 @@ def test_tiny_clouds_without_features_get_the_reference_logits(settings, count):
 
 @pytest.mark.parametrize("settings", [OUTDOOR, COMPACT], ids=["outdoor", "compact"])
 def test_identical_points_train_to_finite_gradients(settings):
-    graph = randla_graph(np.ones((40, 3)), np.ones((40, 2)), settings, np.random.default_rng(0))
+    graph = build_randla_graph(
+        np.ones((40, 3)), np.ones((40, 2)), settings, np.random.default_rng(0)
+    )
     model = network(settings)
     functional.cross_entropy(model(tensors(graph)), torch.randint(5, (40,))).backward()
     assert all(parameter.grad.isfinite().all() for parameter in model.parameters())

@@ -7,7 +7,13 @@ import pytest
 from pydantic import ValidationError
 from scipy.spatial.distance import cdist
 
-from pointwright.segment.randla_graph import COMPACT, INDOOR, OUTDOOR, RandlaSettings, randla_graph
+from pointwright.segment.networks.randla_settings import (
+    COMPACT,
+    INDOOR,
+    OUTDOOR,
+    RandlaSettings,
+    build_randla_graph,
+)
 
 SAMPLINGS = ["random", "sparse", "normals"]
 
@@ -17,7 +23,7 @@ def cloud(count):
 
 
 def graph_of(xyz, settings=OUTDOOR, seed=0):
-    return randla_graph(xyz, xyz[:, :0], settings, np.random.default_rng(seed))
+    return build_randla_graph(xyz, xyz[:, :0], settings, np.random.default_rng(seed))
 
 
 def sheet():

@@ -6,8 +6,7 @@ from operator import call
 
 import pytest
 
-from pointwright.api.processes import WorkerLostError
-from pointwright.api.workers import workers
+from pointwright.batch.executor import WorkerLostError, open_executor
 
 
 def dying_once(marker):
@@ -18,7 +17,7 @@ def dying_once(marker):
 def test_local_processes_keep_order_and_outlast_a_kill(tmp_path, caplog):
     notice = partial(logging.getLogger("pointwright").warning, "From afar.")
     calls = [partial(pow, 2, 5), dying_once(tmp_path / "died"), notice, os.getpid]
-    with workers(2, None) as run:
+    with open_executor(2, None) as run:
         *results, worker = run(call, calls)
     assert results == [32, 0, None]
     assert (tmp_path / "died").exists()
@@ -28,7 +27,7 @@ def test_local_processes_keep_order_and_outlast_a_kill(tmp_path, caplog):
 
 
 def test_an_item_that_kills_every_worker_fails_alone():
-    with workers(2, None) as run:
+    with open_executor(2, None) as run:
         results = run(call, [partial(signal.raise_signal, signal.SIGKILL), partial(abs, -3)])
         with pytest.raises(WorkerLostError):
             next(results)

@@ -7,8 +7,8 @@ import numpy as np
 import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.table import Row
-from pointwright.complete.evaluation.cases import scanned_cases
-from pointwright.complete.faults import thinned
+from pointwright.complete.augment import thin
+from pointwright.complete.evaluation.cases import simulate_cases
 from pointwright.complete.metrics import ShapeScores
 from shipped.objects.meshes import write_meshes
 
@@ -26,7 +26,7 @@ def run(bench: Bench) -> Iterator[Row]:
     folder = bench.scratch / "meshes"
     write_meshes(bench.data / "objects" / "train", folder, hundreds=2)
     held = sorted((folder / "val").iterdir())
-    cases = [case for path in held for case in scanned_cases(path, path.name, 1.0)]
+    cases = [case for path in held for case in simulate_cases(path, path.name, 1.0)]
     for name, options in VARIANTS.items():
         path = bench.scratch / f"{name}.safetensors"
         trained = pw.train_complete(
@@ -44,7 +44,7 @@ def run(bench: Bench) -> Iterator[Row]:
 def _scores(model, cases, most: int) -> ShapeScores:
     rng, scores = np.random.default_rng(0), []
     for case in cases:
-        cloud = pw.PointCloud(thinned(case.seen, most, rng).xyz)
+        cloud = pw.PointCloud(thin(case.seen, most, rng).xyz)
         scores.append(
             ShapeScores.of(model.complete(cloud, sensor=case.seen.sensor).xyz, case.truth)
         )

@@ -15,7 +15,7 @@ from benchmarks.table import Row
 from benchmarks.timing import median_seconds
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.networks.randla import Randla
-from pointwright.segment.randla_graph import OUTDOOR, randla_graph
+from pointwright.segment.networks.randla_settings import OUTDOOR, build_randla_graph
 
 PATCH = 16_384
 CLASSES = 9
@@ -48,7 +48,7 @@ def _patch(cloud: pw.PointCloud, seed: int) -> Graph:
     # In the order of a tree's leaves near points are near in memory, which helps both sides.
     rows = rows[KDTree(cloud.xyz[rows]).indices]
     intensity = cloud.fields["intensity"][rows, None]
-    return randla_graph(cloud.xyz[rows], intensity, OUTDOOR, np.random.default_rng(seed))
+    return build_randla_graph(cloud.xyz[rows], intensity, OUTDOOR, np.random.default_rng(seed))
 
 
 def _peer_inputs(graph: Graph) -> dict[str, Any]:

@@ -18,8 +18,15 @@ import numpy as np
 from benchmarks.table import Row, print_table
 from pointwright.api.simulate import simulate_sweeps
 from pointwright.live import network
-from pointwright.live.topics import SENSOR_DATA, TF, Cloud, Publication, Subscription, Transforms
-from pointwright.sensor.decode import ros_types as ros
+from pointwright.live.topics import (
+    SENSOR_DATA_QOS,
+    TF_QOS,
+    CloudMessage,
+    Publication,
+    Subscription,
+    TfMessage,
+)
+from pointwright.sensor.drivers import ros
 from pointwright.sensor.motion.trajectory import pose_rows
 from tests.sensor.bags import Bag, ouster_layout
 
@@ -32,7 +39,7 @@ def run(_bench: object, seconds: float = SECONDS) -> Iterator[Row]:
     command = f"-m pointwright live --model {MODEL} --topic /points --domain {DOMAIN} --json"
     with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as node:
         try:
-            with network.participant(DOMAIN) as participant:
+            with network.join_domain(DOMAIN) as participant:
                 delays, memory = _publish(participant, node, sweeps, count)
         finally:
             node.terminate()
@@ -67,9 +74,9 @@ def _publish(
     participant: Any, node: subprocess.Popen, sweeps: list[tuple[bytes, np.ndarray]], count: int
 ) -> tuple[list[float], list[int]]:
     """The seconds from each sweep's sending to its answer, and the node's memory in bytes."""
-    clouds = Publication(participant, "/points", Cloud, SENSOR_DATA)
-    tf = Publication(participant, "/tf", Transforms, TF)
-    answers = Subscription(participant, "/points/labelled", Cloud, SENSOR_DATA)
+    clouds = Publication(participant, "/points", CloudMessage, SENSOR_DATA_QOS)
+    tf = Publication(participant, "/tf", TfMessage, TF_QOS)
+    answers = Subscription(participant, "/points/labelled", CloudMessage, SENSOR_DATA_QOS)
     while not clouds.writer.get_matched_subscriptions():
         if node.poll() is not None:
             sys.exit("the node did not start")

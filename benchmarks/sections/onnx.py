@@ -8,7 +8,7 @@ import pointwright as pw
 from benchmarks.bench import GRIDS, Bench
 from benchmarks.process import segment_command
 from benchmarks.table import Row
-from pointwright.api.comparison import interleaved_ms
+from pointwright.learn.comparison import time_interleaved
 
 
 def run(bench: Bench) -> Iterator[Row]:
@@ -16,7 +16,7 @@ def run(bench: Bench) -> Iterator[Row]:
         source, scan = bench.model(name), bench.files(f"{name}/test")[0]
         exported, cloud = _exported(bench, source, name), pw.read(scan)
         labellers = [_opened(model).segment for model in (exported, source)]
-        times = interleaved_ms(labellers, [[pw.PointCloud(cloud.xyz, cloud.fields)]], seconds=2)
+        times = time_interleaved(labellers, [[pw.PointCloud(cloud.xyz, cloud.fields)]], seconds=2)
         yield Row(f"a whole {name} scan", "ms", *times, note=f"{len(cloud):,} points")
         out = bench.scratch / "labelled.ply"
         ours, tuned = (segment_command(scan, str(model), out) for model in (exported, source))
@@ -26,7 +26,7 @@ def run(bench: Bench) -> Iterator[Row]:
     exported = _exported(bench, "objects", "objects")
     views = [[pw.read(path)] for path in bench.files("objects/pairs/partial")[::6]]
     completers = [_opened(model).complete for model in (exported, "objects")]
-    yield Row("one object, all steps", "ms", *interleaved_ms(completers, views, seconds=2))
+    yield Row("one object, all steps", "ms", *time_interleaved(completers, views, seconds=2))
 
 
 def _exported(bench: Bench, source: str, name: str) -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 
 import pointwright as pw
 from pointwright.io import find_scans
-from pointwright.progress import progress
+from pointwright.progress import show_progress
 from shipped.aerial.tiles import flattened, read_table, split_tile, town_tile, write_table
 
 CREDIT = "LiDAR HD, scanned and labelled by IGN (France), Licence Ouverte 2.0; and simulated towns"
@@ -28,7 +28,7 @@ def write_tiles(real: Path, folder: Path) -> None:
             write_table(table, folder / name / f"real-{number}.ply")
         lands = [land for land in map(flattened, tables) if len(land)]
         chances = np.array([len(land) for land in lands]) / sum(map(len, lands))
-        with progress("Simulating", TOWNS[name]) as report:
+        with show_progress("Simulating", TOWNS[name]) as report:
             for number in range(TOWNS[name]):
                 land = lands[rng.choice(len(lands), p=chances)]
                 write_table(town_tile(land, rng), folder / name / f"town-{number}.ply")

@@ -6,7 +6,7 @@ import numpy as np
 import trimesh
 
 from pointwright.complete.meshes import find_meshes
-from pointwright.complete.training.generated import SHARES
+from pointwright.complete.training.generated import SHAPE_PERCENTAGES
 
 HELD_OUT = {
     "003_cracker_box", "005_tomato_soup_can", "014_lemon", "022_windex_bottle", "065-d_cups",
@@ -19,7 +19,7 @@ def write_meshes(real: Path, folder: Path, hundreds: int) -> None:
     for name in ("train", "val"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng(0)
-    for make, share in SHARES.items():
+    for make, share in SHAPE_PERCENTAGES.items():
         for number in range(share * hundreds):
             mesh = trimesh.Trimesh(*make(rng), process=False)
             mesh.export(folder / "train" / f"{make.__name__}-{number}.ply")

@@ -6,13 +6,13 @@ import tempfile
 from pathlib import Path
 
 import pointwright as pw
-from pointwright.learn.checkpoint import weights_of
+from pointwright.learn.checkpoint import get_weights
 from pointwright.learn.model_file import write_model
-from pointwright.progress import progress
+from pointwright.progress import show_progress
 from pointwright.segment.classes import Classes
-from pointwright.segment.spec import Spec
-from pointwright.segment.swift_graph import Stage, SwiftSettings
-from pointwright.segment.training.longwall import LONGWALL
+from pointwright.segment.networks.swift_settings import SwiftSettings, SwiftStageSettings
+from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.training.recipes import LONGWALL
 from pointwright.segment.training.start import starting_network
 from pointwright.supports.simulation.materials import CLASSES
 from shipped.supports.scans import write_scans
@@ -23,11 +23,11 @@ SEEDS = {"train": range(1_000_000, 1_000_520), "val": range(2_000_000, 2_000_016
 # Deeper than the default, and smoothed at the finest level too: hoses lie right against legs.
 NETWORK = SwiftSettings(
     stages=(
-        Stage(width=32, neighbours=12, hidden=(0,), smoothing=(0,)),
-        Stage(width=48, neighbours=16, hidden=(96,), smoothing=(64,)),
-        Stage(width=80, neighbours=16, hidden=(0, 128), smoothing=(64,)),
-        Stage(width=112, neighbours=16, hidden=(0, 192), smoothing=(64,)),
-        Stage(width=128, neighbours=16, hidden=(0, 256), smoothing=(64,)),
+        SwiftStageSettings(width=32, neighbours=12, hidden=(0,), smoothing=(0,)),
+        SwiftStageSettings(width=48, neighbours=16, hidden=(96,), smoothing=(64,)),
+        SwiftStageSettings(width=80, neighbours=16, hidden=(0, 128), smoothing=(64,)),
+        SwiftStageSettings(width=112, neighbours=16, hidden=(0, 192), smoothing=(64,)),
+        SwiftStageSettings(width=128, neighbours=16, hidden=(0, 256), smoothing=(64,)),
     )
 )
 
@@ -35,8 +35,10 @@ NETWORK = SwiftSettings(
 def write_untrained(path: Path) -> None:
     """The model with random weights. It reads no intensity, which no two sensors agree on."""
     classes = Classes(names=tuple(CLASSES), ids=tuple((label,) for label in CLASSES.values()))
-    spec = Spec(network=NETWORK, classes=classes, inputs=(), voxel=0.07, patch=LONGWALL.patch)
-    write_model(path, weights_of(starting_network(spec, 0, None)), spec.model_dump())
+    spec = SegmentSpec(
+        network=NETWORK, classes=classes, inputs=(), voxel=0.07, patch=LONGWALL.patch
+    )
+    write_model(path, get_weights(starting_network(spec, 0, None)), spec.model_dump())
 
 
 def main() -> None:
@@ -48,7 +50,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for name, seeds in SEEDS.items():
-            with progress("Simulating", len(seeds)) as report:
+            with show_progress("Simulating", len(seeds)) as report:
                 for done, seed in enumerate(seeds, 1):
                     write_scans(folder / name, seed)
                     report(done)

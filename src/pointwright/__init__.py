@@ -13,26 +13,23 @@ from pointwright.errors import DataError, FileError, PointwrightError, UsageErro
 from pointwright.runtime.threads import tune_process
 
 if TYPE_CHECKING:
-    from pointwright.api.complete import complete_files
-    from pointwright.api.convert import convert
+    from pointwright.api.complete import complete_files, evaluate_complete
     from pointwright.api.doctor import doctor
-    from pointwright.api.evaluate import evaluate_segment
-    from pointwright.api.evaluate_complete import evaluate_complete
     from pointwright.api.export import export
-    from pointwright.api.info import ModelInfo, ScanInfo, info
+    from pointwright.api.files import ModelInfo, ScanInfo, convert, info
     from pointwright.api.live import run_live
     from pointwright.api.measure import measure
     from pointwright.api.models import load_model
-    from pointwright.api.prepare import prepare, read_sweeps
     from pointwright.api.prune import prune
-    from pointwright.api.recordings import RecordingInfo
-    from pointwright.api.segment import segment_files
+    from pointwright.api.recordings import prepare, read_sweeps
+    from pointwright.api.segment import evaluate_segment, segment_files
     from pointwright.api.simulate import simulate_face, simulate_sweeps
     from pointwright.api.train import train_segment
     from pointwright.api.train_complete import train_complete
     from pointwright.api.view import view
     from pointwright.cloud import PointCloud
     from pointwright.io import read, write
+    from pointwright.sensor.info import RecordingInfo
 
 __version__ = "0.3.0"
 
@@ -71,23 +68,23 @@ __all__ = [
 
 # Loaded on first use, so that a command pays only for the libraries that it needs.
 _MODULE_OF = {
-    "ModelInfo": "api.info",
+    "ModelInfo": "api.files",
     "PointCloud": "cloud",
-    "RecordingInfo": "api.recordings",
-    "ScanInfo": "api.info",
+    "RecordingInfo": "sensor.info",
+    "ScanInfo": "api.files",
     "complete_files": "api.complete",
-    "convert": "api.convert",
+    "convert": "api.files",
     "doctor": "api.doctor",
-    "evaluate_complete": "api.evaluate_complete",
-    "evaluate_segment": "api.evaluate",
+    "evaluate_complete": "api.complete",
+    "evaluate_segment": "api.segment",
     "export": "api.export",
-    "info": "api.info",
+    "info": "api.files",
     "load_model": "api.models",
     "measure": "api.measure",
-    "prepare": "api.prepare",
+    "prepare": "api.recordings",
     "prune": "api.prune",
     "read": "io",
-    "read_sweeps": "api.prepare",
+    "read_sweeps": "api.recordings",
     "run_live": "api.live",
     "segment_files": "api.segment",
     "simulate_face": "api.simulate",

@@ -109,7 +109,7 @@ class PointCloud:
 
     def field(self, name: str) -> np.ndarray | None:
         """The field of that name, in any letter case and with or without `scalar_`."""
-        found = usual.matching(self.fields, [name])
+        found = usual.find_names(self.fields, [name])
         return self.fields[found[0]] if found else None
 
     @property
@@ -149,7 +149,7 @@ class PointCloud:
                     f"{self.name}: field '{name}' holds {values[wrong][0]:g}, which is not a "
                     "label id; name the field of the labels with --label-field"
                 )
-        return usual.label_ids(values)
+        return usual.to_label_ids(values)
 
     @property
     def is_labelled(self) -> bool:
@@ -166,7 +166,7 @@ class PointCloud:
         found = [
             name
             for name in self._columns(usual.INTENSITY_NAMES)
-            if usual.bare(name) != usual.bare(self.label_field or "")
+            if usual.normalise_name(name) != usual.normalise_name(self.label_field or "")
         ]
         if len(found) > 1:
             found = [name for name in found if self.fields[name].any()] or found
@@ -187,8 +187,8 @@ class PointCloud:
         channels = [self._columns(names) for names in usual.COLOUR_CHANNEL_NAMES]
         if all(channels):
             names = [found[0] for found in channels]
-            return [] if usual.matching(names, [self.label_field or ""]) else names
-        found = usual.matching(self.fields, usual.COLOUR_NAMES)
+            return [] if usual.find_names(names, [self.label_field or ""]) else names
+        found = usual.find_names(self.fields, usual.COLOUR_NAMES)
         return [name for name in found if self.fields[name].shape[1:] in ((3,), (4,))][:1]
 
     @property
@@ -254,12 +254,12 @@ class PointCloud:
         first_run = not self.predicted and self.field(usual.ORIGINAL_LABEL) is None
         if first_run and source is not None:
             fields[usual.ORIGINAL_LABEL] = fields[source]
-        for name in usual.matching(fields, [usual.CONFIDENCE]):
+        for name in usual.find_names(fields, [usual.CONFIDENCE]):
             earlier = fields.pop(name)
             if first_run or earlier.dtype.kind != "f":  # Some scanners record their own.
-                fields[usual.unused_name(f"original_{name}", fields)] = earlier
-        replaced = source if source and usual.bare(source) == target else None
-        fields = usual.with_labels_in(fields, target, _narrowed(labels), replaced)
+                fields[usual.make_unique_name(f"original_{name}", fields)] = earlier
+        replaced = source if source and usual.normalise_name(source) == target else None
+        fields = usual.replace_labels(fields, target, _narrowed(labels), replaced)
         fields[usual.CONFIDENCE] = confidence
 
         result = copy(self)
@@ -272,7 +272,7 @@ class PointCloud:
         if source is None or source == target:
             return self
         result = copy(self)
-        result.fields = usual.with_labels_in(self.fields, target, self.fields[source], source)
+        result.fields = usual.replace_labels(self.fields, target, self.fields[source], source)
         result.label_field = target
         return result
 
@@ -281,7 +281,7 @@ class PointCloud:
         return usual.LAS_LABEL if self.is_las else usual.LABEL
 
     def _columns(self, wanted: Iterable[str]) -> list[str]:
-        found = usual.matching(self.fields, wanted)
+        found = usual.find_names(self.fields, wanted)
         return [name for name in found if usual.is_numeric_column(self.fields[name])]
 
     def _column(self, wanted: Iterable[str]) -> np.ndarray | None:
@@ -289,14 +289,14 @@ class PointCloud:
         return np.ascontiguousarray(self.fields[found[0]]) if found else None
 
 
-def labelled_by(cloud: PointCloud, field: str | None) -> PointCloud:
+def with_label_field(cloud: PointCloud, field: str | None) -> PointCloud:
     """The cloud with its labels taken from that field, if one is named."""
     result = copy(cloud)
     result.label_field = field or cloud.label_field
     return result
 
 
-def joined(parts: Sequence[PointCloud]) -> PointCloud:
+def concatenate_clouds(parts: Sequence[PointCloud]) -> PointCloud:
     """The rows of one or more parts of a scan, which have the same fields."""
     first = parts[0]
     filled = [part for part in parts if len(part)] or [first]
@@ -310,5 +310,5 @@ def joined(parts: Sequence[PointCloud]) -> PointCloud:
 
 def _narrowed(labels: np.ndarray) -> np.ndarray:
     """The ids in the smallest type that holds them, which every format can store."""
-    dtype = usual.integer_type(int(labels.min(initial=0)), int(labels.max(initial=0)))
+    dtype = usual.choose_integer_type(int(labels.min(initial=0)), int(labels.max(initial=0)))
     return labels.astype(dtype, copy=False)

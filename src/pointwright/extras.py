@@ -51,7 +51,7 @@ def is_installed(extra: str) -> bool:
     return all(find_spec(module) is not None for module in EXTRAS[extra].modules)
 
 
-def installed_version(extra: str) -> str | None:
+def get_installed_version(extra: str) -> str | None:
     """The version of the extra's main package, or None if the extra is missing."""
     from importlib import metadata
 
@@ -64,15 +64,15 @@ def installed_version(extra: str) -> str | None:
         return metadata.version(metadata.packages_distributions()[name][0])
 
 
-def require(extra: str) -> None:
+def require_extra(extra: str) -> None:
     """Stop with the remedy unless the extra is installed."""
     if not is_installed(extra):
         raise PointwrightError(
-            f"{EXTRAS[extra].purpose} needs the extra `{extra}`; {remedy(extra)}"
+            f"{EXTRAS[extra].purpose} needs the extra `{extra}`; {explain_install(extra)}"
         )
 
 
-def remedy(extra: str) -> str:
+def explain_install(extra: str) -> str:
     """The command that adds a missing extra, and what of it has no wheel for this system."""
     packages = list(_packages(extra))
     missing = [package for package in packages if not package.is_installed] or packages

@@ -58,25 +58,25 @@ COLOUR_NAMES = ("rgb", "rgba", "color", "colors", "colour", "colours")
 
 
 @lru_cache(4096)
-def bare(name: str) -> str:
+def normalise_name(name: str) -> str:
     """A name without its letter case, word separators, (unit) and CloudCompare's `scalar_`."""
     words = name.lower().removeprefix("scalar_").partition("(")[0]
     return words.replace("_", "").replace(" ", "")
 
 
-def matching(present: Iterable[str], wanted: Iterable[str]) -> list[str]:
+def find_names(present: Iterable[str], wanted: Iterable[str]) -> list[str]:
     """The present names that mean a wanted one, in `wanted`'s order, exact spellings first."""
     spellings: dict[str, list[str]] = {}
     for name in present:
-        spellings.setdefault(bare(name), []).append(name)
+        spellings.setdefault(normalise_name(name), []).append(name)
     return [
         name
         for usual in wanted
-        for name in sorted(spellings.pop(bare(usual), []), key=usual.__ne__)
+        for name in sorted(spellings.pop(normalise_name(usual), []), key=usual.__ne__)
     ]
 
 
-def unused_name(name: str, taken: Container[str]) -> str:
+def make_unique_name(name: str, taken: Container[str]) -> str:
     """`name`, numbered if it is taken."""
     candidate, number = name, 1
     while candidate in taken:
@@ -85,7 +85,7 @@ def unused_name(name: str, taken: Container[str]) -> str:
     return candidate
 
 
-def label_ids(values: np.ndarray) -> np.ndarray:
+def to_label_ids(values: np.ndarray) -> np.ndarray:
     """A field of whole numbers as int64, with -1 for NaN."""
     return (np.where(np.isnan(values), -1, values) if values.dtype.kind == "f" else values).astype(
         np.int64
@@ -101,13 +101,13 @@ def is_numeric_column(values: np.ndarray) -> bool:
     return values.ndim == 1 and values.dtype.kind in "biuf"
 
 
-def integer_type(low: int, high: int) -> np.dtype:
+def choose_integer_type(low: int, high: int) -> np.dtype:
     """The smallest type that holds both. Of 64 bits it is the signed, which mixes with the rest."""
     dtype = np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
     return np.dtype(np.int64) if dtype.itemsize == 8 and high < 2**63 else dtype
 
 
-def with_labels_in(
+def replace_labels(
     fields: Mapping[str, np.ndarray], target: str, labels: np.ndarray, source: str | None
 ) -> dict[str, np.ndarray]:
     """`fields` with `labels` under the name `target`, in place of the field `source`.
@@ -119,6 +119,6 @@ def with_labels_in(
         displaced = result.pop(target)
         saved = result.get(ORIGINAL_LABEL)
         if displaced.any() and (saved is None or not np.array_equal(displaced, saved)):
-            result[unused_name(f"original_{target}", result)] = displaced
+            result[make_unique_name(f"original_{target}", result)] = displaced
     result[target] = labels
     return result

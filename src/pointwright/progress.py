@@ -18,7 +18,7 @@ _shown: list[str] = []
 
 
 @contextmanager
-def progress(title: str, total: float) -> Iterator[Callable[..., None]]:
+def show_progress(title: str, total: float) -> Iterator[Callable[..., None]]:
     """Yield `report(done, note="")`. Off a terminal, the bar becomes a line now and then.
 
     Only one bar shows at a time: whichever first outlasts the quiet start.
@@ -40,9 +40,9 @@ def progress(title: str, total: float) -> Iterator[Callable[..., None]]:
         yield report
 
 
-def tracked(title: str, items: Sequence[Item]) -> Iterator[Item]:
+def track_progress(title: str, items: Sequence[Item]) -> Iterator[Item]:
     """The items, with a bar that moves as each is done."""
-    with progress(title, len(items)) as report:
+    with show_progress(title, len(items)) as report:
         for done, item in enumerate(items, 1):
             yield item
             report(done)

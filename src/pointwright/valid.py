@@ -18,7 +18,7 @@ def has_position(xyz: np.ndarray) -> np.ndarray:
     return np.asarray(is_finite(xyz) & ((xyz[:, 0] != 0) | (xyz[:, 1] != 0) | (xyz[:, 2] != 0)))
 
 
-def located_rows(xyz: np.ndarray) -> np.ndarray | slice:
+def find_valid_rows(xyz: np.ndarray) -> np.ndarray | slice:
     """Return the rows that have a position, as a slice if all do."""
     return _rows_where(has_position(xyz))
 
@@ -31,15 +31,15 @@ def is_withheld_or_noise(cloud: PointCloud, known_ids: Collection[int] = ()) -> 
     flagged = cloud.withheld
     if cloud.is_las:
         # After --relabel-all, only `original_label` still shows which points were noise.
-        chosen = usual.matching([cloud.label_field or ""], [usual.ORIGINAL_LABEL])
-        for name in usual.matching(cloud.fields, [usual.LAS_LABEL, *chosen]):
+        chosen = usual.find_names([cloud.label_field or ""], [usual.ORIGINAL_LABEL])
+        for name in usual.find_names(cloud.fields, [usual.LAS_LABEL, *chosen]):
             classes = np.ascontiguousarray(cloud.fields[name])
             for noise in set(usual.LAS_NOISE_IDS).difference(known_ids):
                 flagged |= classes == noise
     return flagged
 
 
-def usable_rows(cloud: PointCloud, known_ids: Collection[int] = ()) -> np.ndarray | slice:
+def find_usable_rows(cloud: PointCloud, known_ids: Collection[int] = ()) -> np.ndarray | slice:
     """Return the rows that have a position and are neither withheld nor known noise."""
     return _rows_where(has_position(cloud.xyz) & ~is_withheld_or_noise(cloud, known_ids))
 

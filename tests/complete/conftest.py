@@ -3,13 +3,13 @@ import pytest
 import trimesh
 
 import pointwright as pw
-from pointwright.geometry.footprint import turn_about_z
+from pointwright.geometry.transforms import rotation_about_z
 from pointwright.simulate.rays import RayCaster
 
 
 def _carton(size=(0.3, 0.2, 0.15), at=(1.5, 0.2, -0.6), heading=0.6):
     mesh = trimesh.creation.box(size)
-    mesh.vertices = mesh.vertices @ turn_about_z(heading).T + at
+    mesh.vertices = mesh.vertices @ rotation_about_z(heading).T + at
     return mesh
 
 

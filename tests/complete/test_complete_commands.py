@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 import pointwright as pw
-from pointwright.complete.evaluation.alignment import Alignment
 from pointwright.complete.evaluation.grasps import Grasp, plan_grasps
 from pointwright.complete.evaluation.physics import grasps_that_hold
 from pointwright.complete.meshes import Mesh
+from pointwright.complete.metrics import IcpScores
 from pointwright.extras import is_installed
 from pointwright.sensor.bag_writer import write_bag
 
@@ -152,7 +152,7 @@ def test_a_result_in_millimetres_is_written_to_e57_in_metres(model, seen, tmp_pa
 def test_alignment_measures_a_known_thickness():
     directions = np.random.default_rng(0).normal(size=(16384, 3))
     ball = 0.05 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    assert Alignment.of(ball * 1.1, ball).error_mm == pytest.approx(5, abs=0.15)
+    assert IcpScores.of(ball * 1.1, ball).error_mm == pytest.approx(5, abs=0.15)
 
 
 @needs_bullet

@@ -16,7 +16,7 @@ from pointwright.learn.model_file import read_model
 def _quick(monkeypatch):
     monkeypatch.setattr(task, "_VIEWS_TO_VALIDATE", 1)
     monkeypatch.setattr("pointwright.learn.loop._ROUNDS", 2)
-    monkeypatch.setattr("pointwright.api.runs.draw_curves", lambda *_: None)
+    monkeypatch.setattr("pointwright.learn.run.draw_curves", lambda *_: None)
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_untidy_meshes_train_and_a_resumed_run_repeats(meshes, tmp_path, monkeyp
     assert "broken.obj" in done.stderr
     assert json.loads(done.stdout)["steps"] == 16
 
-    validate, calls = task.CompleteTask.validate, []
+    validate, calls = task.CompleteTrainingTask.validate, []
 
     def interrupted(*arguments):
         calls.append(None)
@@ -54,7 +54,7 @@ def test_untidy_meshes_train_and_a_resumed_run_repeats(meshes, tmp_path, monkeyp
             raise KeyboardInterrupt
         return validate(*arguments)
 
-    monkeypatch.setattr(task.CompleteTask, "validate", interrupted)
+    monkeypatch.setattr(task.CompleteTrainingTask, "validate", interrupted)
     assert run(*command, tmp_path / "b").code == 130
     assert "Resuming at 50%" in run(*command, tmp_path / "b", "--resume").stderr
     (first, _), (second, _) = read_model(tmp_path / "a"), read_model(tmp_path / "b")

@@ -7,7 +7,7 @@ import pointwright as pw
 from pointwright.complete.metrics import ShapeScores
 from pointwright.complete.scene import on_ground
 from pointwright.complete.templates import Templates
-from pointwright.geometry.footprint import turn_about_z
+from pointwright.geometry.transforms import rotation_about_z
 from pointwright.sensor.bag_writer import write_bag
 
 
@@ -42,7 +42,7 @@ def test_measured_points_are_kept_and_marked_and_bad_rows_skipped(model, seen):
     [(2.1, 0, None, 1), (0, 1e6, None, 1), (4.0, -50, "mm", 1000), (0, 0, None, 1000)],
 )
 def test_the_result_turns_moves_and_scales_with_the_scan(model, seen, angle, shift, units, scale):
-    turn = turn_about_z(angle)
+    turn = rotation_about_z(angle)
     moved = pw.PointCloud(seen @ turn * scale + shift)
     back = (model.complete(moved, sensor=[shift] * 3, units=units).xyz - shift) @ turn.T / scale
     assert error(back, model.complete(pw.PointCloud(seen)).xyz) < 0.5

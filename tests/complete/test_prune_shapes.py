@@ -10,8 +10,8 @@ from pointwright.complete.metrics import ShapeScores
 from pointwright.complete.networks.predictor import build_network
 from pointwright.complete.spec import CompleteSpec, PcnSettings
 from pointwright.complete.training.distillation import CompleteDistillation
-from pointwright.complete.training.stored import StoredPair
-from pointwright.learn.checkpoint import weights_of
+from pointwright.complete.training.sources import StoredPair
+from pointwright.learn.checkpoint import get_weights
 from pointwright.learn.model_file import write_model
 
 PCN = CompleteSpec(
@@ -27,7 +27,7 @@ def _quick(monkeypatch):
     monkeypatch.setattr("pointwright.complete.training.distillation._FEW", 1)
     monkeypatch.setattr("pointwright.complete.training.distillation._GENERATED_SHAPES", 2)
     monkeypatch.setattr("pointwright.learn.loop._ROUNDS", 1)
-    monkeypatch.setattr("pointwright.api.runs.draw_curves", lambda *_: None)
+    monkeypatch.setattr("pointwright.learn.run.draw_curves", lambda *_: None)
     monkeypatch.setattr("pointwright.api.prune._TIMING_SECONDS", 0)
 
 
@@ -35,10 +35,10 @@ def test_a_pruned_anchor_loses_blocks_and_still_completes(model, carton, seen, t
     for number in range(5):
         carton((0.3, 0.1 + number / 20, 0.15)).export(tmp_path / f"{number}.stl")
     generators = torch.get_rng_state().tolist(), random.getstate()
-    weights = deepcopy(weights_of(model.predictor.network))
+    weights = deepcopy(get_weights(model.predictor.network))
     done = pw.prune(model, tmp_path, tmp_path / "m", epochs=1)
     assert (torch.get_rng_state().tolist(), random.getstate()) == generators
-    np.testing.assert_equal(weights_of(model.predictor.network), weights)
+    np.testing.assert_equal(get_weights(model.predictor.network), weights)
     with pytest.raises(pw.FileError, match="--overwrite"):
         pw.prune(model, tmp_path, tmp_path / "m", epochs=1)
     assert done.after.file_bytes <= done.before.file_bytes / 2
@@ -50,7 +50,7 @@ def test_a_pruned_anchor_loses_blocks_and_still_completes(model, carton, seen, t
 
 
 def test_pcn_is_pruned_on_pairs(pairs, tmp_path):
-    write_model(tmp_path / "pcn", weights_of(build_network(PCN)), PCN.model_dump())
+    write_model(tmp_path / "pcn", get_weights(build_network(PCN)), PCN.model_dump())
     done = pw.prune(tmp_path / "pcn", pairs, tmp_path / "m", epochs=1, keep=0.6)
     assert done.after.file_bytes <= 0.6 * done.before.file_bytes
     scores = pw.evaluate_complete(pairs, done.model).scores.completed

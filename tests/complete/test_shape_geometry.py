@@ -7,24 +7,25 @@ from scipy.spatial.transform import Rotation
 
 from pointwright.complete.meshes import Mesh
 from pointwright.complete.metrics import ShapeScores
+from pointwright.geometry.boxes import footprint_heading
 from pointwright.geometry.clusters import cluster_ids
-from pointwright.geometry.farthest import farthest_points
-from pointwright.geometry.footprint import footprint_heading, turn_about_z
-from pointwright.geometry.registration import icp, transformed
+from pointwright.geometry.icp import icp_point_to_point
+from pointwright.geometry.spatial_sampling import farthest_point_sample
+from pointwright.geometry.transforms import rotation_about_z, transform_points
 from pointwright.simulate.rays import RayCaster
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_each_farthest_point_is_farthest_from_those_before(seed):
     xyz = np.random.default_rng(seed).random((300, 3), np.float32)
-    rows, owners = farthest_points(xyz, 40)
+    rows, owners = farthest_point_sample(xyz, 40)
     distances = cdist(xyz, xyz[rows])
     assert [distances[:, :n].min(axis=1).argmax() for n in range(1, 40)] == rows[1:].tolist()
     assert (owners == distances.argmin(axis=1)).all()
 
 
 def test_farthest_points_never_repeat_a_place():
-    assert len(farthest_points(np.tile(np.eye(3, dtype=np.float32), (5, 1)), 10)[0]) == 3
+    assert len(farthest_point_sample(np.tile(np.eye(3, dtype=np.float32), (5, 1)), 10)[0]) == 3
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -40,7 +41,8 @@ def test_clusters_are_the_components_of_touching_cells(seed):
 def test_two_walls_give_the_heading_of_the_longer(degrees):
     along = np.linspace(0, 1, 50)[:, None]
     walls = (
-        np.vstack([along * [1, 0, 0], along * [0, 0.8, 0]]) @ turn_about_z(np.radians(degrees)).T
+        np.vstack([along * [1, 0, 0], along * [0, 0.8, 0]])
+        @ rotation_about_z(np.radians(degrees)).T
     )
     assert np.degrees(footprint_heading(np.float32(walls))) == pytest.approx(degrees, abs=1)
 
@@ -48,8 +50,8 @@ def test_two_walls_give_the_heading_of_the_longer(degrees):
 def test_icp_undoes_a_known_motion(truth):
     target, motion = truth[:2000] - truth.mean(axis=0), np.eye(4)
     motion[:3, :3], motion[:3, 3] = Rotation.from_rotvec([0.05, -0.03, 0.08]).as_matrix(), 0.004
-    source = transformed(target[:300], np.linalg.inv(motion))
-    found = icp(source, target, np.eye(4)[None], 100)
+    source = transform_points(target[:300], np.linalg.inv(motion))
+    found = icp_point_to_point(source, target, np.eye(4)[None], 100)
     np.testing.assert_allclose(found.target_from_source[0], motion, atol=1e-9)
 
 

@@ -3,11 +3,11 @@ import pytest
 import torch
 
 from benchmarks.plain_pcn import plain_pcn
-from pointwright.complete.inputs import network_input
+from pointwright.complete.inference import prepare_input
 from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.discs import Discs, spreading, sunflower
 from pointwright.complete.networks.pcn import Pcn
-from pointwright.complete.sighting import Sighting
+from pointwright.complete.partial import PartialCloud
 from pointwright.complete.spec import AnchorSettings, PcnSettings
 from pointwright.learn.ops.nearest import (
     chamfer_distance,
@@ -66,7 +66,7 @@ def test_pcn_has_the_published_number_of_weights():
 
 
 def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen):
-    given = network_input(Sighting.of(seen, np.zeros(3)), model.spec)
+    given = prepare_input(PartialCloud.of(seen, np.zeros(3)), model.spec)
     plain = Anchor(model.spec.network).double()  # Kernels take only float32.
     plain.load_state_dict(model.predictor.network.state_dict())
     xyz = plain(*(torch.from_numpy(part)[None].double() for part in given[:2]))[0][0]

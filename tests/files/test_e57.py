@@ -9,8 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import pointwright as pw
 from pointwright.io import reading
-from pointwright.io.metres import state_units
-from pointwright.io.units import Coordinates
+from pointwright.io.units import Coordinates, record_units
 
 pye57 = pytest.importorskip("pye57")
 AXES = ["cartesianX", "cartesianY", "cartesianZ"]
@@ -160,7 +159,7 @@ def test_scans_keep_their_names_poses_and_images(tmp_path, monkeypatch, predicte
     source = write_e57(tmp_path / "a.e57", scans, [b"a picture"])
     if streamed:
         monkeypatch.setattr(reading, "WHOLE_POINTS", 100)
-        monkeypatch.setattr(reading, "PART_POINTS", 70)
+        monkeypatch.setattr(reading, "CHUNK_POINTS", 70)
         pw.convert(source, tmp_path / "b.e57")
     else:
         pw.write(predicted(pw.read(source), 4), tmp_path / "b.e57")
@@ -206,7 +205,7 @@ def test_feet_are_written_as_metres_with_a_crs_that_says_so(tmp_path, crs, heigh
 )
 def test_units_that_the_user_gave_are_converted_too(tmp_path, own, given):
     cloud = pw.PointCloud(np.eye(3), crs=own)
-    state_units(cloud, Coordinates(**given))
+    record_units(cloud, Coordinates(**given))
     pw.write(cloud, tmp_path / "a.e57")
     back = pw.read(tmp_path / "a.e57")
     assert (back.xyz.tolist(), back.crs) == ((np.eye(3) * 0.3048).tolist(), None)

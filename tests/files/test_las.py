@@ -126,7 +126,7 @@ def test_no_return_rows_that_las_cannot_reach_are_left_out_with_a_notice(
     tmp_path, monkeypatch, caplog, whole_points
 ):
     monkeypatch.setattr("pointwright.io.reading.WHOLE_POINTS", whole_points)
-    monkeypatch.setattr("pointwright.io.reading.PART_POINTS", 2)
+    monkeypatch.setattr("pointwright.io.reading.CHUNK_POINTS", 2)
     xyz = np.array([[0, 0, 0], [0, 0, 0], [5e5, 6e6, 1], [0, 0, 0], [5e5 + 1, 6e6 + 0.25, 2]])
     pw.write(pw.PointCloud(xyz, {"intensity": np.arange(5, dtype=np.uint8)}), tmp_path / "in.ply")
     pw.convert(tmp_path / "in.ply", tmp_path / "out.laz")

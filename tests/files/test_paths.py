@@ -3,9 +3,9 @@ import errno
 import pytest
 
 import pointwright as pw
-from pointwright.api.outputs import output_paths
+from pointwright.batch.outputs import plan_output_paths
 from pointwright.io import check_writable, find_scans, refuse_overwrite
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
 
 
 def test_a_folder_gives_its_scans_sorted_without_hidden_ones(tmp_path):
@@ -48,7 +48,7 @@ def test_an_output_is_checked_before_work_starts(tmp_path):
 
 def test_a_written_file_has_the_usual_permissions_and_its_folders(tmp_path):
     (tmp_path / "usual").touch()
-    with replacing(tmp_path / "new/a.txt") as temporary:
+    with atomic_write(tmp_path / "new/a.txt") as temporary:
         temporary.write_text("whole")
     assert [path.read_text() for path in (tmp_path / "new").iterdir()] == ["whole"]
     assert (tmp_path / "new/a.txt").stat().st_mode == (tmp_path / "usual").stat().st_mode
@@ -60,7 +60,7 @@ def test_a_written_file_has_the_usual_permissions_and_its_folders(tmp_path):
 )
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, fault, raised):
     def write_half():
-        with replacing(tmp_path / "a.txt") as temporary:
+        with atomic_write(tmp_path / "a.txt") as temporary:
             temporary.write_text("half")
             raise fault
 
@@ -132,7 +132,7 @@ def test_results_get_distinct_names_of_formats_that_are_written(tmp_path):
     (tmp_path / "in").mkdir()
     for name in results:
         (tmp_path / "in" / name).write_text(POINTS)
-    files, _ = output_paths(tmp_path / "in", tmp_path / "out", "x,y,z")
+    files, _ = plan_output_paths(tmp_path / "in", tmp_path / "out", "x,y,z")
     assert {scan.name: result.name for scan, result in files.items()} == results
     with pytest.raises(pw.UsageError, match=r"call it a\.laz"):
         check_writable(tmp_path / "a.copc.laz")

@@ -25,7 +25,7 @@ def test_a_folder_of_arrays_is_one_scan(scene):
 
 def test_a_large_scene_is_read_in_parts(scene, tmp_path, monkeypatch):
     monkeypatch.setattr(reading, "WHOLE_POINTS", 4)
-    monkeypatch.setattr(reading, "PART_POINTS", 4)
+    monkeypatch.setattr(reading, "CHUNK_POINTS", 4)
     pw.convert(scene, tmp_path / "a.npz")
     cloud = pw.read(tmp_path / "a.npz")
     assert np.array_equal(cloud.xyz, XYZ)

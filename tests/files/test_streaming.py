@@ -13,7 +13,7 @@ SUFFIXES = [".las", ".laz", ".ply", ".pcd", ".e57", ".npy", ".npz", ".bin", ".cs
 
 def in_parts(monkeypatch):
     monkeypatch.setattr(reading, "WHOLE_POINTS", 100)
-    monkeypatch.setattr(reading, "PART_POINTS", 70)
+    monkeypatch.setattr(reading, "CHUNK_POINTS", 70)
     monkeypatch.setattr(text_reading, "BLOCK_BYTES", 5000)
 
 

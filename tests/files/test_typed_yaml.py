@@ -1,7 +1,7 @@
 import pytest
 
 import pointwright as pw
-from pointwright.io.typed_yaml import read_nodes
+from pointwright.io.typed_yaml import read_yaml_nodes
 
 
 @pytest.mark.parametrize(
@@ -9,7 +9,7 @@ from pointwright.io.typed_yaml import read_nodes
 )
 def test_tabs_and_comments_in_any_encoding_are_read(tmp_path, content):
     (tmp_path / "a.yaml").write_bytes(content)
-    ((key, value),) = read_nodes(tmp_path / "a.yaml").value
+    ((key, value),) = read_yaml_nodes(tmp_path / "a.yaml").value
     assert (key.value, value.value) == ("legs", "2")
 
 
@@ -25,4 +25,4 @@ def test_tabs_and_comments_in_any_encoding_are_read(tmp_path, content):
 def test_a_fault_is_told_with_its_line_and_cause(tmp_path, line, cause):
     (tmp_path / "a.yaml").write_bytes(b"a: 1\n" + line + b"\nc: 3\n")
     with pytest.raises(pw.FileError, match=f"line 2.*{cause}"):
-        read_nodes(tmp_path / "a.yaml")
+        read_yaml_nodes(tmp_path / "a.yaml")

@@ -6,7 +6,7 @@ import pytest
 from pyproj import Geod, Transformer
 
 import pointwright as pw
-from pointwright.io.extremes import extreme_rows
+from pointwright.io.chunked import find_extreme_rows
 from pointwright.io.units import UP_AXES, Coordinates, metres_per_unit
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937
@@ -109,7 +109,7 @@ def test_a_large_scans_outline_gives_the_same_scale(first):
         cloud.xyz[0] = first
     metres = metres_per_unit(cloud)
     assert metres == pytest.approx([0.5, 0.5, 1], rel=0.01)
-    assert metres_per_unit(cloud.take(extreme_rows(cloud))).tolist() == metres.tolist()
+    assert metres_per_unit(cloud.take(find_extreme_rows(cloud))).tolist() == metres.tolist()
 
 
 @pytest.mark.parametrize("place", [(770e3, 6277e3, 0), (10, 10, 0), (2e6, 8e6, 0)])

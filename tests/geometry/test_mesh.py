@@ -3,14 +3,8 @@ import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 
-from pointwright.geometry.mesh import (
-    centred_box,
-    ellipsoid,
-    extrude_profile,
-    join_meshes,
-    rigid_transform,
-    tube,
-)
+from pointwright.geometry.mesh import centred_box, ellipsoid, extrude_profile, join_meshes, tube
+from pointwright.geometry.transforms import transform_from_euler
 
 
 @pytest.mark.parametrize(
@@ -31,7 +25,7 @@ def test_solids_are_closed_and_have_their_volume(mesh, volume):
 
 def test_a_rigid_transform_turns_as_euler_angles_do_with_pitch_raising_the_front():
     expected = Rotation.from_euler("ZYX", (70, -20, 10), degrees=True).as_matrix()
-    transform = rigid_transform((1, 2, 3), yaw=70, pitch=20, roll=10)
+    transform = transform_from_euler((1, 2, 3), yaw=70, pitch=20, roll=10)
     np.testing.assert_allclose(transform[:3], np.c_[expected, (1, 2, 3)], atol=1e-12)
 
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
-from pointwright.geometry.octree import REACH, pyramid
+from pointwright.geometry.octree import REACH, build_octree
 from pointwright.geometry.voxels import voxelise
 
 
 def tiers_of(xyz, neighbours=(8, 12, 12, 16)):
     voxels, _ = voxelise(xyz, np.empty((len(xyz), 0), np.float32), np.ones(3))
-    return pyramid(voxels.keys, voxels.xyz.astype(np.float32), neighbours)
+    return build_octree(voxels.keys, voxels.xyz.astype(np.float32), neighbours)
 
 
 def wavy_sheet(seed, count=20_000):

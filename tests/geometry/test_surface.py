@@ -3,8 +3,8 @@ import pytest
 from scipy.ndimage import grey_opening
 from scipy.spatial import cKDTree
 
+from pointwright.geometry.features import SHAPE_FEATURE_COUNT, compute_shape_features
 from pointwright.geometry.ground import ground_height
-from pointwright.geometry.shape import SHAPE_COLUMNS, describe_shape
 
 CORNER = np.zeros(2, np.float32)
 
@@ -15,8 +15,8 @@ def raster_points(levels):
 
 
 def shape_of(xyz):
-    xyz, out = xyz.astype(np.float32), np.empty((len(xyz), SHAPE_COLUMNS), np.float32)
-    describe_shape(xyz, cKDTree(xyz).query(xyz, 12)[1].astype(np.int32), 1.0, out)
+    xyz, out = xyz.astype(np.float32), np.empty((len(xyz), SHAPE_FEATURE_COUNT), np.float32)
+    compute_shape_features(xyz, cKDTree(xyz).query(xyz, 12)[1].astype(np.int32), 1.0, out)
     return out
 
 

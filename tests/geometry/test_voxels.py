@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from pointwright.geometry.voxels import MAX_CELLS, bounds, voxelise
+from pointwright.geometry.boxes import bounds
+from pointwright.geometry.voxels import MAX_CELLS, voxelise
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -11,14 +11,14 @@ import trimesh
 
 import pointwright as pw
 from pointwright.complete.metrics import ShapeScores
+from pointwright.complete.networks import losses
 from pointwright.complete.spec import CompleteSpec, PcnSettings
-from pointwright.complete.training import losses
 from pointwright.complete.training.sources import ScannedMesh
-from pointwright.complete.training.task import CompleteTask, starting_network
+from pointwright.complete.training.task import CompleteTrainingTask, starting_network
 from pointwright.geometry.voxels import voxelise
 from pointwright.learn import devices
-from pointwright.segment.networks.predictor import build_network, tensors
-from pointwright.segment.randla_graph import COMPACT, NfeSettings, RandlaSettings
+from pointwright.segment.networks.predictor import build_network, to_tensors
+from pointwright.segment.networks.randla_settings import COMPACT, NfeSettings, RandlaSettings
 
 NO_GPU = not (torch.cuda.is_available() or torch.backends.mps.is_available())
 
@@ -86,7 +86,7 @@ def test_mixed_precision_keeps_the_labels_far_from_the_centre_of_a_tile(settings
     xyz = village(16, 1000).xyz
     xyz = np.concatenate([xyz, xyz + np.array([400, 400, 0])])
     voxels, _ = voxelise(xyz, np.zeros((len(xyz), 5), np.float32), np.full(3, spec.voxel))
-    levels = tensors(spec.graph(voxels, np.random.default_rng(0)))
+    levels = to_tensors(spec.graph(voxels, np.random.default_rng(0)))
     exact = network(levels)
     with torch.autocast("cpu", torch.bfloat16):
         mixed = network(levels)
@@ -103,7 +103,7 @@ def test_mixed_precision_keeps_the_loss_of_a_completion(small_pcn, monkeypatch):
         widths = dict.fromkeys(["first", "second", "coarse", "folding"], (16, 16))
         spec = CompleteSpec(network=PcnSettings(**widths))
         network = starting_network(spec, 0, None)
-    task = CompleteTask([ScannedMesh(trimesh.creation.box((0.3, 0.2, 0.1)))], [], spec, 2)
+    task = CompleteTrainingTask([ScannedMesh(trimesh.creation.box((0.3, 0.2, 0.1)))], [], spec, 2)
 
     def loss():
         torch.manual_seed(0)

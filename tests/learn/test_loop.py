@@ -6,9 +6,8 @@ import pytest
 import torch
 
 from pointwright.learn.checkpoint import RunState
-from pointwright.learn.history import Budget
 from pointwright.learn.loop import Batch, fit
-from pointwright.learn.recipes import Optimisation
+from pointwright.learn.schedule import Budget, Optimisation
 from pointwright.segment.training.recipes import RECIPES
 
 TARGET = torch.randn(16, 16, generator=torch.Generator().manual_seed(0)) / 4

@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import pointwright as pw
-from pointwright.learn.model_file import encoded
+from pointwright.learn.model_file import encode_metadata
 from pointwright.learn.onnx import providers
 from pointwright.learn.onnx.runtime import OnnxSession, parse_onnx_model
 
@@ -36,7 +36,7 @@ def build_model(weight):
     )
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
     info = {"precision": "fp32", "weights": 4, "sizes": {"points": [1, 8, 64]}}
-    helper.set_model_props(model, encoded({"graph": info}))
+    helper.set_model_props(model, encode_metadata({"graph": info}))
     return parse_onnx_model(model.SerializeToString(), Path("layer.onnx"))
 
 

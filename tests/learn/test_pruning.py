@@ -22,11 +22,16 @@ from pointwright.learn.pruning.sensitivity import (
 )
 from pointwright.learn.pruning.shrink import copy_kept_weights, recalibrate_batch_norms
 from pointwright.learn.widths import PrunableSettings
-from pointwright.segment.networks.predictor import tensors
+from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.networks.randla import Randla
+from pointwright.segment.networks.randla_settings import (
+    COMPACT,
+    NfeSettings,
+    RandlaSettings,
+    build_randla_graph,
+)
 from pointwright.segment.networks.swift import Swift
-from pointwright.segment.randla_graph import COMPACT, NfeSettings, RandlaSettings, randla_graph
-from pointwright.segment.swift_graph import SwiftSettings, swift_graph
+from pointwright.segment.networks.swift_settings import SwiftSettings, build_swift_graph
 
 SMALL = {"widths": (32, 48), "ratios": (4, 4)}
 NETWORKS = {
@@ -52,10 +57,10 @@ def build(settings):
             [part.flatten() for part in net(points, torch.ones(1, 5))]
         )
     if isinstance(settings, SwiftSettings):
-        graph = swift_graph(voxelise(xyz, values, np.full(3, 0.03))[0], settings)
-        return Swift(settings, 2, 3).eval(), lambda net: net(tensors(graph))
-    graph = randla_graph(xyz, values, settings, rng)
-    return Randla(settings, 2, 3).eval(), lambda net: net(tensors(graph))
+        graph = build_swift_graph(voxelise(xyz, values, np.full(3, 0.03))[0], settings)
+        return Swift(settings, 2, 3).eval(), lambda net: net(to_tensors(graph))
+    graph = build_randla_graph(xyz, values, settings, rng)
+    return Randla(settings, 2, 3).eval(), lambda net: net(to_tensors(graph))
 
 
 @pytest.mark.parametrize("name", NETWORKS)

@@ -9,7 +9,14 @@ import time
 import numpy as np
 
 from pointwright.live import network
-from pointwright.live.topics import SENSOR_DATA, TF, Cloud, Publication, Subscription, Transforms
+from pointwright.live.topics import (
+    SENSOR_DATA_QOS,
+    TF_QOS,
+    CloudMessage,
+    Publication,
+    Subscription,
+    TfMessage,
+)
 from tests.sensor.bags import Bag, table
 from tests.sensor.world import pose, turn
 
@@ -24,10 +31,10 @@ def points(number, beams, columns):
 
 
 def main(domain, sweeps, beams, columns, answer_topic, out, pause=0.1):
-    with network.participant(int(domain)) as participant:
-        clouds = Publication(participant, "/points", Cloud, SENSOR_DATA)
-        tf = Publication(participant, "/tf", Transforms, TF)
-        answers = Subscription(participant, answer_topic, Cloud, SENSOR_DATA)
+    with network.join_domain(int(domain)) as participant:
+        clouds = Publication(participant, "/points", CloudMessage, SENSOR_DATA_QOS)
+        tf = Publication(participant, "/tf", TfMessage, TF_QOS)
+        answers = Subscription(participant, answer_topic, CloudMessage, SENSOR_DATA_QOS)
         deadline = time.monotonic() + 120
         while not (
             clouds.writer.get_matched_subscriptions()

@@ -18,7 +18,7 @@ import pointwright as pw
 from pointwright.complete.model import CompleteModel
 from pointwright.live import network
 from pointwright.live.notices import limit_warnings
-from pointwright.live.topics import Cloud
+from pointwright.live.topics import CloudMessage
 from pointwright.segment.model import SegmentModel
 from tests.live.peer import TILT, points
 from tests.sensor.bags import Bag, store
@@ -137,7 +137,7 @@ def test_by_default_every_socket_is_tied_to_loopback(monkeypatch):
 
     monkeypatch.setenv("CYCLONEDDS_URI", "<Ignored/>")
     before, groups = sockets(), Path("/proc/net/igmp").read_bytes()
-    with network.participant(DOMAIN):
+    with network.join_domain(DOMAIN):
         opened = [where for number, where in sockets().items() if number not in before]
         assert Path("/proc/net/igmp").read_bytes() == groups
     assert len(opened) >= 2
@@ -147,8 +147,10 @@ def test_by_default_every_socket_is_tied_to_loopback(monkeypatch):
 
 def test_the_type_that_peers_are_told_of_has_ros_s_name_and_layout():
     data = Bag().cloud(0.5, points(0, 2, 8), height=2).messages[0][-1]
-    sample = IdlStruct.deserialize.__func__(Cloud, data)
-    assert Cloud.__idl_typename__.replace(".", "::") == "sensor_msgs::msg::dds_::PointCloud2_"
+    sample = IdlStruct.deserialize.__func__(CloudMessage, data)
+    assert (
+        CloudMessage.__idl_typename__.replace(".", "::") == "sensor_msgs::msg::dds_::PointCloud2_"
+    )
     assert (sample.header.frame_id, sample.width, sample.fields[4].name) == ("lidar", 8, "t")
     assert bytes(sample.data) == points(0, 2, 8).tobytes()
 
@@ -169,8 +171,8 @@ def test_wrong_usage_is_refused_before_anything_starts(run, options):
 
 
 def test_an_interface_may_be_given_by_its_address():
-    assert network.configuration("127.0.0.1") == network.configuration(None)
-    assert '<NetworkInterface address="192.0.2.7"/>' in network.configuration("192.0.2.7")
+    assert network.build_configuration("127.0.0.1") == network.build_configuration(None)
+    assert '<NetworkInterface address="192.0.2.7"/>' in network.build_configuration("192.0.2.7")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sockets are listed and confined on Linux")
@@ -180,7 +182,7 @@ def test_the_host_s_own_sockets_are_left_as_they_were():
         earlier = socket.getdefaulttimeout()
         socket.setdefaulttimeout(5)
         try:
-            with network.participant(DOMAIN):
+            with network.join_domain(DOMAIN):
                 assert os.get_blocking(own.fileno())
                 assert not own.getsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, 16)
         finally:

@@ -7,7 +7,7 @@ import numpy as np
 import trimesh
 
 import pointwright as pw
-from pointwright.learn.model_file import locate
+from pointwright.learn.model_file import locate_model
 from pointwright.sensor.bag_writer import write_bag
 from pointwright.simulate.rays import RayCaster
 
@@ -31,7 +31,7 @@ def _write_tiles():
     for seed, name in enumerate(names.split()):
         pw.write(_tile(np.random.default_rng(seed)), f"{name}.laz")
     pw.segment_files("tile.laz", "aerial", "labelled.laz")
-    shutil.copy(locate("aerial"), "mine.safetensors")
+    shutil.copy(locate_model("aerial"), "mine.safetensors")
     classes = "other: [1]\nground: [2]\nvegetation: [5, 3, 4]\nbuilding: [6]\n"
     Path("classes.yaml").write_text(classes, "utf-8")
     Path("pegs.csv").write_text("1,200.5,100.5,9,peg\n2,201.5,102.5,9,nail\n", "utf-8")

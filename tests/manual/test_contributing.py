@@ -11,8 +11,8 @@ import torch
 import pointwright as pw
 from pointwright.geometry.voxels import voxelise
 from pointwright.io.formats import MODULE_OF_SUFFIX
-from pointwright.segment.networks.predictor import tensors
-from pointwright.segment.swift_graph import swift_graph
+from pointwright.segment.networks.predictor import to_tensors
+from pointwright.segment.networks.swift_settings import build_swift_graph
 from tests.manual.pages import ROOT, blocks
 
 XYZ = np.random.default_rng(0).uniform(0, 9, (300, 3))
@@ -42,7 +42,7 @@ def test_every_weight_of_the_new_network_learns_from_a_scan(added):
     settings = added["plain_graph"].PlainSettings()
     network = added["plain"].Plain(settings, 0, 2)
     voxels, _ = voxelise(XYZ, np.empty((len(XYZ), 0), np.float32), np.ones(3))
-    logits = network(tensors(swift_graph(voxels, settings)))
+    logits = network(to_tensors(build_swift_graph(voxels, settings)))
     torch.nn.functional.cross_entropy(
         logits, torch.from_numpy(voxels.xyz[:, 2] > 4).long()
     ).backward()

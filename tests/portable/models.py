@@ -9,16 +9,16 @@ from pointwright.complete.spec import AnchorSettings, CompleteSpec, PcnSettings
 from pointwright.learn.model_file import write_model
 from pointwright.segment.classes import Classes
 from pointwright.segment.networks import predictor as labels
-from pointwright.segment.portable import example
-from pointwright.segment.spec import Spec
-from pointwright.segment.swift_graph import Stage, SwiftSettings
+from pointwright.segment.networks.swift_settings import SwiftSettings, SwiftStageSettings
+from pointwright.segment.onnx import make_example
+from pointwright.segment.spec import SegmentSpec
 
 CLASSES = Classes(names=("ground", "wall", "bush"), ids=((4,), (12, 13), (14,)))
 # Pruned, to odd widths.
 SWIFT = SwiftSettings(
     stages=(
-        Stage(width=24, neighbours=8, hidden=(0,)),
-        Stage(width=32, neighbours=8, hidden=(16,), smoothing=(0,)),
+        SwiftStageSettings(width=24, neighbours=8, hidden=(0,)),
+        SwiftStageSettings(width=32, neighbours=8, hidden=(16,), smoothing=(0,)),
     ),
     summed=24,
     head=16,
@@ -32,13 +32,13 @@ def write_untrained(path, settings):
         spec = CompleteSpec(network=settings, points=256)
         network = shapes.build_network(spec)
     else:
-        spec = Spec(network=settings, classes=CLASSES, inputs=(), voxel=0.3, patch=1500)
+        spec = SegmentSpec(network=settings, classes=CLASSES, inputs=(), voxel=0.3, patch=1500)
         network = labels.build_network(spec)
         for name, values in network.state_dict().items():
             if "norm" in name and values.is_floating_point():
                 values.add_(0.3 * torch.rand_like(values))
         with torch.no_grad():  # So that every class wins somewhere.
-            logits = network.eval()(labels.tensors(example(spec, 1500)))
+            logits = network.eval()(labels.to_tensors(make_example(spec, 1500)))
             spread = 2 * logits.std(dim=0).mean()
             network.classifier.bias.sub_(logits.mean(dim=0)).div_(spread)
             network.classifier.weight.div_(spread)

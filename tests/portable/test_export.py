@@ -6,13 +6,13 @@ import pytest
 import torch
 
 import pointwright as pw
-from pointwright.complete import portable as shapes
+from pointwright.complete import onnx as shapes
 from pointwright.complete.metrics import ShapeScores
 from pointwright.complete.spec import AnchorSettings, PcnSettings
 from pointwright.learn.model_file import FORMAT_VERSION
 from pointwright.learn.onnx import export
-from pointwright.segment import portable as labels
-from pointwright.segment.randla_graph import NfeSettings, RandlaSettings
+from pointwright.segment import onnx as labels
+from pointwright.segment.networks.randla_settings import NfeSettings, RandlaSettings
 from tests.portable.models import carton, write_untrained
 
 ONE_LEVEL = {"widths": (16,), "ratios": (4,), "head_widths": (8,), "neighbours": 8}
@@ -72,13 +72,13 @@ def test_other_completion_networks_score_as_they_do_in_pytorch(settings, tmp_pat
 @pytest.mark.parametrize("points", [1, 2, 3, 17, 999])
 def test_any_number_of_voxels_is_taken(swift, labeller, points):
     wanted, found = pw.load_model(swift), pw.load_model(labeller)
-    graph = labels.example(wanted.spec, points)
+    graph = labels.make_example(wanted.spec, points)
     np.testing.assert_allclose(found.predictor(graph), wanted.predictor(graph), atol=1e-4)
 
 
 def test_any_number_of_points_is_completed(completer):
     wanted, found = pw.load_model("objects"), pw.load_model(completer)
-    given = shapes.example(wanted.spec, 777)
+    given = shapes.make_example(wanted.spec, 777)
     assert np.median(np.abs(found.predictor(*given).xyz - wanted.predictor(*given).xyz)) < 1e-3
 
 

@@ -13,7 +13,7 @@ import pytest
 
 import pointwright as pw
 from pointwright.learn.onnx.providers import import_onnxruntime
-from pointwright.segment import portable as labels
+from pointwright.segment import onnx as labels
 from tests.portable.models import carton
 
 onnxruntime = import_onnxruntime()
@@ -148,7 +148,7 @@ def test_tensorrt_gets_a_profile_a_workspace_and_a_cache(labeller, completer, gp
 def test_a_tile_beyond_the_profile_gets_a_larger_engine(labeller, gpu):
     model = pw.load_model(labeller, "tensorrt:points=100")
     assert profile(gpu.started[-1][TENSORRT], "max")["neighbours_0"] == [100, 8]
-    graph, before = labels.example(model.spec, 300), len(gpu.started)
+    graph, before = labels.make_example(model.spec, 300), len(gpu.started)
     np.testing.assert_array_equal(model.predictor(graph), model.predictor(graph))
     assert len(gpu.started) == before + 1
     least, usual, most = (profile(gpu.started[-1][TENSORRT], end) for end in ("min", "opt", "max"))

@@ -3,7 +3,7 @@
 import numpy as np
 
 import pointwright as pw
-from pointwright.report.palette import as_bytes
+from pointwright.report.palette import hex_to_rgb
 
 EAST = np.array([700_000.0, 6_600_000.0, 100.0])
 
@@ -31,6 +31,6 @@ def completed():
 
 def has(image, colour):
     """Which pixels are of this colour, in light or in shade."""
-    pixels, wanted = image[..., :3].astype(np.float32), as_bytes([colour])[0].astype(np.float32)
+    pixels, wanted = image[..., :3].astype(np.float32), hex_to_rgb([colour])[0].astype(np.float32)
     light = (pixels @ wanted / (wanted @ wanted)).clip(0.3, 1)
     return np.abs(pixels - light[..., None] * wanted).max(axis=2) < 4

@@ -18,7 +18,7 @@ BACKGROUND = "#F4F6F8"
 
 def as_seen(colours, vision):
     """In CIELAB, where a distance of about 2 can just be noticed."""
-    rgb = palette.as_bytes(colours) / 255
+    rgb = palette.hex_to_rgb(colours) / 255
     linear = np.where(rgb <= 0.04045, rgb / 12.92, ((rgb + 0.055) / 1.055) ** 2.4)
     xyz = (linear @ np.transpose(VISIONS[vision])).clip(0, 1) @ XYZ.T / XYZ.sum(axis=1)
     x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116).T
@@ -35,6 +35,6 @@ def test_colour_blind_readers_can_tell_all_colours_apart(vision):
 
 def test_no_two_classes_share_a_colour_while_there_are_enough():
     names = ["road", "Vegetation", "high vegetation", *"abcdefghijklmno"]
-    colours = palette.colours_of(names)
+    colours = palette.assign_colours(names)
     assert (colours[1], colours[16:]) == (palette.GREEN, [palette.GREY] * 2)
     assert sorted(colours[:16]) == sorted(palette.COLOURS)

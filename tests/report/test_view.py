@@ -10,8 +10,8 @@ from PIL import Image
 import pointwright as pw
 from pointwright.io.units import Coordinates
 from pointwright.report import palette
-from pointwright.report.framing import box_without_strays, rough_metres
-from pointwright.report.sample import sample_of
+from pointwright.report.framing import box_without_strays, estimate_metres_per_unit
+from pointwright.report.sample import sample_scan
 from tests.report.scans import EAST, completed, field, has
 
 
@@ -97,8 +97,8 @@ def test_two_scans_share_their_legends(legends):
 def test_a_sample_is_fair_and_the_same_however_the_scan_is_cut():
     cloud = field(20_000)
     cloud.xyz[::4] = np.nan
-    whole = sample_of([cloud], 900)
-    cut = sample_of((cloud.take(slice(at, at + 700)) for at in range(0, len(cloud), 700)), 900)
+    whole = sample_scan([cloud], 900)
+    cut = sample_scan((cloud.take(slice(at, at + 700)) for at in range(0, len(cloud), 700)), 900)
     assert (len(whole.rows), cut.located, cut.total) == (900, 15_000, 20_000)
     assert np.array_equal(whole.rows, cut.rows)
     assert np.array_equal(cut.cloud.xyz, cloud.xyz[cut.rows])
@@ -110,7 +110,7 @@ def test_thinning_keeps_a_rare_class(part):
     cloud = field(40_000)
     cloud.fields["label"][[5, 39_000]] = 14
     parts = (cloud.take(slice(at, at + part)) for at in range(0, len(cloud), part))
-    sample = sample_of(parts, 4000)
+    sample = sample_scan(parts, 4000)
     assert len(sample.rows) == 4000
     assert sample.rows[sample.cloud.labels == 14].tolist() == [5, 39_000]
 
@@ -163,7 +163,7 @@ def test_a_loaded_model_names_the_classes(legends):
 def test_sampling_takes_no_more_memory_for_more_points():
     def peak(parts):
         tracemalloc.start()
-        sample_of([part] * parts, 5000)
+        sample_scan([part] * parts, 5000)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
@@ -182,8 +182,8 @@ def test_a_tenth_of_the_points_at_a_no_data_value_do_not_widen_the_frame():
 def test_degrees_are_drawn_in_metres(crs):
     metres = np.array([55_800, 111_400, 1])  # At 60 degrees north.
     cloud = pw.PointCloud((field().xyz - EAST) / metres + [10, 60, 0], crs=crs)
-    assert rough_metres(cloud, Coordinates())[0] == pytest.approx(metres, rel=0.01)
-    assert rough_metres(completed(), Coordinates())[0].tolist() == [1, 1, 1]
+    assert estimate_metres_per_unit(cloud, Coordinates())[0] == pytest.approx(metres, rel=0.01)
+    assert estimate_metres_per_unit(completed(), Coordinates())[0].tolist() == [1, 1, 1]
 
 
 def picture_of(cloud, tmp_path, **options):

@@ -87,7 +87,9 @@ def test_cut_off_foreign_and_newer_models_are_refused(model_path, tmp_path):
     save_file({"weight": np.zeros(3)}, tmp_path / "foreign")
     weights, metadata = model_file.read_model(model_path)
     model_file.write_model(tmp_path / "short", dict(list(weights.items())[1:]), metadata)
-    save_file(weights, tmp_path / "newer", model_file.encoded(metadata) | {"format_version": "99"})
+    save_file(
+        weights, tmp_path / "newer", model_file.encode_metadata(metadata) | {"format_version": "99"}
+    )
     reasons = {
         "cut": "cut off",
         "foreign": "not a point",

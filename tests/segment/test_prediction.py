@@ -22,7 +22,7 @@ def aerial():
 def either_way(request, monkeypatch):
     if request.param == "streamed":
         monkeypatch.setattr(reading, "WHOLE_POINTS", 1000)
-        monkeypatch.setattr(reading, "PART_POINTS", 1500)
+        monkeypatch.setattr(reading, "CHUNK_POINTS", 1500)
         monkeypatch.setattr(streaming, "BLOCK_POINTS", 20_000)
 
 

@@ -6,7 +6,7 @@ import trimesh
 from safetensors import safe_open
 
 import pointwright as pw
-from pointwright.learn.model_file import locate, read_model
+from pointwright.learn.model_file import locate_model, read_model
 from pointwright.segment.training.distillation import SegmentDistillation
 
 
@@ -15,7 +15,7 @@ def _quick(monkeypatch):
     monkeypatch.setattr("pointwright.learn.pruning.shrink._RANKING_BATCHES", 4)
     monkeypatch.setattr("pointwright.learn.pruning.shrink._NORM_BATCHES", 2)
     monkeypatch.setattr("pointwright.learn.loop._ROUNDS", 2)
-    monkeypatch.setattr("pointwright.api.runs.draw_curves", lambda *_: None)
+    monkeypatch.setattr("pointwright.learn.run.draw_curves", lambda *_: None)
     monkeypatch.setattr("pointwright.api.prune._TIMING_SECONDS", 0)
 
 
@@ -89,7 +89,7 @@ def test_bad_input_gets_one_line(arguments, code, line, yard, tmp_path, monkeypa
         trimesh.creation.box().export(f"meshes/{name}.ply")
         pw.write(yard(0, side=15, ids=(2, 6, 1)), f"scans/{name}.ply")
     pw.write(yard(0, side=8, ids=(2, 6, 5)), "few.ply")
-    content = locate("aerial").read_bytes()
+    content = locate_model("aerial").read_bytes()
     (tmp_path / "whole").write_bytes(content)
     (tmp_path / "cut").write_bytes(content[:-100])
     done = run("prune", *arguments.split())

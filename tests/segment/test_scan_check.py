@@ -3,12 +3,13 @@ import pytest
 
 import pointwright as pw
 from pointwright.io.units import Coordinates
-from pointwright.learn.model_file import read_model, shipped_models
-from pointwright.segment.scan_check import PROFILE_KEY, check_scan, training_profile
-from pointwright.segment.spec import Spec
+from pointwright.learn.model_file import list_shipped_models, read_model
+from pointwright.segment.scan_check import PROFILE_KEY, check_scan, summarise_profiles
+from pointwright.segment.spec import SegmentSpec
 
 AERIAL, SUPPORTS = (
-    Spec.model_validate(read_model(shipped_models()[name])[1]) for name in ("aerial", "supports")
+    SegmentSpec.model_validate(read_model(list_shipped_models()[name])[1])
+    for name in ("aerial", "supports")
 )
 
 
@@ -95,7 +96,7 @@ def test_unusual_scans_in_metres_are_not_refused(spec, xyz):
 
 def test_facades_may_be_trained_on_but_are_fields_on_their_side_to_a_model_of_terrain():
     facade = box((30, 1, 20), [1])
-    trained = {PROFILE_KEY: training_profile([check(facade).profile])}
+    trained = {PROFILE_KEY: summarise_profiles([check(facade).profile])}
     assert check(facade, AERIAL.model_copy(update={"training": trained})).notice is None
     with pytest.raises(pw.DataError, match="--up y"):
         check(facade, AERIAL)
@@ -133,7 +134,7 @@ def test_a_cliff_with_a_crs_is_believed_but_a_northing_is_no_height():
 
 def test_a_model_takes_scans_like_those_that_it_was_trained_on():
     coarse = forest(side=3000)
-    profile = training_profile([check(coarse, units="m").profile, None])
+    profile = summarise_profiles([check(coarse, units="m").profile, None])
     with pytest.raises(pw.DataError, match="--units"):
         check(coarse, AERIAL)
     assert (

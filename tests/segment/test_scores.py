@@ -5,7 +5,7 @@ from sklearn import metrics
 
 from pointwright.segment.metrics import Scores
 from pointwright.segment.training.recipes import RECIPES
-from pointwright.segment.training.task import segment_loss
+from pointwright.segment.training.task import compute_segment_loss
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -40,8 +40,8 @@ def test_ignored_ids_change_neither_the_loss_nor_its_gradient(recipe):
     torch.manual_seed(0)
     logits, targets = torch.randn(60, 4, requires_grad=True), torch.randint(-1, 4, (60,))
     weights, kept = torch.rand(4) + 0.5, targets >= 0
-    loss = segment_loss(logits, targets, weights, RECIPES[recipe])
-    without = segment_loss(logits[kept], targets[kept], weights, RECIPES[recipe])
+    loss = compute_segment_loss(logits, targets, weights, RECIPES[recipe])
+    without = compute_segment_loss(logits[kept], targets[kept], weights, RECIPES[recipe])
     torch.testing.assert_close(loss, without)
     assert not torch.autograd.grad(loss, logits)[0][~kept].any()
 
@@ -59,4 +59,6 @@ def test_the_loss_is_pytorchs_cross_entropy(recipe, weights):
     expected = torch.nn.functional.cross_entropy(
         logits, targets, weights, ignore_index=-1, label_smoothing=RECIPES[recipe].label_smoothing
     )
-    torch.testing.assert_close(segment_loss(logits, targets, weights, RECIPES[recipe]), expected)
+    torch.testing.assert_close(
+        compute_segment_loss(logits, targets, weights, RECIPES[recipe]), expected
+    )

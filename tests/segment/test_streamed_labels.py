@@ -7,7 +7,7 @@ import pointwright as pw
 from pointwright.api import segment as segment_api
 from pointwright.io import reading
 from pointwright.segment import streaming
-from pointwright.segment.blocks import blocks_of, cut_up, rows_by_block, within
+from pointwright.segment.streaming import is_within_block, list_blocks, partition_rows, split_blocks
 
 
 @pytest.fixture
@@ -16,7 +16,7 @@ def stream(monkeypatch):
 
     def shrink():
         monkeypatch.setattr(reading, "WHOLE_POINTS", 5000)
-        monkeypatch.setattr(reading, "PART_POINTS", 9000)
+        monkeypatch.setattr(reading, "CHUNK_POINTS", 9000)
         monkeypatch.setattr(streaming, "BLOCK_POINTS", 20_000)
 
     return shrink
@@ -25,12 +25,12 @@ def stream(monkeypatch):
 @pytest.mark.parametrize("seed", range(4))
 def test_blocks_hold_each_point_once_and_few_each(seed):
     cells = np.floor(np.random.default_rng(seed).standard_cauchy((5000, 2)) * 50)
-    cut = cut_up(cells, 400)
-    groups = list(rows_by_block(cut, cells.T, np.arange(5000)))
+    cut = split_blocks(cells, 400)
+    groups = list(partition_rows(cut, cells.T, np.arange(5000)))
     assert sorted(np.concatenate(groups)) == list(range(5000))
     assert max(map(len, groups)) <= 400
-    for block, rows in zip(blocks_of(cut), groups, strict=True):
-        assert np.array_equal(np.flatnonzero(within(cells, block, 0)), rows)
+    for block, rows in zip(list_blocks(cut), groups, strict=True):
+        assert np.array_equal(np.flatnonzero(is_within_block(cells, block, 0)), rows)
 
 
 def test_a_streamed_file_gets_the_labels_of_the_whole_scan(model, yard, stream, tmp_path):

@@ -4,9 +4,9 @@ import torch
 
 from pointwright.geometry.voxels import voxelise
 from pointwright.segment import graph
-from pointwright.segment.networks.predictor import tensors
+from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.networks.swift import Swift
-from pointwright.segment.swift_graph import SwiftSettings, swift_graph
+from pointwright.segment.networks.swift_settings import SwiftSettings, build_swift_graph
 
 
 @pytest.fixture
@@ -17,11 +17,11 @@ def network():
 
 def graph_of(cloud):
     voxels, _ = voxelise(cloud.xyz, cloud.intensity[:, None], np.full(3, 0.4))
-    return swift_graph(voxels, SwiftSettings())
+    return build_swift_graph(voxels, SwiftSettings())
 
 
 def test_kernels_give_the_logits_and_gradients_of_plain_pytorch(network, yard):
-    levels, results = tensors(graph_of(yard(0))), []
+    levels, results = to_tensors(graph_of(yard(0))), []
     for dtype in (torch.float32, torch.float64):  # Doubles take the plain definitions.
         cast = [
             level._replace(xyz=level.xyz.to(dtype), features=level.features.to(dtype))
@@ -37,7 +37,7 @@ def test_kernels_give_the_logits_and_gradients_of_plain_pytorch(network, yard):
 
 @torch.no_grad()
 def test_only_offsets_between_points_matter(network, yard):
-    levels = tensors(graph_of(yard(0)))
+    levels = to_tensors(graph_of(yard(0)))
     moved = [level._replace(xyz=level.xyz + torch.tensor([90, -40, 25])) for level in levels]
     torch.testing.assert_close(network.eval()(moved), network(levels), atol=1e-3, rtol=0)
 
@@ -45,5 +45,7 @@ def test_only_offsets_between_points_matter(network, yard):
 @torch.no_grad()
 def test_crops_in_a_batch_do_not_see_each_other(network, yard):
     graphs = [graph_of(yard(seed, side=10.0 + seed)) for seed in range(3)]
-    apart = torch.cat([network.eval()(tensors(one)) for one in graphs])
-    torch.testing.assert_close(network(tensors(graph.batch(graphs))), apart, atol=1e-4, rtol=0)
+    apart = torch.cat([network.eval()(to_tensors(one)) for one in graphs])
+    torch.testing.assert_close(
+        network(to_tensors(graph.batch_graphs(graphs))), apart, atol=1e-4, rtol=0
+    )

@@ -8,9 +8,13 @@ import pointwright as pw
 from pointwright.learn.model_file import read_model
 from pointwright.segment.classes import Classes
 from pointwright.segment.training import store
-from pointwright.segment.training.crops import CropSampler, LabelledScan
-from pointwright.segment.training.split import cut_validation, validation_crops
-from pointwright.segment.training.task import SegmentTask
+from pointwright.segment.training.crops import (
+    CropSampler,
+    LabelledScan,
+    iter_validation_crops,
+    split_validation,
+)
+from pointwright.segment.training.task import SegmentTrainingTask
 
 
 def assert_same_weights(one, other):
@@ -36,7 +40,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
 ):
     settings = {"epochs": 2, "seed": 3, "network": network, "batch": 2}
     unbroken = pw.train_segment(yards, tmp_path / "a", **settings)
-    run_batch, steps = SegmentTask.run_batch, []
+    run_batch, steps = SegmentTrainingTask.run_batch, []
 
     def dying(*arguments):
         steps.append(1)
@@ -44,7 +48,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
             raise KeyboardInterrupt
         return run_batch(*arguments)
 
-    monkeypatch.setattr(SegmentTask, "run_batch", dying)
+    monkeypatch.setattr(SegmentTrainingTask, "run_batch", dying)
     with pytest.raises(KeyboardInterrupt):
         pw.train_segment(yards, tmp_path / "b", **settings)
     with pytest.raises(pw.FileError, match="--resume"):
@@ -160,26 +164,26 @@ def test_the_model_to_fine_tune_is_not_overwritten(model_path, yards, tmp_path):
 def test_the_cache_is_reused_until_the_labels_change(yard, tmp_path, monkeypatch):
     source, cache = tmp_path / "scan.bin", tmp_path / "cache"
     pw.write(yard(0), source)
-    first = store.prepare(source, cache, None, None)
+    first = store.prepare_scan(source, cache, None, None)
     with monkeypatch.context() as patch:
         patch.setattr(store, "read", None)
-        assert store.prepare(source, cache, None, None).stamp == first.stamp
+        assert store.prepare_scan(source, cache, None, None).stamp == first.stamp
     np.full(len(first), 7, np.uint32).tofile(tmp_path / "scan.label")
-    assert store.prepare(source, cache, None, None).ids.tolist() == [7]
+    assert store.prepare_scan(source, cache, None, None).ids.tolist() == [7]
     assert len(list(cache.iterdir())) == 2
 
 
 def test_no_label_that_validates_is_trained_on(yards, tmp_path):
-    prepared = store.prepare(yards / "0.ply", tmp_path, None, None)
+    prepared = store.prepare_scan(yards / "0.ply", tmp_path, None, None)
     scan = LabelledScan(
         prepared, Classes.of_ids([4, 12, 14]), (), np.ones(len(prepared.counts), bool), 2
     )
-    training, validation = cut_validation([scan])
+    training, validation = split_validation([scan])
 
     def labelled(crops):
         return {tuple(point) for crop in crops for point in crop.xyz[crop.labels >= 0]}
 
-    held = labelled(validation_crops(validation, 0.3))
+    held = labelled(iter_validation_crops(validation, 0.3))
     trained = labelled([training[0].read(np.arange(len(prepared.counts)))])
     assert not held & trained
     assert len(held | trained) == len(prepared)

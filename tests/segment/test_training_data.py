@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import pointwright as pw
-from pointwright.api.training_scans import ScanReading, TrainingScans
 from pointwright.learn.checkpoint import RunState
 from pointwright.options import validate_options
 from pointwright.segment.classes import Classes
-from pointwright.segment.training.options import Options
-from pointwright.segment.training.survey import found_classes
+from pointwright.segment.training.auto_config import find_classes
+from pointwright.segment.training.dataset import ScanReading, TrainingScans
+from pointwright.segment.training.options import SegmentTrainingOptions
 
 
 def prepared(path, classes=None, up=None):
@@ -46,7 +46,7 @@ def test_ids_for_noise_and_overlap_become_classes_only_if_listed(yard, tmp_path)
         reading = ScanReading(tmp_path / "m", None, label_field, None, None, None, classes=classes)
         found = TrainingScans(tmp_path / "a.las", None, None, reading)
         scans = found.prepare()
-        return found_classes(scans.training).known_ids, found.log_notices(scans)
+        return find_classes(scans.training).known_ids, found.log_notices(scans)
 
     ids, (notice,) = classes_and_notices()
     assert ids == [5]
@@ -102,6 +102,9 @@ def test_an_existing_model_and_a_topic_without_a_recording_are_refused(yards, tm
 
 @pytest.mark.parametrize("fields", [["color", "Intensity"], "colour, intensity"])
 def test_fields_are_spelt_in_python_as_on_the_command_line(fields):
-    unset = dict.fromkeys(Options.model_fields.keys() - {"started", "overwrite"})
+    unset = dict.fromkeys(SegmentTrainingOptions.model_fields.keys() - {"started", "overwrite"})
     given = {"recipe": "default", "seed": 0, "resume": False, "device": "cpu", "fields": fields}
-    assert validate_options(Options, **unset | given).fields == ("colour", "intensity")
+    assert validate_options(SegmentTrainingOptions, **unset | given).fields == (
+        "colour",
+        "intensity",
+    )

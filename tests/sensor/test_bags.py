@@ -10,8 +10,8 @@ import zstandard
 from mcap.writer import CompressionType, Writer
 
 import pointwright as pw
-from pointwright.api.recordings import describe_recording
-from pointwright.sensor.sources.kinds import is_recording
+from pointwright.sensor.info import describe_recording
+from pointwright.sensor.paths import is_recording
 from tests.sensor.bags import JAZZY_METADATA, Bag, table
 from tests.sensor.world import EPOCH, turn
 

@@ -7,9 +7,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import pointwright as pw
-from pointwright.api.recordings import describe_recording
-from pointwright.sensor.stamps import check_stamps
+from pointwright.sensor.info import describe_recording
 from pointwright.sensor.sweep import Sweep
+from pointwright.sensor.times import check_stamps
 from tests.sensor.bags import Bag, table
 from tests.sensor.world import EPOCH, off_the_walls, pose, turn
 

@@ -53,14 +53,14 @@ def test_segment_labels_the_sweeps_that_prepare_gives(folder, tmp_path, run):
 
 
 def test_training_gets_a_bag_s_labelled_sweeps_once(folder, tmp_path):
-    from pointwright.api.sweeps import sweep_files
+    from pointwright.sensor.outputs import cache_sweeps
 
-    files = sweep_files(folder, tmp_path / "cache", "/labelled")
+    files = cache_sweeps(folder, tmp_path / "cache", "/labelled")
     assert np.array_equal(pw.read(files[2]).labels, turn(2).truth[:, 2] < -1.19)
     written = [file.stat().st_mtime_ns for file in files]
-    again = sweep_files(folder, tmp_path / "cache", "/labelled")
+    again = cache_sweeps(folder, tmp_path / "cache", "/labelled")
     assert [file.stat().st_mtime_ns for file in again] == written
-    assert len(sweep_files(folder, tmp_path / "cache", "/points")) == 1
+    assert len(cache_sweeps(folder, tmp_path / "cache", "/points")) == 1
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,12 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import pointwright as pw
-from pointwright.sensor.filters import dust, ground, radius_outliers, statistical_outliers
+from pointwright.sensor.filters import (
+    find_dust,
+    find_ground,
+    find_radius_outliers,
+    find_statistical_outliers,
+)
 from pointwright.sensor.thinning import VoxelSet
 from tests.sensor.bags import Bag
 from tests.sensor.world import FURNITURE, ROOM, turn
@@ -51,8 +56,10 @@ def test_outliers_match_their_definitions(seed):
     xyz = np.random.default_rng(seed).standard_t(3, (300, 3))
     distances = np.sort(cdist(xyz, xyz))
     spacing = distances[:, 1:9].mean(axis=1)
-    assert np.array_equal(statistical_outliers(xyz, 8, 1), spacing > spacing.mean() + spacing.std())
-    assert np.array_equal(radius_outliers(xyz, 0.7, 3), (distances <= 0.7).sum(axis=1) < 4)
+    assert np.array_equal(
+        find_statistical_outliers(xyz, 8, 1), spacing > spacing.mean() + spacing.std()
+    )
+    assert np.array_equal(find_radius_outliers(xyz, 0.7, 3), (distances <= 0.7).sum(axis=1) < 4)
 
 
 def test_dust_goes_and_a_wall_as_weak_stays():
@@ -62,7 +69,7 @@ def test_dust_goes_and_a_wall_as_weak_stays():
     sensed = np.where(plume, rng.uniform(0.8, 2.5, len(ranges)), rng.normal(ranges, 0.02))
     intensity = np.where(coal | plume, rng.uniform(2, 12, len(ranges)), 90)
     intensity[plume] *= 0.9
-    removed = dust(made.xyz * (sensed / ranges)[:, None], intensity)
+    removed = find_dust(made.xyz * (sensed / ranges)[:, None], intensity)
     assert removed[plume].mean() > 0.85
     assert removed[coal & ~plume].mean() < 0.02
 
@@ -71,7 +78,7 @@ def test_sloping_ground_is_found_under_a_larger_roof():
     rng = np.random.default_rng(0)
     xyz = rng.uniform(-10, 10, (3000, 3))
     xyz[:, 2] = 0.2 * xyz[:, 0] + np.where(np.arange(3000) < 1200, 0, 3) + rng.normal(0, 0.02, 3000)
-    assert np.array_equal(ground(xyz), np.arange(3000) < 1200)
+    assert np.array_equal(find_ground(xyz), np.arange(3000) < 1200)
 
 
 @pytest.mark.parametrize("shift", [0, 6_800_000])

@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
 import pointwright as pw
-from pointwright.api.sweeps import clouds_to_write, read_map
 from pointwright.sensor.motion.trajectory import Trajectory
+from pointwright.sensor.outputs import iter_upright_clouds, read_map
 from tests.sensor.bags import Bag
 from tests.sensor.world import EPOCH, off_the_walls, pose
 
@@ -157,7 +157,7 @@ def test_a_camera_s_poses_without_the_way_to_the_lidar_are_refused(tmp_path):
 
 
 def test_too_large_a_map_is_refused_early(tmp_path, monkeypatch):
-    monkeypatch.setattr("pointwright.sensor.preparation.MAX_MAP_POINTS", 30 * 256)
+    monkeypatch.setattr("pointwright.sensor.pipeline.MAX_MAP_POINTS", 30 * 256)
     path = Bag().sweeps(40, beams=2).moving(0, 2.5, step=0.1).write(tmp_path / "a.mcap")
     with pytest.raises(pw.DataError, match="--voxel thins it"):
         map_of(path)
@@ -202,7 +202,7 @@ def test_an_imu_that_does_not_read_1_g_is_not_believed(tmp_path):
 
 def test_models_get_a_tilted_sensor_s_sweeps_with_z_up(tmp_path):
     path = Bag().sweeps(1, tilt=0.8).moving(0, 0.1, tilt=0.8).write(tmp_path / "a.mcap")
-    ((cloud, file, _),) = clouds_to_write(path, tmp_path / "out")
+    ((cloud, file, _),) = iter_upright_clouds(path, tmp_path / "out")
     assert file == tmp_path / "out" / "000000.ply"
     assert off_the_walls(cloud.xyz) < 1e-3
 

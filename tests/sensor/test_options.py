@@ -5,8 +5,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import pointwright as pw
-from pointwright.api.sweeps import clouds_to_write
 from pointwright.sensor.motion.pose_files import read_poses
+from pointwright.sensor.outputs import iter_upright_clouds
 from tests.sensor.bags import Bag, table
 from tests.sensor.world import EPOCH, off_the_walls, pose, turn
 
@@ -139,6 +139,6 @@ def test_earlier_results_are_refused_before_the_recording_is_read(tmp_path, run,
     assert (tmp_path / earlier).read_text() == "mine"
     if earlier != "poses.txt":
         with pytest.raises(pw.FileError, match="--overwrite"):
-            next(clouds_to_write(path, out))
+            next(iter_upright_clouds(path, out))
     Bag().sweeps(2, beams=2).moving(0, 0.2).write(path)
     assert run(*arguments, "--overwrite").code == 0

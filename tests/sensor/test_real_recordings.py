@@ -11,8 +11,8 @@ from rosbags.rosbag1 import Reader
 from scipy.spatial import KDTree
 
 import pointwright as pw
-from pointwright.api.recordings import describe_recording
-from pointwright.sensor.sources.kinds import is_recording
+from pointwright.sensor.info import describe_recording
+from pointwright.sensor.paths import is_recording
 from tests.sensor.bags import Bag
 from tests.sensor.world import EPOCH
 

@@ -6,7 +6,7 @@ import pytest
 from plyfile import PlyData
 
 import pointwright as pw
-from pointwright.segment.scan_check import PROFILE_KEY, Profile
+from pointwright.segment.scan_check import PROFILE_KEY, ScanProfile
 from pointwright.supports.points import CANOPY, LEG, OTHER, SHIELD
 from pointwright.supports.sheet import Sheet, read_settings
 from pointwright.supports.simulation import layout
@@ -58,7 +58,7 @@ def test_the_shipped_models_labels_are_good_enough(simulated):
 
 def test_the_models_notice_is_among_the_notes(sound):
     model = pw.load_model("supports")
-    profile = dict.fromkeys(Profile._fields, (0.001, 1, 100)) | {"unevenness": (0.1, 0.1, 0.1)}
+    profile = dict.fromkeys(ScanProfile._fields, (0.001, 1, 100)) | {"unevenness": (0.1, 0.1, 0.1)}
     model.spec = model.spec.model_copy(update={"training": {PROFILE_KEY: profile}})
     survey = pw.measure(sound.cloud, sound.sheet, model=model)
     assert any("unlike" in note for note in survey.notes)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial import cKDTree
 
-from pointwright.geometry.mesh import rigid_transform
-from pointwright.geometry.registration import transformed
+from pointwright.geometry.transforms import transform_from_euler, transform_points
 from pointwright.simulate.rays import RayCaster
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.simulation.design import draw_design
@@ -27,7 +26,7 @@ def plane_met(solid, map_from_base, origin, direction):
     """A point and the upward normal of the surface that three close rays meet."""
     origins = origin + np.array([(0, 0, 0), (0.02, 0, 0), (0, 0.02, 0)])
     ranges = solid.cast(origins, np.tile(direction, (3, 1))).ranges
-    hits = transformed(origins + ranges[:, None] * direction, map_from_base)
+    hits = transform_points(origins + ranges[:, None] * direction, map_from_base)
     normal = np.cross(hits[1] - hits[0], hits[2] - hits[0])
     return hits[0], normal / np.linalg.norm(normal)
 
@@ -38,7 +37,7 @@ def test_the_true_posture_is_that_of_the_built_support(seed):
     options = FaceOptions(supports=3, detail=0, legs=(2, 4)[seed % 2], faults=[FAULTS[seed % 4]])
     design = draw_design(options, rng)
     supports = draw_supports(design, options, rng)
-    map_from_seam = rigid_transform((500, -300, 40), yaw=60 * seed, pitch=5, roll=-12)
+    map_from_seam = transform_from_euler((500, -300, 40), yaw=60 * seed, pitch=5, roll=-12)
     truth = compute_true_postures(design, supports, map_from_seam)[1]
     mesh = SupportBuilder(design, rng).build(supports[1].joints, rng)
     map_from_base = map_from_seam @ supports[1].seam_from_base
@@ -46,7 +45,7 @@ def test_the_true_posture_is_that_of_the_built_support(seed):
         RayCaster(mesh.vertices, mesh.faces[mesh.materials == part]) for part in (CANOPY, SHIELD)
     )
 
-    head = transformed(truth[1:4], np.linalg.inv(map_from_base))
+    head = transform_points(truth[1:4], np.linalg.inv(map_from_base))
     up = np.array([0, 0, 1.0])
     point, normal = plane_met(canopy, map_from_base, head - up, up)
     np.testing.assert_allclose(point, truth[1:4], atol=1e-4)
@@ -60,7 +59,7 @@ def test_the_true_posture_is_that_of_the_built_support(seed):
 
     # The first solid of the legs is a barrel of the front pair: two rings of corners.
     corners = mesh.vertices[np.unique(mesh.faces[mesh.materials == LEG])]
-    rings = transformed(corners[:64], map_from_base).reshape(2, 32, 3)
+    rings = transform_points(corners[:64], map_from_base).reshape(2, 32, 3)
     foot, axis = rings[0].mean(axis=0), rings[1].mean(axis=0) - rings[0].mean(axis=0)
     assert truth.leg_angle_deg == pytest.approx(degrees_from_vertical(axis), abs=0.01)
     beside = np.cross(point - foot, axis / np.linalg.norm(axis))

@@ -7,8 +7,8 @@ from importlib.metadata import version
 import numba
 
 import pointwright
-from pointwright.extras import EXTRAS, installed_version, is_installed
-from pointwright.learn.model_file import shipped_models
+from pointwright.extras import EXTRAS, get_installed_version, is_installed
+from pointwright.learn.model_file import list_shipped_models
 from pointwright.learn.onnx.providers import list_providers
 
 LIBRARIES = ("numpy", "numba", "scipy", "pykdtree", "laspy", "lazrs", "pyproj", "plyfile")
@@ -45,7 +45,7 @@ def doctor() -> Installation:
         devices=devices,
         threads=threads,
         libraries={name: version(name) for name in LIBRARIES},
-        extras={name: installed_version(name) for name in EXTRAS},
-        models=list(shipped_models()),
+        extras={name: get_installed_version(name) for name in EXTRAS},
+        models=list(list_shipped_models()),
         providers=list_providers() if is_installed("onnx") else [],
     )

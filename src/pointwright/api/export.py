@@ -8,29 +8,35 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from pointwright.api.comparison import SCORE_NAMES, Comparison, Figures, interleaved_ms
-from pointwright.api.evaluate import classes_in_order
-from pointwright.api.export_sample import Sample, Trial
-from pointwright.api.export_scans import ScanSample
-from pointwright.api.export_views import ViewSample
-from pointwright.api.models import FOR_LABELLED_SCANS, AnySpec, Model, ModelSource, exported_model
-from pointwright.api.outputs import refuse_recording
-from pointwright.api.unused_options import refuse_unused
-from pointwright.complete import portable as shapes
+from pointwright.batch.outputs import refuse_recording
+from pointwright.complete import onnx as shapes
+from pointwright.complete.export_sample import ViewSample
 from pointwright.errors import UsageError
-from pointwright.extras import require
+from pointwright.extras import require_extra
 from pointwright.io import refuse_overwrite
-from pointwright.io.atomic import refuse_existing, replacing
-from pointwright.io.formats import Columns, StrPath, check_place
+from pointwright.io.atomic import atomic_write, refuse_existing
+from pointwright.io.formats import Columns, StrPath, check_output_path
+from pointwright.io.options import refuse_unused
 from pointwright.io.units import Coordinates
+from pointwright.learn.comparison import (
+    SCORE_NAMES,
+    Comparison,
+    ExportSample,
+    ModelStats,
+    PairedScores,
+    time_interleaved,
+)
 from pointwright.learn.model_file import ONNX_SUFFIX
 from pointwright.learn.onnx.providers import check_device
 from pointwright.learn.onnx.runtime import CALIBRATED_PRECISIONS, PRECISIONS, OnnxSession
 from pointwright.learn.onnx.signature import GraphFunction
-from pointwright.progress import progress, tracked
+from pointwright.progress import show_progress, track_progress
 from pointwright.runtime.guards import guard_kernels
-from pointwright.segment import portable as labels
-from pointwright.segment.spec import Spec
+from pointwright.segment import onnx as labels
+from pointwright.segment.classes import read_class_ids
+from pointwright.segment.export_sample import ScanSample
+from pointwright.segment.spec import SegmentSpec
+from pointwright.tasks import FOR_LABELLED_SCANS, AnySpec, Model, ModelSource, exported_model
 
 log = logging.getLogger("pointwright")
 
@@ -40,7 +46,7 @@ _TIMING_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportResult:
     path: Path
     precision: str
     file_bytes: int
@@ -69,7 +75,7 @@ def export(
     crs: str | None = None,
     device: str = "auto",
     overwrite: bool = False,
-) -> Exported:
+) -> ExportResult:
     """Write a model as an ONNX file that runs without PyTorch.
 
     Args:
@@ -93,23 +99,27 @@ def export(
             columns=columns,
             **asdict(coordinates),
         )
-    elif not isinstance(spec, Spec):
+    elif not isinstance(spec, SegmentSpec):
         refuse_unused(FOR_LABELLED_SCANS, **for_scans)
     refuse_overwrite([out], filter(None, [source.path, classes]))
-    check_place(out)
+    check_output_path(out)
     refuse_existing([out], overwrite)
-    require("export")
+    require_extra("export")
     check_device(device)
     calibrating = precision in CALIBRATED_PRECISIONS
     sample = _sample(data, spec, calibrating, classes, label_field, columns, coordinates)
 
     from pointwright.learn.devices import keep_random_state
 
-    with progress("Exporting", 3) as report, keep_random_state():
+    with show_progress("Exporting", 3) as report, keep_random_state():
         from pointwright.learn.onnx.export import OnnxExporter
 
         original: Any = source.load("cpu")
-        signature = labels.signature(spec) if isinstance(spec, Spec) else shapes.signature(spec)
+        signature = (
+            labels.build_signature(spec)
+            if isinstance(spec, SegmentSpec)
+            else shapes.build_signature(spec)
+        )
         count = sum(array.size for array in source.weights.values())
         report(1, "tracing")
         exporter = OnnxExporter(
@@ -125,13 +135,13 @@ def export(
 
     runner = OnnxSession(written, device)
     models, sizes = (before, exported_model(spec, runner)), (size, len(written.content))
-    trial = sample.score(models) if sample else Trial([None, None])
+    trial = sample.score(models) if sample else PairedScores([None, None])
     compared = None
     if sample or precision != "fp32":
         compared = _compare(models, sizes, count, sample, trial)
-    with replacing(out) as temporary:
+    with atomic_write(out) as temporary:
         temporary.write_bytes(written.content)
-    return Exported(
+    return ExportResult(
         out, precision, sizes[1], deviation, runner.device, compared, trial.labels_alike,
         trial.shapes_apart,
         calibrated_on=sample.describe(sample.calibration) if sample and calibrating else None,
@@ -157,20 +167,20 @@ def _sample(
     label_field: str | None,
     columns: Columns,
     coordinates: Coordinates,
-) -> Sample[Any] | None:
+) -> ExportSample[Any] | None:
     if data is None:
         return None
     refuse_recording(data)
-    if isinstance(spec, Spec):
-        own = classes_in_order(classes, spec.classes)
+    if isinstance(spec, SegmentSpec):
+        own = read_class_ids(classes, spec.classes)
         return ScanSample(Path(data), spec, own, calibrating, label_field, columns, coordinates)
     return ViewSample(Path(data), calibrating, columns, coordinates)
 
 
-def _calibrate(sample: Sample[Any] | None, spec: AnySpec, probe: GraphFunction) -> None:
+def _calibrate(sample: ExportSample[Any] | None, spec: AnySpec, probe: GraphFunction) -> None:
     assert sample is not None
     model = exported_model(spec, probe)
-    for item in tracked("Calibrating", sample.calibration):
+    for item in track_progress("Calibrating", sample.calibration):
         sample.predict(model, item)
 
 
@@ -178,17 +188,21 @@ def _compare(
     models: Sequence[Model],
     sizes: Sequence[int],
     parameters: int,
-    sample: Sample[Any] | None,
-    trial: Trial,
+    sample: ExportSample[Any] | None,
+    trial: PairedScores,
 ) -> Comparison:
     """Time both networks, on a made-up input if there are no data, and warn of a poor score."""
     spec = models[0].spec
     if sample:
         given = sample.network_input(models[1])
     else:
-        given = [labels.example(spec)] if isinstance(spec, Spec) else shapes.example(spec)
-    times = interleaved_ms([model.predictor for model in models], [given], _TIMING_SECONDS)
-    before, after = map(Figures, sizes, repeat(parameters), times, trial.scores)
+        given = (
+            [labels.make_example(spec)]
+            if isinstance(spec, SegmentSpec)
+            else shapes.make_example(spec)
+        )
+    times = time_interleaved([model.predictor for model in models], [given], _TIMING_SECONDS)
+    before, after = map(ModelStats, sizes, repeat(parameters), times, trial.scores)
     if before.score is not None and after.score is not None:
         lost_miou = spec.task == "segment" and before.score - after.score > _MOST_MIOU_LOST
         gained_cd = spec.task == "complete" and after.score > before.score * _MOST_CD_GAINED

@@ -10,17 +10,16 @@ from math import inf
 
 from pydantic import BaseModel, Field
 
-from pointwright.api.models import opened
-from pointwright.complete.model import CompleteModel
-from pointwright.complete.request import ObjectCount
+from pointwright.complete.model import CompleteModel, ObjectCount
 from pointwright.errors import UsageError
-from pointwright.extras import require
+from pointwright.extras import require_extra
 from pointwright.io.formats import StrPath
 from pointwright.live.notices import limit_warnings
-from pointwright.live.work import Work
+from pointwright.live.work import LiveStep
 from pointwright.options import validate_options
 from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.model import SegmentModel
+from pointwright.tasks import open_model
 
 log = logging.getLogger("pointwright")
 
@@ -28,14 +27,14 @@ _USUAL_OBJECTS = 4
 _MOST_NOTICES = 20
 
 
-class _Limits(BaseModel, frozen=True):
+class _LiveLimits(BaseModel, frozen=True):
     max_objects: ObjectCount | None
     seconds: float | None = Field(gt=0)
     sweeps: int | None = Field(gt=0)
 
 
 @dataclass(frozen=True)
-class LiveRun:
+class LiveResult:
     topic: str
     out_topic: str
     received: int
@@ -62,7 +61,7 @@ def run_live(
     sweeps: int | None = None,
     stop: threading.Event | None = None,
     device: str = "auto",
-) -> LiveRun:
+) -> LiveResult:
     """Label or complete each new `PointCloud2` of a topic, until Ctrl-C, SIGTERM or a limit.
 
     Args:
@@ -76,35 +75,35 @@ def run_live(
         stop: an event by which another thread can end the run.
         device: as for `load_model`.
     """
-    validate_options(_Limits, max_objects=max_objects, seconds=seconds, sweeps=sweeps)
+    validate_options(_LiveLimits, max_objects=max_objects, seconds=seconds, sweeps=sweeps)
     if one_object and max_objects is not None:
         raise UsageError("--one-object leaves no objects for --max-objects to count; give only one")
-    require("recordings")
-    require("live")
+    require_extra("recordings")
+    require_extra("live")
     from pointwright.live import network, topics
-    from pointwright.live.node import Node
+    from pointwright.live.node import LiveNode
 
-    topic, domain = topics.full_name(topic), network.domain_id(domain)
-    network.configuration(interface)  # Refuses a wrong name before the model loads.
-    if out_topic is not None and topics.full_name(out_topic) == topic:
+    topic, domain = topics.normalise_topic(topic), network.resolve_domain(domain)
+    network.build_configuration(interface)  # Refuses a wrong name before the model loads.
+    if out_topic is not None and topics.normalise_topic(out_topic) == topic:
         raise UsageError("--out-topic must differ from --topic, or the node would feed itself")
-    loaded = opened(model, device)
+    loaded = open_model(model, device)
     if isinstance(loaded, SegmentModel) and (one_object or max_objects is not None):
         raise UsageError(
             "--one-object and --max-objects need a model that completes, not one that labels"
         )
-    work = Work.of(loaded, one_object, max_objects or _USUAL_OBJECTS)
+    work = LiveStep.of(loaded, one_object, max_objects or _USUAL_OBJECTS)
     work.warm_up()
-    out_topic = topics.full_name(out_topic or f"{topic}/{work.result}")
+    out_topic = topics.normalise_topic(out_topic or f"{topic}/{work.result}")
     stop = stop or threading.Event()
-    with _signals_set(stop), network.participant(domain, interface) as participant:
-        node = Node(participant, topic, out_topic, work)
+    with _stop_on_signals(stop), network.join_domain(domain, interface) as participant:
+        node = LiveNode(participant, topic, out_topic, work)
         place = f"domain {domain}, on {interface or 'loopback'}"
         log.info(f"Listening to {topic} and publishing {out_topic} in {place}.")
         with limit_warnings(_MOST_NOTICES) as notices:
             node.spin(stop, seconds or inf, sweeps or inf)
         latency = {"median": node.latency(0.5), "p95": node.latency(0.95), "max": node.latency(1)}
-        return LiveRun(
+        return LiveResult(
             topic=topic,
             out_topic=out_topic,
             received=node.inbox.received,
@@ -119,7 +118,7 @@ def run_live(
 
 
 @contextmanager
-def _signals_set(stop: threading.Event) -> Iterator[None]:
+def _stop_on_signals(stop: threading.Event) -> Iterator[None]:
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):

@@ -9,24 +9,24 @@ from pathlib import Path
 
 import numpy as np
 
-from pointwright.api.models import segment_model
-from pointwright.api.unused_options import refuse_recording_options, refuse_unused
-from pointwright.cloud import PointCloud, labelled_by
+from pointwright.cloud import PointCloud, with_label_field
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import CONFIDENCE, LAS_LABEL
 from pointwright.io import read, refuse_overwrite, write
-from pointwright.io.atomic import refuse_existing, replacing_all
-from pointwright.io.formats import StrPath, check_place
-from pointwright.io.scan import Scan
+from pointwright.io.atomic import atomic_write_all, refuse_existing
+from pointwright.io.chunked import ChunkedCloud
+from pointwright.io.formats import StrPath, check_output_path
+from pointwright.io.options import refuse_recording_options, refuse_unused
 from pointwright.io.units import Coordinates
 from pointwright.options import validate_options
 from pointwright.report.face_mesh import write_mesh
 from pointwright.report.face_page import write_face_page
 from pointwright.runtime.guards import guard_kernels, guard_pools
 from pointwright.segment.inference import TILE_VOXELS
-from pointwright.segment.inputs import true_labels
-from pointwright.segment.model import SegmentModel, log_notice
-from pointwright.sensor.sources.kinds import is_recording
+from pointwright.segment.inputs import require_labels
+from pointwright.segment.model import SegmentModel
+from pointwright.segment.scan_check import log_notice
+from pointwright.sensor.paths import is_recording
 from pointwright.supports.face import fit_face
 from pointwright.supports.measurement import Measurement
 from pointwright.supports.movement import compare_surveys
@@ -35,7 +35,8 @@ from pointwright.supports.sheet import Limits, Sheet, read_settings
 from pointwright.supports.sheet_checks import check_scan_size
 from pointwright.supports.survey import Numbering, Support, Survey, check_face
 from pointwright.supports.table import TABLE_NAME, read_table, table_in, write_table
-from pointwright.valid import is_finite, is_withheld_or_noise, usable_rows
+from pointwright.tasks import segment_model
+from pointwright.valid import find_usable_rows, is_finite, is_withheld_or_noise
 
 log = logging.getLogger("pointwright")
 
@@ -111,7 +112,7 @@ def measure(
         log.warning("--device has no effect with --use-labels, since no model is run.")
     loaded = None if use_labels and model is None else _parts_model(model, device)
     classes = loaded.classes if loaded else PART_IDS
-    rows, metres = usable_rows(cloud, classes.known_ids), coordinates.metres_per_unit(cloud)
+    rows, metres = find_usable_rows(cloud, classes.known_ids), coordinates.metres_per_unit(cloud)
     flagged = is_withheld_or_noise(cloud, classes.known_ids)
     coordinates.refuse_degrees(cloud, cloud.xyz[rows])
     xyz = coordinates.to_z_up(cloud.xyz[rows])
@@ -120,7 +121,7 @@ def measure(
     if loaded and not use_labels:
         cloud = _label_parts(cloud, loaded, coordinates, flagged, notices)
     transform = ScanTransform.centre_on(xyz, metres)
-    xyz, parts = transform.to_metres(xyz), labels_to_parts(true_labels(cloud)[rows], classes)
+    xyz, parts = transform.to_metres(xyz), labels_to_parts(require_labels(cloud)[rows], classes)
 
     with _naming(cloud):
         face = fit_face(xyz, parts, sheet)
@@ -134,7 +135,7 @@ def measure(
     supports = [_rotate_place(one, coordinates.rotation.T) for one in checked.survey.supports]
 
     if files:
-        with replacing_all(files.values()) as temporaries:
+        with atomic_write_all(files.values()) as temporaries:
             paths = dict(zip(files, temporaries, strict=True))
             write(_finite(cloud), paths["labelled"])
             write_mesh(
@@ -176,7 +177,7 @@ def _outputs(out: StrPath | None, inputs: list[object]) -> dict[str, Path]:
         raise UsageError(f"--out must name a folder, not the file {out}")
     files = {kind: Path(out) / name for kind, name in FILES.items()}
     for file in files.values():
-        check_place(file)
+        check_output_path(file)
     refuse_overwrite(files.values(), [path for path in inputs if isinstance(path, str | PathLike)])
     return files
 
@@ -197,12 +198,12 @@ def _cloud_of(
     if isinstance(scan, PointCloud):
         cloud = scan
     elif is_recording(scan):
-        from pointwright.api.sweeps import read_map  # Only recordings need its libraries.
+        from pointwright.sensor.outputs import read_map  # Only recordings need its libraries.
 
         cloud = read_map(scan, topic=topic, poses=poses, frame=frame, notices=notices)
     else:
         cloud = read(scan, label_field, columns)
-    return labelled_by(cloud, label_field)
+    return with_label_field(cloud, label_field)
 
 
 @contextmanager
@@ -235,7 +236,9 @@ def _label_parts(
     In LAS, the `flagged` rows keep their class.
     """
     # A class that other software gave must not hide a part.
-    done = model.segment_scan(Scan(cloud), coordinates, relabel_all=True, tile_voxels=TILE_VOXELS)
+    done = model.segment_scan(
+        ChunkedCloud(cloud), coordinates, relabel_all=True, tile_voxels=TILE_VOXELS
+    )
     log_notice(done.check)
     if done.check.notice:
         notices.append(done.check.notice)

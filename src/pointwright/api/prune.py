@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pointwright.api.comparison import SCORE_NAMES, Comparison, Figures, interleaved_ms
-from pointwright.api.evaluate import classes_in_order
-from pointwright.api.models import FOR_LABELLED_SCANS, Model, ModelSource
-from pointwright.api.runs import Run
-from pointwright.api.training_scans import ScanReading, TrainingScans
-from pointwright.api.training_shapes import FEWEST_TO_HOLD_OUT, TrainingShapes
-from pointwright.api.unused_options import refuse_unused
 from pointwright.complete.spec import CompleteSpec
+from pointwright.complete.training.dataset import FEWEST_TO_HOLD_OUT, TrainingShapes
 from pointwright.errors import DataError, FileError
-from pointwright.extras import require
+from pointwright.extras import require_extra
 from pointwright.io.formats import Columns, StrPath
+from pointwright.io.options import refuse_unused
+from pointwright.learn.comparison import SCORE_NAMES, Comparison, ModelStats, time_interleaved
 from pointwright.learn.pruning.options import PruneOptions
+from pointwright.learn.run import TrainingRun
 from pointwright.options import validate_options
 from pointwright.runtime.guards import guard_kernels
+from pointwright.segment.classes import read_class_ids
 from pointwright.segment.scan_check import PROFILE_KEY
-from pointwright.segment.spec import Spec
-from pointwright.segment.training.plan import labelled_scans
+from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.training.auto_config import attach_classes
+from pointwright.segment.training.dataset import ScanReading, TrainingScans
+from pointwright.tasks import FOR_LABELLED_SCANS, Model, ModelSource
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,7 +38,7 @@ _TIMING_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Pruning(Comparison):
+class PruneResult(Comparison):
     """The scores are on the validation data, which the original may have been trained on."""
 
     model: Path
@@ -77,7 +77,7 @@ def prune(
     topic: str | None = None,
     cache: StrPath | None = None,
     device: str = "auto",
-) -> Pruning:
+) -> PruneResult:
     """Remove the channels that matter least, fine-tune on `data`, and write the model to `out`.
 
     Args:
@@ -97,13 +97,13 @@ def prune(
     )  # fmt: skip
     source = ModelSource.open(model)
     spec, identity = source.spec, dict[str, Any]()
-    if isinstance(spec, Spec):
-        own = classes_in_order(classes, spec.classes)
+    if isinstance(spec, SegmentSpec):
+        own = read_class_ids(classes, spec.classes)
         reading = ScanReading(
             out, cache, label_field, units, columns, topic, up=up, crs=crs, classes=own, base=spec
         )
         scans = TrainingScans(data, val, None, reading, classes)
-        run = Run.checked(out, [source.path, *scans.files, classes], options)
+        run = TrainingRun.checked(out, [source.path, *scans.files, classes], options)
         identity |= reading.identity(run.interrupted())
         relabelled = spec.model_copy(update={"classes": own})
         prepared = _from_scans(scans, relabelled, _network(source, device))
@@ -120,7 +120,7 @@ def prune(
             cache=cache,
         )
         shapes = TrainingShapes(data, val)
-        run = Run.checked(out, [source.path, *shapes.files], options)
+        run = TrainingRun.checked(out, [source.path, *shapes.files], options)
         prepared = _from_shapes(shapes, spec, _network(source, device))
 
     from pointwright.learn.devices import keep_random_state
@@ -146,7 +146,7 @@ def prune(
     run.finish(state, lesson, pruned, pruned_from=source.name, keep=keep, **inherited)
     sizes = original_bytes, run.model.stat().st_size
     before, after = _figures(lesson, [lesson.teacher, state.best], sizes)
-    return Pruning(
+    return PruneResult(
         SCORE_NAMES[spec.task], before, after, run.model, run.curves, pruned.network.channels,
         state.history.epochs, state.history.steps, run.seconds, prepared.failed,
         prepared.left_out, prepared.unlabelled, prepared.unused_points, prepared.metres_assumed,
@@ -163,12 +163,12 @@ class _Prepared(NamedTuple):
     metres_assumed: list[Path]
 
 
-def _from_scans(found: TrainingScans, spec: Spec, teacher: "nn.Module") -> _Prepared:
+def _from_scans(found: TrainingScans, spec: SegmentSpec, teacher: "nn.Module") -> _Prepared:
     from pointwright.segment.training.distillation import SegmentDistillation
 
     _need_one(found.training, found.prepare_one, "labels points, and needs labelled scans")
     scans = found.prepare()
-    labelled = labelled_scans(scans.training, spec)
+    labelled = attach_classes(scans.training, spec)
     counts = np.concatenate([scan.class_counts() for scan in labelled]).sum(axis=0)
     _need_enough(counts.sum(), _FEWEST_POINTS, "points of the model's classes", found.data)
     if absent := [name for name, n in zip(spec.classes.names, counts, strict=True) if not n]:
@@ -189,7 +189,7 @@ def _from_scans(found: TrainingScans, spec: Spec, teacher: "nn.Module") -> _Prep
 def _from_shapes(found: TrainingShapes, spec: CompleteSpec, teacher: "nn.Module") -> _Prepared:
     from pointwright.complete.training.distillation import CompleteDistillation
 
-    require("meshes")
+    require_extra("meshes")
     _need_one(found.training, found.prepare_one, "completes shapes, and needs meshes or pairs")
     # A model that was made for fewer shapes needs no more.
     fewest = min(FEWEST_TO_HOLD_OUT, spec.training.get("shapes", FEWEST_TO_HOLD_OUT))
@@ -221,18 +221,18 @@ def _network(source: ModelSource, device: str) -> "nn.Module":
     return predictor.network
 
 
-def _usual_speedup(spec: Spec | CompleteSpec, keep: float) -> float:
+def _usual_speedup(spec: SegmentSpec | CompleteSpec, keep: float) -> float:
     first_of_completion = isinstance(spec, CompleteSpec) and not spec.network.channels
     return min(2 - keep, 1.5) if first_of_completion else 1.0
 
 
 def _figures(
     lesson: "Distillation", networks: Sequence["nn.Module"], sizes: Sequence[int]
-) -> list[Figures]:
+) -> list[ModelStats]:
     predictors = [lesson.predictor(network) for network in networks]
-    times = interleaved_ms(predictors, lesson.samples, _TIMING_SECONDS)
+    times = time_interleaved(predictors, lesson.samples, _TIMING_SECONDS)
     return [
-        Figures(
+        ModelStats(
             size,
             sum(part.numel() for part in network.parameters()),
             ms,

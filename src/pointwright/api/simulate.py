@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from pointwright.errors import UsageError
-from pointwright.extras import require
-from pointwright.io.atomic import refuse_existing, replacing_in_folder
+from pointwright.extras import require_extra
+from pointwright.io.atomic import atomic_write_folder, refuse_existing
 from pointwright.io.formats import StrPath
-from pointwright.progress import progress
+from pointwright.progress import show_progress
 from pointwright.runtime.guards import guard_pools
 from pointwright.supports.simulation import files
 from pointwright.supports.simulation.face import draw_face
@@ -72,7 +72,7 @@ def simulate_face(
     if not 1 <= faces <= _MOST_FACES:
         raise UsageError(f"--faces must be between 1 and {_MOST_FACES:,}, not {faces}")
     if bag:
-        require("recordings")
+        require_extra("recordings")
     seeds = range(seed, seed + faces)
     folders = [out] if faces == 1 else [out / f"face-{number:04}" for number in seeds]
     for folder in [out, *folders]:
@@ -80,7 +80,7 @@ def simulate_face(
     names = _file_names(bag)
     refuse_existing((folder / name for folder in folders for name in names), overwrite)
     done = []
-    with progress("Simulating", faces) as report:
+    with show_progress("Simulating", faces) as report:
         for folder, number in zip(folders, seeds, strict=True):
             done.append(_write_face(folder, number, fixed, speed if bag else None))
             report(len(done))
@@ -114,7 +114,7 @@ def _checked(seed: int, speed: float, options: dict[str, Any]) -> FaceOptions:
     if unknown := sorted(options.keys() - known.keys()):
         raise UsageError(f"there is no option {unknown[0]}; a face takes {', '.join(known)}")
     fixed = FaceOptions(**options)
-    require("meshes")
+    require_extra("meshes")
     return fixed
 
 
@@ -130,7 +130,7 @@ def _write_face(
     if bag_speed and scanner.count_sweeps(bag_speed) > _MOST_BAG_SWEEPS:
         raise UsageError(f"the bag would hold over {_MOST_BAG_SWEEPS:,} sweeps: raise --speed")
     (frame, origin), scan = scanner.scan_frame(rng), scanner.scan_face(rng)
-    with replacing_in_folder(folder, _file_names(bag=bool(bag_speed))) as staging:
+    with atomic_write_folder(folder, _file_names(bag=bool(bag_speed))) as staging:
         files.write_face(staging, scanner.face, scan, frame)
         if bag_speed:
             sweeps = scanner.scan_sweeps(bag_speed, rng.spawn(1)[0])

@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
 
-from pointwright.api.evaluate import Scoring
-from pointwright.api.models import Model, ModelSource, segment_model
-from pointwright.api.runs import Run
-from pointwright.api.training_scans import ScanReading, TrainingScans
+from pointwright.api.segment import Scoring
 from pointwright.io.formats import Columns, StrPath
+from pointwright.learn.run import TrainingRun
 from pointwright.options import validate_options
 from pointwright.runtime.guards import guard_kernels
 from pointwright.runtime.threads import get_rank
 from pointwright.segment.classes import read_classes
-from pointwright.segment.scan_check import PROFILE_KEY, training_profile
-from pointwright.segment.spec import Spec
-from pointwright.segment.training.options import Options
-from pointwright.segment.training.plan import plan_model
+from pointwright.segment.scan_check import PROFILE_KEY, summarise_profiles
+from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.training.auto_config import choose_spec
+from pointwright.segment.training.dataset import ScanReading, TrainingScans
+from pointwright.segment.training.options import SegmentTrainingOptions
+from pointwright.tasks import Model, ModelSource, segment_model
 
 log = logging.getLogger("pointwright")
 
@@ -27,7 +27,7 @@ _RESUMED_SETTINGS = {"task", "network", "classes", "inputs", "voxel", "patch", "
 
 
 @dataclass(frozen=True)
-class Training:
+class SegmentTrainingResult:
     model: Path
     curves: Path
     validation_miou: float  # Of the weights that were kept.
@@ -77,7 +77,7 @@ def train_segment(
     columns: Columns = None,
     topic: str | None = None,
     device: str = "auto",
-) -> Training:
+) -> SegmentTrainingResult:
     """Train on a labelled scan, a folder of them or a recording, and write the best model to `out`.
 
     Args:
@@ -104,7 +104,7 @@ def train_segment(
         device: as for `load_model`.
     """
     options = validate_options(
-        Options,
+        SegmentTrainingOptions,
         network=network,
         recipe=recipe,
         minutes=minutes,
@@ -122,7 +122,7 @@ def train_segment(
     )
     listed = None if classes is None else read_classes(Path(classes))
     source = None if init is None else ModelSource.open(init, "segment")
-    base = None if source is None else cast("Spec", source.spec)
+    base = None if source is None else cast("SegmentSpec", source.spec)
     reading = ScanReading(
         out,
         cache,
@@ -136,17 +136,19 @@ def train_segment(
         base=base and base.model_copy(update={"voxel": options.voxel or base.voxel}),
     )
     found = TrainingScans(data, val, test, reading, classes)
-    run = Run.checked(out, [*found.files, classes, source.path if source else None], options)
+    run = TrainingRun.checked(
+        out, [*found.files, classes, source.path if source else None], options
+    )
 
     from pointwright.segment.training.start import starting_network
-    from pointwright.segment.training.task import SegmentTask
+    from pointwright.segment.training.task import SegmentTrainingTask
 
     interrupted = run.interrupted()
     # An id that is a class of the interrupted run keeps that meaning.
     resumed_ids = [] if listed else interrupted.get("classes", {}).get("ids", [])
     scans = found.prepare([label for ids in resumed_ids for label in ids])
-    spec = plan_model(scans.training, listed or found.own_classes(), options, base)
-    task = SegmentTask(*scans.split(spec), spec, options.chosen_recipe())
+    spec = choose_spec(scans.training, listed or found.own_classes(), options, base)
+    task = SegmentTrainingTask(*scans.split(spec), spec, options.chosen_recipe())
     notices = found.log_notices(scans)
     _announce(task.points, spec)
 
@@ -157,7 +159,7 @@ def train_segment(
         identity["scans to validate on"] = len(scans.held)
     start = None if source is None or base is None else (base, source.weights)
     state = run.train(starting_network(spec, seed, start), task, identity)
-    profile = training_profile([scan.facts.profile for scan in scans.training])
+    profile = summarise_profiles([scan.facts.profile for scan in scans.training])
     record = {"recipe": recipe, "init": source and source.name, "credit": credit}
     run.finish(state, task, spec, **record, **{PROFILE_KEY: profile})
 
@@ -170,7 +172,7 @@ def train_segment(
     if missed := task.missed_classes(history.best.score):
         log.warning("In validation it never finds these classes: %s.", ", ".join(missed))
     facts = {scan.source: scan.facts for scan in scans.training + scans.held}
-    return Training(
+    return SegmentTrainingResult(
         model=run.model,
         curves=run.curves,
         validation_miou=history.best.score,
@@ -190,7 +192,7 @@ def train_segment(
     )
 
 
-def _announce(points: int, spec: Spec) -> None:
+def _announce(points: int, spec: SegmentSpec) -> None:
     fields = ", ".join(["position", *(item.name for item in spec.inputs)])
     log.info(
         f"Training {spec.network.network} on {points:,} points: "

@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from pointwright.api.models import Model, ModelSource
-from pointwright.api.runs import Run
-from pointwright.api.training_shapes import TrainingShapes
 from pointwright.complete.spec import CompleteSpec
-from pointwright.complete.training.options import BATCH, Options
+from pointwright.complete.training.dataset import TrainingShapes
+from pointwright.complete.training.options import BATCH, CompleteTrainingOptions
 from pointwright.io.formats import StrPath
+from pointwright.learn.run import TrainingRun
 from pointwright.options import validate_options
 from pointwright.runtime.guards import guard_kernels
+from pointwright.tasks import Model, ModelSource
 
 log = logging.getLogger("pointwright")
 
 
 @dataclass(frozen=True)
-class CompletionTraining:
+class CompleteTrainingResult:
     model: Path
     curves: Path
     validation_f_score: float  # Of the weights that were kept, from 0 to 1.
@@ -48,7 +48,7 @@ def train_complete(
     without: Sequence[str] = (),
     credit: str | None = None,
     device: str = "auto",
-) -> CompletionTraining:
+) -> CompleteTrainingResult:
     """Train on meshes or on pairs, and write the best model to `out`.
 
     Args:
@@ -66,19 +66,19 @@ def train_complete(
         credit: a line on the data's source, which the model file keeps.
         device: as for `load_model`.
     """
-    options = validate_options(Options,
+    options = validate_options(CompleteTrainingOptions,
         network=network, minutes=minutes, epochs=epochs, seed=seed, batch=batch, pooling=pooling,
         without=without, resume=resume, overwrite=overwrite, device=device,
     )  # fmt: skip
     base = None if init is None else ModelSource.open(init, "complete")
     found = TrainingShapes(data, val)
     spec = options.spec(cast(CompleteSpec | None, base and base.spec), scanned=found.are_meshes)
-    run = Run.checked(out, [*found.files, base.path if base else None], options)
+    run = TrainingRun.checked(out, [*found.files, base.path if base else None], options)
 
-    from pointwright.complete.training.task import CompleteTask, starting_network
+    from pointwright.complete.training.task import CompleteTrainingTask, starting_network
 
     shapes = found.prepare()
-    task = CompleteTask(shapes.training, shapes.validation, spec, batch)
+    task = CompleteTrainingTask(shapes.training, shapes.validation, spec, batch)
     log.info(f"Training {spec.network.network} on {len(shapes.training):,} shapes or pairs.")
 
     identity = {"data": shapes.stamp, "batch": batch, **spec.model_dump(mode="json")}
@@ -87,7 +87,7 @@ def train_complete(
     run.finish(state, task, spec, shapes=shapes.shapes, init=start, credit=credit)
 
     history = state.history
-    return CompletionTraining(
+    return CompleteTrainingResult(
         run.model, run.curves, history.best.score / 100, history.epochs, history.steps,
         run.seconds, history.rate(history.voxels / spec.points), shapes.failed,
     )  # fmt: skip

@@ -6,30 +6,30 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pointwright.api.outputs import refuse_recording
-from pointwright.cloud import PointCloud, labelled_by
+from pointwright.batch.outputs import refuse_recording
+from pointwright.cloud import PointCloud, with_label_field
 from pointwright.errors import DataError, UsageError
 from pointwright.io import refuse_overwrite
 from pointwright.io.atomic import refuse_existing
 from pointwright.io.formats import (
     Columns,
     StrPath,
-    announce_choice_of_labels,
-    check_place,
+    check_output_path,
     read_parts,
+    report_label_choice,
 )
 from pointwright.io.units import Coordinates
-from pointwright.learn.model_file import names_model
-from pointwright.report.colourings import NEEDS, Naming
-from pointwright.report.sample import sample_of
-from pointwright.report.scan_scene import Choices, scan_scene
+from pointwright.learn.model_file import is_model_path
+from pointwright.report.colourings import COLOURINGS
+from pointwright.report.labels import ClassNames
+from pointwright.report.sample import get_own_truth, read_truth, sample_scan
+from pointwright.report.scan_scene import ViewOptions, build_scan_scene
 from pointwright.report.scene import Scene
-from pointwright.report.truth import own_truth, truth_in
 from pointwright.runtime.guards import guard_pools
 
 if TYPE_CHECKING:
-    from pointwright.api.models import Model
     from pointwright.segment.classes import Classes
+    from pointwright.tasks import Model
 
 log = logging.getLogger("pointwright")
 
@@ -83,24 +83,24 @@ def view(
         colour = "error"
     words = [str(word) for word in ([hide] if isinstance(hide, str | int) else hide)]
     angles = None if look_from is None else list(look_from)
-    choices = Choices(colour, words, angles, Coordinates(units, up, crs))
+    choices = ViewOptions(colour, words, angles, Coordinates(units, up, crs))
     _check(out, [*scans, truth], choices, points)
     refuse_existing([out], overwrite)
     naming = _naming(names, model, classes)
 
     samples = [
-        sample_of(_parts(one, field, columns), points // len(scans), [truth_field or ""])
+        sample_scan(_parts(one, field, columns), points // len(scans), [truth_field or ""])
         for one, field in zip(scans, (label_field, None), strict=False)
     ]
     for sample in samples:
-        announce_choice_of_labels(sample.cloud)
+        report_label_choice(sample.cloud)
     truths = [
-        own_truth(sample.cloud, truth_field)
+        get_own_truth(sample.cloud, truth_field)
         if truth is None
-        else truth_in(_parts(truth, truth_field, columns), sample)
+        else read_truth(_parts(truth, truth_field, columns), sample)
         for sample in samples
     ]
-    scene = scan_scene(samples, truths, naming, choices)
+    scene = build_scan_scene(samples, truths, naming, choices)
     if naming.labels and not {"label", "truth"} & {one.key for one in scene.colourings}:
         log.warning(
             "%s has no labels, so the classes' names are not used; `segment` labels it.",
@@ -110,11 +110,11 @@ def view(
     return out
 
 
-def _check(out: Path, sources: list[Source | None], choices: Choices, points: int) -> None:
+def _check(out: Path, sources: list[Source | None], choices: ViewOptions, points: int) -> None:
     if out.suffix.lower() not in (*_PAGES, ".png"):
         raise UsageError(f"cannot write {out}: its name must end in .html or .png")
-    if choices.colour not in (None, *NEEDS):
-        raise UsageError(f"--colour must be one of {', '.join(NEEDS)}, not '{choices.colour}'")
+    if choices.colour not in (None, *COLOURINGS):
+        raise UsageError(f"--colour must be one of {', '.join(COLOURINGS)}, not '{choices.colour}'")
     if not 2 <= points <= MOST_POINTS:
         raise UsageError(f"--points must be from 2 to {MOST_POINTS:,}, not {points:,}")
     angles = choices.look_from
@@ -126,26 +126,26 @@ def _check(out: Path, sources: list[Source | None], choices: Choices, points: in
     for file in files:
         refuse_recording(file)
     refuse_overwrite([out], files)
-    check_place(out)
+    check_output_path(out)
 
 
 def _naming(
     names: Mapping[int, str] | None, model: "StrPath | Model | None", classes: StrPath | None
-) -> Naming:
+) -> ClassNames:
     if names is not None and model is not None:
         raise UsageError("give either `names` or `model`, since both name the labels' classes")
     listed = None
     if classes is not None:
-        listed = _names_in_model(classes) if names_model(classes) else _names_in_file(classes)
+        listed = _names_in_model(classes) if is_model_path(classes) else _names_in_file(classes)
     own = names if model is None else _names_in_model(model)
     if own and listed and set(own.values()) != set(listed.values()):
         wanted = ", ".join(dict.fromkeys(own.values()))
         raise DataError(f"the classes file must name the model's classes: {wanted}")
-    return Naming(listed if own is None else own, listed or own)
+    return ClassNames(listed if own is None else own, listed or own)
 
 
 def _names_in_model(model: "StrPath | Model") -> dict[int, str]:
-    from pointwright.api.models import model_classes  # It loads Numba.
+    from pointwright.tasks import model_classes  # It loads Numba.
 
     return _name_ids(model_classes(model))
 
@@ -162,7 +162,7 @@ def _name_ids(found: "Classes") -> dict[int, str]:
 
 def _parts(source: Source, label_field: str | None, columns: Columns) -> Iterable[PointCloud]:
     if isinstance(source, PointCloud):
-        return [labelled_by(source, label_field)]
+        return [with_label_field(source, label_field)]
     return read_parts(source, label_field, columns)
 
 

@@ -11,25 +11,24 @@ import typer
 import pointwright as pw
 from pointwright.cli import (
     complete,
-    convert,
     doctor,
-    evaluate,
-    evaluate_complete,
     export,
-    info,
+    files,
     live,
     measure,
-    prepare,
-    prune,
+    recordings,
     segment,
     simulate,
     train,
-    train_complete,
     view,
 )
-from pointwright.cli.output import print_error, showing_notices
+from pointwright.cli import complete as evaluate_complete
+from pointwright.cli import files as info
+from pointwright.cli import segment as evaluate
+from pointwright.cli import train as prune
+from pointwright.cli import train as train_complete
+from pointwright.cli.output import make_streams_tolerant, print_error, show_notices
 from pointwright.cli.stopping import SIGNAL_STATUS
-from pointwright.cli.streams import tolerant_streams
 from pointwright.runtime.signals import is_interrupt
 
 app = typer.Typer(
@@ -66,10 +65,10 @@ _add(
         complete.complete: "Fill in what the sensor did not see.",
         measure.measure: "Measure the roof supports of a longwall face.",
         view.view: "Show a scan as a page or a picture.",
-        prepare.prepare: "Turn a recording into clean clouds.",
+        recordings.prepare: "Turn a recording into clean clouds.",
         live.live: "Label or complete a ROS 2 topic.",
         info.info: "Describe a scan, a model or a recording.",
-        convert.convert: "Change a scan's format.",
+        files.convert: "Change a scan's format.",
         prune.prune: "Make a model smaller and faster.",
         export.export: "Write a model as ONNX, to run without PyTorch.",
         doctor.doctor: "Show devices, threads and optional parts.",
@@ -80,7 +79,7 @@ _group("train", "Train a model.", {train.segment: _LABELS, train_complete.comple
 _group(
     "evaluate",
     "Score a model.",
-    {evaluate.segment: _LABELS, evaluate_complete.complete: _COMPLETES},
+    {evaluate.evaluate_segment: _LABELS, evaluate_complete.evaluate_complete: _COMPLETES},
 )
 _group("simulate", "Make labelled scans.", {simulate.face: "A longwall face, with true postures."})
 
@@ -106,7 +105,7 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
-    with tolerant_streams(), showing_notices():
+    with make_streams_tolerant(), show_notices():
         return _status_of(arguments)
 
 

@@ -1,7 +1,7 @@
 import pointwright as pw
 from pointwright.cli.options import Json
 from pointwright.cli.output import print_json, print_table
-from pointwright.extras import EXTRAS, remedy
+from pointwright.extras import EXTRAS, explain_install
 
 
 def doctor(as_json: Json = False) -> None:
@@ -23,6 +23,6 @@ def doctor(as_json: Json = False) -> None:
         *found.libraries.items(),
     ]
     for extra, version in found.extras.items():
-        missing = f"missing; for {EXTRAS[extra].purpose}, {remedy(extra)}"
+        missing = f"missing; for {EXTRAS[extra].purpose}, {explain_install(extra)}"
         rows.append((extra, version or missing))
     print_table(rows, text_columns=2)

@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pointwright as pw
-from pointwright.cli.comparison import print_comparison
-from pointwright.cli.file_options import Columns
 from pointwright.cli.options import (
+    Columns,
     Crs,
     Device,
     Json,
@@ -18,10 +17,11 @@ from pointwright.cli.options import (
     argument,
     option,
 )
-from pointwright.cli.output import print_json
+from pointwright.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
-    from pointwright.api.export import Exported
+    from pointwright.api.export import ExportResult
+    from pointwright.learn.comparison import Comparison
 
 
 def export(
@@ -70,7 +70,7 @@ def export(
     raise typer.Exit(1 if done.failed else 0)
 
 
-def _print_summary(done: "Exported") -> None:
+def _print_summary(done: "ExportResult") -> None:
     print(f"Wrote {done.path}: {done.precision}, {done.file_bytes / 1e6:.2f} MB")
     if done.comparison is not None:
         before = "PyTorch on cpu" if done.precision == "fp32" else "fp32"
@@ -78,7 +78,7 @@ def _print_summary(done: "Exported") -> None:
         print(_agreement(done))
 
 
-def _agreement(done: "Exported") -> str:
+def _agreement(done: "ExportResult") -> str:
     if done.scored_on is None:
         return "Timed on a made-up input. To see the cost in score, add --data."
     if done.labels_alike is not None:
@@ -88,3 +88,24 @@ def _agreement(done: "Exported") -> str:
     if done.calibrated_on is None:
         return f"On {done.scored_on}, {found}."
     return f"Calibrated on {done.calibrated_on}. On another {done.scored_on}, {found}."
+
+
+def print_comparison(compared: "Comparison", before: str = "Before", after: str = "After") -> None:
+    """Size, speed and score side by side, under these headings."""
+    old, new = compared.before, compared.after
+    rows = [
+        ("", before, after, "Change"),
+        _row("File, MB", old.file_bytes / 1e6, new.file_bytes / 1e6, ".2f"),
+        _row("Parameters", old.parameters, new.parameters, ","),
+        _row("Network, ms", old.network_ms, new.network_ms, ".1f"),
+    ]
+    if old.score is not None and new.score is not None:
+        *cells, share = _row(compared.score_name, old.score, new.score, ".2f")
+        # mIoU is a percentage already, so it changes by points.
+        change = f"{new.score - old.score:+.2f}" if compared.score_name == "mIoU" else share
+        rows.append((cells[0], cells[1], cells[2], change))
+    print_table(rows)
+
+
+def _row(name: str, old: float, new: float, style: str) -> tuple[str, str, str, str]:
+    return name, format(old, style), format(new, style), f"{new / old - 1:+.1%}" if old else "-"

@@ -4,14 +4,17 @@ from typing import Annotated
 import typer
 
 import pointwright as pw
-from pointwright.cli.file_options import Columns
 from pointwright.cli.options import (
+    Columns,
     Crs,
     Device,
     FolderOut,
+    Frame,
     Json,
     LabelField,
     Overwrite,
+    Poses,
+    Topic,
     Units,
     Up,
     argument,
@@ -19,7 +22,6 @@ from pointwright.cli.options import (
     option,
 )
 from pointwright.cli.output import print_json
-from pointwright.cli.recording_options import Frame, Poses, Topic
 
 
 def measure(

@@ -1,4 +1,9 @@
-"""Options that several commands share, and the way to declare a command's own."""
+"""Options that several commands share, and the way to declare a command's own.
+
+TODO merged: Options for reading text, and for work that is too large for one process or its memory.
+
+TODO merged: Options of the commands that take a recording.
+"""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -83,4 +88,50 @@ Resume = Annotated[bool, flag("--resume", "Go on with an interrupted run.")]
 Credit = Annotated[str | None, option("TEXT", "The data's source, kept in the model.", "--credit")]
 OwnIds = Annotated[
     Path | None, option("FILE", "The data's ids for the model's classes, if they differ.")
+]
+
+
+Columns = Annotated[
+    str | None,
+    option(
+        "LIST",
+        "The columns of text, a matrix or a .bin, such as id,y,x,z,label; _ skips one.",
+        "--columns",
+    ),
+]
+Jobs = Annotated[int, option("N", "Processes that share the files, or one file's tiles.", "--jobs")]
+Scheduler = Annotated[
+    str | None, option("ADDRESS", "A Dask cluster to share them instead.", "--scheduler")
+]
+Scratch = Annotated[
+    Path | None,
+    option(
+        "DIR",
+        "For the working data of scans over 4 million points. Default: beside the output, "
+        "or else the temporary folder.",
+        "--scratch",
+    ),
+]
+
+
+Topic = Annotated[
+    str | None, option("TOPIC", "A recording's cloud topic, if it has several.", "--topic")
+]
+Poses = Annotated[
+    str | None,
+    option(
+        "SOURCE",
+        "A recording's motion: a KITTI or TUM file, an odometry topic, tf, icp, or none for "
+        "a sensor that stood still. Default: tf, else the odometry topic, else icp for a map.",
+        "--poses",
+    ),
+]
+Frame = Annotated[
+    str | None,
+    option(
+        "NAME",
+        "The frame for a recording's points. Default: the sensor's for sweeps, and the "
+        "world's for one map.",
+        "--frame",
+    ),
 ]

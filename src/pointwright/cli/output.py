@@ -1,19 +1,24 @@
-"""Results go to stdout and messages to stderr, as plain text that is never read as markup."""
+"""Results go to stdout and messages to stderr, as plain text that is never read as markup.
+
+TODO merged: Printing that neither a console's encoding nor a closed pipe can stop.
+"""
 
 import dataclasses
+import errno
 import json
 import logging
 import math
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO
 
 from pointwright.cli.stopping import is_stopping
 from pointwright.options import spell_flags
 from pointwright.runtime.threads import get_rank
 
-MOST_LISTED = 10
+MAX_LISTED = 10
 """Of more files than this, a command prints a summary."""
 
 
@@ -50,7 +55,7 @@ def print_table(rows: Iterable[Sequence[object]], text_columns: int = 1) -> None
         print("  ".join(padded).rstrip())
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     """Such as "1 sweep" or "1,200 sweeps"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -75,7 +80,7 @@ class _Notices(logging.Handler):
 
 
 @contextmanager
-def showing_notices() -> Iterator[None]:
+def show_notices() -> Iterator[None]:
     log, handler = logging.getLogger("pointwright"), _Notices()
     level = log.level
     log.addHandler(handler)
@@ -86,3 +91,45 @@ def showing_notices() -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+_SPELLED_OUT = {"±": "+/-", "°": " deg"}
+_READER_GONE = errno.EPIPE, errno.EINVAL  # Windows gives the second.
+
+
+class _Tolerant:
+    """A text stream that escapes what it cannot encode, and falls silent once nobody reads it."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except UnicodeEncodeError:
+            self.write("".join(map(self._printable, text)))
+        except OSError as error:
+            # What is left in the buffer would fail again as Python ends.
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+            if error.errno not in _READER_GONE:
+                raise
+        return len(text)
+
+    def _printable(self, letter: str) -> str:
+        if letter.encode(self._stream.encoding, "ignore"):
+            return letter
+        return _SPELLED_OUT.get(letter) or ascii(letter)[1:-1]
+
+
+@contextmanager
+def make_streams_tolerant() -> Iterator[None]:
+    """So that `| head` neither cuts the work short nor changes its exit status."""
+    out: Any = sys.stdout and _Tolerant(sys.stdout)  # None, if the process was given none.
+    err: Any = sys.stderr and _Tolerant(sys.stderr)
+    with redirect_stdout(out), redirect_stderr(err):
+        yield

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sized
 
-from pointwright.cli.output import counted
+from pointwright.cli.output import format_count
 
 _REASONS = {
     "withheld_or_noise": "withheld or noise",
@@ -16,11 +16,11 @@ _REASONS = {
 def print_remarks(title: str, unused_points: Mapping[str, int], metres_assumed: Sized) -> None:
     """Print how many points were left out for each reason, and whether metres were assumed."""
     parts = [
-        f"{counted(count, 'point')} {_REASONS[reason]}"
+        f"{format_count(count, 'point')} {_REASONS[reason]}"
         for reason, count in unused_points.items()
         if count
     ]
     if parts:
         print(f"{title}: {', '.join(parts)}")
     if len(metres_assumed):
-        print(f"Metres assumed for {counted(len(metres_assumed), 'scan')} without a CRS")
+        print(f"Metres assumed for {format_count(len(metres_assumed), 'scan')} without a CRS")

@@ -1,27 +1,38 @@
+import math
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import pointwright as pw
-from pointwright.cli.file_options import Columns, Jobs, Scheduler, Scratch
 from pointwright.cli.options import (
+    Columns,
     Crs,
     Device,
+    Frame,
+    Jobs,
     Json,
     LabelField,
+    LabelledData,
     Model,
     Overwrite,
+    OwnIds,
+    Poses,
     Scans,
     ScansOut,
+    Scheduler,
+    Scratch,
+    Topic,
     Units,
     Up,
     flag,
+    option,
 )
-from pointwright.cli.output import MOST_LISTED, counted, print_json
-from pointwright.cli.recording_options import Frame, Poses, Topic
+from pointwright.cli.output import MAX_LISTED, format_count, print_json, print_table
+from pointwright.cli.remarks import print_remarks
 
 if TYPE_CHECKING:
     from pointwright.api.segment import LabelledFile
+    from pointwright.segment.metrics import Scores
 
 
 def segment(
@@ -76,8 +87,8 @@ def segment(
     )
     if as_json:
         print_json(done)
-    elif len(done.files) > MOST_LISTED:
-        print(f"Wrote {out}: {counted(len(done.files), 'scan')}, {_described(done.files)}")
+    elif len(done.files) > MAX_LISTED:
+        print(f"Wrote {out}: {format_count(len(done.files), 'scan')}, {_described(done.files)}")
     else:
         for file in done.files:
             print(f"Wrote {file.output}: {_described([file])}")
@@ -94,6 +105,78 @@ def _described(files: "list[LabelledFile]") -> str:
     if no_position := sum(file.no_position for file in files):
         remarks.append(f"{no_position:,} had no position")
     if assumed := sum(file.metres_assumed for file in files):
-        where = f" for {counted(assumed, 'scan')}" if len(files) > 1 else ""
+        where = f" for {format_count(assumed, 'scan')}" if len(files) > 1 else ""
         remarks.append(f"metres assumed{where}")
-    return "; ".join([", ".join([counted(points, "point"), *shares]), *remarks])
+    return "; ".join([", ".join([format_count(points, "point"), *shares]), *remarks])
+
+
+def evaluate_segment(
+    data: LabelledData,
+    model: Model,
+    classes: OwnIds = None,
+    label_field: LabelField = None,
+    units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
+    only: Annotated[
+        str | None, option("NAME", "Only scans with this in their path, such as Area_5.")
+    ] = None,
+    columns: Columns = None,
+    jobs: Jobs = 1,
+    scheduler: Scheduler = None,
+    scratch: Scratch = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright evaluate segment tiles/test --model aerial
+
+    Scores a model against the scans' own labels, pooled over all points and for each file.
+    """
+    done = pw.evaluate_segment(
+        data,
+        model,
+        classes=classes,
+        label_field=label_field,
+        units=units,
+        up=up,
+        crs=crs,
+        only=only,
+        columns=columns,
+        jobs=jobs,
+        scheduler=scheduler,
+        scratch=scratch,
+        device=device,
+    )
+    if as_json:
+        print_json(done.as_dict())
+    else:
+        _print_classes(done.scores)
+        names = (str(path.relative_to(data) if path != data else path.name) for path in done.files)
+        rows = [*zip(names, done.files.values(), strict=True), ("All", done.scores)]
+        header = ("File", "Points", "mIoU", "OA", "mAcc", "F1")
+        print_table([header, *(_summary(*row) for row in rows)])
+        print_remarks("Not scored", done.scores.not_scored, done.metres_assumed)
+    raise typer.Exit(1 if done.failed else 0)
+
+
+def _print_classes(scores: "Scores") -> None:
+    rows = [("Class", "Points", "IoU", "Accuracy", "F1")]
+    columns = scores.names, scores.confusion.sum(axis=1), scores.iou, scores.accuracy, scores.f1
+    for name, points, iou, accuracy, f1 in zip(*columns, strict=True):
+        overlap = "absent" if math.isnan(iou) else _percent(iou)
+        rows.append((name, f"{points:,}", overlap, _percent(accuracy), _percent(f1)))
+    print_table(rows)
+    print()
+    counts = zip(scores.names, scores.confusion, strict=True)
+    body = [(name, *(f"{count:,}" for count in row)) for name, row in counts]
+    print_table([("True \\ predicted", *scores.names), *body])
+    print()
+
+
+def _summary(name: str, scores: "Scores") -> tuple[str, ...]:
+    figures = scores.miou, scores.oa, scores.macc, scores.mean_f1
+    return name, f"{scores.points:,}", *map(_percent, figures)
+
+
+def _percent(value: float) -> str:
+    return "-" if math.isnan(value) else f"{value:.1f}"

@@ -1,9 +1,16 @@
+"""What the commands that train share."""
+
+import sys
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
+
+import typer
 
 import pointwright as pw
-from pointwright.cli.file_options import Columns
+from pointwright.cli.export import print_comparison
 from pointwright.cli.options import (
+    Columns,
     Credit,
     Crs,
     Device,
@@ -15,16 +22,47 @@ from pointwright.cli.options import (
     Minutes,
     ModelOut,
     Overwrite,
+    OwnIds,
     Resume,
     Seed,
+    Topic,
     Units,
     Up,
     Val,
+    argument,
     option,
 )
-from pointwright.cli.recording_options import Topic
+from pointwright.cli.output import print_json
 from pointwright.cli.remarks import print_remarks
-from pointwright.cli.runs import Cache, end_run
+from pointwright.runtime.threads import get_rank
+
+if TYPE_CHECKING:
+    from pointwright.api.prune import PruneResult
+    from pointwright.api.train import SegmentTrainingResult
+    from pointwright.api.train_complete import CompleteTrainingResult
+
+Cache = Annotated[
+    Path | None,
+    option("DIR", "For prepared scans. Default: .pointwright-cache beside the model.", "--cache"),
+]
+
+
+def end_run(
+    done: "SegmentTrainingResult | CompleteTrainingResult | PruneResult",
+    as_json: bool,
+    outcome: str,
+    print_details: Callable[[], None] = lambda: None,
+) -> None:
+    """Report the run, with an exit status of 1 if a file could not be used."""
+    if get_rank() > 0:
+        return
+    if as_json:
+        print_json(done)
+    else:
+        length = f"{done.epochs:.1f} epochs in {done.seconds:.0f} s"
+        print(f"Wrote {done.model} and {done.curves}: {outcome} after {length}")
+        print_details()
+    raise typer.Exit(1 if done.failed else 0)
 
 
 def segment(
@@ -114,3 +152,100 @@ def segment(
             print(f"On {test}: {', '.join(figures)}")
 
     end_run(done, as_json, f"validation mIoU {done.validation_miou:.1f}", print_details)
+
+
+def complete(
+    data: Annotated[
+        Path,
+        argument(
+            "DATA", "A folder of meshes, one with partial and complete, or the PCN benchmark."
+        ),
+    ],
+    out: ModelOut,
+    network: Annotated[str | None, option("NAME", "anchor (default) or pcn.")] = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    val: Val = None,
+    init: Init = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    batch: Annotated[int, option("N", "Views in a step.")] = 8,
+    pooling: Annotated[str | None, option("HOW", "anchor: attention (default) or max.")] = None,
+    without: Annotated[
+        str, option("LIST", "anchor: leave out any of box,refinement,intensity,frames.")
+    ] = "",
+    credit: Credit = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright train complete meshes/ --init objects --out mine.safetensors
+
+    Trains a model that completes shapes. Meshes are scanned anew for each step, with noise,
+    dropouts, ghosts and occluders.
+    """
+    done = pw.train_complete(
+        data, out, network=network, minutes=minutes, epochs=epochs, val=val, init=init,
+        resume=resume, overwrite=overwrite, seed=seed, batch=batch, pooling=pooling,
+        without=without.replace(",", " ").split(), credit=credit, device=device,
+    )  # fmt: skip
+    end_run(done, as_json, f"validation F-score {done.validation_f_score:.3f}")
+
+
+def prune(
+    model: Annotated[str, argument("MODEL", "A model file, or a shipped model's name.")],
+    data: Annotated[
+        Path, option("DATA", "What `train` takes for this task: labelled scans, meshes or pairs.")
+    ],
+    out: ModelOut,
+    keep: Annotated[float, option("SHARE", "The most that stays of the file's size.")] = 0.5,
+    speedup: Annotated[
+        float | None,
+        option(
+            "TIMES",
+            "Also cut until it is about this much faster. Default: 1.5 for shapes, else 1.",
+        ),
+    ] = None,
+    minutes: Annotated[
+        float | None, option("MINUTES", "Time for the run. Default: a fixed number of steps.")
+    ] = None,
+    epochs: Epochs = None,
+    val: Val = None,
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    seed: Seed = 0,
+    classes: OwnIds = None,
+    label_field: LabelField = None,
+    units: Units = None,
+    up: Up = None,
+    crs: Crs = None,
+    columns: Columns = None,
+    topic: Topic = None,
+    cache: Cache = None,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Example: pointwright prune aerial --data scans/ --out small.safetensors
+
+    Removes the channels that matter least, and fine-tunes what is left with the original as its
+    teacher. Prints size, speed and score, before and after.
+    """
+    done = pw.prune(
+        model, data, out, keep=keep, speedup=speedup, minutes=minutes, epochs=epochs, val=val,
+        resume=resume, seed=seed, classes=classes, label_field=label_field, units=units,
+        up=up, crs=crs, columns=columns, topic=topic, cache=cache, device=device,
+        overwrite=overwrite,
+    )  # fmt: skip
+
+    def print_details() -> None:
+        print_comparison(done)
+        print_remarks("Not trained on", done.unused_points, done.metres_assumed)
+        place = val or f"a held-out part of {data}"
+        print(
+            f"Scored on {place}, which also chose the weights. If the original was trained on it, "
+            "compare both on new data with `evaluate`.",
+            file=sys.stderr,
+        )
+
+    share = done.after.file_bytes / done.before.file_bytes
+    end_run(done, as_json, f"{share:.0%} of the size", print_details)

@@ -2,8 +2,17 @@ from pathlib import Path
 from typing import Annotated
 
 import pointwright as pw
-from pointwright.cli.file_options import Columns
-from pointwright.cli.options import Crs, Json, LabelField, Overwrite, Units, Up, argument, option
+from pointwright.cli.options import (
+    Columns,
+    Crs,
+    Json,
+    LabelField,
+    Overwrite,
+    Units,
+    Up,
+    argument,
+    option,
+)
 from pointwright.cli.output import print_json
 
 

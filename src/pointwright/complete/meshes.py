@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.errors import DataError, FileError
-from pointwright.extras import require
-from pointwright.geometry.fits import unit
+from pointwright.extras import require_extra
+from pointwright.geometry.transforms import normalise
 from pointwright.simulate.rays import RayCaster
 
 MESH_SUFFIXES = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf")
 _TRIES = 6
 
 
-class Surface(NamedTuple):
+class SurfacePoints(NamedTuple):
     """Points spread over a shape."""
 
     xyz: np.ndarray
@@ -28,7 +28,7 @@ class Mesh(NamedTuple):
     vertices: np.ndarray
     faces: np.ndarray
 
-    def sample(self, count: int, rng: np.random.Generator) -> Surface:
+    def sample(self, count: int, rng: np.random.Generator) -> SurfacePoints:
         """Points drawn evenly over all triangles, with normals as the triangles are wound."""
         first, *others = self.vertices[self.faces.T]
         one, other = (corner - first for corner in others)
@@ -38,24 +38,24 @@ class Mesh(NamedTuple):
         shares = rng.random((2, count, 1))
         u, v = np.where(shares.sum(axis=0) > 1, 1 - shares, shares)
         xyz = first[rows] + u * one[rows] + v * other[rows]
-        return Surface(xyz, normals[rows] / areas[rows, None])
+        return SurfacePoints(xyz, normals[rows] / areas[rows, None])
 
-    def outside(self, caster: RayCaster, count: int, rng: np.random.Generator) -> Surface:
+    def outside(self, caster: RayCaster, count: int, rng: np.random.Generator) -> SurfacePoints:
         """Points drawn evenly over what can be seen from outside, so not where parts overlap."""
         lift = 1e-4 * np.linalg.norm(np.ptp(self.vertices, axis=0))
         xyz, normals = self.sample(count * 3 // 2, rng)
         hidden = np.arange(len(xyz))
         for attempt in range(2 * _TRIES):
-            scatter = unit(rng.normal(size=(len(hidden), 3))) * 0.99 * (attempt > 1)
+            scatter = normalise(rng.normal(size=(len(hidden), 3))) * 0.99 * (attempt > 1)
             starts = xyz[hidden] + lift * normals[hidden]
             hidden = hidden[
-                np.isfinite(caster.cast(starts, unit(normals[hidden] + scatter)).ranges)
+                np.isfinite(caster.cast(starts, normalise(normals[hidden] + scatter)).ranges)
             ]
             if not len(hidden):
                 break
             normals[hidden] *= -1
         rows = np.resize(np.delete(np.arange(len(xyz)), hidden), count)
-        return Surface(xyz[rows], normals[rows])
+        return SurfacePoints(xyz[rows], normals[rows])
 
 
 def find_meshes(path: Path) -> list[Path]:
@@ -77,7 +77,7 @@ def find_meshes(path: Path) -> list[Path]:
 
 def read_mesh(path: Path) -> Mesh:
     """All of a file's parts as one mesh, in the file's units, with z up."""
-    require("meshes")
+    require_extra("meshes")
     import trimesh
 
     try:

@@ -1,33 +1,63 @@
-"""A trained model, which completes clouds."""
+"""What a user may ask of a completion, checked before any work starts.
+
+TODO merged: A trained model, which completes clouds.
+"""
 
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import BaseModel, Field, model_validator
 
 from pointwright.cloud import PointCloud
-from pointwright.complete.clouds import (
-    Frames,
-    read_frames,
-    refuse_huge_object,
-    without_stale_frames,
-)
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
-from pointwright.complete.inference import Predictor, infer
-from pointwright.complete.request import Request
-from pointwright.complete.result import CompletedObject, Completion
+from pointwright.complete.inference import CompletePredictor, infer_shape
+from pointwright.complete.partial import (
+    PartialCloud,
+    ScanFrames,
+    drop_stale_frames,
+    join_frames,
+    refuse_huge_object,
+)
+from pointwright.complete.reliability import find_unreliable_reason, is_well_constrained
+from pointwright.complete.result import CompletedObject, CompletedShape, Completion
 from pointwright.complete.scene import extent_of, in_crop, objects_in, on_ground, other_up_axis
-from pointwright.complete.shape import Shape
-from pointwright.complete.sighting import Sighting
-from pointwright.complete.spec import CompleteSpec
-from pointwright.complete.templates import Fit, Templates
-from pointwright.complete.trust import doubt, pins_down
-from pointwright.errors import DataError
+from pointwright.complete.spec import EARLIER_FRAMES, CompleteSpec
+from pointwright.complete.templates import TemplateFit, Templates
+from pointwright.errors import DataError, UsageError
 from pointwright.io.units import Coordinates
 from pointwright.options import validate_options
-from pointwright.progress import tracked
+from pointwright.progress import track_progress
 from pointwright.runtime.guards import guard_kernels
+
+ObjectCount = Annotated[int, Field(ge=1, le=5000)]
+
+
+class CompleteOptions(BaseModel, frozen=True, allow_inf_nan=False):
+    """`CompleteModel` says what each means."""
+
+    sensor: tuple[float, float, float]
+    previous: int
+    crop: tuple[float, float, float, float, float, float] | None
+    max_error: float = Field(gt=0)
+    gap: Annotated[float, Field(gt=0)] | None = None
+    max_objects: ObjectCount = MAX_OBJECTS
+
+    @model_validator(mode="after")
+    def _sensible(self) -> Self:
+        if self.previous > EARLIER_FRAMES:
+            raise UsageError(f"--previous takes at most {EARLIER_FRAMES} frames")
+        if self.crop is not None and not (self.corners[0] < self.corners[1]).all():
+            raise UsageError("--crop takes the lowest x, y and z, and then the highest")
+        return self
+
+    @property
+    def corners(self) -> np.ndarray:
+        """(2, 3) of the crop box."""
+        return np.array(self.crop).reshape(2, 3)
+
 
 log = logging.getLogger("pointwright")
 
@@ -35,7 +65,7 @@ log = logging.getLogger("pointwright")
 class CompleteModel:
     """A network and all that it needs to complete a shape. `pointwright.load_model` gives one."""
 
-    def __init__(self, spec: CompleteSpec, predictor: Predictor) -> None:
+    def __init__(self, spec: CompleteSpec, predictor: CompletePredictor) -> None:
         self.spec = spec
         self.predictor = predictor
 
@@ -68,9 +98,9 @@ class CompleteModel:
             crs: the true CRS if the scan's is wrong, or "none".
         """
         asked = validate_options(
-            Request, sensor=sensor, previous=len(previous), crop=crop, max_error=max_error
+            CompleteOptions, sensor=sensor, previous=len(previous), crop=crop, max_error=max_error
         )
-        frames = read_frames([*previous, cloud], asked.sensor, Coordinates(units, up, crs))
+        frames = join_frames([*previous, cloud], asked.sensor, Coordinates(units, up, crs))
         seen = frames.seen
         if crop is not None:
             corners = frames.corners_in_metres(asked.corners)
@@ -112,7 +142,7 @@ class CompleteModel:
         The other arguments are those of `complete`.
         """
         asked = validate_options(
-            Request,
+            CompleteOptions,
             sensor=sensor,
             previous=len(previous),
             crop=crop,
@@ -121,7 +151,7 @@ class CompleteModel:
             max_objects=max_objects,
         )
         coordinates = Coordinates(units, up, crs)
-        frames = read_frames([*previous, cloud], asked.sensor, coordinates, known_ids)
+        frames = join_frames([*previous, cloud], asked.sensor, coordinates, known_ids)
         seen, wanted = frames.seen, None if mask is None else frames.spread_mask(mask)
         if crop is not None:
             inside = in_crop(seen.xyz, frames.corners_in_metres(asked.corners), keep_ground=True)
@@ -146,11 +176,15 @@ class CompleteModel:
         return Completion(found, frames, left_out)
 
     def _objects(
-        self, objects: list[Sighting], frames: Frames, templates: Templates | None, max_error: float
-    ) -> list[tuple[Shape, CompletedObject]]:
+        self,
+        objects: list[PartialCloud],
+        frames: ScanFrames,
+        templates: Templates | None,
+        max_error: float,
+    ) -> list[tuple[CompletedShape, CompletedObject]]:
         found = [
             self._object(number, seen, templates, max_error)
-            for number, seen in enumerate(tracked("Completing", objects), 1)
+            for number, seen in enumerate(track_progress("Completing", objects), 1)
         ]
         # The network works at any scale, but templates have a true size.
         if templates is not None and frames.coordinates.assumes_metres(frames.scan):
@@ -166,11 +200,11 @@ class CompleteModel:
         return found
 
     def _object(
-        self, number: int, seen: Sighting, templates: Templates | None, max_error: float
-    ) -> tuple[Shape, CompletedObject]:
-        inferred = infer(without_stale_frames(seen), self.spec, self.predictor)
+        self, number: int, seen: PartialCloud, templates: Templates | None, max_error: float
+    ) -> tuple[CompletedShape, CompletedObject]:
+        inferred = infer_shape(drop_stale_frames(seen), self.spec, self.predictor)
         shape, error, ignored, has_viewpoint = inferred
-        reason = doubt(inferred, seen.sensor, max_error)
+        reason = find_unreliable_reason(inferred, seen.sensor, max_error)
         about = CompletedObject(
             number, shape.box, shape.seen, ignored, has_viewpoint, error, not reason, reason
         )
@@ -182,8 +216,8 @@ class CompleteModel:
         return fit.shape, _as_template(about, fit)
 
 
-def _as_template(about: CompletedObject, fit: Fit) -> CompletedObject:
+def _as_template(about: CompletedObject, fit: TemplateFit) -> CompletedObject:
     return replace(
-        about, box=fit.shape.box, predicted_error=None, reliable=pins_down(fit.shape),
+        about, box=fit.shape.box, predicted_error=None, reliable=is_well_constrained(fit.shape),
         template=fit.name, template_distance_mm=1000 * fit.distance,
     )  # fmt: skip

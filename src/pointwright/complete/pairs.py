@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.complete.clouds import sighting_of
 from pointwright.complete.meshes import find_meshes
-from pointwright.complete.sighting import Sighting
+from pointwright.complete.partial import PartialCloud, to_partial_cloud
 from pointwright.errors import DataError
-from pointwright.extras import require
+from pointwright.extras import require_extra
 from pointwright.io import find_scans, read
 from pointwright.io.units import Coordinates
 
 log = logging.getLogger("pointwright")
 
 
-class Pairs(NamedTuple):
+class ExampleFiles(NamedTuple):
     complete_of: dict[Path, Path]
     """For each partial cloud."""
     lone: dict[Path, str]
@@ -28,21 +27,21 @@ def holds_pairs(folder: Path) -> bool:
     return (folder / "partial").is_dir() or (folder / "complete").is_dir()
 
 
-def split_of(folder: Path, name: str) -> Path:
+def find_split(folder: Path, name: str) -> Path:
     """The PCN benchmark's `train`, `val` or `test` in the folder, or else the folder itself."""
     return folder / name if holds_pairs(folder / name) and not holds_pairs(folder) else folder
 
 
-def find_examples(folder: Path, left_out: dict[Path, str] | None = None) -> Pairs:
+def find_examples(folder: Path, left_out: dict[Path, str] | None = None) -> ExampleFiles:
     """The folder's pairs, or else its meshes, each of which is its own complete shape."""
     if holds_pairs(folder):
         return _find_pairs(folder, left_out)
     meshes = find_meshes(folder)
-    require("meshes")
-    return Pairs({path: path for path in meshes}, {})
+    require_extra("meshes")
+    return ExampleFiles({path: path for path in meshes}, {})
 
 
-def _find_pairs(folder: Path, left_out: dict[Path, str] | None) -> Pairs:
+def _find_pairs(folder: Path, left_out: dict[Path, str] | None) -> ExampleFiles:
     """Match `partial/NAME.*`, or the views `partial/NAME/*`, with `complete/NAME.*`."""
     partial, complete = folder / "partial", folder / "complete"
     for half in (partial, complete):
@@ -52,7 +51,7 @@ def _find_pairs(folder: Path, left_out: dict[Path, str] | None) -> Pairs:
     for file in find_scans(complete, None, left_out):
         if (twin := shapes.setdefault(file.relative_to(complete).with_suffix(""), file)) != file:
             raise DataError(f"{twin} and {file} have one name, so either could be the true shape")
-    pairs = Pairs({}, {})
+    pairs = ExampleFiles({}, {})
     for file in find_scans(partial, None, left_out):
         name = file.relative_to(partial).with_suffix("")
         if shape := shapes.get(name) or shapes.get(name.parent):
@@ -69,9 +68,9 @@ def _find_pairs(folder: Path, left_out: dict[Path, str] | None) -> Pairs:
     return pairs
 
 
-def read_partial(path: Path, coordinates: Coordinates | None = None) -> Sighting:
+def read_partial(path: Path, coordinates: Coordinates | None = None) -> PartialCloud:
     """What a sensor at the origin saw."""
-    return sighting_of(read(path), np.zeros(3), coordinates)
+    return to_partial_cloud(read(path), np.zeros(3), coordinates)
 
 
 def read_truth(path: Path, coordinates: Coordinates | None = None) -> np.ndarray:
@@ -84,7 +83,7 @@ def read_truth(path: Path, coordinates: Coordinates | None = None) -> np.ndarray
 
 def read_pair(
     partial: Path, complete: Path, coordinates: Coordinates | None = None
-) -> tuple[Sighting, np.ndarray]:
+) -> tuple[PartialCloud, np.ndarray]:
     """Both halves, if the one lies on the other."""
     seen, truth = read_partial(partial, coordinates), read_truth(complete, coordinates)
     apart = np.linalg.norm(np.median(seen.xyz, axis=0) - truth.mean(axis=0))

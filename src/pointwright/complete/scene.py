@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from pointwright.complete.sighting import Sighting
+from pointwright.complete.partial import PartialCloud
 from pointwright.geometry.clusters import cluster_ids
-from pointwright.geometry.fits import find_plane, height_above, robust_spread
 from pointwright.geometry.ground import ground_height
+from pointwright.geometry.least_squares import robust_deviation
 from pointwright.geometry.neighbours import k_nearest
-from pointwright.geometry.sampling import some_rows
+from pointwright.geometry.planes import find_plane, height_above
+from pointwright.geometry.sampling import subsample_indices
 from pointwright.io.units import Coordinates
 
 FEWEST_IN_OBJECT = 30
@@ -65,7 +66,7 @@ def _ground_plane(sample: np.ndarray, band: float) -> tuple[np.ndarray, float] |
         near = np.abs(height_above(sample, plane)) < 2.5 * noise
         plane = np.linalg.lstsq(design[near], sample[near, 2])[0]
         heights = height_above(sample, plane)
-        noise = float(np.clip(robust_spread(heights[near]), band / 20, 2 * band))
+        noise = float(np.clip(robust_deviation(heights[near]), band / 20, 2 * band))
     beneath = heights < -3 * noise - _UNEVENNESS * np.hypot(sample[:, 0], sample[:, 1])
     # A slice through the foot of walls is no fuller than the slice above it.
     above = np.abs(heights - 5 * noise) < 2.5 * noise
@@ -87,7 +88,7 @@ def in_crop(xyz: np.ndarray, corners: np.ndarray, keep_ground: bool) -> np.ndarr
     return inside
 
 
-def objects_in(seen: Sighting, gap: float | None, extent: float) -> list[Sighting]:
+def objects_in(seen: PartialCloud, gap: float | None, extent: float) -> list[PartialCloud]:
     """The clusters with enough points in the latest frame, nearest the sensor first.
 
     Points less than `gap` apart belong together. Without it, it comes from their spacing and
@@ -117,7 +118,7 @@ def extent_of(xyz: np.ndarray) -> float:
 
 
 def _sample(xyz: np.ndarray) -> np.ndarray:
-    return xyz[some_rows(len(xyz), _SAMPLE)]
+    return xyz[subsample_indices(len(xyz), _SAMPLE)]
 
 
 def _between(xyz: np.ndarray, corners: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ def _join_touching(keys: np.ndarray) -> np.ndarray:
                 start += 1
             for j in range(start, min(start + 3, len(keys))):
                 if keys[j] <= keys[i] + step + 1:
-                    one, other = _root(parents, i), _root(parents, j)
+                    one, other = _find_root(parents, i), _find_root(parents, j)
                     parents[max(one, other)] = min(one, other)
     for i in range(len(keys)):
         parents[i] = parents[parents[i]]
@@ -41,7 +41,7 @@ def _join_touching(keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _root(parents: np.ndarray, i: int) -> int:
+def _find_root(parents: np.ndarray, i: int) -> int:
     while parents[i] != i:
         parents[i] = parents[parents[i]]
         i = parents[i]

@@ -5,18 +5,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import median_filter
 
-from pointwright.geometry.fits import (
-    LEAST_NOISE,
-    Model,
-    evenly,
-    frame_about,
+from pointwright.geometry.least_squares import (
+    MIN_NOISE_M,
+    ResidualModel,
     median,
-    robust_spread,
-    solve,
+    robust_deviation,
+    solve_robustly,
 )
+from pointwright.geometry.sampling import uniform_subsample
+from pointwright.geometry.transforms import axes_from_z
 
-_MOST_STAGES = 6
-_LEAST_STAGE_STEP = 0.006
+_MAX_STAGES = 6
+_MIN_STAGE_STEP_M = 0.006
 
 
 class Cylinder(NamedTuple):
@@ -48,7 +48,7 @@ class Cylinder(NamedTuple):
     def with_radii(self, radii: np.ndarray) -> "Cylinder":
         """The best fit if the radii are known to be these, which are near its own."""
         shift, slope = (self.sway @ (radii - self.radii)).reshape(2, 2) @ self.frame[:2]
-        frame = frame_about(self.axis + slope, self.frame[0])
+        frame = axes_from_z(self.axis + slope, self.frame[0])
         return self._replace(centre=self.centre + shift, frame=frame, radii=radii)
 
     def covariance_at(self, along: float) -> np.ndarray:
@@ -64,42 +64,44 @@ def fit_cylinder(
 
     `axis` is its rough direction, and its stages' radii lie roughly within `radii`.
     """
-    frame = frame_about(axis, np.eye(3)[np.abs(axis).argmin()])
+    frame = axes_from_z(axis, np.eye(3)[np.abs(axis).argmin()])
     centre = median(points.T)
     order = np.argsort(points @ axis)
     points = points[order]
-    centre = centre + _likeliest_axis((points - centre) @ frame.T, radii) @ frame[:2]
+    centre = centre + _guess_axis_position((points - centre) @ frame.T, radii) @ frame[:2]
     for _ in range(3):
         local = (points - centre) @ frame.T
         reach = np.hypot(local[:, 0], local[:, 1])
-        stage = _stages(local)
+        stage = _find_stages(local)
         sizes = np.array([median(reach[stage == index]) for index in range(stage[-1] + 1)])
         start = np.concatenate([np.zeros(4), sizes])
-        found = solve(_stepped_cylinder(local, stage), start, points, noise, reach=3.5, steps=4)
+        found = solve_robustly(
+            _stepped_cylinder_model(local, stage), start, points, noise, reach=3.5, steps=4
+        )
         if found is None:
             return None
         centre = centre + found.parameters[:2] @ frame[:2]
-        frame = frame_about(frame[2] + found.parameters[2:4] @ frame[:2], frame[0])
+        frame = axes_from_z(frame[2] + found.parameters[2:4] @ frame[:2], frame[0])
     assert found is not None
     kept = found.weights > 0.2
     along = (points - centre) @ frame[2]
     low, high = np.percentile(along[kept], (0.5, 99.5))
     ends = np.concatenate([[low], along[np.flatnonzero(np.diff(stage))].clip(low, high), [high]])
     inliers = kept[np.argsort(order)]
-    slopes = _stepped_cylinder(local, stage)(found.parameters)[1][kept]
+    slopes = _stepped_cylinder_model(local, stage)(found.parameters)[1][kept]
     sway = -np.linalg.lstsq(slopes[:, :4], slopes[:, 4:])[0]
     facing = slopes[:, :2].mean(axis=0) @ frame[:2]
     spread, sizes = found.covariance[:4, :4], found.parameters[4:]
     return Cylinder(centre, frame, spread, ends, sizes, sway, facing, inliers, found.noise)
 
 
-def _likeliest_axis(local: np.ndarray, radii: tuple[float, float]) -> np.ndarray:
+def _guess_axis_position(local: np.ndarray, radii: tuple[float, float]) -> np.ndarray:
     """The (2,) place across the axis about which slabs of the sorted points are most nearly round.
 
     Least squares alone may settle on the wrong side of the surface.
     """
     slabs = 4
-    sample = evenly(local, min(240, len(local) // slabs * slabs))
+    sample = uniform_subsample(local, min(240, len(local) // slabs * slabs))
     turns = np.exp(2j * np.pi * np.arange(12) / 12)
     places = np.append(np.outer([0.3, 0.55, 0.8], radii[1] * turns), 0)
     reach = np.abs(sample[:, 0] + 1j * sample[:, 1] - places[:, None])
@@ -109,18 +111,18 @@ def _likeliest_axis(local: np.ndarray, radii: tuple[float, float]) -> np.ndarray
     return np.array([best.real, best.imag])
 
 
-def _stages(local: np.ndarray) -> np.ndarray:
+def _find_stages(local: np.ndarray) -> np.ndarray:
     """The stage of each point, sorted along z, by adding the step that explains most in turn.
 
     Seen from one side, a step and a slope look alike, so each is judged beside the other.
     """
     along, rows = local[:, 2], np.arange(len(local))
-    reach, slopes = _stepped_cylinder(local, np.zeros(len(local), int))(np.zeros(5))
+    reach, slopes = _stepped_cylinder_model(local, np.zeros(len(local), int))(np.zeros(5))
     running = median_filter(reach, 11, mode="mirror")
-    noise = max(robust_spread(np.diff(reach)) / np.sqrt(2), LEAST_NOISE)
+    noise = max(robust_deviation(np.diff(reach)) / np.sqrt(2), MIN_NOISE_M)
     reach = reach.clip(running - 3 * noise, running + 3 * noise)
     cuts = np.array([0, len(local)])
-    while len(cuts) <= _MOST_STAGES:
+    while len(cuts) <= _MAX_STAGES:
         basis = np.linalg.qr(slopes)[0]
         pull = np.cumsum(reach - basis @ (reach @ basis))[:-1]
         room = np.maximum(rows[1:] - (np.cumsum(basis, axis=0)[:-1] ** 2).sum(axis=1), 1e-6)
@@ -128,7 +130,7 @@ def _stages(local: np.ndarray) -> np.ndarray:
         first, last = cuts[run - 1], cuts[run]
         allowed = np.minimum(rows[1:] - first, last - rows[1:]) >= 6
         allowed &= np.minimum(along[1:] - along[first], along[last - 1] - along[1:]) > 0.05
-        evidence = (allowed & (np.abs(pull) > _LEAST_STAGE_STEP * room)) * np.abs(pull) / room**0.5
+        evidence = (allowed & (np.abs(pull) > _MIN_STAGE_STEP_M * room)) * np.abs(pull) / room**0.5
         if evidence.max() < 3.3 * noise:
             break
         cut = evidence.argmax() + 1
@@ -136,7 +138,7 @@ def _stages(local: np.ndarray) -> np.ndarray:
     return np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
 
 
-def _stepped_cylinder(local: np.ndarray, stage: np.ndarray) -> Model:
+def _stepped_cylinder_model(local: np.ndarray, stage: np.ndarray) -> ResidualModel:
     along, in_stage = local[:, 2:], np.eye(stage[-1] + 1)[stage]
 
     def model(guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
-from pointwright.geometry.registration import transformed
+from pointwright.geometry.transforms import transform_points
 
 Interval = tuple[float, float]
 
@@ -33,7 +32,7 @@ class Mesh(NamedTuple):
 
     def transform(self, matrix: np.ndarray) -> "Mesh":
         """Return a copy that is moved by a (4, 4) transform."""
-        return self._replace(vertices=transformed(self.vertices, matrix))
+        return self._replace(vertices=transform_points(self.vertices, matrix))
 
 
 _EMPTY = Mesh.from_triangles(np.zeros((0, 3)), np.zeros((0, 3), np.int32))
@@ -47,19 +46,6 @@ def join_meshes(meshes: Iterable[Mesh], material: int = NO_MATERIAL) -> Mesh:
     all_materials = np.concatenate(materials)
     all_materials[all_materials == NO_MATERIAL] = material
     return Mesh(np.concatenate(vertices), np.concatenate(faces) + offsets[:, None], all_materials)
-
-
-def rigid_transform(
-    origin: ArrayLike = (0, 0, 0), *, yaw: float = 0.0, pitch: float = 0.0, roll: float = 0.0
-) -> np.ndarray:
-    """Return the (4, 4) transform that rotates by these degrees and then moves to `origin`.
-
-    Pitch raises +x, roll raises +y, and yaw turns +x towards +y.
-    """
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_euler("ZYX", [yaw, -pitch, roll], degrees=True).as_matrix()
-    matrix[:3, 3] = origin
-    return matrix
 
 
 def grid_surface(grid: np.ndarray) -> Mesh:

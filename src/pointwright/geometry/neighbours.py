@@ -1,4 +1,7 @@
-"""Nearest neighbours by k-d tree."""
+"""Nearest neighbours by k-d tree.
+
+TODO merged: Which way a surface faces.
+"""
 
 import numpy as np
 from pykdtree.kdtree import KDTree
@@ -34,3 +37,16 @@ def inverse_distance_weights(distances: np.ndarray) -> np.ndarray:
     """(M, k) shares that sum to 1 in each row. A neighbour at distance 0 takes all but a trace."""
     weights = 1 / (distances + 1e-8)
     return weights / weights.sum(axis=1, keepdims=True)
+
+
+def neighbourhood_normals(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+    """(M, 3) unit directions, of either sign, in which (M, K) rows of `xyz` spread least."""
+    offsets = xyz[neighbours] - xyz[neighbours[:, :1]]
+    offsets -= offsets.mean(axis=1, keepdims=True)
+    return np.linalg.eigh(offsets.mT @ offsets).eigenvectors[:, :, 0]
+
+
+def normals_towards(xyz: np.ndarray, at: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(M, 3) normals of the (N, 3) cloud `at` some places, on the side of (M, 3) `directions`."""
+    normals = neighbourhood_normals(xyz, k_nearest(xyz, at, 24)[1])
+    return np.where((normals * directions).sum(axis=1, keepdims=True) < 0, -normals, normals)

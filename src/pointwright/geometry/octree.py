@@ -27,7 +27,7 @@ REACH = 8.0
 _CHUNK = 64
 
 
-class Tier(NamedTuple):
+class OctreeLevel(NamedTuple):
     """N occupied cells of one size."""
 
     xyz: np.ndarray
@@ -40,7 +40,9 @@ class Tier(NamedTuple):
     """(N,) int32 rows of the tier above."""
 
 
-def pyramid(keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...]) -> list[Tier]:
+def build_octree(
+    keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...]
+) -> list[OctreeLevel]:
     """One tier for each neighbour count (32 at most), finest first.
 
     `keys` are the sorted Morton keys of the finest cells and `xyz` their float32 positions.
@@ -52,7 +54,7 @@ def pyramid(keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...]) -> l
         keys = keys >> 3
         runs.append(run_starts(keys))
         keys = keys[runs[-1][:-1]]
-        merged = _merge(positions[-1], runs[-1])
+        merged = _merge_children(positions[-1], runs[-1])
         for parts, part in zip((positions, children, parents), merged, strict=True):
             parts.append(part)
 
@@ -60,13 +62,15 @@ def pyramid(keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...]) -> l
     near = np.zeros((1, 1), np.int32)
     for depth in reversed(range(len(runs))):
         count = neighbours[min(depth, len(neighbours) - 1)]
-        near = _nearest(positions[depth], runs[depth], near, count, REACH * 2**depth)
-        tiers.append(Tier(positions[depth], near, children[depth], parents[depth]))
+        near = _find_neighbours(positions[depth], runs[depth], near, count, REACH * 2**depth)
+        tiers.append(OctreeLevel(positions[depth], near, children[depth], parents[depth]))
     return tiers[::-1][: len(neighbours)]
 
 
 @kernel
-def _merge(xyz: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _merge_children(
+    xyz: np.ndarray, starts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     centres = np.empty((len(starts) - 1, 3), np.float32)
     children = np.empty((len(centres), 8), np.int32)
     parents = np.empty(len(xyz), np.int32)
@@ -84,17 +88,17 @@ def _merge(xyz: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 
 
 @parallel_kernel
-def _nearest(
+def _find_neighbours(
     xyz: np.ndarray, starts: np.ndarray, above: np.ndarray, count: int, reach: float
 ) -> np.ndarray:
     near = np.empty((len(xyz), count), np.int32)
     for chunk in prange((len(above) + _CHUNK - 1) // _CHUNK):
-        _search(xyz, starts, above, chunk * _CHUNK, np.float32(reach**2), near)
+        _search_chunk(xyz, starts, above, chunk * _CHUNK, np.float32(reach**2), near)
     return near
 
 
 @kernel
-def _search(
+def _search_chunk(
     xyz: np.ndarray,
     starts: np.ndarray,
     above: np.ndarray,
@@ -140,10 +144,10 @@ def _search(
         for k in range(0, near.shape[1], 4):
             a = b = c = d = too_far
             for slot in range(candidates):
-                a, key = _ordered(a, load(keys, slot * WIDTH))
-                b, key = _ordered(b, key)
-                c, key = _ordered(c, key)
-                d, key = _ordered(d, key)
+                a, key = _sort_pair(a, load(keys, slot * WIDTH))
+                b, key = _sort_pair(b, key)
+                c, key = _sort_pair(c, key)
+                d, key = _sort_pair(d, key)
                 store(keys, slot * WIDTH, key)
             store(best, k * WIDTH, a)
             store(best, (k + 1) * WIDTH, b)
@@ -158,5 +162,5 @@ def _search(
 
 
 @kernel
-def _ordered(one: SimdVector, other: SimdVector) -> tuple[SimdVector, SimdVector]:
+def _sort_pair(one: SimdVector, other: SimdVector) -> tuple[SimdVector, SimdVector]:
     return where_greater(one, other, other, one), where_greater(one, other, one, other)

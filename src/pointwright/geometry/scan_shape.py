@@ -4,8 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pointwright.geometry.neighbours import k_nearest
-from pointwright.geometry.normals import neighbourhood_normals
+from pointwright.geometry.neighbours import k_nearest, neighbourhood_normals
 
 _QUERIES = 256
 _NEIGHBOURS = 10

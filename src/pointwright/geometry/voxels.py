@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import prange
 
+from pointwright.geometry.boxes import bounds
 from pointwright.runtime.jit import kernel, parallel_kernel
 
 MAX_CELLS = 2**21 - 2
@@ -46,18 +47,8 @@ def voxelise(
     order = _sort_order(keys)
     keys = keys[order]
     starts = run_starts(keys)
-    *parts, cell_of_point = _summarise(xyz, values, order, starts, origin, 1 / size)
+    *parts, cell_of_point = _average_voxels(xyz, values, order, starts, origin, 1 / size)
     return Voxels(keys[starts[:-1]], *parts), cell_of_point
-
-
-@kernel
-def bounds(xyz: np.ndarray) -> np.ndarray:
-    """(2, 3) lowest and highest corners of one or more points; far quicker than NumPy's."""
-    x0, y0, z0 = x1, y1, z1 = xyz[0, 0], xyz[0, 1], xyz[0, 2]
-    for i in range(len(xyz)):
-        x0, y0, z0 = min(x0, xyz[i, 0]), min(y0, xyz[i, 1]), min(z0, xyz[i, 2])
-        x1, y1, z1 = max(x1, xyz[i, 0]), max(y1, xyz[i, 1]), max(z1, xyz[i, 2])
-    return np.array(((x0, y0, z0), (x1, y1, z1)))
 
 
 @kernel
@@ -85,7 +76,7 @@ def _sort_order(keys: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _spread(cell: int) -> int:
+def _spread_bits(cell: int) -> int:
     """Put two zero bits between each of 21 bits."""
     cell = (cell | cell << 32) & 0x1F00000000FFFF
     cell = (cell | cell << 16) & 0x1F0000FF0000FF
@@ -98,15 +89,15 @@ def _spread(cell: int) -> int:
 def _morton_keys(xyz: np.ndarray, origin: np.ndarray, per_unit: np.ndarray) -> np.ndarray:
     keys = np.empty(len(xyz), np.int64)
     for i in prange(len(xyz)):
-        x = _spread(int((xyz[i, 0] - origin[0]) * per_unit[0]))
-        y = _spread(int((xyz[i, 1] - origin[1]) * per_unit[1]))
-        z = _spread(int((xyz[i, 2] - origin[2]) * per_unit[2]))
+        x = _spread_bits(int((xyz[i, 0] - origin[0]) * per_unit[0]))
+        y = _spread_bits(int((xyz[i, 1] - origin[1]) * per_unit[1]))
+        z = _spread_bits(int((xyz[i, 2] - origin[2]) * per_unit[2]))
         keys[i] = x << 2 | y << 1 | z
     return keys
 
 
 @parallel_kernel
-def _summarise(
+def _average_voxels(
     xyz: np.ndarray,
     values: np.ndarray,
     order: np.ndarray,

@@ -18,14 +18,14 @@ _ACCESS_LIST = "system.posix_acl_access"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a path beside `path`, with its suffix, that takes its place if the block succeeds."""
-    with replacing_all([path]) as (temporary,):
+    with atomic_write_all([path]) as (temporary,):
         yield temporary
 
 
 @contextmanager
-def replacing_all(paths: Iterable[Path]) -> Iterator[list[Path]]:
+def atomic_write_all(paths: Iterable[Path]) -> Iterator[list[Path]]:
     """Yield an empty temporary file for each of `paths`. The block must write them all.
 
     If it succeeds, the files take their places together, or none does. A replaced file keeps its
@@ -56,10 +56,10 @@ def replacing_all(paths: Iterable[Path]) -> Iterator[list[Path]]:
 
 
 @contextmanager
-def replacing_in_folder(folder: Path, names: Sequence[str]) -> Iterator[Path]:
-    """Like `replacing_all`, but yield a hidden folder in which to write files of these names."""
+def atomic_write_folder(folder: Path, names: Sequence[str]) -> Iterator[Path]:
+    """Like `atomic_write_all`, but yield a hidden folder in which to write files of these names."""
     with (
-        replacing_all(folder / name for name in names) as temporaries,
+        atomic_write_all(folder / name for name in names) as temporaries,
         TemporaryDirectory(prefix=".partial-", dir=folder) as staging,
     ):
         yield Path(staging)

@@ -1,12 +1,21 @@
-"""Colour as each format expects it: in three named channels, of 8 or 16 bits, or packed."""
+"""Colour as each format expects it: in three named channels, of 8 or 16 bits, or packed.
+
+TODO merged: Intensity and colour that 16 bits cannot hold.
+
+LAS gets a 16-bit likeness in the standard field and the values in an `exact_` field. Reading puts
+the values back, unless another program has changed the likeness since.
+"""
 
 import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain, islice
 
 import numpy as np
 
 from pointwright import fields as usual
 from pointwright.cloud import PointCloud
-from pointwright.io.columns import whole_within
+from pointwright.fields import is_numeric_column, make_unique_name
+from pointwright.io.columns import is_whole_within
 
 log = logging.getLogger("pointwright")
 
@@ -17,14 +26,14 @@ BYTE_TO_WORD = 257  # Takes 255 to 65,535.
 Fields = dict[str, np.ndarray]
 
 
-def unpacked(values: np.ndarray) -> np.ndarray:
+def unpack_rgba(values: np.ndarray) -> np.ndarray:
     """(N, 4) uint8 red, green, blue and alpha from PCL's (N,) float32 or uint32."""
     words = np.ascontiguousarray(values).view(np.uint32)
     # From alpha, red, green, blue with the highest byte first.
     return (words << 8 | words >> 24).astype(">u4").view(np.uint8).reshape(-1, 4)
 
 
-def packed(channels: list[np.ndarray]) -> np.ndarray:
+def pack_rgba(channels: list[np.ndarray]) -> np.ndarray:
     """(N,) uint32 from 8-bit red, green, blue and perhaps alpha."""
     words = np.zeros(len(channels[0]), np.uint32)
     for channel, shift in zip(channels, (16, 8, 0, 24), strict=False):
@@ -32,11 +41,11 @@ def packed(channels: list[np.ndarray]) -> np.ndarray:
     return words
 
 
-def with_channels(cloud: PointCloud) -> PointCloud:
+def split_channels(cloud: PointCloud) -> PointCloud:
     """The cloud with its colour, if any, in the fields `red`, `green` and `blue`."""
     names = cloud.colour_names
     others = [name for name in cloud.fields if name not in names]
-    if not names or tuple(names) == RGB or usual.matching(others, RGB):
+    if not names or tuple(names) == RGB or usual.find_names(others, RGB):
         return cloud
     fields = {}
     for name, values in cloud.fields.items():
@@ -45,33 +54,37 @@ def with_channels(cloud: PointCloud) -> PointCloud:
         elif values.ndim == 1:
             fields[RGB[names.index(name)]] = values
         else:
-            fields |= dict(zip((*RGB, usual.unused_name("alpha", others)), values.T, strict=False))
+            fields |= dict(
+                zip((*RGB, usual.make_unique_name("alpha", others)), values.T, strict=False)
+            )
     return cloud.with_arrays(cloud.xyz, fields)
 
 
-def bits(cloud: PointCloud) -> int | None:
+def guess_bit_depth(cloud: PointCloud) -> int | None:
     """8 or 16 for whole `red`, `green` and `blue`. LAS files often hold 8 bits in their 16."""
     if tuple(cloud.colour_names) != RGB:
         return None
     channels = [cloud.fields[name] for name in RGB]
     if all(c.dtype.kind == "f" and c.max(initial=0) <= 1 for c in channels):
         return None
-    return next((n for n in (8, 16) if all(whole_within(c, 0, 2**n - 1) for c in channels)), None)
+    return next(
+        (n for n in (8, 16) if all(is_whole_within(c, 0, 2**n - 1) for c in channels)), None
+    )
 
 
-def in_16_bits(cloud: PointCloud) -> PointCloud:
+def convert_to_16_bits(cloud: PointCloud) -> PointCloud:
     """The cloud with 8-bit colour stretched to 16 bits."""
-    cloud = with_channels(cloud)
-    if bits(cloud) != 8:
+    cloud = split_channels(cloud)
+    if guess_bit_depth(cloud) != 8:
         return cloud
     words = {name: cloud.fields[name].astype(np.uint16) * BYTE_TO_WORD for name in RGB}
     return cloud.with_arrays(cloud.xyz, cloud.fields | words)
 
 
-def in_8_bits(cloud: PointCloud) -> PointCloud:
+def convert_to_8_bits(cloud: PointCloud) -> PointCloud:
     """The cloud with whole colours in 8 bits. What those lose stays in `exact_red` and so on."""
-    cloud = with_channels(cloud)
-    depth, fields = bits(cloud), dict(cloud.fields)
+    cloud = split_channels(cloud)
+    depth, fields = guess_bit_depth(cloud), dict(cloud.fields)
     if depth == 16 and any((fields[name] % BYTE_TO_WORD).any() for name in RGB):
         log.info("Colour is written in 8 bits; exact_red, _green and _blue keep all 16.")
         for name, exact in zip(RGB, EXACT_RGB, strict=True):
@@ -83,8 +96,8 @@ def in_8_bits(cloud: PointCloud) -> PointCloud:
     return cloud.with_arrays(cloud.xyz, fields)
 
 
-def restored(fields: Fields, likeness: tuple[str, ...] = RGB) -> Fields:
-    """Undo `in_8_bits` for a file's fields, of which those named hold the 8-bit colour.
+def restore_16_bits(fields: Fields, likeness: tuple[str, ...] = RGB) -> Fields:
+    """Undo `convert_to_8_bits` for a file's fields, of which those named hold the 8-bit colour.
 
     A point whose 8-bit colour was edited since then keeps the edit, stretched to 16 bits.
     """
@@ -101,5 +114,62 @@ def restored(fields: Fields, likeness: tuple[str, ...] = RGB) -> Fields:
     for name, (channel, exact) in zip(RGB, pairs, strict=True):
         rest[name] = np.where(unedited, exact, channel.astype(np.uint16) * BYTE_TO_WORD)
     if [name.lower() for name in likeness] == ["rgba"]:
-        rest[usual.unused_name("alpha", rest)] = shown[3]
+        rest[usual.make_unique_name("alpha", rest)] = shown[3]
     return rest
+
+
+ROUNDED_FIELDS = ("intensity", *RGB)
+_LARGEST_WORD = 65535
+
+
+def round_to_16_bits(values: np.ndarray, stretch: bool | None = None) -> np.ndarray:
+    """Return the values rounded to 16 bits. By default, values up to 1 are stretched first."""
+    with np.errstate(over="ignore"):
+        finite = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
+        if finite.max(initial=0) <= 1 if stretch is None else stretch:
+            finite *= _LARGEST_WORD
+    return np.asarray(np.rint(finite).clip(0, _LARGEST_WORD), np.uint16)
+
+
+def restore_exact_fields(read_parts: Callable[[], Iterator[PointCloud]]) -> Iterator[PointCloud]:
+    """Yield a file's parts with each `exact_` field in place of its likeness.
+
+    If the likeness was edited it stands, and the older values become a `previous_` field.
+    That holds for a whole file, so one that has such fields and several parts is read twice.
+    """
+    parts = read_parts()
+    ahead = list(islice(parts, 2))
+    names = [name for name in ROUNDED_FIELDS if _has_rounded_copy(ahead[0].fields, name)]
+    edited = _find_edited(read_parts() if ahead[1:] else ahead, names) if names else []
+    if edited:
+        log.info("%s was edited in %s, so its exact_ field is not used.", edited[0], ahead[0].name)
+    for cloud in chain((ahead.pop(0) for _ in range(len(ahead))), parts):
+        for name in names:
+            target = make_unique_name(f"previous_{name}", cloud.fields) if name in edited else name
+            cloud.fields[target] = cloud.fields.pop(f"exact_{name}")
+        yield cloud
+
+
+def _has_rounded_copy(fields: Mapping[str, np.ndarray], name: str) -> bool:
+    exact = fields.get(f"exact_{name}")
+    if exact is None or name not in fields or fields[name].dtype != np.uint16:
+        return False
+    return is_numeric_column(exact) and not np.can_cast(exact.dtype, np.uint16)
+
+
+def _find_edited(parts: Iterable[PointCloud], names: list[str]) -> list[str]:
+    """Return the names whose likeness does not come from their exact values."""
+    stretched, rounded, nonzero = set(names), set(names), set()
+    for cloud in parts:
+        for name in names:
+            shown, exact = cloud.fields[name], cloud.fields[f"exact_{name}"]
+            for matches, stretch in ((stretched, True), (rounded, False)):
+                if name in matches and not np.array_equal(round_to_16_bits(exact, stretch), shown):
+                    matches.remove(name)
+            if shown.any():
+                nonzero.add(name)
+    # Small values round to 0, which must not hide that a field was cleared.
+    edited = set(names) - stretched - (rounded & nonzero)
+    if edited & set(RGB):  # The three channels stay on one scale.
+        edited |= set(RGB)
+    return [name for name in names if name in edited]

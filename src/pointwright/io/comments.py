@@ -7,25 +7,25 @@ from typing import Any
 
 from pointwright.cloud import PointCloud
 
-COMMENTS = "comments"
+COMMENTS_KEY = "comments"
 """The key in `PointCloud.metadata` of a header's comments, without their markers."""
-GPS_TIME_TYPE = "gps_time_type"
+GPS_TIME_TYPE_KEY = "gps_time_type"
 """The key in `PointCloud.metadata` that says what `gps_time` counts from."""
 WEEK_TIME, ADJUSTED_STANDARD_TIME = "week", "adjusted standard"
 
 # CloudCompare's parser refuses lines of over 1,024 bytes, and an escape takes six.
-_CHARACTERS_A_COMMENT = 160
-_STATEMENT = re.compile(rf'(crs|{GPS_TIME_TYPE}) (".*")')
+_CHARACTERS_PER_COMMENT = 160
+_STATEMENT = re.compile(rf'(crs|{GPS_TIME_TYPE_KEY}) (".*")')
 
 
 def compose_comments(cloud: PointCloud) -> list[str]:
     """Return the comments to write for a cloud, without their markers."""
-    crs, step = cloud.crs or "", _CHARACTERS_A_COMMENT
-    texts = cloud.metadata.get(COMMENTS, ())
+    crs, step = cloud.crs or "", _CHARACTERS_PER_COMMENT
+    texts = cloud.metadata.get(COMMENTS_KEY, ())
     comments = [line for text in texts for line in re.split(r"[\r\n]+", text)]
     comments += [f"crs {json.dumps(crs[at : at + step])}" for at in range(0, len(crs), step)]
-    if GPS_TIME_TYPE in cloud.metadata and cloud.field("gps_time") is not None:
-        comments.append(f"{GPS_TIME_TYPE} {json.dumps(cloud.metadata[GPS_TIME_TYPE])}")
+    if GPS_TIME_TYPE_KEY in cloud.metadata and cloud.field("gps_time") is not None:
+        comments.append(f"{GPS_TIME_TYPE_KEY} {json.dumps(cloud.metadata[GPS_TIME_TYPE_KEY])}")
     return comments
 
 
@@ -39,9 +39,9 @@ def parse_comments(comments: Iterable[str]) -> tuple[str | None, dict[str, Any]]
         else:
             others.append(comment)
     crs = stated.pop("crs", None) or None
-    return crs, stated | ({COMMENTS: tuple(others)} if others else {})
+    return crs, stated | ({COMMENTS_KEY: tuple(others)} if others else {})
 
 
-def texts_after(marker: str, lines: Iterable[str]) -> list[str]:
+def find_marked_lines(marker: str, lines: Iterable[str]) -> list[str]:
     """Return the rest of each line that starts with the marker, less one space."""
     return [re.sub(r"^[ \t]", "", line[len(marker) :]) for line in lines if line.startswith(marker)]

@@ -8,7 +8,7 @@ from pyproj import CRS, Proj
 from pyproj.database import get_units_map
 from pyproj.exceptions import CRSError, ProjError
 
-from pointwright.io.units import DEGREES_CRS, local_crs
+from pointwright.io.units import DEGREES_CRS, make_local_crs
 
 # GeoTIFF's key numbers.
 MODEL_TYPE = 1024
@@ -21,7 +21,7 @@ PROJECTED_MODEL, GEOGRAPHIC_MODEL = 1, 2
 
 Unit = tuple[str, float]  # Its name, and its length in metres.
 
-_UNKNOWN_PLANE = local_crs("metre", 1)
+_UNKNOWN_PLANE = make_local_crs("metre", 1)
 _UNKNOWN_HEIGHT = 'VERT_CS["unknown",VERT_DATUM["unknown",2005],UNIT["metre",1],AXIS["Up",UP]]'
 # National grids and UTM zones stay this near to a scale of 1, which no result can feel.
 _ORDINARY_SCALE = 0.005
@@ -40,7 +40,7 @@ def parse_crs(text: str) -> CRS | None:
         return None
 
 
-def as_wkt(crs: CRS) -> str:
+def to_wkt(crs: CRS) -> str:
     """WKT 1, which LAS asks for, unless only WKT 2 can express the CRS."""
     try:
         return crs.to_wkt("WKT1_GDAL")
@@ -55,7 +55,7 @@ def is_projected(text: str) -> bool:
     return crs is not None and bool(crs.is_projected)
 
 
-def projection_scale(text: str, x: float, y: float) -> tuple[float, float]:
+def compute_projection_scale(text: str, x: float, y: float) -> tuple[float, float]:
     """Return the ratio of map length to ground length along x and along y at a place.
 
     The ground length is that of a geodesic on the ellipsoid. The ratio is exactly 1 where it is
@@ -110,7 +110,7 @@ def _area_of_use(crs: CRS) -> tuple[float, float, float, float] | None:
     return None if area is None else area.bounds
 
 
-def combined_wkt(wkt: str | None, keys: Mapping[int, int]) -> str | None:
+def combine_wkt(wkt: str | None, keys: Mapping[int, int]) -> str | None:
     """The CRS of a file with this WKT and these GeoTIFF keys. The WKT has the last word.
 
     A projection that the keys spell out, rather than name by code, becomes a local CRS in its unit.
@@ -126,8 +126,8 @@ def combined_wkt(wkt: str | None, keys: Mapping[int, int]) -> str | None:
     flat = len(horizontal.axis_info) == 2
     if vertical is not None and flat and not (stated and _same_unit(horizontal, vertical)):
         name = f"{horizontal.name} + {vertical.name}"
-        return f'COMPD_CS["{name}",{as_wkt(horizontal)},{as_wkt(vertical)}]'
-    return wkt if stated else as_wkt(horizontal)
+        return f'COMPD_CS["{name}",{to_wkt(horizontal)},{to_wkt(vertical)}]'
+    return wkt if stated else to_wkt(horizontal)
 
 
 def _horizontal(keys: Mapping[int, int]) -> CRS | None:

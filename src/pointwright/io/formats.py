@@ -14,14 +14,13 @@ from typing import Protocol, TypeVar, cast
 
 import numpy as np
 
-from pointwright.cloud import PointCloud, joined
+from pointwright.cloud import PointCloud, concatenate_clouds
 from pointwright.errors import FileError, PointwrightError, UsageError
 from pointwright.fields import LABEL
 from pointwright.io import reading, s3dis, scenes
-from pointwright.io.columns import column_names, single_words
-from pointwright.io.reading import Reading
-from pointwright.io.scan import LargeScan, Scan
-from pointwright.io.shelf import on_disk
+from pointwright.io.chunked import ChunkedCloud, SpilledCloud, open_spill_file
+from pointwright.io.columns import parse_column_names, sanitize_names
+from pointwright.io.reading import ReadRequest
 
 log = logging.getLogger("pointwright")
 
@@ -64,10 +63,10 @@ _MODULES_WITH_COLUMNS = ("text", "kitti", "npy", "npz")
 class Format(Protocol):
     """What a format's module offers."""
 
-    def read(self, path: Path, reading: Reading) -> Iterator[PointCloud]:
+    def read(self, path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
         """One or more consecutive parts, all with the same fields."""
 
-    def write(self, scan: Scan, path: Path) -> None: ...
+    def write(self, scan: ChunkedCloud, path: Path) -> None: ...
 
 
 def read(path: StrPath, label_field: str | None = None, columns: Columns = None) -> PointCloud:
@@ -77,9 +76,9 @@ def read(path: StrPath, label_field: str | None = None, columns: Columns = None)
         label_field: the field of its labels, if that has an unusual name.
         columns: names for the columns of text or of a matrix, such as "id,y,x,z". `_` skips one.
     """
-    how = Reading(False, column_names(columns), label_field)
-    cloud = _collect_parts(Path(path), how, lambda parts: joined(list(parts)))
-    announce_choice_of_labels(cloud)
+    how = ReadRequest(False, parse_column_names(columns), label_field)
+    cloud = _collect_parts(Path(path), how, lambda parts: concatenate_clouds(list(parts)))
+    report_label_choice(cloud)
     return cloud
 
 
@@ -90,10 +89,10 @@ def read_parts(
 
     In a table, a field of no known meaning may be numbers in one cloud and text in a later one.
     """
-    return _read_parts(Path(path), Reading(in_parts, column_names(columns), label_field))
+    return _read_parts(Path(path), ReadRequest(in_parts, parse_column_names(columns), label_field))
 
 
-def _read_parts(path: Path, how: Reading) -> Generator[PointCloud, None, None]:
+def _read_parts(path: Path, how: ReadRequest) -> Generator[PointCloud, None, None]:
     try:
         for cloud in _reader_of(path, how).read(path, how):
             cloud.label_field = how.label_field
@@ -113,13 +112,13 @@ def _read_parts(path: Path, how: Reading) -> Generator[PointCloud, None, None]:
 @contextmanager
 def open_scan(
     path: StrPath, label_field: str | None, columns: Columns, scratch: StrPath | None
-) -> Iterator[Scan]:
+) -> Iterator[ChunkedCloud]:
     """A scan of any size: in memory if it is small, and else in parts in the folder `scratch`."""
-    how = Reading(True, column_names(columns), label_field)
+    how = ReadRequest(True, parse_column_names(columns), label_field)
     folder = Path(scratch or tempfile.gettempdir())
     with ExitStack() as working_data:
 
-        def to_scan(parts: Iterator[PointCloud]) -> Scan:
+        def to_scan(parts: Iterator[PointCloud]) -> ChunkedCloud:
             working_data.close()  # That of an earlier pass.
             first: list[PointCloud] = []
             for part in parts:
@@ -127,13 +126,13 @@ def open_scan(
                 if sum(map(len, first)) > reading.WHOLE_POINTS:
                     break
             else:
-                return Scan(joined(list(_drained(first))))
-            put = working_data.enter_context(on_disk(folder))
+                return ChunkedCloud(concatenate_clouds(list(_drained(first))))
+            put = working_data.enter_context(open_spill_file(folder))
             working_data.enter_context(_each_notice_once())
-            return LargeScan.of(itertools.chain(_drained(first), parts), put, folder)
+            return SpilledCloud.of(itertools.chain(_drained(first), parts), put, folder)
 
         scan = _collect_parts(Path(path), how, to_scan)
-        announce_choice_of_labels(scan.outline)
+        report_label_choice(scan.outline)
         yield scan
 
 
@@ -142,7 +141,7 @@ class _LateTextError(Exception):
 
 
 def _collect_parts(
-    path: Path, how: Reading, collect: Callable[[Iterator[PointCloud]], Result]
+    path: Path, how: ReadRequest, collect: Callable[[Iterator[PointCloud]], Result]
 ) -> Result:
     """Return what `collect` makes of the parts. It starts again if a field turns into text."""
     while True:
@@ -163,21 +162,21 @@ def _refuse_late_text(parts: Iterator[PointCloud]) -> Iterator[PointCloud]:
         yield part
 
 
-def write(cloud: PointCloud | Scan, path: StrPath) -> None:
+def write(cloud: PointCloud | ChunkedCloud, path: StrPath) -> None:
     """Write a scan in the format of the path's suffix. What it cannot hold is logged."""
-    path, scan = Path(path), cloud if isinstance(cloud, Scan) else Scan(cloud)
+    path, scan = Path(path), cloud if isinstance(cloud, ChunkedCloud) else ChunkedCloud(cloud)
     check_writable(path)
     renamed = scan.outline.predicted and scan.outline.label_name != LABEL
     if renamed and MODULE_OF_SUFFIX[path.suffix.lower()] != "las":
         scan = scan.changed(lambda part: part.with_label_name(LABEL))
-    if module_of(path) != "text" and re.search(_NOT_UTF8, "".join(scan.outline.fields)):
+    if find_format(path) != "text" and re.search(_NOT_UTF8, "".join(scan.outline.fields)):
         scan = scan.changed(_with_utf8_names)
     _format_of(path).write(scan, path)
 
 
 def _with_utf8_names(cloud: PointCloud) -> PointCloud:
     """Return the cloud with `_` for each byte of a field's name that is not UTF-8."""
-    fields = single_words(cloud.fields, "this format", _NOT_UTF8)
+    fields = sanitize_names(cloud.fields, "this format", _NOT_UTF8)
     result = cloud.with_arrays(cloud.xyz, fields)
     if cloud.label_field is not None:
         result.label_field = dict(zip(cloud.fields, fields, strict=True))[str(cloud.label_name)]
@@ -194,25 +193,25 @@ def check_writable(path: StrPath) -> None:
             f"cannot write {path}: the result is plain LAZ, which other programs refuse under a "
             f"COPC name; call it {path.name[: -len(COPC_SUFFIX)]}.laz"
         )
-    check_place(path)
+    check_output_path(path)
     _format_of(path)  # It may need an extra.
 
 
-def check_place(path: Path) -> None:
+def check_output_path(path: Path) -> None:
     """Refuse a path at which no file of any kind can be written."""
     if os.path.isdir(path):
         raise FileError(f"cannot write {path}: it is a folder")
-    folder = nearest_folder(path)
+    folder = find_existing_parent(path)
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise FileError(f"cannot write {path}: {folder} is not a folder that you can write to")
 
 
-def nearest_folder(path: Path) -> Path:
+def find_existing_parent(path: Path) -> Path:
     """The closest of the path's parents that exists."""
     return next(parent for parent in path.absolute().parents if os.path.exists(parent))
 
 
-def announce_choice_of_labels(cloud: PointCloud) -> None:
+def report_label_choice(cloud: PointCloud) -> None:
     names = cloud.label_candidates
     rivals = [n for n in names[1:] if not np.array_equal(cloud.fields[n], cloud.fields[names[0]])]
     if rivals:
@@ -223,7 +222,7 @@ def announce_choice_of_labels(cloud: PointCloud) -> None:
         )
 
 
-def module_of(path: Path) -> str | None:
+def find_format(path: Path) -> str | None:
     """Return the name of the module that reads files with this suffix, if there is one."""
     suffix = path.suffix.lower()
     return MODULE_OF_SUFFIX.get(suffix) or READ_ONLY_MODULES.get(suffix)
@@ -235,11 +234,11 @@ def choose_module(path: Path, has_columns: bool) -> str:
     With `--columns` a file of any suffix is text, unless it is a `.bin` or starts as files of its
     suffix do.
     """
-    size, module = path.stat().st_size, module_of(path)
+    size, module = path.stat().st_size, find_format(path)
     if path.is_dir():
-        if not folder_files(path):
+        if not list_folder_files(path):
             raise FileError(f"{path} is a folder; name a scan in it")
-        return "s3dis" if s3dis.object_files(path) else "scenes"
+        return "s3dis" if s3dis.list_object_files(path) else "scenes"
     if module is None and not has_columns:
         raise FileError(
             f"cannot read {path}: a scan's name must end in one of {READ_SUFFIXES}; "
@@ -254,12 +253,12 @@ def choose_module(path: Path, has_columns: bool) -> str:
     return module or "text"
 
 
-def folder_files(folder: Path) -> list[Path]:
+def list_folder_files(folder: Path) -> list[Path]:
     """Return the files of a folder that is one scan, and none for any other path."""
-    return s3dis.object_files(folder) or scenes.array_files(folder)
+    return s3dis.list_object_files(folder) or scenes.list_array_files(folder)
 
 
-def _reader_of(path: Path, how: Reading) -> Format:
+def _reader_of(path: Path, how: ReadRequest) -> Format:
     module = choose_module(path, how.columns is not None)
     if module not in _MODULES_WITH_COLUMNS:
         how.report_unused_columns(path)
@@ -267,7 +266,7 @@ def _reader_of(path: Path, how: Reading) -> Format:
 
 
 def _format_of(path: Path) -> Format:
-    return cast("Format", import_module(f"pointwright.io.{module_of(path)}"))
+    return cast("Format", import_module(f"pointwright.io.{find_format(path)}"))
 
 
 def _drained(clouds: list[PointCloud]) -> Iterator[PointCloud]:

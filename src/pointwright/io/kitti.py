@@ -14,12 +14,12 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
-from pointwright.fields import LABEL, matching
-from pointwright.io.atomic import replacing_all
-from pointwright.io.columns import AXES, SKIPPED, fits, report_left_out
-from pointwright.io.reading import Reading
+from pointwright.fields import LABEL, find_names
+from pointwright.io.atomic import atomic_write_all
+from pointwright.io.chunked import ChunkedCloud
+from pointwright.io.columns import AXES, SKIPPED, fits_dtype, report_left_out
+from pointwright.io.reading import ReadRequest
 from pointwright.io.records import LARGEST_ROUNDING, write_rows
-from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
 
@@ -39,7 +39,7 @@ _CHANCE = 30
 """In a sample of N values, chance alone explains less than this over N."""
 
 
-def label_paths(scan: Path) -> list[Path]:
+def list_label_paths(scan: Path) -> list[Path]:
     """Where a scan's labels may be. They are written to the first."""
     beside = scan.with_suffix(".label")
     folder = Path(os.path.abspath(scan.parent))  # Not resolved: `velodyne` is often a link.
@@ -48,15 +48,15 @@ def label_paths(scan: Path) -> list[Path]:
     return [beside]
 
 
-def variant(path: Path) -> tuple[str, tuple[str, ...]]:
+def get_variant(path: Path) -> tuple[str, tuple[str, ...]]:
     """Whose form the file has, and its fields after x, y and z."""
     if path.name.lower().endswith(NUSCENES_SUFFIX):
         return "nuScenes", ("intensity", "ring")
     return "KITTI", ("intensity",)
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    maker, others = variant(path)
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+    maker, others = get_variant(path)
     names = reading.columns or (*AXES, *others)
     width = len(names)
     count, over = divmod(path.stat().st_size, 4 * width)
@@ -66,7 +66,7 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         raise ValueError(
             f"{maker} has {4 * width} bytes a point, and this has {over} left over; {_REMEDY}"
         )
-    labels = next(filter(Path.exists, label_paths(path)), None)
+    labels = next(filter(Path.exists, list_label_paths(path)), None)
     axes = [names.index(axis) for axis in AXES]
     start = 0
     for size in reading.sizes(count):
@@ -129,32 +129,34 @@ def _find_other_width(points: np.ndarray, count: int) -> int | None:
     return best if scores[best] > explained(width) + _CHANCE / len(sample) else None
 
 
-def write(scan: Scan, path: Path) -> None:
-    outline, (maker, names) = scan.outline, variant(path)
+def write(scan: ChunkedCloud, path: Path) -> None:
+    outline, (maker, names) = scan.outline, get_variant(path)
     if len(scan) == 0:
         raise DataError(f"cannot write {path}: {maker}'s .bin cannot hold a cloud of no points")
-    rings = [name for name in matching(outline.fields, ["ring"]) if outline.fields[name].ndim == 1]
+    rings = [
+        name for name in find_names(outline.fields, ["ring"]) if outline.fields[name].ndim == 1
+    ]
     sources = [*AXES, *[outline.intensity_name, next(iter(rings), None)][: len(names)]]
     # A labelled scan has the floats that it came with; a converted one has the usual ones.
     if outline.predicted and COLUMNS_KEY in outline.metadata:
         given = outline.metadata[COLUMNS_KEY]
         sources = [name if name in (*AXES, *outline.fields) else None for name in given]
-    _, stored = _label_records(outline, path)
-    if not stored and (stale := next(filter(Path.exists, label_paths(path)), None)):
+    _, stored = _encode_labels(outline, path)
+    if not stored and (stale := next(filter(Path.exists, list_label_paths(path)), None)):
         raise FileError(f"cannot write {path} without labels: {stale} would pass for its labels")
-    targets = [path, *label_paths(path)[: bool(stored)]]
-    with replacing_all(targets) as temporaries, ExitStack() as files:
+    targets = [path, *list_label_paths(path)[: bool(stored)]]
+    with atomic_write_all(targets) as temporaries, ExitStack() as files:
         streams = [files.enter_context(temporary.open("wb")) for temporary in temporaries]
         for cloud, count in scan.parts("Writing"):
-            write_rows(streams[0], _points(cloud, sources, path)[:count])
-            if (records := _label_records(cloud, path)[0]) is not None:
+            write_rows(streams[0], _encode_points(cloud, sources, path)[:count])
+            if (records := _encode_labels(cloud, path)[0]) is not None:
                 write_rows(streams[1], records[:count])
     lost = [name for name in outline.fields if name not in (*sources, *stored)]
     report_left_out(f"{maker}'s .bin", [*lost, "the CRS"] if outline.crs else lost)
 
 
-def _points(cloud: PointCloud, sources: list[str | None], path: Path) -> np.ndarray:
-    maker = variant(path)[0]
+def _encode_points(cloud: PointCloud, sources: list[str | None], path: Path) -> np.ndarray:
+    maker = get_variant(path)[0]
     points = np.zeros((len(cloud), len(sources)), "<f4")
     xyz, finite = cloud.xyz.astype(np.float32), np.isfinite(cloud.xyz)
     rounding = np.abs(xyz[finite] - cloud.xyz[finite]).max(initial=0)
@@ -170,22 +172,22 @@ def _points(cloud: PointCloud, sources: list[str | None], path: Path) -> np.ndar
             points[:, place] = xyz[:, AXES.index(name)]
         elif name is not None:
             points[:, place] = cloud.fields[name]
-            if not fits(cloud.fields[name], np.float32):
+            if not fits_dtype(cloud.fields[name], np.float32):
                 log.warning("%s's .bin rounds the %s to float32.", maker, name)
     return points
 
 
-def _label_records(cloud: PointCloud, path: Path) -> tuple[np.ndarray | None, list[str]]:
+def _encode_labels(cloud: PointCloud, path: Path) -> tuple[np.ndarray | None, list[str]]:
     """The content of the .label file, and the names of the fields that are in it."""
     name = cloud.label_name
     if name is None:
         return None, []
-    if not fits(cloud.fields[name], np.uint16):
+    if not fits_dtype(cloud.fields[name], np.uint16):
         raise DataError(f"cannot write {path}: KITTI's labels are whole numbers from 0 to 65535")
     records = np.zeros(len(cloud), LABEL_RECORD)
     records[LABEL] = cloud.fields[name]
-    for instance in matching(cloud.fields, ["instance"]):
-        if cloud.fields[instance].ndim == 1 and fits(cloud.fields[instance], np.uint16):
+    for instance in find_names(cloud.fields, ["instance"]):
+        if cloud.fields[instance].ndim == 1 and fits_dtype(cloud.fields[instance], np.uint16):
             records["instance"] = cloud.fields[instance]
             return records, [name, instance]
     return records, [name]

@@ -9,24 +9,24 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from pointwright.cloud import PointCloud
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
+from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.columns import (
     SKIPPED,
-    as_table,
-    check_columns,
+    build_table,
+    check_column_count,
     cloud_from_columns,
+    narrow_xyz,
     report_left_out,
-    stored_xyz,
 )
-from pointwright.io.reading import Reading
+from pointwright.io.reading import ReadRequest
 from pointwright.io.records import write_tables
-from pointwright.io.scan import Scan
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     array, start = open_array(path), 0
     for size in reading.sizes(len(array)):
-        yield cloud_from_columns(named_columns(read_rows(array, start, size), reading, path), path)
+        yield cloud_from_columns(name_columns(read_rows(array, start, size), reading, path), path)
         start += size
 
 
@@ -48,28 +48,28 @@ def read_rows(array: np.memmap, start: int, count: int) -> np.ndarray:
     return rows.reshape(count, *shape)
 
 
-def named_columns(array: np.ndarray, reading: Reading, path: Path) -> dict[str, np.ndarray]:
+def name_columns(array: np.ndarray, reading: ReadRequest, path: Path) -> dict[str, np.ndarray]:
     """Return the columns of a structured array, or those of a matrix under the user's names."""
     if array.dtype.names is not None:
         reading.report_unused_columns(path)
         return {name: array.reshape(-1)[name] for name in array.dtype.names}
     if reading.columns is None or array.ndim != 2:
         return {"xyz": array}
-    check_columns(reading.columns, array.shape[1], path)
+    check_column_count(reading.columns, array.shape[1], path)
     return {n: column for n, column in zip(reading.columns, array.T, strict=True) if n != SKIPPED}
 
 
-def write(scan: Scan, path: Path) -> None:
-    with replacing(path) as temporary, temporary.open("wb") as stream:
-        write_array(stream, scan.tables(_table), len(scan))
+def write(scan: ChunkedCloud, path: Path) -> None:
+    with atomic_write(path) as temporary, temporary.open("wb") as stream:
+        write_array(stream, scan.tables(_build_table), len(scan))
 
 
 def write_array(stream: IO[bytes], parts: Iterator[np.ndarray], count: int) -> None:
     """Write one array of `count` rows from its parts."""
-    write_tables(stream, parts, lambda first: _header(first, count))
+    write_tables(stream, parts, lambda first: _compose_header(first, count))
 
 
-def _header(first: np.ndarray, count: int) -> bytes:
+def _compose_header(first: np.ndarray, count: int) -> bytes:
     described = {
         "descr": npy_format.dtype_to_descr(first.dtype),
         "fortran_order": False,
@@ -81,12 +81,12 @@ def _header(first: np.ndarray, count: int) -> bytes:
     return npy_format.magic(2, 0) + len(text).to_bytes(4, "little") + text
 
 
-def _table(cloud: PointCloud) -> np.ndarray:
-    xyz = stored_xyz(cloud)
+def _build_table(cloud: PointCloud) -> np.ndarray:
+    xyz = narrow_xyz(cloud)
     fields = {name: values for name, values in cloud.fields.items() if not values.dtype.hasobject}
     lost = [name for name in cloud.fields if name not in fields]
     report_left_out(".npy", [*lost, "the CRS"] if cloud.crs else lost)
     layout = [(name, values.dtype, values.ndim) for name, values in fields.items()]
     if layout in ([], [("intensity", xyz.dtype, 1)]):  # A matrix reads back as the same cloud.
         return np.column_stack([xyz, *fields.values()])
-    return as_table(xyz, fields)
+    return build_table(xyz, fields)

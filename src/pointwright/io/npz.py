@@ -13,23 +13,23 @@ from numpy.lib import format as npy_format
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
-from pointwright.fields import matching, unused_name
-from pointwright.io.atomic import replacing
+from pointwright.fields import find_names, make_unique_name
+from pointwright.io.atomic import atomic_write
+from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.columns import (
     AXES,
     COORDINATE_NAMES,
     cloud_from_columns,
+    narrow_xyz,
     report_left_out,
-    stored_xyz,
 )
-from pointwright.io.npy import named_columns, write_array
-from pointwright.io.reading import Reading
-from pointwright.io.scan import Scan
+from pointwright.io.npy import name_columns, write_array
+from pointwright.io.reading import ReadRequest
 
 log = logging.getLogger("pointwright")
 
 
-class _Member:
+class _ArchiveMember:
     """One array of the archive, which is read some rows at a time."""
 
     def __init__(self, stream: IO[bytes], name: str, size: int) -> None:
@@ -58,10 +58,10 @@ class _Member:
         return rows
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     with ZipFile(path) as archive, ExitStack() as streams:
         members = {
-            entry.filename.removesuffix(".npy"): _Member(
+            entry.filename.removesuffix(".npy"): _ArchiveMember(
                 streams.enter_context(archive.open(entry)), entry.filename, entry.file_size
             )
             for entry in archive.infolist()
@@ -69,7 +69,7 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         stated = "crs" in members and members["crs"].shape == ()
         crs = str(members.pop("crs").whole()) if stated else None
         lone = len(members) == 1
-        coordinates = list(members) if lone else matching(members, [*COORDINATE_NAMES, *AXES])
+        coordinates = list(members) if lone else find_names(members, [*COORDINATE_NAMES, *AXES])
         if not coordinates:
             raise FileError(f"{path} has no array 'xyz' or 'points'; it has: {', '.join(members)}")
         if not lone:
@@ -81,23 +81,23 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
             arrays = {n: member.next_rows(size) for n, member in members.items() if n not in others}
             columns = {name: a[:, 0] if a.shape[1:] == (1,) else a for name, a in arrays.items()}
             if lone:
-                columns = named_columns(arrays[coordinates[0]], reading, path)
+                columns = name_columns(arrays[coordinates[0]], reading, path)
             yield cloud_from_columns(columns, path, crs)
 
 
-def write(scan: Scan, path: Path) -> None:
+def write(scan: ChunkedCloud, path: Path) -> None:
     cloud = scan.outline
     report_left_out(".npz", [name for name, v in cloud.fields.items() if v.dtype.hasobject])
     taken = {"xyz", *AXES, *["crs"] * bool(cloud.crs)}
     # Not np.savez, which takes whole arrays, and whose arguments clash with a field called "file".
-    with replacing(path) as temporary, ZipFile(temporary, "w") as archive:
-        _write_member(archive, "xyz", scan.tables(stored_xyz), len(scan))
+    with atomic_write(path) as temporary, ZipFile(temporary, "w") as archive:
+        _write_member(archive, "xyz", scan.tables(narrow_xyz), len(scan))
         if cloud.crs:
             with archive.open("crs.npy", "w") as stream:
                 npy_format.write_array(stream, np.array(cloud.crs))
         for name, values in cloud.fields.items():
             if not values.dtype.hasobject:
-                taken.add(own := unused_name(name, taken))
+                taken.add(own := make_unique_name(name, taken))
                 _write_member(archive, own, scan.field(name), len(scan))
 
 

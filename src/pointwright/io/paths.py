@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pointwright.errors import FileError, UsageError
-from pointwright.io.columns import column_names
-from pointwright.io.formats import READ_SUFFIXES, Columns, StrPath, folder_files, module_of
-from pointwright.io.kitti import label_paths
-from pointwright.io.s3dis import object_files
-from pointwright.io.text.folders import SHARED_SUFFIXES, has_columns, reason_to_leave_out
+from pointwright.io.columns import parse_column_names
+from pointwright.io.formats import READ_SUFFIXES, Columns, StrPath, find_format, list_folder_files
+from pointwright.io.kitti import list_label_paths
+from pointwright.io.s3dis import list_object_files
+from pointwright.io.text.detection import SHARED_SUFFIXES, find_reason_to_skip, has_columns
 
 log = logging.getLogger("pointwright")
 
@@ -38,7 +38,7 @@ def find_scans(
         left_out: a dictionary that receives each of those other files, with the reason.
         companions: files that the caller reads for another purpose, such as a table of times.
     """
-    path, names = Path(path), column_names(columns)
+    path, names = Path(path), parse_column_names(columns)
     if os.path.isfile(path):
         return [path]
     used = set(map(os.path.abspath, companions))
@@ -47,7 +47,7 @@ def find_scans(
     scans = sorted(file for file, reason in reasons.items() if reason is None)
     others = {file: reason for file, reason in sorted(reasons.items()) if reason is not None}
     if any(file.suffix == ".label" for file in others):
-        labels = {os.path.abspath(file) for scan in scans for file in files_of(scan)}
+        labels = {os.path.abspath(file) for scan in scans for file in list_scan_files(scan)}
         others = {file: why for file, why in others.items() if os.path.abspath(file) not in labels}
     _report_left_out(others, path)
     if left_out is not None:
@@ -70,23 +70,23 @@ def _candidates(path: Path) -> Iterator[Path]:
         visited.add(identity)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         files = [folder / name for name in names if not name.startswith(".")]
-        if object_files(folder):
+        if list_object_files(folder):
             # The text beside a room's objects is the same points again, without their labels.
             folders.clear()
             files = [folder, *(file for file in files if file.suffix.lower() != ".txt")]
-        elif arrays := folder_files(folder):
+        elif arrays := list_folder_files(folder):
             files = [folder, *set(files).difference(arrays)]
         yield from files
 
 
 def _reason_to_leave_out(path: Path, columns: Sequence[str] | None) -> str | None:
     if path.is_dir():
-        others = (f for f in path.glob("[!.]*") if f.suffix.lower() != ".txt" and module_of(f))
-        has_own_scan = object_files(path) and any(others)
+        others = (f for f in path.glob("[!.]*") if f.suffix.lower() != ".txt" and find_format(f))
+        has_own_scan = list_object_files(path) and any(others)
         return "a room whose folder holds a scan already" if has_own_scan else None
     if path.suffix.lower() in SHARED_SUFFIXES:
-        return reason_to_leave_out(path, columns)
-    if module_of(path) or (columns and path.is_file() and has_columns(path, columns)):
+        return find_reason_to_skip(path, columns)
+    if find_format(path) or (columns and path.is_file() and has_columns(path, columns)):
         return None
     return "not in a format of scans"
 
@@ -104,7 +104,7 @@ def _report_left_out(reasons: dict[Path, str], folder: Path) -> None:
         )
 
 
-def named(scans: Iterable[Path], name: str, folder: Path) -> list[Path]:
+def filter_by_name(scans: Iterable[Path], name: str, folder: Path) -> list[Path]:
     """The scans whose path below `folder` has this name in it: Area_1 is not in Area_10."""
     pattern = re.compile(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", re.IGNORECASE)
     chosen = [scan for scan in scans if pattern.search(os.path.relpath(scan, folder))]
@@ -113,7 +113,7 @@ def named(scans: Iterable[Path], name: str, folder: Path) -> list[Path]:
     return chosen
 
 
-def without(files: Iterable[Path], others: Iterable[Path]) -> list[Path]:
+def exclude_paths(files: Iterable[Path], others: Iterable[Path]) -> list[Path]:
     """Those of the files that are none of the others, under any name."""
     excluded = {file.resolve() for file in others}
     return [file for file in files if file.resolve() not in excluded]
@@ -121,10 +121,10 @@ def without(files: Iterable[Path], others: Iterable[Path]) -> list[Path]:
 
 def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> None:
     """Stop if an output is an input under any name, or if two outputs are one file."""
-    protected = {_identity(file): file for scan in inputs for file in files_of(Path(scan))}
+    protected = {_identity(file): file for scan in inputs for file in list_scan_files(Path(scan))}
     claimed = set()
     for output in outputs:
-        for file in files_of(Path(output))[:2]:
+        for file in list_scan_files(Path(output))[:2]:
             identity = _identity(file)
             if identity in protected:
                 raise UsageError(
@@ -136,14 +136,17 @@ def refuse_overwrite(outputs: Iterable[StrPath], inputs: Iterable[StrPath]) -> N
             claimed.add(identity)
 
 
-def files_of(scan: Path) -> list[Path]:
+def list_scan_files(scan: Path) -> list[Path]:
     """The scan, then the label file that is written with it, then others that may be read."""
-    return [scan, *(label_paths(scan) if scan.suffix.lower() == ".bin" else folder_files(scan))]
+    return [
+        scan,
+        *(list_label_paths(scan) if scan.suffix.lower() == ".bin" else list_folder_files(scan)),
+    ]
 
 
-def stamp_of(scan: Path) -> list[tuple[int, int]]:
+def stamp_input(scan: Path) -> list[tuple[int, int]]:
     """Changes whenever one of the scan's files does."""
-    states = [path.stat() for path in files_of(scan) if path.exists()]
+    states = [path.stat() for path in list_scan_files(scan) if path.exists()]
     return [(state.st_size, state.st_mtime_ns) for state in states]
 
 

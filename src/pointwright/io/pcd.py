@@ -15,32 +15,32 @@ from pydantic import ValidationError
 from pypcd4 import Encoding, MetaData
 
 from pointwright.cloud import PointCloud
-from pointwright.fields import matching, unused_name
+from pointwright.fields import find_names, make_unique_name
 from pointwright.io import colour
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
+from pointwright.io.chunked import ChunkedCloud
+from pointwright.io.colour import restore_exact_fields
 from pointwright.io.columns import (
-    as_table,
+    build_table,
     cloud_from_columns,
-    fits,
+    fits_dtype,
     float32_errors,
-    numeric_columns,
-    single_words,
+    sanitize_names,
+    select_numeric_columns,
 )
-from pointwright.io.comments import compose_comments, parse_comments, texts_after
-from pointwright.io.exact import restore_exact
-from pointwright.io.metres import unit_lengths
-from pointwright.io.reading import Reading, check_width
+from pointwright.io.comments import compose_comments, find_marked_lines, parse_comments
+from pointwright.io.reading import ReadRequest, check_width
 from pointwright.io.records import (
     LARGEST_ROUNDING,
     LONGEST_HEADER,
-    binary_rows,
-    check_room,
-    check_surplus,
-    count_error,
-    text_rows,
+    check_file_size,
+    check_no_extra_rows,
+    make_count_error,
+    read_binary_rows,
+    read_text_rows,
     write_tables,
 )
-from pointwright.io.scan import Scan
+from pointwright.io.units import get_unit_lengths
 
 log = logging.getLogger("pointwright")
 
@@ -51,26 +51,28 @@ _COMPRESSED_SIZES = struct.Struct("<II")
 # LZF's best case turns 3 bytes into 264.
 _MOST_EXPANSION = 88
 _OPAQUE = 0xFF000000
-_METRES_A_DEGREE = 111_700
+_METRES_PER_DEGREE = 111_700
 # Without a CRS, a scan that is this many times as high as it is wide may be in degrees.
 _HEIGHT_TO_WIDTH_OF_DEGREES = 10
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    return restore_exact(lambda: _read_parts(path, reading))
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+    return restore_exact_fields(lambda: _read_parts(path, reading))
 
 
-def _read_parts(path: Path, reading: Reading) -> Iterator[PointCloud]:
+def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
         header, comments = _read_header(stream)
         crs, metadata = parse_comments(comments)
-        dtype = _row_type(header)
-        for columns in _columns(stream, header, dtype, reading):
-            packed = _packed_names(dtype)
+        dtype = _make_row_dtype(header)
+        for columns in _read_columns(stream, header, dtype, reading):
+            packed = _find_packed_fields(dtype)
             for name in packed:
-                channels = colour.unpacked(columns[name])
+                channels = colour.unpack_rgba(columns[name])
                 columns[name] = channels if name.lower() == "rgba" else channels[:, :3]
-            cloud = cloud_from_columns(colour.restored(columns, packed or colour.RGB), path, crs)
+            cloud = cloud_from_columns(
+                colour.restore_16_bits(columns, packed or colour.RGB), path, crs
+            )
             cloud.pcd_header = header
             cloud.metadata |= metadata
             yield cloud
@@ -110,46 +112,48 @@ def _read_header(stream: BinaryIO) -> tuple[MetaData, list[str]]:
     except ValidationError as error:
         raise ValueError(f"its {str(error.errors()[0]['loc'][0]).upper()} is wrong") from error
     check_width(sum(header.count))
-    return header, [text for text in texts_after("#", lines) if not text.startswith(".PCD v")]
+    return header, [text for text in find_marked_lines("#", lines) if not text.startswith(".PCD v")]
 
 
-def _row_type(header: MetaData) -> np.dtype:
+def _make_row_dtype(header: MetaData) -> np.dtype:
     types: dict[str, tuple[str, tuple[int, ...]]] = {}
     for name, kind, size, count in zip(
         header.fields, header.type, header.size, header.count, strict=True
     ):
-        types[unused_name(name, types)] = f"<{kind.lower()}{size}", (count,) * (count > 1)
+        types[make_unique_name(name, types)] = f"<{kind.lower()}{size}", (count,) * (count > 1)
     return np.dtype([(name, *described) for name, described in types.items()])
 
 
-def _packed_names(dtype: np.dtype) -> tuple[str, ...]:
-    found = matching(dtype.names or (), _PACKED)
+def _find_packed_fields(dtype: np.dtype) -> tuple[str, ...]:
+    found = find_names(dtype.names or (), _PACKED)
     return tuple(name for name in found if dtype[name].itemsize == 4 and not dtype[name].shape)
 
 
-def _columns(
-    stream: BinaryIO, header: MetaData, dtype: np.dtype, reading: Reading
+def _read_columns(
+    stream: BinaryIO, header: MetaData, dtype: np.dtype, reading: ReadRequest
 ) -> Iterator[dict[str, np.ndarray]]:
     names = dtype.names or ()
     if header.data == Encoding.ASCII:
-        packed = _packed_names(dtype)
+        packed = _find_packed_fields(dtype)
         wide = np.dtype([(name, "f8" if name in packed else dtype[name]) for name in names])
-        for columns in text_rows(stream, wide, header.points, reading):
-            yield columns | {name: _words(columns[name], dtype[name]) for name in packed}
+        for columns in read_text_rows(stream, wide, header.points, reading):
+            yield columns | {
+                name: _parse_packed_colours(columns[name], dtype[name]) for name in packed
+            }
         return
     kept = [name for name, own in zip(names, header.fields, strict=True) if own != _PADDING]
     if header.data == Encoding.BINARY or not (header.points or any(_peek_sizes(stream))):
-        check_surplus(stream, header.points, dtype.itemsize)
-        for rows in binary_rows(stream, dtype, header.points, reading):
+        check_no_extra_rows(stream, header.points, dtype.itemsize)
+        for rows in read_binary_rows(stream, dtype, header.points, reading):
             yield {name: rows[name] for name in kept}
         return
-    whole, start = _decompressed(stream, dtype, header.points, kept), 0
+    whole, start = _decompress_columns(stream, dtype, header.points, kept), 0
     for size in reading.sizes(header.points):
         yield {name: values[start : start + size].copy() for name, values in whole.items()}
         start += size
 
 
-def _words(numbers: np.ndarray, declared: np.dtype) -> np.ndarray:
+def _parse_packed_colours(numbers: np.ndarray, declared: np.dtype) -> np.ndarray:
     """Packed colours from text. Some releases of PCL declare a float and print the integer."""
     with np.errstate(invalid="ignore", over="ignore"):
         integers = numbers.astype(np.int64).astype(np.uint32)
@@ -165,15 +169,15 @@ def _peek_sizes(stream: BinaryIO) -> bytes:
     return sizes.strip()
 
 
-def _decompressed(
+def _decompress_columns(
     stream: BinaryIO, dtype: np.dtype, count: int, kept: list[str]
 ) -> dict[str, np.ndarray]:
     """The file is one compressed block, in which each field follows the one before."""
     stored, size = _COMPRESSED_SIZES.unpack(stream.read(_COMPRESSED_SIZES.size))
-    check_room(stream, count, max(stored, size // _MOST_EXPANSION))
+    check_file_size(stream, count, max(stored, size // _MOST_EXPANSION))
     names = list(dtype.names or ()) if size == count * dtype.itemsize else kept
     if size != count * sum(dtype[name].itemsize for name in names):
-        raise count_error(count, size // dtype.itemsize)
+        raise make_count_error(count, size // dtype.itemsize)
     content = lzf.decompress(stream.read(stored), size) or b""
     columns, start = {}, 0
     for name in names:
@@ -182,17 +186,17 @@ def _decompressed(
     return {name: columns[name] for name in kept}
 
 
-def write(scan: Scan, path: Path) -> None:
+def write(scan: ChunkedCloud, path: Path) -> None:
     coordinate_type = _choose_coordinate_type(scan.outline)
-    tables = scan.tables(lambda cloud: _table(cloud, coordinate_type))
-    with replacing(path) as temporary, temporary.open("wb") as stream:
-        write_tables(stream, tables, lambda first: _header(scan, first.dtype))
+    tables = scan.tables(lambda cloud: _build_table(cloud, coordinate_type))
+    with atomic_write(path) as temporary, temporary.open("wb") as stream:
+        write_tables(stream, tables, lambda first: _compose_header(scan, first.dtype))
 
 
 def _choose_coordinate_type(cloud: PointCloud) -> type[np.floating]:
     """Choose float32, the only type that PCL reads, unless it would move a point by 1 mm."""
     error = float32_errors(cloud.xyz).max(initial=0)
-    if not error or error * _longest_unit(cloud) < LARGEST_ROUNDING:
+    if not error or error * _estimate_unit_length(cloud) < LARGEST_ROUNDING:
         return np.float32
     log.warning(
         "The coordinates are written as 8-byte floats, because float32 would move points by 1 mm "
@@ -201,11 +205,11 @@ def _choose_coordinate_type(cloud: PointCloud) -> type[np.floating]:
     return np.float64
 
 
-def _longest_unit(cloud: PointCloud) -> float:
+def _estimate_unit_length(cloud: PointCloud) -> float:
     """Return the most metres that one unit of the cloud's coordinates may stand for."""
-    lengths = unit_lengths(cloud)
+    lengths = get_unit_lengths(cloud)
     if lengths is None:
-        return _METRES_A_DEGREE
+        return _METRES_PER_DEGREE
     if cloud.crs or (lengths != 1).any():
         return float(lengths.max())
     low, high = np.array([(np.fmin.reduce(axis), np.fmax.reduce(axis)) for axis in cloud.xyz.T]).T
@@ -213,28 +217,36 @@ def _longest_unit(cloud: PointCloud) -> float:
         *widths, height = high - low
     on_globe = (np.abs([low[:2], high[:2]]) <= 360).all()
     narrow = 0 < max(widths) < min(1, height / _HEIGHT_TO_WIDTH_OF_DEGREES)
-    return _METRES_A_DEGREE if on_globe and narrow else 1
+    return _METRES_PER_DEGREE if on_globe and narrow else 1
 
 
-def _table(cloud: PointCloud, coordinate_type: type[np.floating]) -> np.ndarray:
-    cloud = colour.in_8_bits(cloud)
+def _build_table(cloud: PointCloud, coordinate_type: type[np.floating]) -> np.ndarray:
+    cloud = colour.convert_to_8_bits(cloud)
     fields = dict(cloud.fields)
-    if colour.bits(cloud) == 8 and not matching(fields, _PACKED):
+    if colour.guess_bit_depth(cloud) == 8 and not find_names(fields, _PACKED):
         channels = [fields.pop(name) for name in colour.RGB]
         if "alpha" in fields and fields["alpha"].ndim == 1 and fields["alpha"].dtype == np.uint8:
-            fields["rgba"] = colour.packed([*channels, fields.pop("alpha")])
+            fields["rgba"] = colour.pack_rgba([*channels, fields.pop("alpha")])
         else:
-            fields["rgb"] = colour.packed(channels).view(np.float32)
-    if "label" in fields and fields["label"].dtype.kind in "iu" and fits(fields["label"], "u4"):
+            fields["rgb"] = colour.pack_rgba(channels).view(np.float32)
+    if (
+        "label" in fields
+        and fields["label"].dtype.kind in "iu"
+        and fits_dtype(fields["label"], "u4")
+    ):
         fields["label"] = fields["label"].astype(np.uint32)  # The type of PCL's own.
-    columns = numeric_columns(fields, "PCD", keep_vectors=True)
-    if cloud.pcd_header is None and "intensity" in columns and fits(columns["intensity"], "f4"):
+    columns = select_numeric_columns(fields, "PCD", keep_vectors=True)
+    if (
+        cloud.pcd_header is None
+        and "intensity" in columns
+        and fits_dtype(columns["intensity"], "f4")
+    ):
         columns["intensity"] = columns["intensity"].astype(np.float32, copy=False)  # Likewise.
     xyz = cloud.xyz.astype(coordinate_type, copy=False)
-    return as_table(xyz, single_words(columns, "PCD", reserved=[_PADDING]))
+    return build_table(xyz, sanitize_names(columns, "PCD", reserved=[_PADDING]))
 
 
-def _header(scan: Scan, dtype: np.dtype) -> bytes:
+def _compose_header(scan: ChunkedCloud, dtype: np.dtype) -> bytes:
     types = [dtype[name] for name in dtype.names or ()]
     source, count = scan.outline.pcd_header, len(scan)
     shape = {"width": count}

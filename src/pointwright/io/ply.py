@@ -15,39 +15,39 @@ from plyfile import PlyData, PlyElement, PlyListProperty
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
 from pointwright.io import colour
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
+from pointwright.io.chunked import ChunkedCloud
+from pointwright.io.colour import restore_exact_fields
 from pointwright.io.columns import (
-    as_table,
+    build_table,
     cloud_from_columns,
-    fits,
-    numeric_columns,
+    fits_dtype,
+    narrow_xyz,
     report_left_out,
-    single_words,
-    stored_xyz,
+    sanitize_names,
+    select_numeric_columns,
 )
-from pointwright.io.comments import compose_comments, parse_comments, texts_after
-from pointwright.io.exact import restore_exact
-from pointwright.io.reading import Reading, check_width
+from pointwright.io.comments import compose_comments, find_marked_lines, parse_comments
+from pointwright.io.reading import ReadRequest, check_width
 from pointwright.io.records import (
     LONGEST_HEADER,
-    binary_rows,
-    check_room,
-    check_surplus,
-    text_rows,
+    check_file_size,
+    check_no_extra_rows,
+    read_binary_rows,
+    read_text_rows,
     write_tables,
 )
-from pointwright.io.scan import Scan
 
 log = logging.getLogger("pointwright")
 
-OBJ_INFO = "ply_obj_info"
+OBJ_INFO_KEY = "ply_obj_info"
 """The key in `PointCloud.metadata` of a header's `obj_info` lines."""
 _IMAGE_SIZE = re.compile(r"num_(?:cols|rows)\s+(\d+)")
 _TRIANGLE_CORNERS = 3
 
 
 @dataclass(frozen=True)
-class Header:
+class _PlyHeader:
     lines: list[str]  # Without comments, and percent-encoded: plyfile reads only ASCII.
     counts: dict[str, int]
     crs: str | None
@@ -65,11 +65,11 @@ class Header:
         return data
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    return restore_exact(lambda: _read_parts(path, reading))
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+    return restore_exact_fields(lambda: _read_parts(path, reading))
 
 
-def _read_parts(path: Path, reading: Reading) -> Iterator[PointCloud]:
+def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
         header = _read_header(stream)
         if "vertex" not in header.counts:
@@ -79,9 +79,9 @@ def _read_parts(path: Path, reading: Reading) -> Iterator[PointCloud]:
         names = dtype.names or ()
         check_width(len(names))
         lists = [name for name in names if dtype[name].hasobject]
-        for vertices in _vertices(stream, header, types, reading):
+        for vertices in _read_vertices(stream, header, types, reading):
             columns = {unquote(name): vertices[name] for name in names if name not in lists}
-            cloud = cloud_from_columns(colour.restored(columns), path, header.crs)
+            cloud = cloud_from_columns(colour.restore_16_bits(columns), path, header.crs)
             cloud.metadata |= header.metadata
             yield cloud
     # PCL adds a camera to every file, whether or not there was one.
@@ -90,7 +90,7 @@ def _read_parts(path: Path, reading: Reading) -> Iterator[PointCloud]:
         log.warning("Not read, because a cloud has no place for them: %s.", ", ".join(unread))
 
 
-def _read_header(stream: BinaryIO) -> Header:
+def _read_header(stream: BinaryIO) -> _PlyHeader:
     start = stream.read(LONGEST_HEADER)
     end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|\Z)", start)
     if end is None:
@@ -106,29 +106,31 @@ def _read_header(stream: BinaryIO) -> Header:
     counts = {name: int(count) for _, name, count in elements}
     if min(counts.values(), default=0) < 0:
         raise ValueError("its header has a negative count")
-    crs, metadata = parse_comments(texts_after("comment", lines))
-    if obj_info := texts_after("obj_info", lines):
-        metadata[OBJ_INFO] = tuple(obj_info)
-    return Header([" ".join(words) for words in rows], counts, crs, metadata)
+    crs, metadata = parse_comments(find_marked_lines("comment", lines))
+    if obj_info := find_marked_lines("obj_info", lines):
+        metadata[OBJ_INFO_KEY] = tuple(obj_info)
+    return _PlyHeader([" ".join(words) for words in rows], counts, crs, metadata)
 
 
-def _vertices(
-    stream: BinaryIO, header: Header, types: PlyData, reading: Reading
+def _read_vertices(
+    stream: BinaryIO, header: _PlyHeader, types: PlyData, reading: ReadRequest
 ) -> Iterator[np.ndarray] | Iterator[dict[str, np.ndarray]]:
     dtype, count = types["vertex"].dtype(types.byte_order), header.counts["vertex"]
     # plyfile reads text and faces a row at a time; NumPy is far faster on a leading plain table.
     if types.elements[0].name != "vertex" or dtype.hasobject:
-        check_room(stream, count, sum(header.counts[t.name] * len(t.properties) for t in types))
+        check_file_size(
+            stream, count, sum(header.counts[t.name] * len(t.properties) for t in types)
+        )
         return iter([np.asarray(header.parse(stream.read())["vertex"].data)])
     if types.text:
         later_rows = sum(header.counts.values()) - count
-        return text_rows(stream, dtype, count, reading, later_rows=later_rows)
-    rows = binary_rows(stream, dtype, count, reading)
+        return read_text_rows(stream, dtype, count, reading, later_rows=later_rows)
+    rows = read_binary_rows(stream, dtype, count, reading)
     _check_vertex_count(stream, header, types)
     return rows
 
 
-def _check_vertex_count(stream: BinaryIO, header: Header, types: PlyData) -> None:
+def _check_vertex_count(stream: BinaryIO, header: _PlyHeader, types: PlyData) -> None:
     """Refuse a binary file that holds more vertices than its header says."""
     order, count, start = types.byte_order, header.counts["vertex"], stream.tell()
     row_size = types["vertex"].dtype(order).itemsize
@@ -148,7 +150,7 @@ def _check_vertex_count(stream: BinaryIO, header: Header, types: PlyData) -> Non
     uncertain = has_lists and not _lacks_first_face(stream, later[0], order, count)
     stream.seek(start)
     if not uncertain:
-        check_surplus(stream, count, row_size, end)
+        check_no_extra_rows(stream, count, row_size, end)
 
 
 def _lacks_first_face(stream: BinaryIO, element: PlyElement, order: str, vertices: int) -> bool:
@@ -162,42 +164,44 @@ def _lacks_first_face(stream: BinaryIO, element: PlyElement, order: str, vertice
     return bool((length < _TRIANGLE_CORNERS).any() or ((corners < 0) | (corners >= vertices)).any())
 
 
-def write(scan: Scan, path: Path) -> None:
-    with replacing(path) as temporary, temporary.open("wb") as stream:
-        write_tables(stream, scan.tables(_table), lambda first: _header(scan, first.dtype))
+def write(scan: ChunkedCloud, path: Path) -> None:
+    with atomic_write(path) as temporary, temporary.open("wb") as stream:
+        write_tables(
+            stream, scan.tables(_build_table), lambda first: _compose_header(scan, first.dtype)
+        )
 
 
-def _header(scan: Scan, dtype: np.dtype) -> bytes:
+def _compose_header(scan: ChunkedCloud, dtype: np.dtype) -> bytes:
     # plyfile counts the rows of an array, so here is one that takes no memory.
     vertices = PlyElement.describe(np.broadcast_to(np.zeros(1, dtype), len(scan)), "vertex")
     magic, encoding, declarations = PlyData([vertices], byte_order="<").header.split("\n", 2)
     comments = [f"comment {text}" for text in compose_comments(scan.outline)]
-    obj_info = [f"obj_info {text}" for text in _obj_info(scan)]
+    obj_info = [f"obj_info {text}" for text in _select_obj_info(scan)]
     lines = [magic, encoding, *comments, *obj_info, declarations, ""]
     return "\n".join(lines).encode(errors="surrogateescape")
 
 
-def _obj_info(scan: Scan) -> list[str]:
+def _select_obj_info(scan: ChunkedCloud) -> list[str]:
     """Return the source's `obj_info`, without an image size that the points no longer fill."""
-    texts = list(scan.outline.metadata.get(OBJ_INFO, ()))
+    texts = list(scan.outline.metadata.get(OBJ_INFO_KEY, ()))
     sizes = [int(found[1]) for text in texts if (found := _IMAGE_SIZE.fullmatch(text))]
     if len(sizes) == 2 and sizes[0] * sizes[1] != len(scan):
         return [text for text in texts if not _IMAGE_SIZE.fullmatch(text)]
     return texts
 
 
-def _table(cloud: PointCloud) -> np.ndarray:
-    columns = numeric_columns(colour.in_8_bits(cloud).fields, "PLY")
-    types = {name: _property_type(values) for name, values in columns.items()}
+def _build_table(cloud: PointCloud) -> np.ndarray:
+    columns = select_numeric_columns(colour.convert_to_8_bits(cloud).fields, "PLY")
+    types = {name: _choose_property_type(values) for name, values in columns.items()}
     report_left_out("PLY", [name for name, dtype in types.items() if dtype is None])
     kept = {
         n: columns[n].astype(dtype, copy=False) for n, dtype in types.items() if dtype is not None
     }
-    return as_table(stored_xyz(cloud), single_words(kept, "PLY"))
+    return build_table(narrow_xyz(cloud), sanitize_names(kept, "PLY"))
 
 
-def _property_type(values: np.ndarray) -> np.dtype | None:
+def _choose_property_type(values: np.ndarray) -> np.dtype | None:
     """A type that holds the values. PLY has no 64-bit integers."""
     if values.dtype.itemsize <= 4 or values.dtype == np.float64:
         return values.dtype
-    return next((np.dtype(code) for code in ("i4", "u4", "f8") if fits(values, code)), None)
+    return next((np.dtype(code) for code in ("i4", "u4", "f8") if fits_dtype(values, code)), None)

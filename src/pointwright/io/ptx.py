@@ -18,11 +18,11 @@ from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
 from pointwright.io.colour import RGB
 from pointwright.io.columns import AXES
-from pointwright.io.reading import PART_POINTS, Reading
-from pointwright.io.text.layout import Layout
-from pointwright.io.text.reading import opened
-from pointwright.io.text.rows import BadLineError, parse
-from pointwright.progress import progress
+from pointwright.io.lines import open_text
+from pointwright.io.reading import CHUNK_POINTS, ReadRequest
+from pointwright.io.text.layout import TextLayout
+from pointwright.io.text.parsing import BadLineError, parse_block
+from pointwright.progress import show_progress
 
 log = logging.getLogger("pointwright")
 
@@ -36,7 +36,7 @@ _NAMES_OF_WIDTH = {
 
 
 @dataclass(frozen=True)
-class _Station:
+class _PtxStation:
     cells: int
     project_from_scanner: np.ndarray
     """(4, 4), for row vectors: its last row is the translation."""
@@ -46,15 +46,15 @@ class _Station:
     lines_before: int
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     """Yield the returns of all stations in the project's frame, without the empty cells."""
-    with opened(path) as stream, progress("Reading", path.stat().st_size) as report:
+    with open_text(path) as stream, show_progress("Reading", path.stat().st_size) as report:
         stations = list(_find_stations(stream, path))
         names = max((station.names for station in stations), key=len)[len(AXES) :]
         returns = 0
         for number, station in enumerate(stations):
             for columns in _read_cells(stream, station, path):
-                cloud = _place_returns(columns, station, names, path)
+                cloud = _transform_returns(columns, station, names, path)
                 if len(stations) > 1:
                     cloud.fields["scan_index"] = np.full(len(cloud), number, np.uint16)
                 returns += len(cloud)
@@ -64,7 +64,7 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         log.info("%s: %s cells without a return are not points.", path, f"{empty:,}")
 
 
-def _find_stations(stream: BinaryIO, path: Path) -> Iterator[_Station]:
+def _find_stations(stream: BinaryIO, path: Path) -> Iterator[_PtxStation]:
     """Read every header first, because a later station may have fields that the first lacks."""
     lines = 0
     for first in stream:
@@ -88,22 +88,24 @@ def _find_stations(stream: BinaryIO, path: Path) -> Iterator[_Station]:
         names = _NAMES_OF_WIDTH.get(len(row.split())) if count else AXES
         if names is None:
             raise FileError(f"{path}, line {lines + 1}: expected x y z, intensity and maybe colour")
-        yield _Station(count, pose, names, offset, lines)
+        yield _PtxStation(count, pose, names, offset, lines)
         lines += count
 
 
-def _read_cells(stream: BinaryIO, station: _Station, path: Path) -> Iterator[dict[str, np.ndarray]]:
+def _read_cells(
+    stream: BinaryIO, station: _PtxStation, path: Path
+) -> Iterator[dict[str, np.ndarray]]:
     stream.seek(station.offset)
-    for start in range(0, max(station.cells, 1), PART_POINTS):
-        block = b"".join(islice(stream, min(PART_POINTS, station.cells - start)))
+    for start in range(0, max(station.cells, 1), CHUNK_POINTS):
+        block = b"".join(islice(stream, min(CHUNK_POINTS, station.cells - start)))
         try:
-            yield parse(block, Layout(None, station.names, decimal_mark=""))[0]
+            yield parse_block(block, TextLayout(None, station.names, decimal_mark=""))[0]
         except BadLineError as error:
             raise error.in_file(path, station.lines_before + start) from error
 
 
-def _place_returns(
-    columns: dict[str, np.ndarray], station: _Station, names: tuple[str, ...], path: Path
+def _transform_returns(
+    columns: dict[str, np.ndarray], station: _PtxStation, names: tuple[str, ...], path: Path
 ) -> PointCloud:
     xyz = np.column_stack([columns[axis] for axis in AXES])
     is_return, pose = xyz.any(axis=1), station.project_from_scanner

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pointwright.progress import tracked
+from pointwright.progress import track_progress
 
 log = logging.getLogger("pointwright")
 
 WHOLE_POINTS = 4_000_000
 """A scan of up to this many points is worked on in memory."""
-PART_POINTS = 500_000
+CHUNK_POINTS = 500_000
 MOST_FIELDS = 4096
 """Numbers a point. PCL's longest descriptor has 1,980."""
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadRequest:
     """How a file is to be read."""
 
     in_parts: bool = False
@@ -31,8 +31,8 @@ class Reading:
         """How many of `count` points to read each time. Even no points make one part."""
         if not self.in_parts or count <= WHOLE_POINTS:
             return iter([count])
-        starts = tracked("Reading", range(0, count, PART_POINTS))
-        return (min(PART_POINTS, count - start) for start in starts)
+        starts = track_progress("Reading", range(0, count, CHUNK_POINTS))
+        return (min(CHUNK_POINTS, count - start) for start in starts)
 
     def report_unused_columns(self, path: Path) -> None:
         """Log that `columns`, if they were given, do not apply to this file."""

@@ -1,7 +1,6 @@
 """The rows that follow a header which gives their type and number, as bytes or as text."""
 
 import math
-import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from io import TextIOWrapper
@@ -10,20 +9,18 @@ from typing import IO, BinaryIO
 
 import numpy as np
 
-from pointwright.io.columns import AXES, fits
-from pointwright.io.reading import Reading
+from pointwright.io.columns import AXES, fits_dtype
+from pointwright.io.lines import BLOCK_BYTES, read_whole_lines
+from pointwright.io.reading import ReadRequest
 from pointwright.runtime.threads import is_forked
 
 LONGEST_HEADER = 1 << 20
-LONGEST_LINE = 1 << 17
-BLOCK_BYTES = 8 << 20
 LARGEST_ROUNDING = 1e-3
 _MANY_ROWS = 100_000
 _LONGEST_PADDING = 1 << 16  # PCL fills a file up to a page of memory.
-_LINE_END = re.compile(rb"\r?\n|\r")
 
 
-def check_room(stream: BinaryIO, count: int, least_bytes: int) -> None:
+def check_file_size(stream: BinaryIO, count: int, least_bytes: int) -> None:
     """Refuse a count that the rest of the file cannot hold, before allocating for it."""
     start = stream.tell()
     left = stream.seek(0, 2) - start
@@ -32,12 +29,14 @@ def check_room(stream: BinaryIO, count: int, least_bytes: int) -> None:
         raise ValueError(f"its header claims more than the file holds: {count} points")
 
 
-def count_error(stated: int, held: int) -> ValueError:
+def make_count_error(stated: int, held: int) -> ValueError:
     """Return the error for a header that gives the wrong number of points."""
     return ValueError(f"its header says {stated} points, and it holds {held}")
 
 
-def check_surplus(stream: BinaryIO, count: int, row_size: int, end: int | None = None) -> None:
+def check_no_extra_rows(
+    stream: BinaryIO, count: int, row_size: int, end: int | None = None
+) -> None:
     """Refuse a count that leaves whole rows unread before `end`, by default the file's end.
 
     The stream is at the first row, and stays there. Zeros and white space are padding.
@@ -48,19 +47,19 @@ def check_surplus(stream: BinaryIO, count: int, row_size: int, end: int | None =
     if surplus > 0:
         stream.seek(start + count * row_size)
         if surplus > _LONGEST_PADDING or stream.read(surplus).strip(b"\0 \t\r\n"):
-            raise count_error(count, held)
+            raise make_count_error(count, held)
     stream.seek(start)
 
 
-def binary_rows(
-    stream: BinaryIO, dtype: np.dtype, count: int, reading: Reading
+def read_binary_rows(
+    stream: BinaryIO, dtype: np.dtype, count: int, reading: ReadRequest
 ) -> Iterator[np.ndarray]:
-    check_room(stream, count, count * dtype.itemsize)
+    check_file_size(stream, count, count * dtype.itemsize)
     return (np.fromfile(stream, dtype, size) for size in reading.sizes(count))
 
 
-def text_rows(
-    stream: BinaryIO, dtype: np.dtype, count: int, reading: Reading, *, later_rows: int = 0
+def read_text_rows(
+    stream: BinaryIO, dtype: np.dtype, count: int, reading: ReadRequest, *, later_rows: int = 0
 ) -> Iterator[dict[str, np.ndarray]]:
     """Columns of the declared types, or of doubles where those would change a value.
 
@@ -68,23 +67,27 @@ def text_rows(
     number of lines that follow the points, such as the faces of a mesh.
     """
     declared = {name: dtype[name] for name in dtype.names or ()}
-    check_room(stream, count, count * sum(math.prod(t.shape) for t in declared.values()))
+    check_file_size(stream, count, count * sum(math.prod(t.shape) for t in declared.values()))
     # polars reads several times as fast as NumPy, but takes longer to load than a small file does.
     # Its threads do not survive a fork.
     if count >= _MANY_ROWS and not later_rows and not is_forked():
-        parts = _by_polars(stream, declared)
+        parts = _read_with_polars(stream, declared)
     else:
-        parts = _by_numpy(stream, declared, count, reading, later_rows)
+        parts = _read_with_numpy(stream, declared, count, reading, later_rows)
     held = 0
     for columns in parts:
         held += len(next(iter(columns.values())))
-        yield {name: _as_declared(columns[name], t.base, name) for name, t in declared.items()}
+        yield {name: _cast_to_declared(columns[name], t.base, name) for name, t in declared.items()}
     if held != count:
-        raise count_error(count, held)
+        raise make_count_error(count, held)
 
 
-def _by_numpy(
-    stream: BinaryIO, declared: dict[str, np.dtype], count: int, reading: Reading, later_rows: int
+def _read_with_numpy(
+    stream: BinaryIO,
+    declared: dict[str, np.dtype],
+    count: int,
+    reading: ReadRequest,
+    later_rows: int,
 ) -> Iterator[dict[str, np.ndarray]]:
     wide = [(n, t.base if t.base.itemsize == 8 else "f8", t.shape) for n, t in declared.items()]
     with TextIOWrapper(stream, "utf-8") as text:
@@ -94,40 +97,29 @@ def _by_numpy(
             yield {name: rows[name] for name in declared}
         surplus = sum(1 for line in text if line.partition("#")[0].strip()) - later_rows
         if surplus > 0:
-            raise count_error(count, count + surplus)
+            raise make_count_error(count, count + surplus)
 
 
-def _by_polars(stream: BinaryIO, declared: dict[str, np.dtype]) -> Iterator[dict[str, np.ndarray]]:
-    from pointwright.io.text.layout import Layout
-    from pointwright.io.text.rows import BadLineError, parse
+def _read_with_polars(
+    stream: BinaryIO, declared: dict[str, np.dtype]
+) -> Iterator[dict[str, np.ndarray]]:
+    from pointwright.io.text.layout import TextLayout
+    from pointwright.io.text.parsing import BadLineError, parse_block
 
     cells = {n: [f"{n}[{i}]" for i in range(math.prod(t.shape))] for n, t in declared.items()}
     wholes = (
         cell for name, own in cells.items() for cell in own if declared[name].base.kind != "f"
     )
-    layout = Layout(None, tuple(chain(*cells.values())), wholes=frozenset(wholes))
-    while block := whole_lines(stream, BLOCK_BYTES):
+    layout = TextLayout(None, tuple(chain(*cells.values())), wholes=frozenset(wholes))
+    while block := read_whole_lines(stream, BLOCK_BYTES):
         try:
-            found, _ = parse(block, layout)
+            found, _ = parse_block(block, layout)
         except BadLineError as error:
             raise ValueError(f"in one line, {error.args[1]}") from error
         yield {
             name: np.column_stack([found[cell] for cell in own]) if own[1:] else found[own[0]]
             for name, own in cells.items()
         }
-
-
-def whole_lines(stream: BinaryIO, size: int) -> bytes:
-    """About `size` bytes, up to the end of a line."""
-    start = stream.tell()
-    stream.seek(start + size)
-    beyond = stream.read(LONGEST_LINE)
-    end = _LINE_END.search(beyond)
-    if end is None and len(beyond) == LONGEST_LINE:
-        raise ValueError(f"a line is over the limit of {LONGEST_LINE:,} bytes")
-    stream.seek(start)
-    block = stream.read(size + (end.end() if end else len(beyond)))
-    return block if b"\n" in block else block.replace(b"\r", b"\n")
 
 
 def write_tables(
@@ -144,10 +136,10 @@ def write_rows(stream: IO[bytes], table: np.ndarray) -> None:
     stream.write(np.ascontiguousarray(table).reshape(-1).view(np.uint8).data)
 
 
-def _as_declared(column: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+def _cast_to_declared(column: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
     values = np.ascontiguousarray(column)
     if dtype.kind != "f":
-        return values.astype(dtype) if fits(values, dtype) else values
+        return values.astype(dtype) if fits_dtype(values, dtype) else values
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = values.astype(dtype)
         moved = name.lower() in AXES and (np.abs(narrow - values) > LARGEST_ROUNDING).any()

@@ -13,9 +13,9 @@ from pointwright.errors import FileError
 from pointwright.fields import LABEL
 from pointwright.io.colour import RGB
 from pointwright.io.columns import AXES, cloud_from_columns
-from pointwright.io.reading import Reading
-from pointwright.io.text.layout import Layout
-from pointwright.io.text.rows import BadLineError, parse
+from pointwright.io.reading import ReadRequest
+from pointwright.io.text.layout import TextLayout
+from pointwright.io.text.parsing import BadLineError, parse_block
 
 log = logging.getLogger("pointwright")
 
@@ -26,37 +26,37 @@ CLASSES = (
 _ID_OF = {name: label for label, name in enumerate(CLASSES)} | {"stairs": CLASSES.index("clutter")}
 _FOLDER = "Annotations"
 _NAME = re.compile(r"([A-Za-z]+)_\d+\.txt")
-_LAYOUT = Layout(None, (*AXES, *RGB))
+_LAYOUT = TextLayout(None, (*AXES, *RGB))
 _USUAL_BYTES = b"0123456789+-.eE \t\r\n"
 _STRAY = re.compile(b"[^" + re.escape(_USUAL_BYTES) + b"]")
 
 
-def object_files(room: Path) -> list[Path]:
+def list_object_files(room: Path) -> list[Path]:
     """A room's file for each object; none if the folder is no room."""
     folder = room if room.name == _FOLDER else room / _FOLDER
     if not os.path.isdir(folder):
         return []
     files = sorted(folder / name for name in os.listdir(folder) if _NAME.fullmatch(name))
-    return files if any(_class_name(file) in _ID_OF for file in files) else []
+    return files if any(_get_class_name(file) in _ID_OF for file in files) else []
 
 
-def read(room: Path, reading: Reading) -> Iterator[PointCloud]:
-    for file in object_files(room):
-        if _class_name(file) not in _ID_OF:
+def read(room: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+    for file in list_object_files(room):
+        if _get_class_name(file) not in _ID_OF:
             raise FileError(f"{file} is not named after a class of S3DIS: {', '.join(CLASSES)}")
         try:
-            columns, _ = parse(_mended(file), _LAYOUT)
+            columns, _ = parse_block(_read_repaired(file), _LAYOUT)
         except BadLineError as error:
             raise error.in_file(file, 0) from error
-        columns[LABEL] = np.full(len(columns["x"]), _ID_OF[_class_name(file)], np.uint8)
+        columns[LABEL] = np.full(len(columns["x"]), _ID_OF[_get_class_name(file)], np.uint8)
         yield cloud_from_columns(columns, room)
 
 
-def _class_name(file: Path) -> str:
+def _get_class_name(file: Path) -> str:
     return file.name.partition("_")[0].lower()
 
 
-def _mended(file: Path) -> bytes:
+def _read_repaired(file: Path) -> bytes:
     """The file's text. In the download, a stray byte stands for a space or for a digit."""
     content = file.read_bytes()
     if not content.translate(None, _USUAL_BYTES):

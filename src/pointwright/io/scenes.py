@@ -9,17 +9,17 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
-from pointwright.fields import COLOUR_NAMES, INTENSITY_NAMES, LABEL_NAMES, matching
+from pointwright.fields import COLOUR_NAMES, INTENSITY_NAMES, LABEL_NAMES, find_names
 from pointwright.io.columns import cloud_from_columns
 from pointwright.io.npy import open_array, read_rows
-from pointwright.io.reading import Reading
+from pointwright.io.reading import ReadRequest
 
 log = logging.getLogger("pointwright")
 
 _COORDINATES = "coord"
 
 
-def array_files(scene: Path) -> list[Path]:
+def list_array_files(scene: Path) -> list[Path]:
     """Return a scene's files with the coordinates first, or none if the folder is no scene."""
     first = scene / f"{_COORDINATES}.npy"
     if not os.path.isfile(first):
@@ -27,13 +27,13 @@ def array_files(scene: Path) -> list[Path]:
     return [first, *sorted(file for file in scene.glob("[!.]*.npy") if file != first)]
 
 
-def read(scene: Path, reading: Reading) -> Iterator[PointCloud]:
+def read(scene: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     """Yield the scene's points, with a field for each array that has a row a point."""
-    files = {file.stem: file for file in array_files(scene)}
+    files = {file.stem: file for file in list_array_files(scene)}
     arrays = {name: _open_field(file) for name, file in files.items()}
     count = len(arrays[_COORDINATES])
     others = [name for name, array in arrays.items() if len(array) != count]
-    for name in matching(others, [*LABEL_NAMES, *INTENSITY_NAMES, *COLOUR_NAMES]):
+    for name in find_names(others, [*LABEL_NAMES, *INTENSITY_NAMES, *COLOUR_NAMES]):
         raise FileError(
             f"{files[name]} has {len(arrays[name])} rows, but the scene has {count} points"
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from pointwright.errors import FileError
-from pointwright.io.text.reading import opened
+from pointwright.io.lines import open_text
 
 _UNREADABLE = "\ufffd"
 _LAYOUT = "each line must be `name: value`, with a space after the colon and the same indent"
@@ -22,13 +22,13 @@ _CAUSES = {
 }
 
 
-def read_nodes(path: Path) -> yaml.Node | None:
+def read_yaml_nodes(path: Path) -> yaml.Node | None:
     """Return the document with its text as typed: `no` and 20:40 stay text, repeated keys show.
 
     A tab counts as blanks, and a comment may be in any encoding.
     """
     try:
-        with opened(path) as stream:
+        with open_text(path) as stream:
             text = stream.read().decode(errors="replace").expandtabs()
         document = yaml.compose(text, yaml.BaseLoader)
     except OSError as error:

@@ -1,8 +1,12 @@
-"""What a cloud's coordinates mean: the length of a unit along each axis, and which axis is up."""
+"""What a cloud's coordinates mean: the length of a unit along each axis, and which axis is up.
+
+TODO merged: The length of a cloud's unit, for formats whose coordinates must be metres or must be precise.
+"""
 
 import logging
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -42,12 +46,12 @@ _REPROJECT = (
 )
 
 
-def local_crs(unit: str, metres: float) -> str:
+def make_local_crs(unit: str, metres: float) -> str:
     """WKT that states a unit and nothing else."""
     return f'LOCAL_CS["unknown",LOCAL_DATUM["unknown",0],UNIT["{unit}",{metres}]]'
 
 
-def metres_in(units: str | None) -> float:
+def get_metres_per_unit(units: str | None) -> float:
     """The length of the unit that `--units` names, which by default is the metre."""
     if units is not None and units not in METRES_IN:
         raise UsageError(f"--units must be one of {', '.join(METRES_IN)}, not '{units}'")
@@ -69,7 +73,7 @@ class Coordinates:
     crs: str | None = None
 
     def __post_init__(self) -> None:
-        given = metres_in(self.units)
+        given = get_metres_per_unit(self.units)
         if self.up is not None and self.up not in UP_AXES:
             raise UsageError(f"--up must be one of {', '.join(UP_AXES)}, not '{self.up}'")
         if self.crs is None or self.crs == NO_CRS:
@@ -133,7 +137,7 @@ class Coordinates:
         if not self.crs_tells_units(cloud):
             return self.units is not None
         lengths = np.array(_unit_lengths(str(self.crs_of(cloud))))
-        agrees = np.allclose(lengths, metres_in(self.units), rtol=_SAME_UNIT)
+        agrees = np.allclose(lengths, get_metres_per_unit(self.units), rtol=_SAME_UNIT)
         return self.crs is not None or (self.units is not None and agrees)
 
     def refuse_degrees(self, cloud: PointCloud, xyz: np.ndarray) -> None:
@@ -164,12 +168,15 @@ class Coordinates:
         They come from the CRS and its projection's scale, else from `units`, else they are 1.
         A large scan's outline gives the same answer as the whole scan.
         """
-        given, crs = metres_in(self.units), self.crs_of(cloud)
+        given, crs = get_metres_per_unit(self.units), self.crs_of(cloud)
         if crs is None or not self.crs_tells_units(cloud):
             if crs is not None and self.units is None:
                 raise DataError(f"{cloud.name}: its CRS does not tell its units; give --units")
             return np.full(3, given)
-        from pointwright.io.crs import is_projected, projection_scale  # pyproj is slow to load.
+        from pointwright.io.crs import (  # pyproj is slow to load.
+            compute_projection_scale,
+            is_projected,
+        )
 
         lengths = np.array(_unit_lengths(crs))
         if self.units is not None and not self.states_units(cloud):
@@ -183,7 +190,7 @@ class Coordinates:
         if not is_projected(crs):
             return np.abs(self.to_z_up(lengths))
         x, y, _ = self.to_z_up(_location(cloud.xyz))
-        return np.asarray(lengths / (*projection_scale(crs, x, y), 1.0))
+        return np.asarray(lengths / (*compute_projection_scale(crs, x, y), 1.0))
 
 
 def metres_per_unit(cloud: PointCloud, units: str | None = None) -> np.ndarray:
@@ -215,3 +222,70 @@ def _unit_lengths(text: str) -> tuple[float, float, float] | None:
         raise DataError(f"its coordinates are {problem} ({crs.name})")
     x, y, *vertical = (axis.unit_conversion_factor for axis in crs.axis_info)
     return x, y, vertical[0] if vertical else x
+
+
+STATED_LENGTHS = "metres_per_unit"
+"""The key in `PointCloud.metadata` of the unit lengths that the user gave for x, y and z."""
+
+
+def record_units(cloud: PointCloud, coordinates: Coordinates) -> None:
+    """Record for the writers the units that `--units` or `--crs` gave to the cloud, if any."""
+    if coordinates.crs_tells_units(cloud):
+        if coordinates.crs is not None:
+            cloud.metadata[STATED_LENGTHS] = _lengths_in(coordinates.crs)
+    elif coordinates.units is not None or coordinates.crs is not None:
+        cloud.metadata[STATED_LENGTHS] = np.full(3, get_metres_per_unit(coordinates.units))
+
+
+def get_unit_lengths(cloud: PointCloud) -> np.ndarray | None:
+    """Return the (3,) metres in a unit of x, y and z, or None if x and y are angles.
+
+    They are the user's, else those of the CRS, else 1. A projection's scale is left out.
+    """
+    stated: np.ndarray | None = cloud.metadata.get(STATED_LENGTHS)
+    return _lengths_in(cloud.crs) if stated is None else stated
+
+
+def _lengths_in(text: str | None) -> np.ndarray | None:
+    if not text:
+        return np.ones(3)
+    from pointwright.io.crs import parse_crs  # pyproj is slow to load.
+
+    crs = parse_crs(text)
+    if crs is None or len(crs.axis_info) < 2:
+        return np.ones(3)
+    if crs.is_geographic:
+        return None
+    x, y, *vertical = (axis.unit_conversion_factor for axis in crs.axis_info)
+    return np.array([x, y, vertical[0] if vertical else x])
+
+
+def convert_crs_to_metres(cloud: PointCloud) -> str | None:
+    """Return the CRS of the cloud's coordinates after they are multiplied by `get_unit_lengths`."""
+    if not cloud.crs:
+        return None
+    from pyproj import CRS
+
+    from pointwright.io.crs import parse_crs, to_wkt
+
+    own, used, crs = _lengths_in(cloud.crs), get_unit_lengths(cloud), parse_crs(cloud.crs)
+    if own is None or used is None or not np.array_equal(own, used):
+        return None  # The user has said that the CRS is wrong.
+    if crs is None or (own == 1).all():
+        return cloud.crs
+    return to_wkt(CRS.from_json_dict(_with_metre_axes(crs.to_json_dict())))
+
+
+def _with_metre_axes(crs: dict[str, Any]) -> dict[str, Any]:
+    """Return a PROJJSON CRS with its axes in metres. Parameters have their own units, and stay."""
+    if "source_crs" in crs:
+        return crs | {"source_crs": _with_metre_axes(crs["source_crs"])}
+    result = {key: value for key, value in crs.items() if key not in ("id", "ids")}
+    if "components" in crs:
+        result["components"] = [_with_metre_axes(part) for part in crs["components"]]
+    elif all(axis["unit"] == "metre" for axis in crs["coordinate_system"]["axis"]):
+        return crs
+    else:
+        axes = [axis | {"unit": "metre"} for axis in crs["coordinate_system"]["axis"]]
+        result["coordinate_system"] = {"subtype": crs["coordinate_system"]["subtype"], "axis": axes}
+    return result | {"name": f"{crs['name']}, in metres"}

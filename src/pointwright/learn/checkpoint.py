@@ -10,14 +10,13 @@ import torch
 from torch import nn
 
 from pointwright.errors import DataError
-from pointwright.learn.history import History, Round
 from pointwright.learn.model_file import read_model, write_model
-from pointwright.learn.optimiser import optimisers
-from pointwright.learn.recipes import Optimisation
+from pointwright.learn.optimiser import build_optimisers
+from pointwright.learn.schedule import History, Optimisation, Round
 from pointwright.runtime.threads import get_world_size
 
 
-def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
+def get_weights(network: nn.Module) -> dict[str, np.ndarray]:
     """A network's state as arrays."""
     return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
 
@@ -28,7 +27,7 @@ class RunState:
     def __init__(self, network: nn.Module, recipe: Optimisation, settings: dict[str, Any]) -> None:
         self.live = network.train()
         self.average, self.best = deepcopy(network).eval(), deepcopy(network).eval()
-        self.optimisers = optimisers(network, recipe)
+        self.optimisers = build_optimisers(network, recipe)
         self.history = History()
         self.norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
         self._settings = {**settings, "number of processes": get_world_size()}
@@ -46,7 +45,7 @@ class RunState:
 
     def save(self, path: Path) -> None:
         """Write a checkpoint."""
-        tensors = weights_of(self._networks)
+        tensors = get_weights(self._networks)
         for which, optimiser in enumerate(self.optimisers):
             for parameter, slots in optimiser.state_dict()["state"].items():
                 for slot, tensor in slots.items():

@@ -51,7 +51,7 @@ def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
     return nullcontext()
 
 
-def precisely(work: Callable[..., Tensor], first: Tensor, *others: Any) -> Tensor:
+def call_in_float32(work: Callable[..., Tensor], first: Tensor, *others: Any) -> Tensor:
     """Work on coordinates, which stays in float32 inside `mixed_precision`."""
     if not torch.is_autocast_enabled(first.device.type):
         return work(first, *others)
@@ -74,7 +74,7 @@ def keep_random_state(device: torch.device = CPU) -> AbstractContextManager[None
 
 
 @contextmanager
-def repeatable(device: torch.device) -> Iterator[None]:
+def use_deterministic_kernels(device: torch.device) -> Iterator[None]:
     """CUDA otherwise sums gradients in the order in which its threads happen to finish."""
     if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
         yield
@@ -88,7 +88,7 @@ def repeatable(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def within_memory(remedy: str) -> Iterator[None]:
+def translate_oom(remedy: str) -> Iterator[None]:
     """Turn a full GPU into an error of ours."""
     try:
         yield
@@ -96,10 +96,10 @@ def within_memory(remedy: str) -> Iterator[None]:
         raise PointwrightError(f"the GPU has too little free memory; {remedy}") from error
 
 
-class Placed:
+class TorchPredictor:
     """A trained network on a device. Without a device's name, it stays where it is."""
 
-    @within_memory("try --device cpu")
+    @translate_oom("try --device cpu")
     def __init__(self, network: nn.Module, device: str | None = None) -> None:
         self._asked = device
         self.network = (network if device is None else network.to(pick_device(device))).eval()

@@ -15,14 +15,13 @@ from pointwright.learn.checkpoint import RunState
 from pointwright.learn.devices import (
     device_of,
     keep_random_state,
-    repeatable,
     seed_draws,
-    within_memory,
+    translate_oom,
+    use_deterministic_kernels,
 )
-from pointwright.learn.history import Budget, Round
-from pointwright.learn.recipes import Optimisation
-from pointwright.learn.team import Team
-from pointwright.progress import progress
+from pointwright.learn.distributed import ProcessGroup
+from pointwright.learn.schedule import Budget, Optimisation, Round
+from pointwright.progress import show_progress
 
 _ROUNDS = 10
 _CHECKPOINT_SECONDS = 10.0
@@ -53,7 +52,7 @@ class Task(Protocol):
         """The score on validation data; higher is better."""
 
 
-class Lesson(Task, Protocol):
+class TrainingTask(Task, Protocol):
     """A task with the way to learn it."""
 
     optimisation: Optimisation
@@ -64,7 +63,7 @@ class Lesson(Task, Protocol):
         """What a model's file says of the lesson, given the best validation score."""
 
 
-@within_memory("try a smaller --batch, or --device cpu")
+@translate_oom("try a smaller --batch, or --device cpu")
 def fit(
     state: RunState, task: Task, recipe: Optimisation, budget: Budget, seed: int, checkpoint: Path
 ) -> None:
@@ -72,7 +71,7 @@ def fit(
 
     Under `torchrun`, each process draws its own batches and all take the mean of their steps.
     """
-    history, team = state.history, Team()
+    history, team = state.history, ProcessGroup()
     epoch_steps = math.ceil(task.steps_per_epoch / team.size)
 
     def clock() -> float:
@@ -86,7 +85,11 @@ def fit(
     validation_seconds, first_step, note = 0.0, history.steps, ""
 
     device = device_of(state.live)
-    with progress("Training", 1.0) as report, repeatable(device), keep_random_state(device):
+    with (
+        show_progress("Training", 1.0) as report,
+        use_deterministic_kernels(device),
+        keep_random_state(device),
+    ):
         while history.progress < 1:
             before, round_before = clock(), int(history.progress * _ROUNDS)
             batch = _step(state, task, recipe, seed, team, history.steps // epoch_steps)
@@ -121,7 +124,7 @@ def fit(
 
 
 def _step(
-    state: RunState, task: Task, recipe: Optimisation, seed: int, team: Team, epoch: int
+    state: RunState, task: Task, recipe: Optimisation, seed: int, team: ProcessGroup, epoch: int
 ) -> Batch:
     history = state.history
     # Seeded by the step, so a resumed run draws what an unbroken one would.
@@ -150,7 +153,7 @@ def _step(
 
 
 @torch.no_grad()
-def _shared(batch: Batch, network: nn.Module, team: Team) -> Batch:
+def _shared(batch: Batch, network: nn.Module, team: ProcessGroup) -> Batch:
     """Average the gradients and batch norm's statistics, and give the whole team's batch."""
     figures = torch.tensor([batch.loss.item(), batch.points, batch.voxels])
     tensors = [figures, *(part for part in network.buffers() if part.is_floating_point())]

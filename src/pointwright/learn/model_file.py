@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from pointwright.errors import DataError, FileError
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
 from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath
 
 FORMAT_VERSION = 2
@@ -23,33 +23,33 @@ _ONNX_MARK = b"\x12" + bytes([len(PRODUCER)]) + PRODUCER.encode()
 _SHIPPED = Path(__file__).parents[1] / "models"
 
 
-def shipped_models() -> dict[str, Path]:
+def list_shipped_models() -> dict[str, Path]:
     """The models that come with the package, by name."""
     return {path.stem: path for path in sorted(_SHIPPED.glob(f"*{SUFFIX}"))}
 
 
-def names_model(name: StrPath) -> bool:
+def is_model_path(name: StrPath) -> bool:
     """Whether a path or name is meant for a model, and not for a scan."""
     path = Path(name)
     if path.suffix.lower() in MODULE_OF_SUFFIX:
         return False
     if not path.is_file():
-        return str(name) in shipped_models()
-    return path.suffix == SUFFIX or _is_safetensors(_head(path)) or is_onnx(path)
+        return str(name) in list_shipped_models()
+    return path.suffix == SUFFIX or _is_safetensors(_read_head(path)) or is_onnx(path)
 
 
 def is_onnx(path: Path) -> bool:
     """Whether a model's file, which may have any name, is meant for ONNX Runtime."""
-    head = _head(path)
+    head = _read_head(path)
     named = path.suffix.lower() == ONNX_SUFFIX and not _is_safetensors(head)
     return named or head.startswith(_ONNX_MARK, 2)
 
 
-def locate(model: StrPath) -> Path:
+def locate_model(model: StrPath) -> Path:
     """The file that a path or a shipped model's name stands for."""
     if Path(model).is_file():
         return Path(model)
-    shipped = shipped_models()
+    shipped = list_shipped_models()
     if str(model) not in shipped:
         raise FileError(f"no model file {model}; the shipped models are: {', '.join(shipped)}")
     return shipped[str(model)]
@@ -57,13 +57,13 @@ def locate(model: StrPath) -> Path:
 
 def write_model(path: Path, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> None:
     """Write arrays and plain values."""
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(serialise_model(tensors, metadata))
 
 
 def serialise_model(tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> bytes:
     """Return the content of the file that `write_model` writes."""
-    return save(dict(tensors), encoded(metadata))
+    return save(dict(tensors), encode_metadata(metadata))
 
 
 def read_model(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
@@ -75,7 +75,7 @@ def read_model(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         )
     try:
         with safe_open(path, "numpy") as file:
-            metadata = decoded(file.metadata() or {}, path)
+            metadata = decode_metadata(file.metadata() or {}, path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise FileError(f"{path} is not a pointwright model, or is cut off") from error
@@ -100,20 +100,20 @@ def check_output(output: np.ndarray) -> np.ndarray:
     return output
 
 
-def encoded(metadata: Mapping[str, Any]) -> dict[str, str]:
+def encode_metadata(metadata: Mapping[str, Any]) -> dict[str, str]:
     """Values as JSON, with the oldest format that holds them, which earlier releases may open."""
     version = 2 if "channels" in metadata.get("network", {}) else 1
     return {"format_version": str(version)} | {k: json.dumps(v) for k, v in metadata.items()}
 
 
-def decoded(texts: Mapping[str, str], path: Path) -> dict[str, Any]:
+def decode_metadata(texts: Mapping[str, str], path: Path) -> dict[str, Any]:
     """The values that `encoded` was given. Other texts raise a KeyError or a ValueError."""
     if (version := int(texts["format_version"])) > FORMAT_VERSION:
         raise FileError(f"{path} is from a newer release (format {version}); upgrade")
     return {key: json.loads(text) for key, text in texts.items() if key != "format_version"}
 
 
-def _head(path: Path) -> bytes:
+def _read_head(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             return file.read(2 + len(_ONNX_MARK))

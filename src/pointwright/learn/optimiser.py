@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pointwright.learn.recipes import Optimisation
+from pointwright.learn.schedule import Optimisation
 
 _NARROWEST_MATRIX = 16
 _MOMENTUM = 0.9
 
 
-def optimisers(network: nn.Module, recipe: Optimisation) -> list[torch.optim.Optimizer]:
+def build_optimisers(network: nn.Module, recipe: Optimisation) -> list[torch.optim.Optimizer]:
     """Optimisers that between them hold each parameter once."""
     matrices: list[nn.Parameter] = []
     others: list[nn.Parameter] = []

@@ -36,7 +36,7 @@ _CONFIG = """<CycloneDDS><Domain Id="any">
 </Domain></CycloneDDS>"""
 
 
-def configuration(interface: str | None) -> str:
+def build_configuration(interface: str | None) -> str:
     """Cyclone's settings. They stand in place of CYCLONEDDS_URI, which could widen them."""
     if _is_loopback(interface):
         peers = f'<Peer address="{_LOOPBACK_ADDRESS}"/>'
@@ -56,7 +56,7 @@ def _is_loopback(interface: str | None) -> bool:
     return interface in (None, "lo", "lo0", "loopback_0", _LOOPBACK_ADDRESS)
 
 
-def domain_id(domain: int | None) -> int:
+def resolve_domain(domain: int | None) -> int:
     """The one given, or else ROS_DOMAIN_ID."""
     text = str((os.environ.get("ROS_DOMAIN_ID") or 0) if domain is None else domain).strip()
     if not text.isdecimal() or int(text) > _HIGHEST_DOMAIN:
@@ -65,11 +65,11 @@ def domain_id(domain: int | None) -> int:
 
 
 @contextmanager
-def participant(domain: int, interface: str | None = None) -> Iterator[DomainParticipant]:
+def join_domain(domain: int, interface: str | None = None) -> Iterator[DomainParticipant]:
     """Leaves the domain at the end, so that peers see it go."""
     earlier = _list_sockets()
     try:
-        owner = Domain(domain, configuration(interface))
+        owner = Domain(domain, build_configuration(interface))
     except DDSException as error:
         raise PointwrightError(
             f"cannot join ROS domain {domain} on {interface or 'loopback'}: {error.args[0]}"

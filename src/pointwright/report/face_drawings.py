@@ -12,8 +12,8 @@ from pointwright.supports.sheet import Sheet
 from pointwright.supports.survey import CheckedFace, Support, Survey
 
 PLAN_WIDTH = 1000
-_MOST_IN_A_STRIP = 40
-_WIDEST_SUPPORT = 56
+_MAX_SUPPORTS_PER_STRIP = 40
+_MAX_SUPPORT_WIDTH = 56
 _PLOT_X, _PLOT_Y = (46.0, 484.0), (116.0, 8.0)
 
 
@@ -25,7 +25,7 @@ class Footprint(NamedTuple):
     seen: bool
 
 
-class Strip(NamedTuple):
+class PlanStrip(NamedTuple):
     """A stretch of the face as seen from above, with the coal at the top."""
 
     scale: float
@@ -35,7 +35,7 @@ class Strip(NamedTuple):
     lines: list[float]
 
 
-class Dot(NamedTuple):
+class PlotDot(NamedTuple):
     x: float
     y: float
     low: float
@@ -49,12 +49,12 @@ class Plot(NamedTuple):
     limit: str
     band: tuple[float, float] | None
     """The top and bottom of what is allowed."""
-    dots: list[Dot]
+    dots: list[PlotDot]
     x_ticks: list[tuple[float, int]]
     y_ticks: list[tuple[float, str]]
 
 
-def plan(checked: CheckedFace, sheet: Sheet) -> list[Strip]:
+def lay_out_plan(checked: CheckedFace, sheet: Sheet) -> list[PlanStrip]:
     """The face to scale, turned so that its line runs level."""
     places = [
         np.full(3, np.nan) if one.posture.position is None else checked.frame @ one.posture.position
@@ -72,8 +72,8 @@ def plan(checked: CheckedFace, sheet: Sheet) -> list[Strip]:
     along = nominal + (np.interp(index, index[seen], (along - nominal)[seen]) if seen.any() else 0)
     ahead = np.nan_to_num(ahead).clip(-2, 2)
 
-    stretches = np.array_split(index, math.ceil(len(index) / _MOST_IN_A_STRIP))
-    scale = min(PLAN_WIDTH / (len(stretches[0]) + 1), _WIDEST_SUPPORT) / sheet.centre_distance_m
+    stretches = np.array_split(index, math.ceil(len(index) / _MAX_SUPPORTS_PER_STRIP))
+    scale = min(PLAN_WIDTH / (len(stretches[0]) + 1), _MAX_SUPPORT_WIDTH) / sheet.centre_distance_m
     top = ahead.max() + 0.72 * sheet.canopy_length_m + 0.2
     height = 18 + scale * (top - ahead.min() + 0.28 * sheet.canopy_length_m) + 20
     strips = []
@@ -83,23 +83,31 @@ def plan(checked: CheckedFace, sheet: Sheet) -> list[Strip]:
             Footprint(checked.survey.supports[row], x, 18 + scale * (top - ahead[row]), seen[row])
             for row, x in zip(rows, xs, strict=True)
         ]
-        strips.append(Strip(scale, height, footprints, [18 + scale * (top - y) for y in levels]))
+        strips.append(
+            PlanStrip(scale, height, footprints, [18 + scale * (top - y) for y in levels])
+        )
     return strips
 
 
-def plots(checked: CheckedFace) -> list[Plot]:
+def lay_out_plots(checked: CheckedFace) -> list[Plot]:
     """Each check along the face, in the plan's order, and any movement since the last survey."""
     survey, direction = checked.survey, checked.direction
-    drawn = [_plot(survey, c.column, c.title, name, direction) for name, c in CHECKS.items()]
+    drawn = [
+        _lay_out_plot(survey, c.column, c.title, name, direction) for name, c in CHECKS.items()
+    ]
     if "height_change_mm" in survey.supports[0].figures:
         drawn += [
-            _plot(survey, "moved_forward_mm", "Advance since the earlier survey", None, direction),
-            _plot(survey, "moved_up_mm", "Rise of the canopy", None, direction),
+            _lay_out_plot(
+                survey, "moved_forward_mm", "Advance since the earlier survey", None, direction
+            ),
+            _lay_out_plot(survey, "moved_up_mm", "Rise of the canopy", None, direction),
         ]
     return drawn
 
 
-def _plot(survey: Survey, column: str, title: str, check: str | None, direction: int) -> Plot:
+def _lay_out_plot(
+    survey: Survey, column: str, title: str, check: str | None, direction: int
+) -> Plot:
     shown = [(one, one.figures[column]) for one in survey.supports if one.figures.get(column)]
     allowed = survey.limits[check] if check else (0.0, 0.0)
     values = [*allowed, *(f.value + side * f.sd for _, f in shown for side in (-2, 2))]
@@ -114,7 +122,7 @@ def _plot(survey: Survey, column: str, title: str, check: str | None, direction:
         return round(float(np.interp(value, (low, high), _PLOT_Y)), 1)
 
     dots = [
-        Dot(
+        PlotDot(
             x(one.number),
             y(figure.value),
             y(figure.value - COVERAGE_FACTOR * figure.sd),
@@ -129,12 +137,12 @@ def _plot(survey: Survey, column: str, title: str, check: str | None, direction:
         f"limit {format_limit(survey, check)}" if check else "mm",
         (y(allowed[1]), y(allowed[0])) if check else None,
         dots,
-        [(x(n), int(n)) for n in _round_values(first, last, 14, least_step=1)],
-        [(y(value), f"{value:zg}") for value in _round_values(low, high, 6)],
+        [(x(n), int(n)) for n in _choose_ticks(first, last, 14, least_step=1)],
+        [(y(value), f"{value:zg}") for value in _choose_ticks(low, high, 6)],
     )
 
 
-def _round_values(low: float, high: float, most: int, least_step: float = 1e-3) -> np.ndarray:
+def _choose_ticks(low: float, high: float, most: int, least_step: float = 1e-3) -> np.ndarray:
     rough = max((high - low) / most, least_step)
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)

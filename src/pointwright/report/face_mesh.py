@@ -10,8 +10,8 @@ from plyfile import PlyData, PlyElement
 
 from pointwright.geometry.cylinders import Cylinder
 from pointwright.geometry.mesh import join_meshes, loft, unit_circle
-from pointwright.io.atomic import replacing
-from pointwright.io.columns import as_table
+from pointwright.io.atomic import atomic_write
+from pointwright.io.columns import build_table
 from pointwright.supports.face import FittedSupport
 from pointwright.supports.plates import Plate
 from pointwright.supports.points import ScanTransform
@@ -35,13 +35,13 @@ def write_mesh(face: CheckedFace, sheet: Sheet, transform: ScanTransform, path: 
     columns = dict(zip(_CHANNELS, np.array(colours, "u1").repeat(sizes, axis=0).T, strict=True))
     numbers = np.array([support.number for support in supports], "i4")
     columns["scalar_support"] = numbers.repeat(sizes)
-    vertices = as_table(transform.to_scan(whole.vertices), columns)
+    vertices = build_table(transform.to_scan(whole.vertices), columns)
     faces = whole.faces.view([("vertex_indices", "i4", 3)]).ravel()
     elements = PlyElement.describe(vertices, "vertex"), PlyElement.describe(faces, "face")
     header = f"{PlyData(elements, byte_order='<').header}\n".encode()
     # plyfile would write the faces one at a time. Each row starts with its count of corners.
     rows = np.insert(whole.faces.astype("<i4").view("u1"), 0, 3, axis=1)
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_bytes(header + vertices.tobytes() + rows.tobytes())
 
 

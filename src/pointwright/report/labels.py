@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.report import palette
-from pointwright.report.scene import Colouring, Entry, percent
+from pointwright.report.scene import Colouring, LegendEntry, format_percent
 
 NO_LABEL = np.iinfo(np.int64).min
 """Stands for the label of a point whose scan has none."""
-_MOST_ENTRIES = 250
+_MAX_ENTRIES = 250
 _RESERVED_BY_ASPRS = range(23, 64)
-_ASPRS = {
+_ASPRS_NAMES = {
     0: "never classified",
     1: "unclassified",
     2: "ground",
@@ -31,32 +31,32 @@ _ASPRS = {
     17: "bridge deck",
     18: "high noise",
 }
-_VERDICTS = (
-    Entry("right", palette.SKY),
-    Entry("wrong", palette.RED),
-    Entry("true id never predicted", palette.YELLOW),
-    Entry("not scored", palette.GREY),
+_ERROR_LEGEND = (
+    LegendEntry("right", palette.SKY),
+    LegendEntry("wrong", palette.RED),
+    LegendEntry("true id never predicted", palette.YELLOW),
+    LegendEntry("not scored", palette.GREY),
 )
 _RIGHT, _WRONG, _UNCLEAR, _NOT_SCORED = range(4)
 
-Names = Mapping[int, str]
+NamesById = Mapping[int, str]
 """Each id's class. Ids with the same name are one class, and those not listed are ignored."""
 
 
-class Labels(NamedTuple):
+class IndexedLabels(NamedTuple):
     ids: np.ndarray
     """The different ids, in order."""
     rows: np.ndarray
     """(N,) each point's place in `ids`."""
-    names: Names | None
+    names: NamesById | None
 
     @classmethod
-    def of(cls, labels: np.ndarray, names: Names | None) -> "Labels":
+    def of(cls, labels: np.ndarray, names: NamesById | None) -> "IndexedLabels":
         ids = np.unique(labels)
         return cls(ids, np.searchsorted(ids, labels), names)
 
 
-def follow_asprs(labels: Labels, confidence: np.ndarray | None) -> bool:
+def may_be_asprs(labels: IndexedLabels, confidence: np.ndarray | None) -> bool:
     """Whether a LAS file's classes may be the standard's, rather than a scheme of the user's."""
     counted_from_0 = len(labels.ids) > 2 and (labels.ids == np.arange(len(labels.ids))).all()
     if counted_from_0 or np.isin(labels.ids, _RESERVED_BY_ASPRS).any():
@@ -65,9 +65,9 @@ def follow_asprs(labels: Labels, confidence: np.ndarray | None) -> bool:
     return confidence is None or not (confidence[(labels.ids == 0)[labels.rows]] > 0).any()
 
 
-def class_colourings(by_key: Mapping[str, Labels], asprs: bool) -> list[Colouring]:
+def colour_by_classes(by_key: Mapping[str, IndexedLabels], asprs: bool) -> list[Colouring]:
     """A colouring for each of "label" and "truth", in which a class has the same colour."""
-    classes = {key: _classes(labels, asprs) for key, labels in by_key.items()}
+    classes = {key: _list_classes(labels, asprs) for key, labels in by_key.items()}
     known = [name for labels in by_key.values() for name in (labels.names or {}).values()]
     # A model's classes keep their colours from scan to scan, whichever of them a scan has.
     order = dict.fromkeys(known if len(set(known)) <= len(palette.COLOURS) else [])
@@ -75,45 +75,52 @@ def class_colourings(by_key: Mapping[str, Labels], asprs: bool) -> list[Colourin
         room = max(len(palette.COLOURS) - len(order), 0)
         new = [name for name in found if name not in order]
         order |= dict.fromkeys(sorted(new[:room], key=found.__getitem__) + new[room:])
-    colours = dict(zip(order, palette.colours_of(list(order)), strict=True))
+    colours = dict(zip(order, palette.assign_colours(list(order)), strict=True))
     note = "The names are those of the LAS standard." if asprs else ""
-    return [_by_class(key, by_key[key], found, colours, note) for key, found in classes.items()]
+    return [
+        _colour_by_class(key, by_key[key], found, colours, note) for key, found in classes.items()
+    ]
 
 
-def _classes(labels: Labels, asprs: bool) -> dict[str, list[int]]:
+def _list_classes(labels: IndexedLabels, asprs: bool) -> dict[str, list[int]]:
     """The name and the ids of each class, for the commonest ids, with the commonest first."""
-    names = labels.names or (_ASPRS if asprs else {})
+    names = labels.names or (_ASPRS_NAMES if asprs else {})
     commonest = labels.ids[np.argsort(-np.bincount(labels.rows), kind="stable")]
     # Every named id keeps its name, however rare it is, or `--hide` would miss it.
-    is_listed = (np.arange(len(commonest)) < _MOST_ENTRIES) | np.isin(commonest, list(names))
+    is_listed = (np.arange(len(commonest)) < _MAX_ENTRIES) | np.isin(commonest, list(names))
     found: dict[str, list[int]] = {}
     for label in commonest[is_listed & (commonest != NO_LABEL)].tolist():
         name = names.get(label, str(label))
-        if name in found or len(found) < _MOST_ENTRIES:
+        if name in found or len(found) < _MAX_ENTRIES:
             found.setdefault(name, []).append(label)
     return {name: sorted(ids) for name, ids in found.items()}
 
 
-def _by_class(
-    key: str, labels: Labels, found: dict[str, list[int]], colours: dict[str, str], note: str
+def _colour_by_class(
+    key: str, labels: IndexedLabels, found: dict[str, list[int]], colours: dict[str, str], note: str
 ) -> Colouring:
     names = sorted(found, key=found.__getitem__)
-    entries = [Entry(name, colours[name], tuple(found[name])) for name in names]
+    entries = [LegendEntry(name, colours[name], tuple(found[name])) for name in names]
     codes = np.where(labels.ids == NO_LABEL, len(entries) + 1, len(entries)).astype(np.uint8)
     for code, entry in enumerate(entries):
         codes[np.searchsorted(labels.ids, entry.ids)] = code
-    entries += [Entry("rarer ids", palette.GREY), Entry("no label", palette.GREY)]
+    entries += [LegendEntry("rarer ids", palette.GREY), LegendEntry("no label", palette.GREY)]
     return Colouring.of_entries(key, key.capitalize(), codes[labels.rows], entries, note)
 
 
-def error_colouring(labels: Labels, truth: Labels, confidence: np.ndarray | None) -> Colouring:
+def colour_by_error(
+    labels: IndexedLabels, truth: IndexedLabels, confidence: np.ndarray | None
+) -> Colouring:
     """Right and wrong, as `evaluate` scores them where the classes are known."""
     judged = (labels.ids != NO_LABEL)[labels.rows] & (truth.ids != NO_LABEL)[truth.rows]
     if confidence is not None:
         judged &= confidence != 0  # `segment` has left these points' classes alone.
     if labels.names and truth.names:
         order = {name: i for i, name in enumerate({*labels.names.values(), *truth.names.values()})}
-        said, true = _indices(labels, labels.names, order), _indices(truth, truth.names, order)
+        said, true = (
+            _to_class_indices(labels, labels.names, order),
+            _to_class_indices(truth, truth.names, order),
+        )
         codes = np.where(said == true, _RIGHT, _WRONG)
         judged &= true >= 0
     else:
@@ -122,14 +129,25 @@ def error_colouring(labels: Labels, truth: Labels, confidence: np.ndarray | None
         # Such an id may be a class's second, one that is ignored, or a class that was missed.
         codes[~np.isin(truth.ids, said[judged])[truth.rows]] = _UNCLEAR
     codes[~judged] = _NOT_SCORED
-    right, wrong, unclear, _ = np.bincount(codes, minlength=len(_VERDICTS))
+    right, wrong, unclear, _ = np.bincount(codes, minlength=len(_ERROR_LEGEND))
     if unclear:
         note = "Ids that are never predicted can be scored only with --model or --classes."
     else:
-        note = f"{percent(right, right + wrong)} of those scored are right." if judged.any() else ""
-    return Colouring.of_entries("error", "Error", codes, _VERDICTS, note)
+        note = (
+            f"{format_percent(right, right + wrong)} of those scored are right."
+            if judged.any()
+            else ""
+        )
+    return Colouring.of_entries("error", "Error", codes, _ERROR_LEGEND, note)
 
 
-def _indices(labels: Labels, names: Names, order: dict[str, int]) -> np.ndarray:
+def _to_class_indices(labels: IndexedLabels, names: NamesById, order: dict[str, int]) -> np.ndarray:
     own = [order[names[label]] if label in names else -1 for label in labels.ids.tolist()]
     return np.asarray(np.array(own, np.int32)[labels.rows])
+
+
+class ClassNames(NamedTuple):
+    """The classes of the labels and of the truth, where the user has given them."""
+
+    labels: NamesById | None
+    truth: NamesById | None

@@ -17,7 +17,7 @@ HEIGHT_RAMP = ("#46327E", "#365C8D", "#277F8E", "#1FA187", "#4AC16D", "#A0DA39",
 CONFIDENCE_RAMP = ("#160B39", "#420A68", "#781C6D", "#BC3754", "#ED6925", "#FBB61A", "#F0E6B4")
 INTENSITY_RAMP = ("#14181E", "#E6E2D8")
 
-_EXPECTED = {
+_CONVENTIONAL_COLOURS = {
     "ground": SAND,
     "terrain": SAND,
     "vegetation": GREEN,
@@ -33,23 +33,23 @@ _EXPECTED = {
 }
 
 
-def colours_of(names: Sequence[str]) -> list[str]:
+def assign_colours(names: Sequence[str]) -> list[str]:
     """A colour for each class, with green for vegetation and the like. Those left over are grey."""
     free, chosen = list(COLOURS), {}
     for index, name in enumerate(names[: len(COLOURS)]):
-        if (colour := _EXPECTED.get(name.lower())) in free:
+        if (colour := _CONVENTIONAL_COLOURS.get(name.lower())) in free:
             chosen[index] = colour
             free.remove(colour)
     return [chosen.get(i) or (free.pop(0) if free else GREY) for i in range(len(names))]
 
 
-def as_bytes(colours: Sequence[str]) -> np.ndarray:
+def hex_to_rgb(colours: Sequence[str]) -> np.ndarray:
     """(N, 3) uint8 from #RRGGBB."""
     return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.uint8)
 
 
-def blended(ramp: Sequence[str], steps: int) -> np.ndarray:
+def interpolate_ramp(ramp: Sequence[str], steps: int) -> np.ndarray:
     """(steps, 3) uint8, evenly from the ramp's first colour to its last."""
     places = np.linspace(0, len(ramp) - 1, steps)
-    channels = [np.interp(places, range(len(ramp)), channel) for channel in as_bytes(ramp).T]
+    channels = [np.interp(places, range(len(ramp)), channel) for channel in hex_to_rgb(ramp).T]
     return np.rint(np.column_stack(channels)).astype(np.uint8)

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from pointwright.report.figure import drawing, fitted
-from pointwright.report.framing import inside
-from pointwright.report.palette import COLOURS, GREY, blended
+from pointwright.geometry.sampling import is_inside_box
+from pointwright.report.palette import COLOURS, GREY, interpolate_ramp
+from pointwright.report.plots import shorten_text, write_figure
 from pointwright.report.raster import rasterise, screen_axes
 from pointwright.report.scene import Colouring, Scene
 
@@ -20,28 +20,28 @@ _PIXELS = 1100
 
 def draw_scene(scene: Scene, path: Path) -> None:
     """Write the scene in its chosen colouring."""
-    framed = inside(scene.xyz, scene.box)
+    framed = is_inside_box(scene.xyz, scene.box)
     xyz = scene.xyz[framed] - scene.box[0]
     colours = scene.chosen.table[scene.chosen.codes[framed]]
 
     def paint(axes: Axes, seen: np.ndarray, rows: np.ndarray | slice = slice(None)) -> None:
-        window = _window(seen)
+        window = _find_window(seen)
         image = rasterise(seen[rows], colours[rows], window, _PIXELS)
         axes.imshow(image, extent=tuple(window.T.ravel()))
 
     slant = xyz @ screen_axes(scene.camera.azimuth, scene.camera.elevation)
     # Placed by hand: a layout engine would draw the images twice.
-    with drawing(path, (16, 8), dpi=130, laid_out=False) as figure:
-        heading = wrap(fitted(" ".join([*scene.notes, scene.chosen.note]), 400), 170)
-        figure.text(0.5, 0.985, fitted(scene.title, 120), ha="center", va="top", size=15)
+    with write_figure(path, (16, 8), dpi=130, laid_out=False) as figure:
+        heading = wrap(shorten_text(" ".join([*scene.notes, scene.chosen.note]), 400), 170)
+        figure.text(0.5, 0.985, shorten_text(scene.title, 120), ha="center", va="top", size=15)
         figure.text(0.5, 0.945, "\n".join(heading), ha="center", va="top", size=11)
-        floor = _colour_bar(figure, scene.chosen) + _legend(figure, scene)
+        floor = _draw_colour_bar(figure, scene.chosen) + _draw_legend(figure, scene)
         margins = {"top": 0.9 - 0.025 * len(heading), "bottom": floor + 0.08, "wspace": 0.04}
         figure.subplots_adjust(left=0.045, right=0.99, **margins)
         if len(scene.panels) > 1:
             for axes, panel in zip(figure.subplots(1, 2), scene.panels, strict=True):
                 paint(axes, slant, panel.rows[framed])
-                axes.set_title(fitted(panel.title, 70))
+                axes.set_title(shorten_text(panel.title, 70))
                 axes.set_axis_off()
         else:
             plan, side = figure.subplots(1, 2, width_ratios=(1, 1.4))
@@ -59,32 +59,34 @@ def _name_plan_axes(scene: Scene) -> list[str]:
     return [("-" if row.sum() < 0 else "") + "xyz"[np.abs(row).argmax()] for row in rotation[:2]]
 
 
-def _window(seen: np.ndarray) -> np.ndarray:
+def _find_window(seen: np.ndarray) -> np.ndarray:
     """(2, 2) corners around the points, with a margin."""
     corners = np.array([(axis.min(), axis.max()) for axis in seen.T[:2]]).T
     margin = 0.02 * np.ptp(corners, axis=0).max() or 1.0
     return np.asarray(corners + np.array([[-margin], [margin]]))
 
 
-def _colour_bar(figure: Figure, colouring: Colouring) -> float:
+def _draw_colour_bar(figure: Figure, colouring: Colouring) -> float:
     """Draw it at the foot, if there is one, and give its share of the figure's height."""
     if not (bar := colouring.bar):
         return 0
     axes = figure.add_axes((0.35, 0.07, 0.3, 0.025), xlabel=colouring.title, yticks=[])
-    axes.imshow(blended(bar.ramp, 256)[None], aspect="auto", extent=(0, len(bar.ticks) - 1, 0, 1))
+    axes.imshow(
+        interpolate_ramp(bar.ramp, 256)[None], aspect="auto", extent=(0, len(bar.ticks) - 1, 0, 1)
+    )
     axes.set_xticks(range(len(bar.ticks)), bar.ticks)
     return 0.1
 
 
-def _legend(figure: Figure, scene: Scene) -> float:
-    """As `_colour_bar`. Of very many classes it lists those that have a colour of their own."""
+def _draw_legend(figure: Figure, scene: Scene) -> float:
+    """As `_draw_colour_bar`. Of very many classes it lists those that have a colour of their own."""
     if not (entries := scene.chosen.entries):
         return 0
     many = len(entries) > len(COLOURS) + 1
     patches = [
         Patch(
             color=entry.colour,
-            label=f"{fitted(entry.caption, 30)}: {' | '.join(shares)}",
+            label=f"{shorten_text(entry.caption, 30)}: {' | '.join(shares)}",
         )
         for entry, shares in zip(entries, scene.shares(scene.chosen), strict=True)
         if not (many and entry.colour == GREY)

@@ -3,7 +3,7 @@
 import numpy as np
 
 _EMPTY = -1
-_BLOCK = 24
+_BLOCK_PIXELS = 24
 
 
 def screen_axes(azimuth: float, elevation: float) -> np.ndarray:
@@ -33,27 +33,27 @@ def rasterise(
     if not len(rows):
         return np.full((height, width, 3), 255, np.uint8)
     x, y, nearness = x[rows].astype(np.intp), y[rows].astype(np.intp), seen[rows, 2] / pixel
-    dot = dot or _dot_size(x, y)
+    dot = dot or _choose_dot_size(x, y)
 
     # One number holds a point's nearness and its colour, so the nearest is simply the greatest.
     red, green, blue = colours.take(rows, axis=0).astype(np.int64).T
     keys = (16 * (nearness - nearness.min())).astype(np.int64) << 24 | blue << 16 | green << 8 | red
     front = np.full(height * width, _EMPTY, "<i8")
     np.maximum.at(front, y * width + x, keys)
-    front = _dilated(front.reshape(height, width), dot)
+    front = _dilate(front.reshape(height, width), dot)
     empty = front == _EMPTY
-    light = _light(np.where(empty, np.nan, (front >> 24).astype(np.float32) / 16), dot // 3 + 1)
+    light = _shade(np.where(empty, np.nan, (front >> 24).astype(np.float32) / 16), dot // 3 + 1)
     rgb = front.view(np.uint8).reshape(height, width, 8)[..., :3]  # All bits are set in _EMPTY.
     return np.asarray((rgb * light[..., None]).astype(np.uint8))
 
 
-def _dot_size(x: np.ndarray, y: np.ndarray) -> int:
-    counts = np.bincount(x // _BLOCK * (y.max() // _BLOCK + 1) + y // _BLOCK)
+def _choose_dot_size(x: np.ndarray, y: np.ndarray) -> int:
+    counts = np.bincount(x // _BLOCK_PIXELS * (y.max() // _BLOCK_PIXELS + 1) + y // _BLOCK_PIXELS)
     typical = np.median(counts.repeat(counts))
-    return int(np.clip(np.ceil(1.8 * _BLOCK / np.sqrt(typical)), 2, 14))
+    return int(np.clip(np.ceil(1.8 * _BLOCK_PIXELS / np.sqrt(typical)), 2, 14))
 
 
-def _dilated(front: np.ndarray, dot: int) -> np.ndarray:
+def _dilate(front: np.ndarray, dot: int) -> np.ndarray:
     """Each pixel grown to a disc."""
     height, width = front.shape
     padded, grown = np.pad(front, dot, constant_values=_EMPTY), front.copy()
@@ -64,7 +64,7 @@ def _dilated(front: np.ndarray, dot: int) -> np.ndarray:
     return grown
 
 
-def _light(nearness: np.ndarray, reach: int) -> np.ndarray:
+def _shade(nearness: np.ndarray, reach: int) -> np.ndarray:
     """From 0 to 1. NaN is the background.
 
     It is darker behind close neighbours, which outlines things, and behind those farther up and

@@ -1,4 +1,7 @@
-"""A fair sample of a scan of any size, taken in one pass and in bounded memory."""
+"""A fair sample of a scan of any size, taken in one pass and in bounded memory.
+
+TODO merged: The true labels of a sample's points, from a field of the scan or from another scan.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -6,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright import fields as usual
-from pointwright.cloud import PointCloud, joined
+from pointwright.cloud import PointCloud, concatenate_clouds, with_label_field
 from pointwright.errors import DataError
+from pointwright.fields import ORIGINAL_LABEL, is_blank
+from pointwright.report.framing import bulk_box
 from pointwright.valid import has_position
 
 _DRAWN_FIELDS = (
@@ -21,11 +26,11 @@ _DRAWN_FIELDS = (
     "reliable",
 )
 # Each class keeps this share of the sample, or all its points. A legend shows it as "<0.1%".
-_LEAST_SHARE = 0.0005
-_MOST_CLASSES = 250
+_MIN_CLASS_SHARE = 0.0005
+_MAX_CLASSES = 250
 
 
-class Sample(NamedTuple):
+class ScanSubsample(NamedTuple):
     cloud: PointCloud
     """Points that have a position, with the fields that can be drawn."""
     rows: np.ndarray
@@ -34,12 +39,12 @@ class Sample(NamedTuple):
     """How many of the scan's rows have a position."""
     total: int
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> "ScanSubsample":
         """Return the sample with only these of its points."""
         return self._replace(cloud=self.cloud.take(rows), rows=self.rows[rows])
 
 
-class _Drawn(NamedTuple):
+class _Candidates(NamedTuple):
     """Points that may be in the sample, with their rows in the scan and their random keys."""
 
     cloud: PointCloud
@@ -47,39 +52,39 @@ class _Drawn(NamedTuple):
     keys: np.ndarray
 
     @classmethod
-    def join(cls, parts: Sequence["_Drawn"]) -> "_Drawn":
+    def join(cls, parts: Sequence["_Candidates"]) -> "_Candidates":
         clouds, rows, keys = zip(*parts, strict=True)
-        return cls(joined(clouds), np.concatenate(rows), np.concatenate(keys))
+        return cls(concatenate_clouds(clouds), np.concatenate(rows), np.concatenate(keys))
 
-    def take(self, rows: np.ndarray | slice) -> "_Drawn":
-        return _Drawn(self.cloud.take(rows), self.rows[rows], self.keys[rows])
+    def take(self, rows: np.ndarray | slice) -> "_Candidates":
+        return _Candidates(self.cloud.take(rows), self.rows[rows], self.keys[rows])
 
 
-def sample_of(parts: Iterable[PointCloud], most: int, also: Sequence[str] = ()) -> Sample:
+def sample_scan(parts: Iterable[PointCloud], most: int, also: Sequence[str] = ()) -> ScanSubsample:
     """At most `most` points, the same however the scan is cut into parts. `also` names fields.
 
     This is reservoir sampling: each row gets a random key, and the lowest keys are kept. A stride
     would beat against the scan lines. A rare class keeps its points with the lowest keys too.
     """
     rng, cutoff, located, total = np.random.default_rng(0), 1.0, 0, 0
-    quota = max(int(most * _LEAST_SHARE), 1)
-    held: list[_Drawn] = []
+    quota = max(int(most * _MIN_CLASS_SHARE), 1)
+    held: list[_Candidates] = []
     full_ids = np.empty(0, np.int64)  # Classes whose quota is filled by keys under the cutoff.
     for part in parts:
-        cloud, keys = _drawable(part, also), rng.random(len(part))
+        cloud, keys = _keep_drawn_fields(part, also), rng.random(len(part))
         has_place, is_wanted = has_position(part.xyz), keys <= cutoff
         if quota and cutoff < 1:
             is_wanted |= ~np.isin(_get_labels(cloud), full_ids, kind="sort")  # Quick for a few ids.
         is_wanted &= has_place
-        drawn = _Drawn(cloud, np.arange(total, total + len(part)), keys)
+        drawn = _Candidates(cloud, np.arange(total, total + len(part)), keys)
         held.append(drawn if is_wanted.all() else drawn.take(np.flatnonzero(is_wanted)))
         located, total = located + int(np.count_nonzero(has_place)), total + len(part)
         if sum(len(one.rows) for one in held) > 1.5 * most:
-            drawn = _Drawn.join(held)
+            drawn = _Candidates.join(held)
             labels, cutoff = _get_labels(drawn.cloud), np.partition(drawn.keys, most)[most]
             is_rare, full_ids, quota = _fill_quotas(labels, drawn.keys, cutoff, quota)
             held = [drawn.take(np.flatnonzero(is_rare | (drawn.keys <= cutoff)))]
-    drawn = _Drawn.join(held)
+    drawn = _Candidates.join(held)
     if not located:
         raise DataError(f"{drawn.cloud.name} has no points to draw")
     if len(drawn.rows) > most:
@@ -88,28 +93,28 @@ def sample_of(parts: Iterable[PointCloud], most: int, also: Sequence[str] = ()) 
         is_rare, _, _ = _fill_quotas(_get_labels(drawn.cloud), drawn.keys, cutoff, quota)
         keys = np.where(is_rare, drawn.keys - 1, drawn.keys)
         drawn = drawn.take(np.sort(np.argpartition(keys, most)[:most]))
-    return Sample(drawn.cloud, drawn.rows, located, total)
+    return ScanSubsample(drawn.cloud, drawn.rows, located, total)
 
 
-def same_rows(parts: Iterable[PointCloud], sample: Sample) -> PointCloud:
+def _take_same_rows(parts: Iterable[PointCloud], sample: ScanSubsample) -> PointCloud:
     """The sample's rows of another scan, which must have as many rows as the sample's has."""
     found, start = [], 0
     for part in parts:
         first, last = np.searchsorted(sample.rows, [start, start + len(part)])
-        found.append(_drawable(part).take(sample.rows[first:last] - start))
+        found.append(_keep_drawn_fields(part).take(sample.rows[first:last] - start))
         start += len(part)
     if start != sample.total:
         raise DataError(
             f"{found[0].name} has {start:,} points and {sample.cloud.name} has {sample.total:,}; "
             "the truth must hold the same points in the same order"
         )
-    return joined(found)
+    return concatenate_clouds(found)
 
 
-def _drawable(part: PointCloud, also: Sequence[str] = ()) -> PointCloud:
+def _keep_drawn_fields(part: PointCloud, also: Sequence[str] = ()) -> PointCloud:
     # Asked first, so that a wrong --label-field is answered with all the fields.
     named = part.label_candidates if part.label_field else []
-    names = usual.matching(part.fields, [*_DRAWN_FIELDS, *named, *also])
+    names = usual.find_names(part.fields, [*_DRAWN_FIELDS, *named, *also])
     return part.with_arrays(part.xyz, {name: part.fields[name] for name in names})
 
 
@@ -133,9 +138,44 @@ def _fill_quotas(
     full_ids = ids[counts >= quota]
     rows = np.flatnonzero(~np.isin(labels, full_ids, kind="sort"))
     rare_ids = np.unique(labels[rows])
-    if not quota or len(full_ids) + len(rare_ids) > _MOST_CLASSES:
+    if not quota or len(full_ids) + len(rare_ids) > _MAX_CLASSES:
         return is_rare, full_ids, 0
     rows = rows[np.lexsort((keys[rows], labels[rows]))]
     ranks = np.arange(len(rows)) - np.searchsorted(labels[rows], labels[rows])
     is_rare[rows[ranks < quota]] = True
     return is_rare, full_ids, quota
+
+
+def get_own_truth(cloud: PointCloud, field: str | None) -> np.ndarray | None:
+    """By default the labels that the scan had before `segment`, if it had any."""
+    if field is not None:
+        if cloud.field(field) is None:
+            raise DataError(f"{cloud.name} has no field '{field}'; `pointwright info` lists them")
+        return with_label_field(cloud, field).labels
+    earlier = with_label_field(cloud, ORIGINAL_LABEL)
+    try:
+        labels = earlier.labels
+    except DataError:  # There is no such field, or it holds no ids.
+        return None
+    if labels is None or is_blank(labels) or earlier.label_name == cloud.label_name:
+        return None
+    return labels
+
+
+def read_truth(parts: Iterable[PointCloud], sample: ScanSubsample) -> np.ndarray | None:
+    """From a scan of the same points in the same order, which is checked."""
+    cloud = _take_same_rows(parts, sample)
+    if not cloud.is_labelled:
+        raise DataError(f"{cloud.name} has no labels; --truth-field names their field")
+    if not are_same_points(sample.cloud.xyz, cloud.xyz):
+        raise DataError(
+            f"{cloud.name} does not hold the points of {sample.cloud.name} in the same order"
+        )
+    return cloud.labels
+
+
+def are_same_points(first: np.ndarray, second: np.ndarray) -> bool:
+    """Return whether two (N, 3) arrays hold the same points in the same order."""
+    # Another format may have rounded the coordinates, and another program may have shifted them.
+    spread = np.ptp(bulk_box(np.nan_to_num(second - first)), axis=0).max()
+    return bool(spread <= 0.05 * np.ptp(bulk_box(first), axis=0).max())

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.report.palette import as_bytes
+from pointwright.report.palette import hex_to_rgb
 
 
-class Entry(NamedTuple):
+class LegendEntry(NamedTuple):
     """A line of a legend."""
 
     name: str
@@ -25,7 +25,7 @@ class Entry(NamedTuple):
         return self.name if ids in ("", self.name) else f"{self.name} ({ids})"
 
 
-class Bar(NamedTuple):
+class ColourBar(NamedTuple):
     """A colour bar."""
 
     ramp: Sequence[str]
@@ -42,19 +42,19 @@ class Colouring(NamedTuple):
     """(N,) uint8 rows of `table`, and of `entries` if there are any."""
     table: np.ndarray
     """(K, 3) uint8."""
-    entries: Sequence[Entry] = ()
-    bar: Bar | None = None
+    entries: Sequence[LegendEntry] = ()
+    bar: ColourBar | None = None
     note: str = ""
 
     @classmethod
     def of_entries(
-        cls, key: str, title: str, codes: np.ndarray, entries: Sequence[Entry], note: str = ""
+        cls, key: str, title: str, codes: np.ndarray, entries: Sequence[LegendEntry], note: str = ""
     ) -> "Colouring":
         """With a legend of the entries that some point has."""
         used = np.bincount(codes, minlength=len(entries)) > 0
         kept = [entry for entry, is_used in zip(entries, used, strict=True) if is_used]
         codes = (used.cumsum() - 1).astype(np.uint8)[codes]
-        return cls(key, title, codes, as_bytes([entry.colour for entry in kept]), kept, note=note)
+        return cls(key, title, codes, hex_to_rgb([entry.colour for entry in kept]), kept, note=note)
 
     def take(self, rows: np.ndarray) -> "Colouring":
         """Return a colouring with a legend for these points alone, without the unused entries."""
@@ -81,13 +81,13 @@ class Camera(NamedTuple):
 
 
 class Lines(NamedTuple):
-    entry: Entry
+    entry: LegendEntry
     ends: np.ndarray
     """(2 M, 3): each two rows are the ends of a line."""
     pixels: int
 
 
-class Mark(NamedTuple):
+class Marker(NamedTuple):
     """A label at a place. A page's `lookAt(text)` brings it close."""
 
     text: str
@@ -95,7 +95,7 @@ class Mark(NamedTuple):
     xyz: np.ndarray
 
 
-class Coordinates(NamedTuple):
+class SceneTransform(NamedTuple):
     """A scan's own are `(origin + xyz / metres) @ rotation`."""
 
     origin: np.ndarray
@@ -117,18 +117,18 @@ class Scene:
     camera: Camera
     title: str = ""
     notes: Sequence[str] = ()
-    coordinates: Coordinates | None = None
+    coordinates: SceneTransform | None = None
     lines: Sequence[Lines] = ()
-    marks: Sequence[Mark] = ()
+    marks: Sequence[Marker] = ()
 
     def shares(self, colouring: Colouring) -> list[list[str]]:
         """For each entry, its share of each panel's points."""
         size = len(colouring.entries)
         counts = [np.bincount(colouring.codes[one.rows], minlength=size) for one in self.panels]
-        return [[percent(own[row], own.sum()) for own in counts] for row in range(size)]
+        return [[format_percent(own[row], own.sum()) for own in counts] for row in range(size)]
 
 
-def percent(part: int, whole: int) -> str:
+def format_percent(part: int, whole: int) -> str:
     """Never rounded to none or to all."""
     share = part / whole
     return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"

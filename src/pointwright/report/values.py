@@ -5,35 +5,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pointwright.geometry.sampling import sample_for_quantiles
 from pointwright.report import palette
-from pointwright.report.framing import few
-from pointwright.report.scene import Bar, Colouring, Entry
+from pointwright.report.scene import ColourBar, Colouring, LegendEntry
 
-_STEPS = 255
-_GREY = palette.as_bytes([palette.GREY])
-_SEEN = (
-    Entry("seen", palette.AMBER),
-    Entry("filled in", palette.SKY),
-    Entry("filled in, unreliable", palette.PLUM),
+_RAMP_STEPS = 255
+_GREY = palette.hex_to_rgb([palette.GREY])
+_COMPLETION_LEGEND = (
+    LegendEntry("seen", palette.AMBER),
+    LegendEntry("filled in", palette.SKY),
+    LegendEntry("filled in, unreliable", palette.PLUM),
 )
 
 
-def by_height(heights: np.ndarray, in_view: np.ndarray, unit: str) -> Colouring:
-    ends = _usual_range(heights[in_view])
-    return _along("height", f"Height ({unit})", heights, ends, palette.HEIGHT_RAMP)
+def colour_by_height(heights: np.ndarray, in_view: np.ndarray, unit: str) -> Colouring:
+    ends = _find_range(heights[in_view])
+    return _colour_by_ramp("height", f"Height ({unit})", heights, ends, palette.HEIGHT_RAMP)
 
 
-def by_intensity(values: np.ndarray) -> Colouring:
-    return _along("intensity", "Intensity", values, _usual_range(values), palette.INTENSITY_RAMP)
+def colour_by_intensity(values: np.ndarray) -> Colouring:
+    return _colour_by_ramp(
+        "intensity", "Intensity", values, _find_range(values), palette.INTENSITY_RAMP
+    )
 
 
-def by_confidence(values: np.ndarray) -> Colouring:
+def colour_by_confidence(values: np.ndarray) -> Colouring:
     """From 0 to 1, unless it is a scanner's own, on another scale."""
-    ends = _usual_range(values) if (np.abs(values - 0.5) > 0.5).any() else (0, 1)
-    return _along("confidence", "Confidence", values, ends, palette.CONFIDENCE_RAMP)
+    ends = _find_range(values) if (np.abs(values - 0.5) > 0.5).any() else (0, 1)
+    return _colour_by_ramp("confidence", "Confidence", values, ends, palette.CONFIDENCE_RAMP)
 
 
-def by_own_colour(rgb: np.ndarray) -> Colouring:
+def colour_by_rgb(rgb: np.ndarray) -> Colouring:
     """(N, 3) from 0 to 1, in the 256 colours that suit them best."""
     from PIL import Image
 
@@ -43,33 +45,33 @@ def by_own_colour(rgb: np.ndarray) -> Colouring:
     return Colouring("rgb", "Own colour", np.asarray(image)[0], table, note="As the scan has it.")
 
 
-def by_seen(seen: np.ndarray, reliable: np.ndarray | None) -> Colouring:
+def colour_by_seen(seen: np.ndarray, reliable: np.ndarray | None) -> Colouring:
     """For what `complete` writes. The points of any other scan were seen."""
     codes = (seen == 0).astype(np.uint8)
     if reliable is not None:
         codes[(seen == 0) & (reliable == 0)] = 2
-    return Colouring.of_entries("seen", "Completion", codes, _SEEN)
+    return Colouring.of_entries("seen", "Completion", codes, _COMPLETION_LEGEND)
 
 
-def _usual_range(values: np.ndarray) -> tuple[float, float]:
+def _find_range(values: np.ndarray) -> tuple[float, float]:
     finite = values[np.isfinite(values)]
-    low, high = np.quantile(few(finite), [0.01, 0.99])
+    low, high = np.quantile(sample_for_quantiles(finite), [0.01, 0.99])
     if low == high:
         low, high = finite.min(), finite.max()
     return (low, high) if low < high else (low - 0.5, high + 0.5)
 
 
-def _along(
+def _colour_by_ramp(
     key: str, title: str, values: np.ndarray, ends: tuple[float, float], ramp: Sequence[str]
 ) -> Colouring:
     low, high = ends
     span, missing = (high - low) or 1, np.isnan(values)
-    places = np.rint((values.clip(low, high) - low) * ((_STEPS - 1) / span))
-    codes = np.where(missing, _STEPS, places).astype(np.uint8)
+    places = np.rint((values.clip(low, high) - low) * ((_RAMP_STEPS - 1) / span))
+    codes = np.where(missing, _RAMP_STEPS, places).astype(np.uint8)
     decimals = max(0, math.ceil(1 - math.log10(span)))
     ticks = [f"{value:z,.{decimals}f}" for value in np.linspace(low, high, 3)]
     ticks[0] = "≤ " * bool((values < low).any()) + ticks[0]
     ticks[-1] = "≥ " * bool((values > high).any()) + ticks[-1]
-    table = np.vstack([palette.blended(ramp, _STEPS), _GREY])
+    table = np.vstack([palette.interpolate_ramp(ramp, _RAMP_STEPS), _GREY])
     note = "Points without a value are grey." if missing.any() else ""
-    return Colouring(key, title, codes, table, bar=Bar(ramp, ticks), note=note)
+    return Colouring(key, title, codes, table, bar=ColourBar(ramp, ticks), note=note)

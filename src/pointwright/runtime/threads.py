@@ -72,21 +72,21 @@ def _users_limit() -> int:
     return int(limit) if limit.isdigit() else 0
 
 
-def usable_cores() -> int:
+def count_usable_cores() -> int:
     """How many cores this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
-def pool_size() -> int:
+def get_pool_size() -> int:
     """How many threads a pool may have."""
-    return _users_limit() or usable_cores()
+    return _users_limit() or count_usable_cores()
 
 
 def make_worker_environment(processes: int) -> dict[str, str]:
     """The environment for each of this many worker processes, with its share of the cores."""
-    share = str(max(pool_size() // processes, 1))
+    share = str(max(get_pool_size() // processes, 1))
     return os.environ | dict.fromkeys(["OMP_NUM_THREADS", *_OTHER_LIMITS], share)
 
 

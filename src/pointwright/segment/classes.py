@@ -10,7 +10,8 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pointwright.errors import DataError, FileError
-from pointwright.io.typed_yaml import read_nodes
+from pointwright.io.formats import StrPath
+from pointwright.io.typed_yaml import read_yaml_nodes
 
 MAX_CLASSES = 255
 IGNORED = -1
@@ -77,7 +78,7 @@ class Classes(BaseModel, frozen=True, extra="forbid"):
 
 def read_classes(path: Path) -> Classes:
     """Read YAML lines of `name: [id, ...]`."""
-    document = read_nodes(path)
+    document = read_yaml_nodes(path)
     if not isinstance(document, yaml.MappingNode) or not document.value:
         raise FileError(f"{path} must hold a line for each class, such as `ground: [2]`")
 
@@ -97,3 +98,16 @@ def read_classes(path: Path) -> Classes:
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise FileError(f"{path}: {reason}") from error
+
+
+def read_class_ids(file: StrPath | None, models: Classes) -> Classes:
+    """The model's classes, with the ids of the user's classes file if there is one."""
+    if file is None:
+        return models
+    own = read_classes(Path(file))
+    if set(own.names) != set(models.names):
+        raise DataError(
+            f"the classes file must name the model's classes: {', '.join(models.names)}"
+        )
+    ids = dict(zip(own.names, own.ids, strict=True))
+    return Classes(names=models.names, ids=tuple(ids[name] for name in models.names))

@@ -28,7 +28,7 @@ class Level(NamedTuple, Generic[Array]):
 Graph = list[Level[np.ndarray]]
 
 
-def batch(graphs: Sequence[Graph]) -> Graph:
+def batch_graphs(graphs: Sequence[Graph]) -> Graph:
     """Join graphs into one in which they share no link."""
     counts = np.array([[len(level.xyz) for level in graph] for graph in graphs])
     # The padding lets the first and last level look one step past the end.

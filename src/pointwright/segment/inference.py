@@ -11,12 +11,13 @@ import numpy as np
 from numba import prange
 
 from pointwright.errors import DataError
-from pointwright.geometry.voxels import MAX_CELLS, Voxels, bounds, voxelise
-from pointwright.progress import tracked
+from pointwright.geometry.boxes import bounds
+from pointwright.geometry.voxels import MAX_CELLS, Voxels, voxelise
+from pointwright.progress import track_progress
 from pointwright.runtime.jit import kernel, parallel_kernel
 from pointwright.segment.graph import Graph
-from pointwright.segment.spec import Spec
-from pointwright.segment.swift_graph import SwiftSettings
+from pointwright.segment.networks.swift_settings import SwiftSettings
+from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.tiling import Tile, cube_tiles, split_tiles
 
 Predictor = Callable[[Graph], np.ndarray]
@@ -35,11 +36,11 @@ _RANDLA_MARGIN = 6
 _BLOCK_MARGIN = 64
 
 
-def classify(
+def classify_points(
     xyz: np.ndarray,
     values: np.ndarray,
     metres_per_unit: np.ndarray,
-    spec: Spec,
+    spec: SegmentSpec,
     predictor: Predictor,
     tile_voxels: int = TILE_VOXELS,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -51,7 +52,7 @@ def classify(
 class Labeller:
     """A model, the size of its tiles, and where they are run."""
 
-    spec: Spec
+    spec: SegmentSpec
     predictor: Predictor
     tile_voxels: int = TILE_VOXELS
     run: Map = map
@@ -97,7 +98,7 @@ class Labeller:
             yield tag, *_winners(total)
 
 
-def _predict(spec: Spec, predictor: Predictor, voxels: Voxels) -> np.ndarray:
+def _predict(spec: SegmentSpec, predictor: Predictor, voxels: Voxels) -> np.ndarray:
     return predictor(spec.graph(voxels, np.random.default_rng(0)))
 
 
@@ -106,7 +107,7 @@ def _blended(
 ) -> np.ndarray:
     """(V, classes) weighted sums of the tiles' probabilities."""
     total = np.zeros((len(voxels.keys), classes), np.float32)
-    for tile, probabilities in zip(tracked("Labelling", tiles), predictions, strict=False):
+    for tile, probabilities in zip(track_progress("Labelling", tiles), predictions, strict=False):
         weights = tile.weights(voxels.xyz.take(tile.rows, axis=0))
         _add_rows(total, tile.rows, probabilities, weights)
     return total
@@ -119,7 +120,7 @@ def _add_rows(total: np.ndarray, rows: np.ndarray, values: np.ndarray, weights: 
             total[rows[i], c] += weights[i] * values[i, c]
 
 
-def _tiles(xyz: np.ndarray, spec: Spec, tile_voxels: int) -> Iterator[Tile]:
+def _tiles(xyz: np.ndarray, spec: SegmentSpec, tile_voxels: int) -> Iterator[Tile]:
     if spec.cube is not None:
         return cube_tiles(xyz, spec.cube / spec.voxel)
     if isinstance(spec.network, SwiftSettings):

@@ -1,13 +1,21 @@
-"""The fields that a model reads beside positions, scaled so that any sensor's look alike."""
+"""The fields that a model reads beside positions, scaled so that any sensor's look alike.
 
-from collections.abc import Mapping, Sequence
+TODO merged: The points of a scan that a network is shown.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 from pydantic import BaseModel
 
+from pointwright import fields as usual
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UnlabelledError
+from pointwright.io.chunked import ChunkedCloud
+from pointwright.io.units import Coordinates
+from pointwright.valid import find_usable_rows, find_valid_rows
 
 FieldName = Literal["intensity", "returns", "colour"]
 FIELD_NAMES: tuple[FieldName, ...] = get_args(FieldName)
@@ -23,7 +31,7 @@ _SAMPLE = 16_384
 _TELLS_BLANK = 1000
 
 
-class Input(BaseModel, frozen=True, extra="forbid"):
+class InputField(BaseModel, frozen=True, extra="forbid"):
     """One field of a model's input."""
 
     name: FieldName
@@ -32,7 +40,7 @@ class Input(BaseModel, frozen=True, extra="forbid"):
     scaling: str
 
 
-def width(inputs: Sequence[Input]) -> int:
+def count_columns(inputs: Sequence[InputField]) -> int:
     """How many columns these inputs fill."""
     return sum(COLUMNS[item.name] + item.optional for item in inputs)
 
@@ -43,7 +51,9 @@ def sample_stride(count: int) -> int:
     return count // _SAMPLE | 1
 
 
-def raw_values(cloud: PointCloud, name: FieldName, rows: np.ndarray | slice) -> np.ndarray | None:
+def read_raw_values(
+    cloud: PointCloud, name: FieldName, rows: np.ndarray | slice
+) -> np.ndarray | None:
     """The field at these rows as new float32 values, on the file's own scale."""
     raw = getattr(cloud, name)
     if raw is None:
@@ -54,7 +64,7 @@ def raw_values(cloud: PointCloud, name: FieldName, rows: np.ndarray | slice) -> 
     return np.array(raw[rows], np.float32)
 
 
-def scaled(
+def scale_field(
     cloud: PointCloud,
     name: FieldName,
     rows: np.ndarray | slice,
@@ -63,9 +73,9 @@ def scaled(
     """The field at these rows as float32 columns; None if it is absent or the same throughout.
 
     A part of a scan takes its scale from `reference`: a sample of the whole scan's finite
-    `raw_values`, with their least and greatest.
+    `read_raw_values`, with their least and greatest.
     """
-    values = raw_values(cloud, name, rows)
+    values = read_raw_values(cloud, name, rows)
     if values is None:
         return None
     if name == "returns":
@@ -84,9 +94,11 @@ def scaled(
     return values.clip(0, 2.5, out=values)[:, None]
 
 
-def assemble(inputs: Sequence[Input], parts: Sequence[np.ndarray | None], count: int) -> np.ndarray:
+def assemble_inputs(
+    inputs: Sequence[InputField], parts: Sequence[np.ndarray | None], count: int
+) -> np.ndarray:
     """(count, width) float32 input columns from each input's scaled field, or None."""
-    values = np.zeros((count, width(inputs)), np.float32)
+    values = np.zeros((count, count_columns(inputs)), np.float32)
     start = 0
     for item, part in zip(inputs, parts, strict=True):
         if part is not None:
@@ -100,21 +112,23 @@ def assemble(inputs: Sequence[Input], parts: Sequence[np.ndarray | None], count:
 
 def read_inputs(
     cloud: PointCloud,
-    inputs: Sequence[Input],
+    inputs: Sequence[InputField],
     rows: np.ndarray | slice,
     count: int,
     references: Mapping[FieldName, np.ndarray] | None = None,
 ) -> np.ndarray:
     """The model's input columns for `count` rows. Refuses a scan that lacks a needed field."""
-    parts = [scaled(cloud, item.name, rows, (references or {}).get(item.name)) for item in inputs]
+    parts = [
+        scale_field(cloud, item.name, rows, (references or {}).get(item.name)) for item in inputs
+    ]
     for item, part in zip(inputs, parts, strict=True):
         absent = getattr(cloud, item.name) is None
         if part is None and not item.optional and count and (absent or count >= _TELLS_BLANK):
-            raise missing_field(cloud.name, item.name, absent=absent)
-    return assemble(inputs, parts, count)
+            raise missing_field_error(cloud.name, item.name, absent=absent)
+    return assemble_inputs(inputs, parts, count)
 
 
-def missing_field(scan: str, name: FieldName, *, absent: bool = True) -> DataError:
+def missing_field_error(scan: str, name: FieldName, *, absent: bool = True) -> DataError:
     """The error for a scan without a field that the model needs."""
     state = f"has no {name}" if absent else f"has the same {name} at every point"
     return DataError(
@@ -122,7 +136,7 @@ def missing_field(scan: str, name: FieldName, *, absent: bool = True) -> DataErr
     )
 
 
-def true_labels(cloud: PointCloud) -> np.ndarray:
+def require_labels(cloud: PointCloud) -> np.ndarray:
     """The labels to train on or score against."""
     labels = cloud.labels
     if labels is None:
@@ -130,3 +144,35 @@ def true_labels(cloud: PointCloud) -> np.ndarray:
     if not cloud.is_labelled:
         raise UnlabelledError(f"{cloud.name} has not been labelled: its classes are all 0 or all 1")
     return labels
+
+
+@dataclass(frozen=True)
+class PointSelection:
+    """Chooses the rows that steer a prediction, and rotates them so that z is up.
+
+    Attributes:
+        known_ids: the ids that have a meaning, and so are not LAS's noise.
+        with_flagged: whether withheld points and noise are chosen too.
+    """
+
+    coordinates: Coordinates
+    known_ids: Collection[int]
+    with_flagged: bool = False
+
+    def points(self, cloud: PointCloud, count: int) -> tuple[np.ndarray | slice, np.ndarray]:
+        """Return the chosen rows among the first `count`, and their (N, 3) positions."""
+        own = cloud.view(slice(count))
+        rows = (
+            find_valid_rows(own.xyz) if self.with_flagged else find_usable_rows(own, self.known_ids)
+        )
+        rows = slice(count) if isinstance(rows, slice) else rows
+        return rows, self.coordinates.to_z_up(cloud.xyz[rows])
+
+
+def iter_flag_chunks(scan: ChunkedCloud) -> Iterator[PointCloud]:
+    """Yield each part with only its classes and withheld flags, which is quick for a large scan."""
+    wanted = [usual.LAS_LABEL, usual.ORIGINAL_LABEL] if scan.outline.is_las else []
+    names = usual.find_names(scan.outline.fields, [usual.WITHHELD, *wanted])
+    for columns in zip(*map(scan.field, names), strict=True):
+        no_positions = np.empty((len(columns[0]), 0))
+        yield scan.outline.with_arrays(no_positions, dict(zip(names, columns, strict=True)))

@@ -10,9 +10,9 @@ import numpy as np
 from pointwright import fields as usual
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
-from pointwright.io.scan import Scan
+from pointwright.io.chunked import ChunkedCloud
 from pointwright.segment.classes import IGNORED, MAX_CLASSES, Classes
-from pointwright.segment.selection import flag_parts
+from pointwright.segment.inputs import iter_flag_chunks
 
 log = logging.getLogger("pointwright")
 
@@ -29,7 +29,7 @@ class PointCounts:
     no_position: int = 0
 
 
-def prediction_field(scan: Scan) -> str | None:
+def prediction_field(scan: ChunkedCloud) -> str | None:
     """Return the name of the field that holds an earlier run's labels, if the scan is a result.
 
     A result has `original_label`, unless its input had no labels. It is then known by its
@@ -37,15 +37,15 @@ def prediction_field(scan: Scan) -> str | None:
     """
     cloud = _with_usual_labels(scan.outline)
     name = cloud.label_name
-    if name is None or not usual.matching([name], [usual.LABEL, usual.LAS_LABEL]):
+    if name is None or not usual.find_names([name], [usual.LABEL, usual.LAS_LABEL]):
         return None
-    if cloud.predicted or usual.matching(cloud.fields, [usual.ORIGINAL_LABEL, usual.MODEL_LABEL]):
+    if cloud.predicted or usual.find_names(cloud.fields, [usual.ORIGINAL_LABEL, usual.MODEL_LABEL]):
         return name
     named_as_truth = scan.outline.label_field is not None and scan.outline.label_name == name
     return name if not named_as_truth and _has_model_confidence(scan) else None
 
 
-def labels_are_predicted(scan: Scan) -> bool:
+def labels_are_predicted(scan: ChunkedCloud) -> bool:
     """Return whether the labels that would serve as the truth were written by a model."""
     cloud = scan.outline
     if cloud.confidence is None or (cloud.label_field is not None and not cloud.predicted):
@@ -59,11 +59,11 @@ def has_original_labels(cloud: PointCloud) -> bool:
     return original is not None and not usual.is_blank(original)
 
 
-def refuse_if_all_kept(scan: Scan, classes: Classes) -> None:
+def refuse_if_all_kept(scan: ChunkedCloud, classes: Classes) -> None:
     """Raise `DataError` if every point of a LAS scan would keep its class."""
     known = meaningful_ids(classes)
     may_keep = len(scan) and scan.outline.is_las and usual.LAS_LABEL in scan.outline.fields
-    if may_keep and all(part.keeps_class(known).all() for part in flag_parts(scan)):
+    if may_keep and all(part.keeps_class(known).all() for part in iter_flag_chunks(scan)):
         raise all_kept_error(scan.outline.name)
 
 
@@ -80,9 +80,12 @@ def meaningful_ids(classes: Classes) -> list[int]:
     return [*classes.known_ids, classes.unlabelled_id]
 
 
-def with_predictions(
-    scan: Scan, found: Iterator[tuple[np.ndarray, np.ndarray]], classes: Classes, relabel_all: bool
-) -> tuple[Scan, PointCounts]:
+def store_predictions(
+    scan: ChunkedCloud,
+    found: Iterator[tuple[np.ndarray, np.ndarray]],
+    classes: Classes,
+    relabel_all: bool,
+) -> tuple[ChunkedCloud, PointCounts]:
     """Return the scan with its predictions, and the counts of what became of its rows.
 
     `found` gives each part's class indices and confidences.
@@ -146,22 +149,24 @@ class _Corrections:
         before, after = part.fields[self._label_name], result.fields[str(result.label_field)]
         self._labels_differ |= not np.array_equal(before[:count], after[:count])
         fields, names = result.fields, (usual.PREVIOUS_LABEL, usual.MODEL_LABEL)
-        present = usual.matching(fields, names)
+        present = usual.find_names(fields, names)
         if self._is_tracked:
-            previous, predicted = (fields.pop(usual.matching(fields, [n])[0]) for n in names)
+            previous, predicted = (fields.pop(usual.find_names(fields, [n])[0]) for n in names)
             before = np.where(before != predicted, before, previous)
         else:
             for name in present:
-                self._displaced[name] = usual.unused_name(f"original_{name}", fields)
+                self._displaced[name] = usual.make_unique_name(f"original_{name}", fields)
                 fields[self._displaced[name]] = fields.pop(name)
         fields[usual.PREVIOUS_LABEL], fields[usual.MODEL_LABEL] = before, after.copy()
         if not self._is_certain and (earlier := part.confidence) is not None:
             gap = np.abs(earlier[:count] - fields[usual.CONFIDENCE][:count])
             self._confidence_differs |= bool((gap > _SAME_CONFIDENCE).any())
-            self._saved_confidence = [usual.unused_name(f"original_{usual.CONFIDENCE}", fields)]
+            self._saved_confidence = [
+                usual.make_unique_name(f"original_{usual.CONFIDENCE}", fields)
+            ]
             fields[self._saved_confidence[0]] = earlier
 
-    def finish(self, result: Scan) -> Scan:
+    def finish(self, result: ChunkedCloud) -> ChunkedCloud:
         """Return the result without those of the added fields that turned out to hold nothing."""
         unneeded = [] if self._confidence_differs else list(self._saved_confidence)
         former_names = {}
@@ -189,18 +194,18 @@ def _with_usual_labels(cloud: PointCloud) -> PointCloud:
     return result
 
 
-def _has_model_confidence(scan: Scan) -> bool:
+def _has_model_confidence(scan: ChunkedCloud) -> bool:
     """Return whether `confidence` varies, and each value is 0 or could be a winning probability."""
     extremes = scan.outline.confidence
     if extremes is None or extremes.dtype.kind != "f" or not len(extremes):
         return False
     if not 0 <= extremes.min() < extremes.max() <= 1:
         return False
-    parts = scan.field(usual.matching(scan.outline.fields, [usual.CONFIDENCE])[0])
+    parts = scan.field(usual.find_names(scan.outline.fields, [usual.CONFIDENCE])[0])
     return not any(((values > 0) & (values < 1 / MAX_CLASSES)).any() for values in parts)
 
 
-def _has_overlap_class(scan: Scan) -> bool:
+def _has_overlap_class(scan: ChunkedCloud) -> bool:
     if not scan.outline.is_las or usual.LAS_LABEL not in scan.outline.fields:
         return False
     return any((classes == usual.LAS_OVERLAP_ID).any() for classes in scan.field(usual.LAS_LABEL))
@@ -208,7 +213,7 @@ def _has_overlap_class(scan: Scan) -> bool:
 
 def _flag_overlap(part: PointCloud, result: PointCloud) -> None:
     """Set the overlap flag in `result` on the points whose class in `part` was LAS's overlap."""
-    name = next(iter(usual.matching(part.fields, [usual.OVERLAP])), usual.OVERLAP)
+    name = next(iter(usual.find_names(part.fields, [usual.OVERLAP])), usual.OVERLAP)
     flags = part.fields[name].copy() if name in part.fields else np.zeros(len(part), np.uint8)
     flags[part.fields[usual.LAS_LABEL] == usual.LAS_OVERLAP_ID] = 1
     result.fields[name] = flags

@@ -4,6 +4,7 @@ A scan is refused only where its shape leaves little doubt, and never against th
 Lesser differences from a model's training scans give a notice.
 """
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -13,18 +14,18 @@ from pydantic import TypeAdapter, ValidationError
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
-from pointwright.geometry.sampling import some_rows
+from pointwright.geometry.sampling import subsample_indices
 from pointwright.geometry.scan_shape import ScanShape
 from pointwright.io.units import METRES_IN, NO_CRS, Coordinates
-from pointwright.segment.spec import Spec
+from pointwright.segment.spec import SegmentSpec
 
 SAMPLE_POINTS = 2048
 """The size of the sample that is measured. A smaller scan is too small to judge."""
 PROFILE_KEY = "scan_profile"
-"""The key in a model's `training` metadata under which `training_profile` is stored."""
+"""The key in a model's `training` metadata under which `summarise_profiles` is stored."""
 
 
-class Range(NamedTuple):
+class MeasureRange(NamedTuple):
     """The values that one measure has in the scans that a model was trained on."""
 
     low: float
@@ -32,15 +33,15 @@ class Range(NamedTuple):
     high: float
 
 
-class Profile(NamedTuple):
+class ScanProfile(NamedTuple):
     """What a model's training scans were like. `ScanShape` defines the measures, in metres."""
 
-    spacing: Range
-    breadth: Range
-    thickness: Range
-    unevenness: Range
-    incline: Range
-    openness: Range
+    spacing: MeasureRange
+    breadth: MeasureRange
+    thickness: MeasureRange
+    unevenness: MeasureRange
+    incline: MeasureRange
+    openness: MeasureRange
     """The area that a scan covers from above, over the most that it covers from a side."""
 
     @property
@@ -49,24 +50,24 @@ class Profile(NamedTuple):
         return self.openness.median > _OPEN_RATIO
 
 
-_PROFILE = TypeAdapter(Profile)
+_PROFILE = TypeAdapter(ScanProfile)
 # For models that hold no profile. Measured on LiDAR HD and AHN tiles, and on simulated faces.
 _PROFILE_OF_RECIPE = {
-    "aerial": Profile(
-        spacing=Range(0.1, 0.3, 4),
-        breadth=Range(36, 90, 1200),
-        thickness=Range(0.5, 20, 60),
-        unevenness=Range(1.3, 1.8, 2.6),
-        incline=Range(0, 0, 20),
-        openness=Range(2, 15, 100),
+    "aerial": ScanProfile(
+        spacing=MeasureRange(0.1, 0.3, 4),
+        breadth=MeasureRange(36, 90, 1200),
+        thickness=MeasureRange(0.5, 20, 60),
+        unevenness=MeasureRange(1.3, 1.8, 2.6),
+        incline=MeasureRange(0, 0, 20),
+        openness=MeasureRange(2, 15, 100),
     ),
-    "longwall": Profile(
-        spacing=Range(0.015, 0.06, 0.12),
-        breadth=Range(2.5, 7, 13),
-        thickness=Range(1, 3, 6),
-        unevenness=Range(2, 4.5, 11),
-        incline=Range(0, 0, 25),
-        openness=Range(0.3, 1, 2.8),
+    "longwall": ScanProfile(
+        spacing=MeasureRange(0.015, 0.06, 0.12),
+        breadth=MeasureRange(2.5, 7, 13),
+        thickness=MeasureRange(1, 3, 6),
+        unevenness=MeasureRange(2, 4.5, 11),
+        incline=MeasureRange(0, 0, 25),
+        openness=MeasureRange(0.3, 1, 2.8),
     ),
 }
 
@@ -111,16 +112,20 @@ class ScanCheck:
     notice: str | None = None
     """A sentence for the user, if the scan is unlike those that the model was trained on."""
     profile: dict[str, float] | None = None
-    """The scan's measures for `training_profile`; None if the scan is too small to judge."""
+    """The scan's measures for `summarise_profiles`; None if the scan is too small to judge."""
 
 
-def sample_rows(count: int) -> np.ndarray:
+def choose_check_rows(count: int) -> np.ndarray:
     """Return the rows of a scan of `count` usable points that `check_scan` needs."""
-    return some_rows(count, SAMPLE_POINTS)
+    return subsample_indices(count, SAMPLE_POINTS)
 
 
 def check_scan(
-    cloud: PointCloud, sample: np.ndarray, count: int, coordinates: Coordinates, spec: Spec | None
+    cloud: PointCloud,
+    sample: np.ndarray,
+    count: int,
+    coordinates: Coordinates,
+    spec: SegmentSpec | None,
 ) -> ScanCheck:
     """Return what was assumed of a scan, or raise `DataError` if its units or up axis are wrong.
 
@@ -132,7 +137,7 @@ def check_scan(
         spec: the model that will label the scan or start the training, if there is one.
     """
     has_crs, assumed = coordinates.crs_tells_units(cloud), coordinates.assumes_metres(cloud)
-    sample = sample[sample_rows(len(sample))]
+    sample = sample[choose_check_rows(len(sample))]
     coordinates.refuse_degrees(cloud, sample)
     if len(sample) < SAMPLE_POINTS:
         return ScanCheck(assumed)
@@ -151,16 +156,16 @@ def check_scan(
     return ScanCheck(assumed, notice, _measures(shape))
 
 
-def training_profile(profiles: Sequence[dict[str, float] | None]) -> dict[str, list[float]]:
+def summarise_profiles(profiles: Sequence[dict[str, float] | None]) -> dict[str, list[float]]:
     """Return the least, median and greatest of each measure of a model's training scans."""
     known = [profile for profile in profiles if profile]
     return {
         name: [float(f"{v:.3g}") for v in np.quantile([one[name] for one in known], (0, 0.5, 1))]
-        for name in (Profile._fields if known else ())
+        for name in (ScanProfile._fields if known else ())
     }
 
 
-def _profile_of(spec: Spec | None) -> Profile | None:
+def _profile_of(spec: SegmentSpec | None) -> ScanProfile | None:
     if spec is None:
         return None
     try:
@@ -173,7 +178,7 @@ def _measures(shape: ScanShape) -> dict[str, float]:
     _, breadth, thickness = shape.extents.tolist()
     openness = shape.area_seen_along(2) / max(shape.area_seen_along(0), shape.area_seen_along(1))
     values = shape.spacing, breadth, thickness, shape.unevenness, shape.incline, openness
-    return dict(zip(Profile._fields, values, strict=True))
+    return dict(zip(ScanProfile._fields, values, strict=True))
 
 
 def _is_on_map(xyz: np.ndarray) -> bool:
@@ -183,7 +188,11 @@ def _is_on_map(xyz: np.ndarray) -> bool:
 
 
 def _refuse_wrong_units(
-    name: str, shape: ScanShape, spec: Spec | None, trained: Profile | None, has_crs: bool
+    name: str,
+    shape: ScanShape,
+    spec: SegmentSpec | None,
+    trained: ScanProfile | None,
+    has_crs: bool,
 ) -> None:
     """Refuse a scan whose points are too far apart, or whose objects are too tall, for metres."""
     most_spacing = _MOST_SPACING_VOXELS * spec.voxel if spec else _MOST_SPACING_METRES
@@ -217,7 +226,9 @@ def _refuse_wrong_units(
     raise DataError(f"{name}: read in metres, {found}; give {units}, or --units m if that is so")
 
 
-def _refuse_wrong_up(name: str, shape: ScanShape, trained: Profile | None, has_crs: bool) -> None:
+def _refuse_wrong_up(
+    name: str, shape: ScanShape, trained: ScanProfile | None, has_crs: bool
+) -> None:
     """Refuse a scan that lies on its side, stands on its end or is upside down."""
     expects_terrain = trained is not None and trained.is_terrain
     if has_crs and not expects_terrain:
@@ -244,7 +255,7 @@ def _refuse_wrong_up(name: str, shape: ScanShape, trained: Profile | None, has_c
     )
 
 
-def _ground_axis(shape: ScanShape, trained: Profile | None) -> int | None:
+def _ground_axis(shape: ScanShape, trained: ScanProfile | None) -> int | None:
     """Return 0 or 1 if the scan looks like open ground that faces along x or y."""
     _, breadth, thickness = shape.extents
     least_breadth = _TERRAIN_BREADTH_METRES
@@ -265,12 +276,12 @@ def _ground_axis(shape: ScanShape, trained: Profile | None) -> int | None:
     return axis if is_ground else None
 
 
-def _stands_on_end(shape: ScanShape, trained: Profile) -> bool:
+def _stands_on_end(shape: ScanShape, trained: ScanProfile) -> bool:
     steepest = max(_STEEP_DEGREES, trained.incline.high + _INCLINE_MARGIN_DEGREES)
     return shape.incline > steepest and shape.span(2) > trained.breadth.high
 
 
-def _lies_on_side(shape: ScanShape, trained: Profile) -> bool:
+def _lies_on_side(shape: ScanShape, trained: ScanProfile) -> bool:
     """Return whether a scan is too high for the model's, but would fit them if laid flat."""
     _, breadth, thickness = shape.extents
     highest = max(_HIGHEST_ROOM_METRES, trained.thickness.high)
@@ -290,7 +301,11 @@ def _is_upside_down(shape: ScanShape) -> bool:
 
 
 def _notice(
-    name: str, shape: ScanShape, spec: Spec, trained: Profile | None, metres_assumed: bool
+    name: str,
+    shape: ScanShape,
+    spec: SegmentSpec,
+    trained: ScanProfile | None,
+    metres_assumed: bool,
 ) -> str | None:
     """Return a sentence that says how the scan differs from the model's own, if it does."""
     difference = _difference(shape, spec, trained)
@@ -300,7 +315,7 @@ def _notice(
     return f"{name} is unlike the scans that the model was trained on: {difference}. {advice}"
 
 
-def _difference(shape: ScanShape, spec: Spec, trained: Profile | None) -> str | None:
+def _difference(shape: ScanShape, spec: SegmentSpec, trained: ScanProfile | None) -> str | None:
     length, breadth, thickness = shape.extents
     widest_spacing = trained.spacing.high if trained else spec.voxel
     if shape.spacing > _UNLIKE_RATIO * widest_spacing:
@@ -328,3 +343,12 @@ def _difference(shape: ScanShape, spec: Spec, trained: Profile | None) -> str | 
 
 def _metres(length: float) -> str:
     return f"{float(f'{length:.2g}'):,.10g} m"
+
+
+log = logging.getLogger("pointwright")
+
+
+def log_notice(check: ScanCheck) -> None:
+    """Log what the check of a scan has to say, if anything."""
+    if check.notice:
+        log.warning("%s", check.notice)

@@ -1,24 +1,91 @@
-"""Labelling a scan of any size and order, with only a block of it in memory at a time.
+"""Upright blocks of a large scan, which share no voxel and hold about equally many points.
+
+TODO merged: Labelling a scan of any size and order, with only a block of it in memory at a time.
 
 The points are dealt into blocks, and each block is voxelised on the one grid of the whole scan.
 A block is then labelled together with the voxels that lie around it, and the labels are dealt back.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.voxels import MAX_CELLS, Voxels, bounds, voxelise
-from pointwright.io.scan import Scan
-from pointwright.io.shelf import Shelf, Shelved
-from pointwright.progress import tracked
-from pointwright.segment.blocks import Block, blocks_of, cut_up, rows_by_block, within
+from pointwright.geometry.boxes import bounds
+from pointwright.geometry.voxels import MAX_CELLS, Voxels, voxelise
+from pointwright.io.chunked import ChunkedCloud, Spill, SpilledArray
+from pointwright.progress import track_progress
 from pointwright.segment.classes import IGNORED
 from pointwright.segment.inference import Labeller
-from pointwright.segment.inputs import FieldName, raw_values, read_inputs, sample_stride
-from pointwright.segment.selection import Selection
+from pointwright.segment.inputs import (
+    FieldName,
+    PointSelection,
+    read_inputs,
+    read_raw_values,
+    sample_stride,
+)
+
+
+class ScanBlock(NamedTuple):
+    """A box on the ground, in whole cells of the scan's grid. Its outer sides are infinite."""
+
+    low: np.ndarray
+    high: np.ndarray
+
+
+class BlockSplit(NamedTuple):
+    """Two halves, below and from a cell's number along x or y."""
+
+    axis: int
+    cell: float
+    below: "BlockSplit | ScanBlock"
+    above: "BlockSplit | ScanBlock"
+
+
+def split_blocks(
+    sample: np.ndarray, most: float, block: ScanBlock | None = None
+) -> BlockSplit | ScanBlock:
+    """Cut until each block has `most` or fewer of the (N, 2) cells of a sample of the points."""
+    block = block or ScanBlock(np.full(2, -np.inf), np.full(2, np.inf))
+    if len(sample) <= most or not np.ptp(sample, axis=0).any():
+        return block
+    # Judged without strays, which would otherwise cut a scan into thin strips.
+    spread = np.ptp(np.quantile(sample, (0.05, 0.95), axis=0), axis=0)
+    axis = int((spread if spread.any() else np.ptp(sample, axis=0)).argmax())
+    along, pieces = sample[:, axis], int(-(-len(sample) // most))
+    cell = max(np.quantile(along, pieces // 2 / pieces, method="lower"), along.min() + 1)
+    on_axis = np.arange(2) == axis
+    below = split_blocks(
+        sample[along < cell], most, block._replace(high=np.where(on_axis, cell, block.high))
+    )
+    above = split_blocks(
+        sample[along >= cell], most, block._replace(low=np.where(on_axis, cell, block.low))
+    )
+    return BlockSplit(axis, cell, below, above)
+
+
+def list_blocks(cut: BlockSplit | ScanBlock) -> list[ScanBlock]:
+    return [cut] if isinstance(cut, ScanBlock) else list_blocks(cut.below) + list_blocks(cut.above)
+
+
+def partition_rows(
+    cut: BlockSplit | ScanBlock, cells: np.ndarray, rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    """For each of `blocks_of(cut)`, those of the rows whose (2, N) cells lie in it."""
+    if isinstance(cut, ScanBlock):
+        yield rows
+        return
+    below = cells[cut.axis].take(rows) < cut.cell
+    yield from partition_rows(cut.below, cells, rows[below])
+    yield from partition_rows(cut.above, cells, rows[~below])
+
+
+def is_within_block(xyz: np.ndarray, block: ScanBlock, margin: float) -> np.ndarray:
+    """(N,) whether each position, in cells, lies in the block once that has grown by `margin`."""
+    (x0, y0), (x1, y1) = block.low - margin, block.high + margin
+    return np.asarray((xyz[:, 0] >= x0) & (xyz[:, 0] < x1) & (xyz[:, 1] >= y0) & (xyz[:, 1] < y1))
+
 
 BLOCK_POINTS = 2_000_000
 _SAMPLED_A_BLOCK = 4000
@@ -27,10 +94,10 @@ _CHECK_SAMPLE_POINTS = 65_536
 _RESULT = np.dtype([("index", "u1"), ("confidence", "f4")])
 
 
-class Survey(NamedTuple):
+class ScanStats(NamedTuple):
     """What every block must know of the whole scan."""
 
-    selection: Selection
+    selection: PointSelection
     points: int
     """How many points the selection chose."""
     bounds: np.ndarray
@@ -45,19 +112,19 @@ class _Share(NamedTuple):
     """The points that one part of the scan has in one block."""
 
     part: int
-    rows: Shelved
-    xyz: Shelved
-    values: Shelved
+    rows: SpilledArray
+    xyz: SpilledArray
+    values: SpilledArray
 
 
 @dataclass
 class _Work:
     """A block, and what has been put aside for it so far."""
 
-    block: Block
+    block: ScanBlock
     shares: list[_Share] = field(default_factory=list)
-    voxels: list[Shelved] = field(default_factory=list)
-    rim: list[Shelved] = field(default_factory=list)
+    voxels: list[SpilledArray] = field(default_factory=list)
+    rim: list[SpilledArray] = field(default_factory=list)
     """Those of its voxels that other blocks see."""
 
     def points(self) -> tuple[np.ndarray, np.ndarray]:
@@ -65,15 +132,15 @@ class _Work:
         return xyz, np.concatenate([share.values() for share in self.shares])
 
 
-def classify_parts(
-    scan: Scan, survey: Survey, metres_per_unit: np.ndarray, labeller: Labeller
+def classify_chunks(
+    scan: ChunkedCloud, survey: ScanStats, metres_per_unit: np.ndarray, labeller: Labeller
 ) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
     """For each part's own rows, the int16 class index (or `IGNORED`) and its probability."""
     most, stride = _block_points_and_stride(labeller)
     size = labeller.spec.voxel / metres_per_unit
     with scan.shelf() as put:
         corner, works, astray, counts = _deal(scan, survey, labeller, size, most / stride, put)
-        results: list[list[tuple[Shelved, Shelved]]] = [[] for _ in counts]
+        results: list[list[tuple[SpilledArray, SpilledArray]]] = [[] for _ in counts]
 
         def deal_back(work: _Work, indices: np.ndarray, confidence: np.ndarray) -> None:
             found = np.empty(len(indices), _RESULT)
@@ -83,11 +150,15 @@ def classify_parts(
                 results[share.part].append((share.rows, put(own)))
 
         voxels_of_points = [
-            _voxelise(w, corner, size, labeller.margin, put) for w in tracked("Gridding", works)
+            _voxelise(w, corner, size, labeller.margin, put)
+            for w in track_progress("Gridding", works)
         ]
         surrounded = (_surrounded(work, works, labeller.margin) for work in works)
         labelled = zip(
-            tracked("Labelling", works), labeller.label(surrounded), voxels_of_points, strict=True
+            track_progress("Labelling", works),
+            labeller.label(surrounded),
+            voxels_of_points,
+            strict=True,
         )
         for work, (own, best, share), voxel_of_point in labelled:
             places = own.take(voxel_of_point())
@@ -109,7 +180,9 @@ def _block_points_and_stride(labeller: Labeller) -> tuple[int, int]:
     return most, most // _SAMPLED_A_BLOCK | 1
 
 
-def survey_scan(scan: Scan, selection: Selection, expected: int, labeller: Labeller) -> Survey:
+def collect_stats(
+    scan: ChunkedCloud, selection: PointSelection, expected: int, labeller: Labeller
+) -> ScanStats:
     """Return the bounds and samples of the chosen points, which number about `expected`."""
     corners, positions = _Sampler(1), _Sampler(_block_points_and_stride(labeller)[1])
     checked = _Sampler(expected // _CHECK_SAMPLE_POINTS | 1)
@@ -124,7 +197,7 @@ def survey_scan(scan: Scan, selection: Selection, expected: int, labeller: Label
         positions.add(xyz)
         checked.add(xyz)
         for name in names:
-            values = raw_values(cloud, name, rows)
+            values = read_raw_values(cloud, name, rows)
             if values is not None and (known := values[np.isfinite(values)]).size:
                 samples[name].add(known)
                 ends[name].add(np.array([known.min(), known.max()]))
@@ -136,7 +209,7 @@ def survey_scan(scan: Scan, selection: Selection, expected: int, labeller: Label
     box = bounds(np.concatenate(corners.kept or nowhere))
     sample = np.concatenate(positions.kept or nowhere)
     check_sample = np.concatenate(checked.kept or [np.empty((0, 3))])
-    return Survey(selection, positions.seen, box, sample, references, check_sample)
+    return ScanStats(selection, positions.seen, box, sample, references, check_sample)
 
 
 class _Sampler:
@@ -152,7 +225,12 @@ class _Sampler:
 
 
 def _deal(
-    scan: Scan, survey: Survey, labeller: Labeller, size: np.ndarray, most: float, put: Shelf
+    scan: ChunkedCloud,
+    survey: ScanStats,
+    labeller: Labeller,
+    size: np.ndarray,
+    most: float,
+    put: Spill,
 ) -> tuple[np.ndarray, list[_Work], _Work, list[int]]:
     """The grid's corner, the blocks, the points beyond the grid and the size of each part."""
     corner, span = survey.bounds[0], size * MAX_CELLS
@@ -169,15 +247,15 @@ def _deal(
         with np.errstate(over="ignore"):
             return np.floor([(xyz[:, axis] - origin[axis]) * (1 / size[axis]) for axis in (0, 1)])
 
-    cut = cut_up(cells(survey.sample[on_grid(survey.sample)]).T, most)
-    works = [_Work(block) for block in blocks_of(cut)]
+    cut = split_blocks(cells(survey.sample[on_grid(survey.sample)]).T, most)
+    works = [_Work(block) for block in list_blocks(cut)]
     astray, counts = _Work(works[0].block), []
     for part, (cloud, count) in enumerate(scan.parts("Sorting")):
         located, xyz = survey.selection.points(cloud, count)
         rows = np.arange(count, dtype=np.uint32)[located]
         values = read_inputs(cloud, labeller.spec.inputs, located, len(xyz), survey.references)
         near = np.ones(len(xyz), bool) if fits else on_grid(xyz)
-        groups = [*rows_by_block(cut, cells(xyz), np.flatnonzero(near)), np.flatnonzero(~near)]
+        groups = [*partition_rows(cut, cells(xyz), np.flatnonzero(near)), np.flatnonzero(~near)]
         for work, group in zip([*works, astray], groups, strict=True):
             if len(group):
                 arrays = (put(array.take(group, axis=0)) for array in (rows, xyz, values))
@@ -187,11 +265,11 @@ def _deal(
 
 
 def _voxelise(
-    work: _Work, corner: np.ndarray, size: np.ndarray, margin: float, put: Shelf
-) -> Shelved:
+    work: _Work, corner: np.ndarray, size: np.ndarray, margin: float, put: Spill
+) -> SpilledArray:
     """Put the block's voxels aside, and give each point's voxel."""
     voxels, voxel_of_point = voxelise(*work.points(), size, corner)
-    rim = voxels.take(np.flatnonzero(~within(voxels.xyz, work.block, -margin)))
+    rim = voxels.take(np.flatnonzero(~is_within_block(voxels.xyz, work.block, -margin)))
     work.voxels, work.rim = list(map(put, voxels)), list(map(put, rim))
     return put(voxel_of_point)
 
@@ -203,7 +281,7 @@ def _surrounded(work: _Work, works: list[_Work], margin: float) -> tuple[np.ndar
     for other in works:
         if other is not work and (other.block.low < high).all() and (other.block.high > low).all():
             rim = Voxels(*(get() for get in other.rim))
-            groups.append(rim.take(np.flatnonzero(within(rim.xyz, work.block, margin))))
+            groups.append(rim.take(np.flatnonzero(is_within_block(rim.xyz, work.block, margin))))
     together = Voxels(*map(np.concatenate, zip(*groups, strict=True)))
     _, order, places = np.unique(together.keys, return_index=True, return_inverse=True)
     return places[: len(groups[0].keys)], together.take(order)

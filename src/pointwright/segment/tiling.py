@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.voxels import bounds
+from pointwright.geometry.boxes import bounds
 
 # In voxels. It keeps float32 positions exact to a thousandth of one, and ground rasters small.
 _MAX_SPAN = 4096

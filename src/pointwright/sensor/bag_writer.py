@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.extras import require
-from pointwright.io.atomic import replacing
+from pointwright.extras import require_extra
+from pointwright.io.atomic import atomic_write
 from pointwright.sensor.motion.trajectory import pose_rows
 from pointwright.sensor.times import TIME
 
@@ -23,18 +23,18 @@ def write_bag(path: Path, sweeps: Iterable[tuple[PointCloud, np.ndarray, np.ndar
     Each sweep is a cloud in the sensor's frame with a field `time` in seconds, (K,) times on the
     same clock from the sweep's start to its end, and (K, 4, 4) `map_from_sensor` at those times.
     """
-    require("recordings")
+    require_extra("recordings")
     from mcap.writer import CompressionType, Writer
 
-    from pointwright.sensor.decode import point_cloud2
-    from pointwright.sensor.decode import ros_types as ros
+    from pointwright.sensor.drivers import ros
+    from pointwright.sensor.drivers import ros as point_cloud2
 
-    with replacing(path) as temporary, temporary.open("wb") as stream:
+    with atomic_write(path) as temporary, temporary.open("wb") as stream:
         writer = Writer(stream, compression=CompressionType.NONE)
         writer.start("ros2", "pointwright")
         channels = {}
         for topic, kind in (("/points", ros.CLOUD), ("/tf", ros.TF)):
-            text, _ = ros.typestore("cdr").generate_msgdef(kind, ros_version=2)
+            text, _ = ros.load_typestore("cdr").generate_msgdef(kind, ros_version=2)
             schema = writer.register_schema(kind, "ros2msg", text.encode())
             channels[kind] = writer.register_channel(
                 topic, "cdr", schema, {"offered_qos_profiles": ""}
@@ -54,5 +54,5 @@ def write_bag(path: Path, sweeps: Iterable[tuple[PointCloud, np.ndarray, np.ndar
                     written = time
             fields = {**cloud.fields, TIME: (cloud.fields[TIME] - times[0]).astype(np.float32)}
             header = ros.build_header(_EPOCH + times[0], _SENSOR)
-            write(point_cloud2.encode(PointCloud(cloud.xyz, fields), header), times[-1])
+            write(point_cloud2.encode_cloud(PointCloud(cloud.xyz, fields), header), times[-1])
         writer.finish()

@@ -9,21 +9,23 @@ _KNOTS = 65
 """Between two, a turn of 2 rad/s in a sweep of 0.1 s is off by 0.1 mm at 100 m."""
 
 
-def knot_times(sweep: Sweep) -> np.ndarray:
+def get_knot_times(sweep: Sweep) -> np.ndarray:
     """The times at which `deskewed` wants poses."""
     return np.linspace(*sweep.span, _KNOTS)
 
 
-def deskewed(sweep: Sweep, poses: np.ndarray) -> np.ndarray:
-    """(N, 3) points of a sweep with times, moved by the (K, 4, 4) poses at its `knot_times`."""
+def deskew_points(sweep: Sweep, poses: np.ndarray) -> np.ndarray:
+    """(N, 3) points of a sweep with times, moved by the (K, 4, 4) poses at its `get_knot_times`."""
     assert sweep.times is not None
     start, end = sweep.span
     per_second = (len(poses) - 1) / (end - start) if end > start else 0.0
-    return _blend(sweep.cloud.xyz, sweep.times, start, per_second, np.ascontiguousarray(poses))
+    return _interpolate_points(
+        sweep.cloud.xyz, sweep.times, start, per_second, np.ascontiguousarray(poses)
+    )
 
 
 @kernel
-def _blend(
+def _interpolate_points(
     xyz: np.ndarray, times: np.ndarray, start: float, per_second: float, poses: np.ndarray
 ) -> np.ndarray:
     placed = np.empty_like(xyz)

@@ -8,9 +8,9 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
-from pointwright.geometry.fits import find_plane, height_above
 from pointwright.geometry.neighbours import neighbourhoods
-from pointwright.geometry.sampling import some_rows
+from pointwright.geometry.planes import find_plane, height_above
+from pointwright.geometry.sampling import subsample_indices
 
 log = logging.getLogger("pointwright")
 
@@ -21,7 +21,7 @@ _GROUND_PROBES = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
-class Filters:
+class FilterOptions:
     min_range: float | None = None
     max_range: float | None = None
     min_intensity: float | None = None
@@ -58,51 +58,51 @@ class Filters:
         """(N,) True for the points to keep, by the filters that work in the sensor's frame."""
         kept = np.ones(len(cloud), bool)
         if self.min_range is not None or self.max_range is not None:
-            kept &= _between(_ranges(cloud.xyz), self.min_range, self.max_range)
+            kept &= _is_between(_compute_ranges(cloud.xyz), self.min_range, self.max_range)
         if self.min_intensity is not None or self.max_intensity is not None:
-            kept &= _between(_intensity(cloud), self.min_intensity, self.max_intensity)
+            kept &= _is_between(_get_intensity(cloud), self.min_intensity, self.max_intensity)
         if self.exclude_box is not None:
-            kept &= ~_inside(cloud.xyz, self.exclude_box)
+            kept &= ~_is_inside(cloud.xyz, self.exclude_box)
         if self.dust:
-            kept &= ~dust(cloud.xyz, _intensity(cloud))
+            kept &= ~find_dust(cloud.xyz, _get_intensity(cloud))
         return kept
 
     def as_placed(self, xyz: np.ndarray, kept: np.ndarray) -> None:
         """Clear more of `kept`, by the filters that work in the frame of the result."""
         if self.remove_ground:
-            kept[kept] = ~ground(xyz[kept])
+            kept[kept] = ~find_ground(xyz[kept])
         if self.statistical_outliers is not None:
-            kept[kept] = ~statistical_outliers(xyz[kept], *self.statistical_outliers)
+            kept[kept] = ~find_statistical_outliers(xyz[kept], *self.statistical_outliers)
         if self.radius_outliers is not None:
-            kept[kept] = ~radius_outliers(xyz[kept], *self.radius_outliers)
+            kept[kept] = ~find_radius_outliers(xyz[kept], *self.radius_outliers)
         if self.box is not None:
-            kept &= _inside(xyz, self.box)
+            kept &= _is_inside(xyz, self.box)
 
 
-def statistical_outliers(xyz: np.ndarray, neighbours: int, deviations: float) -> np.ndarray:
+def find_statistical_outliers(xyz: np.ndarray, neighbours: int, deviations: float) -> np.ndarray:
     """(N,) True where the mean distance to the neighbours is that far above the cloud's mean."""
     if len(xyz) <= neighbours:
         return np.zeros(len(xyz), bool)
-    spacing = _nearest(xyz, neighbours)[0].mean(axis=1)
+    spacing = _find_neighbours(xyz, neighbours)[0].mean(axis=1)
     return spacing > spacing.mean() + deviations * spacing.std()
 
 
-def radius_outliers(xyz: np.ndarray, radius: float, neighbours: int) -> np.ndarray:
+def find_radius_outliers(xyz: np.ndarray, radius: float, neighbours: int) -> np.ndarray:
     """(N,) True where fewer than that many other points lie within the radius."""
     if len(xyz) <= neighbours:
         return np.ones(len(xyz), bool)
-    return _nearest(xyz, neighbours)[0][:, -1] > radius
+    return _find_neighbours(xyz, neighbours)[0][:, -1] > radius
 
 
-def dust(xyz: np.ndarray, intensity: np.ndarray) -> np.ndarray:
+def find_dust(xyz: np.ndarray, intensity: np.ndarray) -> np.ndarray:
     """(N,) True for weak returns that hang in front of their neighbouring rays, on no surface.
 
     Coal is as weak as dust, but the rays around a point of coal end on the same surface.
     """
     if len(xyz) <= 8:
         return np.zeros(len(xyz), bool)
-    ranges = _ranges(xyz).astype(np.float32)
-    around = ranges[_nearest((xyz / ranges[:, None]).astype(np.float32), 8)[1]]
+    ranges = _compute_ranges(xyz).astype(np.float32)
+    around = ranges[_find_neighbours((xyz / ranges[:, None]).astype(np.float32), 8)[1]]
     slack = 0.06 + 0.01 * ranges
     gaps = around - ranges[:, None]
     in_front = np.count_nonzero(gaps > 2 * slack[:, None], axis=1) >= 4
@@ -113,12 +113,12 @@ def dust(xyz: np.ndarray, intensity: np.ndarray) -> np.ndarray:
     return weak & in_front & (agreeing < 3) & ~sloping
 
 
-def ground(xyz: np.ndarray) -> np.ndarray:
+def find_ground(xyz: np.ndarray) -> np.ndarray:
     """(N,) True near the fullest plane that is about level and has little beneath it."""
     if len(xyz) < 3:
         return np.zeros(len(xyz), bool)
     xyz = xyz - xyz[0]
-    probes = xyz[some_rows(len(xyz), _GROUND_PROBES)]
+    probes = xyz[subsample_indices(len(xyz), _GROUND_PROBES)]
     low = probes[probes[:, 2] <= np.median(probes[:, 2])]
     # The wider band takes in a road's camber and its verges.
     rough = find_plane(low, _STEEPEST_GROUND, 1.5 * _GROUND_BAND, solid_below=1)
@@ -130,26 +130,26 @@ def ground(xyz: np.ndarray) -> np.ndarray:
     return np.abs((xyz - near.mean(axis=0)) @ normal) < _GROUND_BAND
 
 
-def _nearest(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _find_neighbours(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     distances, rows = neighbourhoods(xyz, count + 1)
     return distances[:, 1:], rows[:, 1:]
 
 
-def _ranges(xyz: np.ndarray) -> np.ndarray:
+def _compute_ranges(xyz: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->i", xyz, xyz))
 
 
-def _between(values: np.ndarray, low: float | None, high: float | None) -> np.ndarray:
+def _is_between(values: np.ndarray, low: float | None, high: float | None) -> np.ndarray:
     low, high = -np.inf if low is None else low, np.inf if high is None else high
     return (values >= low) & (values <= high)
 
 
-def _inside(xyz: np.ndarray, box: Sequence[float]) -> np.ndarray:
-    x, y, z = (_between(xyz[:, axis], box[axis], box[axis + 3]) for axis in range(3))
+def _is_inside(xyz: np.ndarray, box: Sequence[float]) -> np.ndarray:
+    x, y, z = (_is_between(xyz[:, axis], box[axis], box[axis + 3]) for axis in range(3))
     return x & y & z
 
 
-def _intensity(cloud: PointCloud) -> np.ndarray:
+def _get_intensity(cloud: PointCloud) -> np.ndarray:
     if (intensity := cloud.intensity) is None:
         fields = ", ".join(cloud.fields) or "none"
         raise DataError(f"{cloud.name} has no intensity to filter by; its fields are: {fields}")

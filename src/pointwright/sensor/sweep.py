@@ -50,7 +50,7 @@ class Sweep:
         return max(self.span[0] - self.stamp, self.stamp - self.span[1], 0.0)
 
 
-class Turn(NamedTuple):
+class Revolution(NamedTuple):
     """A sweep that was put together from packets."""
 
     sweep: Sweep
@@ -58,11 +58,11 @@ class Turn(NamedTuple):
     """Whether its packets go on to its end."""
 
 
-def select(cloud: PointCloud, kept: np.ndarray) -> PointCloud:
+def select_points(cloud: PointCloud, kept: np.ndarray) -> PointCloud:
     """The points for which (N,) `kept` is true."""
     return cloud if kept.all() else cloud.take(np.flatnonzero(kept))
 
 
-def moved(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
+def with_positions(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:
     """The cloud's fields, at positions in another frame."""
     return PointCloud(xyz, cloud.fields, name=cloud.name, label_field=cloud.label_field)

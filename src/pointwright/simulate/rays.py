@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pointwright.extras import require
+from pointwright.extras import require_extra
 
 
 class Hits(NamedTuple):
@@ -32,7 +32,7 @@ class RayCaster:
 
     def __init__(self, vertices: np.ndarray, faces: np.ndarray) -> None:
         """Index the triangles of (V, 3) vertices and (F, 3) faces."""
-        require("meshes")
+        require_extra("meshes")
         from embreex.mesh_construction import TriangleMesh
         from embreex.rtcore_scene import EmbreeScene
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.fits import unit
+from pointwright.geometry.transforms import normalise
 from pointwright.supports.measurement import Measurement
 from pointwright.supports.posture import Posture
 from pointwright.supports.seam import Seam
@@ -85,7 +85,7 @@ def measure_spacing_and_step(
     """Return `spacing_mm` and `step_mm` between a support and the one numbered before it."""
     if this.position is None or previous.position is None or seam is None:
         return {"spacing_mm": Measurement(), "step_mm": Measurement()}
-    left = unit(np.cross(seam.normal, frame[0]))
+    left = normalise(np.cross(seam.normal, frame[0]))
     gap = this.project_position(left) - previous.project_position(left)
     step = this.project_position(seam.normal) - previous.project_position(seam.normal)
     distance = float(np.linalg.norm(this.position - previous.position))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.fits import unit
-from pointwright.progress import tracked
+from pointwright.geometry.transforms import normalise
+from pointwright.progress import track_progress
 from pointwright.supports import sheet_checks
 from pointwright.supports.pairing import LegPair
 from pointwright.supports.plates import Plate, fit_canopy, fit_shield
@@ -56,7 +56,7 @@ def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> FittedFace:
     seams = estimate_seam(row, sheet)
     supports = [
         _fit_support(row, pair, seam, underside, sheet) if pair and seam else FittedSupport()
-        for pair, seam in zip(tracked("Fitting supports", row.slots), seams, strict=True)
+        for pair, seam in zip(track_progress("Fitting supports", row.slots), seams, strict=True)
     ]
     heights = [(one.pair, one.posture.height.value) for one in supports if one.pair]
     sheet_checks.check_diameters_and_heights(heights, sheet)
@@ -89,5 +89,5 @@ def _fit_support(
 def _average_seam_frame(row: SupportRow, seams: list[Seam | None]) -> np.ndarray:
     """Return the (3, 3) frame of the row, tilted to the median normal of the seam."""
     normals = [seam.normal for seam in seams if seam] or [row.frame[2]]
-    normal = unit(np.median(normals, axis=0))
+    normal = normalise(np.median(normals, axis=0))
     return LocalFrame.from_up(np.zeros(3), normal, row.frame[1]).axes

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pointwright.geometry.cylinders import Cylinder, fit_cylinder
-from pointwright.geometry.fits import cell_keys, evenly, frame_about, unit
-from pointwright.progress import progress
+from pointwright.geometry.sampling import uniform_subsample, voxel_keys
+from pointwright.geometry.transforms import axes_from_z, normalise
+from pointwright.progress import show_progress
 from pointwright.supports.points import MAX_RANGE_NOISE_M, UNNOTICED_STEP_M, UP
 from pointwright.supports.sheet import Sheet
 
@@ -63,7 +64,7 @@ def _make_trial_axes() -> np.ndarray:
         for ring in range(1, _TRIAL_RINGS + 1)
     ]
     slopes = _TRIAL_SLOPE_STEP * np.concatenate([[0], *rings])
-    return unit(np.column_stack([slopes.real, slopes.imag, np.ones(len(slopes))]))
+    return normalise(np.column_stack([slopes.real, slopes.imag, np.ones(len(slopes))]))
 
 
 _TRIAL_AXES = _make_trial_axes()
@@ -82,7 +83,7 @@ def find_legs(xyz: np.ndarray, sheet: Sheet) -> list[Cylinder]:
     for _, rows in clean:
         unused[rows] = False
     rest = xyz[unused]
-    median_axis = unit(np.median([leg.axis for leg, _ in clean] or [UP], axis=0))
+    median_axis = normalise(np.median([leg.axis for leg, _ in clean] or [UP], axis=0))
     second_pass = _extract_cylinders(rest, sheet, median_axis[None])
 
     found = [(leg, xyz[rows]) for leg, rows in clean]
@@ -124,16 +125,16 @@ def estimate_row_direction(legs: list[Cylinder]) -> np.ndarray:
     neighbours = KDTree(centres).query(centres, ranks)[1]
     offsets = centres[neighbours] - centres[:, None]
     offsets -= (offsets * axes[:, None]).sum(axis=2, keepdims=True) * axes[:, None]
-    offsets = unit(offsets.reshape(-1, 3))
+    offsets = normalise(offsets.reshape(-1, 3))
     direction = np.linalg.eigh(offsets.T @ offsets).eigenvectors[:, -1]
     # Offsets between two lines, or between front and rear legs, pull the principal axis aside.
     for cone in _ROW_CONES_RAD:
-        frame = frame_about(direction, UP)
+        frame = axes_from_z(direction, UP)
         local = offsets @ frame.T
         local *= np.sign(local[:, 2:])
         aligned = local[local[:, 2] > np.cos(cone)]
         if len(aligned):
-            direction = unit(np.median(aligned, axis=0) @ frame)
+            direction = normalise(np.median(aligned, axis=0) @ frame)
     return direction
 
 
@@ -147,14 +148,14 @@ def _extract_cylinders(
     search_radius = _SEARCH_RADIUS_HEIGHTS * sheet.height_range_m[1] + diameter
     scaled = xyz * (1, 1, _HEIGHT_SCALE)
     tree = KDTree(scaled)
-    keys = cell_keys(scaled, diameter / 2)
+    keys = voxel_keys(scaled, diameter / 2)
     _, seeds, counts = np.unique(keys, return_index=True, return_counts=True)
     seeds = seeds[np.argsort(-counts, kind="stable")]
     seeds = seeds[: np.count_nonzero(counts >= _MIN_SEED_POINTS)]
     unclaimed = np.ones(len(xyz), bool)
     untried = np.ones(len(xyz), bool)
     found = []
-    with progress("Finding legs", len(seeds)) as report:
+    with show_progress("Finding legs", len(seeds)) as report:
         for done, seed in enumerate(seeds):
             if not untried[seed]:
                 continue
@@ -189,7 +190,7 @@ def _grow_tube(
     close = points[np.linalg.norm(points - seed, axis=1) < _SEED_RADIUS_DIAMETERS * diameter]
     centre = close.mean(axis=0)
     voters = points[np.linalg.norm(points - centre, axis=1) < _VOTE_RADIUS_M]
-    offsets = evenly(voters, _MAX_VOTING_POINTS) - centre
+    offsets = uniform_subsample(voters, _MAX_VOTING_POINTS) - centre
     squared_distances = (offsets**2).sum(axis=1, keepdims=True) - (offsets @ trial_axes.T) ** 2
     votes = np.maximum(1 - squared_distances / radius**2, 0).sum(axis=0)
     axis = trial_axes[(votes * trial_axes[:, 2]).argmax()]
@@ -201,7 +202,7 @@ def _grow_tube(
         centre = points[in_tube].mean(axis=0)
         offsets = points[in_tube] - centre
         along = offsets @ axis
-        axis = unit(along @ offsets + _AXIS_DAMPING_M2 * len(along) * axis)
+        axis = normalise(along @ offsets + _AXIS_DAMPING_M2 * len(along) * axis)
     return in_tube, axis
 
 
@@ -209,7 +210,7 @@ def _fit_leg(points: np.ndarray, axis: np.ndarray, diameter: float) -> Cylinder 
     """Fit a stepped cylinder from a first axis. Return None unless it has the shape of a leg."""
     if len(points) < _MIN_POINTS:
         return None
-    points = evenly(points, _MAX_POINTS)
+    points = uniform_subsample(points, _MAX_POINTS)
     thinnest, thickest = (share * diameter for share in _START_RADII_DIAMETERS)
     leg = fit_cylinder(points, axis, (thinnest, thickest), MAX_RANGE_NOISE_M)
     if leg is None:

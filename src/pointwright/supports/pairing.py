@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.geometry.cylinders import Cylinder
-from pointwright.geometry.fits import unit
+from pointwright.geometry.transforms import normalise
 from pointwright.supports.legs import axis_variance, leg_foot, leg_top
 from pointwright.supports.plates import estimate_canopy_frame, fit_plate_between_ribs
 from pointwright.supports.points import CANOPY, MAX_RANGE_NOISE_M, FacePoints, LocalFrame
@@ -154,7 +154,7 @@ def choose_pairs(
 
 
 def _compare_axes(right: Cylinder, left: Cylinder) -> _AxisDifference:
-    axis = unit(right.axis + left.axis)
+    axis = normalise(right.axis + left.axis)
     middle = (right.centre + left.centre) / 2
     reaches = [(leg, (middle - leg.centre) @ axis) for leg in (right, left)]
     start, end = (leg.centre + reach * leg.axis for leg, reach in reaches)
@@ -180,13 +180,13 @@ def _make_pair(
         or twist > _MAX_TWIST_RAD + _MAX_TWIST_SDS * twist_sd
     ):
         return None
-    axis = unit(right.axis + left.axis)
+    axis = normalise(right.axis + left.axis)
     middle = (right.centre + left.centre) / 2
     ends = [leg_foot(right), leg_top(right), leg_foot(left), leg_top(left)]
     heights = [(end - middle) @ axis for end in ends]
     foot = middle + min(heights) * axis
     top = middle + max(heights) * axis
-    return LegPair((right, left), foot, top, axis, unit(offset))
+    return LegPair((right, left), foot, top, axis, normalise(offset))
 
 
 def _distance_to_integer(values: np.ndarray) -> np.ndarray:
@@ -232,7 +232,7 @@ def _score_legs(pair: LegPair, left: np.ndarray, sheet: Sheet) -> float:
     offset, offset_sd, twist, twist_sd = _compare_axes(*pair.legs)
     spacing_error = float(np.linalg.norm(offset)) - sheet.leg_spacing_m
     error_between_supports = sheet.centre_distance_m - 2 * sheet.leg_spacing_m
-    stagger = offset @ unit(np.cross(left, pair.axis))
+    stagger = offset @ normalise(np.cross(left, pair.axis))
     return (
         _log_odds(spacing_error, offset_sd, _SPACING_SPREAD_M, error_between_supports)
         + _log_odds(stagger, offset_sd, _STAGGER_SPREAD_M)

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.fits import (
+from pointwright.geometry.least_squares import robust_deviation
+from pointwright.geometry.planes import (
     Plane,
-    evenly,
     find_bottom_plane,
     find_top_plane,
     fit_plane,
     height_above,
-    robust_spread,
-    unit,
 )
+from pointwright.geometry.sampling import uniform_subsample, voxel_downsample
+from pointwright.geometry.transforms import normalise
 from pointwright.supports.points import (
     CANOPY,
     LEG,
@@ -27,7 +27,6 @@ from pointwright.supports.points import (
     FacePoints,
     LocalFrame,
     LocalPoints,
-    voxel_downsample,
 )
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.underside import UndersideMap, find_core_range
@@ -101,13 +100,13 @@ class Plate(NamedTuple):
         level, slope_x, slope_y = sample_fit(
             self.plane.coefficients, self.plane.covariance, rng, count
         ).T
-        normals = unit(np.column_stack([-slope_x, -slope_y, np.ones(count)]) @ self.frame.axes)
+        normals = normalise(np.column_stack([-slope_x, -slope_y, np.ones(count)]) @ self.frame.axes)
         return self.frame.origin + level[:, None] * self.frame.axes[2], normals
 
 
 def plane_normal(slopes: np.ndarray, frame: LocalFrame) -> np.ndarray:
     """Return the upward unit normal, outside a frame, of a plane with (2,) slopes inside it."""
-    return unit(np.append(-slopes, 1) @ frame.axes)
+    return normalise(np.append(-slopes, 1) @ frame.axes)
 
 
 def sample_fit(
@@ -140,10 +139,10 @@ def fit_plate_between_ribs(
         if length > _MIN_BEHIND_LENGTH_M:
             start[0] += np.median(heights[behind])
 
-    points = evenly(points, max_points)
+    points = uniform_subsample(points, max_points)
     heights = height_above(points, start)
     just_behind = heights[(heights > 0) & (heights < _NOISE_BAND_SDS * noise)]
-    plate_noise = robust_spread(np.append(just_behind, noise))
+    plate_noise = robust_deviation(np.append(just_behind, noise))
     return fit_plane(points, start, float(np.clip(plate_noise, noise / 2, noise)))
 
 
@@ -197,7 +196,7 @@ def fit_shield(points: LocalPoints, canopy: LocalFrame) -> Plate | None:
 
 
 def _downsample_for_fit(xyz: np.ndarray) -> np.ndarray:
-    return evenly(voxel_downsample(xyz, _FINE_COLUMN_M), _MAX_POINTS)
+    return uniform_subsample(voxel_downsample(xyz, _FINE_COLUMN_M), _MAX_POINTS)
 
 
 def _refine_plate(
@@ -239,7 +238,7 @@ def _choose_plane(points: np.ndarray, noise: float) -> tuple[Plane, np.ndarray] 
         return None
     coarse = voxel_downsample(points, _COARSE_VOXEL_M)
     # Where ribs hide most of a plate, it still bounds what is seen.
-    flipped = evenly(coarse, _MAX_ENVELOPE_POINTS) * (1, 1, -1)
+    flipped = uniform_subsample(coarse, _MAX_ENVELOPE_POINTS) * (1, 1, -1)
     middle = coarse[:, :2].mean(axis=0)
     envelope = -find_bottom_plane(flipped, _MAX_REFIT_SLOPES, middle, _ENVELOPE_OUTLIER_SHARE)
     starts = envelope - (first.noise, 0, 0), np.zeros(3)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.fits import cell_keys, frame_about
+from pointwright.geometry.transforms import axes_from_z
 from pointwright.segment.classes import Classes
 from pointwright.supports.sheet import Sheet
 
@@ -32,14 +32,6 @@ def labels_to_parts(labels: np.ndarray, classes: Classes) -> np.ndarray:
         ids = classes.ids[classes.names.index(PART_IDS.names[part])]
         parts[np.isin(labels, ids)] = part
     return parts
-
-
-def voxel_downsample(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
-    """Return the first of the (N, 3) points in each voxel.
-
-    A surface then counts by its area, and not by how near it was to the sensor.
-    """
-    return points[np.unique(cell_keys(points, cell), return_index=True)[1]]
 
 
 class ScanTransform(NamedTuple):
@@ -72,7 +64,7 @@ class LocalFrame(NamedTuple):
     @classmethod
     def from_up(cls, origin: np.ndarray, up: np.ndarray, left: np.ndarray) -> "LocalFrame":
         """Return the frame whose z is `up`, and whose y is as near to `left` as it can be."""
-        return cls(origin, frame_about(up, np.cross(left, up)))
+        return cls(origin, axes_from_z(up, np.cross(left, up)))
 
     def to_parent(self, local: np.ndarray) -> np.ndarray:
         """Return (..., 3) local points in the coordinates in which this frame is given."""

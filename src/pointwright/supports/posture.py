@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.geometry.cylinders import Cylinder
-from pointwright.geometry.fits import unit
+from pointwright.geometry.transforms import normalise
 from pointwright.supports.legs import axis_variance
 from pointwright.supports.measurement import Measurement
 from pointwright.supports.pairing import LegPair
@@ -83,7 +83,7 @@ def compute_posture(
         return Posture(leg_angle=leg_angle, shield_angle=shield_angle)
 
     on_canopy, up = canopy.sample(rng, _SAMPLES)
-    forward = unit(np.cross(left, up))
+    forward = normalise(np.cross(left, up))
     left = np.cross(up, forward)
     seam_pitch_sd, seam_roll_sd = np.degrees(seam.tilt_sd)
     posture = Posture(
@@ -126,10 +126,10 @@ def _sample_midline(
     """Return samples of the line midway between the legs: a point, its axis, and its left."""
     centres, axes = zip(*(_sample_leg_axis(leg, rng) for leg in pair.legs), strict=True)
     weights = [1 / axis_variance(leg) for leg in pair.legs]
-    axis = unit(np.average(axes, axis=0, weights=weights))
+    axis = normalise(np.average(axes, axis=0, weights=weights))
     if len(pair.legs) == 1:
         yaw = sample_fit(np.zeros(1), np.array([[_SINGLE_LEG_YAW_SD_RAD**2]]), rng, _SAMPLES)
-        left = unit(pair.left + yaw * np.cross(pair.left, pair.axis))
+        left = normalise(pair.left + yaw * np.cross(pair.left, pair.axis))
         side = np.sign((pair.top - pair.legs[0].centre) @ pair.left)
         return centres[0] + side * sheet.leg_spacing_m / 2 * left, axis, left
 
@@ -138,14 +138,14 @@ def _sample_midline(
     explained = 2 * sum(1 / weight for weight in weights)
     unexplained_share = max(1 - explained / (twist @ twist + 1e-12), 0)
     twist_covariance = unexplained_share * np.outer(twist, twist) / 4
-    axis = unit(axis + sample_fit(np.zeros(3), twist_covariance, rng, _SAMPLES))
+    axis = normalise(axis + sample_fit(np.zeros(3), twist_covariance, rng, _SAMPLES))
     # The legs are parallel, so each is carried up from its own centre along the common axis.
     right_top, left_top = (
         centre + axis * ((pair.top - leg.centre) @ leg.axis)
         for leg, centre in zip(pair.legs, centres, strict=True)
     )
     across = left_top - right_top
-    left = unit(across - _dot_rows(across, axis)[:, None] * axis)
+    left = normalise(across - _dot_rows(across, axis)[:, None] * axis)
     return (right_top + left_top) / 2, axis, left
 
 
@@ -153,7 +153,7 @@ def _sample_leg_axis(leg: Cylinder, rng: np.random.Generator) -> tuple[np.ndarra
     """Return samples of a leg's centre and of its direction."""
     errors = sample_fit(np.zeros(4), leg.covariance, rng, _SAMPLES)
     across = leg.frame[:2]
-    return leg.centre + errors[:, :2] @ across, unit(leg.axis + errors[:, 2:] @ across)
+    return leg.centre + errors[:, :2] @ across, normalise(leg.axis + errors[:, 2:] @ across)
 
 
 def _measure_height(
@@ -164,7 +164,7 @@ def _measure_height(
     The base is taken to follow the seam towards the coal, and to roll with the canopy.
     """
     lean = left[0] @ seam.normal
-    base_normal = unit(seam.normal - lean * left[0])
+    base_normal = normalise(seam.normal - lean * left[0])
     heights = (positions - seam.base) @ seam.normal / (base_normal @ seam.normal)
     heights += sheet.canopy_thickness_m / (up @ base_normal)
     rocking = _ROCKING_WIDTHS * sheet.canopy_width_m * lean

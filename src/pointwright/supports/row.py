@@ -7,7 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pointwright.geometry.cylinders import Cylinder
-from pointwright.geometry.fits import evenly, unit
+from pointwright.geometry.sampling import uniform_subsample, voxel_downsample
+from pointwright.geometry.transforms import normalise
 from pointwright.supports import sheet_checks
 from pointwright.supports.legs import estimate_row_direction, find_legs, leg_foot, leg_top
 from pointwright.supports.pairing import (
@@ -17,15 +18,7 @@ from pointwright.supports.pairing import (
     keep_front_pairs,
 )
 from pointwright.supports.plates import estimate_canopy_frame
-from pointwright.supports.points import (
-    CANOPY,
-    LEG,
-    SHIELD,
-    UP,
-    FacePoints,
-    LocalFrame,
-    voxel_downsample,
-)
+from pointwright.supports.points import CANOPY, LEG, SHIELD, UP, FacePoints, LocalFrame
 from pointwright.supports.sheet import Sheet
 
 _MIN_NOISE_M = 0.008  # Plates are less even than legs, however good the sensor is.
@@ -112,7 +105,9 @@ def _orient_towards_coal(xyz: np.ndarray, parts: np.ndarray, legs: list[Cylinder
     centres = np.array([leg.centre for leg in legs])
     votes = np.mean([leg.facing for leg in legs], axis=0) @ frame[0]
     for part, side in ((CANOPY, 1), (SHIELD, -1)):
-        voxels = voxel_downsample(evenly(xyz[parts == part], _MAX_VOTING_POINTS), _VOTE_VOXEL_M)
+        voxels = voxel_downsample(
+            uniform_subsample(xyz[parts == part], _MAX_VOTING_POINTS), _VOTE_VOXEL_M
+        )
         distances, nearest = KDTree(centres).query(voxels)
         ahead = (voxels - centres[nearest])[distances < _VOTE_RADIUS_M] @ frame[0]
         votes += side * np.sign(ahead).sum() / (len(ahead) + _VOTE_PRIOR_VOXELS)
@@ -212,7 +207,7 @@ def _match_single_leg(
             and abs(ahead) < _MAX_SINGLE_AHEAD_M
             and leg.axis @ expected.axis > np.cos(_MAX_SINGLE_TWIST_RAD)
         ):
-            left = unit(row.frame[1] - (row.frame[1] @ leg.axis) * leg.axis)
+            left = normalise(row.frame[1] - (row.frame[1] @ leg.axis) * leg.axis)
             to_middle = -np.sign(aside) * half_spacing * left
             foot = leg_foot(leg) + to_middle
             top = leg_top(leg) + to_middle

@@ -9,27 +9,19 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from pointwright.geometry.cylinders import Cylinder
-from pointwright.geometry.fits import (
+from pointwright.geometry.least_squares import robust_deviation
+from pointwright.geometry.planes import (
     Plane,
-    cell_keys,
-    evenly,
     find_bottom_plane,
     find_top_plane,
     fit_plane,
-    frame_about,
     height_above,
-    robust_spread,
-    unit,
 )
+from pointwright.geometry.sampling import uniform_subsample, voxel_downsample, voxel_keys
+from pointwright.geometry.transforms import axes_from_z, normalise
 from pointwright.supports.pairing import LegPair
 from pointwright.supports.plates import Plate, plane_normal
-from pointwright.supports.points import (
-    MAX_RANGE_NOISE_M,
-    OTHER,
-    SLICE_MARGIN_M,
-    LocalFrame,
-    voxel_downsample,
-)
+from pointwright.supports.points import MAX_RANGE_NOISE_M, OTHER, SLICE_MARGIN_M, LocalFrame
 from pointwright.supports.row import SupportRow
 from pointwright.supports.sheet import Sheet
 
@@ -135,15 +127,15 @@ def _estimate_roof_normal(row: SupportRow, slot: int) -> np.ndarray:
         canopies = [pair.canopy for pair in _neighbours(row.slots, slot, reach) if pair.canopy]
         if len(canopies) >= _MIN_ROOF_CANOPIES:
             break
-    normal = unit(np.median([canopy.axes[2] for canopy in canopies] or [row.frame[2]], axis=0))
+    normal = normalise(np.median([canopy.axes[2] for canopy in canopies] or [row.frame[2]], axis=0))
     if len(canopies) < _MIN_ROOF_CANOPIES:
         return normal
-    frame = frame_about(normal, row.frame[1])
-    heads = evenly(np.array([canopy.origin for canopy in canopies]), _MAX_ROOF_CANOPIES)
+    frame = axes_from_z(normal, row.frame[1])
+    heads = uniform_subsample(np.array([canopy.origin for canopy in canopies]), _MAX_ROOF_CANOPIES)
     along, _, level = (heads @ frame.T).T
     first, second = np.triu_indices(len(along), 1)
     slope = np.median((level[second] - level[first]) / (along[second] - along[first]))
-    return unit(normal - slope * frame[0])
+    return normalise(normal - slope * frame[0])
 
 
 def _combine_normals(
@@ -198,13 +190,13 @@ class _GroundColumns:
     def __init__(self, points: np.ndarray, noise: float) -> None:
         self.points = points[np.argsort(points[:, 2])]
         self.noise = max(noise, _MIN_FLOOR_NOISE_M)
-        keys = cell_keys(self.points, _COLUMN_M)
+        keys = voxel_keys(self.points, _COLUMN_M)
         _, first, self.column_of_point = np.unique(keys, return_index=True, return_inverse=True)
         self.lowest = self.points[first]
 
     def fit_floor(self, x: float, steel_slope: float) -> Plane | None:
         """Fit the plane on which the points rest at a distance `x` ahead, or return None."""
-        sample = evenly(self.lowest, _MAX_FITTED_COLUMNS)
+        sample = uniform_subsample(self.lowest, _MAX_FITTED_COLUMNS)
         start = find_bottom_plane(sample, _MAX_FLOOR_SLOPES, np.array([x, 0]), _FLOOR_OUTLIER_SHARE)
         in_bare_column = (height_above(self.lowest, start) < _BARE_COLUMN_M)[self.column_of_point]
         is_low = self.points[:, 2] < self.lowest[self.column_of_point, 2] + _FLOOR_LAYER_M
@@ -260,10 +252,10 @@ def _locate_bases(
         for slot, pair in enumerate(slots)
         if pair and np.isfinite(barrels[slot])
     }
-    up = unit(np.median([floor.plate.normal for floor in floors if floor], axis=0))
+    up = normalise(np.median([floor.plate.normal for floor in floors if floor], axis=0))
     heights = {slot: (point - bases[slot][0]) @ up for slot, point in references.items()}
     median_height = np.median([heights[slot] for slot in known])
-    scatter = robust_spread(np.array([heights[slot] - median_height for slot in known]))
+    scatter = robust_deviation(np.array([heights[slot] - median_height for slot in known]))
     floor_sd = np.quantile([bases[slot][1] for slot in known], _FLOOR_SD_QUANTILE)
     sd = float(np.linalg.norm([floor_sd, _BARREL_TOP_SD_M, scatter / np.sqrt(len(known))]))
     max_error = _MAX_BARREL_ERROR_M + _MAX_BARREL_ERROR_SDS * scatter

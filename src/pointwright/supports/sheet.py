@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pointwright.errors import FileError
 from pointwright.io.formats import StrPath
-from pointwright.io.typed_yaml import read_nodes
+from pointwright.io.typed_yaml import read_yaml_nodes
 
 # The bounds in this file are wide enough for any support. They catch a value in the wrong unit.
 Height = Annotated[float, Field(ge=0.4, le=12)]
@@ -139,7 +139,7 @@ def read_settings(path: StrPath | Settings, kind: type[Settings]) -> Settings:
 
 def _read_yaml_strings(path: Path) -> dict[str, str | list[str]]:
     """Return the lines `name: value` of a YAML file, with each value as it was typed."""
-    document = read_nodes(path)
+    document = read_yaml_nodes(path)
     if not isinstance(document, yaml.MappingNode):
         raise FileError(f"{path} must hold lines of `name: value`, with a space after the colon")
     typed: dict[str, str | list[str]] = {}

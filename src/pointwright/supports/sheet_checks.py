@@ -7,7 +7,7 @@ import numpy as np
 
 from pointwright.errors import DataError
 from pointwright.geometry.cylinders import Cylinder
-from pointwright.geometry.fits import evenly
+from pointwright.geometry.sampling import uniform_subsample
 from pointwright.io.units import METRES_IN
 from pointwright.supports.legs import barrel_radius, leg_foot
 from pointwright.supports.pairing import LegPair
@@ -55,7 +55,7 @@ def check_scan_size(xyz: np.ndarray, metres_per_unit: np.ndarray, sheet: Sheet) 
     """Refuse (N, 3) points whose height is far from a support's. This needs no labels."""
     if len(xyz) < _MIN_SCAN_POINTS:
         raise DataError(f"it shows no supports: it has only {len(xyz)} points")
-    height = _estimate_scan_height(evenly(xyz, _SIZE_SAMPLE_POINTS) * metres_per_unit)
+    height = _estimate_scan_height(uniform_subsample(xyz, _SIZE_SAMPLE_POINTS) * metres_per_unit)
     low, high = sheet.height_range_m
     if low / _MIN_HEIGHT_DIVISOR < height < _MAX_HEIGHT_FACTOR * high + _MAX_HEIGHT_MARGIN_M:
         return

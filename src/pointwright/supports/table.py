@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from pointwright.errors import FileError
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
 from pointwright.io.formats import StrPath
 from pointwright.supports.measurement import Measurement
 from pointwright.supports.survey import POSTURE_COLUMNS, Support
@@ -23,7 +23,10 @@ def write_table(supports: list[Support], path: Path) -> None:
     names = list(dict.fromkeys(name for support in supports[::-1] for name in support.figures))
     others = [name for name in names if name not in POSTURE_COLUMNS]
     header = ["support", *POSTURE_COLUMNS, "faults", "status", "unknown", "advanced", *others]
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as stream:
+    with (
+        atomic_write(path) as temporary,
+        temporary.open("w", encoding="utf-8", newline="") as stream,
+    ):
         writer = csv.DictWriter(stream, [*header, *(f"{name}_sd" for name in names)])
         writer.writeheader()
         writer.writerows(map(_cells, supports))

@@ -6,7 +6,7 @@ which noise hides in any one of them. A "strip" is all the map's cells at one x.
 
 import numpy as np
 
-from pointwright.geometry.fits import cell_keys, evenly
+from pointwright.geometry.sampling import uniform_subsample, voxel_keys
 
 # Between these distances ahead of the legs, most of any canopy's underside is its main plane.
 CORE_M = (-1.0, 0.8)
@@ -40,7 +40,7 @@ class UndersideMap:
 
     def __init__(self, canopies: list[np.ndarray], noise: float) -> None:
         """Overlay the (N, 3) points of some canopies, each in the frame of its own underside."""
-        samples = (evenly(canopy, _MAX_CANOPY_POINTS) for canopy in canopies)
+        samples = (uniform_subsample(canopy, _MAX_CANOPY_POINTS) for canopy in canopies)
         points = np.concatenate([np.empty((0, 3)), *samples])
         points = points[np.abs(points[:, 2]) < _BAND_M]
 
@@ -87,7 +87,7 @@ def find_core_range(points: np.ndarray) -> tuple[float, float]:
 
 def _mirrored_keys(points: np.ndarray) -> np.ndarray:
     """Return each point's cell. A canopy is symmetric, so its two sides share their cells."""
-    return cell_keys(np.column_stack([points[:, 0], np.abs(points[:, 1:])]), _CELL_M)
+    return voxel_keys(np.column_stack([points[:, 0], np.abs(points[:, 1:])]), _CELL_M)
 
 
 def _is_in_core(x: np.ndarray) -> np.ndarray:

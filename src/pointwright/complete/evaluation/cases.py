@@ -7,28 +7,30 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.complete.meshes import Mesh, read_mesh
-from pointwright.complete.sighting import Sighting
+from pointwright.complete.partial import PartialCloud
 from pointwright.complete.spec import POINTS
 from pointwright.complete.training.sources import ScannedMesh
 from pointwright.errors import DataError, FileError
-from pointwright.geometry.registration import transformed
+from pointwright.geometry.transforms import transform_points
 from pointwright.io.units import Coordinates
 
 VIEWS_OF_A_MESH = 3
 MESH_LIST = "meshes.json"
 
 
-class Case(NamedTuple):
+class EvaluationCase(NamedTuple):
     """In metres."""
 
     name: str
-    seen: Sighting
+    seen: PartialCloud
     truth: np.ndarray
     """(N, 3)."""
     mesh: Mesh | None = None
 
 
-def scanned_cases(path: Path, name: str, metres: float, up: str | None = None) -> list[Case]:
+def simulate_cases(
+    path: Path, name: str, metres: float, up: str | None = None
+) -> list[EvaluationCase]:
     """Simulated views of a mesh, which are the same each time."""
     vertices, faces = read_mesh(path)
     scanned = ScannedMesh(Mesh(Coordinates(up=up).to_z_up(vertices), faces))
@@ -37,8 +39,8 @@ def scanned_cases(path: Path, name: str, metres: float, up: str | None = None) -
     mesh = Mesh(scanned.mesh.vertices * size, scanned.mesh.faces)
     for view in range(VIEWS_OF_A_MESH):
         seen, truth = scanned.plain(rng, POINTS)
-        seen = Sighting.of(seen.xyz * size, seen.sensor * size)
-        cases.append(Case(f"{name}-{view}", seen, truth.xyz * size, mesh))
+        seen = PartialCloud.of(seen.xyz * size, seen.sensor * size)
+        cases.append(EvaluationCase(f"{name}-{view}", seen, truth.xyz * size, mesh))
     return cases
 
 
@@ -71,7 +73,7 @@ class MeshList:
             raise DataError(f"{self.path} names no mesh for {name}")
         path, sensor_from_mesh = self._entries[name]
         vertices, faces = read_mesh(path)
-        vertices = Coordinates(up=up).to_z_up(transformed(vertices, sensor_from_mesh)) * metres
+        vertices = Coordinates(up=up).to_z_up(transform_points(vertices, sensor_from_mesh)) * metres
         apart = np.abs([vertices.min(0) - truth.min(0), vertices.max(0) - truth.max(0)]).max()
         if not apart < 0.2 * np.linalg.norm(np.ptp(truth, axis=0)):
             raise DataError(f"{self.path} does not put {path} on the complete shape of {name}")

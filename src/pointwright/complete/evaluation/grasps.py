@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.farthest import farthest_points
-from pointwright.geometry.fits import unit
-from pointwright.geometry.footprint import footprint_heading, turn_about_z
+from pointwright.geometry.boxes import footprint_heading
+from pointwright.geometry.spatial_sampling import farthest_point_sample
+from pointwright.geometry.transforms import normalise, rotation_about_z
 from pointwright.runtime.jit import kernel
 
 # The gripper, in metres. It is of the size of a Robotiq 2F-140.
@@ -46,14 +46,14 @@ def plan_grasps(xyz: np.ndarray, normals: np.ndarray, table: float, count: int) 
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(xyz))[: 2 * _POINTS]
     # Evenly spread, so that the centroid does not lean to the side that was seen.
-    rows = rows[farthest_points((xyz[rows] - xyz[0]).astype(np.float32), _POINTS)[0]]
+    rows = rows[farthest_point_sample((xyz[rows] - xyz[0]).astype(np.float32), _POINTS)[0]]
     centre = xyz[rows[: _POINTS // 4]].mean(axis=0)
     rows = rng.permutation(rows)
     xyz, normals = (xyz[rows] - centre).astype(np.float32), normals[rows].astype(np.float32)
     # The footprint's own axes give grasps across a top, where no side was seen.
-    level = turn_about_z(footprint_heading(xyz)).T[rng.integers(2, size=len(xyz))]
+    level = rotation_about_z(footprint_heading(xyz)).T[rng.integers(2, size=len(xyz))]
     closing = np.where(rng.random((len(xyz), 1)) < 0.7, normals, level)[:_ANCHORS]
-    sideways = unit(np.cross(closing, [1e-3, 2e-3, 1]))
+    sideways = normalise(np.cross(closing, [1e-3, 2e-3, 1]))
     angles = np.arange(_APPROACHES)[:, None, None] * 2 * np.pi / _APPROACHES
     approach = np.cos(angles) * np.cross(closing, sideways) + np.sin(angles) * sideways
     frames = np.stack(np.broadcast_arrays(closing, np.cross(approach, closing), approach), axis=3)

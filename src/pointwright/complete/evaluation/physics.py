@@ -17,7 +17,7 @@ from pointwright.complete.evaluation import grasps as gripper
 from pointwright.complete.evaluation.grasps import Grasp
 from pointwright.complete.meshes import Mesh
 from pointwright.errors import DataError
-from pointwright.extras import require
+from pointwright.extras import require_extra
 
 MASS = 0.5
 FRICTION = 0.6
@@ -132,7 +132,7 @@ class _World:
     """A simulation of our own, beside any that the caller has. `BulletClient` prints to stdout."""
 
     def __init__(self) -> None:
-        require("grasp")
+        require_extra("grasp")
         import pybullet
 
         self._module, self._client = pybullet, pybullet.connect(pybullet.DIRECT)

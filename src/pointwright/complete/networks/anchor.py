@@ -13,17 +13,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pointwright.complete.inputs import POINT_COLUMNS, VIEW_COLUMNS
-from pointwright.complete.networks.blocks import (
-    Attention,
-    NeighbourMixing,
-    Pooling,
-    Residual,
-    mlp,
-)
+from pointwright.complete.inference import POINT_COLUMNS, VIEW_COLUMNS
 from pointwright.complete.networks.discs import Discs, on_each_axis, spreading, sunflower
+from pointwright.complete.networks.layers import Attention, NeighbourMixing, Pooling, Residual, mlp
 from pointwright.complete.spec import COARSE_POINTS, AnchorSettings
-from pointwright.learn.devices import precisely
+from pointwright.learn.devices import call_in_float32
 from pointwright.learn.ops.nearest import find_nearest, take_rows
 
 _SEEDS = 64
@@ -126,7 +120,7 @@ class Anchor(nn.Module):
         if self.box is None:
             centre, half = torch.zeros_like(seen_half), torch.ones_like(seen_half)
         else:
-            shift, growth = (0.2 * precisely(self.box, code)[:, None]).chunk(2, dim=2)
+            shift, growth = (0.2 * call_in_float32(self.box, code)[:, None]).chunk(2, dim=2)
             centre, half = shift, ((seen_half + growth).square() + 1e-5).sqrt()
 
         # Places are kept as they are before the tanh that bounds them.
@@ -134,10 +128,12 @@ class Anchor(nn.Module):
         own = ((xyz[:, :_SEEDS] - centre) / reach).detach().clamp(-0.93, 0.93).atanh()
         groups = self.to_groups(seeds + self.recall(code)[:, None])
         groups = groups.unflatten(2, (len(_MIRRORS), -1)).flatten(1, 2)
-        unbound = (own[:, :, None] * self.mirrors).flatten(1, 2) + precisely(self.move, groups)
+        unbound = (own[:, :, None] * self.mirrors).flatten(1, 2) + call_in_float32(
+            self.move, groups
+        )
         group_xyz = centre + reach * unbound.tanh()
         groups = self._settle(groups, group_xyz.detach(), unbound.detach().tanh(), xyz)
-        split = precisely(self.split, groups).unflatten(2, (_SPLIT, 3))
+        split = call_in_float32(self.split, groups).unflatten(2, (_SPLIT, 3))
         unbound = unbound[:, :, None] + 0.2 * split
         coarse = centre + reach * unbound.flatten(1, 2).tanh()
 
@@ -174,7 +170,7 @@ class Anchor(nn.Module):
         to_seen = take_rows(xyz, find_nearest(xyz, at, 1)[..., 0]) - at
         groups = groups + self.place(torch.cat([4 * at, in_box, (10 * to_seen).tanh()], dim=2))
         neighbours = find_nearest(at, at, _GROUP_NEIGHBOURS)
-        crowd = precisely(torch.matmul, take_rows(at, neighbours).flatten(2), self.crowding)
+        crowd = call_in_float32(torch.matmul, take_rows(at, neighbours).flatten(2), self.crowding)
         for block in self.mixing:
             if isinstance(block, NeighbourMixing):
                 groups = block(groups, neighbours, crowd)
@@ -186,4 +182,4 @@ class Anchor(nn.Module):
             around = find_nearest(xyz, coarse, int(self.look.in_features) // 3)
             offsets = take_rows(xyz, around).sub_(coarse[:, :, None])
             hidden = hidden + self.look(offsets.flatten(2).mul_(20).clamp_(-2, 2))
-        return precisely(self.grow, hidden.relu())
+        return call_in_float32(self.grow, hidden.relu())

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pointwright.complete.networks.blocks import mlp
+from pointwright.complete.networks.layers import mlp
 from pointwright.complete.spec import COARSE_POINTS, POINTS, PcnSettings
-from pointwright.learn.devices import precisely
+from pointwright.learn.devices import call_in_float32
 from pointwright.learn.ops.dispatch import can_fuse
 
 _GRID_HALF_WIDTH = 0.05
@@ -58,7 +58,7 @@ class Pcn(nn.Module):
         of_local, of_whole = self.join.weight[:, :width], self.join.weight[:, width:]
         whole = functional.linear(local.amax(dim=1, keepdim=True), of_whole, self.join.bias)
         code = self.second((functional.linear(local, of_local) + whole).relu_()).amax(dim=1)
-        return code, precisely(self.coarse, code).unflatten(1, (-1, 3))
+        return code, call_in_float32(self.coarse, code).unflatten(1, (-1, 3))
 
     def folded(self, code: Tensor, coarse: Tensor, grid: Tensor) -> Tensor:
         """(B, M, K, 3) points for (B, M, 3) coarse ones, at (K, 2) or (M, K, 2) grid places."""

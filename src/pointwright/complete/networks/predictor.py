@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from pointwright.complete.inference import Prediction
+from pointwright.complete.inference import ShapePrediction
 from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.spec import AnchorSettings, CompleteSpec
-from pointwright.learn.devices import Placed, tensor_on, within_memory
+from pointwright.learn.devices import TorchPredictor, tensor_on, translate_oom
 
 
 def build_network(spec: CompleteSpec, weights: Mapping[str, np.ndarray] | None = None) -> nn.Module:
@@ -22,11 +22,11 @@ def build_network(spec: CompleteSpec, weights: Mapping[str, np.ndarray] | None =
     return network
 
 
-class TorchPredictor(Placed):
+class CompleteTorchPredictor(TorchPredictor):
     """Runs a trained network."""
 
-    @within_memory("try --device cpu")
+    @translate_oom("try --device cpu")
     @torch.inference_mode()
-    def __call__(self, points: np.ndarray, view: np.ndarray) -> Prediction:
+    def __call__(self, points: np.ndarray, view: np.ndarray) -> ShapePrediction:
         outputs = self.network(*(tensor_on(self.device, part[None]) for part in (points, view)))
-        return Prediction(*(output[0].cpu().numpy() for output in outputs))
+        return ShapePrediction(*(output[0].cpu().numpy() for output in outputs))

@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 from torch import nn
 
-from pointwright.complete.inputs import network_input
-from pointwright.complete.networks.predictor import TorchPredictor, build_network
+from pointwright.complete.inference import prepare_input
+from pointwright.complete.networks.predictor import CompleteTorchPredictor, build_network
 from pointwright.complete.spec import POINTS, CompleteSpec
-from pointwright.complete.training.generated import SHARES
+from pointwright.complete.training.generated import SHAPE_PERCENTAGES
 from pointwright.complete.training.options import BATCH
-from pointwright.complete.training.sources import ScannedMesh, Source
-from pointwright.complete.training.task import CompleteTask
+from pointwright.complete.training.sources import ExampleSource, ScannedMesh
+from pointwright.complete.training.task import CompleteTrainingTask
 
 # The learning rate and the steps of a run for which no length is given.
 _SCHEDULES = {"anchor": (3e-3, 7200), "pcn": (1e-4, 500)}
@@ -24,18 +24,18 @@ _KNOWN_BELOW = 12
 _FEW = 8
 
 
-class CompleteDistillation(CompleteTask):
+class CompleteDistillation(CompleteTrainingTask):
     """The truth and the original both teach.
 
     An original that can complete shapes in general is kept so, by generated ones among the user's.
     """
 
-    predictor = TorchPredictor
+    predictor = CompleteTorchPredictor
 
     def __init__(
         self,
-        training: Sequence[Source],
-        held: Sequence[Source],
+        training: Sequence[ExampleSource],
+        held: Sequence[ExampleSource],
         spec: CompleteSpec,
         teacher: nn.Module,
     ) -> None:
@@ -43,12 +43,12 @@ class CompleteDistillation(CompleteTask):
         rate, steps = _SCHEDULES[spec.network.network]
         self.optimisation = replace(self.optimisation, rate=rate, weight_decay=0.0)
         self.teacher, self.usual_epochs = teacher, steps / self.steps_per_epoch
-        self.samples = [network_input(seen, spec)[:2] for seen, _ in self.validation[:_FEW]]
+        self.samples = [prepare_input(seen, spec)[:2] for seen, _ in self.validation[:_FEW]]
         self._generated, rng = cache(_generated), np.random.default_rng(0)
         trials = [self._generated(number).plain(rng, POINTS) for number in range(_FEW)]
         self._is_general = self.scores(teacher, trials).cd_l1 < _KNOWN_BELOW
 
-    def choose(self, rng: np.random.Generator) -> list[Source]:
+    def choose(self, rng: np.random.Generator) -> list[ExampleSource]:
         count = rng.binomial(self.batch, _GENERATED_SHARE * self._is_general)
         numbers = rng.integers(_GENERATED_SHAPES, size=count).tolist()
         return [*map(self._generated, numbers), *super().choose(rng)[count:]]
@@ -63,5 +63,5 @@ class CompleteDistillation(CompleteTask):
 
 def _generated(number: int) -> ScannedMesh:
     rng = np.random.default_rng(number)
-    kinds = [make for make, share in SHARES.items() for _ in range(share)]
+    kinds = [make for make, share in SHAPE_PERCENTAGES.items() for _ in range(share)]
     return ScannedMesh(kinds[rng.integers(len(kinds))](rng))

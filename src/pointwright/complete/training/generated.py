@@ -180,7 +180,7 @@ def stack(rng: Generator) -> Mesh:
     return union(*parts)
 
 
-SHARES: dict[Callable[[Generator], Mesh], int] = {
+SHAPE_PERCENTAGES: dict[Callable[[Generator], Mesh], int] = {
     carton: 20, drum: 8, bottle: 10, vessel: 15, ring: 4, lump: 6, pallet: 3, tool: 11,
     figure: 13, stack: 10,
 }  # fmt: skip

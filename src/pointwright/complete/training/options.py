@@ -6,8 +6,8 @@ from pydantic import Field
 
 from pointwright.complete.spec import AnchorSettings, CompleteSpec, PcnSettings
 from pointwright.errors import UsageError
-from pointwright.learn.options import RunOptions
-from pointwright.learn.recipes import Optimisation
+from pointwright.learn.run import RunOptions
+from pointwright.learn.schedule import Optimisation
 
 BATCH = 8
 # Muon would spend longer on PCN's wide matrices than the network spends on a batch.
@@ -17,7 +17,7 @@ OPTIMISATION = {
 }
 
 
-class Options(RunOptions, frozen=True):
+class CompleteTrainingOptions(RunOptions, frozen=True):
     """`pointwright.train_complete` says what each means."""
 
     network: Literal["anchor", "pcn"] | None

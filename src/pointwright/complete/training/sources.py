@@ -1,16 +1,22 @@
-"""Where training examples come from: meshes that are scanned anew each time, or stored pairs."""
+"""Where training examples come from: meshes that are scanned anew each time, or stored pairs.
 
+TODO merged: Training examples from stored pairs. They are read when drawn, so a set need not fit memory.
+"""
+
+from functools import lru_cache
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pointwright.complete.faults import occluded, thinned, view_axes, with_ghosts, with_strays
-from pointwright.complete.meshes import Mesh, Surface
-from pointwright.complete.sighting import Sighting
+from pointwright.complete.augment import add_ghosts, add_random_faults
+from pointwright.complete.meshes import Mesh, SurfacePoints
+from pointwright.complete.pairs import read_pair, read_partial, read_truth
+from pointwright.complete.partial import PartialCloud, view_axes
 from pointwright.complete.spec import EARLIER_FRAMES
-from pointwright.geometry.fits import unit
-from pointwright.geometry.footprint import footprint_heading, turn_about_z
-from pointwright.geometry.voxels import bounds
+from pointwright.geometry.boxes import bounds, footprint_heading
+from pointwright.geometry.neighbours import normals_towards
+from pointwright.geometry.transforms import normalise, rotation_about_z
 from pointwright.simulate.rays import RayCaster
 
 TRUE_POINTS = 2048
@@ -20,20 +26,20 @@ _MOST_RAYS = 6000
 _FEWEST_RETURNS = 16
 
 
-class Example(NamedTuple):
+class CompletionExample(NamedTuple):
     """What was seen of a shape, and the whole of it in the same frame."""
 
-    seen: Sighting
-    truth: Surface
+    seen: PartialCloud
+    truth: SurfacePoints
 
 
-class Source(Protocol):
+class ExampleSource(Protocol):
     """One shape."""
 
-    def draw(self, rng: np.random.Generator) -> Example:
+    def draw(self, rng: np.random.Generator) -> CompletionExample:
         """A varied example with `TRUE_POINTS`, and with any of a sensor's faults."""
 
-    def plain(self, rng: np.random.Generator, count: int) -> Example:
+    def plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
         """An example as it usually comes, with up to `count` true points."""
 
 
@@ -47,16 +53,16 @@ class ScannedMesh:
         """In the file's units."""
         mesh = Mesh((mesh.vertices - (low + high) / 2) / self.size, mesh.faces)
         heading = footprint_heading(mesh.sample(512, rng).xyz.astype(np.float32))
-        self.mesh = Mesh(mesh.vertices @ turn_about_z(heading), mesh.faces)
+        self.mesh = Mesh(mesh.vertices @ rotation_about_z(heading), mesh.faces)
         self.caster = RayCaster(*self.mesh)
-        self.pool = Surface(*np.array(self.mesh.outside(self.caster, _POOL, rng), np.float32))
+        self.pool = SurfacePoints(*np.array(self.mesh.outside(self.caster, _POOL, rng), np.float32))
 
-    def plain(self, rng: np.random.Generator, count: int) -> Example:
+    def plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
         sensor = _position(rng.uniform(0, 2 * np.pi), rng.uniform(10, 45), rng.uniform(3, 8))
         seen = self.scan(np.eye(3), sensor, 2048, rng.uniform(0.002, 0.01), rng)
-        return Example(seen, self.mesh.outside(self.caster, count, rng))
+        return CompletionExample(seen, self.mesh.outside(self.caster, count, rng))
 
-    def draw(self, rng: np.random.Generator) -> Example:
+    def draw(self, rng: np.random.Generator) -> CompletionExample:
         warp = _warp(rng)
         bearing, distance = rng.uniform(0, 2 * np.pi), _log_uniform(2, 15, rng)
         elevation = rng.uniform(8, 50) if rng.random() < 0.8 else rng.uniform(-5, 88)
@@ -67,22 +73,22 @@ class ScannedMesh:
         for age in range(1 + (rng.random() < 0.1) * rng.integers(1, EARLIER_FRAMES + 1)):
             sensor = _position(bearing + age * drift, elevation, distance)
             frames.append(self.scan(warp, sensor, returns // (1 + (age > 0)), noise, rng))
-        seen = with_faults(frames[0], rng).after(frames[1:])
+        seen = add_random_faults(frames[0], rng).after(frames[1:])
         if rng.random() < 0.6:
             seen = seen._replace(intensity=np.zeros(len(seen.xyz)))
         if rng.random() < 0.04:
-            seen = with_ghosts(seen, rng.uniform(0.02, 0.3), rng)
+            seen = add_ghosts(seen, rng.uniform(0.02, 0.3), rng)
         if rng.random() < 0.05:  # A cloud that was centred, so that its viewpoint is lost.
             seen = seen._replace(sensor=np.zeros(3))
         elif rng.random() < 0.03:  # One in a robot's frame, whose origin is not the sensor.
             wrong = _position(rng.uniform(0, 2 * np.pi), rng.uniform(-30, 20), distance)
             seen = seen._replace(sensor=wrong)
-        return Example(seen, self._warped_surface(warp, rng))
+        return CompletionExample(seen, self._warped_surface(warp, rng))
 
     def scan(
         self, warp: np.ndarray, sensor: np.ndarray, returns: int, noise: float,
         rng: np.random.Generator,
-    ) -> Sighting:  # fmt: skip
+    ) -> PartialCloud:  # fmt: skip
         """About `returns` noisy points of the mesh under the (3, 3) linear map `warp`."""
         axes, unwarp = view_axes(-sensor), np.linalg.inv(warp)
         outline = (self.pool.xyz[:256] @ warp.T - sensor) @ axes.T
@@ -95,45 +101,27 @@ class ScannedMesh:
             step = np.sqrt(np.prod(high - low) / rays / aspect) * np.array([1, aspect])
             left, up = map(np.arange, low - rng.random(2) * step, high, step)
             grid = axes[0] + left[:, None, None] * axes[1] + up[:, None] * axes[2]
-            directions = unit(grid.reshape(-1, 3) @ unwarp.T)
+            directions = normalise(grid.reshape(-1, 3) @ unwarp.T)
             hits = self.caster.cast(unwarp @ sensor, directions)
             # A beam that grazes a surface seldom comes back.
             back = np.flatnonzero(hits.cosines > rng.uniform(0, 0.15))
             rays = min(returns * len(directions) / (len(back) + 1), _MOST_RAYS)
         if len(back) < _FEWEST_RETURNS:  # A sheet or a wire, seen edge on.
-            return Sighting.of(self.pool.xyz[:returns] @ warp.T, sensor)
+            return PartialCloud.of(self.pool.xyz[:returns] @ warp.T, sensor)
         beams = (directions[back] * hits.ranges[back, None]) @ warp.T
-        xyz = sensor + beams + unit(beams) * rng.normal(0, noise, (len(back), 1))
+        xyz = sensor + beams + normalise(beams) * rng.normal(0, noise, (len(back), 1))
         xyz += rng.normal(0, noise * rng.choice([0.1, 0.3, 0.7]), xyz.shape)
         shade = rng.uniform(0.1, 0.6) * (0.3 + 0.7 * hits.cosines[back])
         speckle = rng.normal(0, _log_uniform(0.01, 0.2, rng), len(back))
-        return Sighting.of(xyz, sensor, (shade + speckle).clip(0.02, 0.65))
+        return PartialCloud.of(xyz, sensor, (shade + speckle).clip(0.02, 0.65))
 
-    def _warped_surface(self, warp: np.ndarray, rng: np.random.Generator) -> Surface:
+    def _warped_surface(self, warp: np.ndarray, rng: np.random.Generator) -> SurfacePoints:
         normals = self.pool.normals @ np.linalg.inv(warp)
         # A normal grows as the area around it does, so this keeps the points even.
         areas = np.sqrt(np.einsum("ij,ij->i", normals, normals))
         rows = np.argpartition(rng.random(_POOL) / areas, TRUE_POINTS)[:TRUE_POINTS]
         rng.shuffle(rows)
-        return Surface(self.pool.xyz[rows] @ warp.T, normals[rows] / areas[rows, None])
-
-
-def with_faults(seen: Sighting, rng: np.random.Generator) -> Sighting:
-    """Now and then an occluder, a patch that returns nothing, dropouts or strays."""
-    if rng.random() < 0.27:
-        start = float(np.clip(rng.uniform(-0.1, 1.1), 0, 1))
-        seen = occluded(seen, rng.uniform(0.1, 0.4), start, rng.uniform(0, np.pi))
-    if rng.random() < 0.07:
-        order = np.square(seen.xyz - rng.choice(seen.xyz)).sum(axis=1).argsort()
-        seen = seen.take(order[int(rng.uniform(0.05, 0.35) * len(order)) :])
-    if rng.random() < 0.08:  # Taking the ground away takes the object's foot with it.
-        heights = seen.xyz[:, 2]
-        seen = seen.take(heights >= np.quantile(heights, rng.uniform(0, 0.1)))
-    if rng.random() < 0.6:
-        seen = thinned(seen, int(rng.uniform(0.5, 1) * len(seen.xyz)) + 1, rng)
-    if rng.random() < 0.08:
-        seen = with_strays(seen, rng.uniform(0, 0.02), rng)
-    return seen
+        return SurfacePoints(self.pool.xyz[rows] @ warp.T, normals[rows] / areas[rows, None])
 
 
 def _warp(rng: np.random.Generator) -> np.ndarray:
@@ -156,3 +144,30 @@ def _position(bearing: float, elevation_degrees: float, distance: float) -> np.n
 
 def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
     return float(low * (high / low) ** rng.random())
+
+
+class StoredPair:
+    """A partial cloud, seen from the origin, and its complete shape in the same frame."""
+
+    def __init__(self, partial: Path, complete: Path) -> None:
+        self.partial, self.complete = partial, complete
+        read_pair(partial, complete)  # A bad pair is named before training starts.
+
+    def plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
+        return CompletionExample(read_partial(self.partial), _surface(self.complete, count))
+
+    def draw(self, rng: np.random.Generator) -> CompletionExample:
+        seen = add_random_faults(read_partial(self.partial), rng)
+        return CompletionExample(seen, _surface(self.complete, TRUE_POINTS))
+
+
+def _surface(path: Path, count: int) -> SurfacePoints:
+    return _cached_surface(path, path.stat().st_mtime_ns, count)
+
+
+@lru_cache(maxsize=4096)
+def _cached_surface(path: Path, _modified: int, count: int) -> SurfacePoints:
+    xyz = read_truth(path)
+    chosen = xyz[np.resize(np.random.default_rng(0).permutation(len(xyz)), count)]
+    # A cloud has no inside, so away from its middle stands for outward.
+    return SurfacePoints(chosen, normals_towards(xyz, chosen, chosen - xyz.mean(axis=0)))

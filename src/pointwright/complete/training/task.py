@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from pointwright.complete.inference import infer
-from pointwright.complete.inputs import network_input
+from pointwright.complete.inference import infer_shape, prepare_input
 from pointwright.complete.metrics import ShapeScores
+from pointwright.complete.networks.losses import TrainingBatch, anchor_loss, pcn_loss
 from pointwright.complete.networks.pcn import Pcn
-from pointwright.complete.networks.predictor import TorchPredictor, build_network
+from pointwright.complete.networks.predictor import CompleteTorchPredictor, build_network
 from pointwright.complete.spec import POINTS, CompleteSpec
-from pointwright.complete.training.losses import Examples, anchor_loss, pcn_loss
 from pointwright.complete.training.options import OPTIMISATION
-from pointwright.complete.training.sources import Example, Source
-from pointwright.geometry.voxels import bounds
+from pointwright.complete.training.sources import CompletionExample, ExampleSource
+from pointwright.geometry.boxes import bounds
 from pointwright.learn.devices import CPU, device_of, keep_random_state, seed_draws, tensor_on
 from pointwright.learn.loop import Batch
 
@@ -25,7 +24,7 @@ _VIEWS_TO_VALIDATE = 32
 _MOST_VIEWS_OF_A_SHAPE = 4
 
 
-class CompleteTask:
+class CompleteTrainingTask:
     """Learns from some shapes and is scored by F-score on others. An epoch shows each once."""
 
     score_name = "F-score (%)"
@@ -33,7 +32,11 @@ class CompleteTask:
     """A network of the same kind, whose results are learnt beside the truth."""
 
     def __init__(
-        self, training: Sequence[Source], held: Sequence[Source], spec: CompleteSpec, batch: int
+        self,
+        training: Sequence[ExampleSource],
+        held: Sequence[ExampleSource],
+        spec: CompleteSpec,
+        batch: int,
     ) -> None:
         self.sources, self.spec, self.batch = training, spec, batch
         self.optimisation = OPTIMISATION[spec.network.network]
@@ -48,21 +51,21 @@ class CompleteTask:
         drawn = [source.draw(rng) for source in self.choose(rng)]
         columns = zip(*map(self._arrays, drawn), strict=True)
         arrays = (np.stack(part, dtype=np.float32) for part in columns)
-        batch = Examples(*(tensor_on(device_of(network), array) for array in arrays))
+        batch = TrainingBatch(*(tensor_on(device_of(network), array) for array in arrays))
         points = sum(len(seen.xyz) for seen, _ in drawn)
         loss: Any = pcn_loss if isinstance(network, Pcn) else anchor_loss
         return Batch(loss(network, batch, self.teacher), points, self.batch * self.spec.points)
 
-    def choose(self, rng: np.random.Generator) -> list[Source]:
+    def choose(self, rng: np.random.Generator) -> list[ExampleSource]:
         """The shapes of a batch."""
         return [self.sources[row] for row in rng.choice(len(self.sources), self.batch)]
 
-    def scores(self, network: nn.Module, examples: Sequence[Example]) -> ShapeScores:
+    def scores(self, network: nn.Module, examples: Sequence[CompletionExample]) -> ShapeScores:
         """The mean scores of finished results."""
-        predictor = TorchPredictor(network)
+        predictor = CompleteTorchPredictor(network)
         return ShapeScores.mean(
             [
-                ShapeScores.of(infer(seen, self.spec, predictor).shape.xyz, truth.xyz)
+                ShapeScores.of(infer_shape(seen, self.spec, predictor).shape.xyz, truth.xyz)
                 for seen, truth in examples
             ]
         )
@@ -74,8 +77,8 @@ class CompleteTask:
     def record(self, score: float) -> dict[str, Any]:
         return {"batch": self.batch, "validation_f_score": round(score / 100, 3)}
 
-    def _arrays(self, example: Example) -> tuple[np.ndarray, ...]:
-        given = network_input(example.seen, self.spec)
+    def _arrays(self, example: CompletionExample) -> tuple[np.ndarray, ...]:
+        given = prepare_input(example.seen, self.spec)
         truth = given.frame.inward(example.truth.xyz)
         normals = example.truth.normals @ given.frame.axes
         return given.points, given.view, truth, normals, bounds(truth)

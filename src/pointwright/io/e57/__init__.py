@@ -1,8 +1,8 @@
 """E57, through pye57's binding of libE57Format, which unlike its own reader sees every field."""
 
-from pointwright.extras import require
+from pointwright.extras import require_extra
 
-require("e57")
+require_extra("e57")
 
 from pointwright.io.e57.reading import read  # noqa: E402
 from pointwright.io.e57.writing import write  # noqa: E402

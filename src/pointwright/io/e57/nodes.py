@@ -13,7 +13,7 @@ COLOUR = ("colorRed", "colorGreen", "colorBlue")
 OWN_PREFIX = "pointwright"
 
 
-def buffers_of(file: Node, arrays: Mapping[str, np.ndarray]) -> Node:
+def make_buffers(file: Node, arrays: Mapping[str, np.ndarray]) -> Node:
     """What libE57 reads into, or writes from. The arrays must outlive it."""
     buffers = libe57.VectorSourceDestBuffer()
     for name, array in arrays.items():
@@ -21,26 +21,26 @@ def buffers_of(file: Node, arrays: Mapping[str, np.ndarray]) -> Node:
     return buffers
 
 
-def buffer_type(dtype: np.dtype) -> np.dtype:
+def choose_buffer_type(dtype: np.dtype) -> np.dtype:
     """The binding takes types without a byte order, and wide integers only as `long long`."""
     return np.dtype("q" if dtype.kind in "iu" and dtype.itemsize > 2 else dtype.char)
 
 
-def to_plain(node: Node, skipped: Container[str] = ()) -> Any:
+def to_python(node: Node, skipped: Container[str] = ()) -> Any:
     """Return a node as numbers, text, bytes, lists and dictionaries.
 
     The children named in `skipped`, tables of points and other programs' extensions are left out.
     """
     if isinstance(node, libe57.StructureNode):
         return {
-            child.elementName(): to_plain(child)
+            child.elementName(): to_python(child)
             for child in node
             if child.elementName() not in skipped
             and ":" not in child.elementName()
             and not isinstance(child, libe57.CompressedVectorNode)
         }
     if isinstance(node, libe57.VectorNode):
-        return [to_plain(child) for child in node]
+        return [to_python(child) for child in node]
     if isinstance(node, libe57.BlobNode):
         content = bytearray(node.byteCount())
         node.read(content, 0, len(content))
@@ -53,23 +53,23 @@ def to_plain(node: Node, skipped: Container[str] = ()) -> Any:
         return error.object.decode(errors="replace")
 
 
-def fill(file: Node, node: Node, entries: Mapping[str, Any]) -> None:
-    """Set the children of a structure in the file from nodes, or from what `to_plain` gives."""
+def set_children(file: Node, node: Node, entries: Mapping[str, Any]) -> None:
+    """Set the children of a structure in the file from nodes, or from what `to_python` gives."""
     for name, value in entries.items():
-        child = _new_node(file, value)
+        child = _make_node(file, value)
         node.set(name, child)
         _fill_child(file, child, value)
 
 
-def append(file: Node, vector: Node, value: Any) -> Node:
+def append_child(file: Node, vector: Node, value: Any) -> Node:
     """Add a value to a vector in the file, and return its node."""
-    child = _new_node(file, value)
+    child = _make_node(file, value)
     vector.append(child)
     _fill_child(file, child, value)
     return child
 
 
-def _new_node(file: Node, value: Any) -> Node:
+def _make_node(file: Node, value: Any) -> Node:
     if isinstance(value, dict):
         return libe57.StructureNode(file)
     if isinstance(value, list):
@@ -83,9 +83,9 @@ def _new_node(file: Node, value: Any) -> Node:
 def _fill_child(file: Node, node: Node, value: Any) -> None:
     """Give a node its content. A blob takes it only once it is attached to the file's tree."""
     if isinstance(value, dict):
-        fill(file, node, value)
+        set_children(file, node, value)
     elif isinstance(value, list):
         for item in value:
-            append(file, node, item)
+            append_child(file, node, item)
     elif isinstance(value, bytearray):
         node.write(value, 0, len(value))

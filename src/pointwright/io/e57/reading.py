@@ -11,18 +11,18 @@ from pye57 import libe57
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
-from pointwright.fields import integer_type, unused_name
+from pointwright.fields import choose_integer_type, make_unique_name
 from pointwright.io.e57.nodes import (
     CARTESIAN,
     COLOUR,
     OWN_PREFIX,
     Node,
-    buffer_type,
-    buffers_of,
-    to_plain,
+    choose_buffer_type,
+    make_buffers,
+    to_python,
 )
-from pointwright.io.e57.stations import SOURCE, Source, Station
-from pointwright.io.reading import Reading, check_width
+from pointwright.io.e57.stations import SOURCE_KEY, E57Source, E57Station
+from pointwright.io.reading import ReadRequest, check_width
 
 log = logging.getLogger("pointwright")
 
@@ -35,10 +35,10 @@ _NOT_KEPT = ("cartesianBounds", "intensityLimits", "colorLimits", "pointGrouping
 # share of their range in common are therefore taken to be one scale.
 _SAME_SCALE_OVERLAP = 0.8
 
-Limits = tuple[float, float]
+IntensityRange = tuple[float, float]
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     with closing(libe57.ImageFile(os.fsencode(path), "r")) as file:
         root = file.root()
         scans = list(root["data3D"]) if root.isDefined("data3D") else []
@@ -52,8 +52,8 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         crs = crs.strip() if any(sign in crs for sign in "[:=") else None
         # In our own files, rows without a position keep their place.
         ours = OWN_PREFIX in map(file.extensionsPrefix, range(file.extensionsCount()))
-        types = _field_types(scans)
-        limits = _differing_intensity_limits(scans)
+        types = _merge_field_types(scans)
+        limits = _find_differing_limits(scans)
         if any(limits):
             log.info("The scans of %s differ in their intensity limits; each becomes 0 to 1.", path)
             types["intensity"] = np.promote_types(types["intensity"], np.float32)
@@ -62,13 +62,15 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         for scan, station, count, own_limits in zip(
             scans, source.stations, counts, limits, strict=True
         ):
-            for columns in _columns(file, scan, reading):
-                xyz, valid = _positions(columns)
+            for columns in _read_columns(file, scan, reading):
+                xyz, valid = _compute_positions(columns)
                 station.single_precision = xyz.dtype == np.float32
                 xyz = station.to_file_frame(xyz, count)
                 _calibrate(columns, own_limits)
-                fields = _fields(columns, types, scan, len(xyz))
-                cloud = PointCloud(xyz, fields, crs=crs, name=str(path), metadata={SOURCE: source})
+                fields = _convert_fields(columns, types, scan, len(xyz))
+                cloud = PointCloud(
+                    xyz, fields, crs=crs, name=str(path), metadata={SOURCE_KEY: source}
+                )
                 if not (ours or valid.all()):
                     invalid += int(np.count_nonzero(~valid))
                     cloud = cloud.take(np.flatnonzero(valid))
@@ -78,14 +80,14 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
         log.info("Not read: %s rows that %s marks as having no position.", f"{invalid:,}", path)
 
 
-def _describe_source(root: Node, scans: list[Node], path: Path) -> Source:
-    guid = to_plain(root["guid"]) if root.isDefined("guid") else None
+def _describe_source(root: Node, scans: list[Node], path: Path) -> E57Source:
+    guid = to_python(root["guid"]) if root.isDefined("guid") else None
     images = len(root["images2D"]) if root.isDefined("images2D") else 0
-    stations = [Station(to_plain(scan, _NOT_KEPT)) for scan in scans]
-    return Source(path.absolute(), guid, images, stations)
+    stations = [E57Station(to_python(scan, _NOT_KEPT)) for scan in scans]
+    return E57Source(path.absolute(), guid, images, stations)
 
 
-def _numbers(scan: Node) -> dict[str, Node]:
+def _find_numeric_nodes(scan: Node) -> dict[str, Node]:
     """The nodes that describe a scan's numeric fields."""
     prototype = libe57.StructureNode(scan["points"].prototype())
     check_width(len(prototype))
@@ -95,37 +97,37 @@ def _numbers(scan: Node) -> dict[str, Node]:
     return {node.elementName(): node for node in prototype if isinstance(node, kinds)}
 
 
-def _type_of(node: Node) -> np.dtype:
+def _get_dtype(node: Node) -> np.dtype:
     if isinstance(node, libe57.IntegerNode):
-        return integer_type(node.minimum(), node.maximum())
+        return choose_integer_type(node.minimum(), node.maximum())
     single = isinstance(node, libe57.FloatNode) and node.precision() == libe57.E57_SINGLE
     return np.dtype(np.float32 if single else np.float64)
 
 
-def _field_types(scans: list[Node]) -> dict[str, np.dtype]:
+def _merge_field_types(scans: list[Node]) -> dict[str, np.dtype]:
     """Every field that any scan has, with a type that holds it for all."""
     types: dict[str, np.dtype] = {}
     for scan in scans:
-        nodes = _numbers(scan)
+        nodes = _find_numeric_nodes(scan)
         axes = CARTESIAN if CARTESIAN[0] in nodes else SPHERICAL
         if not all(name in nodes for name in axes):
             raise ValueError("one of its scans has no coordinates")
         for name, node in nodes.items():
-            own = _type_of(node)
+            own = _get_dtype(node)
             if name in COLOUR:
-                own = np.dtype(np.uint8 if _brightest(scan, name) == 255 else np.uint16)
+                own = np.dtype(np.uint8 if _find_full_scale(scan, name) == 255 else np.uint16)
             elif name == "returnIndex" and isinstance(node, libe57.IntegerNode):
-                own = integer_type(node.minimum(), min(node.maximum() + 1, 2**63 - 1))
+                own = choose_integer_type(node.minimum(), min(node.maximum() + 1, 2**63 - 1))
             if name not in axes:
                 types[name] = np.promote_types(types.get(name, own), own)
     return types
 
 
-def _brightest(scan: Node, channel: str) -> float:
+def _find_full_scale(scan: Node, channel: str) -> float:
     """The value that stands for a full channel."""
     limit = f"colorLimits/{channel}Maximum"
-    if scan.isDefined("colorLimits") and scan.isDefined(limit) and to_plain(scan[limit]) > 0:
-        return float(to_plain(scan[limit]))
+    if scan.isDefined("colorLimits") and scan.isDefined(limit) and to_python(scan[limit]) > 0:
+        return float(to_python(scan[limit]))
     node = libe57.StructureNode(scan["points"].prototype())[channel]
     scaled = isinstance(node, libe57.ScaledIntegerNode)
     top = float(node.scaledMaximum() if scaled else node.maximum())
@@ -134,9 +136,9 @@ def _brightest(scan: Node, channel: str) -> float:
     return top if 1 < top <= 65535 else 1
 
 
-def _differing_intensity_limits(scans: list[Node]) -> list[Limits | None]:
+def _find_differing_limits(scans: list[Node]) -> list[IntensityRange | None]:
     """Return each scan's intensity limits if the scans are on different scales, and else Nones."""
-    limits = [_intensity_limits(scan) for scan in scans]
+    limits = [_read_intensity_limits(scan) for scan in scans]
     if known := list(filter(None, limits)):
         lows, highs = np.transpose(known)
         if highs.min() - lows.max() < _SAME_SCALE_OVERLAP * (highs.max() - lows.min()):
@@ -144,14 +146,14 @@ def _differing_intensity_limits(scans: list[Node]) -> list[Limits | None]:
     return [None] * len(scans)
 
 
-def _intensity_limits(scan: Node) -> Limits | None:
+def _read_intensity_limits(scan: Node) -> IntensityRange | None:
     """Return the limits that a scan states, or else those of its field if that holds integers."""
     prototype = libe57.StructureNode(scan["points"].prototype())
     if not (prototype.isDefined("intensity") and scan["points"].childCount()):
         return None
     node, low, high = prototype["intensity"], 0, 0
     if scan.isDefined("intensityLimits"):
-        stated = to_plain(scan["intensityLimits"])
+        stated = to_python(scan["intensityLimits"])
         low, high = stated.get("intensityMinimum", 0), stated.get("intensityMaximum", 0)
     elif isinstance(node, libe57.ScaledIntegerNode):
         low, high = node.scaledMinimum(), node.scaledMaximum()
@@ -161,7 +163,7 @@ def _intensity_limits(scan: Node) -> Limits | None:
     return (low, high) if 0 < high - low < 2**31 else None
 
 
-def _calibrate(columns: dict[str, np.ndarray], limits: Limits | None) -> None:
+def _calibrate(columns: dict[str, np.ndarray], limits: IntensityRange | None) -> None:
     """Scale intensity by the limits to 0 to 1, and turn values flagged as invalid into NaN."""
     if limits is not None:
         columns["intensity"] = (columns["intensity"] - float(limits[0])) / (limits[1] - limits[0])
@@ -171,8 +173,11 @@ def _calibrate(columns: dict[str, np.ndarray], limits: Limits | None) -> None:
             columns[name] = np.where(columns[flag], nan, columns[name])
 
 
-def _columns(file: Node, scan: Node, reading: Reading) -> Iterator[dict[str, np.ndarray]]:
-    types = {name: buffer_type(_type_of(node)) for name, node in _numbers(scan).items()}
+def _read_columns(file: Node, scan: Node, reading: ReadRequest) -> Iterator[dict[str, np.ndarray]]:
+    types = {
+        name: choose_buffer_type(_get_dtype(node))
+        for name, node in _find_numeric_nodes(scan).items()
+    }
     count = scan["points"].childCount()
     if not count:
         yield {name: np.empty(0, dtype) for name, dtype in types.items()}
@@ -182,7 +187,7 @@ def _columns(file: Node, scan: Node, reading: Reading) -> Iterator[dict[str, np.
         for size in reading.sizes(count):
             if reader is None:
                 arrays = {name: np.empty(size, dtype) for name, dtype in types.items()}
-                reader = scan["points"].reader(buffers_of(file, arrays))
+                reader = scan["points"].reader(make_buffers(file, arrays))
             if reader.read() != size:
                 raise ValueError(f"its header says {count} points, and it holds fewer")
             yield arrays if size == count else {n: a[:size].copy() for n, a in arrays.items()}
@@ -191,7 +196,7 @@ def _columns(file: Node, scan: Node, reading: Reading) -> Iterator[dict[str, np.
             reader.close()
 
 
-def _positions(columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def _compute_positions(columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Return (N, 3) positions in the scan's own frame, and (N,) whether each is a measurement."""
     if CARTESIAN[0] in columns:
         state = columns.get("cartesianInvalidState")
@@ -206,7 +211,7 @@ def _positions(columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     return xyz, np.ones(len(xyz), bool) if state is None else state == 0
 
 
-def _fields(
+def _convert_fields(
     columns: dict[str, np.ndarray], types: dict[str, np.dtype], scan: Node, count: int
 ) -> dict[str, np.ndarray]:
     """The fields without their extensions' prefixes. One that this scan lacks is NaN, or 0.
@@ -221,12 +226,12 @@ def _fields(
                 name, np.nan if dtype.kind == "f" else 0
             )
             values = np.full(count, missing, dtype)
-        elif name in COLOUR and (gain := np.iinfo(dtype).max / _brightest(scan, name)) != 1:
+        elif name in COLOUR and (gain := np.iinfo(dtype).max / _find_full_scale(scan, name)) != 1:
             values = np.rint(np.nan_to_num(values * gain)).clip(0, np.iinfo(dtype).max)
         flagged = name in _INVALID_FLAGS and values.dtype.kind == "f"
         values = values.astype(
             np.promote_types(dtype, np.float32) if flagged else dtype, copy=False
         )
         own_name = RETURN_NAMES.get(name, name.rpartition(":")[2])
-        fields[unused_name(own_name, fields)] = values + 1 if name == "returnIndex" else values
+        fields[make_unique_name(own_name, fields)] = values + 1 if name == "returnIndex" else values
     return fields

@@ -8,12 +8,12 @@ import numpy as np
 
 from pointwright.io.reading import WHOLE_POINTS
 
-SOURCE = "e57_source"
-"""The key in `PointCloud.metadata` of a `Source`."""
+SOURCE_KEY = "e57_source"
+"""The key in `PointCloud.metadata` of a `E57Source`."""
 
 
 @dataclass
-class Station:
+class E57Station:
     """One scan of an E57 file. Its points are consecutive rows of the cloud."""
 
     header: dict[str, Any]
@@ -34,7 +34,7 @@ class Station:
         pose = self._pose()
         if pose is None:
             return xyz
-        no_return = _zero_rows(xyz)
+        no_return = _find_zero_rows(xyz)
         # A pose without a rotation is no scanner's, but an offset, and one point may lie at it.
         is_offset = "rotation" not in self.header["pose"]
         if is_offset and len(no_return) == 1 and scan_points <= WHOLE_POINTS:
@@ -51,7 +51,7 @@ class Station:
             return xyz
         with np.errstate(invalid="ignore"):
             moved: np.ndarray = (xyz - pose[1]) @ pose[0]
-        moved[_zero_rows(xyz)] = 0
+        moved[_find_zero_rows(xyz)] = 0
         return moved
 
     def _pose(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -70,15 +70,15 @@ class Station:
 
 
 @dataclass
-class Source:
+class E57Source:
     """The E57 file that a cloud came from. Its stations are counted as the file is read."""
 
     path: Path
     guid: str | None
     images: int
-    stations: list[Station]
+    stations: list[E57Station]
 
 
-def _zero_rows(xyz: np.ndarray) -> np.ndarray:
+def _find_zero_rows(xyz: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(xyz[:, 0] == 0)
     return rows[~xyz[rows].any(axis=1)]

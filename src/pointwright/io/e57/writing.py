@@ -14,34 +14,34 @@ from pye57 import libe57
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
-from pointwright.fields import is_numeric_column, matching
+from pointwright.fields import find_names, is_numeric_column
 from pointwright.io import colour
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
+from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.columns import (
-    as_table,
+    build_table,
+    drop_huge_integers,
     float32_errors,
-    numeric_columns,
-    signed_only,
-    single_words,
-    stacked,
-    stored_xyz,
-    whole_within,
+    is_whole_within,
+    narrow_xyz,
+    sanitize_names,
+    select_numeric_columns,
+    stack_columns,
 )
 from pointwright.io.e57.nodes import (
     CARTESIAN,
     COLOUR,
     OWN_PREFIX,
     Node,
-    append,
-    buffer_type,
-    buffers_of,
-    fill,
-    to_plain,
+    append_child,
+    choose_buffer_type,
+    make_buffers,
+    set_children,
+    to_python,
 )
 from pointwright.io.e57.reading import RETURN_NAMES
-from pointwright.io.e57.stations import SOURCE, Source, Station
-from pointwright.io.metres import crs_in_metres, unit_lengths
-from pointwright.io.scan import Scan
+from pointwright.io.e57.stations import SOURCE_KEY, E57Source, E57Station
+from pointwright.io.units import convert_crs_to_metres, get_unit_lengths
 
 log = logging.getLogger("pointwright")
 
@@ -57,7 +57,7 @@ _BUFFER_POINTS = 65_536
 _POSE_NOISE = 1e-8  # In metres: the most that applying and undoing a pose moves a point.
 
 
-class _Rows:
+class _RowQueue:
     """Hands out the rows of consecutive tables, any number at a time."""
 
     def __init__(self, tables: Iterator[np.ndarray]) -> None:
@@ -73,8 +73,8 @@ class _Rows:
             yield rows
 
 
-def write(scan: Scan, path: Path) -> None:
-    lengths = unit_lengths(scan.outline)
+def write(scan: ChunkedCloud, path: Path) -> None:
+    lengths = get_unit_lengths(scan.outline)
     if lengths is None:
         raise DataError(
             f"cannot write {path}: E57 is in metres, and {scan.outline.name} is in degrees; "
@@ -82,7 +82,7 @@ def write(scan: Scan, path: Path) -> None:
         )
     if (lengths != 1).any():
         log.warning("E57 is in metres, so the coordinates are converted to metres.")
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         try:
             file = libe57.ImageFile(os.fsencode(temporary), "w")
             try:
@@ -94,28 +94,32 @@ def write(scan: Scan, path: Path) -> None:
             raise FileError(f"cannot write {path}: {str(error).splitlines()[0]}") from error
 
 
-def _write_file(file: Node, scan: Scan, lengths: np.ndarray) -> None:
+def _write_file(file: Node, scan: ChunkedCloud, lengths: np.ndarray) -> None:
     file.extensionsAdd("", libe57.E57_V1_0_URI)
     file.extensionsAdd(OWN_PREFIX, f"urn:{OWN_PREFIX}:fields")
     scans, images = libe57.VectorNode(file, True), libe57.VectorNode(file, True)
     header = {
         "formatName": "ASTM E57 3D Imaging Data File",
-        "guid": _new_guid(),
+        "guid": _make_guid(),
         "versionMajor": libe57.E57_FORMAT_MAJOR,
         "versionMinor": libe57.E57_FORMAT_MINOR,
-        "coordinateMetadata": crs_in_metres(scan.outline) or "",
+        "coordinateMetadata": convert_crs_to_metres(scan.outline) or "",
         "data3D": scans,
         "images2D": images,
     }
-    fill(file, file.root(), header)
-    outline = _table(scan.outline, lengths)
+    set_children(file, file.root(), header)
+    outline = _build_table(scan.outline, lengths)
     in_memory = len(outline) == len(scan)
-    rows = _Rows(iter([outline]) if in_memory else scan.tables(lambda part: _table(part, lengths)))
+    rows = _RowQueue(
+        iter([outline]) if in_memory else scan.tables(lambda part: _build_table(part, lengths))
+    )
     source = _find_source(scan)
     if source is None:
         name = Path(scan.outline.name).stem.encode(errors="replace").decode()
         single = outline.dtype["x"] == np.float32
-        stations = [Station({"name": name}, single, count) for count in _station_sizes(scan)]
+        stations = [
+            E57Station({"name": name}, single, count) for count in _count_station_points(scan)
+        ]
     else:
         stations = [_scale_station(station, lengths) for station in source.stations]
         if in_memory:
@@ -126,7 +130,7 @@ def _write_file(file: Node, scan: Scan, lengths: np.ndarray) -> None:
         _write_station(file, scans, station, outline, rows.take(station.points))
 
 
-def _station_sizes(scan: Scan) -> list[int]:
+def _count_station_points(scan: ChunkedCloud) -> list[int]:
     """Return the number of points in each station of a PTX file. Any other cloud is one station."""
     if not (scan.outline.name.lower().endswith(".ptx") and _PTX_STATION in scan.outline.fields):
         return [len(scan)]
@@ -140,13 +144,13 @@ def _station_sizes(scan: Scan) -> list[int]:
     return [int(size) for size in sizes.values()] or [0]
 
 
-def _new_guid() -> str:
+def _make_guid() -> str:
     return f"{{{uuid.uuid4()}}}"
 
 
-def _find_source(scan: Scan) -> Source | None:
+def _find_source(scan: ChunkedCloud) -> E57Source | None:
     """Return the scan's E57 file, if the rows are still that file's scans, one after another."""
-    source: Source | None = scan.outline.metadata.get(SOURCE)
+    source: E57Source | None = scan.outline.metadata.get(SOURCE_KEY)
     if source is None:
         return None
     filled = [station for station in source.stations if station.points]
@@ -166,10 +170,10 @@ def _find_source(scan: Scan) -> Source | None:
     return source if same else None
 
 
-def _scale_station(station: Station, lengths: np.ndarray) -> Station:
+def _scale_station(station: E57Station, lengths: np.ndarray) -> E57Station:
     """Return a copy of the station with its pose in metres."""
     single = station.single_precision and bool((lengths == 1).all())
-    return Station(_scale_pose(station.header, lengths), single, station.points)
+    return E57Station(_scale_pose(station.header, lengths), single, station.points)
 
 
 def _scale_pose(header: dict[str, Any], lengths: np.ndarray) -> dict[str, Any]:
@@ -180,7 +184,7 @@ def _scale_pose(header: dict[str, Any], lengths: np.ndarray) -> dict[str, Any]:
     return header | {"pose": header["pose"] | {"translation": scaled}}
 
 
-def _check_single_precision(stations: list[Station], xyz: np.ndarray) -> None:
+def _check_single_precision(stations: list[E57Station], xyz: np.ndarray) -> None:
     """Give doubles to each station whose points were edited, and no longer fit float32."""
     stops = np.cumsum([station.points for station in stations])
     for station, own in zip(stations, np.split(xyz, stops[:-1]), strict=True):
@@ -189,23 +193,23 @@ def _check_single_precision(stations: list[Station], xyz: np.ndarray) -> None:
             station.single_precision = bool(errors.max(initial=0) <= _POSE_NOISE)
 
 
-def _copy_images(file: Node, images: Node, source: Source, lengths: np.ndarray) -> None:
+def _copy_images(file: Node, images: Node, source: E57Source, lengths: np.ndarray) -> None:
     """Copy the source file's images one by one. They are too large to keep with the cloud."""
     copied = 0
     with (
         suppress(libe57.E57Exception),
         closing(libe57.ImageFile(os.fsencode(source.path), "r")) as original,
     ):
-        if to_plain(original.root()["guid"]) == source.guid:
+        if to_python(original.root()["guid"]) == source.guid:
             for image in original.root()["images2D"]:
-                append(file, images, _scale_pose(to_plain(image), lengths))
+                append_child(file, images, _scale_pose(to_python(image), lengths))
                 copied += 1
     if copied < source.images:
         log.warning("Left out: images of %s, which has changed or is damaged.", source.path)
 
 
 def _write_station(
-    file: Node, scans: Node, station: Station, outline: np.ndarray, pieces: Iterator[np.ndarray]
+    file: Node, scans: Node, station: E57Station, outline: np.ndarray, pieces: Iterator[np.ndarray]
 ) -> None:
     """Add one scan to the file. `outline` is a table with the extreme rows of all its scans."""
     own_names = (outline.dtype.names or ())[3:]
@@ -214,56 +218,62 @@ def _write_station(
     columns = dict.fromkeys(CARTESIAN, np.empty(0, coordinate_type))
     columns |= {name: outline[own] for own, name in names.items()}
     prototype = libe57.StructureNode(file)
-    fill(file, prototype, {name: _described(file, name, v) for name, v in columns.items()})
+    set_children(
+        file, prototype, {name: _make_field_node(file, name, v) for name, v in columns.items()}
+    )
     points = libe57.CompressedVectorNode(file, prototype, libe57.VectorNode(file, True))
-    node = append(file, scans, {"guid": _new_guid(), **station.header, "points": points})
+    node = append_child(file, scans, {"guid": _make_guid(), **station.header, "points": points})
 
-    arrays = {name: np.empty(_BUFFER_POINTS, buffer_type(v.dtype)) for name, v in columns.items()}
+    arrays = {
+        name: np.empty(_BUFFER_POINTS, choose_buffer_type(v.dtype)) for name, v in columns.items()
+    }
     ends: dict[str, list[float]] = {name: [] for name in CARTESIAN}
-    with closing(points.writer(buffers_of(file, arrays))) as writer:
+    with closing(points.writer(make_buffers(file, arrays))) as writer:
         for rows in pieces:
-            xyz = station.to_scan_frame(stacked([rows[axis] for axis in "xyz"]))
+            xyz = station.to_scan_frame(stack_columns([rows[axis] for axis in "xyz"]))
             for name, values in zip(CARTESIAN, xyz.T, strict=True):
                 arrays[name][: len(rows)] = values
-                ends[name] += _finite_ends(arrays[name][: len(rows)])
+                ends[name] += _find_finite_range(arrays[name][: len(rows)])
             for own, name in names.items():
                 arrays[name][: len(rows)] = rows[own]
             writer.write(len(rows))
         if not station.points:
             writer.write(0)
-    fill(file, node, _limits(columns | {name: np.array(ends[name]) for name in CARTESIAN}))
+    set_children(
+        file, node, _compute_limits(columns | {name: np.array(ends[name]) for name in CARTESIAN})
+    )
 
 
-def _table(cloud: PointCloud, lengths: np.ndarray) -> np.ndarray:
-    cloud = colour.with_channels(cloud)
+def _build_table(cloud: PointCloud, lengths: np.ndarray) -> np.ndarray:
+    cloud = colour.split_channels(cloud)
     fields = dict(cloud.fields)
-    if depth := colour.bits(cloud):
+    if depth := colour.guess_bit_depth(cloud):
         for name, own in zip(COLOUR, colour.RGB, strict=True):
             fields[name] = fields.pop(own).astype(f"uint{depth}")
-    for name in matching(fields, ["intensity"])[:1]:
+    for name in find_names(fields, ["intensity"])[:1]:
         fields["intensity"] = fields.pop(name)
     _rename_returns(fields)
     finite = np.isfinite(cloud.xyz).all(axis=1)
     if not finite.all():
         fields[_STATE] = np.where(finite, 0, _NO_POSITION).astype(np.uint8)
-    columns = signed_only(numeric_columns(fields, "E57"), "E57")
-    xyz = stored_xyz(cloud) if (lengths == 1).all() else cloud.xyz * lengths
-    return as_table(xyz, single_words(columns, "E57", _NOT_IN_A_NAME))
+    columns = drop_huge_integers(select_numeric_columns(fields, "E57"), "E57")
+    xyz = narrow_xyz(cloud) if (lengths == 1).all() else cloud.xyz * lengths
+    return build_table(xyz, sanitize_names(columns, "E57", _NOT_IN_A_NAME))
 
 
 def _rename_returns(fields: dict[str, np.ndarray]) -> None:
     """Give returns E57's names and count them from 0, unless some are not valid."""
-    found = [matching(fields, [name]) for name in RETURN_NAMES.values()]
+    found = [find_names(fields, [name]) for name in RETURN_NAMES.values()]
     if not all(found) or any(name in fields for name in RETURN_NAMES):
         return
     number, count = (fields[names[0]] for names in found)
-    if all(is_numeric_column(v) and whole_within(v, 1, 255) for v in (number, count)):
+    if all(is_numeric_column(v) and is_whole_within(v, 1, 255) for v in (number, count)):
         del fields[found[0][0]], fields[found[1][0]]
         fields["returnIndex"] = number.astype(np.uint8) - 1
         fields["returnCount"] = count.astype(np.uint8)
 
 
-def _described(file: Node, name: str, values: np.ndarray) -> Node:
+def _make_field_node(file: Node, name: str, values: np.ndarray) -> Node:
     if values.dtype.kind == "f":
         if values.dtype.itemsize == 4:
             top = libe57.E57_FLOAT_MAX
@@ -273,11 +283,11 @@ def _described(file: Node, name: str, values: np.ndarray) -> Node:
     return libe57.IntegerNode(file, 0, low, np.iinfo(values.dtype).max if name in COLOUR else high)
 
 
-def _limits(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+def _compute_limits(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """What other programs scale their view, the intensity and the colour by."""
 
     def ends(title: str, values: np.ndarray) -> dict[str, float]:
-        low, high = _finite_ends(values) or (0.0, 0.0)
+        low, high = _find_finite_range(values) or (0.0, 0.0)
         return {f"{title}Minimum": low, f"{title}Maximum": high}
 
     x, y, z = (ends(axis, columns[name]) for axis, name in zip("xyz", CARTESIAN, strict=True))
@@ -291,7 +301,7 @@ def _limits(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return limits
 
 
-def _finite_ends(values: np.ndarray) -> list[float]:
+def _find_finite_range(values: np.ndarray) -> list[float]:
     """Return the least and the greatest finite value, or nothing if there is none."""
     finite = values[np.isfinite(values)]
     return [float(finite.min()), float(finite.max())] if len(finite) else []

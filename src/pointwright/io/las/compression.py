@@ -14,8 +14,8 @@ import laspy
 import lazrs
 import numpy as np
 
-from pointwright.extras import require
-from pointwright.io.records import count_error
+from pointwright.extras import require_extra
+from pointwright.io.records import make_count_error
 from pointwright.runtime.threads import is_forked
 
 Chunks = list[tuple[int, int]]
@@ -33,14 +33,14 @@ _WATCHED_BYTES = 16
 _IMPOSSIBLE_CODE = b"\xff" * 4  # No arithmetic code starts so, and lazrs panics on one that does.
 
 
-class Decompressor:
+class LazDecompressor:
     """Reads the point records of a LAZ file in order."""
 
     def __init__(self, stream: BinaryIO, header: laspy.LasHeader) -> None:
         self._last_chunk = np.empty(0, np.uint8)  # Its records, where they are decompressed early.
         self._bytes_before_it = header.point_count * header.point_format.size
         self._point_size = header.point_format.size
-        with _panics_as_errors():
+        with _translate_panics():
             self._fill = self._open(stream, header)
 
     def read(self, count: int) -> np.ndarray:
@@ -49,7 +49,7 @@ class Decompressor:
         content = np.empty(count * self._point_size, np.uint8)
         split = min(len(content), self._bytes_before_it)
         if split:
-            with _panics_as_errors():
+            with _translate_panics():
                 self._fill(content[:split])
         self._bytes_before_it -= split
         content[split:], self._last_chunk = np.split(self._last_chunk, [len(content) - split])
@@ -81,7 +81,7 @@ class Decompressor:
 
 
 @contextmanager
-def _panics_as_errors() -> Iterator[None]:
+def _translate_panics() -> Iterator[None]:
     """Turn a Rust panic, which is no `Exception` and cannot be imported, into a `ValueError`."""
     try:
         yield
@@ -92,7 +92,7 @@ def _panics_as_errors() -> Iterator[None]:
 
 
 def _open_with_laszip(stream: BinaryIO, header: laspy.LasHeader) -> Callable[[np.ndarray], None]:
-    require("laszip")
+    require_extra("laszip")
     reader = laspy.LazBackend.Laszip.create_reader(stream, header)
     size = header.point_format.size
 
@@ -160,7 +160,7 @@ def _read_chunks(
             position += length
         held = most if vlr.uses_variable_size_chunks() else header.point_count
     if held != header.point_count:
-        raise count_error(header.point_count, held)
+        raise make_count_error(header.point_count, held)
     return chunks
 
 
@@ -224,5 +224,5 @@ def _decompress_last_chunk(
                 decompressor.decompress_many(bytearray(size))
                 held += 1
     if before + held != header.point_count:
-        raise count_error(header.point_count, before + held)
+        raise make_count_error(header.point_count, before + held)
     return content

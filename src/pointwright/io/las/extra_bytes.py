@@ -12,8 +12,8 @@ from laspy import VLR, LasHeader
 from laspy.extradims import get_id_for_extra_dim_type
 from laspy.vlrs.known import ExtraBytesStruct, ExtraBytesVlr
 
-from pointwright.fields import unused_name
-from pointwright.io.columns import fits
+from pointwright.fields import make_unique_name
+from pointwright.io.columns import fits_dtype
 
 UNDESCRIBED = "ExtraBytes"
 LONGEST_NAME = 32
@@ -22,7 +22,7 @@ _NO_DATA_OFFSET = 40
 
 
 @dataclass(frozen=True)
-class Extra:
+class ExtraField:
     """One field's place in the extra bytes."""
 
     name: str
@@ -49,7 +49,7 @@ class Extra:
             bytes(described), f"<{base.kind}8", described.num_elements(), _NO_DATA_OFFSET
         )
         with np.errstate(over="ignore"):
-            return wide.astype(base) if base.kind == "f" or fits(wide, base) else None
+            return wide.astype(base) if base.kind == "f" or fits_dtype(wide, base) else None
 
     def decode(self, stored: np.ndarray) -> np.ndarray:
         """Return the values that the stored numbers stand for, with NaN for a missing one."""
@@ -60,7 +60,9 @@ class Extra:
         if no_data is None or not (missing := stored == no_data).any():
             return values
         dtype = np.promote_types(values.dtype, np.float32)
-        if not fits(values[~missing], dtype):  # Serial numbers of 64 bits must keep their digits.
+        if not fits_dtype(
+            values[~missing], dtype
+        ):  # Serial numbers of 64 bits must keep their digits.
             return values
         return np.where(missing, dtype.type(np.nan), values)
 
@@ -82,11 +84,11 @@ class Extra:
         if values.shape[1:] != self.dtype.shape or values.dtype.kind not in "biuf":
             return False
         if self.scaling is None and self.no_data is None:
-            return fits(values, self.dtype.base)
+            return fits_dtype(values, self.dtype.base)
         return np.array_equal(self.decode(self.encode(values)), values, equal_nan=True)
 
 
-def extras_of(header: LasHeader) -> list[Extra]:
+def list_extra_fields(header: LasHeader) -> list[ExtraField]:
     """The extra fields of a file, in the order of their bytes."""
     taken = {"X", "Y", "Z", *header.point_format.standard_dimension_names}
     room = header.point_format.num_extra_bytes
@@ -101,15 +103,17 @@ def extras_of(header: LasHeader) -> list[Extra]:
         if room < 0:
             room += descriptor.dtype().itemsize
             break
-        name = unused_name(descriptor.name.decode(errors="replace") or UNDESCRIBED, taken)
+        name = make_unique_name(descriptor.name.decode(errors="replace") or UNDESCRIBED, taken)
         taken.add(name)
-        extras.append(Extra(name, descriptor.dtype(), descriptor, number))
+        extras.append(ExtraField(name, descriptor.dtype(), descriptor, number))
     if room:
-        extras.append(Extra(unused_name(UNDESCRIBED, taken), np.dtype(("u1", (room,))), None))
+        extras.append(
+            ExtraField(make_unique_name(UNDESCRIBED, taken), np.dtype(("u1", (room,))), None)
+        )
     return extras
 
 
-def surviving(extras: list[Extra], fields: Mapping[str, np.ndarray]) -> list[Extra]:
+def select_reusable(extras: list[ExtraField], fields: Mapping[str, np.ndarray]) -> list[ExtraField]:
     """The extras that still hold a field. One that a prediction has set aside keeps its bytes."""
     names = {extra.name for extra in extras}
     kept = []
@@ -122,32 +126,32 @@ def surviving(extras: list[Extra], fields: Mapping[str, np.ndarray]) -> list[Ext
     return kept
 
 
-def new_extra(name: str, dtype: np.dtype) -> Extra:
+def make_extra_field(name: str, dtype: np.dtype) -> ExtraField:
     little = dtype.newbyteorder("<")
     descriptor = ExtraBytesStruct(b"", get_id_for_extra_dim_type(little))
     descriptor.options = 0  # No minimum or maximum is stated.
-    return Extra(name, little, descriptor)
+    return ExtraField(name, little, descriptor)
 
 
-def in_file_order(extras: list[Extra], sources: list[Extra]) -> list[Extra]:
+def sort_in_file_order(extras: list[ExtraField], sources: list[ExtraField]) -> list[ExtraField]:
     """New fields end the first record, which all readers see; undescribed bytes must come last."""
     places = {extra.name: place for place, extra in enumerate(sources)}
 
-    def place(extra: Extra) -> int:
+    def place(extra: ExtraField) -> int:
         name = extra.descriptor.name.decode(errors="replace") if extra.descriptor else ""
         return places.get(name or extra.name, len(places))
 
     return sorted(extras, key=lambda extra: (extra.descriptor is None, extra.record, place(extra)))
 
 
-def describe(header: LasHeader, extras: list[Extra]) -> None:
+def set_descriptors(header: LasHeader, extras: list[ExtraField]) -> None:
     """Replace the header's Extra Bytes records with those of `extras`."""
     contents: dict[int, bytes] = {}
     for extra in extras:
         if extra.descriptor is not None:
             descriptor = ExtraBytesStruct.from_buffer_copy(bytes(extra.descriptor))
             if descriptor.name.decode(errors="replace") != extra.name:
-                descriptor.name = shortened(extra.name).encode()
+                descriptor.name = truncate_name(extra.name).encode()
             contents[extra.record] = contents.get(extra.record, b"") + bytes(descriptor)
     titles = [record.description for record in header.vlrs.extract("ExtraBytesVlr")]
     user, (record_id,) = ExtraBytesVlr.official_user_id(), ExtraBytesVlr.official_record_ids()
@@ -158,5 +162,5 @@ def describe(header: LasHeader, extras: list[Extra]) -> None:
     )
 
 
-def shortened(name: str, length: int = LONGEST_NAME) -> str:
+def truncate_name(name: str, length: int = LONGEST_NAME) -> str:
     return name.encode()[:length].decode(errors="ignore")

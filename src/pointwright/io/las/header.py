@@ -20,7 +20,7 @@ _TEXT_BYTES = 32
 _TO_ASCII = bytes(range(128)) + b"_" * 128
 
 
-class _Record(NamedTuple):
+class _RecordLocation(NamedTuple):
     start: int
     end: int
     user_id: bytes
@@ -73,7 +73,7 @@ def point_to_waveforms(stream: BinaryIO) -> None:
             stream.write(struct.pack("<Q", record.start))
 
 
-def _find_records(stream: BinaryIO) -> Iterator[_Record]:
+def _find_records(stream: BinaryIO) -> Iterator[_RecordLocation]:
     """Yield the place of each record. Counts and lengths that the file cannot hold are refused."""
     size = stream.seek(0, 2)
     stream.seek(0)
@@ -97,7 +97,7 @@ def _find_records(stream: BinaryIO) -> Iterator[_Record]:
                 raise ValueError("the records after its points are missing")
             if end > limit:  # Some writers overstate the last record, or the number of records.
                 break
-            yield _Record(position, end, user_id.partition(b"\0")[0], record_id, extended)
+            yield _RecordLocation(position, end, user_id.partition(b"\0")[0], record_id, extended)
             position = end
 
 

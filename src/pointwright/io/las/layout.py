@@ -8,11 +8,10 @@ from laspy import DimensionKind, PointFormat
 
 from pointwright import fields as usual
 from pointwright.cloud import PointCloud
-from pointwright.io.colour import RGB, in_16_bits
-from pointwright.io.columns import fits, numeric_columns, whole_within
-from pointwright.io.exact import NAMES_WITH_LIKENESS, make_likeness
+from pointwright.io.colour import RGB, ROUNDED_FIELDS, convert_to_16_bits, round_to_16_bits
+from pointwright.io.columns import fits_dtype, is_whole_within, select_numeric_columns
 from pointwright.io.las import extra_bytes
-from pointwright.io.las.extra_bytes import Extra
+from pointwright.io.las.extra_bytes import ExtraField
 
 log = logging.getLogger("pointwright")
 
@@ -25,10 +24,10 @@ DEGREES_A_SCAN_ANGLE_STEP = 0.006
 
 
 @dataclass(frozen=True)
-class Layout:
+class PointLayout:
     point_format: int
     standard: dict[str, np.ndarray]
-    extras: list[Extra]
+    extras: list[ExtraField]
     extra_values: dict[str, np.ndarray]
 
     @property
@@ -37,20 +36,20 @@ class Layout:
         return self.point_format, list(self.standard), [(e.name, e.dtype) for e in self.extras]
 
 
-def lay_out(cloud: PointCloud) -> Layout:
-    fields = _with_classification(cloud if cloud.is_las else in_16_bits(cloud))
-    sources = extra_bytes.extras_of(cloud.las_header) if cloud.is_las else []
+def plan_layout(cloud: PointCloud) -> PointLayout:
+    fields = _assign_classification(cloud if cloud.is_las else convert_to_16_bits(cloud))
+    sources = extra_bytes.list_extra_fields(cloud.las_header) if cloud.is_las else []
     described = {extra.name for extra in sources}
-    point_format = PointFormat(_point_format(cloud, fields, OVERLAP in described))
+    point_format = PointFormat(_choose_point_format(cloud, fields, OVERLAP in described))
     if cloud.is_las and point_format.id != cloud.las_header.point_format.id:
         _convert_scan_angle(fields)
         _convert_overlap(fields, cloud.predicted)
         sources = [extra for extra in sources if extra.name != OVERLAP]
     elif point_format.id in WIDER_FORMAT and OVERLAP not in described:
         fields.pop(OVERLAP, None)  # No flag is set, or the format would have changed.
-    extras = extra_bytes.surviving(sources, fields)
+    extras = extra_bytes.select_reusable(sources, fields)
     values = {extra.name: fields.pop(extra.name) for extra in extras}
-    columns = numeric_columns(fields, "LAS")
+    columns = select_numeric_columns(fields, "LAS")
     standard, exact = _take_standard(columns, point_format, described)
     # An older field of the same name must not pass for these values, so it is renamed below.
     for name in exact.keys() & values.keys():
@@ -58,33 +57,37 @@ def lay_out(cloud: PointCloud) -> Layout:
         extras = [extra for extra in extras if extra.name != name]
     for name, column in [*exact.items(), *columns.items()]:
         taken = {*point_format.dimension_names, *values}
-        label = extra_bytes.shortened(name)
+        label = extra_bytes.truncate_name(name)
         if label in taken:
-            label = usual.unused_name(extra_bytes.shortened(name, 28), taken)
+            label = usual.make_unique_name(extra_bytes.truncate_name(name, 28), taken)
         if label != name:
             log.warning("In LAS, the field '%s' is called '%s'.", name, label)
-        extras.append(extra_bytes.new_extra(label, column.dtype))
+        extras.append(extra_bytes.make_extra_field(label, column.dtype))
         values[label] = column
-    return Layout(point_format.id, standard, extra_bytes.in_file_order(extras, sources), values)
+    return PointLayout(
+        point_format.id, standard, extra_bytes.sort_in_file_order(extras, sources), values
+    )
 
 
-def _with_classification(cloud: PointCloud) -> dict[str, np.ndarray]:
+def _assign_classification(cloud: PointCloud) -> dict[str, np.ndarray]:
     """The fields, with the labels in `classification` where they fit and in `label` if not."""
     name = cloud.label_name
     if name is None or (cloud.is_las and name != usual.LAS_LABEL):
         return dict(cloud.fields)
-    if fits(cloud.fields[name], np.uint8):
+    if fits_dtype(cloud.fields[name], np.uint8):
         return dict(cloud.with_label_name(usual.LAS_LABEL).fields)
     log.warning("LAS classes run from 0 to 255, so the labels go to the extra field 'label'.")
     return dict(cloud.with_label_name(usual.LABEL).fields)
 
 
-def _point_format(cloud: PointCloud, fields: dict[str, np.ndarray], has_overlap: bool) -> int:
+def _choose_point_format(
+    cloud: PointCloud, fields: dict[str, np.ndarray], has_overlap: bool
+) -> int:
     """Choose the format. `has_overlap` says whether the source has an extra field for the flag."""
     if not cloud.is_las:
-        if not all(usual.matching(fields, [channel]) for channel in RGB):
+        if not all(usual.find_names(fields, [channel]) for channel in RGB):
             return 6
-        return 8 if usual.matching(fields, ["nir"]) else 7
+        return 8 if usual.find_names(fields, ["nir"]) else 7
     source: int = cloud.las_header.point_format.id
     if source not in WIDER_FORMAT:
         return source
@@ -132,14 +135,14 @@ def _take_standard(
     """
     standard, unfit = {}, {}
     for dimension in point_format.dimensions[3:]:
-        found = usual.matching(columns, [dimension.name])
+        found = usual.find_names(columns, [dimension.name])
         if not found:
             continue
         values = columns.pop(found[0])
         if dimension.kind == DimensionKind.FloatingPoint:
-            exact = fits(values, dimension.dtype)
+            exact = fits_dtype(values, dimension.dtype)
         else:
-            exact = whole_within(values, dimension.min, dimension.max)
+            exact = is_whole_within(values, dimension.min, dimension.max)
         if exact:
             standard[dimension.name] = values
             continue
@@ -149,6 +152,6 @@ def _take_standard(
             log.warning(
                 "LAS's %s cannot hold '%s', which is kept as '%s'.", dimension.name, found[0], name
             )
-        if dimension.name in NAMES_WITH_LIKENESS:
-            standard[dimension.name] = make_likeness(values)
+        if dimension.name in ROUNDED_FIELDS:
+            standard[dimension.name] = round_to_16_bits(values)
     return standard, unfit

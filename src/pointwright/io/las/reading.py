@@ -8,43 +8,43 @@ import laspy
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.io.columns import cached_slices
-from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE, WEEK_TIME
-from pointwright.io.exact import restore_exact
-from pointwright.io.las.compression import Decompressor
-from pointwright.io.las.extra_bytes import extras_of
+from pointwright.io.colour import restore_exact_fields
+from pointwright.io.columns import iter_cache_slices
+from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE_KEY, WEEK_TIME
+from pointwright.io.las.compression import LazDecompressor
+from pointwright.io.las.extra_bytes import list_extra_fields
 from pointwright.io.las.header import read_header
 from pointwright.io.las.projection import read_crs
-from pointwright.io.reading import Reading
-from pointwright.io.records import check_surplus, count_error
+from pointwright.io.reading import ReadRequest
+from pointwright.io.records import check_no_extra_rows, make_count_error
 
-USER_IDS = "las_user_ids"
+USER_IDS_KEY = "las_user_ids"
 """The key in `PointCloud.metadata` of the records' user ids that are not ASCII."""
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
-    return restore_exact(lambda: _read_parts(path, reading))
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+    return restore_exact_fields(lambda: _read_parts(path, reading))
 
 
-def _read_parts(path: Path, reading: Reading) -> Iterator[PointCloud]:
+def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
         header, user_ids = read_header(stream)
         if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
             raise ValueError("its header has no usable scale and offset")
-        decompressor = Decompressor(stream, header) if header.are_points_compressed else None
+        decompressor = LazDecompressor(stream, header) if header.are_points_compressed else None
         if decompressor is None:
             _check_point_count(stream, header)
         crs = read_crs(header)
-        metadata: dict[str, Any] = {USER_IDS: user_ids} if user_ids else {}
+        metadata: dict[str, Any] = {USER_IDS_KEY: user_ids} if user_ids else {}
         if "gps_time" in header.point_format.dimension_names:
             standard = header.global_encoding.gps_time_type == laspy.header.GpsTimeType.STANDARD
-            metadata[GPS_TIME_TYPE] = ADJUSTED_STANDARD_TIME if standard else WEEK_TIME
+            metadata[GPS_TIME_TYPE_KEY] = ADJUSTED_STANDARD_TIME if standard else WEEK_TIME
         for count in reading.sizes(header.point_count):
             if decompressor is None:  # Quicker than laspy, which first writes zeros.
                 content = np.fromfile(stream, np.uint8, count * header.point_format.size)
             else:
                 content = decompressor.read(count)
-            xyz, fields = _arrays(content, header)
+            xyz, fields = _decode_records(content, header)
             yield PointCloud(
                 xyz, fields, crs=crs, name=str(path), las_header=header, metadata=metadata
             )
@@ -59,22 +59,22 @@ def _check_point_count(stream: BinaryIO, header: laspy.LasHeader) -> None:
     held = (end - start) // size
     # A writer that is stopped early leaves its points behind a count of 0.
     if held < count or count == 0 < held:
-        raise count_error(count, held)
+        raise make_count_error(count, held)
     stream.seek(start)
-    check_surplus(stream, count, size, end)
+    check_no_extra_rows(stream, count, size, end)
 
 
-def _arrays(
+def _decode_records(
     content: np.ndarray, header: laspy.LasHeader
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     standard = laspy.PointFormat(header.point_format.id)
-    extras = extras_of(header)
+    extras = list_extra_fields(header)
     records = content.view(
         [("standard", standard.dtype()), *((str(i), e.dtype) for i, e in enumerate(extras))]
     )
     points = laspy.PackedPointRecord(records["standard"], standard)
     xyz = np.empty((len(records), 3))
-    for rows in cached_slices(len(xyz)):
+    for rows in iter_cache_slices(len(xyz)):
         for axis, name in enumerate("XYZ"):
             xyz[rows, axis] = points.array[name][rows] * header.scales[axis] + header.offsets[axis]
     # Whole-byte fields stay views of the records, which halves the memory.

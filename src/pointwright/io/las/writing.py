@@ -13,15 +13,15 @@ from lazrs import LazrsError
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, FileError
-from pointwright.extras import require
-from pointwright.io.atomic import replacing
-from pointwright.io.columns import cached_slices, off_millimetres
-from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE
+from pointwright.extras import require_extra
+from pointwright.io.atomic import atomic_write
+from pointwright.io.chunked import ChunkedCloud
+from pointwright.io.columns import is_off_millimetre_grid, iter_cache_slices
+from pointwright.io.comments import ADJUSTED_STANDARD_TIME, GPS_TIME_TYPE_KEY
 from pointwright.io.las import extra_bytes, projection
 from pointwright.io.las.header import WAVEFORM_RECORD, point_to_waveforms, restore_user_ids
-from pointwright.io.las.layout import Layout, lay_out
-from pointwright.io.las.reading import USER_IDS
-from pointwright.io.scan import Scan
+from pointwright.io.las.layout import PointLayout, plan_layout
+from pointwright.io.las.reading import USER_IDS_KEY
 from pointwright.runtime.threads import is_forked
 from pointwright.valid import has_position
 
@@ -38,7 +38,7 @@ LONGEST_WEEK_TIME = 2 * 604_800  # Some flights count on past the end of their w
 STALE_RECORD_USERS = ("laszip encoded", "copc")
 
 
-def write(scan: Scan, path: Path) -> None:
+def write(scan: ChunkedCloud, path: Path) -> None:
     if not np.isfinite(scan.outline.xyz).all():
         raise DataError(
             f"cannot write {path}: LAS cannot hold rows that are not finite, and "
@@ -46,17 +46,17 @@ def write(scan: Scan, path: Path) -> None:
         )
     scan = _drop_unreachable_origin(scan)
     outline = scan.outline
-    layout = lay_out(outline)
+    layout = plan_layout(outline)
     described = sum(extra.descriptor is not None and not extra.record for extra in layout.extras)
     if described > extra_bytes.MOST_FIELDS:
         raise DataError(
             f"cannot write {path}: LAS holds {extra_bytes.MOST_FIELDS} extra fields, and "
             f"{outline.name} needs {described:,}; write .ply or .npz"
         )
-    header = _header(outline, layout, path)
-    backend = _compressor(layout) if path.suffix.lower() == ".laz" else None
+    header = _build_header(outline, layout, path)
+    backend = _choose_compressor(layout) if path.suffix.lower() == ".laz" else None
     try:
-        with replacing(path) as temporary, temporary.open("w+b") as stream:
+        with atomic_write(path) as temporary, temporary.open("w+b") as stream:
             # With errors ignored, laspy passes header text that is not ASCII through unchanged.
             with laspy.LasWriter(
                 stream, header, laz_backend=backend, closefd=False, encoding_errors="ignore"
@@ -64,13 +64,13 @@ def write(scan: Scan, path: Path) -> None:
                 _write_points(writer, scan, layout, header)
             if header.global_encoding.waveform_data_packets_internal:
                 point_to_waveforms(stream)
-            if USER_IDS in outline.metadata:
-                restore_user_ids(stream, outline.metadata[USER_IDS])
+            if USER_IDS_KEY in outline.metadata:
+                restore_user_ids(stream, outline.metadata[USER_IDS_KEY])
     except (LazrsError, laspy.LaspyException) as error:  # lazrs wraps a full disk in its own.
         raise FileError(f"cannot write {path}: {error}") from error
 
 
-def _drop_unreachable_origin(scan: Scan) -> Scan:
+def _drop_unreachable_origin(scan: ChunkedCloud) -> ChunkedCloud:
     """Leave out the no-return rows, (0, 0, 0), if LAS cannot span from them to the points."""
     xyz, widest = scan.outline.xyz, 2 * USUAL_SCALE * LARGEST_STEP_COUNT
     if scan.outline.is_las or max(xyz.max(initial=0), -xyz.min(initial=0)) <= widest:
@@ -86,30 +86,30 @@ def _drop_unreachable_origin(scan: Scan) -> Scan:
 
 
 def _write_points(
-    writer: laspy.LasWriter, scan: Scan, layout: Layout, header: laspy.LasHeader
+    writer: laspy.LasWriter, scan: ChunkedCloud, layout: PointLayout, header: laspy.LasHeader
 ) -> None:
     for cloud, count in scan.parts("Writing"):
-        own = layout if cloud is scan.outline else lay_out(cloud)
+        own = layout if cloud is scan.outline else plan_layout(cloud)
         if own.places != layout.places:
             raise DataError(f"{cloud.name}: its parts do not agree on their fields' types")
         for start in range(0, count, CHUNK_POINTS):
             rows = slice(start, min(start + CHUNK_POINTS, count))
-            writer.write_points(_records(cloud.xyz[rows], own, rows, header))
+            writer.write_points(_encode_records(cloud.xyz[rows], own, rows, header))
     if header.evlrs:
         writer.write_evlrs(header.evlrs)
 
 
-def _compressor(layout: Layout) -> laspy.LazBackend:
+def _choose_compressor(layout: PointLayout) -> laspy.LazBackend:
     channels = layout.standard.get("scanner_channel", np.zeros(0))
     # lazrs 0.8 garbles the waveform fields where the scanner channel changes between points.
     if "wavepacket_index" in layout.standard and (channels != channels[:1]).any():
-        require("laszip")
+        require_extra("laszip")
         return laspy.LazBackend.Laszip
     # A forked child has no threads in lazrs's pool, and would wait for them for ever.
     return laspy.LazBackend.Lazrs if is_forked() else laspy.LazBackend.LazrsParallel
 
 
-def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
+def _build_header(cloud: PointCloud, layout: PointLayout, path: Path) -> laspy.LasHeader:
     source = cloud.las_header or laspy.LasHeader(version="1.4", point_format=layout.point_format)
     header = copy(source)
     header.global_encoding = copy(source.global_encoding)
@@ -120,7 +120,7 @@ def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
     header.set_version_and_point_format(version, laspy.PointFormat(layout.point_format))
     header.vlrs[:] = [r for r in source.vlrs if r.user_id not in STALE_RECORD_USERS]
     header.evlrs = VLRList(
-        _with_ascii_title(r) for r in source.evlrs or [] if r.user_id not in STALE_RECORD_USERS
+        _make_title_ascii(r) for r in source.evlrs or [] if r.user_id not in STALE_RECORD_USERS
     )
 
     crs_changed = cloud.crs != projection.read_crs(source)
@@ -130,8 +130,8 @@ def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
         projection.set_wkt(header, cloud.crs)
         header.version = max(header.version, Version(1, 4))
     if not cloud.is_las:
-        header.global_encoding.gps_time_type = _gps_time_type(cloud, layout)
-    extra_bytes.describe(header, layout.extras)
+        header.global_encoding.gps_time_type = _choose_gps_time_type(cloud, layout)
+    extra_bytes.set_descriptors(header, layout.extras)
     if size := sum(extra.dtype.itemsize for extra in layout.extras):
         raw = DimensionInfo("extra", laspy.DimensionKind.UnsignedInteger, 8 * size, size, False)
         header.point_format.dimensions.append(raw)
@@ -143,20 +143,20 @@ def _header(cloud: PointCloud, layout: Layout, path: Path) -> laspy.LasHeader:
         log.warning("The waveforms of %s stay in its .wdp file; copy that too.", cloud.name)
     header.start_of_waveform_data_packet_record = 0
     if len(cloud):
-        header.scales, header.offsets = _grid(cloud, path)
+        header.scales, header.offsets = _choose_grid(cloud, path)
     return header
 
 
-def _gps_time_type(cloud: PointCloud, layout: Layout) -> GpsTimeType:
+def _choose_gps_time_type(cloud: PointCloud, layout: PointLayout) -> GpsTimeType:
     """Return the kind of time that the cloud's file stated, or else the one that its values fit."""
-    if GPS_TIME_TYPE in cloud.metadata:
-        standard = cloud.metadata[GPS_TIME_TYPE] == ADJUSTED_STANDARD_TIME
+    if GPS_TIME_TYPE_KEY in cloud.metadata:
+        standard = cloud.metadata[GPS_TIME_TYPE_KEY] == ADJUSTED_STANDARD_TIME
     else:
         standard = (np.abs(layout.standard.get("gps_time", 0)) > LONGEST_WEEK_TIME).any()
     return GpsTimeType.STANDARD if standard else GpsTimeType.WEEK_TIME
 
 
-def _with_ascii_title(record: laspy.VLR) -> laspy.VLR:
+def _make_title_ascii(record: laspy.VLR) -> laspy.VLR:
     """laspy reads any other title as bytes, which it refuses to write in an extended record."""
     if isinstance(record.description, str):
         return record
@@ -164,21 +164,21 @@ def _with_ascii_title(record: laspy.VLR) -> laspy.VLR:
     return laspy.VLR(record.user_id, record.record_id, title, record.record_data_bytes())
 
 
-def _grid(cloud: PointCloud, path: Path) -> tuple[np.ndarray, np.ndarray]:
+def _choose_grid(cloud: PointCloud, path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Return scales and offsets: the source's on each axis that still fits them, else new ones."""
     scales, offsets, axes = np.ones(3), np.zeros(3), [0, 1, 2]
     if cloud.is_las:
         scales, offsets = np.array(cloud.las_header.scales), np.array(cloud.las_header.offsets)
-        axes = _axes_off_grid(cloud.xyz, scales, offsets)
+        axes = _find_axes_off_grid(cloud.xyz, scales, offsets)
     if axes:
-        scales[axes], offsets[axes] = _new_grid([cloud.xyz[:, axis] for axis in axes], path)
+        scales[axes], offsets[axes] = _make_grid([cloud.xyz[:, axis] for axis in axes], path)
     return scales, offsets
 
 
-def _axes_off_grid(xyz: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> list[int]:
+def _find_axes_off_grid(xyz: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> list[int]:
     """Return the axes on which the grid would move a coordinate, or does not reach one."""
     axes = set()
-    for rows in cached_slices(len(xyz)):
+    for rows in iter_cache_slices(len(xyz)):
         for axis, (scale, offset) in enumerate(zip(scales, offsets, strict=True)):
             values = np.ascontiguousarray(xyz[rows, axis])
             steps = np.rint((values - offset) / scale)
@@ -189,7 +189,7 @@ def _axes_off_grid(xyz: np.ndarray, scales: np.ndarray, offsets: np.ndarray) -> 
     return sorted(axes)
 
 
-def _new_grid(columns: list[np.ndarray], path: Path) -> tuple[float, np.ndarray]:
+def _make_grid(columns: list[np.ndarray], path: Path) -> tuple[float, np.ndarray]:
     """Return the scale and the offsets that lose least of these coordinates."""
     bounds = np.array([(column.min(), column.max()) for column in columns]).T
     offsets = np.rint(bounds.mean(axis=0))
@@ -200,7 +200,7 @@ def _new_grid(columns: list[np.ndarray], path: Path) -> tuple[float, np.ndarray]
             "three decimals; write .ply or .npz"
         )
     scale = USUAL_SCALE
-    if any(off_millimetres(column).any() for column in columns):
+    if any(is_off_millimetre_grid(column).any() for column in columns):
         scale = 10 ** np.ceil(np.log10(max(reach / LARGEST_STEP_COUNT, FINEST_SCALE)))
         if scale > UNNOTICED_SCALE:
             log.info("LAS rounds the coordinates to steps of %g.", scale)
@@ -209,8 +209,8 @@ def _new_grid(columns: list[np.ndarray], path: Path) -> tuple[float, np.ndarray]
     return scale, np.where(spans_zero, np.rint(offsets / scale) * scale, offsets)
 
 
-def _records(
-    xyz: np.ndarray, layout: Layout, rows: slice, header: laspy.LasHeader
+def _encode_records(
+    xyz: np.ndarray, layout: PointLayout, rows: slice, header: laspy.LasHeader
 ) -> laspy.PackedPointRecord:
     points = laspy.PackedPointRecord.zeros(len(xyz), header.point_format)
     for axis, name in enumerate("XYZ"):

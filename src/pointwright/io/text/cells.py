@@ -23,17 +23,17 @@ CODE = r"(?m)^ *(?:0[0-9]+|[0-9]+[eE][0-9]+) *$"
 """A cell that reads as a number, but that no program writes as one: 007 or 1E5."""
 
 
-def decode(content: bytes) -> str:
+def decode_text(content: bytes) -> str:
     """Return UTF-8 as text, in which bytes of any other encoding stay as they are."""
     return content.decode(errors="surrogateescape")
 
 
-def encode(text: str) -> bytes:
+def encode_text(text: str) -> bytes:
     """Return the bytes that `decode` took this text from."""
     return text.encode(errors="surrogateescape")
 
 
-def split(line: str, separator: str | None, strip: bool = True) -> list[str]:
+def split_line(line: str, separator: str | None, strip: bool = True) -> list[str]:
     """Return the cells of a line, without their quotes and, with `strip`, their outer blanks."""
     if '"' not in line:
         row = line.split(separator)
@@ -71,24 +71,24 @@ def is_missing(cell: str) -> bool:
     return _MISSING.fullmatch(cell) is not None
 
 
-def count_in(cells: list[str]) -> int | None:
+def parse_point_count(cells: list[str]) -> int | None:
     """The number of points, if the line holds nothing else."""
     filled = [cell for cell in cells if cell]
     found = re.fullmatch(r"(\d{1,30})(\.0*)?", filled[0]) if len(filled) == 1 else None
     return int(found[1]) if found else None
 
 
-def decimal_mark(cell: str) -> str:
+def find_decimal_mark(cell: str) -> str:
     """A number's last point or comma, unless that groups thousands; or nothing."""
     marks = re.findall("[.,]", cell)
     return marks[-1] if marks and marks.count(marks[-1]) == 1 else ""
 
 
-def plain(cell: str, mark: str) -> str | None:
+def normalize_number(cell: str, mark: str) -> str | None:
     """The number as programs write it, in a file with this decimal mark; None if it is none."""
     if is_missing(cell):
         return "nan"
-    if not is_number(cell) or decimal_mark(cell) not in ("", mark):
+    if not is_number(cell) or find_decimal_mark(cell) not in ("", mark):
         return None
     if grouped := _GROUPED.fullmatch(cell):
         cell = cell.replace(grouped[1] or grouped[2], "")

@@ -1,11 +1,7 @@
 """From a text file to clouds, a block of lines at a time."""
 
-import codecs
 import logging
-import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
@@ -15,45 +11,50 @@ import numpy as np
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
 from pointwright.io.columns import AXES, cloud_from_columns
-from pointwright.io.reading import Reading
-from pointwright.io.records import BLOCK_BYTES, LONGEST_LINE, check_room, whole_lines
+from pointwright.io.lines import BLOCK_BYTES, open_text, read_first_lines, read_whole_lines
+from pointwright.io.reading import ReadRequest
+from pointwright.io.records import check_file_size
 from pointwright.io.text import cells
-from pointwright.io.text.layout import LAYOUT_KEY, Layout, find_layout
-from pointwright.io.text.rows import BadLineError, parse, report_commented_points
-from pointwright.io.text.units import find_unit
-from pointwright.io.text.values import LARGEST_EXACT
+from pointwright.io.text.headings import find_unit
+from pointwright.io.text.layout import LAYOUT_KEY, TextLayout, find_layout
+from pointwright.io.text.parsing import (
+    LARGEST_EXACT,
+    BadLineError,
+    parse_block,
+    report_commented_points,
+)
 from pointwright.io.units import STATED_METRES
-from pointwright.progress import progress
+from pointwright.progress import show_progress
 
 log = logging.getLogger("pointwright")
 
 _SHORTEST_ROW = len("0 0 0")
 
 
-def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
+def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
     """Yield a cloud for each block of lines.
 
     A field may be numbers in the first clouds and text in the later ones. Reading again with
     its name in `reading.text_fields` makes it text in all.
     """
-    with opened(path) as stream, progress("Reading", path.stat().st_size) as report:
-        origin, lines = stream.tell(), head(stream)
-        layout = find_layout(decoded(lines), path, reading.columns, reading.label_field)
+    with open_text(path) as stream, show_progress("Reading", path.stat().st_size) as report:
+        origin, lines = stream.tell(), read_first_lines(stream)
+        layout = find_layout(decode_lines(lines), path, reading.columns, reading.label_field)
         if not reading.text_fields:
             _announce_guess(layout, path)
-            report_commented_points(decoded(lines[: layout.first_row]), layout)
+            report_commented_points(decode_lines(lines[: layout.first_row]), layout)
         parser = _BlockParser(replace(layout, texts=layout.texts | reading.text_fields))
         stream.seek(origin + sum(map(len, lines[: layout.first_row])))
         claimed, held = layout.count or 0, 0
-        check_room(stream, claimed, claimed * _SHORTEST_ROW)
+        check_file_size(stream, claimed, claimed * _SHORTEST_ROW)
         while True:
-            start, block = stream.tell(), whole_lines(stream, BLOCK_BYTES)
+            start, block = stream.tell(), read_whole_lines(stream, BLOCK_BYTES)
             if not block and held:
                 break
             try:
                 columns, counted = parser.parse(block)
             except BadLineError as error:
-                raise error.in_file(path, _lines_between(stream, origin, start)) from error
+                raise error.in_file(path, _count_lines(stream, origin, start)) from error
             claimed, held = claimed + counted, held + len(columns["x"])
             cloud = cloud_from_columns(columns, path, layout.crs)
             cloud.metadata[LAYOUT_KEY] = layout
@@ -72,13 +73,13 @@ def read(path: Path, reading: Reading) -> Iterator[PointCloud]:
 class _BlockParser:
     """Parses a file's blocks in order, and remembers which fields have turned out to be text."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: TextLayout) -> None:
         self._layout = layout
         self._long: set[str] = set()
         self._floats: set[str] = set()
 
     def parse(self, block: bytes) -> tuple[dict[str, np.ndarray], int]:
-        columns, counted = parse(block, self._layout)
+        columns, counted = parse_block(block, self._layout)
         texts = {name for name, values in columns.items() if values.dtype.kind == "U"}
         for name in self._layout.undecided - texts:
             values = columns[name]
@@ -91,43 +92,22 @@ class _BlockParser:
         for name in sorted((texts | serials) - self._layout.texts):
             log.info("The column '%s' holds words or codes, so it is kept as text.", name)
         self._layout = replace(self._layout, texts=frozenset(texts | serials))
-        return parse(block, self._layout) if serials else (columns, counted)
+        return parse_block(block, self._layout) if serials else (columns, counted)
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[BinaryIO]:
-    """The file as UTF-8, after its byte-order mark. Excel's "Unicode text" is UTF-16."""
-    with path.open("rb") as stream:
-        start = stream.read(len(codecs.BOM_UTF8))
-        if start != codecs.BOM_UTF8:
-            stream.seek(0)
-        if not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            yield stream
-            return
-        with tempfile.TemporaryFile() as copy:
-            shutil.copyfileobj(codecs.EncodedFile(stream, "utf-8", "utf-16"), copy)
-            copy.seek(0)
-            yield copy
+def decode_lines(lines: list[bytes]) -> list[str]:
+    return [cells.decode_text(line).rstrip("\r\n") for line in lines]
 
 
-def head(stream: BinaryIO) -> list[bytes]:
-    """The first lines, with their ends."""
-    return whole_lines(stream, LONGEST_LINE).splitlines(keepends=True)
-
-
-def decoded(lines: list[bytes]) -> list[str]:
-    return [cells.decode(line).rstrip("\r\n") for line in lines]
-
-
-def _lines_between(stream: BinaryIO, start: int, end: int) -> int:
+def _count_lines(stream: BinaryIO, start: int, end: int) -> int:
     stream.seek(start)
     lines = 0
     while (left := end - stream.tell()) > 0:
-        lines += len(whole_lines(stream, BLOCK_BYTES)[:left].splitlines())
+        lines += len(read_whole_lines(stream, BLOCK_BYTES)[:left].splitlines())
     return lines
 
 
-def _announce_guess(layout: Layout, path: Path) -> None:
+def _announce_guess(layout: TextLayout, path: Path) -> None:
     names = [name for name in layout.names if name]
     standard = path.suffix.lower() == ".pts" and "column_3" not in names
     if layout.guessed and len(names) > len(AXES) and not standard:

@@ -13,23 +13,23 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.io import colour
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
+from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.columns import (
     AXES,
-    as_table,
-    cached_slices,
-    numeric_columns,
+    build_table,
+    drop_huge_integers,
+    is_whole_within,
+    iter_cache_slices,
     report_left_out,
-    signed_only,
-    single_words,
-    whole_within,
+    sanitize_names,
+    select_numeric_columns,
 )
-from pointwright.io.scan import Scan
 from pointwright.io.text import cells
-from pointwright.io.text.layout import LAYOUT_KEY, Layout
-from pointwright.io.text.spelling import pair_with_cells
-from pointwright.io.text.units import find_unit, headings_from_crs
-from pointwright.io.text.values import LARGEST_EXACT
+from pointwright.io.text.headings import find_unit, headings_from_crs
+from pointwright.io.text.layout import LAYOUT_KEY, TextLayout
+from pointwright.io.text.parsing import LARGEST_EXACT
+from pointwright.io.text.source_cells import pair_with_cells
 from pointwright.runtime.threads import is_forked
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ _NEEDS_QUOTES = {
 }
 _LAS_DECIMALS = 6
 _TEXT_ROWS = 200_000
-_NOT_FROM_TEXT = Layout(None, (), missing_cell="NaN")
+_NOT_FROM_TEXT = TextLayout(None, (), missing_cell="NaN")
 
 
 class _Dialect(NamedTuple):
@@ -53,7 +53,7 @@ class _Dialect(NamedTuple):
     missing_cell: str
 
 
-class _Column(NamedTuple):
+class _OutputColumn(NamedTuple):
     values: np.ndarray
     is_axis: bool
     is_count: bool
@@ -62,21 +62,23 @@ class _Column(NamedTuple):
     """What the source file has in these rows. They are written if they spell the values."""
 
 
-def write(scan: Scan, path: Path) -> None:
+def write(scan: ChunkedCloud, path: Path) -> None:
     suffix, outline = path.suffix.lower(), scan.outline
-    source: Layout = outline.metadata.get(LAYOUT_KEY, _NOT_FROM_TEXT)
+    source: TextLayout = outline.metadata.get(LAYOUT_KEY, _NOT_FROM_TEXT)
     # From CSV to CSV, the result differs from its source only where the cloud does.
     keeps_form = source.path is not None and source.path.suffix.lower() == suffix == ".csv"
     dialect = _choose_dialect(source, suffix, keeps_form)
-    axes = _axis_headings(outline, source, suffix, keeps_form)
+    axes = _choose_axis_headings(outline, source, suffix, keeps_form)
     # Plain PTS has no place for labels or units; CloudCompare's form of it, with a header, has.
     needs_header = outline.is_labelled or outline.predicted or axes is not None
     plain = suffix == ".pts" and len(scan) > 0 and not needs_header
     report_left_out("text", ["the CRS"] * bool(outline.crs and axes is None))
-    make = _plain_pts if plain else partial(_table, source=source, is_csv=suffix == ".csv")
+    make = (
+        _build_pts_table if plain else partial(_build_table, source=source, is_csv=suffix == ".csv")
+    )
     write_rows = _write_with_python if is_forked() else _write_with_polars
     with (
-        replacing(path) as temporary,
+        atomic_write(path) as temporary,
         temporary.open("wb") as stream,
         closing(pair_with_cells(scan.tables(make), source)) as pieces,
     ):
@@ -86,9 +88,13 @@ def write(scan: Scan, path: Path) -> None:
                 names = [n for n in dict.fromkeys([*source.names, *names]) if n in names]
             if number == 0:
                 titles = dict(zip(AXES, axes or AXES, strict=True))
-                header = [] if plain else _header(names, titles, source, suffix, dialect, len(scan))
+                header = (
+                    []
+                    if plain
+                    else _compose_header(names, titles, source, suffix, dialect, len(scan))
+                )
                 lines = [*header, *[str(len(scan))] * (suffix == ".pts")]
-                stream.write(cells.encode("".join(f"{line}\n" for line in lines)))
+                stream.write(cells.encode_text("".join(f"{line}\n" for line in lines)))
                 stream.flush()
             columns = []
             for name in names:
@@ -100,11 +106,13 @@ def write(scan: Scan, path: Path) -> None:
                 # A double cannot tell whether a long integer has changed.
                 comparable = values.dtype.kind == "f" or values.dtype.itemsize < 8
                 old = spelled.get(name) if comparable else None
-                columns.append(_Column(values, name in AXES, _is_count(name, outline, source), old))
+                columns.append(
+                    _OutputColumn(values, name in AXES, _is_count(name, outline, source), old)
+                )
             write_rows(stream, columns, dialect)
 
 
-def _choose_dialect(source: Layout, suffix: str, keeps_form: bool) -> _Dialect:
+def _choose_dialect(source: TextLayout, suffix: str, keeps_form: bool) -> _Dialect:
     if suffix != ".csv":
         return _Dialect(" ", ".", "NaN")
     if keeps_form and source.separator not in (None, ","):
@@ -112,8 +120,8 @@ def _choose_dialect(source: Layout, suffix: str, keeps_form: bool) -> _Dialect:
     return _Dialect(",", ".", source.missing_cell.replace(",", "."))
 
 
-def _axis_headings(
-    cloud: PointCloud, source: Layout, suffix: str, keeps_form: bool
+def _choose_axis_headings(
+    cloud: PointCloud, source: TextLayout, suffix: str, keeps_form: bool
 ) -> list[str] | None:
     """Return the headings of x, y and z, if they are the source's or have units to state."""
     original = [source.headings.get(axis, axis) for axis in AXES]
@@ -123,10 +131,10 @@ def _axis_headings(
     return headings_from_crs(cloud.crs) if cloud.crs else None
 
 
-def _header(
+def _compose_header(
     names: list[str],
     axes: dict[str, str],
-    source: Layout,
+    source: TextLayout,
     suffix: str,
     dialect: _Dialect,
     count: int,
@@ -156,15 +164,15 @@ def _map_texts(column: np.ndarray, change: Callable[[str], str]) -> np.ndarray:
     return np.array([changed[text] for text in texts], object)
 
 
-def _is_count(name: str, outline: PointCloud, source: Layout) -> bool:
+def _is_count(name: str, outline: PointCloud, source: TextLayout) -> bool:
     """Return whether a field was read as whole numbers, and is of floats only for its gaps."""
     values = outline.fields.get(name) if name in source.wholes else None
     if values is None or values.dtype.kind != "f":
         return False
-    return whole_within(values[~np.isnan(values)], -LARGEST_EXACT, LARGEST_EXACT)
+    return is_whole_within(values[~np.isnan(values)], -LARGEST_EXACT, LARGEST_EXACT)
 
 
-def _write_with_polars(stream: BinaryIO, columns: list[_Column], dialect: _Dialect) -> None:
+def _write_with_polars(stream: BinaryIO, columns: list[_OutputColumn], dialect: _Dialect) -> None:
     import polars as pl  # It is slow to load.
 
     frame = pl.DataFrame({str(i): _to_series(column, dialect) for i, column in enumerate(columns)})
@@ -182,12 +190,12 @@ def _write_with_polars(stream: BinaryIO, columns: list[_Column], dialect: _Diale
         stream.write(str(write_csv(rows)).encode("latin-1"))
 
 
-def _to_series(column: _Column, dialect: _Dialect) -> pl.Series:
+def _to_series(column: _OutputColumn, dialect: _Dialect) -> pl.Series:
     import polars as pl
 
     if column.values.dtype.hasobject:
         # polars takes only UTF-8. Each byte passes through it as a Latin-1 letter.
-        texts = _map_texts(column.values, lambda text: cells.encode(text).decode("latin-1"))
+        texts = _map_texts(column.values, lambda text: cells.encode_text(text).decode("latin-1"))
         return pl.Series(texts.tolist(), dtype=pl.String)
     series = None if column.cells is None else _spell_as_source(column, dialect)
     if series is None:
@@ -198,7 +206,7 @@ def _to_series(column: _Column, dialect: _Dialect) -> pl.Series:
     return series
 
 
-def _spell_as_source(column: _Column, dialect: _Dialect) -> pl.Series | None:
+def _spell_as_source(column: _OutputColumn, dialect: _Dialect) -> pl.Series | None:
     """Return the source's cells with decimal points, or None if they spell other values."""
     import polars as pl
 
@@ -222,15 +230,15 @@ def _spell_gap(cell: str | None, dialect: _Dialect) -> str:
     return cell or "" if is_kept else dialect.missing_cell
 
 
-def _write_with_python(stream: BinaryIO, columns: list[_Column], dialect: _Dialect) -> None:
+def _write_with_python(stream: BinaryIO, columns: list[_OutputColumn], dialect: _Dialect) -> None:
     """Write the same values as polars would, whose threads do not survive a fork."""
-    for rows in cached_slices(len(columns[0].values)):
+    for rows in iter_cache_slices(len(columns[0].values)):
         by_column = (_to_cells(column, rows, dialect) for column in columns)
         lines = map(dialect.separator.join, zip(*by_column, strict=True))
-        stream.write(cells.encode("\n".join(lines) + "\n"))
+        stream.write(cells.encode_text("\n".join(lines) + "\n"))
 
 
-def _to_cells(column: _Column, rows: slice, dialect: _Dialect) -> list[str]:
+def _to_cells(column: _OutputColumn, rows: slice, dialect: _Dialect) -> list[str]:
     values = column.values[rows]
     if values.dtype.hasobject:
         return list(values)
@@ -252,38 +260,43 @@ def _parse_number(cell: str) -> float:
         return np.nan
 
 
-def _table(cloud: PointCloud, source: Layout, is_csv: bool) -> np.ndarray:
+def _build_table(cloud: PointCloud, source: TextLayout, is_csv: bool) -> np.ndarray:
     had_colour = set(cloud.colour_names) <= set(source.names)
-    fields = (cloud if is_csv and had_colour else colour.with_channels(cloud)).fields
+    fields = (cloud if is_csv and had_colour else colour.split_channels(cloud)).fields
     # Programs expect only numbers between blanks, so words go there only if they came from text.
     texts = {
         name: values
         for name, values in fields.items()
         if values.dtype.kind == "U" and values.ndim == 1 and (is_csv or name in source.names)
     }
-    numbers = numeric_columns({n: v for n, v in fields.items() if n not in texts}, "this text")
+    numbers = select_numeric_columns(
+        {n: v for n, v in fields.items() if n not in texts}, "this text"
+    )
     # A float's shortest digits would read back as another double.
     columns = {
         name: values.astype(np.float64) if values.dtype.kind == "f" else values
-        for name, values in signed_only(numbers, "text").items()
+        for name, values in drop_huge_integers(numbers, "text").items()
     }
     named = list(columns.items())
     for place, name in enumerate(fields):
         if name in texts:
             named.insert(place, (name, texts[name]))
-    columns = dict(named) if is_csv else single_words(dict(named), "this text", _NOT_IN_A_WORD)
-    return as_table(_coordinates(cloud), columns)
+    columns = dict(named) if is_csv else sanitize_names(dict(named), "this text", _NOT_IN_A_WORD)
+    return build_table(_round_las_noise(cloud), columns)
 
 
-def _plain_pts(cloud: PointCloud) -> np.ndarray:
-    cloud = colour.in_8_bits(cloud)
-    names = [*filter(None, [cloud.intensity_name]), *(colour.RGB if colour.bits(cloud) else ())]
+def _build_pts_table(cloud: PointCloud) -> np.ndarray:
+    cloud = colour.convert_to_8_bits(cloud)
+    names = [
+        *filter(None, [cloud.intensity_name]),
+        *(colour.RGB if colour.guess_bit_depth(cloud) else ()),
+    ]
     report_left_out("PTS", [name for name in cloud.fields if name not in names])
     kept = cloud.with_arrays(cloud.xyz, {name: cloud.fields[name] for name in names})
-    return _table(kept, _NOT_FROM_TEXT, is_csv=False)
+    return _build_table(kept, _NOT_FROM_TEXT, is_csv=False)
 
 
-def _coordinates(cloud: PointCloud) -> np.ndarray:
+def _round_las_noise(cloud: PointCloud) -> np.ndarray:
     """Scaling LAS's integers leaves noise in the last digit, as in 849345.0500000001."""
     if not cloud.is_las:
         return cloud.xyz

@@ -16,7 +16,7 @@ from onnxscript import optimizer
 from torch import Tensor, nn
 
 from pointwright.errors import PointwrightError
-from pointwright.learn.model_file import PRODUCER, encoded
+from pointwright.learn.model_file import PRODUCER, encode_metadata
 from pointwright.learn.onnx.providers import import_onnxruntime
 from pointwright.learn.onnx.quantize import (
     FEWEST_INT8_INPUTS,
@@ -66,7 +66,7 @@ class OnnxExporter:
         RemoveUnusedNodesPass()(self._traced)
         self._traced.producer_name, self._traced.producer_version = PRODUCER, None
         self._traced.metadata_props.update(
-            encoded({**self.metadata, GRAPH_KEY: self.info.model_dump()})
+            encode_metadata({**self.metadata, GRAPH_KEY: self.info.model_dump()})
         )
         content = ir.to_proto(self._traced).SerializeToString()
         return parse_onnx_model(content, Path("the new graph"))

@@ -13,9 +13,9 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from pointwright.errors import PointwrightError, UsageError
-from pointwright.extras import require
+from pointwright.extras import require_extra
 from pointwright.learn.onnx.signature import DimRange
-from pointwright.runtime.threads import pool_size
+from pointwright.runtime.threads import get_pool_size
 
 Provider = tuple[str, dict[str, str]]
 """The name of an execution provider, and its options."""
@@ -40,7 +40,7 @@ def import_onnxruntime() -> Any:
     Its wheels report their use to Microsoft unless ORT_DISABLE_TELEMETRY is set. They read the
     variable once, during the import, and keep the answer for the life of the process.
     """
-    require("onnx")
+    require_extra("onnx")
     return _import_without_telemetry()
 
 
@@ -177,7 +177,7 @@ def start_session(
             onnxruntime.preload_dlls()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = _FATAL_ONLY
-    options.intra_op_num_threads = pool_size() if optimise else 1
+    options.intra_op_num_threads = get_pool_size() if optimise else 1
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.dynamic_block_base", "4")  # Evens out the threads.
     # A memory plan holds for one set of shapes, and hardly two tiles have the same.

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from pointwright.errors import FileError, PointwrightError
-from pointwright.learn.model_file import decoded
+from pointwright.learn.model_file import decode_metadata
 from pointwright.learn.onnx.providers import (
     CORE_ML,
     CPU,
@@ -82,7 +82,7 @@ def parse_onnx_model(content: bytes, path: Path) -> OnnxModel:
             f"({summarise_error(error)})"
         ) from error
     try:
-        metadata = decoded(session.get_modelmeta().custom_metadata_map, path)
+        metadata = decode_metadata(session.get_modelmeta().custom_metadata_map, path)
         info = GraphInfo.model_validate(metadata.pop(GRAPH_KEY))
     except (KeyError, ValueError) as error:
         raise FileError(

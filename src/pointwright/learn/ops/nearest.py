@@ -6,7 +6,7 @@ from numba import prange
 from torch import Tensor
 
 from pointwright.geometry.neighbours import k_nearest
-from pointwright.learn.devices import precisely
+from pointwright.learn.devices import call_in_float32
 from pointwright.learn.ops.dispatch import can_fuse, to_numpy
 from pointwright.runtime.jit import kernel, parallel_kernel
 
@@ -24,7 +24,7 @@ def find_nearest(points: Tensor, queries: Tensor, k: int) -> Tensor:
     brute force, and larger ones with a k-d tree.
     """
     if not can_fuse(points):
-        return precisely(plain_find_nearest, points, queries, k)
+        return call_in_float32(plain_find_nearest, points, queries, k)
     point_array, query_array = to_numpy(points), to_numpy(queries)
     if point_array.shape[1] <= _MOST_FOR_BRUTE_FORCE:
         return torch.from_numpy(_search_all_pairs(point_array, query_array, k))

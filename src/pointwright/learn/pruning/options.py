@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from pointwright.learn.options import RunOptions
+from pointwright.learn.run import RunOptions
 
 
 class PruneOptions(RunOptions, frozen=True):

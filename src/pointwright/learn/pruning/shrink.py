@@ -12,8 +12,14 @@ import torch
 from torch import Tensor, nn
 
 from pointwright.errors import UsageError
-from pointwright.learn.devices import device_of, repeatable, seed_draws, within_memory
-from pointwright.learn.loop import Lesson
+from pointwright.learn.devices import (
+    device_of,
+    seed_draws,
+    translate_oom,
+    use_deterministic_kernels,
+)
+from pointwright.learn.distributed import ProcessGroup
+from pointwright.learn.loop import TrainingTask
 from pointwright.learn.pruning.channel_graph import (
     CostModel,
     check_channel_graph,
@@ -30,9 +36,8 @@ from pointwright.learn.pruning.sensitivity import (
     rank_channels,
     refit_weight,
 )
-from pointwright.learn.team import Team
 from pointwright.learn.widths import ChannelRef
-from pointwright.progress import progress
+from pointwright.progress import show_progress
 
 log = logging.getLogger("pointwright")
 
@@ -47,7 +52,7 @@ _SPARE_BYTES = 2000
 _LEAST_TIME = 0.15
 
 
-class Distillation(Lesson, Protocol):
+class Distillation(TrainingTask, Protocol):
     """A training task in which a narrower student network learns from `teacher`."""
 
     teacher: nn.Module
@@ -65,7 +70,7 @@ class Distillation(Lesson, Protocol):
         """Return the task's usual score, such as mIoU, on the validation data."""
 
 
-@within_memory("try --device cpu")
+@translate_oom("try --device cpu")
 def shrink_network(
     lesson: Distillation, file_bytes: int, options: PruneOptions, speedup: float
 ) -> tuple[dict[str, int], nn.Module]:
@@ -79,18 +84,18 @@ def shrink_network(
     check_channel_graph(wide, costs.groups, lesson.build_student)
     limits = _compute_limits(costs, file_bytes, options.keep, speedup)
     deadline = options.started + _TIME_SHARE * 60 * (options.minutes or math.inf)
-    rng, team = np.random.default_rng(options.seed), Team()
+    rng, team = np.random.default_rng(options.seed), ProcessGroup()
     seed_draws(device, options.seed)
 
     def compute_losses(title: str, network: nn.Module, count: int) -> Iterator[Tensor]:
-        with progress(title, count) as report:
+        with show_progress(title, count) as report:
             for done in range(count):
                 if done >= _FEWEST_BATCHES and team.first(lambda: time.monotonic() > deadline):
                     break
                 yield lesson.run_batch(network.train(), rng).loss
                 report(done + 1)
 
-    with repeatable(device):
+    with use_deterministic_kernels(device):
         losses = compute_losses("Ranking channels", wide, _RANKING_BATCHES)
         curvatures = estimate_curvatures(wide, losses)
         rankings = [rank_channels(group, curvatures.values()) for group in costs.groups]

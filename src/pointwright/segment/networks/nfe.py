@@ -16,7 +16,7 @@ from pointwright.segment.networks.randla_ops.edge_features import (
     gather_gated_max,
 )
 from pointwright.segment.networks.randla_ops.narrow_dense import NarrowDense
-from pointwright.segment.randla_graph import NfeSettings
+from pointwright.segment.networks.randla_settings import NfeSettings
 
 _SLOPE = 0.2
 

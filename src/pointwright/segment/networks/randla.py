@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from pointwright.learn.devices import precisely
+from pointwright.learn.devices import call_in_float32
 from pointwright.learn.ops.gather import gather_max, gather_sum
 from pointwright.segment.graph import Level
 from pointwright.segment.networks.nfe import NfeAggregation
@@ -21,7 +21,7 @@ from pointwright.segment.networks.randla_ops.edge_features import (
     encode_relative_positions,
 )
 from pointwright.segment.networks.randla_ops.narrow_dense import NarrowDense
-from pointwright.segment.randla_graph import NfeSettings, RandlaSettings
+from pointwright.segment.networks.randla_settings import NfeSettings, RandlaSettings
 
 _SLOPE = 0.2
 # Open3D-ML ends a block with this slope, and its weights depend on it.
@@ -162,6 +162,6 @@ class MaxPooling(nn.Module):
         self.norm = nn.BatchNorm1d(outputs)
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
-        position_term = precisely(self.offset, level.xyz)
+        position_term = call_in_float32(self.offset, level.xyz)
         pooled = gather_max(self.feature(rows) + position_term, level.neighbours) - position_term
         return functional.leaky_relu_(self.norm(pooled), _SLOPE)

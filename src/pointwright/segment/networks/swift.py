@@ -11,7 +11,11 @@ from torch import Tensor, nn
 from pointwright.learn.layers import Dense
 from pointwright.learn.ops.gather import gather_max, gather_sum
 from pointwright.segment.graph import Level
-from pointwright.segment.swift_graph import GEOMETRY_COLUMNS, OCCUPANCY_COLUMNS, SwiftSettings
+from pointwright.segment.networks.swift_settings import (
+    GEOMETRY_COLUMNS,
+    OCCUPANCY_COLUMNS,
+    SwiftSettings,
+)
 
 
 class Swift(nn.Module):

@@ -7,8 +7,8 @@ import numpy as np
 
 from pointwright.runtime.jit import kernel
 from pointwright.segment.classes import IGNORED
-from pointwright.segment.inputs import COLUMNS, Input
-from pointwright.segment.training.crops import Crop, joined
+from pointwright.segment.inputs import COLUMNS, InputField
+from pointwright.segment.training.crops import Crop, concatenate_crops
 
 
 @dataclass(frozen=True)
@@ -41,13 +41,13 @@ class Augmentation:
     """How many pieces of single classes are brought in from other crops, at most."""
 
 
-def resampled(crop: Crop, change: Augmentation, voxel: float, rng: np.random.Generator) -> Crop:
+def resample_crop(crop: Crop, change: Augmentation, voxel: float, rng: np.random.Generator) -> Crop:
     """The crop as a sparser or denser scan would have it."""
     if rng.random() < change.densify:
         copies = crop.take(rng.integers(len(crop.xyz), size=int(len(crop.xyz) * rng.uniform(1, 3))))
         spread = voxel * rng.uniform(0.05, 0.4) * np.array([1, 1, 0.15], np.float32)
         copies.xyz[:] += _noise(copies.xyz.shape, rng) * spread
-        return joined([crop, copies])
+        return concatenate_crops([crop, copies])
     if change.sparsest < 1 and rng.random() < 0.5:
         kept = rng.random(len(crop.xyz), np.float32) < change.sparsest ** rng.random()
         kept[0] = True
@@ -55,7 +55,7 @@ def resampled(crop: Crop, change: Augmentation, voxel: float, rng: np.random.Gen
     return crop
 
 
-def turned(crop: Crop, change: Augmentation, rng: np.random.Generator) -> Crop:
+def rotate_and_scale(crop: Crop, change: Augmentation, rng: np.random.Generator) -> Crop:
     """The crop turned, mirrored and scaled about its origin."""
     yaw = np.radians(change.yaw_degrees) * rng.uniform(-1, 1)
     rotation = np.array([[np.cos(yaw), -np.sin(yaw), 0], [np.sin(yaw), np.cos(yaw), 0], [0, 0, 1]])
@@ -65,7 +65,9 @@ def turned(crop: Crop, change: Augmentation, rng: np.random.Generator) -> Crop:
     return crop._replace(xyz=_mapped(crop.xyz, rotation * scale))
 
 
-def disturbed(crop: Crop, change: Augmentation, voxel: float, rng: np.random.Generator) -> Crop:
+def add_slope_and_noise(
+    crop: Crop, change: Augmentation, voxel: float, rng: np.random.Generator
+) -> Crop:
     """The crop on a slope, with noise and stray points."""
     shear = np.eye(3)
     # Most ground is nearly level, and some is steep.
@@ -78,12 +80,12 @@ def disturbed(crop: Crop, change: Augmentation, voxel: float, rng: np.random.Gen
         strays = crop.take(rng.integers(len(xyz), size=int(len(xyz) * 0.01 * rng.random() ** 2)))
         strays.xyz[:, 2] += rng.normal(0, voxel * rng.uniform(10, 150), len(strays.xyz))
         strays.labels[:] = IGNORED
-        crop = joined([crop, strays])
+        crop = concatenate_crops([crop, strays])
     return crop
 
 
-def alter_fields(
-    values: np.ndarray, inputs: Sequence[Input], change: Augmentation, rng: np.random.Generator
+def augment_fields(
+    values: np.ndarray, inputs: Sequence[InputField], change: Augmentation, rng: np.random.Generator
 ) -> None:
     """Change or withhold input columns in place."""
     start = 0

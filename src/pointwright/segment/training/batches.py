@@ -8,10 +8,15 @@ from pointwright.geometry.ground import floor_height
 from pointwright.geometry.voxels import voxelise
 from pointwright.segment import graph
 from pointwright.segment.classes import IGNORED
-from pointwright.segment.spec import Spec
-from pointwright.segment.training.augment import alter_fields, disturbed, resampled, turned
-from pointwright.segment.training.crops import Crop, CropSampler, joined
-from pointwright.segment.training.recipe import Recipe
+from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.training.augment import (
+    add_slope_and_noise,
+    augment_fields,
+    resample_crop,
+    rotate_and_scale,
+)
+from pointwright.segment.training.crops import Crop, CropSampler, concatenate_crops
+from pointwright.segment.training.recipes import SegmentRecipe
 
 # In voxels from a crop's origin. Only strays lie farther, and they would blow up its rasters.
 _REACH = 2048
@@ -20,7 +25,7 @@ _STANDS_OUT = 4
 _FOOTING = 16
 
 
-class Examples(NamedTuple):
+class VoxelBatch(NamedTuple):
     """A batch of V voxels."""
 
     graph: graph.Graph
@@ -31,8 +36,8 @@ class Examples(NamedTuple):
 
 
 def draw_batch(
-    sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.Generator
-) -> Examples:
+    sampler: CropSampler, spec: SegmentSpec, recipe: SegmentRecipe, rng: np.random.Generator
+) -> VoxelBatch:
     """`recipe.batch` crops, which depend on `rng` alone."""
     graphs, targets, counts = [], [], []
     for _ in range(recipe.batch):
@@ -46,10 +51,12 @@ def draw_batch(
         graphs.append(spec.graph(voxels, rng))
         targets.append(target)
         counts.append(voxels.counts)
-    return Examples(graph.batch(graphs), np.concatenate(targets), np.concatenate(counts))
+    return VoxelBatch(graph.batch_graphs(graphs), np.concatenate(targets), np.concatenate(counts))
 
 
-def _draw_crop(sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.Generator) -> Crop:
+def _draw_crop(
+    sampler: CropSampler, spec: SegmentSpec, recipe: SegmentRecipe, rng: np.random.Generator
+) -> Crop:
     change = recipe.augmentation
 
     def piece(share: float, label: int | None = None) -> Crop:
@@ -63,8 +70,8 @@ def _draw_crop(sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.
         crop.xyz[:, 2] -= floor_height(crop.xyz[::7, 2])
         if label is not None:
             crop = crop.take(np.flatnonzero(crop.labels == label))
-        alter_fields(crop.values, spec.inputs, change, rng)
-        return turned(crop, change, rng)
+        augment_fields(crop.values, spec.inputs, change, rng)
+        return rotate_and_scale(crop, change, rng)
 
     # Laying scenes over each other, and moving things between them, takes away the contexts
     # that a network would otherwise learn by heart from a few scans.
@@ -77,5 +84,5 @@ def _draw_crop(sampler: CropSampler, spec: Spec, recipe: Recipe, rng: np.random.
             near = (scene[:, 0] - x) ** 2 + (scene[:, 1] - y) ** 2 < (_FOOTING * spec.voxel) ** 2
             place = np.array([x, y, floor_height(scene[near, 2])], np.float32)
             parts.append(thing._replace(xyz=thing.xyz + place))
-    crop = resampled(joined(parts), change, spec.voxel, rng)
-    return disturbed(crop, change, spec.voxel, rng)
+    crop = resample_crop(concatenate_crops(parts), change, spec.voxel, rng)
+    return add_slope_and_noise(crop, change, spec.voxel, rng)

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pointwright.learn.recipes import Optimisation
+from pointwright.learn.schedule import Optimisation
 from pointwright.segment.graph import Level
-from pointwright.segment.networks.predictor import TorchPredictor, build_network
-from pointwright.segment.spec import Spec
+from pointwright.segment.networks.predictor import SegmentTorchPredictor, build_network
+from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.training.batches import draw_batch
 from pointwright.segment.training.crops import LabelledScan
 from pointwright.segment.training.recipes import RECIPES
-from pointwright.segment.training.task import SegmentTask
+from pointwright.segment.training.task import SegmentTrainingTask
 
 _OPTIMISATION = Optimisation("muon", 1e-3, warm_up=0.03, settle=0.0, averaging=0.05)
 _USUAL_VOXELS = 20_000_000
@@ -22,16 +22,16 @@ _TEMPERATURE = 2.0
 _LABELS = 0.1
 
 
-class SegmentDistillation(SegmentTask):
+class SegmentDistillation(SegmentTrainingTask):
     """The original's scores are the targets, for it has often seen more than these scans hold."""
 
-    predictor = TorchPredictor
+    predictor = SegmentTorchPredictor
 
     def __init__(
         self,
         training: Sequence[LabelledScan],
         validation: Sequence[LabelledScan],
-        spec: Spec,
+        spec: SegmentSpec,
         teacher: nn.Module,
     ) -> None:
         own = RECIPES.get(spec.training.get("recipe", ""), RECIPES["default"])

@@ -6,19 +6,18 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from pointwright.errors import UsageError
-from pointwright.learn.options import RunOptions
+from pointwright.learn.run import RunOptions
 from pointwright.segment.inputs import FieldName
-from pointwright.segment.randla_graph import COMPACT, INDOOR, OUTDOOR, NfeSettings
-from pointwright.segment.spec import NetworkSettings
-from pointwright.segment.swift_graph import SwiftSettings
-from pointwright.segment.training.recipe import Recipe
-from pointwright.segment.training.recipes import RECIPES
+from pointwright.segment.networks.randla_settings import COMPACT, INDOOR, OUTDOOR, NfeSettings
+from pointwright.segment.networks.swift_settings import SwiftSettings
+from pointwright.segment.spec import AnySegmentNetwork
+from pointwright.segment.training.recipes import RECIPES, SegmentRecipe
 
 _COMPACT_PATCH = 4096
 _Ablation = Literal["nfe-1", "nfe-2", "nfe-3", "nfe-4"]
 
 
-class Options(RunOptions, frozen=True):
+class SegmentTrainingOptions(RunOptions, frozen=True):
     """`pointwright.train_segment` says what each means."""
 
     network: Literal["swift", "randla", "randla-compact", "nfe", _Ablation] | None
@@ -55,16 +54,16 @@ class Options(RunOptions, frozen=True):
         """Voxels in a crop."""
         return _COMPACT_PATCH if self.network == "randla-compact" else RECIPES[self.recipe].patch
 
-    def chosen_recipe(self) -> Recipe:
+    def chosen_recipe(self) -> SegmentRecipe:
         recipe = RECIPES[self.recipe]
         return replace(recipe, batch=self.batch or recipe.batch)
 
-    def network_settings(self) -> NetworkSettings:
+    def network_settings(self) -> AnySegmentNetwork:
         """The chosen network's shape."""
         if self.network in (None, "swift"):
             return SwiftSettings()
         cube = RECIPES[self.recipe].cube
-        presets: dict[str | None, NetworkSettings] = {
+        presets: dict[str | None, AnySegmentNetwork] = {
             "randla": INDOOR if cube else OUTDOOR,
             "randla-compact": COMPACT,
             "nfe": NfeSettings(),

@@ -6,11 +6,11 @@ from torch import nn
 
 from pointwright.learn.devices import CPU, keep_random_state, seed_draws
 from pointwright.segment.networks.predictor import build_network
-from pointwright.segment.spec import Spec
+from pointwright.segment.spec import SegmentSpec
 
 
 def starting_network(
-    spec: Spec, seed: int, base: tuple[Spec, dict[str, np.ndarray]] | None
+    spec: SegmentSpec, seed: int, base: tuple[SegmentSpec, dict[str, np.ndarray]] | None
 ) -> nn.Module:
     """Random weights, or a base model's. Classes that the base does not name start afresh."""
     with keep_random_state():

@@ -23,25 +23,19 @@ from pointwright.fields import (
     LAS_NOISE_IDS,
     LAS_OVERLAP_ID,
     ORIGINAL_LABEL,
-    matching,
+    find_names,
 )
 from pointwright.io import read
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
+from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.formats import Columns
-from pointwright.io.paths import stamp_of
-from pointwright.io.scan import Scan
+from pointwright.io.paths import stamp_input
 from pointwright.io.units import Coordinates
-from pointwright.segment.inputs import (
-    COLUMNS,
-    FIELD_NAMES,
-    FieldName,
-    scaled,
-    true_labels,
-)
+from pointwright.segment.inputs import COLUMNS, FIELD_NAMES, FieldName, require_labels, scale_field
 from pointwright.segment.prediction import labels_are_predicted
-from pointwright.segment.scan_check import check_scan, sample_rows
-from pointwright.segment.spec import Spec
-from pointwright.valid import is_withheld_or_noise, usable_rows
+from pointwright.segment.scan_check import check_scan, choose_check_rows
+from pointwright.segment.spec import SegmentSpec
+from pointwright.valid import find_usable_rows, is_withheld_or_noise
 
 # Changes whenever the same scan would be prepared differently.
 _LAYOUT = 3
@@ -104,14 +98,14 @@ class PreparedScan:
         return np.concatenate(pieces).view(layout)[:, 0]
 
 
-def prepare(
+def prepare_scan(
     source: Path,
     cache: Path,
     label_field: str | None,
     coordinates: Coordinates | None,
     columns: Columns = None,
     known_ids: Collection[int] = (),
-    base: Spec | None = None,
+    base: SegmentSpec | None = None,
 ) -> PreparedScan:
     """Return the scan from the cache, where it is first put if it is missing or out of date.
 
@@ -123,8 +117,8 @@ def prepare(
     options = filter(None, [columns, coordinates.up, coordinates.crs, own_ids])
     name = _digest(source.resolve(), label_field, coordinates.units, *options)
     # Colour is left out where one of its channels holds the labels.
-    channel = matching([label_field or ""], sum(COLOUR_CHANNEL_NAMES, ()))
-    stamp = _digest(_STAMP_VERSION, stamp_of(source), *channel)
+    channel = find_names([label_field or ""], sum(COLOUR_CHANNEL_NAMES, ()))
+    stamp = _digest(_STAMP_VERSION, stamp_input(source), *channel)
     key = _digest(_LAYOUT, stamp, base and base.model_dump_json())
     table_path, index_path = cache / f"{name}.rows", cache / f"{name}.npz"
     try:
@@ -133,10 +127,10 @@ def prepare(
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         pass
     table, ids, facts = _table(read(source, label_field, columns), coordinates, own_ids, base)
-    with replacing(table_path) as temporary:
+    with atomic_write(table_path) as temporary:
         table.tofile(temporary)
     texts = {"key": key, "stamp": stamp, "facts": json.dumps(asdict(facts))}
-    with replacing(index_path) as temporary:
+    with atomic_write(index_path) as temporary:
         np.savez(temporary, allow_pickle=False, ids=ids, **texts, **_index(table, len(ids)))
     return _open(source, table_path, index_path)
 
@@ -167,13 +161,16 @@ def _layout(fields: Iterable[FieldName]) -> np.dtype:
 
 
 def _table(
-    cloud: PointCloud, coordinates: Coordinates, known_ids: Collection[int], base: Spec | None
+    cloud: PointCloud,
+    coordinates: Coordinates,
+    known_ids: Collection[int],
+    base: SegmentSpec | None,
 ) -> tuple[np.ndarray, np.ndarray, ScanFacts]:
     """Return the table of a cloud's usable points, the label ids in it, and the scan's facts."""
     from scipy.spatial import cKDTree
 
-    labels = true_labels(cloud)
-    rows = np.arange(len(cloud))[usable_rows(cloud, known_ids)]
+    labels = require_labels(cloud)
+    rows = np.arange(len(cloud))[find_usable_rows(cloud, known_ids)]
     usable, flagged = len(rows), int(is_withheld_or_noise(cloud, known_ids).sum())
     if not usable:
         others = (
@@ -183,7 +180,7 @@ def _table(
         )
         raise UnlabelledError(f"{cloud.name} has no points{others}")
     xyz = cloud.xyz[rows]
-    check = check_scan(cloud, xyz[sample_rows(usable)], usable, coordinates, base)
+    check = check_scan(cloud, xyz[choose_check_rows(usable)], usable, coordinates, base)
     xyz = coordinates.to_z_up(xyz)
     xyz -= np.quantile(xyz[:: len(xyz) // 10_000 | 1], 0.5, axis=0, method="lower")
     xyz *= coordinates.metres_per_unit(cloud)
@@ -201,13 +198,15 @@ def _table(
             f"{cloud.name} holds {len(ids):,} different label ids, and the limit is {MAX_IDS:,}; "
             "name the field of the classes with --label-field"
         )
-    parts = {name: part for name in FIELD_NAMES if (part := scaled(cloud, name, rows)) is not None}
+    parts = {
+        name: part for name in FIELD_NAMES if (part := scale_field(cloud, name, rows)) is not None
+    }
     table = np.empty(len(rows), _layout(parts))
     table["xyz"], table["id"] = xyz[order], places
     for name, part in parts.items():
         table[name] = part
     withheld = int(cloud.withheld.sum())
-    has_las_ids = cloud.is_las and matching([str(cloud.label_name)], [LAS_LABEL, ORIGINAL_LABEL])
+    has_las_ids = cloud.is_las and find_names([str(cloud.label_name)], [LAS_LABEL, ORIGINAL_LABEL])
     marks_overlap = has_las_ids and LAS_OVERLAP_ID not in known_ids
     facts = ScanFacts(
         withheld=withheld,
@@ -215,7 +214,7 @@ def _table(
         no_position=len(cloud) - usable - flagged,
         far_away=usable - len(rows),
         overlap=int(np.count_nonzero(labels[rows] == LAS_OVERLAP_ID)) if marks_overlap else 0,
-        is_prediction=labels_are_predicted(Scan(cloud)),
+        is_prediction=labels_are_predicted(ChunkedCloud(cloud)),
         metres_assumed=check.metres_assumed,
         notice=check.notice,
         profile=check.profile,

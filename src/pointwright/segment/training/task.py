@@ -12,20 +12,19 @@ from torch import Tensor, nn
 from pointwright.learn.devices import device_of, mixed_precision, tensor_on
 from pointwright.learn.loop import Batch
 from pointwright.segment.graph import Level
-from pointwright.segment.inference import classify
+from pointwright.segment.inference import classify_points
 from pointwright.segment.metrics import Scores
-from pointwright.segment.networks.predictor import TorchPredictor, tensors
-from pointwright.segment.spec import Spec
+from pointwright.segment.networks.predictor import SegmentTorchPredictor, to_tensors
+from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.training.batches import draw_batch
-from pointwright.segment.training.crops import CropSampler, LabelledScan
-from pointwright.segment.training.recipe import Recipe
-from pointwright.segment.training.split import validation_crops
+from pointwright.segment.training.crops import CropSampler, LabelledScan, iter_validation_crops
+from pointwright.segment.training.recipes import SegmentRecipe
 
 # So that an epoch over a few small scans still teaches something.
 _FEWEST_STEPS = 8
 
 
-class SegmentTask:
+class SegmentTrainingTask:
     """Learns from some scans' labels and is scored by mIoU on others'."""
 
     score_name = "mIoU"
@@ -34,8 +33,8 @@ class SegmentTask:
         self,
         training: Sequence[LabelledScan],
         validation: Sequence[LabelledScan],
-        spec: Spec,
-        recipe: Recipe,
+        spec: SegmentSpec,
+        recipe: SegmentRecipe,
     ) -> None:
         self.spec, self.recipe = spec, recipe
         self.optimisation = recipe.optimisation
@@ -43,7 +42,7 @@ class SegmentTask:
         self.points = sum(len(scan.prepared) for scan in training)
         self._rounds: dict[float, Scores] = {}
         self.sampler = CropSampler(training, recipe.balance)
-        self.validation = list(validation_crops(validation, spec.voxel))
+        self.validation = list(iter_validation_crops(validation, spec.voxel))
         voxels = sum(len(scan.prepared) / scan.points_per_voxel for scan in training)
         self.steps_per_epoch = max(math.ceil(voxels / (recipe.batch * spec.patch)), _FEWEST_STEPS)
         shares = self.sampler.class_points / self.sampler.class_points.sum()
@@ -55,7 +54,7 @@ class SegmentTask:
         """Draw a batch and give its loss."""
         graph, targets, counts = draw_batch(self.sampler, self.spec, self.recipe, rng)
         device = device_of(network)
-        levels = tensors(graph, device)
+        levels = to_tensors(graph, device)
         with mixed_precision(device):
             logits = network(levels).float()
         loss = self.loss(logits, levels, tensor_on(device, targets))
@@ -63,14 +62,16 @@ class SegmentTask:
 
     def loss(self, logits: Tensor, levels: list[Level[Tensor]], targets: Tensor) -> Tensor:
         """Of the (N, C) logits that a network gave for the levels."""
-        return segment_loss(logits, targets, self.class_weights.to(logits.device), self.recipe)
+        return compute_segment_loss(
+            logits, targets, self.class_weights.to(logits.device), self.recipe
+        )
 
     def scores(self, network: nn.Module) -> Scores:
         """The scores on the validation data, at full resolution."""
-        predictor, parts = TorchPredictor(network), []
+        predictor, parts = SegmentTorchPredictor(network), []
         for crop in self.validation:
             xyz = crop.xyz.astype(np.float64)
-            predicted, _ = classify(xyz, crop.values, np.ones(3), self.spec, predictor)
+            predicted, _ = classify_points(xyz, crop.values, np.ones(3), self.spec, predictor)
             parts.append(Scores.of(self.spec.classes.names, crop.labels, predicted))
         return Scores.pooled(parts)
 
@@ -90,7 +91,9 @@ class SegmentTask:
         return {"scans": scans, "points": self.points, "validation_miou": round(score, 2)}
 
 
-def segment_loss(logits: Tensor, targets: Tensor, class_weights: Tensor, recipe: Recipe) -> Tensor:
+def compute_segment_loss(
+    logits: Tensor, targets: Tensor, class_weights: Tensor, recipe: SegmentRecipe
+) -> Tensor:
     """Cross-entropy plus soft IoU of (N, C) logits. Rows with a negative target are left out."""
     # With a row a class, every sum below runs along long rows, which is several times quicker.
     log_chances = logits.T.log_softmax(dim=0)

@@ -1,20 +1,66 @@
-"""Pose files: KITTI's, with a matrix for each sweep, and TUM's, with times."""
+"""What the headings of a pose file's columns mean.
+
+TODO merged: Pose files: KITTI's, with a matrix for each sweep, and TUM's, with times.
+"""
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from pointwright.errors import DataError, FileError
-from pointwright.io.atomic import replacing
-from pointwright.sensor.motion import pose_headings as role
-from pointwright.sensor.motion.pose_headings import Column, find_roles
+from pointwright.io.atomic import atomic_write
 from pointwright.sensor.motion.trajectory import Trajectory, pose_matrices, pose_rows
 
-_TUM_ROLES = (role.TIME, *role.POSITION, *role.QUATERNION)
+TIME_ROLE, NANOSECONDS, INDEX, OTHER_SYSTEM = "time", "nanoseconds", "index", "other system"
+POSITION, QUATERNION = ("x", "y", "z"), ("qx", "qy", "qz", "qw")
+MATRIX = "matrix "
+
+_UNIT = re.compile(r"\s*[\[(](.*?)[\])]|(?<=.)_(s|ms|us|ns|m|cm|mm|ft)$")
+_FRAMES = r"(?:_[a-z]{2}(?:_[a-z])?)?"  # As in EuRoC's p_RS_R_x and q_RS_w.
+# Each heading takes the first role that fits. Of two columns, that of the earlier pattern wins.
+_ROLES = (
+    (r".*stamp_(?:nsecs?|nanosecs?)|nsecs?|nanosecs?", NANOSECONDS),
+    (r".*header_stamp(?:_secs?)?", TIME_ROLE),
+    (r"t|ts|secs?|seconds|(?:.*_)?(?:time|stamp|timestamp)s?(?:_secs?)?", TIME_ROLE),
+    (r"(?:.*_)?(?:index|idx|id|frame|seq|scan|sweep|number|no)", INDEX),
+    (rf"(?:.*_)?(?:q|quat|quaternion|orientation|ori|rotation|rot){_FRAMES}_?([xyzw])", r"q\1"),
+    (r"[or]?w|q_?r", "qw"),
+    (r"q_?i", "qx"),
+    (r"q_?j", "qy"),
+    (r"q_?k", "qz"),
+    (r"[or]([xyz])", r"q\1"),
+    (rf"(?:(?:.*_)?(?:t|p|pos|position|translation|trans|pose){_FRAMES}_?)?([xyz])", r"\1"),
+    (r"east(?:ing)?", "x"),
+    (r"north(?:ing)?", "y"),
+    (r"[rm]_?(\d)_?(\d)", MATRIX + r"\1\2"),
+    (r"roll|pitch|yaw|lat|lon|latitude|longitude|q_?[0-4]", OTHER_SYSTEM),
+)
+
+
+class PoseColumn(NamedTuple):
+    number: int
+    unit: str
+
+
+def find_roles(headings: Sequence[str]) -> dict[str, PoseColumn]:
+    """Return the column of each role, such as "time", "x" or "qw", that the headings name."""
+    found = []
+    for number, heading in enumerate(headings):
+        unit = _UNIT.search(heading.lower())
+        name = "_".join(re.findall(r"[a-z\d]+", _UNIT.sub("", heading.lower())))
+        for rank, (pattern, role) in enumerate(_ROLES):
+            if match := re.fullmatch(pattern, name):
+                column = PoseColumn(number, (unit[1] or unit[2] or "").strip() if unit else "")
+                found.append((rank, column, match.expand(role)))
+                break
+    return {role: column for _, column, role in sorted(found, reverse=True)}
+
+
+_TUM_ROLES = (TIME_ROLE, *POSITION, *QUATERNION)
 _SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _METRES = ("", "m", "metre", "metres", "meter", "meters")
 _NANOSECONDS_FROM = 1e14
@@ -22,7 +68,7 @@ _NANOSECONDS_FROM = 1e14
 _WORD = re.compile(r"""[^\s,;"'\[(]+(?:\s*[\[(][^\])]*[\])])?""")
 
 
-class _Table(NamedTuple):
+class _PoseTable(NamedTuple):
     path: Path
     preamble: list[str]
     """The lines above the first row, which may hold headings."""
@@ -57,10 +103,13 @@ def read_poses(path: Path, sweep_stamps: Callable[[], np.ndarray]) -> Trajectory
     table = _read_table(path)
     roles = _find_columns(table)
     poses = _read_matrices(table, roles)
-    if role.TIME in roles:
+    if TIME_ROLE in roles:
         return Trajectory(np.column_stack([_read_times(table, roles), pose_rows(poses)]))
-    is_kitti = role.QUATERNION[0] not in roles
-    if is_kitti and (camera_from_lidar := _calibration(path.with_name("calib.txt"))) is not None:
+    is_kitti = QUATERNION[0] not in roles
+    if (
+        is_kitti
+        and (camera_from_lidar := _read_calibration(path.with_name("calib.txt"))) is not None
+    ):
         poses = np.linalg.inv(camera_from_lidar) @ poses @ camera_from_lidar
     stamps = sweep_stamps()
     if len(stamps) != len(poses):
@@ -68,7 +117,7 @@ def read_poses(path: Path, sweep_stamps: Callable[[], np.ndarray]) -> Trajectory
     return Trajectory.of_sweeps(stamps, poses)
 
 
-def _find_columns(table: _Table) -> dict[str, Column]:
+def _find_columns(table: _PoseTable) -> dict[str, PoseColumn]:
     """Return the column of each role. A KITTI file without headings has none."""
     lines = [line.rpartition(":")[2].lstrip("#% ") for line in table.preamble]
     # Headings between tabs may have spaces in them.
@@ -78,9 +127,9 @@ def _find_columns(table: _Table) -> dict[str, Column]:
     candidates = [cells[-table.width :] for cells in candidates if len(cells) >= table.width]
     headings = max(reversed(candidates), key=lambda cells: len(find_roles(cells)), default=[])
     roles = find_roles(headings)
-    if roles.keys() <= {role.TIME, role.INDEX}:
+    if roles.keys() <= {TIME_ROLE, INDEX}:
         roles = {}  # It is a comment.
-    turned = set(role.QUATERNION) <= roles.keys() or len(_matrix_roles(roles)) == 9
+    turned = set(QUATERNION) <= roles.keys() or len(_list_matrix_roles(roles)) == 9
     in_tum_order = all(
         _TUM_ROLES.index(name) == column.number
         for name, column in roles.items()
@@ -88,20 +137,22 @@ def _find_columns(table: _Table) -> dict[str, Column]:
     )
     if (
         table.width == len(_TUM_ROLES)
-        and role.OTHER_SYSTEM not in roles
+        and OTHER_SYSTEM not in roles
         and (turned or in_tum_order)
         # Programs differ on where w stands, so headings that are there must show it.
-        and not (roles and roles.keys().isdisjoint(role.QUATERNION))
+        and not (roles and roles.keys().isdisjoint(QUATERNION))
     ):
         # Columns with unknown headings, or none, take the remaining roles in TUM's order.
         free = sorted(set(range(table.width)) - {column.number for column in roles.values()})
         missing = [name for name in _TUM_ROLES if name not in roles]
         if len(free) == len(missing):
-            roles |= {name: Column(number, "") for name, number in zip(missing, free, strict=True)}
+            roles |= {
+                name: PoseColumn(number, "") for name, number in zip(missing, free, strict=True)
+            }
             turned = True
-    if turned and set(role.POSITION) <= roles.keys():
+    if turned and set(POSITION) <= roles.keys():
         return roles
-    shifts = [roles[axis].number for axis in role.POSITION if axis in roles]
+    shifts = [roles[axis].number for axis in POSITION if axis in roles]
     if table.width in (12, 16) and shifts in ([], [3, 7, 11]):
         return {}
     if roles:
@@ -115,42 +166,42 @@ def _find_columns(table: _Table) -> dict[str, Column]:
     )
 
 
-def _matrix_roles(roles: dict[str, Column]) -> list[str]:
-    return sorted(name for name in roles if name.startswith(role.MATRIX))
+def _list_matrix_roles(roles: dict[str, PoseColumn]) -> list[str]:
+    return sorted(name for name in roles if name.startswith(MATRIX))
 
 
-def _read_matrices(table: _Table, roles: dict[str, Column]) -> np.ndarray:
+def _read_matrices(table: _PoseTable, roles: dict[str, PoseColumn]) -> np.ndarray:
     """Return the (K, 4, 4) poses."""
     if not roles:
-        return _matrices(table.numbers(), table.path)
-    for axis in role.POSITION:
+        return _build_matrices(table.numbers(), table.path)
+    for axis in POSITION:
         if roles[axis].unit not in _METRES:
             raise DataError(f"{table.path} has {axis} in '{roles[axis].unit}'; give it in metres")
-    positions = table.numbers([roles[axis].number for axis in role.POSITION])
-    if not set(role.QUATERNION) <= roles.keys():
-        turns = table.numbers([roles[name].number for name in _matrix_roles(roles)])
+    positions = table.numbers([roles[axis].number for axis in POSITION])
+    if not set(QUATERNION) <= roles.keys():
+        turns = table.numbers([roles[name].number for name in _list_matrix_roles(roles)])
         rows = np.dstack([turns.reshape(-1, 3, 3), positions])
-        return _matrices(rows.reshape(-1, 12), table.path)
-    turns = table.numbers([roles[name].number for name in role.QUATERNION])
+        return _build_matrices(rows.reshape(-1, 12), table.path)
+    turns = table.numbers([roles[name].number for name in QUATERNION])
     if (wrong := np.abs(np.linalg.norm(turns, axis=1) - 1) > 0.01).any():
         raise DataError(f"{table.path}: pose {wrong.argmax() + 1} has no unit quaternion")
     return pose_matrices(positions, turns)
 
 
-def _read_times(table: _Table, roles: dict[str, Column]) -> np.ndarray:
+def _read_times(table: _PoseTable, roles: dict[str, PoseColumn]) -> np.ndarray:
     """Return the (K,) times in seconds. Without a unit in the heading, their size tells it."""
-    times = table.numbers([roles[role.TIME].number])[:, 0]
-    if role.NANOSECONDS in roles:
-        return times + 1e-9 * table.numbers([roles[role.NANOSECONDS].number])[:, 0]
+    times = table.numbers([roles[TIME_ROLE].number])[:, 0]
+    if NANOSECONDS in roles:
+        return times + 1e-9 * table.numbers([roles[NANOSECONDS].number])[:, 0]
     middle = np.median(times)
     usual = 1e-9 if middle > _NANOSECONDS_FROM else 1.0
     dated = next((unit for unit in _SECONDS.values() if 1e9 < middle * unit < 4e9), usual)
-    return times * _SECONDS.get(roles[role.TIME].unit, dated)
+    return times * _SECONDS.get(roles[TIME_ROLE].unit, dated)
 
 
 def write_poses(path: Path, times: np.ndarray, poses: np.ndarray) -> None:
     """(K,) times and (K, 4, 4) poses, in TUM's format."""
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         np.savetxt(temporary, np.column_stack([times, pose_rows(poses)]), "%.9f")
 
 
@@ -159,8 +210,8 @@ def read_numbers(path: Path) -> np.ndarray:
     return _read_table(path).numbers()
 
 
-def _read_table(path: Path) -> _Table:
-    table = _Table(path, [], {})
+def _read_table(path: Path) -> _PoseTable:
+    table = _PoseTable(path, [], {})
     for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), 1):
         cells = _split_cells(line.partition("#")[0])
         numerals = sum(bool(re.match(r"[-+.]*\d", cell)) for cell in cells)
@@ -182,7 +233,7 @@ def _split_cells(line: str) -> list[str]:
     return _WORD.findall(line)
 
 
-def _matrices(rows: np.ndarray, path: Path) -> np.ndarray:
+def _build_matrices(rows: np.ndarray, path: Path) -> np.ndarray:
     poses = np.tile(np.eye(4), (len(rows), 1, 1))
     poses[:, :3] = rows[:, :12].reshape(-1, 3, 4)
     turns = poses[:, :3, :3]
@@ -192,11 +243,11 @@ def _matrices(rows: np.ndarray, path: Path) -> np.ndarray:
     return poses
 
 
-def _calibration(path: Path) -> np.ndarray | None:
+def _read_calibration(path: Path) -> np.ndarray | None:
     """KITTI's own poses are the camera's, and `Tr` in the file beside them leads to it."""
     text = path.read_text("utf-8-sig") if path.is_file() else ""
     if found := re.search(r"(?m)^Tr:(.*)", text):
-        return _matrices(np.array([found[1].split()], float), path)[0]
+        return _build_matrices(np.array([found[1].split()], float), path)[0]
     if re.search(r"(?m)^P0:", text):
         raise DataError(
             f"{path} has no line 'Tr:', which leads from the LiDAR to the camera whose poses KITTI "

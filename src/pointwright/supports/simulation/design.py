@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pointwright.errors import UsageError
-from pointwright.geometry.mesh import rigid_transform
-from pointwright.geometry.registration import transformed
+from pointwright.geometry.transforms import transform_from_euler, transform_points
 from pointwright.supports.simulation.options import FaceOptions, override
 
 
@@ -146,14 +145,16 @@ class SupportDesign:
 
     def pose_joints(self, height: float, pitch: float) -> JointPoses:
         """Return the poses for a height above the front legs, and a pitch against the base."""
-        canopy = rigid_transform(pitch=pitch)
-        to_hinge = transformed((-self.leg_heads[0], 0, self.thickness / 2), canopy)
+        canopy = transform_from_euler(pitch=pitch)
+        to_hinge = transform_points((-self.leg_heads[0], 0, self.thickness / 2), canopy)
         underside = height - self.thickness / np.cos(np.radians(pitch))
         pins = self.linkage.solve_for_height(underside + to_hinge[2] - self.pin_height)
         canopy[:3, 3] = pins.hinge[0] - to_hinge[0], 0, underside
         run, rise = pins.hinge - pins.rear
         origin = pins.rear[0], 0, pins.rear[1] + self.pin_height
-        return JointPoses(canopy, rigid_transform(origin, pitch=np.degrees(np.arctan2(rise, run))))
+        return JointPoses(
+            canopy, transform_from_euler(origin, pitch=np.degrees(np.arctan2(rise, run)))
+        )
 
     def to_sheet(self) -> dict[str, object]:
         """Return the maker's sheet of this design, as the fields of a `Sheet`."""

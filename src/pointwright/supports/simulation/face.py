@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pointwright.geometry.mesh import Mesh, join_meshes, rigid_transform
+from pointwright.geometry.mesh import Mesh, join_meshes
+from pointwright.geometry.transforms import transform_from_euler
 from pointwright.simulate.rays import RayCaster
 from pointwright.supports.simulation.design import SupportDesign, draw_design
 from pointwright.supports.simulation.layout import (
@@ -51,7 +52,7 @@ def draw_face(options: FaceOptions, rng: np.random.Generator) -> FaceScene:
     ]
     meshes.append(build_rock(builder, supports, road, rock_rng))
     meshes.append(build_machines(design, road, machine_rng))
-    map_from_seam = rigid_transform(
+    map_from_seam = transform_from_euler(
         map_rng.uniform([-1000, -1000, -900], [1000, 1000, 300]),
         yaw=map_rng.uniform(0, 360),
         pitch=override(options.cross_dip, float(np.clip(map_rng.normal(0, 3.5), -10, 10))),

@@ -9,9 +9,9 @@ import yaml
 from pointwright.cloud import PointCloud
 from pointwright.errors import UsageError
 from pointwright.io import write
-from pointwright.io.atomic import replacing
-from pointwright.io.formats import check_place
-from pointwright.progress import progress
+from pointwright.io.atomic import atomic_write
+from pointwright.io.formats import check_output_path
+from pointwright.progress import show_progress
 from pointwright.supports.simulation.face import FaceScene
 from pointwright.supports.simulation.layout import TruePosture
 from pointwright.supports.simulation.materials import CLASSES
@@ -32,7 +32,7 @@ def refuse_foreign_files(folder: Path) -> None:
     """Raise a `UsageError` if writing here would replace files that no simulation wrote."""
     paths = [folder / name for name in (SCAN, FRAME, BAG, SHEET, TRUTH, CLASS_FILE)]
     for path in paths:
-        check_place(path)
+        check_output_path(path)
     classes = folder / CLASS_FILE
     found = [path for path in paths if path.exists()]
     marked = classes in found and classes.read_bytes().startswith(_HEADING.encode())
@@ -66,7 +66,7 @@ def write_run(folder: Path, sweeps: Iterable[SimulatedSweep], count: int) -> Non
     from pointwright.sensor.bag_writer import write_bag
 
     def subsample_poses() -> Iterator[SimulatedSweep]:
-        with progress("Recording", count) as report:
+        with show_progress("Recording", count) as report:
             for done, (cloud, times, poses) in enumerate(sweeps, 1):
                 columns = np.linspace(0, len(times) - 1, _POSES_PER_SWEEP).astype(int)
                 yield SimulatedSweep(cloud, times[columns], poses[columns])
@@ -76,5 +76,5 @@ def write_run(folder: Path, sweeps: Iterable[SimulatedSweep], count: int) -> Non
 
 
 def _write_lines(path: Path, lines: Iterable[str]) -> None:
-    with replacing(path) as temporary:
+    with atomic_write(path) as temporary:
         temporary.write_text("".join(f"{line}\n" for line in lines), "utf-8", newline="\n")

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pointwright.geometry.mesh import rigid_transform
-from pointwright.geometry.registration import transformed
+from pointwright.geometry.transforms import transform_from_euler, transform_points
 from pointwright.supports.simulation.design import JointPoses, SupportDesign
 from pointwright.supports.simulation.options import (
     FAULTS,
@@ -100,9 +99,9 @@ def draw_supports(
     supports = []
     for row in range(count):
         joints = design.pose_joints(heights[row], errors["pitch"][row] - tilts[row])
-        base = rigid_transform(yaw=yaws[row], pitch=tilts[row], roll=errors["lean"][row])
+        base = transform_from_euler(yaw=yaws[row], pitch=tilts[row], roll=errors["lean"][row])
         # The limits are judged at the legs' heads, so the errors are applied there.
-        head = transformed(joints.canopy[:3, 3], base)
+        head = transform_points(joints.canopy[:3, 3], base)
         x = advance[row] + errors["straightness"][row]
         base[:3, 3] = x - head[0], positions[row] - head[1], floor[row]
         fault = faults.get(row, "")
@@ -137,7 +136,7 @@ def compute_true_postures(
         base = map_from_seam @ support.seam_from_base
         canopy = base @ support.joints.canopy
         shield = base @ support.joints.shield
-        leg = canopy[:3, 3] - transformed((design.leg_feet[0], 0, design.base_height), base)
+        leg = canopy[:3, 3] - transform_points((design.leg_feet[0], 0, design.base_height), base)
         pitch, roll = np.degrees(np.arcsin(canopy[2, :2]))
         leg_angle, shield_angle = np.degrees(
             np.arccos([leg[2] / np.linalg.norm(leg), shield[2, 2]])

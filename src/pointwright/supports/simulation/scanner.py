@@ -8,9 +8,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pointwright.cloud import PointCloud
-from pointwright.geometry.mesh import rigid_transform
-from pointwright.geometry.registration import transformed
-from pointwright.progress import progress
+from pointwright.geometry.transforms import transform_from_euler, transform_points
+from pointwright.progress import show_progress
 from pointwright.simulate.lidar import BEAM_LAYOUTS, DUST, Dust, Lidar, Returns, load_beams
 from pointwright.supports.simulation.face import FaceScene
 from pointwright.supports.simulation.materials import (
@@ -55,8 +54,8 @@ class SimulatedScanner:
         tilt = {"upright": 0.0, "tilted": uniform(15, 65), "sideways": uniform(75, 90)}[self.mount]
         # A sensor that lies on its side must look across the face to see the supports at all.
         towards = 90 * rng.choice([1, 3] if self.mount == "sideways" else [0, 1, 1, 2, 3, 3])
-        bracket = rigid_transform(yaw=towards + uniform(-15, 15), pitch=tilt)
-        self._mounting = bracket @ rigid_transform(yaw=uniform(0, 360))
+        bracket = transform_from_euler(yaw=towards + uniform(-15, 15), pitch=tilt)
+        self._mounting = bracket @ transform_from_euler(yaw=uniform(0, 360))
         self._sway_degrees = uniform(0, 2) * uniform(0.3, 1, 3)
         self._sway_rates = uniform(0.5, 2, 3)
         self._sway_phases = uniform(0, 2 * np.pi, 3)
@@ -86,7 +85,7 @@ class SimulatedScanner:
         path = np.linspace(positions[0] - _RUN_UP_M, positions[-1] + _RUN_UP_M, stops)
         xyz, intensity, labels = [], [], []
         points_due = 0.0
-        with progress("Scanning", stops) as report:
+        with show_progress("Scanning", stops) as report:
             for stop, y in enumerate(path):
                 # Rays are sampled before they are cast, so only the kept points cost time.
                 points_due += wanted / stops
@@ -99,7 +98,7 @@ class SimulatedScanner:
                 # No registration is perfect: each sweep lands a little off.
                 origin = pose[:3, 3] + rng.normal(0, self._registration_sd, 3)
                 points = origin + directions[returns.rays] * returns.ranges[:, None]
-                xyz.append(transformed(points, self.face.map_from_seam).round(3))
+                xyz.append(transform_points(points, self.face.map_from_seam).round(3))
                 intensity.append(returns.intensity.astype(np.uint16))
                 labels.append(self._label_returns(returns))
                 report(stop + 1)
@@ -124,7 +123,7 @@ class SimulatedScanner:
         xyz = directions[returns.rays] * returns.ranges[:, None] @ self.face.map_from_seam[:3, :3].T
         fields = {"intensity": returns.intensity, "label": self._label_returns(returns)}
         cloud = PointCloud(xyz.astype(np.float32), fields, name="the simulated sweep")
-        return cloud, transformed(pose[:3, 3], self.face.map_from_seam)
+        return cloud, transform_points(pose[:3, 3], self.face.map_from_seam)
 
     def count_sweeps(self, speed: float) -> int:
         """Return the number of sweeps in a run at `speed` metres a second."""

@@ -14,9 +14,9 @@ from pointwright.geometry.mesh import (
     centred_box,
     extrude_profile,
     join_meshes,
-    rigid_transform,
     tube,
 )
+from pointwright.geometry.transforms import transform_from_euler
 from pointwright.supports.simulation.design import SupportDesign
 from pointwright.supports.simulation.materials import CANOPY, SHIELD, STEEL
 from pointwright.supports.simulation.options import keep_with_chance
@@ -207,7 +207,7 @@ def build_base(design: SupportDesign, rng: np.random.Generator) -> Mesh:
             box((at - uniform(0.1, 0.4), at), (-half / 2, half / 2), (0.1, top + uniform(0, 0.25)))
         )
     if rng.random() < 0.5 * design.detail:  # The ram that lifts the base.
-        seat = rigid_transform(
+        seat = transform_from_euler(
             (design.leg_feet[0] + uniform(0.25, 0.55), 0, 0.1), pitch=uniform(-10, 15)
         )
         parts.append(

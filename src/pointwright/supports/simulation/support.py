@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.mesh import Mesh, centred_box, join_meshes, rigid_transform, tube
-from pointwright.geometry.registration import transformed
+from pointwright.geometry.mesh import Mesh, centred_box, join_meshes, tube
+from pointwright.geometry.transforms import transform_from_euler, transform_points
 from pointwright.supports.simulation import steelwork
 from pointwright.supports.simulation.design import JointPoses, SupportDesign
 from pointwright.supports.simulation.materials import LEG, REFLECTOR, RUBBER, STEEL
@@ -86,15 +86,15 @@ class SupportBuilder:
         ends = ((0, 0), 0), (linkage.front_base, linkage.gap)
         for mesh, ((x, z), along) in zip(self._links, ends, strict=True):
             pin = np.array([x, 0, z + self.design.pin_height])
-            run, _, rise = transformed((along, 0, 0), joints.shield) - pin
-            yield mesh.transform(rigid_transform(pin, pitch=np.degrees(np.arctan2(rise, run))))
+            run, _, rise = transform_points((along, 0, 0), joints.shield) - pin
+            yield mesh.transform(transform_from_euler(pin, pitch=np.degrees(np.arctan2(rise, run))))
 
     def _locate_legs(self, joints: JointPoses) -> Iterator[LegAxis]:
         """Yield the axis of each leg, the front pair first."""
         design = self.design
         for head, foot in zip(design.leg_heads, design.leg_feet, strict=True):
             for y in (-design.leg_spacing / 2, design.leg_spacing / 2):
-                top = transformed((head - design.leg_heads[0], y, 0), joints.canopy)
+                top = transform_points((head - design.leg_heads[0], y, 0), joints.canopy)
                 yield LegAxis(np.array([foot, y, design.base_height]), top)
 
     def _build_legs(self, legs: list[LegAxis], design_rng: np.random.Generator) -> Iterator[Mesh]:
@@ -135,8 +135,8 @@ class SupportBuilder:
         positions = (0,) if design_rng.random() < 0.55 else (-apart, apart)
         if design_rng.random() < 0.35 + 0.7 * design.detail:
             for y in positions:
-                lower = transformed((along, y, self.shield.inside - drop), joints.shield)
-                upper = transformed((ahead - design.leg_heads[0], y, -drop), joints.canopy)
+                lower = transform_points((along, y, self.shield.inside - drop), joints.shield)
+                upper = transform_points((ahead - design.leg_heads[0], y, -drop), joints.canopy)
                 yield from _build_ram(lower, upper, radius)
 
     def _build_face_guard(
@@ -163,14 +163,14 @@ class SupportBuilder:
         angle = angles[rng.choice(4, p=self._guard_pose_chances)]
         if not self._guard:
             return
-        leaf = rigid_transform(hinge, pitch=-angle)
+        leaf = transform_from_euler(hinge, pitch=-angle)
         yield self._guard[0].transform(leaf)
         if len(self._guard) > 1:
             bend = rng.uniform(-5, 25) if 60 < angle < 110 else 172
-            second_hinge = rigid_transform((self._leaf_length, 0, -0.05), pitch=-bend)
+            second_hinge = transform_from_euler((self._leaf_length, 0, -0.05), pitch=-bend)
             yield self._guard[1].transform(leaf @ second_hinge)
         for y in positions if has_ram else ():
-            end = transformed((lever * self._leaf_length, y, -0.05), leaf)
+            end = transform_points((lever * self._leaf_length, y, -0.05), leaf)
             yield from _build_ram(self.canopy.point_below(anchor, y, drop), end, radius)
 
 
@@ -205,7 +205,7 @@ def _build_fittings(
     drop = uniform(0, 0.22) * design.working_height
     ahead = uniform(-0.5, 0.9)
     aside = keep_with_chance(uniform(-0.3, 0.3), 0.6, design_rng)
-    mount = transformed(canopy.point_below(ahead, aside), joints.canopy)
+    mount = transform_points(canopy.point_below(ahead, aside), joints.canopy)
     control = mount - (0, 0, drop + size[2] / 2)
     if design_rng.random() < 0.25:
         mount = (legs[0].foot + legs[1].foot) / 2 + (uniform(-0.6, 0.4), 0, 0)
@@ -236,11 +236,11 @@ def _build_fittings(
         for part in _build_canopy_fittings(design, canopy, design_rng, rng)
     ]
     ports += [
-        transformed(canopy.point_below(x, y), joints.canopy)
+        transform_points(canopy.point_below(x, y), joints.canopy)
         for x, y in uniform((-0.7, -0.6), (1.8, 0.6), (3, 2))
     ]
     on_shield = design.linkage.shield * 0.7, uniform(-0.4, 0.4), -0.2
-    ports.append(transformed(on_shield, joints.shield))
+    ports.append(transform_points(on_shield, joints.shield))
     parts.append(join_meshes(_build_hoses(design, control, ports, design_rng, rng), RUBBER))
     return join_meshes(parts, STEEL)
 

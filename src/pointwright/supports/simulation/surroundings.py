@@ -14,10 +14,9 @@ from pointwright.geometry.mesh import (
     extrude_profile,
     grid_surface,
     join_meshes,
-    rigid_transform,
     tube,
 )
-from pointwright.geometry.registration import transformed
+from pointwright.geometry.transforms import transform_from_euler, transform_points
 from pointwright.supports.simulation.design import SupportDesign
 from pointwright.supports.simulation.layout import PlacedSupport, Roadway
 from pointwright.supports.simulation.materials import CLOTH, COAL, REFLECTOR, ROCK, RUBBER, STEEL
@@ -83,8 +82,8 @@ def _outline_support(builder: SupportBuilder, support: PlacedSupport) -> np.ndar
     shield = builder.shield
     back = [(along, 0, shield.outside) for along in (shield.heel, design.linkage.shield)]
     top = [(design.tail + 0.35, 0, design.thickness), (design.tip, 0, design.thickness + 0.05)]
-    heel, hinge = transformed(back, support.seam_from_base @ support.joints.shield)
-    tail, tip = transformed(top, support.seam_from_canopy)
+    heel, hinge = transform_points(back, support.seam_from_base @ support.joints.shield)
+    tail, tip = transform_points(top, support.seam_from_canopy)
     tail[0] = max(tail[0], hinge[0] + 0.01)
     return np.array([(heel[0] - 0.7, 0, 0), heel, hinge, tail, tip])[:, ::2]
 
@@ -124,12 +123,12 @@ def build_machines(design: SupportDesign, road: Roadway, rng: np.random.Generato
     if rng.random() < 0.45 and road.sensor[0] < road.spill_plate + 0.1:
         parts.append(
             _build_shearer(road, rng).transform(
-                rigid_transform(road.to_seam(0, uniform(*road.ends)))
+                transform_from_euler(road.to_seam(0, uniform(*road.ends)))
             )
         )
     for _ in range(min(rng.poisson(uniform(0, 0.2) * len(road.positions)), 12)):
         x = road.walkway + 0.2 + uniform(0, 1) * max(road.spill_plate - road.walkway - 0.4, 0)
-        pose = rigid_transform(
+        pose = transform_from_euler(
             road.to_seam(x, uniform(*road.ends), uniform(0, 0.25)), yaw=uniform(0, 360)
         )
         parts.append(
@@ -199,7 +198,7 @@ def _build_conveyor(
     joints = np.arange(road.ends[0], road.ends[1] + length / 2, length)
     for start, end in pairwise(road.to_seam(0, joints)):
         yaw = np.degrees(np.arctan2(start[0] - end[0], length))
-        yield mesh.transform(rigid_transform((start + end) / 2, yaw=yaw))
+        yield mesh.transform(transform_from_euler((start + end) / 2, yaw=yaw))
         if rng.random() < load:
             radii = uniform([0.2, 0.3, 0.1], [0.5, 1.2, 0.35])
             yield join_meshes(

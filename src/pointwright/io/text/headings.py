@@ -1,0 +1,151 @@
+"""The units of a table's coordinates: from its headings to a CRS, and back.
+
+TODO merged: What the columns of a text file mean: by their headings, or by their number and values.
+"""
+
+import logging
+import math
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pointwright.io.colour import RGB
+from pointwright.io.columns import AXES
+from pointwright.io.units import DEGREES_CRS, METRES_IN, make_local_crs
+
+log = logging.getLogger("pointwright")
+
+_DEGREES = "deg"
+_METRES_IN = METRES_IN | {"km": 1000.0, "dm": 0.1, "um": 1e-6, "in": 0.0254, "yd": 0.9144}
+_METRE = "met(?:re|er)s?"
+_FOOT = "(?:ft|feet|foot)"
+# The US survey foot comes before the foot, whose name is a part of its own.
+_UNIT_SPELLINGS = {
+    "us-ft": rf"(?:u\.?s\.?(?:[ _-]?survey)?|survey)[ _-]?{_FOOT}|{_FOOT}[ _-]?\(?us\)?|sft|usf",
+    "ft": f"i?{_FOOT}",
+    "mm": f"mm|milli{_METRE}",
+    "cm": f"cm|centi{_METRE}",
+    "dm": f"dm|deci{_METRE}",
+    "km": f"km|kilo{_METRE}",
+    "um": f"[u\u03bc]m|micro{_METRE}|microns?",
+    "m": f"m|{_METRE}",
+    "yd": "yd|yards?",
+    "in": r"in(?!\s+\w)|inch(?:es)?",
+    _DEGREES: "deg(?:rees?)?|°",
+}
+_ANY_UNIT = "|".join(_UNIT_SPELLINGS.values())
+_UNIT_ENDING = re.compile(rf"[\s_]*[(\[].*[)\]]$|(?:[\s_]in)?[\s_/]+(?:{_ANY_UNIT})$")
+
+
+def split_unit(heading: str) -> tuple[str, str]:
+    """Return a heading's name and its ending, such as ` (mm)` or `_ft`, both in lower case."""
+    text = unicodedata.normalize("NFKC", heading).lower()
+    found = _UNIT_ENDING.search(text)
+    return (text[: found.start()], found[0]) if found else (text, "")
+
+
+def find_unit(heading: str) -> str | None:
+    """Return the usual abbreviation of the unit that a heading ends in, if it ends in one."""
+    ending = split_unit(heading)[1]
+    for unit, spellings in _UNIT_SPELLINGS.items():
+        if re.search(rf"(?<![^\W_])(?:{spellings})(?![^\W_])", ending):
+            return unit
+    return None
+
+
+def crs_from_headings(headings: Sequence[str]) -> str | None:
+    """Return a CRS that states the units in the headings of x, y and z; None for metres.
+
+    An axis without a unit has that of x.
+    """
+    x, y, z = map(find_unit, headings)
+    if _DEGREES in (x, y, z):
+        return DEGREES_CRS
+    if not x and not y and z not in (None, "m"):
+        log.warning("Only z has a unit in the headings, so x and y are taken as metres.")
+    plane = x or y or "m"
+    units = [plane, y or plane, z or plane]
+    if len(set(units)) == 1:
+        return None if plane == "m" else make_local_crs(plane, _METRES_IN[plane])
+    # Only WKT 2 gives each axis a unit of its own.
+    axes = (
+        f'AXIS["{axis}",{direction},LENGTHUNIT["{unit}",{_METRES_IN[unit]}]]'
+        for axis, direction, unit in zip(AXES, ("east", "north", "up"), units, strict=True)
+    )
+    return f'ENGCRS["unknown",EDATUM["unknown"],CS[Cartesian,3],{",".join(axes)}]'
+
+
+def headings_from_crs(text: str) -> list[str] | None:
+    """Return headings for x, y and z that say all that a CRS does, or None if it says more."""
+    if text == DEGREES_CRS:
+        return ["longitude", "latitude", "z"]
+    if not re.search("LOCAL_CS|ENGCRS", text):
+        return None
+    from pointwright.io.crs import parse_crs  # pyproj is slow to load.
+
+    crs = parse_crs(text)
+    if crs is None or len(crs.axis_info) < 2:
+        return None
+    lengths = [axis.unit_conversion_factor for axis in [*crs.axis_info, crs.axis_info[0]][:3]]
+    units = [u for n in lengths for u, metres in _METRES_IN.items() if math.isclose(metres, n)]
+    if len(units) != len(AXES):
+        return None
+    return [f"{axis}({unit})" for axis, unit in zip(AXES, units, strict=True)]
+
+
+_AXIS_SPELLINGS = (
+    ("x", "y", "z"),
+    ("(x1)", "(y1)", "(z1)"),  # Ouster's first return.
+    ("points0", "points1", "points2"),  # ParaView.
+    ("easting|east|e|rechtswert", "northing|north|n|hochwert", "{height}"),
+    ("x", "y", "{height}"),
+)
+_GEOGRAPHIC = ("longitude|long|lon|lng", "latitude|lat", "{height}")
+_HEIGHT = "z|elevation|elev|height|altitude|alt|level|rl|h|höhe|hoehe"
+_FILLER = r"(?:pos(?:ition)?|co?ord(?:inate)?|point|value)?"
+
+
+class AxisColumns(NamedTuple):
+    """The columns of x, y and z."""
+
+    places: list[int]
+    geographic: bool
+
+
+def find_axes(headings: Sequence[str]) -> AxisColumns | None:
+    """Where the coordinates are, if the headings say. One that is there twice says nothing."""
+    words = [re.sub(r"[\W_]", "", split_unit(heading)[0]) for heading in headings]
+    for spellings in (*_AXIS_SPELLINGS, _GEOGRAPHIC):
+        patterns = [f"{_FILLER}(?:{s.format(height=_HEIGHT)}){_FILLER}" for s in spellings]
+        found = [[i for i, word in enumerate(words) if re.fullmatch(p, word)] for p in patterns]
+        # z comes before height, and x before X, which laspy has for its raw integers.
+        for names in (words, headings):
+            found = [[i for i in places if names[i] in AXES] or places for places in found]
+        if all(len(places) == 1 for places in found):
+            return AxisColumns([place for (place,) in found], spellings is _GEOGRAPHIC)
+    return None
+
+
+def guess_usual_names(rows: Sequence[Sequence[float]], is_pts: bool) -> list[str]:
+    """Names for columns without headings, from some of their rows."""
+    more = list(zip(*rows, strict=True))[3:]
+    colour = len(more) >= 3 and all(v % 1 == 0 <= v <= 255 for c in more[-3:] for v in c)
+    if len(more) == 1:
+        return [*AXES, "intensity"]
+    if len(more) == 3 and colour:
+        return [*AXES, *RGB]
+    if len(more) == 4 and is_pts:
+        return [*AXES, "intensity", *RGB]
+    return [*AXES, *(f"column_{index}" for index in range(3, 3 + len(more)))]
+
+
+def starts_with_ids(rows: Sequence[Sequence[float]]) -> bool:
+    """Whether the first column numbers the points, as in surveyors' PNEZ and PENZ files."""
+    if len(rows) < 2 or len(rows[0]) < 4:
+        return False
+    first, *others = zip(*rows, strict=True)
+    # The numbers may come in any order, but the x of a grid would repeat.
+    are_ids = all(value % 1 == 0 for value in first) and 2 * len(set(first)) > len(first)
+    has_fractions = [any(value % 1 > 0 for value in column) for column in others[:3]]
+    return are_ids and (has_fractions[0] if len(rows) > 2 else all(has_fractions))

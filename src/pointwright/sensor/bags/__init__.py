@@ -1,1 +1,0 @@
-"""The containers of ROS messages, read front to back, so that a cut-off file gives what it has."""

@@ -1,1 +1,0 @@
-"""From messages and packets to sweeps."""

@@ -1,1 +1,0 @@
-"""The kinds of recording, behind one interface."""
