@@ -3,6 +3,8 @@ import pytest
 
 from pointwright.geometry import planes as fits
 from pointwright.geometry.cylinders import fit_cylinder
+from pointwright.geometry.least_squares import median
+from pointwright.geometry.transforms import axes_from_z, normalise
 
 
 def slab(rng, count, coefficients, noise=0.01):
@@ -55,9 +57,9 @@ def test_too_few_points_give_no_plane():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_stepped_cylinder_is_found_from_one_side_among_outliers(seed):
     rng = np.random.default_rng(seed)
-    frame, centre = fits.axes_from_z(rng.normal(size=3), rng.normal(size=3)), rng.normal(size=3)
+    frame, centre = axes_from_z(rng.normal(size=3), rng.normal(size=3)), rng.normal(size=3)
     points = np.vstack([ram(rng, frame, centre), centre + rng.uniform(-0.4, 0.4, (150, 3))])
-    found = fit_cylinder(points, fits.normalise(frame[2] + 0.05 * frame[0]), (0.1, 0.22), 0.03)
+    found = fit_cylinder(points, normalise(frame[2] + 0.05 * frame[0]), (0.1, 0.22), 0.03)
     assert np.degrees(np.arccos(found.axis @ frame[2])) < 0.25
     assert np.linalg.norm(frame[:2] @ (found.centre - centre)) < 0.004
     assert found.radii[[0, -1]] == pytest.approx([0.2, 0.15], abs=0.004)
@@ -67,4 +69,4 @@ def test_a_stepped_cylinder_is_found_from_one_side_among_outliers(seed):
 @pytest.mark.parametrize("shape", [(1,), (2,), (7,), (3, 8), (2, 3, 5)])
 def test_the_median_is_numpys(shape):
     values = np.random.default_rng(0).normal(size=shape)
-    np.testing.assert_array_equal(fits.median(values), np.median(values, axis=-1))
+    np.testing.assert_array_equal(median(values), np.median(values, axis=-1))

@@ -1,16 +1,15 @@
-"""TODO: describe.
-
-TODO merged: The heading of the rectangle that an object stands on.
-"""
+"""Bounding boxes: along the axes, and rotated about z to fit an object."""
 
 import numpy as np
 
 from pointwright.runtime.jit import kernel
 
+_HEADINGS = 90  # Tried within a quarter turn.
+
 
 @kernel
 def bounds(xyz: np.ndarray) -> np.ndarray:
-    """(2, 3) lowest and highest corners of one or more points; far quicker than NumPy's."""
+    """Return the (2, 3) lowest and highest corners of one or more points, faster than NumPy."""
     x0, y0, z0 = x1, y1, z1 = xyz[0, 0], xyz[0, 1], xyz[0, 2]
     for i in range(len(xyz)):
         x0, y0, z0 = min(x0, xyz[i, 0]), min(y0, xyz[i, 1]), min(z0, xyz[i, 2])
@@ -18,20 +17,17 @@ def bounds(xyz: np.ndarray) -> np.ndarray:
     return np.array(((x0, y0, z0), (x1, y1, z1)))
 
 
-_STEPS = 90
-
-
 @kernel
 def footprint_heading(xyz: np.ndarray) -> float:
-    """Radians from x to the longer side of the rectangle that best fits (N, 3) float32 points.
+    """Return the radians from x to the long side of the rectangle around (N, 3) float32 points.
 
-    The rectangle is short of perimeter and has points near its sides. The least area would not
-    do: it cannot tell two seen walls of a carton from their diagonal.
+    The best rectangle has a short perimeter and has points near its sides. The least area would be
+    a poor rule, because two seen walls of a box give the same area as their diagonal.
     """
     x, y = xyz[:, 0].copy(), xyz[:, 1].copy()
     least, heading = 1e30, 0.0
-    for step in range(_STEPS):
-        angle = step * np.pi / 2 / _STEPS
+    for step in range(_HEADINGS):
+        angle = step * np.pi / 2 / _HEADINGS
         cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
         back = right = np.float32(1e30)
         front = left = np.float32(-1e30)

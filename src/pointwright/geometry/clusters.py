@@ -1,16 +1,17 @@
-"""Groups of points with empty space between them."""
+"""Euclidean clustering: groups of points with empty space between them."""
 
 import numpy as np
 
 from pointwright.runtime.jit import kernel
 
-_BITS = 21
+_BITS = 21  # For each axis in a key. Unlike `voxel_keys`, these clip far points to the grid.
 
 
 def cluster_ids(xyz: np.ndarray, cell: float) -> np.ndarray:
-    """(N,) ids from 0, the largest group first, for one or more finite (N, 3) points.
+    """Return (N,) cluster ids for one or more finite (N, 3) points. Id 0 is the largest.
 
-    Points are grouped through cubic cells that touch, so gaps under `cell` are always bridged.
+    The clusters are the connected components of cubic cells that touch, so a gap under `cell` never
+    separates two points.
     """
     reach = 2 ** (_BITS - 1) - 2
     cells = np.floor((xyz - xyz[len(xyz) // 2]) / cell + 0.5).clip(-reach, reach)
@@ -23,9 +24,9 @@ def cluster_ids(xyz: np.ndarray, cell: float) -> np.ndarray:
 
 @kernel
 def _join_touching(keys: np.ndarray) -> np.ndarray:
-    """For each of the sorted cells, the first cell of its group."""
+    """Return, for each of the sorted cells, the first cell of its cluster, by union-find."""
     parents = np.arange(len(keys))
-    # Of the nine rows of three cells around a cell, the other four find it from their side.
+    # Nine rows of three cells surround a cell. Five are enough, because touching is symmetric.
     for y, z in ((0, 0), (1, 0), (-1, 1), (0, 1), (1, 1)):
         step, start = (y << _BITS) + (z << 2 * _BITS), 0
         for i in range(len(keys)):

@@ -1,4 +1,4 @@
-"""Stepped cylinders fitted to points with outliers, with their uncertainty."""
+"""Fitting a stepped cylinder, such as a hydraulic leg, to points with outliers."""
 
 from typing import NamedTuple
 
@@ -16,11 +16,16 @@ from pointwright.geometry.sampling import uniform_subsample
 from pointwright.geometry.transforms import axes_from_z
 
 _MAX_STAGES = 6
-_MIN_STAGE_STEP_M = 0.006
+_MIN_STAGE_STEP_M = 0.006  # The least change of radius between two stages.
+_MIN_STAGE_LENGTH_M = 0.05
+_MIN_STAGE_POINTS = 6
+_MIN_STEP_DEVIATIONS = 3.3  # A step must be this significant.
+_MIN_INLIER_WEIGHT = 0.2
+_END_PERCENTILES = (0.5, 99.5)
 
 
 class Cylinder(NamedTuple):
-    """A straight run of stages with one axis, such as a hydraulic ram."""
+    """Stages of different radii along one axis, in metres."""
 
     centre: np.ndarray
     frame: np.ndarray
@@ -30,10 +35,10 @@ class Cylinder(NamedTuple):
     ends: np.ndarray
     """(S + 1,) distances from the centre along the axis at which the stages begin and end."""
     radii: np.ndarray
-    sway: np.ndarray
-    """(4, S) how those shifts and slopes of the best fit change with each stage's radius."""
+    radius_sensitivity: np.ndarray
+    """(4, S) change of those shifts and slopes with each stage's radius."""
     facing: np.ndarray
-    """The mean outward normal of its points: of length 0 if it is seen from all round."""
+    """The mean outward normal of its points. Its length is 0 if it was seen from all sides."""
     inliers: np.ndarray
     noise: float
 
@@ -46,13 +51,15 @@ class Cylinder(NamedTuple):
         return float(self.ends[-1] - self.ends[0])
 
     def with_radii(self, radii: np.ndarray) -> "Cylinder":
-        """The best fit if the radii are known to be these, which are near its own."""
-        shift, slope = (self.sway @ (radii - self.radii)).reshape(2, 2) @ self.frame[:2]
+        """Return the best fit for known radii, which must be near the fitted ones."""
+        shift, slope = (self.radius_sensitivity @ (radii - self.radii)).reshape(2, 2) @ self.frame[
+            :2
+        ]
         frame = axes_from_z(self.axis + slope, self.frame[0])
         return self._replace(centre=self.centre + shift, frame=frame, radii=radii)
 
     def covariance_at(self, along: float) -> np.ndarray:
-        """(3, 3) of the axis's position at a distance from the centre."""
+        """Return the (3, 3) covariance of the axis's position at a distance from the centre."""
         lever = np.hstack([self.frame[:2].T, along * self.frame[:2].T])
         return lever @ self.covariance @ lever.T
 
@@ -60,9 +67,10 @@ class Cylinder(NamedTuple):
 def fit_cylinder(
     points: np.ndarray, axis: np.ndarray, radii: tuple[float, float], noise: float
 ) -> Cylinder | None:
-    """The stepped cylinder through (N, 3) points, which may show one side of it.
+    """Fit a stepped cylinder to (N, 3) points, which may show one side of it, or return None.
 
-    `axis` is its rough direction, and its stages' radii lie roughly within `radii`.
+    `axis` is its rough direction, and `radii` is the rough range of its radii. The fit alternates
+    between finding the stages and robust least squares.
     """
     frame = axes_from_z(axis, np.eye(3)[np.abs(axis).argmin()])
     centre = median(points.T)
@@ -83,22 +91,32 @@ def fit_cylinder(
         centre = centre + found.parameters[:2] @ frame[:2]
         frame = axes_from_z(frame[2] + found.parameters[2:4] @ frame[:2], frame[0])
     assert found is not None
-    kept = found.weights > 0.2
+    kept = found.weights > _MIN_INLIER_WEIGHT
     along = (points - centre) @ frame[2]
-    low, high = np.percentile(along[kept], (0.5, 99.5))
+    low, high = np.percentile(along[kept], _END_PERCENTILES)
     ends = np.concatenate([[low], along[np.flatnonzero(np.diff(stage))].clip(low, high), [high]])
     inliers = kept[np.argsort(order)]
-    slopes = _stepped_cylinder_model(local, stage)(found.parameters)[1][kept]
-    sway = -np.linalg.lstsq(slopes[:, :4], slopes[:, 4:])[0]
-    facing = slopes[:, :2].mean(axis=0) @ frame[:2]
-    spread, sizes = found.covariance[:4, :4], found.parameters[4:]
-    return Cylinder(centre, frame, spread, ends, sizes, sway, facing, inliers, found.noise)
+    jacobian = _stepped_cylinder_model(local, stage)(found.parameters)[1][kept]
+    radius_sensitivity = -np.linalg.lstsq(jacobian[:, :4], jacobian[:, 4:])[0]
+    facing = jacobian[:, :2].mean(axis=0) @ frame[:2]
+    return Cylinder(
+        centre=centre,
+        frame=frame,
+        covariance=found.covariance[:4, :4],
+        ends=ends,
+        radii=found.parameters[4:],
+        radius_sensitivity=radius_sensitivity,
+        facing=facing,
+        inliers=inliers,
+        noise=found.noise,
+    )
 
 
 def _guess_axis_position(local: np.ndarray, radii: tuple[float, float]) -> np.ndarray:
-    """The (2,) place across the axis about which slabs of the sorted points are most nearly round.
+    """Return the (2,) position of the axis about which slabs of the points are most round.
 
-    Least squares alone may settle on the wrong side of the surface.
+    The points are sorted along z. This grid search is needed because least squares alone may put
+    the axis on the wrong side of the surface.
     """
     slabs = 4
     sample = uniform_subsample(local, min(240, len(local) // slabs * slabs))
@@ -112,33 +130,37 @@ def _guess_axis_position(local: np.ndarray, radii: tuple[float, float]) -> np.nd
 
 
 def _find_stages(local: np.ndarray) -> np.ndarray:
-    """The stage of each point, sorted along z, by adding the step that explains most in turn.
+    """Return the stage of each point, sorted along z, by greedy forward selection of steps.
 
-    Seen from one side, a step and a slope look alike, so each is judged beside the other.
+    From one side, a step looks like a tilt of the axis. So each step is tested on what remains
+    after the tilt and the earlier steps are fitted.
     """
     along, rows = local[:, 2], np.arange(len(local))
-    reach, slopes = _stepped_cylinder_model(local, np.zeros(len(local), int))(np.zeros(5))
+    reach, jacobian = _stepped_cylinder_model(local, np.zeros(len(local), int))(np.zeros(5))
     running = median_filter(reach, 11, mode="mirror")
     noise = max(robust_deviation(np.diff(reach)) / np.sqrt(2), MIN_NOISE_M)
     reach = reach.clip(running - 3 * noise, running + 3 * noise)
     cuts = np.array([0, len(local)])
     while len(cuts) <= _MAX_STAGES:
-        basis = np.linalg.qr(slopes)[0]
+        basis = np.linalg.qr(jacobian)[0]
+        # For a cut after each point, `pull / room` is the least-squares size of the step.
         pull = np.cumsum(reach - basis @ (reach @ basis))[:-1]
         room = np.maximum(rows[1:] - (np.cumsum(basis, axis=0)[:-1] ** 2).sum(axis=1), 1e-6)
         run = np.searchsorted(cuts, rows[1:], side="right")
         first, last = cuts[run - 1], cuts[run]
-        allowed = np.minimum(rows[1:] - first, last - rows[1:]) >= 6
-        allowed &= np.minimum(along[1:] - along[first], along[last - 1] - along[1:]) > 0.05
-        evidence = (allowed & (np.abs(pull) > _MIN_STAGE_STEP_M * room)) * np.abs(pull) / room**0.5
-        if evidence.max() < 3.3 * noise:
+        allowed = np.minimum(rows[1:] - first, last - rows[1:]) >= _MIN_STAGE_POINTS
+        shorter = np.minimum(along[1:] - along[first], along[last - 1] - along[1:])
+        allowed &= (shorter > _MIN_STAGE_LENGTH_M) & (np.abs(pull) > _MIN_STAGE_STEP_M * room)
+        evidence = np.where(allowed, np.abs(pull), 0) / room**0.5
+        if evidence.max() < _MIN_STEP_DEVIATIONS * noise:
             break
         cut = evidence.argmax() + 1
-        cuts, slopes = np.sort(np.append(cuts, cut)), np.column_stack([slopes, rows < cut])
+        cuts, jacobian = np.sort(np.append(cuts, cut)), np.column_stack([jacobian, rows < cut])
     return np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
 
 
 def _stepped_cylinder_model(local: np.ndarray, stage: np.ndarray) -> ResidualModel:
+    """Return the model whose parameters are two shifts, two slopes and each stage's radius."""
     along, in_stage = local[:, 2:], np.eye(stage[-1] + 1)[stage]
 
     def model(guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

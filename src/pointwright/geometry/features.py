@@ -1,4 +1,4 @@
-"""Numbers that describe the surface around each point."""
+"""Local shape features of each point, from the covariance of its neighbours."""
 
 import numpy as np
 from numba import prange
@@ -12,11 +12,12 @@ SHAPE_FEATURE_COUNT = 9
 def compute_shape_features(
     xyz: np.ndarray, neighbours: np.ndarray, cell: float, out: np.ndarray
 ) -> None:
-    """Write `SHAPE_FEATURE_COUNT` numbers a point, all of order 1, to the first columns of `out`.
+    """Write `SHAPE_FEATURE_COUNT` features for each point into the first columns of `out`.
 
-    They come from the neighbours' offsets in units of `cell`, and do not change with heading:
-    size, vertical and horizontal shift of the centroid, vertical share of the spread, width,
-    thickness, steepness of the normal, height over the local plane, and the share in reach.
+    They come from the offsets of the (N, K) `neighbours` in units of `cell`. All are of order 1,
+    and a rotation about z does not change them. In order, they are: size, vertical and horizontal
+    shift of the centroid, vertical share of the spread, width, thickness, steepness of the normal,
+    height above the local plane, and the share of the neighbours that were found.
     """
     one, tiny = np.float32(1), np.float32(1e-4)
     per_cell, share = np.float32(1 / cell), np.float32(1 / neighbours.shape[1])

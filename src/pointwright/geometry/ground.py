@@ -1,7 +1,7 @@
-"""Height above the ground, by a morphological opening of the lowest point in each column.
+"""The level of uneven ground, by a morphological opening of the lowest point in each column.
 
-An opening follows a slope, removes whatever is narrower than its window, and keeps the pit
-that a stray low point makes to about that point's own column.
+An opening follows a slope and removes whatever is narrower than its window. An outlier below the
+ground lowers little more than its own column. For flat ground, see `planes`.
 """
 
 import numpy as np
@@ -13,10 +13,10 @@ _EMPTY = np.float32(1e30)
 
 @kernel
 def ground_height(xyz: np.ndarray, corner: np.ndarray, column: float, radius: int) -> np.ndarray:
-    """(N,) float32 ground level under each of (N, 3) points.
+    """Return the (N,) float32 level of the ground under each of (N, 3) points.
 
-    Columns are `column` wide and start at the (2,) `corner`, which no point lies below. The
-    window spans `radius` columns to each side.
+    The columns are `column` wide and start at the (2,) `corner`. No point has a lower x or y than
+    that. The window spans `radius` columns to each side.
     """
     # Loops throughout: array expressions take over twice as long to compile.
     far_x = far_y = np.float32(0)
@@ -52,5 +52,5 @@ def ground_height(xyz: np.ndarray, corner: np.ndarray, column: float, radius: in
 
 
 def floor_height(heights: np.ndarray) -> float:
-    """The lowest of one or more heights, strays aside."""
+    """Return the 5th percentile of one or more heights: the lowest, apart from outliers."""
     return float(np.partition(heights, len(heights) // 20)[len(heights) // 20])

@@ -1,4 +1,4 @@
-"""TODO: describe."""
+"""Robust non-linear least squares with a covariance, for fitting shapes to points in metres."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,29 +8,34 @@ import numpy as np
 from pointwright.geometry.sampling import voxel_keys
 
 MIN_NOISE_M = 0.002
-_PATCH_M = 0.25
+_PATCH_M = 0.25  # Points within a cube of this size are taken to share their errors.
+_MAX_NOISE_GROWTH = 1.25  # The estimate of the noise may exceed the first guess by this factor.
+_DEVIATION_PER_MEDIAN = 1.4826  # For the absolute values of a normal distribution.
 
 ResidualModel = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From (P,) parameters to (N,) residuals and the (N, P) rates at which they fall."""
+"""Takes (P,) parameters, and returns (N,) residuals and their (N, P) Jacobian, negated."""
 
 
 class RobustSolution(NamedTuple):
+    """The result of `solve_robustly`."""
+
     parameters: np.ndarray
     covariance: np.ndarray
     weights: np.ndarray
     """(N,) from 0 for an outlier to 1."""
     noise: float
+    """The standard deviation of the inliers' residuals."""
 
 
 def median(values: np.ndarray) -> np.ndarray:
-    """Of finite values, along the last axis. Sorting is several times quicker than `np.median`."""
+    """Return the median of finite values along the last axis, faster than `np.median` does."""
     count = values.shape[-1]
     return np.sort(values)[..., (count - 1) // 2 : count // 2 + 1].mean(axis=-1)
 
 
 def robust_deviation(residuals: np.ndarray) -> float:
-    """The standard deviation about 0 of normal residuals, which outliers hardly move."""
-    return 1.4826 * float(median(np.abs(residuals)))
+    """Return the standard deviation about 0, estimated from the median absolute residual."""
+    return _DEVIATION_PER_MEDIAN * float(median(np.abs(residuals)))
 
 
 def solve_robustly(
@@ -41,21 +46,22 @@ def solve_robustly(
     reach: float,
     steps: int,
 ) -> RobustSolution | None:
-    """Gauss-Newton with Tukey's weights, from a first guess of the noise; None if undetermined.
+    """Fit a model by Gauss-Newton steps with Tukey's weights. Return None for too few inliers.
 
-    Residuals of more than `reach` times the noise get no weight. Neighbouring points share
-    errors, so the covariance also counts the scatter between patches.
+    `noise` is a first guess of the residuals' standard deviation. Residuals of more than `reach`
+    times the noise get no weight. Neighbouring ones of the (N, 3) `points` share errors, so the
+    covariance also includes the scatter between patches of them.
     """
-    parameters, greatest = start.astype(float), 1.25 * noise
+    parameters, max_noise = start.astype(float), _MAX_NOISE_GROWTH * noise
     for _ in range(steps):
-        residuals, slopes = model(parameters)
+        residuals, jacobian = model(parameters)
         near = np.abs(residuals) < max(reach, 3) * noise
         if np.count_nonzero(near) < 2 * len(start):
             return None
-        noise = float(np.clip(robust_deviation(residuals[near]), MIN_NOISE_M, greatest))
+        noise = float(np.clip(robust_deviation(residuals[near]), MIN_NOISE_M, max_noise))
         weights = np.maximum(1 - (residuals / (reach * noise)) ** 2, 0) ** 2
-        weighted = slopes * weights[:, None]
-        inverse = np.linalg.inv(weighted.T @ slopes + 1e-9 * np.eye(len(start)))
+        weighted = jacobian * weights[:, None]
+        inverse = np.linalg.inv(weighted.T @ jacobian + 1e-9 * np.eye(len(start)))
         parameters = parameters + inverse @ (weighted.T @ residuals)
     patch = np.unique(voxel_keys(points, _PATCH_M), return_inverse=True)[1]
     pulls = inverse @ [np.bincount(patch, column * residuals) for column in weighted.T]

@@ -48,6 +48,20 @@ def join_meshes(meshes: Iterable[Mesh], material: int = NO_MATERIAL) -> Mesh:
     return Mesh(np.concatenate(vertices), np.concatenate(faces) + offsets[:, None], all_materials)
 
 
+def sample_surface(
+    mesh: Mesh, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return (count, 3) random points, uniform by area, and the unit normals of their triangles."""
+    first, *others = mesh.vertices[mesh.faces.T]
+    one, other = (corner - first for corner in others)
+    normals = np.cross(one, other)
+    areas = np.linalg.norm(normals, axis=1)
+    rows = rng.choice(len(areas), count, p=areas / areas.sum())
+    shares = rng.random((2, count, 1))
+    u, v = np.where(shares.sum(axis=0) > 1, 1 - shares, shares)
+    return first[rows] + u * one[rows] + v * other[rows], normals[rows] / areas[rows, None]
+
+
 def grid_surface(grid: np.ndarray) -> Mesh:
     """Return the open surface through an (M, K, 3) grid of points."""
     indices = np.arange(grid.size // 3).reshape(grid.shape[:2])

@@ -1,16 +1,14 @@
-"""Nearest neighbours by k-d tree.
-
-TODO merged: Which way a surface faces.
-"""
+"""Nearest neighbours by k-d tree, and the surface normals that they give."""
 
 import numpy as np
 from pykdtree.kdtree import KDTree
 
 
 def k_nearest(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The (M, k) distances and int32 rows of the (N, 3) `points` nearest each of (M, 3) `queries`.
+    """Return the (M, k) distances and int32 indices of the points nearest to (M, 3) queries.
 
-    The nearest comes first. N is at least 1; where it is less than k, the farthest repeats.
+    The nearest comes first. There must be at least one point. If there are fewer than k, the
+    farthest is repeated.
     """
     found = min(k, len(points))
     tree = KDTree(np.ascontiguousarray(points))
@@ -23,9 +21,9 @@ def k_nearest(points: np.ndarray, queries: np.ndarray, k: int) -> tuple[np.ndarr
 
 
 def neighbourhoods(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """`k_nearest` of a cloud in itself, with each point first in its own list."""
+    """Return `k_nearest` of a cloud in itself, with each point first in its own list."""
     distances, rows = k_nearest(points, points, k)
-    # A twin at the same place may have come first. The two swap, if the point is listed at all.
+    # A duplicate of the point may be first. The point swaps places with it, or replaces it.
     displaced = np.flatnonzero(rows[:, 0] != np.arange(len(rows)))
     lists = rows[displaced]
     rows[displaced] = np.where(lists == displaced[:, None], lists[:, :1], lists)
@@ -34,19 +32,19 @@ def neighbourhoods(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def inverse_distance_weights(distances: np.ndarray) -> np.ndarray:
-    """(M, k) shares that sum to 1 in each row. A neighbour at distance 0 takes all but a trace."""
+    """Return (M, k) weights that sum to 1 in each row. A distance of 0 gets nearly all of it."""
     weights = 1 / (distances + 1e-8)
     return weights / weights.sum(axis=1, keepdims=True)
 
 
 def neighbourhood_normals(xyz: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
-    """(M, 3) unit directions, of either sign, in which (M, K) rows of `xyz` spread least."""
+    """Return (M, 3) unit normals of either sign, by PCA of (M, K) neighbours in `xyz`."""
     offsets = xyz[neighbours] - xyz[neighbours[:, :1]]
     offsets -= offsets.mean(axis=1, keepdims=True)
     return np.linalg.eigh(offsets.mT @ offsets).eigenvectors[:, :, 0]
 
 
 def normals_towards(xyz: np.ndarray, at: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """(M, 3) normals of the (N, 3) cloud `at` some places, on the side of (M, 3) `directions`."""
+    """Return the normals of a cloud `at` (M, 3) places, on the side of (M, 3) `directions`."""
     normals = neighbourhood_normals(xyz, k_nearest(xyz, at, 24)[1])
     return np.where((normals * directions).sum(axis=1, keepdims=True) < 0, -normals, normals)

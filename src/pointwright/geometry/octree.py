@@ -1,7 +1,7 @@
-"""A pyramid of ever larger cells, with near neighbours found from the top down.
+"""An octree of voxels, with approximate nearest neighbours that are found from the top down.
 
-A point's candidates are the children of its parent's neighbours, so the search adapts to the
-density as a k-d tree's does, without a tree to build or walk. It is approximate.
+A point's candidates are the children of its parent's neighbours. So the search adapts to the
+density as that of a k-d tree does, but has no tree to walk.
 """
 
 from typing import NamedTuple
@@ -22,30 +22,30 @@ from pointwright.runtime.simd import (
 )
 
 REACH = 8.0
-"""The farthest neighbour, in cells of its level. It bounds what a point's result depends on."""
+"""The distance of the farthest neighbour, in cells of its level. It limits the receptive field."""
 
 _CHUNK = 64
 
 
 class OctreeLevel(NamedTuple):
-    """N occupied cells of one size."""
+    """The N occupied cells of one size."""
 
     xyz: np.ndarray
     """(N, 3) float32 mean positions of the children, in finest cells."""
     neighbours: np.ndarray
     """(N, K) int32, nearest first. A point with too few in reach repeats itself."""
     children: np.ndarray
-    """(N, 8) int32 rows of the tier below, the last repeated. The finest tier has no columns."""
+    """(N, 8) int32 rows of the level below, the last repeated. The finest level has no columns."""
     parents: np.ndarray
-    """(N,) int32 rows of the tier above."""
+    """(N,) int32 rows of the level above."""
 
 
 def build_octree(
     keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...]
 ) -> list[OctreeLevel]:
-    """One tier for each neighbour count (32 at most), finest first.
+    """Return one level for each count of neighbours (32 at most), the finest first.
 
-    `keys` are the sorted Morton keys of the finest cells and `xyz` their float32 positions.
+    `keys` are the sorted Morton keys of the finest cells, and `xyz` their float32 positions.
     """
     positions, children = [xyz], [np.empty((len(xyz), 0), np.int32)]
     runs: list[np.ndarray] = []
@@ -58,19 +58,20 @@ def build_octree(
         for parts, part in zip((positions, children, parents), merged, strict=True):
             parts.append(part)
 
-    tiers = []
+    levels = []
     near = np.zeros((1, 1), np.int32)
     for depth in reversed(range(len(runs))):
         count = neighbours[min(depth, len(neighbours) - 1)]
         near = _find_neighbours(positions[depth], runs[depth], near, count, REACH * 2**depth)
-        tiers.append(OctreeLevel(positions[depth], near, children[depth], parents[depth]))
-    return tiers[::-1][: len(neighbours)]
+        levels.append(OctreeLevel(positions[depth], near, children[depth], parents[depth]))
+    return levels[::-1][: len(neighbours)]
 
 
 @kernel
 def _merge_children(
     xyz: np.ndarray, starts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the parents' centres and children, and each child's parent, for runs of siblings."""
     centres = np.empty((len(starts) - 1, 3), np.float32)
     children = np.empty((len(centres), 8), np.int32)
     parents = np.empty(len(xyz), np.int32)
@@ -91,6 +92,7 @@ def _merge_children(
 def _find_neighbours(
     xyz: np.ndarray, starts: np.ndarray, above: np.ndarray, count: int, reach: float
 ) -> np.ndarray:
+    """Return each point's (N, count) neighbours, given the neighbours `above` of the parents."""
     near = np.empty((len(xyz), count), np.int32)
     for chunk in prange((len(above) + _CHUNK - 1) // _CHUNK):
         _search_chunk(xyz, starts, above, chunk * _CHUNK, np.float32(reach**2), near)
@@ -106,7 +108,7 @@ def _search_chunk(
     reach_squared: np.float32,
     near: np.ndarray,
 ) -> None:
-    """Fill `near` for a chunk of parents. The up to eight children of each share one register."""
+    """Fill `near` for a chunk of parents. The children of a parent share one SIMD vector."""
     rows = np.empty(8 * above.shape[1] + WIDTH, np.int32)
     siblings = np.zeros((3, WIDTH), np.float32)
     keys = np.empty((len(rows), WIDTH), np.int32)
@@ -163,4 +165,5 @@ def _search_chunk(
 
 @kernel
 def _sort_pair(one: SimdVector, other: SimdVector) -> tuple[SimdVector, SimdVector]:
+    """Return the minimum and the maximum in each lane."""
     return where_greater(one, other, other, one), where_greater(one, other, one, other)

@@ -1,20 +1,32 @@
-"""Robust least squares, and planes fitted by it to points with outliers."""
+"""Finding and fitting planes in points with outliers, including the plane of the ground.
+
+A plane is given by its coefficients (a, b, c), where z = a + b x + c y.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.geometry.least_squares import median, solve_robustly
-from pointwright.geometry.sampling import uniform_subsample
+from pointwright.geometry.least_squares import median, robust_deviation, solve_robustly
+from pointwright.geometry.sampling import random_subsample, uniform_subsample
+
+GROUND_UNEVENNESS = 0.02
+"""The ground may leave its plane by this share of the distance from the scene's middle."""
 
 _TRIALS = 200
 _TRIAL_POINTS = 400
-_LEVEL_M = 0.008
-_SLOPE_GRID = np.mgrid[-2:3, -2:3].reshape(2, -1).T
+_LEVEL_M = 0.008  # The width of a bin in a histogram of heights.
+_SLOPE_GRID = np.mgrid[-2:3, -2:3].reshape(2, -1).T  # 5 by 5 steps around a pair of slopes.
+_MIN_PEAK_SHARE = 0.25  # A large plane has at least this share of the fullest level's points.
+
+_MAX_GROUND_SLOPE = np.tan(np.radians(25))
+_GROUND_BAND_M = 0.15
+_GROUND_SAMPLE = 2048
+_MIN_GROUND_SHARE = 0.1
 
 
 class Plane(NamedTuple):
-    """In the coordinates of its points, z = a + b x + c y."""
+    """A fitted plane, in the coordinates of its points."""
 
     coefficients: np.ndarray
     covariance: np.ndarray
@@ -23,11 +35,12 @@ class Plane(NamedTuple):
     noise: float
 
     def above(self, points: np.ndarray) -> np.ndarray:
+        """Return the height of each of (N, 3) points above the plane."""
         return height_above(points, self.coefficients)
 
 
 def _draw_trial_planes(points: np.ndarray, steepest: float | tuple[float, float]) -> np.ndarray:
-    """The (T, 3) coefficients of planes through three of the points each."""
+    """Return the (T, 3) coefficients of planes through three random points each."""
     corners = points[np.random.default_rng(0).integers(len(points), size=(3, _TRIALS))]
     normals = np.cross(corners[1] - corners[0], corners[2] - corners[0])
     allowed = (np.abs(normals[:, :2]) < np.abs(normals[:, 2:]) * steepest).all(axis=1)
@@ -38,9 +51,9 @@ def _draw_trial_planes(points: np.ndarray, steepest: float | tuple[float, float]
 def find_plane(
     points: np.ndarray, steepest: float, band: float, solid_below: float = 0.0
 ) -> np.ndarray | None:
-    """The coefficients of the plane that has most of (N, 3) points within `band`, by RANSAC.
+    """Find the plane with the most of (N, 3) points within `band` by RANSAC, or return None.
 
-    `steepest` bounds its slopes. Each point beneath it counts `solid_below` against it.
+    `steepest` limits its slopes. Each point beneath the plane lowers its score by `solid_below`.
     """
     if len(points) < 6:
         return None
@@ -52,10 +65,10 @@ def find_plane(
 
 
 def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndarray:
-    """The coefficients of the highest large plane in (N, 3) points, with slopes up to `steepest`.
+    """Return the highest large plane in (N, 3) points, with slopes up to `steepest`.
 
-    The slope is that along which the points fall into the sharpest levels, so that parallel
-    surfaces, such as a plate and its ribs, agree on it rather than tilt it between them.
+    The slopes are those that give the sharpest histogram of heights. Parallel surfaces, such as a
+    plate and its ribs, then agree on the slopes and do not tilt the plane between them.
     """
     sample = uniform_subsample(points, _TRIAL_POINTS)
     # In clutter few trials lie on one surface, so slopes along x alone are tried as well.
@@ -70,13 +83,13 @@ def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndar
         )
     profile = np.pad(counts[best], 1)
     peaks = (profile[1:-1] >= np.maximum(profile[:-2], profile[2:])) & (
-        counts[best] > 0.25 * profile.max()
+        counts[best] > _MIN_PEAK_SHARE * profile.max()
     )
     return np.array([lowest[best] + _LEVEL_M * np.flatnonzero(peaks)[-1], *slopes[0]])
 
 
 def _count_levels(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A smoothed histogram of each row of (T, N) heights, and the height of its first bin."""
+    """Return a smoothed histogram of each row of (T, N) heights, and its first bin's height."""
     from scipy.ndimage import gaussian_filter1d  # Slow to load.
 
     bins = 200
@@ -90,16 +103,16 @@ def _count_levels(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def find_bottom_plane(
     points: np.ndarray, steepest: tuple[float, float], under: np.ndarray, share: float
 ) -> np.ndarray:
-    """The coefficients of the highest plane at the (2,) place `under` that the points rest on.
+    """Return the plane that (N, 3) points rest on, and that is highest at the (2,) `under`.
 
-    A `share` of the (N, 3) points may lie beneath it.
+    A `share` of the points may lie beneath it. The slopes come from a coarse-to-fine grid search.
     """
     slopes, across = np.zeros((1, 2)), points[:, :2] - under
     deepest = max(round(2 * share * len(points)), 1)
     for step in np.outer([1 / 3, 1 / 9, 1 / 27], steepest):
         slopes = slopes[0] + step * _SLOPE_GRID
         lowest = np.sort(points[:, 2] - slopes @ across.T)[:, :deepest]
-        # Their mean, unlike one of them, suffers if the plane tips to cut off a far corner.
+        # The mean of the lowest points, unlike one quantile, falls if a far corner is cut off.
         best = lowest[:, deepest // 4 :].mean(axis=1).argmax()
         slopes = slopes[best : best + 1]
     return np.array([median(lowest[best]) - slopes[0] @ under, *slopes[0]])
@@ -108,9 +121,10 @@ def find_bottom_plane(
 def fit_plane(
     points: np.ndarray, start: np.ndarray, noise: float, reach: float = 2.6
 ) -> Plane | None:
-    """The plane of those (N, 3) points that lie near the one with coefficients `start`.
+    """Refine the plane `start` by robust least squares on (N, 3) points, or return None.
 
-    A short `reach`, in times the noise, keeps it from sliding towards a surface close beside it.
+    `reach` is in multiples of the noise. A short one keeps the plane from sliding towards a surface
+    close beside it.
     """
     design = _design_matrix(points)
 
@@ -123,8 +137,50 @@ def fit_plane(
     return Plane(found.parameters, found.covariance, found.weights > 0, found.noise)
 
 
+def find_ground_by_band(xyz: np.ndarray) -> np.ndarray | None:
+    """Return which of (N, 3) points in metres lie within a fixed band of the ground plane.
+
+    This suits a LiDAR sweep. The plane comes from RANSAC on the lower half of the points, and is
+    refitted by principal components. The result is None if no plane is near enough to level.
+    """
+    if len(xyz) < 3:
+        return np.zeros(len(xyz), bool)
+    xyz = xyz - xyz[0]
+    sample = random_subsample(xyz, _GROUND_SAMPLE)
+    low = sample[sample[:, 2] <= np.median(sample[:, 2])]
+    # The wider band includes a road's camber and its verges.
+    rough = find_plane(low, _MAX_GROUND_SLOPE, 1.5 * _GROUND_BAND_M, solid_below=1)
+    if rough is None:
+        return None
+    near = sample[np.abs(height_above(sample, rough)) < _GROUND_BAND_M]
+    normal = np.linalg.eigh(np.cov(near.T)).eigenvectors[:, 0]
+    return np.abs((xyz - near.mean(axis=0)) @ normal) < _GROUND_BAND_M
+
+
+def find_ground_by_noise(sample: np.ndarray, band: float) -> tuple[np.ndarray, float] | None:
+    """Return the ground plane of (N, 3) centred points and its noise, or None if there is none.
+
+    This suits a scene of any size and unit, which may have no ground. The plane comes from RANSAC
+    within `band`, and is then refitted by least squares together with an estimate of the noise.
+    """
+    plane = find_plane(sample, _MAX_GROUND_SLOPE, band, solid_below=0.5)
+    if plane is None:
+        return None
+    design, noise = _design_matrix(sample), band
+    for _ in range(3):
+        near = np.abs(height_above(sample, plane)) < 2.5 * noise
+        plane = np.linalg.lstsq(design[near], sample[near, 2])[0]
+        heights = height_above(sample, plane)
+        noise = float(np.clip(robust_deviation(heights[near]), band / 20, 2 * band))
+    beneath = heights < -3 * noise - GROUND_UNEVENNESS * np.hypot(sample[:, 0], sample[:, 1])
+    # A slice through the foot of walls is not ground: it is no fuller than the slice above it.
+    above = np.abs(heights - 5 * noise) < 2.5 * noise
+    is_ground = near.mean() >= max(_MIN_GROUND_SHARE, 3 * beneath.mean(), 1.5 * above.mean())
+    return (plane, noise) if is_ground else None
+
+
 def height_above(points: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    """How far along z each of (N, 3) points lies above a plane."""
+    """Return how far along z each of (N, 3) points lies above a plane."""
     return points[:, 2] - coefficients[0] - points[:, :2] @ coefficients[1:]
 
 

@@ -1,49 +1,67 @@
-"""Ways to choose some of a cloud's points. Each gives rising rows, so the cloud's order is kept."""
+"""Choosing some of the rows of an array: at even steps, at random, by voxel or by box.
+
+This module needs only NumPy. The samplers that look at neighbours are in `spatial_sampling`.
+"""
 
 import numpy as np
 
+_QUANTILE_SAMPLE = 20_000
+
+
+def uniform_subsample(rows: np.ndarray, most: int) -> np.ndarray:
+    """Return at most `most` rows at even steps from first to last, with indices rounded down."""
+    if len(rows) <= most:
+        return rows
+    return rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+
+
+def uniform_indices(total: int, most: int) -> np.ndarray:
+    """Return at most `most` indices at even steps from first to last, rounded to the nearest."""
+    return np.linspace(0, total - 1, min(total, most)).round().astype(int)
+
 
 def random_indices(total: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """`count` of `total` rows, each as likely as any other."""
+    """Return `count` sorted indices below `total`, drawn at random without replacement."""
     return np.sort(rng.choice(total, count, replace=False, shuffle=False))
 
 
 def subsample_indices(total: int, most: int) -> np.ndarray:
-    """At most `most` rows, the same each time. A stride would beat against the scan lines."""
+    """Return at most `most` sorted random indices below `total`, the same on every call.
+
+    Even steps would be a poor sample of a scan, because they can alias with its scan lines.
+    """
     return random_indices(total, min(most, total), np.random.default_rng(0))
 
 
+def random_subsample(rows: np.ndarray, most: int) -> np.ndarray:
+    """Return a copy of at most `most` random rows in their order, the same on every call."""
+    return rows[subsample_indices(len(rows), most)]
+
+
+def sample_for_quantiles(rows: np.ndarray) -> np.ndarray:
+    """Return enough rows to estimate their quantiles, drawn with replacement from a fixed seed."""
+    if len(rows) <= _QUANTILE_SAMPLE:
+        return rows
+    return rows[np.random.default_rng(0).integers(len(rows), size=_QUANTILE_SAMPLE)]
+
+
 def voxel_keys(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
-    """A number for the cell of each of (N, 3) points, which span under a million cells."""
+    """Return an int64 key for the voxel of each of (N, 3) points, which span under 2^20 voxels.
+
+    `cell` is one size or a (3,) size. An infinite size ignores its axis.
+    """
     return np.floor(points / cell).astype(np.int64) @ (1 << 40, 1 << 20, 1)
 
 
-def uniform_subsample(points: np.ndarray, most: int) -> np.ndarray:
-    """At most `most` of the rows, from first to last."""
-    if len(points) <= most:
-        return points
-    return points[np.linspace(0, len(points) - 1, most).astype(int)]
-
-
 def voxel_downsample(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
-    """Return the first of the (N, 3) points in each voxel.
+    """Return the first of the (N, 3) points in each voxel, in the order of `voxel_keys`.
 
     A surface then counts by its area, and not by how near it was to the sensor.
     """
     return points[np.unique(voxel_keys(points, cell), return_index=True)[1]]
 
 
-_QUANTILE_SAMPLE = 20_000
-
-
-def sample_for_quantiles(values: np.ndarray) -> np.ndarray:
-    """Enough of the rows to tell their quantiles."""
-    if len(values) <= _QUANTILE_SAMPLE:
-        return values
-    return values[np.random.default_rng(0).integers(len(values), size=_QUANTILE_SAMPLE)]
-
-
-def is_inside_box(xyz: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Which of (N, 3) points lie between (2, 3) corners."""
-    within = (xyz >= box[0]) & (xyz <= box[1])
+def is_inside_box(xyz: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """Return which of (N, 3) points lie in or on the box with (2, 3) low and high corners."""
+    within = (xyz >= corners[0]) & (xyz <= corners[1])
     return np.asarray(within[:, 0] & within[:, 1] & within[:, 2])

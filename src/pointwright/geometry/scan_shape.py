@@ -71,11 +71,11 @@ class ScanShape:
         return float(_spans(self.xyz[:, axis]))
 
     def area_seen_along(self, axis: int) -> float:
-        """Return a figure proportional to the area that the points cover, seen along an axis."""
+        """Return a number proportional to the area that the points cover, seen along an axis."""
         return max(float(np.median(self._projection(axis)[0][:, _DENSITY_NEIGHBOUR])), _TINY) ** 2
 
     def share_facing(self, axis: int) -> float:
-        """Return the share of the points whose surface is about square to an axis."""
+        """Return the share of the points whose normal is about parallel to an axis."""
         return float(self._is_facing[:, axis].mean())
 
     @property
@@ -117,5 +117,6 @@ class ScanShape:
 
 
 def _spans(values: np.ndarray) -> np.ndarray:
+    """Return the distance from the 1st to the 99th percentile of each column."""
     low, high = np.quantile(values, (0.01, 0.99), axis=0)
     return np.asarray(high - low)

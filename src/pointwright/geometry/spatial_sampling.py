@@ -1,4 +1,4 @@
-"""Evenly spread points, each the farthest from those before it."""
+"""Choosing points by their neighbours: the farthest, the sparsest or the most curved."""
 
 import numpy as np
 
@@ -8,14 +8,19 @@ from pointwright.runtime.jit import kernel
 
 @kernel
 def farthest_point_sample(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Up to `count` rows of (N, 3) float32 points, and for each point the nearest one's rank.
+    """Choose up to `count` of (N, 3) float32 points by farthest point sampling.
 
-    Any first few of the rows are spread evenly too. The time grows as N times `count`.
+    Each chosen point is the farthest from those before it, so any first few are also spread evenly.
+    The time grows as N times `count`.
+
+    Returns:
+        The indices of the chosen points, and for each of the N points the position in that list of
+            the nearest chosen point.
     """
     x, y, z = xyz[:, 0].copy(), xyz[:, 1].copy(), xyz[:, 2].copy()
     rows, owners = np.empty(count, np.int32), np.zeros(len(xyz), np.int32)
     gaps = np.full(len(xyz), np.float32(1e30))
-    # Distances order as their bits do, and a maximum of integers is vectorised.
+    # Positive floats sort as their bits do, and the compiler vectorises a maximum of integers.
     bits = gaps.view(np.int32)
     row = int(np.argmax((x - x.mean()) ** 2 + (y - y.mean()) ** 2 + (z - z.mean()) ** 2))
     for rank in range(count):
@@ -38,7 +43,7 @@ def farthest_point_sample(xyz: np.ndarray, count: int) -> tuple[np.ndarray, np.n
 
 
 def sparsest_indices(distances: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """The `count` points farthest from their nearest neighbour.
+    """Return the sorted indices of the `count` points farthest from their nearest neighbour.
 
     `distances` is (N, K), from each point to itself and then to its neighbours, nearest first.
     """
@@ -48,7 +53,11 @@ def sparsest_indices(distances: np.ndarray, count: int, rng: np.random.Generator
 def most_curved_indices(
     xyz: np.ndarray, neighbours: np.ndarray, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The `count` of (N, 3) points whose normal differs most from those of (N, K) `neighbours`."""
+    """Return the sorted indices of the `count` points where the surface bends most.
+
+    These are the ones of the (N, 3) points whose normal differs most from the normals of their (N,
+    K) `neighbours`.
+    """
     normals = neighbourhood_normals(xyz, neighbours)
     # A fitted normal has no sign.
     agreement = np.abs(normals[neighbours] @ normals[:, :, None]).mean(axis=(1, 2))
@@ -56,6 +65,7 @@ def most_curved_indices(
 
 
 def _highest_indices(scores: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    # Ties fall at random; by row, a regular grid would keep only one of its corners.
+    """Return the sorted indices of the `count` highest scores."""
+    # Ties are broken at random. In row order, a regular grid would keep only one corner.
     shuffled = rng.permutation(len(scores))
     return np.sort(shuffled[np.argpartition(-scores[shuffled], count - 1)[:count]])

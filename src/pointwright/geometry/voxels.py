@@ -1,4 +1,8 @@
-"""Points grouped into cubic cells, in Morton order: every coarser cell is then one run of rows."""
+"""Voxel grids: averaging the points of each voxel, and remembering which voxels are occupied.
+
+`voxelise` sorts voxels in Morton order, so each coarser cell is one run of rows. For a plain
+downsample without Numba, see `sampling.voxel_downsample`.
+"""
 
 from typing import NamedTuple
 
@@ -27,7 +31,7 @@ class Voxels(NamedTuple):
     """(V, F) float32 means of the points' values."""
 
     def take(self, rows: np.ndarray) -> "Voxels":
-        """The cells at these increasing rows, on the same grid."""
+        """Return the voxels at these increasing indices, on the same grid."""
         return Voxels(*(np.take(part, rows, axis=0) for part in self))
 
 
@@ -53,7 +57,7 @@ def voxelise(
 
 @kernel
 def run_starts(keys: np.ndarray) -> np.ndarray:
-    """The first row of each run of equal keys, and then the number of rows."""
+    """Return the first index of each run of equal keys, and then the number of keys."""
     starts = np.empty(len(keys) + 1, np.int32)
     starts[0], runs = 0, 1
     for i in range(1, len(keys)):
@@ -64,15 +68,15 @@ def run_starts(keys: np.ndarray) -> np.ndarray:
 
 
 def _sort_order(keys: np.ndarray) -> np.ndarray:
-    """A stable order. Sorting keys that carry their row is several times quicker than argsort."""
+    """Return a stable argsort. Packing the index into each key makes it several times faster."""
     row_bits = len(keys).bit_length()
     if int(keys.max()).bit_length() + row_bits > 63:
         return np.argsort(keys, kind="stable")
-    tagged = keys << row_bits
-    tagged |= np.arange(len(keys))
-    tagged.sort()
-    tagged &= (1 << row_bits) - 1
-    return tagged
+    packed = keys << row_bits
+    packed |= np.arange(len(keys))
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    return packed
 
 
 @kernel
@@ -87,6 +91,7 @@ def _spread_bits(cell: int) -> int:
 
 @parallel_kernel
 def _morton_keys(xyz: np.ndarray, origin: np.ndarray, per_unit: np.ndarray) -> np.ndarray:
+    """Return the Morton key of each point's voxel."""
     keys = np.empty(len(xyz), np.int64)
     for i in prange(len(xyz)):
         x = _spread_bits(int((xyz[i, 0] - origin[0]) * per_unit[0]))
@@ -105,6 +110,7 @@ def _average_voxels(
     origin: np.ndarray,
     per_unit: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the fields of `Voxels` after `keys`, and then the voxel of each point."""
     cells = len(starts) - 1
     centroids = np.empty((cells, 3))
     counts = np.empty(cells, np.int32)
@@ -134,3 +140,54 @@ def _average_voxels(
                 total += values[order[row], column]
             means[cell, column] = total * share
     return centroids, counts, heights, means, cell_of_point
+
+
+class VoxelSet:
+    """The occupied voxels of an endless grid, for downsampling points that come in many parts.
+
+    It is a hash set with open addressing, which holds a 64-bit hash for each voxel.
+    """
+
+    def __init__(self, size: float) -> None:
+        self._per_unit = 1 / size
+        self._table = np.zeros(1, np.uint64)
+        self._count = 0
+
+    def add(self, xyz: np.ndarray) -> np.ndarray:
+        """Add (N, 3) finite points, and return for each whether it is the first in its voxel."""
+        needed = 2 * (self._count + len(xyz))
+        if needed > len(self._table):
+            known = self._table[self._table != 0]
+            self._table = np.zeros(1 << needed.bit_length(), np.uint64)
+            _insert_hashes(self._table, known)
+        is_new = _insert_hashes(self._table, _hash_voxels(xyz, self._per_unit))
+        self._count += int(np.count_nonzero(is_new))
+        return is_new
+
+
+@kernel
+def _hash_voxels(xyz: np.ndarray, per_unit: float) -> np.ndarray:
+    """Return a SplitMix64 hash of each point's voxel."""
+    hashes = np.empty(len(xyz), np.uint64)
+    for i in range(len(xyz)):
+        mixed = np.uint64(0x9E3779B97F4A7C15)
+        for axis in range(3):
+            mixed += np.uint64(np.int64(np.floor(xyz[i, axis] * per_unit)))
+            mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+            mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+            mixed ^= mixed >> np.uint64(31)
+        hashes[i] = max(mixed, np.uint64(1))  # 0 marks a free slot.
+    return hashes
+
+
+@kernel
+def _insert_hashes(table: np.ndarray, hashes: np.ndarray) -> np.ndarray:
+    """Insert the hashes by linear probing, and return for each whether it was new."""
+    is_new, mask = np.empty(len(hashes), np.bool_), np.uint64(len(table) - 1)
+    for i in range(len(hashes)):
+        slot = hashes[i] & mask
+        while table[slot] != 0 and table[slot] != hashes[i]:
+            slot = (slot + np.uint64(1)) & mask
+        is_new[i] = table[slot] == 0
+        table[slot] = hashes[i]
+    return is_new

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.errors import DataError, UsageError
+from pointwright.geometry.sampling import is_inside_box, sample_for_quantiles
 from pointwright.io import units
 from pointwright.report import framing
 from pointwright.report.colourings import (
@@ -66,7 +67,7 @@ def build_scan_scene(
         for points in upright
     ]
     xyz, box = np.concatenate(local), _find_shared_box(local, samples)
-    in_view = framing.is_inside_box(xyz, box)
+    in_view = is_inside_box(xyz, box)
 
     heights = np.concatenate([points[:, 2] for points in upright])
     height = colour_by_height(heights, in_view, framing.name_unit(metres[2]))
@@ -135,7 +136,7 @@ def _choose_azimuth(xyz: np.ndarray, in_view: np.ndarray, seen: np.ndarray | Non
     if seen is not None and (~seen & in_view).any() and (seen & in_view).any():
         x, y, _ = xyz[~seen & in_view].mean(axis=0) - xyz[seen & in_view].mean(axis=0)
         return float(np.degrees(np.arctan2(y, x))) + 70
-    plan = framing.sample_for_quantiles(xyz[in_view])[:, :2]
+    plan = sample_for_quantiles(xyz[in_view])[:, :2]
     spreads, axes = np.linalg.eigh(np.cov(plan.T, bias=True))
     if spreads[1] <= 4 * spreads[0]:
         return _AZIMUTH_DEG
