@@ -60,7 +60,7 @@ def test_a_cluster_shares_tiles_and_files_and_outlasts_a_kill(model, yard, tmp_p
 
         def kill_when_busy():
             for _ in range(3000):
-                if any("answer" in key for keys in client.processing().values() for key in keys):
+                if any("run_item" in key for keys in client.processing().values() for key in keys):
                     return os.kill(first, signal.SIGKILL)
             return None
 

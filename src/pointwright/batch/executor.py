@@ -1,11 +1,15 @@
-"""Work on many scans, of which a bad one does not stop the rest.
+"""Running a job on many files or tiles: in this process, in local workers, or on a Dask cluster.
 
-TODO merged: Where work is done: in this process, in local ones, or on a Dask cluster.
+`open_executor` gives a function like the built-in `map`. `map_files` uses one to process scans,
+so that a bad scan does not stop the others.
 
-TODO merged: Local worker processes, which talk through pipes and so listen on no port.
+The local pool is our own, because the libraries fail at what is needed here:
 
-The standard library's pool is of no use here: one killed worker breaks it, or hangs it in the
-middle of a reply, and its workers run the user's script again.
+- With `concurrent.futures` or `multiprocessing`, one killed worker breaks or hangs the pool, and
+  each worker runs the user's script again.
+- With loky 3.7, one killed worker fails every pending item, so the item that caused it is unknown.
+  Its two resource trackers outlive the pool, and they and the workers outlive a parent that is
+  killed. It also took about three times as long to start two workers.
 """
 
 import logging
@@ -22,271 +26,248 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
-from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from pointwright.errors import PointwrightError, UnlabelledError, UsageError
 from pointwright.extras import require_extra
+from pointwright.options import check_range
 from pointwright.progress import show_progress
 from pointwright.runtime.threads import make_worker_environment, tune_process
 
-if TYPE_CHECKING:
-    from pointwright.segment.inference import Map
-
 log = logging.getLogger("pointwright")
+
 Result = TypeVar("Result")
+Work = Callable[[Any], Any]
+Executor = Callable[[Work, Iterable[Any]], Iterator[Any]]
+"""A function like `map`: results come in order, and the iterator goes on after an item raises."""
+
+MAX_JOBS = 256
+_MAX_ATTEMPTS = 3
+_CONNECT_SECONDS = 15
+# Enough to keep a worker busy, and few enough to bound the memory.
+_PENDING_PER_WORKER = 4
+# A Dask worker may have many threads, and kernels must be called from one.
+_KERNEL_THREAD = ThreadPoolExecutor(1)
+# Ctrl-C is for the parent, which then ends its workers.
+_WORKER_PROGRAM = (
+    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    f"from {__name__} import serve_requests; serve_requests()"
+)
+
+
+class WorkerLostError(PointwrightError):
+    """Each worker that tried this item was killed before it finished."""
+
+    def __init__(self) -> None:
+        super().__init__("each worker that took this on was killed; is there enough memory?")
 
 
 class BatchResults(NamedTuple, Generic[Result]):
+    """What became of each scan.
+
+    Attributes:
+        done: the result of each scan that succeeded.
+        unlabelled: the scans that were skipped because they have no labels.
+        failed: the error message of each other scan.
+    """
+
     done: dict[Path, Result]
     unlabelled: list[Path]
     failed: dict[Path, str]
 
 
 def map_files(
-    title: str,
-    scans: Sequence[Path],
-    work: Callable[[Path], Result],
-    run: Callable[[Callable[[Path], Result], Iterable[Path]], Iterator[Result]] = map,
+    title: str, scans: Sequence[Path], work: Callable[[Path], Result], executor: Executor = map
 ) -> BatchResults[Result]:
-    """Do the work on every scan, and log those that it fails on. A lone scan's error is raised.
+    """Call `work` on each scan under a progress bar, and log the scans that fail.
 
-    `run` is `map`, or one that shares the scans among workers.
+    Raises:
+        PointwrightError: the error of a single scan, or a `UsageError` from any scan.
     """
-    results = run(work, scans)
-    outcomes: BatchResults[Result] = BatchResults({}, [], {})
+    pending = executor(work, scans)
+    results: BatchResults[Result] = BatchResults({}, [], {})
     with show_progress(title, len(scans)) as report:
         for count, scan in enumerate(scans, 1):
             try:
-                outcomes.done[scan] = next(results)
+                results.done[scan] = next(pending)
             except PointwrightError as error:
                 if len(scans) == 1 or isinstance(error, UsageError):
                     raise
                 if isinstance(error, UnlabelledError):
                     log.warning("Left out: %s", error)
-                    outcomes.unlabelled.append(scan)
+                    results.unlabelled.append(scan)
                 else:
-                    lost = isinstance(error, WorkerLostError)
-                    outcomes.failed[scan] = f"{scan}: {error}" if lost else str(error)
-                    log.error("Error: %s", outcomes.failed[scan])
+                    is_lost = isinstance(error, WorkerLostError)
+                    results.failed[scan] = f"{scan}: {error}" if is_lost else str(error)
+                    log.error("Error: %s", results.failed[scan])
             if len(scans) > 1:
                 report(count, scan.name)
-    return outcomes
+    return results
 
 
 def map_files_parallel(
-    title: str,
-    scans: Sequence[Path],
-    work: Callable[..., Result],
-    run: Callable[..., Iterator[Any]],
+    title: str, scans: Sequence[Path], work: Callable[..., Result], executor: Executor
 ) -> BatchResults[Result]:
-    """`map_files` on workers. They get the scans, or a lone scan's tiles through `work(run=)`."""
+    """Like `map_files`, but keep the workers busy also when there is only one scan.
+
+    A single scan is processed here as `work(scan, executor)`, so that `work` can share its tiles.
+    """
     if len(scans) > 1:
-        return map_files(title, scans, work, run)
-    return map_files(title, scans, partial(work, run=run))
+        return map_files(title, scans, work, executor)
+    return map_files(title, scans, lambda scan: work(scan, executor))
 
 
-MAX_JOBS = 256
-_CONNECT_SECONDS = 15
-# Items in hand for each worker: enough to keep it busy, and few enough to bound the memory.
-_AHEAD = 4
-# A Dask worker may have many threads, and kernels must be called from one.
-_ONE_THREAD = ThreadPoolExecutor(1)
+@contextmanager
+def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor]:
+    """Yield an executor for `jobs` local processes, or for the Dask cluster at `scheduler`.
+
+    With one job, it is the built-in `map`. Local workers are ended when the block ends.
+    """
+    check_range("jobs", jobs, 1, MAX_JOBS)
+    if scheduler is not None and jobs > 1:
+        raise UsageError("give either `jobs=` or `scheduler=`; a cluster has its own workers")
+    with ExitStack() as stack:
+        if scheduler is not None:
+            try:
+                yield partial(_map_on_cluster, stack.enter_context(_connect_to_cluster(scheduler)))
+            except _ClusterError as error:
+                raise PointwrightError(f"the Dask cluster failed: {error}") from error
+        else:
+            yield map if jobs == 1 else partial(_map_on_processes, stack, jobs)
 
 
-class _ClusterError(Exception):
-    """The cluster is gone or cannot run this release, which ends the work on every scan."""
+class _Reply(NamedTuple):
+    """What a worker sends back for one item. Each notice is a log level and a message."""
 
-
-class _Answer(NamedTuple):
     result: Any
     error: Exception | None
     notices: list[tuple[int, str]]
 
 
-@contextmanager
-def open_executor(jobs: int, scheduler: str | None) -> Iterator["Map"]:
-    """A `map` that runs on the workers. Like the built-in one, it goes on after an item fails."""
-    if not 1 <= jobs <= MAX_JOBS:
-        raise UsageError(f"--jobs must be from 1 to {MAX_JOBS}, not {jobs}")
-    if scheduler is not None and jobs > 1:
-        raise UsageError("give either --jobs or --scheduler; a cluster has its own workers")
-    with ExitStack() as stack:
-        if scheduler is not None:
-            try:
-                yield partial(_on_cluster, stack.enter_context(_connected(scheduler)))
-            except _ClusterError as error:
-                raise PointwrightError(f"the Dask cluster failed: {error}") from error
-        else:
-            yield map if jobs == 1 else partial(_on_processes, stack, jobs)
+class _NoticeCollector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.notices: list[tuple[int, str]] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.notices.append((record.levelno, record.getMessage()))
 
 
-def _on_processes(
-    stack: ExitStack, jobs: int, work: Callable[[Any], Any], items: Iterable[Any]
-) -> Iterator[Any]:
-    processes = stack.enter_context(closing(ProcessPool(jobs, partial(_answer, work))))
-    futures = _ahead(map(processes.submit, items), lambda: jobs)
-    return map(_result, map(Future.result, futures))
-
-
-def _connected(address: str) -> Any:
-    require_extra("dask")
-    from distributed import Client
-
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except ValueError as error:
-        raise UsageError(
-            f"--scheduler takes an address such as tcp://host:8786 ({error})"
-        ) from error
-    except OSError as error:
-        raise PointwrightError(f"no Dask scheduler answers at {address}") from error
-    if not client.nthreads():
-        log.warning("The cluster at %s has no workers yet; waiting for them.", address)
-    return client
-
-
-def _on_cluster(client: Any, work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
-    from distributed import KilledWorker
-
-    @contextmanager
-    def asking() -> Iterator[None]:
-        try:
-            # Dask would rather have large items scattered, but they are then lost with a worker.
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                yield
-        except KilledWorker as error:
-            raise WorkerLostError from error
-        except Exception as error:
-            raise _ClusterError(" ".join(repr(error).split())[:200]) from error
-
-    submit, worker_count = asking()(client.submit), asking()(lambda: len(client.nthreads()) or 1)
-    answer_of = asking()(lambda future: future.result())
-    shared = submit(bytes, pickle.dumps(work), pure=False)
-    futures = (submit(_answer_on_dask, shared, item, pure=False) for item in items)
-    return map(_result, map(answer_of, _ahead(futures, worker_count)))
-
-
-def _ahead(futures: Iterator[Any], worker_count: Callable[[], int]) -> Iterator[Any]:
-    """The futures in order, while some later ones are already submitted."""
-    waiting: deque[Any] = deque()
-    while True:
-        waiting.extend(islice(futures, max(_AHEAD * worker_count() - len(waiting), 0)))
-        if not waiting:
-            return
-        yield waiting.popleft()
-
-
-def _answer_on_dask(work: bytes, item: Any) -> _Answer:
-    return _ONE_THREAD.submit(lambda: _answer(pickle.loads(work), item)).result()
-
-
-def _answer(work: Callable[[Any], Any], item: Any) -> _Answer:
-    """Runs on a worker. The user sees its notices where the command runs."""
-    result, failure = None, None
-    notices, level, propagate = BufferingHandler(capacity=2**31), log.level, log.propagate
-    log.addHandler(notices)
+def _run_item(work: Work, item: Any) -> _Reply:
+    """Call `work` on a worker, and keep its log messages and expected errors for the parent."""
+    collector, level, propagate = _NoticeCollector(), log.level, log.propagate
+    log.addHandler(collector)
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        result = work(item)
+        return _Reply(work(item), None, collector.notices)
     except (PointwrightError, OSError, MemoryError) as error:
-        failure = error
+        return _Reply(None, error, collector.notices)
     finally:
-        log.removeHandler(notices)
+        log.removeHandler(collector)
         log.setLevel(level)
         log.propagate = propagate
-    return _Answer(result, failure, [(n.levelno, n.getMessage()) for n in notices.buffer])
 
 
-def _result(answer: _Answer) -> Any:
-    for level, message in answer.notices:
+def _unpack_reply(reply: _Reply) -> Any:
+    """Log a worker's messages in this process, and return its result or raise its error."""
+    for level, message in reply.notices:
         log.log(level, "%s", message)
-    if answer.error is not None:
-        raise answer.error
-    return answer.result
+    if reply.error is not None:
+        raise reply.error
+    return reply.result
 
 
-_TRIES = 3
-# Ctrl-C is for the parent, which then ends its workers.
-_PROGRAM = (
-    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    "from pointwright.api.processes import serve; serve()"
-)
+def _prefetch(futures: Iterator[Any], count_workers: Callable[[], int]) -> Iterator[Any]:
+    """Yield the futures in order. Taking one from `futures` submits it, so a few are kept ahead."""
+    pending: deque[Any] = deque()
+    while True:
+        room = _PENDING_PER_WORKER * count_workers() - len(pending)
+        pending.extend(islice(futures, max(room, 0)))
+        if not pending:
+            return
+        yield pending.popleft()
 
 
-class WorkerLostError(PointwrightError):
-    """Worker after worker ended in the middle of the same item."""
-
-    def __init__(self) -> None:
-        super().__init__("each worker that took this on was killed; is there enough memory?")
+def _map_on_processes(
+    stack: ExitStack, jobs: int, work: Work, items: Iterable[Any]
+) -> Iterator[Any]:
+    pool = stack.enter_context(closing(ProcessPool(jobs, partial(_run_item, work))))
+    futures = _prefetch(map(pool.submit, items), lambda: jobs)
+    return map(_unpack_reply, map(Future.result, futures))
 
 
 class ProcessPool:
-    """Up to `count` fresh interpreters that each call `work`. One that dies is replaced."""
+    """Up to `count` new interpreters that each call `work`. A worker that dies is replaced.
 
-    def __init__(self, count: int, work: Callable[[Any], Any]) -> None:
-        self._work = pickle.dumps(work)
+    Items and results travel as pickles through pipes, so nothing listens on a port.
+    """
+
+    def __init__(self, count: int, work: Work) -> None:
+        self._pickled_work = pickle.dumps(work)
         self._environment = make_worker_environment(count) | {
             "PYTHONPATH": os.pathsep.join(sys.path)
         }
         # Each thread waits on a process of its own.
         self._threads = ThreadPoolExecutor(count, initializer=_block_ctrl_c)
-        self._processes: dict[int, subprocess.Popen[bytes]] = {}
-        self._lock, self._closed = threading.Lock(), False
+        self._process_of_thread: dict[int, subprocess.Popen[bytes]] = {}
+        self._lock, self._is_closed = threading.Lock(), False
 
     def submit(self, item: Any) -> Future[Any]:
-        return self._threads.submit(self._ask, item)
+        """Return the future result of `work(item)`, which may raise `WorkerLostError`."""
+        return self._threads.submit(self._send_request, item)
 
     def close(self) -> None:
         """End the processes, whatever they are doing."""
         with self._lock:
-            self._closed = True
-            for process in self._processes.values():
+            self._is_closed = True
+            for process in self._process_of_thread.values():
                 process.kill()
         self._threads.shutdown(cancel_futures=True)
-        for process in self._processes.values():
-            _bury(process)
+        for process in self._process_of_thread.values():
+            _kill_and_wait(process)
 
-    def _ask(self, item: Any) -> Any:
-        own = threading.get_ident()
-        for _ in range(_TRIES):
+    def _send_request(self, item: Any) -> Any:
+        """Return the reply of this thread's process. If it dies, try again with a new one."""
+        thread = threading.get_ident()
+        for _ in range(_MAX_ATTEMPTS):
             with self._lock:
-                if self._closed:
+                if self._is_closed:
                     break
-                if fresh := own not in self._processes:
-                    self._processes[own] = self._start()
-                process: Any = self._processes[own]
+                if is_new := thread not in self._process_of_thread:
+                    self._process_of_thread[thread] = self._start_process()
+                process: Any = self._process_of_thread[thread]
             try:
-                process.stdin.write(self._work * fresh + pickle.dumps(item))
+                if is_new:
+                    process.stdin.write(self._pickled_work)
+                process.stdin.write(pickle.dumps(item))
                 process.stdin.flush()
                 return pickle.load(process.stdout)
             except (OSError, EOFError, pickle.UnpicklingError):
                 with self._lock:
-                    _bury(self._processes.pop(own))
+                    _kill_and_wait(self._process_of_thread.pop(thread))
         raise WorkerLostError
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        command, pipe = [sys.executable, "-P", "-c", _PROGRAM], subprocess.PIPE
+    def _start_process(self) -> subprocess.Popen[bytes]:
+        command, pipe = [sys.executable, "-P", "-c", _WORKER_PROGRAM], subprocess.PIPE
         return subprocess.Popen(command, stdin=pipe, stdout=pipe, env=self._environment)
 
 
 def _block_ctrl_c() -> None:
-    """A process inherits this from the thread that starts it, and so is safe while Python loads."""
+    """Block SIGINT in this thread. Its process inherits that, and is safe while Python loads."""
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
-def _bury(process: subprocess.Popen[bytes]) -> None:
+def _kill_and_wait(process: subprocess.Popen[bytes]) -> None:
     with suppress(OSError), process:  # Leaving the block closes its pipes and waits for it.
         process.kill()
     process.wait()
 
 
-def serve() -> None:
-    """A worker's life: answer each item, until the parent is gone."""
+def serve_requests() -> None:
+    """Run a worker process: read `work`, then reply to each item until the parent is gone."""
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     tune_process()
     os.dup2(2, 1)  # What a library prints must not get among the replies.
@@ -296,3 +277,55 @@ def serve() -> None:
             pickle.dump(work(pickle.load(requests)), replies)
             replies.flush()
     os._exit(0)
+
+
+class _ClusterError(Exception):
+    """The cluster is gone or cannot run this release, which ends the work on every scan."""
+
+
+def _connect_to_cluster(address: str) -> Any:
+    """Return a Dask client for the scheduler at this address."""
+    require_extra("dask")
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise UsageError(
+            f"`scheduler=` takes an address such as tcp://host:8786 ({error})"
+        ) from error
+    except OSError as error:
+        raise PointwrightError(f"no Dask scheduler answers at {address}") from error
+    if not client.nthreads():
+        log.warning("The cluster at %s has no workers yet; waiting for them.", address)
+    return client
+
+
+@contextmanager
+def _translate_dask_errors() -> Iterator[None]:
+    """Turn an error of Dask's into `WorkerLostError` for one item, or `_ClusterError` for all."""
+    from distributed import KilledWorker
+
+    try:
+        # Dask would rather have large items scattered, but they are then lost with a worker.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+    except KilledWorker as error:
+        raise WorkerLostError from error
+    except Exception as error:
+        raise _ClusterError(" ".join(repr(error).split())[:200]) from error
+
+
+def _map_on_cluster(client: Any, work: Work, items: Iterable[Any]) -> Iterator[Any]:
+    guard = _translate_dask_errors()
+    submit, get_reply = guard(client.submit), guard(lambda future: future.result())
+    count_workers = guard(lambda: len(client.nthreads()) or 1)
+    # As a task's result, the model is sent once and not with every item.
+    pickled_work = submit(bytes, pickle.dumps(work), pure=False)
+    futures = (submit(_run_item_on_dask, pickled_work, item, pure=False) for item in items)
+    return map(_unpack_reply, map(get_reply, _prefetch(futures, count_workers)))
+
+
+def _run_item_on_dask(pickled_work: bytes, item: Any) -> _Reply:
+    return _KERNEL_THREAD.submit(lambda: _run_item(pickle.loads(pickled_work), item)).result()

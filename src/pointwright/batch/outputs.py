@@ -1,11 +1,11 @@
-"""Where the results of files, folders and recordings go."""
+"""Choosing the path of each result, for inputs that are files, folders or recordings."""
 
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
 from pointwright.errors import FileError, UsageError
-from pointwright.io import check_writable, find_scans
+from pointwright.io import find_scans
 from pointwright.io.formats import (
     COPC_SUFFIX,
     MODULE_OF_SUFFIX,
@@ -14,6 +14,7 @@ from pointwright.io.formats import (
     find_format,
     list_folder_files,
 )
+from pointwright.io.outputs import check_output_folder, is_scan_output
 from pointwright.sensor.paths import is_recording
 
 
@@ -25,17 +26,17 @@ def plan_output_paths(
 ) -> tuple[dict[Path, Path], dict[Path, Path]]:
     """Return the file for each scan's result, and the `out` of each recording.
 
-    The layout of a folder is kept. `columns` and `left_out` are as for `find_scans`.
+    `out` may name a file if there is one scan. Otherwise it is a folder, which repeats the layout
+    of the input folders. `columns` and `left_out` are as for `find_scans`.
     """
     given = [Path(scans)] if isinstance(scans, str | PathLike) else list(map(Path, scans))
     if len(given) == 1 and is_recording(given[0]):
         return {}, {given[0]: out}
-    one_scan = len(given) == 1 and (not given[0].is_dir() or list_folder_files(given[0]))
-    if one_scan and out.suffix and not out.is_dir():
-        check_writable(out)
+    is_one_scan = len(given) == 1 and (not given[0].is_dir() or list_folder_files(given[0]))
+    if is_one_scan and is_scan_output(out, any_suffix=True):
         return {given[0]: out}, {}
     if out.is_file() or (find_format(out) and not out.is_dir()):
-        raise UsageError(f"--out must name a folder for several scans, not the file {out}")
+        raise UsageError(f"`out=` must name a folder for several scans, not the file {out}")
     files: dict[Path, Path] = {}
     recordings: dict[Path, Path] = {}
     for path in given:
@@ -45,14 +46,12 @@ def plan_output_paths(
             recordings[path] = out / path.stem
         elif not path.is_dir():
             files[path] = out / path.name
-        elif out.resolve().is_relative_to(path.resolve()):
-            raise UsageError(f"--out must lie outside {path}, or results would mix with its scans")
         else:
+            check_output_folder(out, [path])
             for scan in find_scans(path, columns, left_out):
-                files[scan] = out / (
-                    path.resolve().name if scan == path else scan.relative_to(path)
-                )
-    return _with_writable_names(files), recordings
+                name = path.resolve().name if scan == path else scan.relative_to(path)
+                files[scan] = out / name
+    return _make_names_writable(files), recordings
 
 
 def refuse_recording(path: StrPath) -> None:
@@ -61,19 +60,19 @@ def refuse_recording(path: StrPath) -> None:
         raise FileError(f"{path} is a recording; `pointwright prepare` turns it into scans")
 
 
-def _with_writable_names(files: dict[Path, Path]) -> dict[Path, Path]:
-    """Rename the results of those scans whose own format is read but not written."""
+def _make_names_writable(files: dict[Path, Path]) -> dict[Path, Path]:
+    """Give another suffix to the results of scans whose format is read but not written."""
     taken, renamed = set(files.values()), {}
     for scan, result in files.items():
-        if names := _result_names(scan, result.name):
+        if names := _propose_names(scan, result.name):
             usual, distinct = map(result.with_name, names)
             renamed[scan] = distinct if usual in taken else usual
             taken.add(renamed[scan])
     return files | renamed
 
 
-def _result_names(scan: Path, name: str) -> tuple[str, str] | None:
-    """Return the result's name, and another for when that is taken; None if `name` will do."""
+def _propose_names(scan: Path, name: str) -> tuple[str, str] | None:
+    """Return a writable name, and another in case that is taken; None if `name` is writable."""
     if scan.is_dir():
         return f"{name}.ply", f"{name}_folder.ply"
     if name.lower().endswith(COPC_SUFFIX):

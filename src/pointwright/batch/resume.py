@@ -1,4 +1,4 @@
-"""Which results of a folder are done, so that an unfinished run goes on where it stopped."""
+"""The record of finished results, with which an interrupted run over a folder resumes."""
 
 import hashlib
 import json
@@ -21,9 +21,13 @@ FOLDER_NAME = ".pointwright-done"
 
 @dataclass
 class ResumeLog:
-    """A small file for each result, written by whichever worker made it.
+    """A hidden folder with a small JSON file for each result, written by the worker that made it.
+
+    Call `mark_started` before writing a result and `mark_done` after it. `facts` is whatever the
+    caller needs in order to report the result again without doing the work.
 
     Attributes:
+        folder: where the JSON files are.
         has_ended: whether the run came to its end, with some scans failed. Its results may be in
             use, so a run with other settings does not replace them.
         settings: all that the results depend on, apart from their inputs.
@@ -34,77 +38,82 @@ class ResumeLog:
     settings: str = ""
 
     @classmethod
-    def of_folder(cls, out: Path) -> "ResumeLog":
-        """Return the ledger for the results in `out`, which may not exist yet."""
-        has_ended = _beside(out).exists()
-        return cls(_beside(out) if has_ended else out / FOLDER_NAME, has_ended)
+    def for_folder(cls, out: Path) -> "ResumeLog":
+        """Return the log of the results in `out`, which need not exist yet."""
+        ended = _get_ended_folder(out)
+        return cls(ended, True) if ended.exists() else cls(out / FOLDER_NAME, False)
 
-    def recall(self, source: Path, result: Path) -> dict[str, Any] | None:
-        """Return the facts noted of a result, if neither file nor any setting has changed."""
-        entry = self._own_entry(source, result)
+    def get_facts(self, source: Path, result: Path) -> dict[str, Any] | None:
+        """Return the facts of a finished result, or None if a file or a setting has changed."""
+        entry = self._find_entry(source, result)
         is_current = entry and entry["settings"] == self.settings
-        return entry["facts"] if is_current and entry["source"] == _stamp(source) else None
+        return entry["facts"] if is_current and entry["source"] == _format_stamp(source) else None
 
     def may_replace(self, source: Path, result: Path) -> bool:
         """Return whether the unfinished run wrote this result, and nothing has changed it since."""
-        entry = self._own_entry(source, result)
+        entry = self._find_entry(source, result)
         return bool(entry) and (not self.has_ended or entry["settings"] == self.settings)
 
-    def note_start(
+    def mark_started(
         self, source: Path, result: Path, facts: dict[str, Any], scan: ChunkedCloud
     ) -> None:
-        """Note how to recognise a result, in case the run is killed just after writing it."""
-        entry = self._new_entry(source, facts) | {"labels": _checksum(scan)}
-        _write_entry(self._path(source, result, "started"), entry)
+        """Record the checksum of the labels, in case the run is killed just after writing them."""
+        entry = self._make_entry(source, facts) | {"labels": _checksum_labels(scan)}
+        _write_entry(self._get_entry_path(source, result, "started"), entry)
 
-    def note_end(self, source: Path, result: Path, facts: dict[str, Any]) -> None:
-        """Note that the result has been written."""
-        self._finish(source, result, self._new_entry(source, facts))
+    def mark_done(self, source: Path, result: Path, facts: dict[str, Any]) -> None:
+        """Record that the result has been written."""
+        self._write_done_entry(source, result, self._make_entry(source, facts))
+
+    of_folder, recall, note_start, note_end = for_folder, get_facts, mark_started, mark_done
 
     def close(self, out: Path, is_complete: bool) -> None:
-        """Leave only results in `out`. If scans failed, keep the ledger beside it for a rerun."""
+        """Remove the log from `out`. If scans failed, keep it beside `out` for the next run."""
         if is_complete:
             shutil.rmtree(self.folder, ignore_errors=True)
             return
-        with suppress(OSError):  # It serves as well where it is.
-            self.folder.rename(_beside(out))
+        with suppress(OSError):  # The next run also finds it where it is.
+            self.folder.rename(_get_ended_folder(out))
 
-    def _own_entry(self, source: Path, result: Path) -> dict[str, Any]:
+    def _find_entry(self, source: Path, result: Path) -> dict[str, Any]:
         """Return the entry that describes the file now at `result`, or an empty one."""
         if not result.exists():
             return {}
-        entry = _read_entry(self._path(source, result, "done"))
-        if entry.get("result") == _stamp(result):
+        entry = _read_entry(self._get_entry_path(source, result, "done"))
+        if entry.get("result") == _format_stamp(result):
             return entry
-        entry = _read_entry(self._path(source, result, "started"))
+        entry = _read_entry(self._get_entry_path(source, result, "started"))
         with suppress(PointwrightError):
-            if entry and entry["labels"] == _checksum_of_file(result):
-                self._finish(source, result, entry)
+            if entry and entry["labels"] == _checksum_file(result):
+                self._write_done_entry(source, result, entry)
                 return entry
         return {}
 
-    def _new_entry(self, source: Path, facts: dict[str, Any]) -> dict[str, Any]:
-        return {"settings": self.settings, "source": _stamp(source), "facts": facts}
+    def _make_entry(self, source: Path, facts: dict[str, Any]) -> dict[str, Any]:
+        return {"settings": self.settings, "source": _format_stamp(source), "facts": facts}
 
-    def _finish(self, source: Path, result: Path, entry: dict[str, Any]) -> None:
-        _write_entry(self._path(source, result, "done"), entry | {"result": _stamp(result)})
-        self._path(source, result, "started").unlink(missing_ok=True)
+    def _write_done_entry(self, source: Path, result: Path, entry: dict[str, Any]) -> None:
+        done = entry | {"result": _format_stamp(result)}
+        _write_entry(self._get_entry_path(source, result, "done"), done)
+        self._get_entry_path(source, result, "started").unlink(missing_ok=True)
 
-    def _path(self, source: Path, result: Path, state: str) -> Path:
+    def _get_entry_path(self, source: Path, result: Path, state: str) -> Path:
         digest = hashlib.sha256(ascii([source.resolve(), result.resolve()]).encode()).hexdigest()
         return self.folder / f"{digest[:32]}-{state}"
 
 
-def _beside(out: Path) -> Path:
+def _get_ended_folder(out: Path) -> Path:
+    """Return where the log of a run that ended with failures is kept: beside `out`."""
     folder = out.resolve()
     return folder.parent / f"{FOLDER_NAME}-{folder.name}"
 
 
-def _stamp(path: Path) -> str:
+def _format_stamp(path: Path) -> str:
     return repr(stamp_input(path))
 
 
 def _read_entry(path: Path) -> dict[str, Any]:
+    """Return the entry in this file, or an empty one if the file is missing or damaged."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, ValueError):
@@ -116,7 +125,7 @@ def _write_entry(path: Path, entry: dict[str, Any]) -> None:
         temporary.write_text(json.dumps(entry), "utf-8")
 
 
-def _checksum(scan: ChunkedCloud) -> int | None:
+def _checksum_labels(scan: ChunkedCloud) -> int | None:
     """Return the CRC-32 of the scan's label ids, which is the same in any format."""
     if (name := scan.outline.label_name) is None:
         return None
@@ -126,6 +135,6 @@ def _checksum(scan: ChunkedCloud) -> int | None:
     return checksum
 
 
-def _checksum_of_file(path: Path) -> int | None:
+def _checksum_file(path: Path) -> int | None:
     with open_scan(path, None, None, path.parent) as scan:
-        return _checksum(scan)
+        return _checksum_labels(scan)

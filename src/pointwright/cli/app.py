@@ -1,4 +1,4 @@
-"""Registers the commands, and turns errors into one line and an exit status."""
+"""The table of commands, and the turning of each error into one line and an exit status."""
 
 import inspect
 import signal
@@ -22,76 +22,54 @@ from pointwright.cli import (
     train,
     view,
 )
-from pointwright.cli import complete as evaluate_complete
-from pointwright.cli import files as info
-from pointwright.cli import segment as evaluate
-from pointwright.cli import train as prune
-from pointwright.cli import train as train_complete
 from pointwright.cli.output import make_streams_tolerant, print_error, show_notices
 from pointwright.cli.stopping import SIGNAL_STATUS
 from pointwright.runtime.signals import is_interrupt
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
 Command = Callable[..., None]
+Commands = dict[str, tuple[Command, str]]
+"""By name: each command's function, and its line in the list of commands."""
 
-
-def _help(command: Command) -> str:
-    """Its docstring, marked so that the example at its head stays on one line, to be copied."""
-    return f"\b\n{inspect.getdoc(command)}"
-
-
-def _add(parent: typer.Typer, commands: dict[Command, str]) -> None:
-    """A command's help opens with an example, so its line in the list of commands is given here."""
-    for command, summary in commands.items():
-        parent.command(help=_help(command), short_help=summary)(command)
-
-
-def _group(name: str, purpose: str, commands: dict[Command, str]) -> None:
-    group = typer.Typer(no_args_is_help=True, help=_help(next(iter(commands))), short_help=purpose)
-    _add(group, commands)
-    app.add_typer(group, name=name)
-
-
-_add(
-    app,
-    {
-        segment.segment: "Label every point of a scan.",
-        complete.complete: "Fill in what the sensor did not see.",
-        measure.measure: "Measure the roof supports of a longwall face.",
-        view.view: "Show a scan as a page or a picture.",
-        recordings.prepare: "Turn a recording into clean clouds.",
-        live.live: "Label or complete a ROS 2 topic.",
-        info.info: "Describe a scan, a model or a recording.",
-        files.convert: "Change a scan's format.",
-        prune.prune: "Make a model smaller and faster.",
-        export.export: "Write a model as ONNX, to run without PyTorch.",
-        doctor.doctor: "Show devices, threads and optional parts.",
-    },
-)
 _LABELS, _COMPLETES = "A model that labels points.", "A model that completes shapes."
-_group("train", "Train a model.", {train.segment: _LABELS, train_complete.complete: _COMPLETES})
-_group(
-    "evaluate",
-    "Score a model.",
-    {evaluate.evaluate_segment: _LABELS, evaluate_complete.evaluate_complete: _COMPLETES},
-)
-_group("simulate", "Make labelled scans.", {simulate.face: "A longwall face, with true postures."})
+_COMMANDS: Commands = {
+    "segment": (segment.segment, "Label every point of a scan."),
+    "complete": (complete.complete, "Fill in what the sensor did not see."),
+    "measure": (measure.measure, "Measure the roof supports of a longwall face."),
+    "view": (view.view, "Show a scan as a page or a picture."),
+    "prepare": (recordings.prepare, "Turn a recording into clean clouds."),
+    "live": (live.live, "Label or complete a ROS 2 topic."),
+    "info": (files.info, "Describe a scan, a model or a recording."),
+    "convert": (files.convert, "Change a scan's format."),
+    "prune": (train.prune, "Make a model smaller and faster."),
+    "export": (export.export, "Write a model as ONNX, to run without PyTorch."),
+    "doctor": (doctor.doctor, "Show devices, threads and optional parts."),
+}
+_GROUPS: dict[str, tuple[str, Commands]] = {
+    "train": (
+        "Train a model.",
+        {"segment": (train.segment, _LABELS), "complete": (train.complete, _COMPLETES)},
+    ),
+    "evaluate": (
+        "Score a model.",
+        {
+            "segment": (segment.evaluate_segment, _LABELS),
+            "complete": (complete.evaluate_complete, _COMPLETES),
+        },
+    ),
+    "simulate": (
+        "Make labelled scans.",
+        {"face": (simulate.face, "A longwall face, with true postures.")},
+    ),
+}
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
         print(f"pointwright {pw.__version__}")
         raise typer.Exit
 
 
-@app.callback()
-def _root(
+def _handle_root_options(
     _version: Annotated[
         bool,
         typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
@@ -103,13 +81,44 @@ def _root(
     """
 
 
+def _format_help(command: Command) -> str:
+    """Return the docstring, marked so that the example at its head is not wrapped."""
+    return f"\b\n{inspect.getdoc(command)}"
+
+
+def _add_commands(parent: typer.Typer, commands: Commands) -> None:
+    for name, (command, summary) in commands.items():
+        parent.command(name, help=_format_help(command), short_help=summary)(command)
+
+
+def _build_app() -> typer.Typer:
+    root = typer.Typer(
+        callback=_handle_root_options,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    _add_commands(root, _COMMANDS)
+    for name, (summary, commands) in _GROUPS.items():
+        first, _ = next(iter(commands.values()))
+        group = typer.Typer(no_args_is_help=True, help=_format_help(first), short_help=summary)
+        _add_commands(group, commands)
+        root.add_typer(group, name=name)
+    return root
+
+
+app = _build_app()
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
     with make_streams_tolerant(), show_notices():
-        return _status_of(arguments)
+        return _run_command(arguments)
 
 
-def _status_of(arguments: Sequence[str] | None) -> int:
+def _run_command(arguments: Sequence[str] | None) -> int:
     try:
         return app(arguments, prog_name="pointwright", standalone_mode=False) or 0
     except typer.TyperException as error:

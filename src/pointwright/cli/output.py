@@ -45,7 +45,7 @@ def _plain(value: object) -> object:
 
 def print_table(rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
     """Print rows of equal length, with the first columns flush left and the rest flush right."""
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[spell_flags(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         padded = (
