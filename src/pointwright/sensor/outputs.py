@@ -9,7 +9,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def assign_output_files(preparer: SweepPipeline, out: Path) -> Iterator[Prepared
 def iter_upright_clouds(
     recording: StrPath,
     out: StrPath,
-    topic: str | None = None,
+    reading: Any = None,
     poses: StrPath | None = None,
     frame: str | None = None,
     *,
@@ -98,7 +98,7 @@ def iter_upright_clouds(
     each thing that was passed over or assumed, and a damaged recording raises `FileError`.
     """
     refuse_earlier_results(recording, Path(out), overwrite)
-    options = PrepareOptions(topic=topic, poses=poses, frame=frame)
+    options = PrepareOptions(**_either(reading, poses, frame))
     with open_pipeline(
         recording, options, is_map_output(Path(out), recording), upright=True
     ) as preparer:
@@ -111,6 +111,7 @@ def iter_upright_clouds(
 
 def read_map(
     recording: StrPath,
+    reading: Any = None,
     *,
     topic: str | None = None,
     poses: StrPath | None = None,
@@ -122,7 +123,7 @@ def read_map(
 
     `notices` gains a sentence for each thing that was passed over or assumed.
     """
-    options = PrepareOptions(topic=topic, poses=poses, frame=frame, voxel=voxel)
+    options = PrepareOptions(**_either(reading or topic, poses, frame), voxel=voxel)
     with open_pipeline(recording, options, one_map=True, upright=True) as preparer:
         cloud = preparer.whole_map()
     if notices is not None:
@@ -130,9 +131,9 @@ def read_map(
     return cloud
 
 
-def cache_sweeps(recording: StrPath, cache: Path, topic: str | None = None) -> list[Path]:
+def cache_sweeps(recording: StrPath, cache: Path, reading: Any = None) -> list[Path]:
     """The sweeps as files under `cache`, which are written once for each state of a recording."""
-    path = Path(recording).resolve()
+    path, topic = Path(recording).resolve(), getattr(reading, "topic", reading)
     with translate_read_errors(path):
         files = sorted(path.iterdir()) if path.is_dir() else [path]
         state = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
@@ -145,3 +146,9 @@ def cache_sweeps(recording: StrPath, cache: Path, topic: str | None = None) -> l
                 write(cloud, file)
         partial.rename(folder)
     return sorted(folder.glob("*.ply"))
+
+
+def _either(reading: Any, poses: Any, frame: Any) -> dict[str, Any]:
+    if hasattr(reading, "topic"):
+        return {"topic": reading.topic, "poses": reading.poses, "frame": reading.frame}
+    return {"topic": reading, "poses": poses, "frame": frame}
