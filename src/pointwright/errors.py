@@ -1,4 +1,4 @@
-"""The one family of errors. Each message is a single line that a user can act on."""
+"""The errors that pointwright raises. Each message is one line with the cause and the remedy."""
 
 
 class PointwrightError(Exception):

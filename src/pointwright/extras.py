@@ -1,7 +1,7 @@
 """Parts that a plain install leaves out.
 
 What each one installs is read from the package's own metadata, so the advice for a missing one
-fits this system, and holds after an install from a clone, a wheel or a URL alike.
+has_wheel this system, and holds after an install from a clone, a wheel or a URL alike.
 """
 
 import platform
@@ -15,19 +15,19 @@ CPU_TORCH = "pip install torch --index-url https://download.pytorch.org/whl/cpu"
 
 
 class Extra(NamedTuple):
-    """An optional part."""
+    """What an extra is for, and the modules that show that it is installed."""
 
     purpose: str
     modules: tuple[str, ...]
     package: str | None = None
-    """The one whose version stands for it, where that is not named as the first module is."""
+    """The main package, if its name differs from that of the first module."""
 
 
 class _Package(NamedTuple):
     name: str
     versions: str
-    fits: bool
-    """Whether its marker admits this system, which it does where there is a wheel."""
+    has_wheel: bool
+    """Whether its environment marker includes this system."""
     is_installed: bool
 
 
@@ -48,11 +48,12 @@ EXTRAS = {
 
 
 def is_installed(extra: str) -> bool:
+    """Return whether the extra's modules can be found. They are not imported."""
     return all(find_spec(module) is not None for module in EXTRAS[extra].modules)
 
 
 def get_installed_version(extra: str) -> str | None:
-    """The version of the extra's main package, or None if the extra is missing."""
+    """Return the version of the extra's main package, or None if the extra is missing."""
     from importlib import metadata
 
     if not is_installed(extra):
@@ -65,7 +66,7 @@ def get_installed_version(extra: str) -> str | None:
 
 
 def require_extra(extra: str) -> None:
-    """Stop with the remedy unless the extra is installed."""
+    """Raise `PointwrightError`, with the command that installs the extra, if it is missing."""
     if not is_installed(extra):
         raise PointwrightError(
             f"{EXTRAS[extra].purpose} needs the extra `{extra}`; {explain_install(extra)}"
@@ -73,25 +74,28 @@ def require_extra(extra: str) -> None:
 
 
 def explain_install(extra: str) -> str:
-    """The command that adds a missing extra, and what of it has no wheel for this system."""
-    packages = list(_packages(extra))
+    """Return the pip command for a missing extra, and name its packages that have no wheel."""
+    packages = list(_iter_packages(extra))
     missing = [package for package in packages if not package.is_installed] or packages
     advice = []
-    # Never by the name pointwright: on a package index that may be someone else's.
-    if wanted := [f'"{package.name}{package.versions}"' for package in missing if package.fits]:
+    # Not `pip install pointwright[extra]`: on a package index, that name may be someone else's.
+    if wanted := [
+        f'"{package.name}{package.versions}"' for package in missing if package.has_wheel
+    ]:
         advice.append(f"run: pip install {' '.join(wanted)}")
     if platform.system() == "Linux" and any(package.name == "torch" for package in missing):
         advice.append(f"without a GPU, spare some gigabytes by first running: {CPU_TORCH}")
-    if unfit := [package.name for package in missing if not package.fits]:
+    if without_wheel := [package.name for package in missing if not package.has_wheel]:
         python = ".".join(platform.python_version_tuple()[:2])
         advice.append(
-            f"there is no wheel of {' or '.join(unfit)} for Python {python} on "
+            f"there is no wheel of {' or '.join(without_wheel)} for Python {python} on "
             f"{platform.system()} {platform.machine()}, so it must be built from source"
         )
     return "; ".join(advice)
 
 
-def _packages(extra: str) -> Iterator[_Package]:
+def _iter_packages(extra: str) -> Iterator[_Package]:
+    """Yield the packages of the extra, and of the extras that it includes."""
     from importlib import metadata
 
     from packaging.requirements import Requirement
@@ -101,11 +105,11 @@ def _packages(extra: str) -> Iterator[_Package]:
             continue
         if wanted.name == "pointwright":
             for included in sorted(wanted.extras):
-                yield from _packages(included)
+                yield from _iter_packages(included)
         else:
             yield _Package(
                 wanted.name,
                 str(wanted.specifier),
-                fits=wanted.marker.evaluate({"extra": extra}),
+                has_wheel=wanted.marker.evaluate({"extra": extra}),
                 is_installed=any(metadata.distributions(name=wanted.name)),
             )

@@ -17,10 +17,10 @@ _KEYWORD = re.compile(r"`([a-z][a-z_]*)=([^`\n]*)`")
 
 def spell_flags(message: str) -> str:
     """Return the message with each keyword spelt as a flag: `units="mm"` becomes --units mm."""
-    return _KEYWORD.sub(_as_flag, message)
+    return _KEYWORD.sub(_format_flag, message)
 
 
-def _as_flag(match: re.Match[str]) -> str:
+def _format_flag(match: re.Match[str]) -> str:
     name, value = match[1].replace("_", "-"), match[2]
     if value == "False":
         return f"--no-{name}"

@@ -14,14 +14,15 @@ Item = TypeVar("Item")
 _QUIET_SECONDS = 0.5
 _LOG_SECONDS = 30.0
 _log = logging.getLogger("pointwright")
-_shown: list[str] = []
+_visible_titles: list[str] = []
 
 
 @contextmanager
 def show_progress(title: str, total: float) -> Iterator[Callable[..., None]]:
-    """Yield `report(done, note="")`. Off a terminal, the bar becomes a line now and then.
+    """Yield a function `report(done, note="")` that moves a progress bar towards `total`.
 
-    Only one bar shows at a time: whichever first outlasts the quiet start.
+    The bar appears only after half a second, and only if no other bar is visible. If stderr is not
+    a terminal, a line is logged every 30 seconds instead.
     """
     draw: Callable[[float, str], None] | None = None
     started = time.monotonic()
@@ -29,11 +30,11 @@ def show_progress(title: str, total: float) -> Iterator[Callable[..., None]]:
 
         def report(done: float, note: str = "") -> None:
             nonlocal draw
-            due = draw is None and not _shown and time.monotonic() - started > _QUIET_SECONDS
-            if due and get_rank() == 0:
-                _shown.append(title)
-                stack.callback(_shown.clear)
-                draw = stack.enter_context(_display(title))
+            can_show = draw is None and not _visible_titles
+            if can_show and time.monotonic() - started > _QUIET_SECONDS and get_rank() == 0:
+                _visible_titles.append(title)
+                stack.callback(_visible_titles.clear)
+                draw = stack.enter_context(_open_display(title))
             if draw is not None:
                 draw(done / total, note)
 
@@ -41,7 +42,7 @@ def show_progress(title: str, total: float) -> Iterator[Callable[..., None]]:
 
 
 def track_progress(title: str, items: Sequence[Item]) -> Iterator[Item]:
-    """The items, with a bar that moves as each is done."""
+    """Yield the items, and move a progress bar after each."""
     with show_progress(title, len(items)) as report:
         for done, item in enumerate(items, 1):
             yield item
@@ -49,21 +50,22 @@ def track_progress(title: str, items: Sequence[Item]) -> Iterator[Item]:
 
 
 @contextmanager
-def _display(title: str) -> Iterator[Callable[[float, str], None]]:
-    hosts_state = random.getstate()  # Importing rich draws from this generator.
+def _open_display(title: str) -> Iterator[Callable[[float, str], None]]:
+    """Yield a function `draw(fraction, note)` that updates the bar, or logs a line."""
+    random_state = random.getstate()  # Importing rich draws from this generator.
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-    random.setstate(hosts_state)
+    random.setstate(random_state)
     console = Console(stderr=True)
     if not console.is_terminal and not console.is_jupyter:
         logged = time.monotonic()
 
-        def log(share: float, note: str) -> None:
+        def log(fraction: float, note: str) -> None:
             nonlocal logged
             if time.monotonic() - logged > _LOG_SECONDS:
                 logged = time.monotonic()
-                _log.info(f"{title}: {share:.0%} {note}".rstrip())
+                _log.info(f"{title}: {fraction:.0%} {note}".rstrip())
 
         yield log
         return
@@ -73,4 +75,4 @@ def _display(title: str) -> Iterator[Callable[[float, str], None]]:
         *columns, console=console, transient=True, refresh_per_second=2, redirect_stdout=False
     ) as bar:
         task = bar.add_task(title, total=1, note="")
-        yield lambda share, note: bar.update(task, completed=share, note=note)
+        yield lambda fraction, note: bar.update(task, completed=fraction, note=note)

@@ -16,19 +16,33 @@ LIBRARIES = ("numpy", "numba", "scipy", "pykdtree", "laspy", "lazrs", "pyproj", 
 
 @dataclass(frozen=True)
 class Installation:
+    """What `doctor` found.
+
+    Attributes:
+        version: the version of pointwright.
+        python: the version of Python.
+        platform: the operating system and the processor's architecture.
+        devices: the devices that PyTorch can use here, such as "cpu".
+        threads: the number of threads in each library's pool.
+        libraries: the version of each main dependency.
+        extras: the version of each extra's main package, or None if the extra is missing.
+        models: the names of the shipped models.
+        providers: the execution providers of ONNX Runtime.
+    """
+
     version: str
     python: str
     platform: str
     devices: list[str]
-    threads: dict[str, int]  # The size of each library's pool.
+    threads: dict[str, int]
     libraries: dict[str, str]
-    extras: dict[str, str | None]  # Each one's version, or None if it is missing.
+    extras: dict[str, str | None]
     models: list[str]
-    providers: list[str]  # Of ONNX Runtime.
+    providers: list[str]
 
 
 def doctor() -> Installation:
-    """Versions, devices, ONNX Runtime's providers, threads, optional parts and shipped models."""
+    """Return the versions, devices, threads, extras and shipped models of this installation."""
     devices, threads = ["cpu"], {"numba": numba.config.NUMBA_NUM_THREADS}
     if is_installed("torch"):
         import torch

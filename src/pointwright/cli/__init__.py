@@ -1,1 +1,1 @@
-"""The command line: one file a command, each a thin call of one public function."""
+"""The command line. Each command calls one public function and prints its result."""

@@ -26,8 +26,7 @@ from pointwright.cli.options import (
     flag,
     option,
 )
-from pointwright.cli.output import MAX_LISTED, format_count, print_json, print_table
-from pointwright.cli.remarks import print_remarks
+from pointwright.cli.output import MAX_LISTED, format_count, print_json, print_remarks, print_table
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS
 
 if TYPE_CHECKING:

@@ -1,3 +1,5 @@
+"""The `doctor` command."""
+
 import pointwright as pw
 from pointwright.cli.options import Json
 from pointwright.cli.output import print_json, print_table
@@ -9,20 +11,20 @@ def doctor(as_json: Json = False) -> None:
 
     Shows the versions, devices, threads, optional parts and models of this installation.
     """
-    found = pw.doctor()
+    installation = pw.doctor()
     if as_json:
-        print_json(found)
+        print_json(installation)
         return
     rows = [
-        ("pointwright", found.version),
-        ("Python", f"{found.python} on {found.platform}"),
-        ("Devices", ", ".join(found.devices)),
-        ("Providers", ", ".join(found.providers) or "none"),
-        ("Threads", ", ".join(f"{pool} {count}" for pool, count in found.threads.items())),
-        ("Models", ", ".join(found.models) or "none"),
-        *found.libraries.items(),
+        ("pointwright", installation.version),
+        ("Python", f"{installation.python} on {installation.platform}"),
+        ("Devices", ", ".join(installation.devices)),
+        ("Providers", ", ".join(installation.providers) or "none"),
+        ("Threads", ", ".join(f"{pool} {count}" for pool, count in installation.threads.items())),
+        ("Models", ", ".join(installation.models) or "none"),
+        *installation.libraries.items(),
     ]
-    for extra, version in found.extras.items():
+    for extra, version in installation.extras.items():
         missing = f"missing; for {EXTRAS[extra].purpose}, {explain_install(extra)}"
         rows.append((extra, version or missing))
     print_table(rows, text_columns=2)

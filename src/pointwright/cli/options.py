@@ -1,9 +1,4 @@
-"""Options that several commands share, and the way to declare a command's own.
-
-TODO merged: Options for reading text, and for work that is too large for one process or its memory.
-
-TODO merged: Options of the commands that take a recording.
-"""
+"""Options that several commands share, and helpers to declare a command's own."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,22 +7,24 @@ import typer
 
 
 def option(metavar: str, purpose: str, *names: str) -> Any:
-    """An option with a value. It is named after its parameter, unless `names` are given."""
+    """Declare an option with a value. It has its parameter's name, unless `names` are given."""
     return typer.Option(*names, metavar=metavar, help=purpose)
 
 
 def flag(name: str, purpose: str) -> Any:
-    """A switch, which has no --no- form."""
+    """Declare a switch, which has no --no- form."""
     return typer.Option(name, help=purpose)
 
 
 def argument(metavar: str, purpose: str) -> Any:
+    """Declare a positional argument."""
     return typer.Argument(metavar=metavar, help=purpose)
 
 
 CORNERS = "X0 Y0 Z0 X1 Y1 Z1"
 Corners = tuple[float, float, float, float, float, float] | None
 
+# Inputs and outputs.
 Scans = Annotated[list[Path], argument("SCAN...", "Files, folders or recordings.")]
 LabelledData = Annotated[Path, argument("DATA", "A labelled scan, or a folder of them.")]
 ScansOut = Annotated[Path, option("PATH", "A file for one scan, or a folder.", "--out")]
@@ -35,8 +32,17 @@ FolderOut = Annotated[Path, option("DIR", "The folder for the results.", "--out"
 Json = Annotated[bool, flag("--json", "Print the result as JSON.")]
 Overwrite = Annotated[bool, flag("--overwrite", "Replace results that exist. Never an input.")]
 
+# How scans are read.
 LabelField = Annotated[
     str | None, option("NAME", "The field of the labels, if its name is unusual.", "--label-field")
+]
+Columns = Annotated[
+    str | None,
+    option(
+        "LIST",
+        "The columns of text, a matrix or a .bin, such as id,y,x,z,label; _ skips one.",
+        "--columns",
+    ),
 ]
 Units = Annotated[
     str | None,
@@ -56,6 +62,30 @@ Crop = Annotated[
     option(CORNERS, "Keep only this box: its corners in the result's frame.", "--crop", "--box"),
 ]
 
+# How recordings are read.
+Topic = Annotated[
+    str | None, option("TOPIC", "A recording's cloud topic, if it has several.", "--topic")
+]
+Poses = Annotated[
+    str | None,
+    option(
+        "SOURCE",
+        "A recording's motion: a KITTI or TUM file, an odometry topic, tf, icp, or none for "
+        "a sensor that stood still. Default: tf, else the odometry topic, else icp for a map.",
+        "--poses",
+    ),
+]
+Frame = Annotated[
+    str | None,
+    option(
+        "NAME",
+        "The frame for a recording's points. Default: the sensor's for sweeps, and the "
+        "world's for one map.",
+        "--frame",
+    ),
+]
+
+# Running a model.
 Model = Annotated[str, option("MODEL", "A model file, or a shipped model's name.", "--model")]
 Device = Annotated[
     str,
@@ -67,6 +97,7 @@ Device = Annotated[
 ]
 MaxObjects = Annotated[int, option("N", "Complete only the nearest N of a scene.", "--max-objects")]
 
+# Training and pruning.
 Seed = Annotated[int, option("N", "The same seed gives the same result.", "--seed")]
 ModelOut = Annotated[
     Path, option("MODEL", "The model file to write, such as mine.safetensors.", "--out")
@@ -91,14 +122,7 @@ OwnIds = Annotated[
 ]
 
 
-Columns = Annotated[
-    str | None,
-    option(
-        "LIST",
-        "The columns of text, a matrix or a .bin, such as id,y,x,z,label; _ skips one.",
-        "--columns",
-    ),
-]
+# Work that is too large for one process or its memory.
 Jobs = Annotated[int, option("N", "Processes that share the files, or one file's tiles.", "--jobs")]
 Scheduler = Annotated[
     str | None, option("ADDRESS", "A Dask cluster to share them instead.", "--scheduler")
@@ -110,28 +134,5 @@ Scratch = Annotated[
         "For the working data of scans over 4 million points. Default: beside the output, "
         "or else the temporary folder.",
         "--scratch",
-    ),
-]
-
-
-Topic = Annotated[
-    str | None, option("TOPIC", "A recording's cloud topic, if it has several.", "--topic")
-]
-Poses = Annotated[
-    str | None,
-    option(
-        "SOURCE",
-        "A recording's motion: a KITTI or TUM file, an odometry topic, tf, icp, or none for "
-        "a sensor that stood still. Default: tf, else the odometry topic, else icp for a map.",
-        "--poses",
-    ),
-]
-Frame = Annotated[
-    str | None,
-    option(
-        "NAME",
-        "The frame for a recording's points. Default: the sensor's for sweeps, and the "
-        "world's for one map.",
-        "--frame",
     ),
 ]

@@ -1,4 +1,4 @@
-"""Ends the command's process on Ctrl-C or SIGTERM, after it has removed its partial files."""
+"""Ending the command's process on Ctrl-C or SIGTERM, after it has removed its partial files."""
 
 import _thread
 import os

@@ -32,8 +32,7 @@ from pointwright.cli.options import (
     argument,
     option,
 )
-from pointwright.cli.output import print_json
-from pointwright.cli.remarks import print_remarks
+from pointwright.cli.output import print_json, print_remarks
 from pointwright.runtime.threads import get_rank
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from pointwright.runtime.signals import is_interrupt
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
-# The thread that a fork copied. It alone believes that it has OpenMP threads, which are gone.
-_copied_thread: int | None = None
+# The one thread that a fork copies. OpenMP would wait for its pool, which was not copied.
+_forked_thread_id: int | None = None
 _is_numba_pool_lost = False
 
 
@@ -28,9 +28,9 @@ def guard_pools(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
     """
 
     @wraps(function)
-    def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    def wrapper(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         try:
-            if threading.get_ident() == _copied_thread:
+            if threading.get_ident() == _forked_thread_id:
                 return _call_on_new_thread(partial(function, *arguments, **keywords))
             return function(*arguments, **keywords)
         except SystemError as error:
@@ -38,7 +38,7 @@ def guard_pools(function: Callable[Arguments, Result]) -> Callable[Arguments, Re
                 raise KeyboardInterrupt from None
             raise
 
-    return guarded
+    return wrapper
 
 
 def guard_kernels(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -48,7 +48,7 @@ def guard_kernels(function: Callable[Arguments, Result]) -> Callable[Arguments, 
     """
 
     @wraps(function)
-    def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+    def wrapper(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         if _is_numba_pool_lost:
             raise PointwrightError(
                 "this process was forked after its parent had run a model, and Numba's threads "
@@ -57,26 +57,27 @@ def guard_kernels(function: Callable[Arguments, Result]) -> Callable[Arguments, 
             )
         return function(*arguments, **keywords)
 
-    return guard_pools(guarded)
+    return guard_pools(wrapper)
 
 
 def _call_on_new_thread(work: Callable[[], Result]) -> Result:
-    outcome: Future[Result] = Future()
+    future: Future[Result] = Future()
 
     def call() -> None:
         try:
-            outcome.set_result(work())
+            future.set_result(work())
         except BaseException as error:
-            outcome.set_exception(error)
+            future.set_exception(error)
 
     # A daemon, unlike an executor's thread, does not keep an interrupted process alive.
     threading.Thread(target=call, daemon=True).start()
-    return outcome.result()
+    return future.result()
 
 
-def _note_fork() -> None:
-    global _copied_thread, _is_numba_pool_lost
-    _copied_thread = threading.get_ident()
+def _record_fork() -> None:
+    """Run in a forked child, and record which of its parent's thread pools it cannot use."""
+    global _forked_thread_id, _is_numba_pool_lost
+    _forked_thread_id = threading.get_ident()
     # Only GNU's OpenMP, which Numba uses on Linux, has this limit.
     with suppress(KeyError, AttributeError, ValueError):  # Numba has started no pool.
         layer = sys.modules["numba"].threading_layer()
@@ -84,4 +85,4 @@ def _note_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_fork)
+    os.register_at_fork(after_in_child=_record_fork)

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: stopping on them, and putting them off during a step that must be whole."""
+"""Handling Ctrl-C and SIGTERM, and delaying them during a step that must not be interrupted."""
 
 import signal
 import threading

@@ -1,4 +1,4 @@
-"""The one owner of thread pools, and of the settings that hold for a whole process."""
+"""Settings of the whole process: thread counts, the memory allocator, and the torchrun rank."""
 
 import ctypes
 import os
@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_OTHER_LIMITS = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS")
+_THREAD_LIMIT_VARIABLES = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM_THREADS")
 _MALLOC_OPTIONS = {
     "MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20),
     "MALLOC_TRIM_THRESHOLD_": (-1, 256 << 20),
@@ -41,8 +41,8 @@ def tune_process(*, join_torchrun: bool = False) -> None:
         os.environ.setdefault("KMP_BLOCKTIME", "1")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "18")  # 2 ** 18 cycles.
     # Numba, polars and lazrs would otherwise ignore the variable by which users limit the others.
-    if (limit := _users_limit()) and "numba" not in sys.modules:
-        for variable in _OTHER_LIMITS:
+    if (limit := _get_thread_limit()) and "numba" not in sys.modules:
+        for variable in _THREAD_LIMIT_VARIABLES:
             os.environ.setdefault(variable, str(limit))
     _reuse_freed_memory()
 
@@ -60,38 +60,39 @@ def set_default_variable(name: str, value: str) -> Iterator[None]:
 
 
 def _reuse_freed_memory() -> None:
-    """Have glibc keep what one layer or tile frees for the next, and not zero fresh pages."""
+    """Make glibc reuse freed memory, which is faster than asking the system for new pages."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         for variable, (option, size) in _MALLOC_OPTIONS.items():
             if variable not in os.environ:
                 libc.mallopt(option, size)
 
 
-def _users_limit() -> int:
+def _get_thread_limit() -> int:
+    """Return the user's `OMP_NUM_THREADS`, or 0 if it is not a number."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return int(limit) if limit.isdigit() else 0
 
 
 def count_usable_cores() -> int:
-    """How many cores this process may run on."""
+    """Return how many cores this process may run on."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
 
 
 def get_pool_size() -> int:
-    """How many threads a pool may have."""
-    return _users_limit() or count_usable_cores()
+    """Return how many threads a pool may have: the user's limit, or else the usable cores."""
+    return _get_thread_limit() or count_usable_cores()
 
 
 def make_worker_environment(processes: int) -> dict[str, str]:
-    """The environment for each of this many worker processes, with its share of the cores."""
+    """Return environment variables that give each of these processes its share of the cores."""
     share = str(max(get_pool_size() // processes, 1))
-    return os.environ | dict.fromkeys(["OMP_NUM_THREADS", *_OTHER_LIMITS], share)
+    return os.environ | dict.fromkeys(["OMP_NUM_THREADS", *_THREAD_LIMIT_VARIABLES], share)
 
 
 def get_world_size() -> int:
-    """How many processes `torchrun` has started to train together; without it, 1."""
+    """Return how many processes `torchrun` has started to train together, or 1 without it."""
     # In a host program, these variables may describe a job of the host's own.
     if not _joins_torchrun or "MASTER_PORT" not in os.environ:
         return 1
@@ -99,5 +100,5 @@ def get_world_size() -> int:
 
 
 def get_rank() -> int:
-    """This process's place among them. The first, 0, writes and reports."""
+    """Return this process's rank under `torchrun`, or 0. Only rank 0 writes files and reports."""
     return int(os.environ.get("RANK", 0)) if get_world_size() > 1 else 0
