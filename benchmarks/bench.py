@@ -29,14 +29,14 @@ class Bench:
     rows: Sequence[str] = ()
     scale: int = 1
     peer_batch_sizes: dict[str, int] = field(default_factory=dict)
-    """The best for each data set, once the scan section has found it."""
+    """The peer's fastest batch size for each data set, once the `scan` section has found it."""
 
-    def files(self, folder: str) -> list[Path]:
-        """The scans in a folder of the data, such as `street/test`."""
+    def list_scans(self, folder: str) -> list[Path]:
+        """Return the scans in a folder of the data, such as `street/test`."""
         return find_scans(self.data / folder)
 
-    def model(self, data_set: str) -> str:
-        """What `--model` takes for a data set. No street model ships, so one may be trained."""
+    def get_model(self, data_set: str) -> str:
+        """Return the model's name or path. No street model ships, so one may be trained first."""
         if data_set == "aerial":
             return data_set
         if self.street_model is None:

@@ -7,8 +7,8 @@ from mcap.reader import make_reader
 from rosbags.typesys import Stores, get_typestore
 
 
-def messages(path: str) -> Iterator[Any]:
-    """Every message of a ROS 2 MCAP, deserialised."""
+def read_messages(path: str) -> Iterator[Any]:
+    """Yield every message of a ROS 2 MCAP, deserialised."""
     types = get_typestore(Stores.ROS2_HUMBLE)
     with open(path, "rb") as stream:
         for schema, _, message in make_reader(stream).iter_messages():

@@ -1,4 +1,4 @@
-"""The inputs that work.toml names, made from training data at any multiple of a small size."""
+"""The inputs that work.toml names, sweep from training data at any multiple of a small size."""
 
 import shutil
 from collections.abc import Callable, Sequence
@@ -28,9 +28,9 @@ class Input(NamedTuple):
 
 
 def write_survey(paths: Sequence[Path], size: int, out: Path) -> None:
-    """`size` points from the tiles, repeated side by side in a square, in shuffled blocks."""
+    """Write `size` points of the tiles, repeated side by side in a square, in shuffled blocks."""
     header = laspy.LasHeader(version="1.4", point_format=6)
-    tiles = [_records(pw.read(path), header) for path in paths]
+    tiles = [_to_las_records(pw.read(path), header) for path in paths]
     step = max(tile[axis].max() for tile in tiles for axis in "XY")
     count = -(-size // sum(map(len, tiles))) * len(tiles)
     blocks, left = [], size
@@ -48,7 +48,7 @@ def write_survey(paths: Sequence[Path], size: int, out: Path) -> None:
             writer.write_points(laspy.PackedPointRecord(records, header.point_format))
 
 
-def _records(tile: pw.PointCloud, header: laspy.LasHeader) -> np.ndarray:
+def _to_las_records(tile: pw.PointCloud, header: laspy.LasHeader) -> np.ndarray:
     points = laspy.PackedPointRecord.zeros(len(tile), header.point_format)
     for name, column, scale in zip("XYZ", tile.xyz.T, header.scales, strict=True):
         points[name] = np.rint((column - column.min()) / scale) + 1
@@ -57,32 +57,32 @@ def _records(tile: pw.PointCloud, header: laspy.LasHeader) -> np.ndarray:
     return points.array
 
 
-def _tile(bench: Bench, count: int, path: Path) -> None:
-    """One piece of ground, repeated, so that every size is as dense as every other."""
+def _write_tile(bench: Bench, count: int, path: Path) -> None:
+    """Write one piece of ground, repeated, so that every size is as dense as every other."""
     piece = path.with_name("piece.laz")
-    cloud = pw.read(bench.files("aerial/train")[0])
+    cloud = pw.read(bench.list_scans("aerial/train")[0])
     pw.write(cloud.take(np.sort(cloud.xyz[:, 0].argsort()[: INPUTS["tile"].count])), piece)
     write_survey([piece], count, path)
 
 
-def _copies(folder: str, sources: int) -> Callable[[Bench, int, Path], None]:
-    """The folder's first few files, over and over."""
+def _make_copy_writer(folder: str, sources: int) -> Callable[[Bench, int, Path], None]:
+    """Return a function that fills a folder with copies of the first `sources` files."""
 
     def make(bench: Bench, count: int, path: Path) -> None:
         path.mkdir()
-        for number, source in enumerate(islice(cycle(bench.files(folder)[:sources]), count)):
+        for number, source in enumerate(islice(cycle(bench.list_scans(folder)[:sources]), count)):
             shutil.copyfile(source, path / f"{number}{source.suffix}")
 
     return make
 
 
-def _view(bench: Bench, count: int, path: Path) -> None:
-    xyz = np.resize(pw.read(bench.files("objects/pairs/partial")[0]).xyz, (count, 3))
+def _write_view(bench: Bench, count: int, path: Path) -> None:
+    xyz = np.resize(pw.read(bench.list_scans("objects/pairs/partial")[0]).xyz, (count, 3))
     np.save(path, xyz + np.random.default_rng(0).normal(0, 5e-4, xyz.shape))
 
 
-def _scene(bench: Bench, count: int, path: Path) -> None:
-    """Boxes of a metre on level ground, in rows."""
+def _write_scene(bench: Bench, count: int, path: Path) -> None:
+    """Write boxes of a metre on level ground, in rows."""
     rng, side = np.random.default_rng(0), int(np.ceil(count**0.5))
     places = 4.0 * np.column_stack([*np.divmod(np.arange(count), side), np.zeros(count)])
     ground = rng.uniform((-2, -2, 0), (2, 2, 0), (count, 4000, 3))
@@ -92,27 +92,27 @@ def _scene(bench: Bench, count: int, path: Path) -> None:
     np.save(path, rng.normal(xyz, 0.005).reshape(-1, 3))
 
 
-def _face(bench: Bench, count: int, path: Path) -> None:
+def _write_face(bench: Bench, count: int, path: Path) -> None:
     fixed = {"legs": 2, "size": "20/40", "mount": "tilted", "faults": (), "points": 10_000}
     pw.simulate_face(path, seed=bench.seed, supports=count, **fixed)
 
 
-def _bag(_bench: Bench, count: int, path: Path) -> None:
+def _write_bag(_bench: Bench, count: int, path: Path) -> None:
     bag = Bag().moving(0, count / 10, step=0.01)
-    for made in (turn(number, 32, 1024) for number in range(count)):
-        bag.cloud(made.start, ouster_layout(made.xyz, made.offsets), height=32)
+    for sweep in (turn(number, 32, 1024) for number in range(count)):
+        bag.cloud(sweep.start, ouster_layout(sweep.xyz, sweep.offsets), height=32)
     bag.write(path)
 
 
 INPUTS = {
-    "tile": Input(200_000, "points", ".laz", _tile),
-    "tiles": Input(2, "tiles", "", _copies("aerial/test", 2)),
-    "view": Input(2048, "points", ".npy", _view),
-    "views": Input(4, "objects", "", _copies("objects/pairs/partial", 4)),
-    "scene": Input(4, "objects", ".npy", _scene),
-    "meshes": Input(2, "meshes", "", _copies("objects/train", 2)),
-    "face": Input(5, "supports", "", _face),
-    "bag": Input(5, "sweeps", ".mcap", _bag),
+    "tile": Input(200_000, "points", ".laz", _write_tile),
+    "tiles": Input(2, "tiles", "", _make_copy_writer("aerial/test", 2)),
+    "view": Input(2048, "points", ".npy", _write_view),
+    "views": Input(4, "objects", "", _make_copy_writer("objects/pairs/partial", 4)),
+    "scene": Input(4, "objects", ".npy", _write_scene),
+    "meshes": Input(2, "meshes", "", _make_copy_writer("objects/train", 2)),
+    "face": Input(5, "supports", "", _write_face),
+    "bag": Input(5, "sweeps", ".mcap", _write_bag),
     "aerial_onnx": Input(0, "", ".onnx", lambda _bench, _count, path: pw.export("aerial", path)),
     "objects_onnx": Input(0, "", ".onnx", lambda _bench, _count, path: pw.export("objects", path)),
     "supports": Input(5, "supports"),
@@ -120,8 +120,8 @@ INPUTS = {
 }
 
 
-def made(bench: Bench, name: str, times: int) -> str | int:
-    """The input's path or count, at so many times its size."""
+def make_input(bench: Bench, name: str, times: int) -> str | int:
+    """Return the input's path or count at `times` its usual size, and write it if need be."""
     wanted = INPUTS[name]
     if wanted.make is None:
         return times * wanted.count

@@ -31,7 +31,7 @@ class Peer:
         return self._given_python.absolute()
 
     def run(self, job: str, **arguments: Any) -> Any:
-        """The result of the function of that name in `peer_jobs`."""
+        """Run the function of that name in `peer_jobs`, and return its result."""
         request = json.dumps(arguments, default=str)
         command = [str(self.python), "-m", "benchmarks.peer_jobs", job, request]
         # It leaves a folder of logs wherever it runs.

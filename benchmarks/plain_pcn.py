@@ -6,8 +6,8 @@ from torch import Tensor
 from pointwright.complete.networks.pcn import Pcn
 
 
-def plain_pcn(network: Pcn, xyz: Tensor) -> Tensor:
-    """(B, 16384, 3) points for (B, N, 3). Each code is tiled and concatenated for every point."""
+def run_plain_pcn(network: Pcn, xyz: Tensor) -> Tensor:
+    """Return (B, 16384, 3) points for (B, N, 3). Each code is concatenated to every point."""
     local = network.first(xyz)
     whole = local.max(dim=1, keepdim=True).values.expand_as(local)
     joined = network.join(torch.cat([local, whole], dim=2)).relu()

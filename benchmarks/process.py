@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pointwright as pw
 from benchmarks import STARTING_ENVIRONMENT
 
-_GO_BETWEEN = [sys.executable, "-I", str(Path(__file__).with_name("go_between.py"))]
+_MEASURE_PROCESS = [sys.executable, "-I", str(Path(__file__).with_name("measure_process.py"))]
 
 
 class Cost(NamedTuple):
@@ -16,22 +16,22 @@ class Cost(NamedTuple):
     peak_bytes: float
 
 
-def command_cost(*arguments: object) -> Cost:
-    """Run `pointwright` with these arguments."""
-    return python_cost("-m", "pointwright", *arguments)
+def measure_command(*arguments: object) -> Cost:
+    """Run `pointwright` with these arguments, and return its time and peak memory."""
+    return measure_python("-m", "pointwright", *arguments)
 
 
-def python_cost(*arguments: object) -> Cost:
+def measure_python(*arguments: object) -> Cost:
     """Run Python with these arguments, from the environment that the benchmark was given."""
-    command = [*_GO_BETWEEN, sys.executable, *map(str, arguments)]
+    command = [*_MEASURE_PROCESS, sys.executable, *map(str, arguments)]
     done = subprocess.run(command, env=STARTING_ENVIRONMENT, capture_output=True, errors="replace")
     if done.returncode:
         raise pw.PointwrightError(f"a timed process failed: {done.stderr.strip()}")
     return Cost(*map(float, done.stdout.split()))
 
 
-def segment_command(scan: Path, model: str, out: Path) -> Cost:
+def measure_segment_command(scan: Path, model: str, out: Path) -> Cost:
     """Run `pointwright segment`, and remove its result."""
-    cost = command_cost("segment", scan, "--model", model, "--out", out, "--overwrite")
+    cost = measure_command("segment", scan, "--model", model, "--out", out, "--overwrite")
     out.unlink()
     return cost

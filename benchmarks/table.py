@@ -1,4 +1,4 @@
-"""The results, for people and for programs."""
+"""Printing the results as a table or as JSON."""
 
 import json
 import platform
@@ -30,11 +30,18 @@ class Row(NamedTuple):
 
     HEADINGS = ("Work", "Unit", "pointwright", "Peer", "Ratio", "Note")
 
-    def cells(self) -> list[str]:
+    def format_cells(self) -> list[str]:
         ratio = "" if self.ratio is None else f"{self.ratio:.1f}x"
-        return [self.what, self.unit, _figure(self.ours), _figure(self.peer), ratio, self.note]
+        return [
+            self.what,
+            self.unit,
+            _format_number(self.ours),
+            _format_number(self.peer),
+            ratio,
+            self.note,
+        ]
 
-    def plain(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         return {**self._asdict(), "ratio": self.ratio}
 
 
@@ -56,25 +63,34 @@ class CostRow(NamedTuple):
     """The warm time over that of a tenth of the input."""
 
     HEADINGS = (
-        "Work", "Size", "Cold, s", "Floor", "Ratio", "Warm, ms", "Floor", "Peak, MiB", "Floor",
-        "Growth", "The floor",
-    )  # fmt: skip
+        "Work",
+        "Size",
+        "Cold, s",
+        "Floor",
+        "Ratio",
+        "Warm, ms",
+        "Floor",
+        "Peak, MiB",
+        "Floor",
+        "Growth",
+        "The floor",
+    )
 
-    def cells(self) -> list[str]:
+    def format_cells(self) -> list[str]:
         pairs = zip(self.ours, self.floor, strict=True)
-        figures = [_figure(value) for pair in pairs for value in pair]
+        figures = [_format_number(value) for pair in pairs for value in pair]
         figures.insert(2, f"{self.ours.cold_s / self.floor.cold_s:.1f}x")
         growth = "" if self.growth is None else f"{self.growth:.1f}x"
         return [self.what, self.size, *figures, growth, self.floor_name]
 
-    def plain(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, Any]:
         return self._asdict() | {"ours": self.ours._asdict(), "floor": self.floor._asdict()}
 
 
 Results = dict[str, list[Row | CostRow]]
 
 
-def hardware() -> str:
+def describe_hardware() -> str:
     described = Path("/proc/cpuinfo")
     lines = described.read_text("utf-8").splitlines() if described.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
@@ -85,8 +101,8 @@ def hardware() -> str:
 
 
 def print_json(results: Results) -> None:
-    sections = {name: [row.plain() for row in rows] for name, rows in results.items()}
-    print(json.dumps({"hardware": hardware(), "sections": sections}, indent=2))
+    sections = {name: [row.to_json() for row in rows] for name, rows in results.items()}
+    print(json.dumps({"hardware": describe_hardware(), "sections": sections}, indent=2))
 
 
 def print_table(results: Results) -> None:
@@ -94,13 +110,13 @@ def print_table(results: Results) -> None:
     for name, rows in results.items():
         first, *figures, last = rows[0].HEADINGS
         columns = (Column(heading, justify="right") for heading in figures)
-        table = Table(first, *columns, last, title=name, caption=hardware(), box=MARKDOWN)
+        table = Table(first, *columns, last, title=name, caption=describe_hardware(), box=MARKDOWN)
         for row in rows:
-            table.add_row(*row.cells())
+            table.add_row(*row.format_cells())
         console.print(table)
 
 
-def _figure(value: float | None) -> str:
+def _format_number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable
 
 
-def seconds(work: Callable[..., object], *arguments: object) -> float:
+def time_call(work: Callable[..., object], *arguments: object) -> float:
+    """Return the seconds that one call takes."""
     start = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - start
 
 
-def median_seconds(work: Callable[..., object], *arguments: object, runs: int, warm: int) -> float:
-    """The median of `runs` calls that follow `warm` others."""
-    return statistics.median([seconds(work, *arguments) for _ in range(warm + runs)][warm:])
+def time_median(work: Callable[..., object], *arguments: object, runs: int, warm: int) -> float:
+    """Return the median seconds of `runs` calls, which follow `warm` calls that are not counted."""
+    return statistics.median([time_call(work, *arguments) for _ in range(warm + runs)][warm:])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Work(NamedTuple):
-    """One of ours, or a floor. The file's head explains the fields."""
+    """A row of work.toml: our work or a floor. The head of that file explains the fields."""
 
     setup: str = ""
     call: str = ""
@@ -19,7 +19,7 @@ class Work(NamedTuple):
 
     @property
     def names(self) -> set[str]:
-        """The names that it uses, those of its inputs among them."""
+        """The Python names that its code uses, which include those of its inputs."""
         code = ast.parse(f"{self.setup}\n{self.call}")
         return {node.id for node in ast.walk(code) if isinstance(node, ast.Name)}
 

@@ -19,10 +19,11 @@ SYSTEMS = {
 }
 PYTHONS = ("3.11", "3.12", "3.13", "3.14")
 PROJECT = Path(__file__).parents[1] / "pyproject.toml"
-MARKED = re.findall(r'"([\w-]+)>=[\d.]+; ', PROJECT.read_text("utf-8"))
+PACKAGES_WITH_MARKERS = re.findall(r'"([\w-]+)>=[\d.,<]+; ', PROJECT.read_text("utf-8"))
 
 
 def resolve(system: str, python: str) -> subprocess.CompletedProcess[str]:
+    """Have uv resolve all extras from wheels alone, for this system and version of Python."""
     command = ["uv", "pip", "compile", str(PROJECT), "--extra", "all", "--only-binary", ":all:"]
     command += ["--python-platform", SYSTEMS[system], "--python-version", python]
     environment = os.environ | {"MACOSX_DEPLOYMENT_TARGET": "14.0"}
@@ -34,10 +35,10 @@ def main() -> int:
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda case: resolve(*case), cases))
     for (system, python), result in zip(cases, results, strict=True):
-        left_out = [name for name in MARKED if f"\n{name}==" not in result.stdout]
+        left_out = [name for name in PACKAGES_WITH_MARKERS if f"\n{name}==" not in result.stdout]
         outcome = f"resolves, without {', '.join(left_out)}" if left_out else "resolves"
         print(f"{system}, Python {python}: {result.stderr if result.returncode else outcome}")
-    return any(result.returncode for result in results)
+    return int(any(result.returncode for result in results))
 
 
 if __name__ == "__main__":

@@ -23,12 +23,19 @@ def run(bench: Bench) -> Iterator[Row]:
     for seed, network in product(range(bench.seed, bench.seed + bench.seeds), bench.variants):
         model = folder / f"{network}-{seed}.safetensors"
         trained = pw.train_segment(
-            folder / "train", model, classes=folder / "faces" / "classes.yaml", recipe="supports",
-            epochs=bench.epochs, voxel=bench.voxel, seed=seed, fields=[], **VARIANTS[network],
-        )  # fmt: skip
+            folder / "train",
+            model,
+            classes=folder / "faces" / "classes.yaml",
+            recipe="supports",
+            epochs=bench.epochs,
+            voxel=bench.voxel,
+            seed=seed,
+            fields=[],
+            **VARIANTS[network],
+        )
         scores = pw.evaluate_segment(folder / "test", model).scores
         runs[network].append(scores)
-        # The whole takes hours, so each run is told as it ends.
+        # The whole takes hours, so each run is printed as it ends.
         figures = f"mIoU {scores.miou:.1f}, mAcc {scores.macc:.1f}, {trained.steps} steps"
         print(f"{network}, seed {seed}: {figures}", file=sys.stderr)
     for network, found in runs.items():
@@ -38,7 +45,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
 
 def _simulate(folder: Path) -> None:
-    """One sweep of each of 300 faces, as the published data has. Their full scans go unused."""
+    """Write one sweep of each of 300 faces, like the published data. Full scans are not used."""
     count = sum(SCENES.values())
     faces = iter(pw.simulate_face(folder / "faces", faces=count, supports=8, points=1000))
     for part, scenes in SCENES.items():

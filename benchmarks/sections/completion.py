@@ -10,36 +10,38 @@ import torch
 
 import pointwright as pw
 from benchmarks.bench import Bench
-from benchmarks.plain_pcn import plain_pcn
+from benchmarks.plain_pcn import run_plain_pcn
 from benchmarks.table import Row
-from benchmarks.timing import median_seconds
+from benchmarks.timing import time_median
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    model, scan = pw.load_model("objects"), bench.files("objects/pairs/partial")[0]
+    model, scan = pw.load_model("objects"), bench.list_scans("objects/pairs/partial")[0]
     cloud = pw.read(scan)
     for copies in (1, 10, 500):
-        noise = np.random.default_rng(0).normal(0, 5e-4 * (copies > 1), (copies, len(cloud), 3))
+        noise = np.random.default_rng(0).normal(
+            0, 5e-4 if copies > 1 else 0, (copies, len(cloud), 3)
+        )
         dense = pw.PointCloud((cloud.xyz + noise).reshape(-1, 3))
-        taken = median_seconds(model.complete, dense, runs=5 if copies > 10 else 30, warm=3)
+        taken = time_median(model.complete, dense, runs=5 if copies > 10 else 30, warm=3)
         yield Row(f"one object of {len(dense):,} points", "ms", 1000 * taken)
 
-    sweep = pw.read(bench.files("street/test")[0])
+    sweep = pw.read(bench.list_scans("street/test")[0])
     note = f"{len(sweep):,} points, {len(model.complete_scene(sweep).objects)} objects"
     yield Row(
         "a street scene",
         "s",
-        median_seconds(model.complete_scene, sweep, runs=1, warm=0),
+        time_median(model.complete_scene, sweep, runs=1, warm=0),
         note=note,
     )
     command = [sys.executable, "-m", "pointwright", "complete", scan, "--model", "objects", "--out"]
     process = partial(subprocess.run, check=True, capture_output=True)
-    taken = median_seconds(process, [*command, bench.scratch / "whole.ply"], runs=1, warm=0)
+    taken = time_median(process, [*command, bench.scratch / "whole.ply"], runs=1, warm=0)
     yield Row("the command, one object", "s", taken)
-    yield from _pcn(bench, cloud)
+    yield from _time_pcn(bench, cloud)
 
 
-def _pcn(bench: Bench, cloud: pw.PointCloud) -> Iterator[Row]:
+def _time_pcn(bench: Bench, cloud: pw.PointCloud) -> Iterator[Row]:
     path = bench.scratch / "pcn.safetensors"
     if not path.exists():
         pw.train_complete(bench.data / "objects" / "train", path, network="pcn", minutes=0.75)
@@ -47,9 +49,9 @@ def _pcn(bench: Bench, cloud: pw.PointCloud) -> Iterator[Row]:
     xyz = (cloud.xyz - cloud.xyz.mean(axis=0)) / np.linalg.norm(np.ptp(cloud.xyz, axis=0))
     points = torch.tensor(xyz[None], dtype=torch.float32)
     with torch.no_grad():
-        plain = median_seconds(plain_pcn, network, points, runs=5, warm=1)
+        plain = time_median(run_plain_pcn, network, points, runs=5, warm=1)
         for name in ("pcn, trained weights", "pcn, worst weights"):
-            ours = median_seconds(network, points, None, runs=5, warm=1)
+            ours = time_median(network, points, None, runs=5, warm=1)
             note = f"{len(cloud):,} points; the peer is plain PyTorch"
             yield Row(name, "ms", 1000 * ours, 1000 * plain, note)
             # Without the code's share, nearly every folding channel switches within a shape.

@@ -30,18 +30,22 @@ def run(bench: Bench) -> Iterator[Row]:
     for name, options in VARIANTS.items():
         path = bench.scratch / f"{name}.safetensors"
         trained = pw.train_complete(
-            folder / "train", path, val=folder / "val", minutes=bench.minutes, seed=bench.seed,
+            folder / "train",
+            path,
+            val=folder / "val",
+            minutes=bench.minutes,
+            seed=bench.seed,
             **options,
-        )  # fmt: skip
+        )
         model = pw.load_model(path)
-        dense, sparse = (_scores(model, cases, most) for most in (4096, 200))
+        dense, sparse = (_score_cases(model, cases, most) for most in (4096, 200))
         note = (
             f"F {dense.f_score:.3f}; CD-L1 {sparse.cd_l1:.1f} at 200 points; {trained.steps} steps"
         )
         yield Row(name, "CD-L1", dense.cd_l1, note=note)
 
 
-def _scores(model, cases, most: int) -> ShapeScores:
+def _score_cases(model, cases, most: int) -> ShapeScores:
     rng, scores = np.random.default_rng(0), []
     for case in cases:
         cloud = pw.PointCloud(thin(case.seen, most, rng).xyz)

@@ -35,7 +35,7 @@ BEAMS, COLUMNS, DISTINCT_SWEEPS = 32, 1024, 30
 
 
 def run(_bench: object, seconds: float = SECONDS) -> Iterator[Row]:
-    sweeps, count = _sweeps(), round(10 * seconds)
+    sweeps, count = _simulate_messages(), round(10 * seconds)
     command = f"-m pointwright live --model {MODEL} --topic /points --domain {DOMAIN} --json"
     with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as node:
         try:
@@ -53,9 +53,9 @@ def run(_bench: object, seconds: float = SECONDS) -> Iterator[Row]:
         yield Row(f"memory in the {name} fifth", "MB", part.max() / 1e6)
 
 
-def _sweeps() -> list[tuple[bytes, np.ndarray]]:
-    """Each as an Ouster's driver sends it, with ten poses."""
-    made = []
+def _simulate_messages() -> list[tuple[bytes, np.ndarray]]:
+    """Return sweeps as an Ouster's driver sends them, each with the poses during it."""
+    messages = []
     options: dict[str, Any] = {"supports": 12, "beams": "os0-32", "mount": "tilted"}
     for cloud, _, poses in islice(simulate_sweeps(seed=1, speed=2, **options), 20, None):
         rows = cloud.fields["ring"].astype(int) * COLUMNS + cloud.fields["column"]
@@ -64,16 +64,16 @@ def _sweeps() -> list[tuple[bytes, np.ndarray]]:
         points = ouster_layout(xyz, np.tile(np.arange(COLUMNS) / COLUMNS / 10, BEAMS))
         points["intensity"][rows] = cloud.intensity
         message = Bag().cloud(0, points, height=BEAMS).messages[0][-1]
-        made.append((message, pose_rows(poses[np.linspace(0, COLUMNS - 1, 11).astype(int)])))
-        if len(made) == DISTINCT_SWEEPS:
+        messages.append((message, pose_rows(poses[np.linspace(0, COLUMNS - 1, 11).astype(int)])))
+        if len(messages) == DISTINCT_SWEEPS:
             break
-    return made
+    return messages
 
 
 def _publish(
     participant: Any, node: subprocess.Popen, sweeps: list[tuple[bytes, np.ndarray]], count: int
 ) -> tuple[list[float], list[int]]:
-    """The seconds from each sweep's sending to its answer, and the node's memory in bytes."""
+    """Return the seconds from sending each sweep to its answer, and the node's memory in bytes."""
     clouds = Publication(participant, "/points", CloudMessage, SENSOR_DATA_QOS)
     tf = Publication(participant, "/tf", TfMessage, TF_QOS)
     answers = Subscription(participant, "/points/labelled", CloudMessage, SENSOR_DATA_QOS)

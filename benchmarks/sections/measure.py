@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pointwright as pw
 from benchmarks.bench import Bench
-from benchmarks.process import command_cost
+from benchmarks.process import measure_command
 from benchmarks.table import Row
 
 SIZES = (10, 150)
@@ -20,7 +20,7 @@ def run(bench: Bench) -> Iterator[Row]:
         scan, sheet = folder / "face.laz", folder / "support.yaml"
         if supports == SIZES[0]:
             pw.measure(scan, sheet)  # Compiling kernels takes time that later runs do not need.
-        cost = command_cost(
+        cost = measure_command(
             "measure", scan, "--support", sheet, "--out", folder / "survey", "--overwrite"
         )
         note = f"{face.points:,} points"

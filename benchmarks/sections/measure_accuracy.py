@@ -27,15 +27,15 @@ ERRORS = {
 
 def run(bench: Bench) -> Iterator[Row]:
     other = sorted(truth.parent for truth in (bench.data / "faces").glob("*/truth.csv"))
-    yield from score("another simulator", other)
+    yield from score_faces("another simulator", other)
     seed = FIRST_SEED + FACES * bench.seed
     own = pw.simulate_face(
         bench.scratch / "faces", seed=seed, faces=FACES, supports=10, overwrite=True
     )
-    yield from score("own simulator", [face.folder for face in own])
+    yield from score_faces("own simulator", [face.folder for face in own])
 
 
-def score(title: str, folders: Sequence[Path]) -> Iterator[Row]:
+def score_faces(title: str, folders: Sequence[Path]) -> Iterator[Row]:
     model, tally, errors, deviations = pw.load_model("supports"), Counter[str](), [], []
     for folder in folders:
         with (folder / "truth.csv").open() as stream:
@@ -60,7 +60,7 @@ def score(title: str, folders: Sequence[Path]) -> Iterator[Row]:
             tally["faults missed"] += len(faults - raised - set(support.unknown))
             tally["false alarms"] += len(raised - faults)
     if errors:
-        yield from _error_rows(title, np.array(errors), np.array(deviations))
+        yield from _summarise_errors(title, np.array(errors), np.array(deviations))
     note = f"{len(folders)} faces, {tally['supports']} supports, {tally['faults']} faults"
     for count in (
         "faces miscounted or refused",
@@ -71,7 +71,7 @@ def score(title: str, folders: Sequence[Path]) -> Iterator[Row]:
         yield Row(f"{title}: {count}", "count", tally[count], note=note)
 
 
-def _error_rows(title: str, errors: np.ndarray, deviations: np.ndarray) -> Iterator[Row]:
+def _summarise_errors(title: str, errors: np.ndarray, deviations: np.ndarray) -> Iterator[Row]:
     for name, (unit, factor, columns) in ERRORS.items():
         given = np.isfinite(errors[:, columns]).all(axis=1)
         own, sd = errors[given, columns], deviations[given, columns]

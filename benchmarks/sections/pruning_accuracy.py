@@ -18,7 +18,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
 
 def prune_one(bench: Bench, name: str) -> Iterator[Row]:
-    model = bench.model(name) if name == "street" else name
+    model = bench.get_model(name) if name == "street" else name
     data, test = bench.data / name / "train", bench.data / name / "test"
     if name == "objects":
         test = bench.data / "objects" / "pairs"

@@ -11,7 +11,7 @@ import numpy as np
 import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.table import Row
-from benchmarks.timing import median_seconds
+from benchmarks.timing import time_median
 from pointwright.sensor.motion.pose_files import read_poses
 from tests.sensor.bags import Bag, ouster_layout
 from tests.sensor.world import off_the_walls, turn
@@ -26,14 +26,14 @@ CALIBRATION = (
 
 def run(bench: Bench) -> Iterator[Row]:
     logging.getLogger("pointwright").setLevel(logging.ERROR)
-    yield from _deskewing(bench.scratch)
-    yield from _odometry(bench.data / "street" / "test" / "08", bench.scratch)
+    yield from _measure_deskewing(bench.scratch)
+    yield from _measure_odometry(bench.data / "street" / "test" / "08", bench.scratch)
 
 
-def _deskewing(scratch: Path) -> Iterator[Row]:
+def _measure_deskewing(scratch: Path) -> Iterator[Row]:
     bag = Bag().moving(0, SWEEPS / 10, step=0.01)
-    for made in (turn(number, 64, 1024) for number in range(SWEEPS)):
-        bag.cloud(made.start, ouster_layout(made.xyz, made.offsets), height=64)
+    for sweep in (turn(number, 64, 1024) for number in range(SWEEPS)):
+        bag.cloud(sweep.start, ouster_layout(sweep.xyz, sweep.offsets), height=64)
     path = bag.write(scratch / "room.mcap")
     worst = max(off_the_walls(cloud.xyz) for cloud in pw.read_sweeps(path, frame="map"))
     yield Row("worst point off the wall", "mm", 1000 * worst, note="simulated; tf at 100 Hz")
@@ -49,11 +49,11 @@ def _deskewing(scratch: Path) -> Iterator[Row]:
             path, scratch / "map.ply", voxel=0.05, overwrite=True
         ),
     }.items():
-        each = 1000 * median_seconds(work, runs=3, warm=1) / SWEEPS
+        each = 1000 * time_median(work, runs=3, warm=1) / SWEEPS
         yield Row(what, "ms", each, note=f"a sweep of 64 x 1,024, the mean of {SWEEPS}")
 
 
-def _odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
+def _measure_odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
     from kiss_icp.config import load_config
     from kiss_icp.kiss_icp import KissICP
 
@@ -64,7 +64,7 @@ def _odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
     ).at(times)
     found: dict[str, np.ndarray] = {}
 
-    def ours() -> None:
+    def run_ours() -> None:
         pw.prepare(
             sequence,
             scratch / "street.ply",
@@ -74,15 +74,15 @@ def _odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
         )
         found["ours"] = read_poses(scratch / "poses.txt", lambda: times).at(times)
 
-    def alone() -> None:
+    def run_kiss_icp() -> None:
         icp, poses = KissICP(load_config(None)), []
         for scan in sorted((sequence / "velodyne").iterdir()):
             icp.register_frame(pw.read(scan).xyz, np.empty(0))
             poses.append(icp.last_pose)
         found["KISS-ICP alone"] = np.array(poses)
 
-    works = {"ours": ours, "KISS-ICP alone": alone}
-    took = {name: median_seconds(work, runs=1, warm=1) for name, work in works.items()}
+    works = {"ours": run_ours, "KISS-ICP alone": run_kiss_icp}
+    took = {name: time_median(work, runs=1, warm=1) for name, work in works.items()}
     for name, poses in found.items():
         error = np.linalg.inv(truth) @ poses
         shift = np.sqrt((error[:, :3, 3] ** 2).sum(axis=1).mean())

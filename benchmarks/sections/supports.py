@@ -8,7 +8,7 @@ from typing import Any
 import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.table import Row
-from benchmarks.timing import median_seconds, seconds
+from benchmarks.timing import time_call, time_median
 from pointwright.segment.metrics import Scores
 
 FACES = 30
@@ -26,11 +26,11 @@ def run(bench: Bench) -> Iterator[Row]:
             yield _score(f"{source}, {kind}", model, (folder / kind for folder in folders))
 
     sweeps = [pw.read(folder / "frame.ply") for folder in own[: bench.scans]]
-    times = [median_seconds(model.segment, sweep, runs=9, warm=2) for sweep in sweeps]
+    times = [time_median(model.segment, sweep, runs=9, warm=2) for sweep in sweeps]
     note = f"median of {len(times)} sweeps; the slowest {1000 * max(times):.0f} ms"
     yield Row("label a 32 x 1,024 sweep", "ms", 1000 * statistics.median(times), note=note)
 
-    took = seconds(lambda: pw.simulate_face(bench.scratch / "long", supports=150, points=20_000))
+    took = time_call(lambda: pw.simulate_face(bench.scratch / "long", supports=150, points=20_000))
     yield Row("simulate 150 supports", "s", took, note="3 million points, files included")
 
 

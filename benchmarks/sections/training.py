@@ -11,11 +11,11 @@ from pointwright.segment.classes import read_classes
 def run(bench: Bench) -> Iterator[Row]:
     classes = read_classes(bench.data / "street" / "classes.yaml")
     files = []
-    for n, path in enumerate(bench.files("street/train")):
+    for n, path in enumerate(bench.list_scans("street/train")):
         cloud = pw.read(path)
         if cloud.labels is not None:
             files.append(bench.peer.save(f"train-{n}", cloud, classes.indices(cloud.labels)))
-    peer = bench.peer.run("training", files=files, classes=len(classes), grid=GRIDS["street"])
+    peer = bench.peer.run("time_training", files=files, classes=len(classes), grid=GRIDS["street"])
     # The first run leaves the kernels compiled.
     bench.train_street(bench.scratch / "warm.safetensors", epochs=1)
     ours = bench.train_street(bench.scratch / "timed.safetensors", minutes=1)

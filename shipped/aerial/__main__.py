@@ -10,7 +10,13 @@ import numpy as np
 import pointwright as pw
 from pointwright.io import find_scans
 from pointwright.progress import show_progress
-from shipped.aerial.tiles import flattened, read_table, split_tile, town_tile, write_table
+from shipped.aerial.tiles import (
+    flatten_terrain,
+    read_table,
+    simulate_town_tile,
+    split_tile,
+    write_table,
+)
 
 CREDIT = "LiDAR HD, scanned and labelled by IGN (France), Licence Ouverte 2.0; and simulated towns"
 CLASSES = "other: [1]\nground: [2]\nvegetation: [5, 3, 4]\nbuilding: [6]\n"
@@ -26,12 +32,12 @@ def write_tiles(real: Path, folder: Path) -> None:
     for name, tables in zip(TOWNS, sides, strict=True):
         for number, table in enumerate(tables * REPEATS[name]):
             write_table(table, folder / name / f"real-{number}.ply")
-        lands = [land for land in map(flattened, tables) if len(land)]
-        chances = np.array([len(land) for land in lands]) / sum(map(len, lands))
+        lands = [land for land in map(flatten_terrain, tables) if len(land)]
+        probabilities = np.array([len(land) for land in lands]) / sum(map(len, lands))
         with show_progress("Simulating", TOWNS[name]) as report:
             for number in range(TOWNS[name]):
-                land = lands[rng.choice(len(lands), p=chances)]
-                write_table(town_tile(land, rng), folder / name / f"town-{number}.ply")
+                land = lands[rng.choice(len(lands), p=probabilities)]
+                write_table(simulate_town_tile(land, rng), folder / name / f"town-{number}.ply")
                 report(number + 1)
 
 

@@ -11,22 +11,22 @@ CELL = 0.1
 CELLS = round(SIDE / CELL)
 
 
-def smooth_noise(rng: np.random.Generator, metres: float) -> np.ndarray:
-    """A random raster of deviation 1 whose bumps are about this wide."""
+def draw_smooth_noise(rng: np.random.Generator, metres: float) -> np.ndarray:
+    """Return a random raster with a standard deviation of 1, whose bumps are about this wide."""
     coarse = min(int(3 * SIDE / metres) + 3, CELLS)
     noise = gaussian_filter(rng.normal(size=(coarse, coarse)), 1.2)
     return zoom((noise - noise.mean()) / noise.std(), CELLS / coarse, order=1)
 
 
-def cells_of(xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The raster index of (N, 2) positions."""
+def locate_cells(xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the raster index of (N, 2) positions."""
     across, along = (xy / CELL).astype(int).clip(0, CELLS - 1).T
     return across, along
 
 
 @dataclass(frozen=True)
 class Plot:
-    """The cells in a turned rectangle, with their offsets along and across it in metres."""
+    """The cells in a rotated rectangle, with their offsets along and across it in metres."""
 
     cells: tuple[np.ndarray, np.ndarray]
     along: np.ndarray
@@ -35,7 +35,7 @@ class Plot:
     @classmethod
     def at(cls, centre: np.ndarray, heading: float, length: float, width: float) -> "Plot":
         reach = np.hypot(length, width) / 2
-        first, last = np.array(cells_of(np.array([centre - reach, centre + reach]))).T
+        first, last = np.array(locate_cells(np.array([centre - reach, centre + reach]))).T
         i, j = np.mgrid[first[0] : last[0] + 1, first[1] : last[1] + 1]
         x, y = (i + 0.5) * CELL - centre[0], (j + 0.5) * CELL - centre[1]
         along = x * np.cos(heading) + y * np.sin(heading)
@@ -63,7 +63,7 @@ class Site:
     def is_free(self, plot: Plot) -> bool:
         return len(plot) > 0 and not self.label[plot.cells].any()
 
-    def level(self, plot: Plot) -> float:
+    def find_highest_ground(self, plot: Plot) -> float:
         return float(self.ground[plot.cells].max())
 
     def build(

@@ -7,16 +7,16 @@ from scipy.ndimage import maximum_filter
 from scipy.spatial import KDTree
 
 import pointwright as pw
-from shipped.aerial.flight import COLUMNS, fly
-from shipped.aerial.site import GROUND, SIDE, cells_of, smooth_noise
-from shipped.aerial.town import random_site
+from shipped.aerial.flight import COLUMNS, scan_site
+from shipped.aerial.site import GROUND, SIDE, draw_smooth_noise, locate_cells
+from shipped.aerial.town import draw_site
 
 # The share of each real tile, at its northern edge, that is kept for validation.
 _HELD_OUT = 0.15
 
 
 def read_table(path: Path) -> np.ndarray:
-    """A real tile as (N, 7) `COLUMNS`, from its lowest corner, with ground intensity near 1."""
+    """Return a tile as (N, 7) `COLUMNS`, from its lowest corner, with ground intensity near 1."""
     cloud = pw.read(path)
     labels, intensity = cloud.labels, cloud.intensity
     shade = intensity / np.median(intensity[labels == GROUND])
@@ -29,13 +29,13 @@ def write_table(table: np.ndarray, path: Path) -> None:
 
 
 def split_tile(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The part to train on and the part to validate on."""
+    """Return the part to train on and the part to validate on."""
     held = table[:, 1] > (1 - _HELD_OUT) * table[:, 1].max()
     return table[~held], table[held]
 
 
-def flattened(table: np.ndarray) -> np.ndarray:
-    """The tile with heights from its smoothed ground, where that is known."""
+def flatten_terrain(table: np.ndarray) -> np.ndarray:
+    """Return the tile with heights above its smoothed ground, where that is known."""
     ground = table[table[:, 6] == GROUND][::8]
     if len(ground) < 12:
         return table[:0]
@@ -45,13 +45,13 @@ def flattened(table: np.ndarray) -> np.ndarray:
     return table[gaps[:, 0] < 6]
 
 
-def town_tile(land: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """A simulated town. Its open ground is in part a window of the flattened real `land`.
+def simulate_town_tile(land: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a simulated town, whose open ground is partly a window of the real, flat `land`.
 
     With real ground and trees beside simulated buildings, a network cannot tell the classes
     apart by telling simulation from reality.
     """
-    site = random_site(rng)
+    site = draw_site(rng)
     window = land.copy()
     window[:, :2] -= rng.uniform(0, (land[:, :2].max(axis=0) - SIDE).clip(0))
     window = window[((window[:, :2] >= 0) & (window[:, :2] < SIDE)).all(axis=1)]
@@ -61,10 +61,10 @@ def town_tile(land: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     density = rng.uniform(8, 32)
     window = window[rng.random(len(window)) * real_density < density]
 
-    real = smooth_noise(rng, 22) > rng.uniform(-0.8, 1.5)
+    real = draw_smooth_noise(rng, 22) > rng.uniform(-0.8, 1.5)
     real &= ~maximum_filter(site.label > 0, 5) & np.isinf(site.leaf_top)
     real &= np.kron(maximum_filter(covered, 2), np.ones((10, 10), bool))
-    window = window[real[cells_of(window[:, :2])]]
-    window[:, 2] += site.ground[cells_of(window[:, :2])]
-    simulated = fly(site, density, rng)
-    return np.concatenate([simulated[~real[cells_of(simulated[:, :2])]], window])
+    window = window[real[locate_cells(window[:, :2])]]
+    window[:, 2] += site.ground[locate_cells(window[:, :2])]
+    simulated = scan_site(site, density, rng)
+    return np.concatenate([simulated[~real[locate_cells(simulated[:, :2])]], window])

@@ -3,54 +3,59 @@
 import numpy as np
 from numpy.random import Generator
 
-from shipped.aerial.site import BUILDING, OTHER, SIDE, Plot, Site, smooth_noise
+from shipped.aerial.site import BUILDING, OTHER, SIDE, Plot, Site, draw_smooth_noise
 
 
-def random_site(rng: Generator) -> Site:
-    ground = rng.exponential(0.3) * smooth_noise(rng, 40)
-    ground += rng.exponential(0.02) * smooth_noise(rng, 3)
-    site = Site(ground, np.exp(0.15 * smooth_noise(rng, 4)))
-    grid, relief = rng.uniform(0, np.pi), 0.6 * smooth_noise(rng, 1.2) + smooth_noise(rng, 3.5)
+def draw_site(rng: Generator) -> Site:
+    ground = rng.exponential(0.3) * draw_smooth_noise(rng, 40)
+    ground += rng.exponential(0.02) * draw_smooth_noise(rng, 3)
+    site = Site(ground, np.exp(0.15 * draw_smooth_noise(rng, 4)))
+    grid, relief = (
+        rng.uniform(0, np.pi),
+        0.6 * draw_smooth_noise(rng, 1.2) + draw_smooth_noise(rng, 3.5),
+    )
 
-    def heading() -> float:
-        return grid + rng.integers(4) * np.pi / 2 + (rng.random() < 0.25) * rng.normal(0, 0.4)
+    def draw_heading() -> float:
+        aligned = grid + rng.integers(4) * np.pi / 2
+        is_skewed, skew = rng.random() < 0.25, rng.normal(0, 0.4)
+        return aligned + skew if is_skewed else aligned
 
     for _ in range(rng.integers(4, 14)):
-        _pave(site, rng, heading())
+        _add_paving(site, rng, draw_heading())
     scale = rng.choice([1.0, 1.0, 1.5, 2.5])
     for _ in range(rng.integers(1, 14) if scale < 2 else rng.integers(1, 4)):
-        _building(site, rng, heading(), scale)
+        _add_building(site, rng, draw_heading(), scale)
     for _ in range(rng.integers(7)):
-        _parked_row(site, rng, heading())
+        _add_parked_cars(site, rng, draw_heading())
     for _ in range(rng.integers(9)):
-        _wall(site, rng, heading())
+        _add_wall(site, rng, draw_heading())
     for _ in range(rng.integers(30)):
-        _furniture(site, rng, heading())
+        _add_furniture(site, rng, draw_heading())
     for _ in range(rng.integers(7)):
-        _hedge(site, rng, heading(), relief)
+        _add_hedge(site, rng, draw_heading(), relief)
     for _ in range(rng.integers(40)):
-        _tree(site, rng, relief)
+        _add_tree(site, rng, relief)
     return site
 
 
-def _anywhere(rng: Generator) -> np.ndarray:
+def _draw_position(rng: Generator) -> np.ndarray:
     return rng.uniform(0, SIDE, 2)
 
 
-def _albedo(rng: Generator) -> float:
+def _draw_albedo(rng: Generator) -> float:
     return float(np.exp(rng.normal(-0.15, 0.45)))
 
 
-def _offset(heading: float, along: float, across: float) -> np.ndarray:
+def _rotate_offset(heading: float, along: float, across: float) -> np.ndarray:
     cos, sin = np.cos(heading), np.sin(heading)
     return np.array([along * cos - across * sin, along * sin + across * cos])
 
 
-def _pave(site: Site, rng: Generator, heading: float) -> None:
-    """A road, yard or terrace: ground of its own shade, behind a kerb, bank or retaining wall."""
+def _add_paving(site: Site, rng: Generator, heading: float) -> None:
+    """Add a road, yard or terrace, with its own shade and a kerb, bank or retaining wall."""
     length, width = rng.uniform(10, 90), rng.uniform(3, 20)
-    plot = Plot.at(_anywhere(rng), heading, length, width)
-    site.ground_albedo[plot.cells] = _albedo(rng)
+    plot = Plot.at(_draw_position(rng), heading, length, width)
+    site.ground_albedo[plot.cells] = _draw_albedo(rng)
     inside = np.minimum(length / 2 - np.abs(plot.along), width / 2 - np.abs(plot.across))
     if rng.random() < 0.8:
         site.ground[plot.cells] += rng.uniform(-0.18, 0.18)
@@ -59,28 +64,30 @@ def _pave(site: Site, rng: Generator, heading: float) -> None:
         site.ground[plot.cells] += rise * (inside / run).clip(0, 1)
 
 
-def _building(site: Site, rng: Generator, heading: float, scale: float) -> None:
-    """A main body with lower or higher wings."""
-    centre, albedo = _anywhere(rng), _albedo(rng)
+def _add_building(site: Site, rng: Generator, heading: float, scale: float) -> None:
+    """Add a main body with lower or higher wings."""
+    centre, albedo = _draw_position(rng), _draw_albedo(rng)
     length, width = rng.uniform(7, 18) * scale, rng.uniform(5, 11) * scale
     plot = Plot.at(centre, heading, length, width)
     if (site.label[plot.cells] > 0).mean() > 0.25:
         return
-    floor, height = site.level(plot), 2.4 + rng.exponential(3.0 * scale)
+    floor, height = site.find_highest_ground(plot), 2.4 + rng.exponential(3.0 * scale)
     pitch = (
         0.0 if rng.random() < 0.25 * scale else rng.choice([0.3, 0.3, 0.7]) * rng.uniform(0.4, 1.5)
     )
-    _body(site, rng, centre, heading, (length, width), floor + min(height, 35), pitch, albedo)
+    _add_building_body(
+        site, rng, centre, heading, (length, width), floor + min(height, 35), pitch, albedo
+    )
     for _ in range(rng.integers(4)):
-        shift = _offset(heading, *rng.uniform(-0.65, 0.65, 2) * (length, width))
+        shift = _rotate_offset(heading, *rng.uniform(-0.65, 0.65, 2) * (length, width))
         size = rng.uniform(0.3, 0.9) * length, rng.uniform(0.3, 0.8) * width
         eaves = floor + max(2.1, min(height, 35) * rng.uniform(0.2, 1.15))
         turn, alike = rng.integers(2) * np.pi / 2, rng.random() < 0.6
-        style = (pitch, albedo) if alike else (0.0, _albedo(rng))
-        _body(site, rng, centre + shift, heading + turn, size, eaves, *style)
+        style = (pitch, albedo) if alike else (0.0, _draw_albedo(rng))
+        _add_building_body(site, rng, centre + shift, heading + turn, size, eaves, *style)
 
 
-def _body(
+def _add_building_body(
     site: Site,
     rng: Generator,
     centre: np.ndarray,
@@ -101,7 +108,7 @@ def _body(
         top += rng.uniform(0, 0.03) * np.sin(plot.along * 25)
         overhang = rng.uniform(0, 0.8)
     else:
-        parapet = (inside < rng.uniform(0.2, 0.5)) * max(rng.uniform(-0.4, 1.1), 0)
+        parapet = np.where(inside < rng.uniform(0.2, 0.5), max(rng.uniform(-0.4, 1.1), 0), 0)
         top, overhang = eaves + parapet + rng.normal(0, 0.015) * plot.across, rng.uniform(-1, 1)
     bottom = np.where(inside < overhang, top - 0.3, -np.inf)
     shade = albedo * np.exp(pitch * rng.normal(0, 0.3) * np.sign(plot.across))
@@ -109,24 +116,29 @@ def _body(
 
     for _ in range(rng.poisson(size[0] * size[1] / 70)):  # Chimneys, dormers and plant.
         spot = rng.integers(len(plot))
-        where = centre + _offset(heading, 0.8 * plot.along[spot], 0.8 * plot.across[spot])
+        where = centre + _rotate_offset(heading, 0.8 * plot.along[spot], 0.8 * plot.across[spot])
         box = Plot.at(where, heading, *0.4 + rng.exponential(0.8, 2))
-        site.build(box, top[spot] + rng.uniform(0.2, 1.6), BUILDING, _albedo(rng))
-    for _ in range(rng.poisson(max(eaves - site.level(plot), 0) / 4)):
-        where = centre + _offset(
+        site.build(box, top[spot] + rng.uniform(0.2, 1.6), BUILDING, _draw_albedo(rng))
+    for _ in range(rng.poisson(max(eaves - site.find_highest_ground(plot), 0) / 4)):
+        where = centre + _rotate_offset(
             heading, rng.uniform(-0.4, 0.4) * size[0], rng.choice([-0.5, 0.5]) * size[1]
         )
-        height = eaves - (eaves - site.level(plot) - 2) * rng.uniform(0.2, 1)
+        height = eaves - (eaves - site.find_highest_ground(plot) - 2) * rng.uniform(0.2, 1)
         balcony = Plot.at(where, heading, rng.uniform(2, 8), rng.uniform(1.5, 3.5))
-        site.build(balcony, height, BUILDING, _albedo(rng), height - 0.4)
+        site.build(balcony, height, BUILDING, _draw_albedo(rng), height - 0.4)
 
 
-def _parked_row(site: Site, rng: Generator, heading: float) -> None:
-    start, abreast = _anywhere(rng), rng.random() < 0.5
+def _add_parked_cars(site: Site, rng: Generator, heading: float) -> None:
+    start, abreast = _draw_position(rng), rng.random() < 0.5
     for place in range(rng.integers(1, 8)):
-        shift = _offset(heading, 0, 2.6 * place) if abreast else _offset(heading, 5.7 * place, 0)
+        shift = (
+            _rotate_offset(heading, 0, 2.6 * place)
+            if abreast
+            else _rotate_offset(heading, 5.7 * place, 0)
+        )
         van = rng.random() < 0.15
-        length, width = rng.uniform(3.5, 4.8) * (1.3 if van else 1), rng.uniform(1.6, 1.9) + van / 5
+        length, width = rng.uniform(3.5, 4.8) * (1.3 if van else 1), rng.uniform(1.6, 1.9)
+        width += 0.2 if van else 0
         plot = Plot.at(
             start + shift + rng.normal(0, 0.2, 2), heading + rng.normal(0, 0.05), length, width
         )
@@ -138,35 +150,37 @@ def _parked_row(site: Site, rng: Generator, heading: float) -> None:
         outline = np.interp(plot.along / length, stations, [0.6, tail, roof, roof, 1, 0.8, 0.5])
         outline *= 1 - 0.4 * np.abs(2 * plot.across / width) ** 6
         glass = (outline > 1.05) & (outline < roof - 0.12)
-        paint = _albedo(rng) * rng.choice([0.15, 0.5, 1]) * np.where(glass, 0.2, 1)
+        paint = _draw_albedo(rng) * rng.choice([0.15, 0.5, 1]) * np.where(glass, 0.2, 1)
         base = site.ground[plot.cells].mean()
         site.build(plot, base + outline, OTHER, paint, base + 0.25)
 
 
-def _wall(site: Site, rng: Generator, heading: float) -> None:
-    """A garden wall, or a fence that most beams pass."""
-    plot = Plot.at(_anywhere(rng), heading, rng.uniform(4, 30), rng.uniform(0.11, 0.3))
+def _add_wall(site: Site, rng: Generator, heading: float) -> None:
+    """Add a garden wall, or a fence that most beams pass."""
+    plot = Plot.at(_draw_position(rng), heading, rng.uniform(4, 30), rng.uniform(0.11, 0.3))
     top = site.ground[plot.cells] + rng.uniform(0.6, 2.1)
-    site.build(plot, top, OTHER, _albedo(rng), opacity=rng.choice([1, 1, 0.4, 0.15]))
+    site.build(plot, top, OTHER, _draw_albedo(rng), opacity=rng.choice([1, 1, 0.4, 0.15]))
 
 
-def _furniture(site: Site, rng: Generator, heading: float) -> None:
-    """A bin, bench, table or crate; a post; or a lamp with its arm."""
-    centre, kind = _anywhere(rng), rng.random()
+def _add_furniture(site: Site, rng: Generator, heading: float) -> None:
+    """Add a bin, bench, table or crate; a post; or a lamp with its arm."""
+    centre, kind = _draw_position(rng), rng.random()
     size = rng.uniform(0.4, 2.2), rng.uniform(0.4, 1.2)
     plot = Plot.at(centre, heading, *(size if kind < 0.7 else (0.22, 0.22)))
     if not site.is_free(plot):
         return
-    top = site.level(plot) + (rng.uniform(0.4, 1.5) if kind < 0.7 else rng.uniform(1, 9))
-    site.build(plot, top, OTHER, _albedo(rng), opacity=1 if kind < 0.7 else 0.5)
+    top = site.find_highest_ground(plot) + (
+        rng.uniform(0.4, 1.5) if kind < 0.7 else rng.uniform(1, 9)
+    )
+    site.build(plot, top, OTHER, _draw_albedo(rng), opacity=1 if kind < 0.7 else 0.5)
     if kind > 0.85:
-        arm = Plot.at(centre + _offset(heading, 0.6, 0), heading, 1.4, 0.3)
-        site.build(arm, top + 0.1, OTHER, _albedo(rng), top - 0.1)
+        arm = Plot.at(centre + _rotate_offset(heading, 0.6, 0), heading, 1.4, 0.3)
+        site.build(arm, top + 0.1, OTHER, _draw_albedo(rng), top - 0.1)
 
 
-def _hedge(site: Site, rng: Generator, heading: float, relief: np.ndarray) -> None:
+def _add_hedge(site: Site, rng: Generator, heading: float, relief: np.ndarray) -> None:
     width = rng.uniform(0.7, 2.5)
-    plot = Plot.at(_anywhere(rng), heading, rng.uniform(4, 25), width)
+    plot = Plot.at(_draw_position(rng), heading, rng.uniform(4, 25), width)
     plot = plot.where(site.label[plot.cells] != BUILDING)
     height = rng.uniform(0.8, 3.5) * (1 - 0.3 * np.abs(2 * plot.across / width) ** 3)
     ground = site.ground[plot.cells]
@@ -174,16 +188,17 @@ def _hedge(site: Site, rng: Generator, heading: float, relief: np.ndarray) -> No
     site.plant(plot, top, ground, rng.uniform(2, 8))
 
 
-def _tree(site: Site, rng: Generator, relief: np.ndarray) -> None:
-    """A shrub, or a round, flat or pointed crown, which may overhang a roof."""
+def _add_tree(site: Site, rng: Generator, relief: np.ndarray) -> None:
+    """Add a shrub, or a round, flat or pointed crown, which may overhang a roof."""
     radius = float(np.exp(rng.uniform(np.log(0.5), np.log(7))))
-    plot = Plot.at(_anywhere(rng), 0, 2.6 * radius, 2.6 * radius)
+    plot = Plot.at(_draw_position(rng), 0, 2.6 * radius, 2.6 * radius)
     outward = np.hypot(plot.along, plot.across) / radius + 0.1 * relief[plot.cells]
     plot, outward = plot.where(outward < 1), outward[outward < 1].clip(0)
     if not len(plot) or (site.label[plot.cells] > 0).mean() > 0.3:
         return
     depth = radius * rng.uniform(0.6, 1.6) * (3 if radius < 2 and rng.random() < 0.15 else 1)
-    waist = site.ground[plot.cells].mean() + radius * rng.uniform(0, 2) * (radius > 1.3)
+    trunk = radius * rng.uniform(0, 2)
+    waist = site.ground[plot.cells].mean() + (trunk if radius > 1.3 else 0)
     bulge = (1 - outward**2) ** rng.uniform(0.4, 1)
     top = waist + depth * bulge + 0.15 * radius**0.7 * relief[plot.cells]
     site.plant(plot, top, waist - 0.4 * depth * bulge, np.exp(rng.uniform(-0.7, 1.6)))

@@ -33,7 +33,7 @@ NETWORK = SwiftSettings(
 
 
 def write_untrained(path: Path) -> None:
-    """The model with random weights. It reads no intensity, which no two sensors agree on."""
+    """Write the model with random weights. It reads no intensity, which differs by sensor."""
     classes = Classes(names=tuple(CLASSES), ids=tuple((label,) for label in CLASSES.values()))
     spec = SegmentSpec(
         network=NETWORK, classes=classes, inputs=(), voxel=0.07, patch=LONGWALL.patch

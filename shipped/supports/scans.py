@@ -22,11 +22,11 @@ FRAMES = 2
 
 
 def write_scans(folder: Path, seed: int) -> None:
-    """One face, scanned once from end to end and with single sweeps, each by another sensor."""
+    """Write one whole scan of a face and some single sweeps, each by a different sensor."""
     rng = np.random.default_rng(seed)
     face = draw_face(FaceOptions(supports=int(rng.integers(6, 15))), rng)
 
-    def scanner() -> SimulatedScanner:
+    def draw_scanner() -> SimulatedScanner:
         options = FaceOptions(
             beams=str(rng.choice(list(LAYOUTS), p=list(LAYOUTS.values()))),
             noise=rng.triangular(0, 0.02, 0.036),
@@ -34,7 +34,7 @@ def write_scans(folder: Path, seed: int) -> None:
         )
         return SimulatedScanner(face, options, rng)
 
-    scan = scanner().scan_face(rng)
+    scan = draw_scanner().scan_face(rng)
     xyz, rows = scan.xyz - scan.xyz[0].round(), np.arange(len(scan))
     if rng.random() < 0.35:  # Mapping software often keeps one point a cell.
         size = np.full(3, rng.uniform(0.015, 0.05))
@@ -42,7 +42,7 @@ def write_scans(folder: Path, seed: int) -> None:
         rows = np.unique(cells, return_index=True)[1]
     _write(xyz[rows], scan.fields["label"][rows], folder / f"{seed}-face.ply")
     for number in range(FRAMES):
-        frame, _ = scanner().scan_frame(rng)
+        frame, _ = draw_scanner().scan_frame(rng)
         _write(frame.xyz, frame.fields["label"], folder / f"{seed}-frame-{number}.ply")
 
 

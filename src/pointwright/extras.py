@@ -1,7 +1,7 @@
-"""Parts that a plain install leaves out.
+"""The optional dependencies ("extras"): which are installed, and how to add a missing one.
 
-What each one installs is read from the package's own metadata, so the advice for a missing one
-has_wheel this system, and holds after an install from a clone, a wheel or a URL alike.
+An extra's packages are read from pointwright's own metadata. So the advice suits this system,
+whether pointwright was installed from a clone, a wheel or a URL.
 """
 
 import platform

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.plain_pcn import plain_pcn
+from benchmarks.plain_pcn import run_plain_pcn
 from pointwright.complete.inference import prepare_input
 from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.discs import Discs, spreading, sunflower
@@ -55,7 +55,7 @@ def test_pcn_gives_what_the_plain_network_does(training):
     network = Pcn(PcnSettings(first=(8, 16), second=(16, 24), coarse=(8, 8), folding=(64, 32)))
     xyz = torch.rand(2, 50, 3)
     with torch.set_grad_enabled(training):
-        torch.testing.assert_close(network(xyz, None)[0], plain_pcn(network, xyz))
+        torch.testing.assert_close(network(xyz, None)[0], run_plain_pcn(network, xyz))
 
 
 def test_pcn_has_the_published_number_of_weights():

@@ -1,6 +1,6 @@
 """Runs a command, and prints its seconds and its peak memory in bytes.
 
-A process starts with its parent's peak memory, so this small one stands between.
+A process inherits its parent's peak memory, so the command is started from this small process.
 """
 
 import resource
