@@ -34,15 +34,19 @@ def system(monkeypatch):
     return pretend
 
 
-def included(extra):
+def find_included_extras(extra):
     wanted = [Requirement(text) for text in DECLARED[extra]]
     return {extra}.union(
-        *(included(e) for r in wanted if r.name == "pointwright" for e in r.extras)
+        *(find_included_extras(e) for r in wanted if r.name == "pointwright" for e in r.extras)
     )
 
 
 def test_every_extra_is_described_and_is_part_of_all():
-    assert set(extras.EXTRAS) == set(DECLARED) - {"all", "dev"} == included("all") - {"all"}
+    assert (
+        set(extras.EXTRAS)
+        == set(DECLARED) - {"all", "dev"}
+        == find_included_extras("all") - {"all"}
+    )
 
 
 def test_the_remedy_names_the_missing_packages_and_never_pointwright(system):

@@ -12,15 +12,15 @@ from pointwright.complete.model import CompleteModel
 from pointwright.segment.model import SegmentModel
 
 
-def commands(group, words=()):
+def iter_command_names(group, words=()):
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
-            yield from commands(command, (*words, name))
+            yield from iter_command_names(command, (*words, name))
         else:
             yield " ".join([*words, name])
 
 
-COMMANDS = list(commands(typer.main.get_command(app)))
+COMMANDS = list(iter_command_names(typer.main.get_command(app)))
 
 
 def test_every_command_is_timed():

@@ -16,8 +16,8 @@ distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")  # It comes with Dask.
 
 
-def listening(process):
-    """The addresses on which a process and those below it listen."""
+def find_listening_hosts(process):
+    """Return the addresses on which a process and those below it listen."""
     hosts = set()
     try:
         for member in [process, *process.children(recursive=True)]:
@@ -71,7 +71,7 @@ def test_a_cluster_shares_tiles_and_files_and_outlasts_a_kill(model, yard, tmp_p
         pw.segment_files("in", model, "files", **options)
         scored = pw.evaluate_segment("in", model, scheduler=cluster.scheduler_address)
         assert first not in client.run(os.getpid).values()
-        assert listening(psutil.Process()) == {"127.0.0.1"}
+        assert find_listening_hosts(psutil.Process()) == {"127.0.0.1"}
     assert_same_labels("tiles.ply", "here/a.ply")
     assert_same_labels("files/a.ply", "here/a.ply")
     assert np.array_equal(scored.files[Path("in/b.ply")].confusion, model.score(yard(10)).confusion)
@@ -89,7 +89,7 @@ def test_torchrun_trains_on_two_processes_over_loopback(yards, yard, tmp_path):
     hosts = set()
     with psutil.Popen(list(map(str, command)), env=environment, stdout=subprocess.PIPE) as process:
         while process.poll() is None:
-            hosts |= listening(process)
+            hosts |= find_listening_hosts(process)
             psutil.wait_procs(process.children(), timeout=0.2)
         assert (process.returncode, process.stdout.read().count(b"Wrote")) == (0, 1)
     assert hosts == {"127.0.0.1"}

@@ -21,13 +21,13 @@ from pointwright.cli.app import app, main
 ROOT = typer.main.get_command(app)
 
 
-def commands_under(command, *words):
+def iter_commands(command, *words):
     yield " ".join(words), command
     for name, inner in getattr(command, "commands", {}).items():
-        yield from commands_under(inner, *words, name)
+        yield from iter_commands(inner, *words, name)
 
 
-COMMANDS = dict(commands_under(ROOT))
+COMMANDS = dict(iter_commands(ROOT))
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -49,6 +49,7 @@ def test_an_option_has_one_metavar_in_all_commands_and_always_a_help():
         for parameter in command.params:
             assert parameter.help
             metavars[parameter.opts[0]].add(parameter.metavar)
+    assert metavars["--model"] == {"MODEL"}
     # --out names what is written, and --dust removes it in `prepare` and makes it in `simulate`.
     several = {name for name, found in metavars.items() if len(found) > 1 and name[0] == "-"}
     assert several <= {"--out", "--dust"}

@@ -1,6 +1,8 @@
 import logging
 import os
 import signal
+import subprocess
+import sys
 from functools import partial
 from operator import call
 
@@ -9,14 +11,14 @@ import pytest
 from pointwright.batch.executor import WorkerLostError, open_executor
 
 
-def dying_once(marker):
-    """A call that kills the worker that first makes it. It needs no import of this file."""
+def make_fatal_call(marker):
+    """Return a call that kills the first worker to make it. It needs no import of this file."""
     return partial(os.system, f"test -e '{marker}' || (touch '{marker}'; kill -9 $PPID)")
 
 
 def test_local_processes_keep_order_and_outlast_a_kill(tmp_path, caplog):
     notice = partial(logging.getLogger("pointwright").warning, "From afar.")
-    calls = [partial(pow, 2, 5), dying_once(tmp_path / "died"), notice, os.getpid]
+    calls = [partial(pow, 2, 5), make_fatal_call(tmp_path / "died"), notice, os.getpid]
     with open_executor(2, None) as run:
         *results, worker = run(call, calls)
     assert results == [32, 0, None]
@@ -32,6 +34,27 @@ def test_an_item_that_kills_every_worker_fails_alone():
         with pytest.raises(WorkerLostError):
             next(results)
         assert next(results) == 3
+
+
+SCRIPT_WITHOUT_MAIN_GUARD = """
+import os
+from pointwright.batch.executor import open_executor
+
+print("started", flush=True)
+before = dict(os.environ)
+with open_executor(2, None) as executor:
+    print(*executor(abs, [-1, -2, -3]), os.environ == before, flush=True)
+    os._exit(0)
+"""
+
+
+def test_workers_do_not_run_the_script_again_and_end_with_their_parent(tmp_path):
+    (script := tmp_path / "script.py").write_text(SCRIPT_WITHOUT_MAIN_GUARD, "utf-8")
+    # The workers share the parent's stderr, so this returns only when all of them have ended.
+    done = subprocess.run(
+        [sys.executable, script], capture_output=True, encoding="utf-8", timeout=60
+    )
+    assert (done.stdout, done.stderr) == ("started\n1 2 3 True\n", "")
 
 
 @pytest.mark.parametrize(

@@ -64,21 +64,22 @@ def test_version_is_printed(run):
     assert run("--version")[:2] == (0, f"pointwright {pw.__version__}\n")
 
 
-def modules_loaded(*arguments):
+def list_loaded_modules(*arguments):
     command = [sys.executable, "-X", "importtime", "-m", "pointwright", *arguments]
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    return {line.split("|")[-1].strip() for line in report.splitlines()}
+    loaded = {line.split("|")[-1].strip() for line in report.splitlines()}
+    assert "typer" in loaded
+    return loaded
 
 
 def test_help_loads_nothing_heavy():
-    loaded = modules_loaded("--help")
-    assert "typer" in loaded
+    loaded = list_loaded_modules("--help")
     assert not loaded & {"torch", "numba", "numpy", "matplotlib", "laspy", "pyproj", "pydantic"}
 
 
 def test_info_on_las_loads_no_other_formats_library(tmp_path):
     pw.write(pw.PointCloud(np.eye(3)), tmp_path / "a.laz")
-    assert not modules_loaded("info", tmp_path / "a.laz") & {
+    assert not list_loaded_modules("info", tmp_path / "a.laz") & {
         "polars",
         "pypcd4",
         "pye57",

@@ -27,7 +27,7 @@ forks = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its
 pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
 
 
-def contents(folder):
+def read_folder(folder):
     return {path.name: path.read_text("utf-8") for path in folder.iterdir()}
 
 
@@ -69,7 +69,7 @@ def test_a_rename_that_fails_leaves_all_the_old_files(pair, tmp_path, monkeypatc
     monkeypatch.setattr(Path, "replace", refuse_one)
     with pytest.raises(pw.FileError, match="open in another program"):
         write_new(pair)
-    assert contents(tmp_path) == {"table.csv": "old", "report.html": "old"}
+    assert read_folder(tmp_path) == {"table.csv": "old", "report.html": "old"}
 
 
 def test_ctrl_c_between_the_renames_of_a_set_waits_for_the_last(pair, tmp_path, monkeypatch):
@@ -86,7 +86,7 @@ def test_ctrl_c_between_the_renames_of_a_set_waits_for_the_last(pair, tmp_path, 
             write_new(pair)
     finally:
         signal.signal(signal.SIGINT, earlier)
-    assert contents(tmp_path) == {"table.csv": "new", "report.html": "new"}
+    assert read_folder(tmp_path) == {"table.csv": "new", "report.html": "new"}
 
 
 STOPPED_COMMAND = """
@@ -114,7 +114,7 @@ def test_a_signal_ends_a_command_with_one_line_and_no_partial_file(tmp_path, num
     command = [sys.executable, "-c", STOPPED_COMMAND, str(number.value)]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8")
     assert (done.returncode, done.stderr) == (128 + number, f"Stopped by {number.name}.\n")
-    assert contents(tmp_path) == {}
+    assert read_folder(tmp_path) == {}
 
 
 def test_ctrl_c_inside_a_kernel_comes_out_as_itself():
@@ -220,4 +220,4 @@ def test_a_model_with_nan_weights_is_refused(tmp_path):
 def test_an_option_without_effect_is_refused(run, tmp_path, monkeypatch, arguments, line):
     monkeypatch.chdir(tmp_path)
     done = run(*arguments.split())
-    assert (done.code, line in done.stderr, contents(tmp_path)) == (2, True, {})
+    assert (done.code, line in done.stderr, read_folder(tmp_path)) == (2, True, {})

@@ -1,0 +1,81 @@
+"""Rules that hold for all of the package's source."""
+
+import ast
+import inspect
+import re
+import typing
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+import pointwright as pw
+from pointwright.complete.model import CompleteModel
+from pointwright.segment.model import SegmentModel
+
+PACKAGE = Path(pw.__file__).parent
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z\d-]*")
+OTHER_PROGRAMS_FLAGS = {"--index-url"}
+
+
+@pytest.fixture(scope="module")
+def modules():
+    """The syntax tree of each source file, by its path inside the package."""
+    paths = sorted(PACKAGE.rglob("*.py"))
+    assert PACKAGE / "cloud.py" in paths
+    return {path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_bytes()) for path in paths}
+
+
+def find_flags(tree):
+    """Return the flags in a module's strings and docstrings."""
+    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    texts = (value for value in constants if isinstance(value, str))
+    return {flag for text in texts for flag in FLAG.findall(text)} - OTHER_PROGRAMS_FLAGS
+
+
+def test_only_the_command_line_spells_flags(modules):
+    flags = {name: find_flags(tree) for name, tree in modules.items()}
+    assert "--overwrite" in flags["cli/options.py"]
+    below = {name: found for name, found in flags.items() if found and not name.startswith("cli/")}
+    del below["options.py"]  # It turns keywords into flags.
+    assert below == {}
+
+
+def test_no_class_name_is_defined_twice(modules):
+    places = defaultdict(list)
+    for name, tree in modules.items():
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                places[node.name.lstrip("_")].append(name)
+    assert places["PointCloud"] == ["cloud.py"]
+    assert {name: files for name, files in places.items() if len(files) > 1} == {}
+
+
+def list_public_functions():
+    """Return the exported functions, and the public methods of exported classes and of models."""
+    members = {name: getattr(pw, name) for name in pw.__all__}
+    classes = {value for value in members.values() if inspect.isclass(value)}
+    for owner in classes | {SegmentModel, CompleteModel}:
+        names = (name for name in vars(owner) if not name.startswith("_"))
+        members |= {f"{owner.__name__}.{name}": getattr(owner, name) for name in names}
+    functions = {
+        name: value
+        for name, value in members.items()
+        if inspect.isfunction(value) or inspect.ismethod(value)
+    }
+    assert {"read", "prepare", "SegmentModel.segment"} <= set(functions)
+    return functions
+
+
+def test_no_public_function_takes_arbitrary_keywords():
+    assert [
+        name
+        for name, function in list_public_functions().items()
+        for parameter in inspect.signature(function).parameters.values()
+        if parameter.kind is parameter.VAR_KEYWORD
+    ] == []
+
+
+def test_the_type_hints_of_public_functions_can_be_evaluated():
+    for name, function in list_public_functions().items():
+        assert "return" in typing.get_type_hints(function), name
