@@ -52,9 +52,8 @@ class Cylinder(NamedTuple):
 
     def with_radii(self, radii: np.ndarray) -> "Cylinder":
         """Return the best fit for known radii, which must be near the fitted ones."""
-        shift, slope = (self.radius_sensitivity @ (radii - self.radii)).reshape(2, 2) @ self.frame[
-            :2
-        ]
+        change = self.radius_sensitivity @ (radii - self.radii)
+        shift, slope = change.reshape(2, 2) @ self.frame[:2]
         frame = axes_from_z(self.axis + slope, self.frame[0])
         return self._replace(centre=self.centre + shift, frame=frame, radii=radii)
 

@@ -83,3 +83,17 @@ def transforms_to_quaternions(transforms: np.ndarray) -> np.ndarray:
 
     quaternions = Rotation.from_matrix(transforms[:, :3, :3]).as_quat()
     return np.column_stack([transforms[:, :3, 3], quaternions])
+
+
+def levelling_transform(up: np.ndarray) -> np.ndarray:
+    """Return the (4, 4) smallest rotation that turns `up` onto the z axis, by Rodrigues."""
+    x, y, z = up / np.linalg.norm(up)
+    if z < -1 + 1e-9:
+        return np.diag([1.0, -1.0, -1.0, 1.0])
+    cross = np.array([[0, 0, -x, 0], [0, 0, -y, 0], [x, y, 0, 0], [0, 0, 0, 0]])
+    return np.eye(4) + cross + cross @ cross / (1 + z)
+
+
+def tilt_degrees(up: np.ndarray) -> float:
+    """Return the angle in degrees between `up` and the z axis."""
+    return float(np.degrees(np.arctan2(np.hypot(up[0], up[1]), up[2])))
