@@ -108,3 +108,14 @@ class TorchPredictor:
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker picks from the devices of its own machine."""
         return type(self), (deepcopy(self.network).cpu(), self._asked)
+
+
+def get_weights(network: nn.Module) -> dict[str, np.ndarray]:
+    """Return a network's state as arrays. On the CPU, they share its memory."""
+    return {name: tensor.cpu().numpy() for name, tensor in network.state_dict().items()}
+
+
+def load_weights(network: nn.Module, weights: dict[str, np.ndarray]) -> nn.Module:
+    """Copy arrays into a network, and return it. Raises `RuntimeError` if they do not fit."""
+    network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    return network

@@ -1,7 +1,11 @@
-"""A model or checkpoint on disk: one safetensors file, whose metadata values are JSON."""
+"""A model or checkpoint on disk: one safetensors file, whose metadata values are JSON.
+
+An exported ONNX file holds the same metadata.
+"""
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +17,12 @@ from pointwright.errors import DataError, FileError
 from pointwright.io.atomic import atomic_write
 from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath
 
-FORMAT_VERSION = 2
-"""The newest that can be read. Version 2 added the `channels` of pruned networks."""
+FORMAT_VERSION = 3
+"""The format that is written, and the newest that can be read.
+
+Version 2 added the `channels` of pruned networks. Version 3 stores the scaling of inputs as
+numbers. `Task.migrate_metadata` brings older metadata up to date.
+"""
 SUFFIX = ".safetensors"
 ONNX_SUFFIX = ".onnx"
 PRODUCER = "pointwright"
@@ -22,31 +30,46 @@ PRODUCER = "pointwright"
 _ONNX_MARK = b"\x12" + bytes([len(PRODUCER)]) + PRODUCER.encode()
 _SHIPPED = Path(__file__).parents[1] / "models"
 
+Weights = dict[str, np.ndarray]
+"""A network's arrays, by their names in its `state_dict`."""
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What `pointwright.info` reports about a model.
+
+    Attributes:
+        path: the model's file.
+        task: "segment" or "complete".
+        network: the network's settings. Its name is under the key "network".
+        weights: the number of weights.
+        classes: the ids of each class, by its name. It is empty for a model that completes.
+        inputs: the fields that the model reads beside positions, and whether each is optional.
+        voxel: the voxel size in metres, or None for a model that completes.
+        training: the record of how the model was trained.
+        format: "safetensors" or "ONNX".
+        precision: fp32, fp16, int8 or mixed.
+    """
+
+    path: Path
+    task: str
+    network: dict[str, Any] = field(repr=False)
+    weights: int
+    classes: dict[str, tuple[int, ...]]
+    inputs: list[dict[str, Any]] = field(repr=False)
+    voxel: float | None
+    training: dict[str, Any] = field(repr=False)
+    format: str = "safetensors"
+    precision: str = "fp32"
+
 
 def list_shipped_models() -> dict[str, Path]:
-    """The models that come with the package, by name."""
+    """Return the files of the models that come with the package, by name."""
     return {path.stem: path for path in sorted(_SHIPPED.glob(f"*{SUFFIX}"))}
 
 
-def is_model_path(name: StrPath) -> bool:
-    """Whether a path or name is meant for a model, and not for a scan."""
-    path = Path(name)
-    if path.suffix.lower() in MODULE_OF_SUFFIX:
-        return False
-    if not path.is_file():
-        return str(name) in list_shipped_models()
-    return path.suffix == SUFFIX or _is_safetensors(_read_head(path)) or is_onnx(path)
-
-
-def is_onnx(path: Path) -> bool:
-    """Whether a model's file, which may have any name, is meant for ONNX Runtime."""
-    head = _read_head(path)
-    named = path.suffix.lower() == ONNX_SUFFIX and not _is_safetensors(head)
-    return named or head.startswith(_ONNX_MARK, 2)
-
-
 def locate_model(model: StrPath) -> Path:
-    """The file that a path or a shipped model's name stands for."""
+    """Return the file that a path or a shipped model's name stands for."""
     if Path(model).is_file():
         return Path(model)
     shipped = list_shipped_models()
@@ -55,24 +78,50 @@ def locate_model(model: StrPath) -> Path:
     return shipped[str(model)]
 
 
-def write_model(path: Path, tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> None:
-    """Write arrays and plain values."""
+def is_model_path(name: StrPath) -> bool:
+    """Return whether a path or name is meant for a model, and not for a scan."""
+    path = Path(name)
+    if path.suffix.lower() in MODULE_OF_SUFFIX:  # TEMP
+        return False
+    if not path.is_file():
+        return str(name) in list_shipped_models()
+    return path.suffix == SUFFIX or _is_safetensors(_read_head(path)) or is_onnx(path)
+
+
+def is_onnx(path: Path) -> bool:
+    """Return whether a model's file, which may have any name, is meant for ONNX Runtime."""
+    head = _read_head(path)
+    has_suffix = path.suffix.lower() == ONNX_SUFFIX and not _is_safetensors(head)
+    return has_suffix or head.startswith(_ONNX_MARK, 2)
+
+
+def explain_onnx_refusal(name: StrPath) -> str:
+    """Return the message for an ONNX model that is given where weights are needed."""
+    return (
+        f"{name} is an ONNX file, which can only be run; "
+        f"this needs the {SUFFIX} model that it was exported from"
+    )
+
+
+def write_model(path: Path, weights: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> None:
+    """Write arrays, and metadata whose values can be stored as JSON."""
     with atomic_write(path) as temporary:
-        temporary.write_bytes(serialise_model(tensors, metadata))
+        temporary.write_bytes(serialise_model(weights, metadata))
 
 
-def serialise_model(tensors: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> bytes:
+def serialise_model(weights: Mapping[str, np.ndarray], metadata: Mapping[str, Any]) -> bytes:
     """Return the content of the file that `write_model` writes."""
-    return save(dict(tensors), encode_metadata(metadata))
+    return save(dict(weights), encode_metadata(metadata))
 
 
-def read_model(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    """The arrays and values that `write_model` was given."""
+def read_model(path: Path) -> tuple[Weights, dict[str, Any]]:
+    """Return the arrays and the metadata that `write_model` was given.
+
+    Raises:
+        FileError: if the file is ONNX, damaged, or from a newer release.
+    """
     if is_onnx(path):
-        raise FileError(
-            f"{path} is an ONNX file, which can only be run; "
-            f"this needs the {SUFFIX} model that it was exported from"
-        )
+        raise FileError(explain_onnx_refusal(path))
     try:
         with safe_open(path, "numpy") as file:
             metadata = decode_metadata(file.metadata() or {}, path)
@@ -101,13 +150,18 @@ def check_output(output: np.ndarray) -> np.ndarray:
 
 
 def encode_metadata(metadata: Mapping[str, Any]) -> dict[str, str]:
-    """Values as JSON, with the oldest format that holds them, which earlier releases may open."""
-    version = 2 if "channels" in metadata.get("network", {}) else 1
-    return {"format_version": str(version)} | {k: json.dumps(v) for k, v in metadata.items()}
+    """Return each value as JSON text, together with the format's version."""
+    texts = {key: json.dumps(value) for key, value in metadata.items()}
+    return {"format_version": str(FORMAT_VERSION), **texts}
 
 
 def decode_metadata(texts: Mapping[str, str], path: Path) -> dict[str, Any]:
-    """The values that `encoded` was given. Other texts raise a KeyError or a ValueError."""
+    """Return the values that `encode_metadata` was given.
+
+    Raises:
+        FileError: if they are in a newer format.
+        KeyError, ValueError: if they are not a model's metadata.
+    """
     if (version := int(texts["format_version"])) > FORMAT_VERSION:
         raise FileError(f"{path} is from a newer release (format {version}); upgrade")
     return {key: json.loads(text) for key, text in texts.items() if key != "format_version"}

@@ -2,41 +2,40 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.complete.model import CompleteModel
 from pointwright.errors import PointwrightError
+from pointwright.learn.task import Model
 from pointwright.live.notices import limit_warnings
-from pointwright.segment.model import SegmentModel
-from pointwright.sensor.deskew import deskew_points
-from pointwright.sensor.sweep import Sweep
+from pointwright.tasks import get_task
 
-_ANY_INPUT = ("intensity", "red", "green", "blue", "return_number", "number_of_returns")
+_INPUT_FIELDS = ("intensity", "red", "green", "blue", "return_number", "number_of_returns")
 
 
 class LiveStep(NamedTuple):
+    """A model's function from a sweep to the cloud that is published."""
+
     run: Callable[[PointCloud], PointCloud]
-    result: Literal["labelled", "completed"]
-    """A labelled cloud has the sweep's own rows, and a completed one new points."""
+    result: str
+    """The last part of the default output topic: "labelled" or "completed"."""
+    keeps_rows: bool
+    """Whether the result has the sweep's own rows, and not new points."""
 
     @classmethod
-    def of(
-        cls, model: SegmentModel | CompleteModel, one_object: bool, max_objects: int
-    ) -> "LiveStep":
-        if isinstance(model, SegmentModel):
-            return cls(model.segment, "labelled")
-        scene = partial(model.complete_scene, max_objects=max_objects)
-        return cls(model.complete if one_object else scene, "completed")
+    def for_model(cls, model: Model, one_object: bool, max_objects: int | None) -> "LiveStep":
+        """Return the step of the model's task. Options that do not apply to it are refused."""
+        task = get_task(model.spec.task)
+        run = task.bind_live(model, one_object, max_objects)
+        return cls(run, task.result_name, task.keeps_rows)
+
+    of = for_model  # OLD SPELLING
 
     def warm_up(self) -> None:
-        """Load the kernels now, so that the first sweeps do not wait for them."""
+        """Run on a random cloud, so that the first sweeps do not wait for kernels to load."""
         values = np.random.default_rng(0).random((4096, 4))
-        xyz, shares = values[:, :3] + 2, values[:, 3].copy()
-        cloud = PointCloud(xyz, dict.fromkeys(_ANY_INPUT, shares.astype(np.float32)))
-        deskew_points(Sweep(cloud, "", 0.0, times=shares), np.tile(np.eye(4), (2, 1, 1)))
+        fields = dict.fromkeys(_INPUT_FIELDS, values[:, 3].astype(np.float32))
         with suppress(PointwrightError), limit_warnings(0):
-            self.run(cloud)
+            self.run(PointCloud(values[:, :3] + 2, fields))

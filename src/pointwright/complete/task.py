@@ -1,0 +1,104 @@
+"""The task of completing shapes. `learn.task.Task` documents each member.
+
+Opening a model imports this module, so the code for training and exporting is imported on use.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.complete.model import CompleteModel
+from pointwright.complete.onnx import CompleteOnnxPredictor, build_signature, make_example
+from pointwright.complete.spec import CompleteSpec
+from pointwright.io.options import refuse_unused
+from pointwright.learn.model_file import Weights
+from pointwright.learn.onnx.signature import GraphFunction, GraphSignature
+from pointwright.learn.task import DataRequest, ModelSource, SpecSummary
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from pointwright.complete.export_sample import ViewSample
+    from pointwright.complete.training.dataset import ShapeDataset
+
+_MOST_CD_GROWTH = 1.03
+_MOST_DEFAULT_SPEEDUP = 1.5
+_LIVE_OBJECTS = 4
+_ONLY_FOR_SCANS = "is for labelled scans, and this model completes shapes"
+
+
+class CompleteTask:
+    """Models that predict the whole surface of an object from one view of it."""
+
+    purpose = "completes shapes"
+    score_name = "CD-L1"
+    result_name = "completed"
+    keeps_rows = False
+
+    def migrate_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
+        return dict(metadata)  # It has not changed since the first format.
+
+    def parse_spec(self, metadata: Mapping[str, Any]) -> CompleteSpec:
+        return CompleteSpec.model_validate(metadata)
+
+    def summarise_spec(self, spec: CompleteSpec) -> SpecSummary:
+        inputs = [{"name": name, "optional": True} for name in spec.inputs]
+        return SpecSummary(inputs, classes={}, voxel=None)
+
+    def build_network(self, spec: CompleteSpec) -> "nn.Module":
+        from pointwright.complete.networks.predictor import build_network  # TEMP
+
+        return build_network(spec)
+
+    def wrap_network(self, spec: CompleteSpec, network: "nn.Module", device: str) -> CompleteModel:
+        from pointwright.complete.networks.predictor import CompleteTorchPredictor
+
+        return CompleteModel(spec, CompleteTorchPredictor(network, device))
+
+    def wrap_graph(self, spec: CompleteSpec, run: GraphFunction) -> CompleteModel:
+        return CompleteModel(spec, CompleteOnnxPredictor(run))
+
+    def find_dataset(self, request: DataRequest, spec: CompleteSpec) -> "ShapeDataset":
+        from pointwright.complete.training.dataset import ShapeDataset
+
+        reading = asdict(request.reading)
+        refuse_unused(_ONLY_FOR_SCANS, classes=request.classes, **reading, cache=request.cache)
+        return ShapeDataset(request.data, request.val)
+
+    def adapt_weights(
+        self, base: ModelSource[CompleteSpec], spec: CompleteSpec, random: Weights
+    ) -> Weights:
+        return base.weights
+
+    def choose_speedup(self, spec: CompleteSpec, keep: float) -> float:
+        """Return more than 1 for a model that has not been pruned yet."""
+        return 1.0 if spec.network.channels else min(2 - keep, _MOST_DEFAULT_SPEEDUP)
+
+    def build_signature(self, spec: CompleteSpec) -> GraphSignature:
+        return build_signature(spec)
+
+    def make_example(self, spec: CompleteSpec) -> tuple[np.ndarray, np.ndarray]:
+        return make_example(spec)
+
+    def read_export_sample(
+        self, request: DataRequest, spec: CompleteSpec, calibrating: bool
+    ) -> "ViewSample":
+        from pointwright.complete.export_sample import ViewSample
+
+        label_field = request.reading.label_field
+        refuse_unused(_ONLY_FOR_SCANS, classes=request.classes, label_field=label_field)
+        return ViewSample(request, calibrating)
+
+    def is_much_worse(self, before: float, after: float) -> bool:
+        return after > before * _MOST_CD_GROWTH
+
+    def bind_live(
+        self, model: CompleteModel, one_object: bool, max_objects: int | None
+    ) -> Callable[[PointCloud], PointCloud]:
+        if one_object:
+            return model.complete
+        return partial(model.complete_scene, max_objects=max_objects or _LIVE_OBJECTS)
