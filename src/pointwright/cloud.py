@@ -123,7 +123,7 @@ class PointCloud:
                     f"its fields are: {', '.join(self.fields) or 'none'}"
                 )
             return found[:1]
-        found = self._columns([self._own_label_name, *usual.LABEL_NAMES])
+        found = self._columns([self.default_label_name, *usual.LABEL_NAMES])
         if len(found) < 2:
             return found
         if usual.ORIGINAL_LABEL in self.fields and self.fields[found[0]].any():
@@ -250,7 +250,7 @@ class PointCloud:
             confidence = np.where(kept, np.float32(0), confidence)
 
         fields = dict(self.fields)
-        source, target = self.label_name, self._own_label_name
+        source, target = self.label_name, self.default_label_name
         first_run = not self.predicted and self.field(usual.ORIGINAL_LABEL) is None
         if first_run and source is not None:
             fields[usual.ORIGINAL_LABEL] = fields[source]
@@ -277,8 +277,10 @@ class PointCloud:
         return result
 
     @property
-    def _own_label_name(self) -> str:
+    def default_label_name(self) -> str:
         return usual.LAS_LABEL if self.is_las else usual.LABEL
+
+    _own_label_name = default_label_name  # OLD
 
     def _columns(self, wanted: Iterable[str]) -> list[str]:
         found = usual.find_names(self.fields, wanted)

@@ -198,7 +198,7 @@ def _format(path: Path, cloud: PointCloud, has_columns: bool) -> str:
         return f"{kind} {cloud.las_header.version}, point format {cloud.las_header.point_format.id}"
     if module == "kitti":
         return "float32 rows" if has_columns else get_variant(path)[0]
-    if module == "text" and find_format(path) != module:
+    if module == "text" and getattr(find_format(path), "module", None) != module:
         return "text"
     return {"s3dis": "S3DIS room", "scenes": "scene folder"}.get(module, kind)
 

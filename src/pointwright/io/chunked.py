@@ -1,18 +1,29 @@
-"""Arrays put aside while a scan that is larger than memory is worked on.
+"""A scan of any size as a sequence of chunks: one in memory, or many in a temporary file.
 
-TODO merged: The few rows of a cloud that settle every choice that depends on all of its values.
+**The summary.** Some decisions depend on every point: which field holds the labels, whether a
+field fits in 16 bits, which scale LAS needs. A large scan therefore keeps a small cloud of its
+extreme rows, `ChunkedCloud.summary`, on which each such decision comes out as on the whole scan.
+`find_extreme_rows` chooses these rows. The summary of a scan in memory is the scan itself.
 
-Which field holds the labels, whether a field fits a format's type and which scale LAS needs all
-come out the same for these rows as for the whole. A part of a scan that carries the whole scan's
-extreme rows is therefore treated, by code that knows nothing of parts, as the whole would be.
+**The rule for writers.** A writer decides either on `summary`, or in the function that it gives
+to `iter_records`. That function gets each chunk with the summary's rows appended, so it decides
+alike for every chunk, and `iter_records` cuts those rows off again. A decision may depend only on:
 
-TODO merged: A scan as a sequence of parts: one in memory, or many on disk.
+- the names and types of the fields, and the first row;
+- the least and the greatest value of a column, and whether it holds NaN or infinity;
+- whether any value passes one of the tests in `find_extreme_rows`.
+
+It must not depend on a count, a mean, a median or the order of the rows. For another kind of
+decision, add a test to `find_extreme_rows`, or make a pass of your own with `iter_field`. Then add
+a cloud that needs it to `tests/files/test_streaming.py`, which compares chunked and whole output.
+
+Code outside `io` never cuts off or pads for these rows.
 """
 
 import itertools
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,22 +31,352 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from pointwright import fields as usual
 from pointwright.cloud import PointCloud, concatenate_clouds
 from pointwright.errors import DataError, FileError
+from pointwright.fields import LABEL, LABEL_NAMES, ORIGINAL_LABEL, find_names, is_numeric_column
 from pointwright.io.colour import BYTE_TO_WORD
 from pointwright.io.columns import float32_errors, is_off_millimetre_grid, parse_codes
 from pointwright.progress import track_progress
 
 SpilledArray = Callable[[], np.ndarray]
-"""Gives an array back."""
+"""A stored array. Call it to load the array."""
 Spill = Callable[[np.ndarray], SpilledArray]
-"""Puts an array aside."""
+"""A function that stores an array until it is needed again."""
+
+_ValueTest = Callable[[np.ndarray], np.ndarray]
+_ChunkValues = Iterable[Sequence[np.ndarray]]
+
+# Most tests pass early if they pass at all, so this many rows are tried before a whole column.
+_FIRST_ROWS = 64
+
+
+class ChunkedCloud:
+    """A scan as a sequence of chunks. This base class holds one chunk, in memory.
+
+    Attributes:
+        summary: a cloud with the scan's fields, types, bounds, CRS and choice of labels. Do not
+            count or sample its rows: a large scan's summary has only a few.
+    """
+
+    def __init__(self, cloud: PointCloud) -> None:
+        self.summary = cloud
+
+    def __len__(self) -> int:
+        return len(self.summary)
+
+    def iter_chunks(self, title: str) -> Iterator[PointCloud]:
+        """Yield the chunks in order, under a progress bar with this title if there are several.
+
+        Each takes its labels and its intensity from the same fields as the whole scan does.
+        The chunks are for reading only; `map_chunks` changes a scan.
+        """
+        yield self.summary
+
+    def iter_field(self, name: str) -> Iterator[np.ndarray]:
+        """Yield one field, a chunk at a time."""
+        yield self.summary.fields[name]
+
+    def iter_fields(self, names: Sequence[str]) -> Iterator[PointCloud]:
+        """Yield each chunk with only these fields, and with `xyz` of shape (N, 0)."""
+        for count, *columns in zip(self._list_sizes(), *map(self.iter_field, names), strict=True):
+            fields = dict(zip(names, columns, strict=True))
+            yield self.summary.with_arrays(np.empty((count, 0)), fields)
+
+    def map_chunks(
+        self, change: Callable[..., PointCloud], values: _ChunkValues | None = None
+    ) -> "ChunkedCloud":
+        """Return a scan of the same points, with the fields that `change` gives to each chunk.
+
+        Args:
+            change: takes a chunk and its arrays from `values`, and returns a cloud of the same
+                rows. It may be shown a row of the scan more than once, so it must not count rows.
+                It must not write into the chunk's arrays: one that it passes on is not stored again.
+            values: for each chunk in turn, some arrays with one row for each of its points.
+        """
+        (arrays,) = [()] if values is None else values
+        return ChunkedCloud(change(self.summary, *arrays))
+
+    def filter_rows(self, keeps: Callable[[np.ndarray], np.ndarray]) -> "ChunkedCloud":
+        """Return a scan of the rows for which `keeps`, given (N, 3) coordinates, is true."""
+        return ChunkedCloud(self.summary.take(keeps(self.summary.xyz)))
+
+    def open_spill(self) -> AbstractContextManager[Spill]:
+        """Open a store for arrays that grow with the scan. It is on disk if the scan is."""
+        return nullcontext(_keep_in_memory)
+
+    def iter_records(self, make: Callable[[PointCloud], np.ndarray]) -> Iterator[np.ndarray]:
+        """Yield, for a writer, the array that `make` builds for each chunk, with a row a point.
+
+        Raises:
+            DataError: if the arrays differ in type, because `make` broke the rule for writers.
+        """
+        dtype = None
+        for cloud, count in self.iter_padded_chunks():
+            records = make(cloud)[:count]
+            dtype = records.dtype if dtype is None else dtype
+            if records.dtype != dtype:
+                raise DataError(f"{cloud.name}: its chunks do not agree on their fields' types")
+            yield records
+
+    def iter_padded_chunks(self) -> Iterator[tuple[PointCloud, int]]:
+        """Yield, for a writer, each chunk with the summary's rows appended, and its own size."""
+        yield self.summary, len(self)
+
+    def _list_sizes(self) -> list[int]:
+        return [len(self)]
+
+    # OLD-BEGIN
+    @property
+    def outline(self) -> PointCloud:
+        return self.summary
+
+    def parts(self, title: str) -> Iterator[tuple[PointCloud, int]]:
+        return self.iter_padded_chunks()
+
+    def field(self, name: str) -> Iterator[np.ndarray]:
+        return self.iter_field(name)
+
+    def changed(self, change: Callable[..., PointCloud]) -> "ChunkedCloud":
+        return self.map_chunks(change)
+
+    def filtered(self, keeps: Callable[[np.ndarray], np.ndarray]) -> "ChunkedCloud":
+        return self.filter_rows(keeps)
+
+    def shelf(self) -> AbstractContextManager[Spill]:
+        return self.open_spill()
+
+    tables = iter_records
+    # OLD-END
+
+
+class _StoredChunk(NamedTuple):
+    xyz: SpilledArray
+    fields: dict[str, SpilledArray]
+    size: int
+    extreme_rows: np.ndarray
+
+
+class _Chunk(PointCloud):
+    """A chunk of a large scan, which leaves the choice among rival fields to the scan's summary."""
+
+    def __init__(self, cloud: PointCloud, summary: PointCloud) -> None:
+        vars(self).update(vars(cloud))
+        self._summary = summary
+
+    @property
+    def label_candidates(self) -> list[str]:
+        return self._summary.label_candidates
+
+    @property
+    def intensity_name(self) -> str | None:
+        return self._summary.intensity_name
+
+
+class SpilledCloud(ChunkedCloud):
+    """A scan whose chunks are in a temporary file. Build one with `from_chunks`."""
+
+    def __init__(
+        self, chunks: Iterable[tuple[_StoredChunk, PointCloud]], spill: Spill, scratch: Path
+    ) -> None:
+        self._chunks, extremes = zip(*chunks, strict=True)
+        self._spill, self._scratch = spill, scratch
+        candidates = concatenate_clouds(extremes)
+        self._summary_rows = find_extreme_rows(candidates)
+        super().__init__(candidates.take(self._summary_rows))
+
+    @classmethod
+    def from_chunks(
+        cls, clouds: Iterable[PointCloud], spill: Spill, scratch: Path
+    ) -> "SpilledCloud":
+        """Store the clouds one at a time with `spill`. Further working data goes in `scratch`."""
+
+        def store(cloud: PointCloud) -> tuple[_StoredChunk, PointCloud]:
+            cloud.fields = {name: np.ascontiguousarray(v) for name, v in cloud.fields.items()}
+            rows = find_extreme_rows(cloud)
+            fields = {name: spill(values) for name, values in cloud.fields.items()}
+            return _StoredChunk(spill(cloud.xyz), fields, len(cloud), rows), cloud.take(rows)
+
+        return cls(map(store, clouds), spill, scratch)
+
+    def __len__(self) -> int:
+        return sum(self._list_sizes())
+
+    def iter_chunks(self, title: str) -> Iterator[PointCloud]:
+        for stored in track_progress(title, self._chunks):
+            yield _Chunk(self._load(stored), self.summary)
+
+    def iter_field(self, name: str) -> Iterator[np.ndarray]:
+        return (self._load_field(stored, name) for stored in self._chunks)
+
+    def map_chunks(
+        self, change: Callable[..., PointCloud], values: _ChunkValues | None = None
+    ) -> ChunkedCloud:
+        def store(
+            stored: _StoredChunk, arrays: Sequence[np.ndarray]
+        ) -> tuple[_StoredChunk, PointCloud]:
+            padded = self._load_padded(stored)
+            result = change(padded, *arrays)
+            # An array that `change` passes on is known by its identity, under any name.
+            known = {id(padded.fields[name]): load for name, load in stored.fields.items()}
+            new = [name for name, array in result.fields.items() if id(array) not in known]
+            own = result.view(slice(stored.size))
+            fields = {
+                name: self._spill(own.fields[name]) if name in new else known[id(array)]
+                for name, array in result.fields.items()
+            }
+            rows = np.union1d(stored.extreme_rows, find_extreme_rows(own, new))
+            return stored._replace(fields=fields, extreme_rows=rows), own.take(rows)
+
+        padded_values = [()] * len(self._chunks) if values is None else self._pad_values(values)
+        # The values come first, so that all are computed before the progress bar starts.
+        pairs = zip(padded_values, track_progress("Joining", self._chunks), strict=True)
+        chunks = (store(stored, arrays) for arrays, stored in pairs)
+        return SpilledCloud(chunks, self._spill, self._scratch)
+
+    def filter_rows(self, keeps: Callable[[np.ndarray], np.ndarray]) -> ChunkedCloud:
+        clouds = map(self._load, track_progress("Choosing", self._chunks))
+        kept = (cloud.take(keeps(cloud.xyz)) for cloud in clouds)
+        return SpilledCloud.from_chunks(kept, self._spill, self._scratch)
+
+    def open_spill(self) -> AbstractContextManager[Spill]:
+        return open_spill_file(self._scratch)
+
+    def iter_padded_chunks(self) -> Iterator[tuple[PointCloud, int]]:
+        for stored in track_progress("Writing", self._chunks):
+            yield self._load_padded(stored), stored.size
+
+    def _list_sizes(self) -> list[int]:
+        return [stored.size for stored in self._chunks]
+
+    def _load_field(self, stored: _StoredChunk, name: str) -> np.ndarray:
+        """Return a chunk's field in the whole scan's type, which may be wider than its own."""
+        return stored.fields[name]().astype(self.summary.fields[name].dtype, copy=False)
+
+    def _load(self, stored: _StoredChunk) -> PointCloud:
+        fields = {name: self._load_field(stored, name) for name in stored.fields}
+        return self.summary.with_arrays(stored.xyz(), fields)
+
+    def _load_padded(self, stored: _StoredChunk) -> PointCloud:
+        return concatenate_clouds([self._load(stored), self.summary])
+
+    def _pad_values(self, values: _ChunkValues) -> Iterator[Sequence[np.ndarray]]:
+        """Yield each chunk's arrays, with their values at the summary's rows appended.
+
+        Those rows may be in any chunk, so all the arrays are stored first.
+        """
+        with self.open_spill() as spill:
+            spilled, extremes = [], []
+            for stored, arrays in zip(self._chunks, values, strict=True):
+                spilled.append([spill(array) for array in arrays])
+                extremes.append([array[stored.extreme_rows] for array in arrays])
+            tails = [np.concatenate(one)[self._summary_rows] for one in zip(*extremes, strict=True)]
+            for loads in spilled:
+                pairs = zip(loads, tails, strict=True)
+                yield [np.concatenate([load(), tail]) for load, tail in pairs]
+
+
+def find_extreme_rows(cloud: PointCloud, names: Iterable[str] | None = None) -> np.ndarray:
+    """Return the sorted numbers of the rows that settle every decision about the whole cloud.
+
+    Args:
+        names: the fields to look at; by default all of them, and the coordinates.
+    """
+    if not len(cloud):
+        return np.empty(0, np.intp)
+    rows, colours = [0], cloud.colour_names
+    with np.errstate(over="ignore", invalid="ignore"):
+        if names is None:
+            for axis in cloud.xyz.T:
+                rows += _find_column_extremes(axis, [_needs_float64, is_off_millimetre_grid])
+            if not cloud.single_precision:
+                rows.append(int(float32_errors(cloud.xyz).argmax()))
+        for name in cloud.fields if names is None else names:
+            values = cloud.fields[name]
+            if values.dtype.kind == "U" and values.ndim == 1:
+                values = parse_codes(values)
+            if values.dtype.kind in "biuf":
+                tests = _choose_tests(values.dtype, is_colour=name in colours)
+                for column in values.reshape(len(cloud), -1).T:
+                    rows += _find_column_extremes(column, tests)
+    for one, other in itertools.combinations(find_label_fields(cloud), 2):
+        rows.append(int((cloud.fields[one] != cloud.fields[other]).argmax()))
+    return np.unique(rows)
+
+
+def find_label_fields(cloud: PointCloud) -> list[str]:
+    """Return the fields that may hold labels. Only the whole scan tells which one does."""
+    found = find_names(cloud.fields, [*LABEL_NAMES, ORIGINAL_LABEL, cloud.label_field or LABEL])
+    return [name for name in found if is_numeric_column(cloud.fields[name])]
+
+
+def _choose_tests(dtype: np.dtype, is_colour: bool) -> list[_ValueTest]:
+    """Return the tests that a writer may put to a field of this type."""
+    applies = {
+        _is_fractional: dtype.kind == "f",
+        _needs_float64: dtype.itemsize > 2,
+        _needs_int64: dtype.kind in "iu" and dtype.itemsize == 8,
+        _needs_16_bits: is_colour and dtype.itemsize > 1,
+    }
+    return [test for test in applies if applies[test]]
+
+
+def _find_column_extremes(column: np.ndarray, tests: list[_ValueTest]) -> Iterator[int]:
+    """Yield the rows of the least and greatest value, and the first row that passes each test.
+
+    If the column holds NaN or infinity, a row of each kind comes too, and the finite values are
+    searched on their own.
+    """
+    values = np.ascontiguousarray(column)
+    ends = [int(values.argmin()), int(values.argmax())]
+    yield from ends
+    if not np.isfinite(values[ends]).all():
+        finite = np.flatnonzero(np.isfinite(values))
+        yield from (int(np.isposinf(values).argmax()), int(np.isneginf(values).argmax()))
+        if len(finite):
+            yield from (int(finite[row]) for row in _find_column_extremes(values[finite], tests))
+        return
+    for test in tests:
+        early = test(values[:_FIRST_ROWS])
+        yield int((early if early.any() else test(values)).argmax())
+
+
+def _is_fractional(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values != np.rint(values))
+
+
+def _needs_float64(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values.astype(np.float32) != values)
+
+
+def _needs_int64(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values.astype(np.float64).astype(values.dtype) != values)
+
+
+def _needs_16_bits(values: np.ndarray) -> np.ndarray:
+    return np.asarray(values % BYTE_TO_WORD != 0)
+
+
+@contextmanager
+def open_spill_file(folder: Path) -> Iterator[Spill]:
+    """Yield a `Spill` into a nameless file in `folder`, which even a killed process removes."""
+    with _translate_write_errors(folder):
+        file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+
+    def spill(array: np.ndarray) -> SpilledArray:
+        start = file.seek(0, 2)
+        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        with _translate_write_errors(folder):
+            while content:
+                content = content[file.write(content) :]
+        return _ArrayInFile(file, start, array.dtype, array.shape)
+
+    with file:
+        yield spill
 
 
 @dataclass(slots=True)
-class _Place:
-    """Smaller than a closure, which counts where a shuffled survey needs a million."""
+class _ArrayInFile:
+    """A `SpilledArray`. It is smaller than a closure, and a shuffled survey needs a million."""
 
     file: BinaryIO
     start: int
@@ -47,231 +388,15 @@ class _Place:
         return np.fromfile(self.file, self.dtype, math.prod(self.shape)).reshape(self.shape)
 
 
-def keep_in_memory(array: np.ndarray) -> SpilledArray:
-    """The shelf for a scan that is in memory anyway."""
+def _keep_in_memory(array: np.ndarray) -> SpilledArray:
     return lambda: array
 
 
 @contextmanager
-def open_spill_file(folder: Path) -> Iterator[Spill]:
-    """A shelf in a file without a name, of which even a killed process leaves nothing."""
-    with _naming(folder):
-        file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-
-    def put(array: np.ndarray) -> SpilledArray:
-        start = file.seek(0, 2)
-        content = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
-        with _naming(folder):
-            while content:
-                content = content[file.write(content) :]
-        return _Place(file, start, array.dtype, array.shape)
-
-    with file:
-        yield put
-
-
-@contextmanager
-def _naming(folder: Path) -> Iterator[None]:
+def _translate_write_errors(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         raise FileError(
-            f"cannot write working data in {folder}: {error.strerror}; try another --scratch"
+            f"cannot write working data in {folder}: {error.strerror}; try another `scratch=`"
         ) from error
-
-
-Test = Callable[[np.ndarray], np.ndarray]
-
-_GLANCE = 64
-
-
-def find_extreme_rows(cloud: PointCloud, names: Iterable[str] | None = None) -> np.ndarray:
-    """Increasing rows, for the named fields; by default for all, and the coordinates."""
-    if not len(cloud):
-        return np.empty(0, np.intp)
-    rows, colours = [0], cloud.colour_names
-    with np.errstate(over="ignore", invalid="ignore"):
-        for axis in cloud.xyz.T if names is None else ():
-            rows += _rows_of(axis, [_needs_double, is_off_millimetre_grid])
-        if names is None and not cloud.single_precision:
-            rows.append(int(float32_errors(cloud.xyz).argmax()))
-        for name in cloud.fields if names is None else names:
-            values = cloud.fields[name]
-            if values.dtype.kind == "U" and values.ndim == 1:
-                values = parse_codes(values)
-            if values.dtype.kind not in "biuf":
-                continue
-            tests: list[Test] = [_fractional] if values.dtype.kind == "f" else []
-            tests += [_needs_double] * (values.dtype.itemsize > 2)
-            tests += [_needs_integer] * (values.dtype.kind in "iu" and values.dtype.itemsize == 8)
-            tests += [_needs_16_bits] * (name in colours and values.dtype.itemsize > 1)
-            for column in values.reshape(len(cloud), -1).T:
-                rows += _rows_of(column, tests)
-    for one, other in itertools.combinations(find_label_fields(cloud), 2):
-        rows.append(int((cloud.fields[one] != cloud.fields[other]).argmax()))
-    return np.unique(rows)
-
-
-def find_label_fields(cloud: PointCloud) -> list[str]:
-    """The fields that may hold labels, of which only the whole scan tells the right one."""
-    names = [*usual.LABEL_NAMES, usual.ORIGINAL_LABEL, cloud.label_field or usual.LABEL]
-    found = usual.find_names(cloud.fields, names)
-    return [name for name in found if usual.is_numeric_column(cloud.fields[name])]
-
-
-def _rows_of(column: np.ndarray, tests: list[Test]) -> Iterator[int]:
-    """The least and the greatest, also among the finite, and a row that passes each test."""
-    values = np.ascontiguousarray(column)
-    ends = [int(values.argmin()), int(values.argmax())]
-    yield from ends
-    if not np.isfinite(values[ends]).all():
-        finite = np.flatnonzero(np.isfinite(values))
-        yield from (int(np.isposinf(values).argmax()), int(np.isneginf(values).argmax()))
-        if len(finite):
-            yield from (int(finite[row]) for row in _rows_of(values[finite], tests))
-        return
-    for test in tests:
-        early = test(values[:_GLANCE])
-        yield int((early if early.any() else test(values)).argmax())
-
-
-def _fractional(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values != np.rint(values))
-
-
-def _needs_double(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values.astype(np.float32) != values)
-
-
-def _needs_integer(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values.astype(np.float64).astype(values.dtype) != values)
-
-
-def _needs_16_bits(values: np.ndarray) -> np.ndarray:
-    return np.asarray(values % BYTE_TO_WORD != 0)
-
-
-class Part(NamedTuple):
-    """Consecutive points of a scan, followed by the whole scan's `find_extreme_rows`."""
-
-    cloud: PointCloud
-    points: int
-    """How many of the cloud's rows are the part's own."""
-
-
-Change = Callable[[PointCloud], PointCloud]
-"""Takes each part's cloud in turn, and gives the same points with other fields."""
-
-
-class ChunkedCloud:
-    """A cloud in memory, which is its own only part."""
-
-    def __init__(self, outline: PointCloud) -> None:
-        self.outline = outline
-        """A cloud with the scan's fields, bounds and choice of labels; here, the scan itself."""
-
-    def __len__(self) -> int:
-        return len(self.outline)
-
-    def parts(self, title: str) -> Iterator[Part]:
-        """The parts in order, with a progress bar if there are several."""
-        yield Part(self.outline, len(self))
-
-    def field(self, name: str) -> Iterator[np.ndarray]:
-        """One field, a part at a time."""
-        yield self.outline.fields[name]
-
-    def changed(self, change: Change) -> "ChunkedCloud":
-        """The scan with each part changed."""
-        return ChunkedCloud(change(self.outline))
-
-    def filtered(self, keeps: Callable[[np.ndarray], np.ndarray]) -> "ChunkedCloud":
-        """Return a scan of the rows for whose coordinates `keeps` is true."""
-        return ChunkedCloud(self.outline.take(keeps(self.outline.xyz)))
-
-    def shelf(self) -> AbstractContextManager[Spill]:
-        """A place for arrays that grow with the scan."""
-        return nullcontext(keep_in_memory)
-
-    def tables(self, make: Callable[[PointCloud], np.ndarray]) -> Iterator[np.ndarray]:
-        """What `make` gives for each part's own rows, all of one type."""
-        first = None
-        for cloud, points in self.parts("Writing"):
-            table = make(cloud)[:points]
-            first = table.dtype if first is None else first
-            if table.dtype != first:
-                raise DataError(f"{cloud.name}: its parts do not agree on their fields' types")
-            yield table
-
-
-class _Stored(NamedTuple):
-    xyz: SpilledArray
-    fields: dict[str, SpilledArray]
-    points: int
-    extreme_rows: np.ndarray
-
-
-class SpilledCloud(ChunkedCloud):
-    """Parts on disk. Its outline is its extreme rows."""
-
-    def __init__(
-        self, parts: Iterable[tuple[_Stored, PointCloud]], put: Spill, scratch: Path
-    ) -> None:
-        self._stored, extremes = zip(*parts, strict=True)
-        self._put, self._scratch = put, scratch
-        together = concatenate_clouds(extremes)
-        super().__init__(together.take(find_extreme_rows(together)))
-
-    @classmethod
-    def of(cls, clouds: Iterable[PointCloud], put: Spill, scratch: Path) -> "SpilledCloud":
-        """Put the clouds away one after another."""
-
-        def store(cloud: PointCloud) -> tuple[_Stored, PointCloud]:
-            cloud.fields = {name: np.ascontiguousarray(v) for name, v in cloud.fields.items()}
-            rows, fields = (
-                find_extreme_rows(cloud),
-                {name: put(v) for name, v in cloud.fields.items()},
-            )
-            return _Stored(put(cloud.xyz), fields, len(cloud), rows), cloud.take(rows)
-
-        return cls(map(store, clouds), put, scratch)
-
-    def __len__(self) -> int:
-        return sum(stored.points for stored in self._stored)
-
-    def parts(self, title: str) -> Iterator[Part]:
-        for stored in track_progress(title, self._stored):
-            fields = {name: get() for name, get in stored.fields.items()}
-            yield Part(
-                concatenate_clouds([self.outline.with_arrays(stored.xyz(), fields), self.outline]),
-                stored.points,
-            )
-
-    def field(self, name: str) -> Iterator[np.ndarray]:
-        dtype = self.outline.fields[name].dtype
-        return (stored.fields[name]().astype(dtype, copy=False) for stored in self._stored)
-
-    def changed(self, change: Change) -> ChunkedCloud:
-        def store(stored: _Stored, part: Part) -> tuple[_Stored, PointCloud]:
-            result = change(part.cloud)
-            known = {id(part.cloud.fields[name]): get for name, get in stored.fields.items()}
-            new = [name for name, values in result.fields.items() if id(values) not in known]
-            own = result.view(slice(part.points))
-            fields = {
-                name: self._put(own.fields[name]) if name in new else known[id(values)]
-                for name, values in result.fields.items()
-            }
-            rows = np.union1d(stored.extreme_rows, find_extreme_rows(own, new))
-            return stored._replace(fields=fields, extreme_rows=rows), own.take(rows)
-
-        parts = (store(*pair) for pair in zip(self._stored, self.parts("Joining"), strict=True))
-        return SpilledCloud(parts, self._put, self._scratch)
-
-    def filtered(self, keeps: Callable[[np.ndarray], np.ndarray]) -> ChunkedCloud:
-        own = (cloud.view(slice(points)) for cloud, points in self.parts("Choosing"))
-        return SpilledCloud.of(
-            (part.take(keeps(part.xyz)) for part in own), self._put, self._scratch
-        )
-
-    def shelf(self) -> AbstractContextManager[Spill]:
-        return open_spill_file(self._scratch)

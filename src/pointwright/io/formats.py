@@ -1,107 +1,154 @@
-"""Chooses a format's module by the file's suffix."""
+"""The table of file formats, and the choice of a module to read or write a file.
 
-import itertools
+A new format is one module with `read` and `write` (see `FormatModule`) and one line in `FORMATS`.
+"""
+
 import logging
 import os
 import re
-import tempfile
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, TypeVar, cast
+from typing import Protocol, cast
 
 import numpy as np
 
-from pointwright.cloud import PointCloud, concatenate_clouds
+from pointwright.cloud import PointCloud
 from pointwright.errors import FileError, PointwrightError, UsageError
 from pointwright.fields import LABEL
-from pointwright.io import reading, s3dis, scenes
-from pointwright.io.chunked import ChunkedCloud, SpilledCloud, open_spill_file
-from pointwright.io.columns import parse_column_names, sanitize_names
+from pointwright.io import s3dis, scenes
+from pointwright.io.chunked import ChunkedCloud
+from pointwright.io.columns import sanitize_names
 from pointwright.io.reading import ReadRequest
 
 log = logging.getLogger("pointwright")
 
 StrPath = str | os.PathLike[str]
 Columns = str | Sequence[str] | None
-Result = TypeVar("Result")
 
-# Imported on first use: laspy and pyproj take longer to load than a small scan takes to label.
-MODULE_OF_SUFFIX = {
-    ".las": "las",
-    ".laz": "las",
-    ".ply": "ply",
-    ".pcd": "pcd",
-    ".e57": "e57",
-    ".npy": "npy",
-    ".npz": "npz",
-    ".bin": "kitti",
-    **dict.fromkeys([".xyz", ".txt", ".asc", ".csv", ".pts"], "text"),
-}
-READ_ONLY_MODULES = {".ptx": "ptx"}
-SUFFIXES = ", ".join(MODULE_OF_SUFFIX)
-READ_SUFFIXES = ", ".join([*MODULE_OF_SUFFIX, *READ_ONLY_MODULES])
 COPC_SUFFIX = ".copc.laz"
 
-# How a file of each format starts. With `--columns`, one that starts otherwise is text.
-_SIGNATURES = {
-    "las": rb"LASF",
-    "ply": rb"(?i)\W*ply\s",
-    "pcd": rb"(?ims).*^\s*FIELDS\s",
-    "e57": rb"ASTM-E57",
-    "npy": rb"\x93NUMPY",
-    "npz": rb"PK",
-    "ptx": rb"\W*\d+\s*[\r\n]\s*\d+\s*[\r\n]",
-}
 _NOT_UTF8 = r"[\udc80-\udcff]"
 _SIGNATURE_BYTES = 4096
-_MODULES_WITH_COLUMNS = ("text", "kitti", "npy", "npz")
 
 
-class Format(Protocol):
-    """What a format's module offers."""
+class FormatModule(Protocol):
+    """The functions of a format's module. A read-only format has no `write`."""
 
-    def read(self, path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
-        """One or more consecutive parts, all with the same fields."""
+    def read(self, path: Path, request: ReadRequest, /) -> Iterator[PointCloud]:
+        """Yield the file's points in order, in one or more chunks that have the same fields."""
 
-    def write(self, scan: ChunkedCloud, path: Path) -> None: ...
+    def write(self, scan: ChunkedCloud, path: Path, /) -> None:
+        """Write the scan atomically, by the rule for writers in `io/chunked.py`."""
 
 
-def read(path: StrPath, label_field: str | None = None, columns: Columns = None) -> PointCloud:
-    """Read a scan into memory.
+@dataclass(frozen=True)
+class FileFormat:
+    """One entry of `FORMATS`.
 
-    Args:
-        label_field: the field of its labels, if that has an unusual name.
-        columns: names for the columns of text or of a matrix, such as "id,y,x,z". `_` skips one.
+    Attributes:
+        module: the name of its module in `pointwright.io`.
+        signature: a regular expression for the first bytes of its files. If the user names
+            columns, a file that starts otherwise is read as text.
+        writable: whether the module has `write`.
+        takes_columns: whether the reader uses the names that the user gives to columns.
+        stores_labels: whether the writer treats the labels otherwise than any other field.
     """
-    how = ReadRequest(False, parse_column_names(columns), label_field)
-    cloud = _collect_parts(Path(path), how, lambda parts: concatenate_clouds(list(parts)))
-    report_label_choice(cloud)
-    return cloud
+
+    module: str
+    signature: bytes | None = None
+    writable: bool = True
+    takes_columns: bool = False
+    stores_labels: bool = False
+
+    def load(self) -> FormatModule:
+        """Import the module, only now: laspy loads more slowly than a small scan is labelled."""
+        return cast("FormatModule", import_module(f"pointwright.io.{self.module}"))
 
 
-def read_parts(
-    path: StrPath, label_field: str | None, columns: Columns, *, in_parts: bool = True
-) -> Generator[PointCloud, None, None]:
-    """Yield a scan's points in order, in one or more clouds of bounded size.
+_TEXT = FileFormat("text", takes_columns=True)
+_S3DIS_ROOM = FileFormat("s3dis", writable=False)
+_SCENE_FOLDER = FileFormat("scenes", writable=False)
 
-    In a table, a field of no known meaning may be numbers in one cloud and text in a later one.
+FORMATS = {
+    **dict.fromkeys([".las", ".laz"], FileFormat("las", rb"LASF", stores_labels=True)),
+    ".ply": FileFormat("ply", rb"(?i)\W*ply\s"),
+    ".pcd": FileFormat("pcd", rb"(?ims).*^\s*FIELDS\s"),
+    ".e57": FileFormat("e57", rb"ASTM-E57"),
+    ".npy": FileFormat("npy", rb"\x93NUMPY", takes_columns=True),
+    ".npz": FileFormat("npz", rb"PK", takes_columns=True),
+    ".bin": FileFormat("kitti", takes_columns=True, stores_labels=True),
+    **dict.fromkeys([".xyz", ".txt", ".asc", ".csv"], _TEXT),
+    ".pts": FileFormat("text", takes_columns=True, stores_labels=True),
+    ".ptx": FileFormat("ptx", rb"\W*\d+\s*[\r\n]\s*\d+\s*[\r\n]", writable=False),
+}
+"""The format of each suffix."""
+
+
+def find_format(path: Path) -> FileFormat | None:
+    """Return the format that the path's suffix names, if there is one."""
+    return FORMATS.get(path.suffix.lower())
+
+
+def can_write(path: Path) -> bool:
+    """Return whether the path's suffix names a format that can be written."""
+    file_format = find_format(path)
+    return file_format is not None and file_format.writable
+
+
+def describe_suffixes(writable: bool = False) -> str:
+    """Return the suffixes that can be read, or only the writable ones, as text for a message."""
+    return ", ".join(suffix for suffix, one in FORMATS.items() if one.writable or not writable)
+
+
+def list_folder_files(folder: Path) -> list[Path]:
+    """Return the files of a folder that is one scan, and none for any other path."""
+    return s3dis.list_object_files(folder) or scenes.list_array_files(folder)
+
+
+def detect_format(path: Path, has_columns: bool) -> FileFormat:
+    """Return the format in which this file or folder is read.
+
+    The suffix decides, unless the user has named columns. A file is then text if its suffix is
+    unknown, or if it lacks the signature of its suffix's format.
+
+    Raises:
+        FileError: if the path is an empty file, or in no known format.
     """
-    return _read_parts(Path(path), ReadRequest(in_parts, parse_column_names(columns), label_field))
+    size, file_format = path.stat().st_size, find_format(path)
+    if path.is_dir():
+        if not list_folder_files(path):
+            raise FileError(f"{path} is a folder; name a scan in it")
+        return _S3DIS_ROOM if s3dis.list_object_files(path) else _SCENE_FOLDER
+    if file_format is None and not has_columns:
+        raise FileError(
+            f"cannot read {path}: a scan's name must end in one of {describe_suffixes()}; "
+            "if it is text, name its columns with `columns=`"
+        )
+    if size == 0:
+        raise FileError(f"{path} is empty")
+    if has_columns and file_format is not None and file_format.signature is not None:
+        with path.open("rb") as stream:
+            if not re.match(file_format.signature, stream.read(_SIGNATURE_BYTES)):
+                return _TEXT
+    return file_format or _TEXT
 
 
-def _read_parts(path: Path, how: ReadRequest) -> Generator[PointCloud, None, None]:
+def read_chunks(path: Path, request: ReadRequest) -> Generator[PointCloud, None, None]:
+    """Yield the chunks from the format's reader. Whatever that raises becomes a one-line error."""
     try:
-        for cloud in _reader_of(path, how).read(path, how):
-            cloud.label_field = how.label_field
+        file_format = detect_format(path, request.columns is not None)
+        if not file_format.takes_columns:
+            request.report_unused_columns(path)
+        for cloud in file_format.load().read(path, request):
+            cloud.label_field = request.options.label_field
             yield cloud
     except PointwrightError:
         raise
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror or error}") from error
-    except BaseException as error:  # Parsers meet damaged files with errors of every type.
+    except BaseException as error:  # On a damaged file, parsers raise errors of every type.
         # Each Rust library has its own class for a panic, and none of them is an Exception.
         if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
             raise
@@ -109,72 +156,38 @@ def _read_parts(path: Path, how: ReadRequest) -> Generator[PointCloud, None, Non
         raise FileError(f"{path} is cut off, damaged or not a {kind} file ({reason})") from error
 
 
-@contextmanager
-def open_scan(
-    path: StrPath, label_field: str | None, columns: Columns, scratch: StrPath | None
-) -> Iterator[ChunkedCloud]:
-    """A scan of any size: in memory if it is small, and else in parts in the folder `scratch`."""
-    how = ReadRequest(True, parse_column_names(columns), label_field)
-    folder = Path(scratch or tempfile.gettempdir())
-    with ExitStack() as working_data:
-
-        def to_scan(parts: Iterator[PointCloud]) -> ChunkedCloud:
-            working_data.close()  # That of an earlier pass.
-            first: list[PointCloud] = []
-            for part in parts:
-                first.append(part)
-                if sum(map(len, first)) > reading.WHOLE_POINTS:
-                    break
-            else:
-                return ChunkedCloud(concatenate_clouds(list(_drained(first))))
-            put = working_data.enter_context(open_spill_file(folder))
-            working_data.enter_context(_each_notice_once())
-            return SpilledCloud.of(itertools.chain(_drained(first), parts), put, folder)
-
-        scan = _collect_parts(Path(path), how, to_scan)
-        report_label_choice(scan.outline)
-        yield scan
-
-
-class _LateTextError(Exception):
-    """Fields that were numbers in a table's first parts are text. Its arguments name them."""
-
-
-def _collect_parts(
-    path: Path, how: ReadRequest, collect: Callable[[Iterator[PointCloud]], Result]
-) -> Result:
-    """Return what `collect` makes of the parts. It starts again if a field turns into text."""
-    while True:
-        try:
-            with closing(_read_parts(path, how)) as parts:
-                return collect(_refuse_late_text(parts))
-        except _LateTextError as error:
-            how = replace(how, text_fields=how.text_fields.union(error.args))
-
-
-def _refuse_late_text(parts: Iterator[PointCloud]) -> Iterator[PointCloud]:
-    numeric: set[str] = set()
-    for part in parts:
-        texts = {name for name, values in part.fields.items() if values.dtype.kind == "U"}
-        if texts & numeric:
-            raise _LateTextError(*texts)
-        numeric |= part.fields.keys() - texts
-        yield part
+def report_label_choice(cloud: PointCloud) -> None:
+    """Log which field gives the labels, if another that could give them has other values."""
+    names = cloud.label_candidates
+    rivals = [n for n in names[1:] if not np.array_equal(cloud.fields[n], cloud.fields[names[0]])]
+    if rivals:
+        log.warning(
+            "Labels are taken from '%s', not from '%s'; `label_field=` chooses.",
+            names[0],
+            "' or '".join(rivals),
+        )
 
 
 def write(cloud: PointCloud | ChunkedCloud, path: StrPath) -> None:
-    """Write a scan in the format of the path's suffix. What it cannot hold is logged."""
+    """Write a scan in the format of the path's suffix, and log what that format cannot hold.
+
+    A file that exists is replaced, but only once the new one is complete.
+
+    Raises:
+        UsageError: if the suffix names no format that can be written.
+        FileError: if the file cannot be written.
+    """
     path, scan = Path(path), cloud if isinstance(cloud, ChunkedCloud) else ChunkedCloud(cloud)
     check_writable(path)
-    renamed = scan.outline.predicted and scan.outline.label_name != LABEL
-    if renamed and MODULE_OF_SUFFIX[path.suffix.lower()] != "las":
-        scan = scan.changed(lambda part: part.with_label_name(LABEL))
-    if find_format(path) != "text" and re.search(_NOT_UTF8, "".join(scan.outline.fields)):
-        scan = scan.changed(_with_utf8_names)
-    _format_of(path).write(scan, path)
+    file_format = FORMATS[path.suffix.lower()]
+    if scan.summary.predicted and scan.summary.label_name != LABEL and file_format.module != "las":
+        scan = scan.map_chunks(lambda chunk: chunk.with_label_name(LABEL))
+    if file_format.module != "text" and re.search(_NOT_UTF8, "".join(scan.summary.fields)):
+        scan = scan.map_chunks(_make_names_utf8)
+    file_format.load().write(scan, path)
 
 
-def _with_utf8_names(cloud: PointCloud) -> PointCloud:
+def _make_names_utf8(cloud: PointCloud) -> PointCloud:
     """Return the cloud with `_` for each byte of a field's name that is not UTF-8."""
     fields = sanitize_names(cloud.fields, "this format", _NOT_UTF8)
     result = cloud.with_arrays(cloud.xyz, fields)
@@ -184,21 +197,22 @@ def _with_utf8_names(cloud: PointCloud) -> PointCloud:
 
 
 def check_writable(path: StrPath) -> None:
-    """Refuse, before any work starts, a path that `write` would refuse."""
+    """Raise, before any work starts, the error that `write` would raise for this path."""
     path = Path(path)
-    if path.suffix.lower() not in MODULE_OF_SUFFIX:
-        raise UsageError(f"cannot write {path}: a scan's name must end in one of {SUFFIXES}")
+    if not can_write(path):
+        suffixes = describe_suffixes(writable=True)
+        raise UsageError(f"cannot write {path}: a scan's name must end in one of {suffixes}")
     if path.name.lower().endswith(COPC_SUFFIX):
         raise UsageError(
             f"cannot write {path}: the result is plain LAZ, which other programs refuse under a "
             f"COPC name; call it {path.name[: -len(COPC_SUFFIX)]}.laz"
         )
     check_output_path(path)
-    _format_of(path)  # It may need an extra.
+    FORMATS[path.suffix.lower()].load()  # It may need an extra that is not installed.
 
 
 def check_output_path(path: Path) -> None:
-    """Refuse a path at which no file of any kind can be written."""
+    """Raise `FileError` if no file of any kind can be written at this path."""
     if os.path.isdir(path):
         raise FileError(f"cannot write {path}: it is a folder")
     folder = find_existing_parent(path)
@@ -207,86 +221,29 @@ def check_output_path(path: Path) -> None:
 
 
 def find_existing_parent(path: Path) -> Path:
-    """The closest of the path's parents that exists."""
+    """Return the closest of the path's parents that exists."""
     return next(parent for parent in path.absolute().parents if os.path.exists(parent))
 
 
-def report_label_choice(cloud: PointCloud) -> None:
-    names = cloud.label_candidates
-    rivals = [n for n in names[1:] if not np.array_equal(cloud.fields[n], cloud.fields[names[0]])]
-    if rivals:
-        log.warning(
-            "Labels are taken from '%s', not from '%s'; --label-field chooses.",
-            names[0],
-            "' or '".join(rivals),
-        )
-
-
-def find_format(path: Path) -> str | None:
-    """Return the name of the module that reads files with this suffix, if there is one."""
-    suffix = path.suffix.lower()
-    return MODULE_OF_SUFFIX.get(suffix) or READ_ONLY_MODULES.get(suffix)
+# OLD-BEGIN
+MODULE_OF_SUFFIX = {suffix: one.module for suffix, one in FORMATS.items() if one.writable}
 
 
 def choose_module(path: Path, has_columns: bool) -> str:
-    """Return the name of the module that reads this file or folder.
-
-    With `--columns` a file of any suffix is text, unless it is a `.bin` or starts as files of its
-    suffix do.
-    """
-    size, module = path.stat().st_size, find_format(path)
-    if path.is_dir():
-        if not list_folder_files(path):
-            raise FileError(f"{path} is a folder; name a scan in it")
-        return "s3dis" if s3dis.list_object_files(path) else "scenes"
-    if module is None and not has_columns:
-        raise FileError(
-            f"cannot read {path}: a scan's name must end in one of {READ_SUFFIXES}; "
-            "if it is text, name its columns with --columns"
-        )
-    if size == 0:
-        raise FileError(f"{path} is empty")
-    if has_columns and module in _SIGNATURES:
-        with path.open("rb") as stream:
-            if not re.match(_SIGNATURES[module], stream.read(_SIGNATURE_BYTES)):
-                return "text"
-    return module or "text"
+    return detect_format(path, has_columns).module
 
 
-def list_folder_files(folder: Path) -> list[Path]:
-    """Return the files of a folder that is one scan, and none for any other path."""
-    return s3dis.list_object_files(folder) or scenes.list_array_files(folder)
+def read_parts(path, label_field, columns, *, in_parts=True):  # type: ignore
+    from pointwright.io.options import ReadOptions
+
+    options = ReadOptions(label_field=label_field, columns=columns)
+    return read_chunks(Path(path), ReadRequest(options, in_parts))
 
 
-def _reader_of(path: Path, how: ReadRequest) -> Format:
-    module = choose_module(path, how.columns is not None)
-    if module not in _MODULES_WITH_COLUMNS:
-        how.report_unused_columns(path)
-    return cast("Format", import_module(f"pointwright.io.{module}"))
+def open_scan(path, label_field, columns, scratch):  # type: ignore
+    from pointwright.io.options import ReadOptions
+
+    return ReadOptions(label_field=label_field, columns=columns).open(path, scratch)
 
 
-def _format_of(path: Path) -> Format:
-    return cast("Format", import_module(f"pointwright.io.{find_format(path)}"))
-
-
-def _drained(clouds: list[PointCloud]) -> Iterator[PointCloud]:
-    """The clouds, which the list no longer keeps in memory."""
-    while clouds:
-        yield clouds.pop(0)
-
-
-@contextmanager
-def _each_notice_once() -> Iterator[None]:
-    """What is true of one part of a scan is true of all."""
-    seen: set[str] = set()
-
-    def is_new(record: logging.LogRecord) -> bool:
-        new = record.getMessage() not in seen
-        seen.add(record.getMessage())
-        return new
-
-    log.addFilter(is_new)
-    try:
-        yield
-    finally:
-        log.removeFilter(is_new)
+# OLD-END
