@@ -4,6 +4,7 @@ import plyfile
 import pytest
 
 import pointwright as pw
+from pointwright.io.colour import guess_full_scale
 
 RGB = ["red", "green", "blue"]
 BYTES = np.uint8([[0, 128, 255], [1, 2, 3], [200, 100, 50]])
@@ -66,3 +67,10 @@ def test_a_stale_exact_field_in_memory_does_not_override_the_colour(tmp_path, su
     cloud.fields |= {f"exact_{name}": np.uint16([1, 2, 3]) for name in RGB}
     pw.write(cloud, tmp_path / f"a{suffix}")
     assert np.array_equal(pw.read(tmp_path / f"a{suffix}").colour, words)
+
+
+@pytest.mark.parametrize(
+    ("peak", "scale"), [(0, 1), (1, 1), (1.5, 255), (255, 255), (256, 65535), (70_000, 70_000)]
+)
+def test_the_full_scale_is_the_smallest_usual_one_that_covers_the_peak(peak, scale):
+    assert guess_full_scale(peak) == scale

@@ -19,11 +19,22 @@ from pointwright.io.columns import is_whole_within
 
 log = logging.getLogger("pointwright")
 
+FULL_SCALES = (1, 255, 65535)
+"""The value of full brightness in a fraction, in 8 bits and in 16 bits."""
 RGB = ("red", "green", "blue")
 EXACT_RGB = tuple(f"exact_{name}" for name in RGB)
 BYTE_TO_WORD = 257  # Takes 255 to 65,535.
 
 Fields = dict[str, np.ndarray]
+
+
+def guess_full_scale(peak: float) -> float:
+    """Return the value of full brightness for colour or intensity whose highest value is `peak`.
+
+    Most formats do not record it, and LAS files often hold 8-bit values in 16-bit fields. The
+    guess is the smallest of `FULL_SCALES` that covers the peak, or else the peak itself.
+    """
+    return next((scale for scale in FULL_SCALES if peak <= scale), peak)
 
 
 def unpack_rgba(values: np.ndarray) -> np.ndarray:
