@@ -75,13 +75,16 @@ def test_rows_of_another_width_are_refused_until_their_columns_are_named(tmp_pat
     rows = np.random.default_rng(0).uniform(-1, 1, (400, 6)) * [10, 10, 0.2, 9, 9, 9]
     rows = (rows + np.array([0, 0, -1.8, 100, 20, 50]))[:, :width].astype(np.float32)
     rows.tofile(tmp_path / "a.bin")
-    with pytest.raises(pw.DataError, match=f"{width} floats a point.*--columns"):
+    with pytest.raises(pw.DataError, match=f"{width} floats a point.*`columns="):
         pw.read(tmp_path / "a.bin")
     cloud = pw.read(tmp_path / "a.bin", columns=["y", "x", "z", "a", "_", "b"][:width])
     assert np.array_equal(cloud.xyz, rows[:, [1, 0, 2]])
     assert list(cloud.fields) == {3: [], 5: ["a"], 6: ["a", "b"]}[width]
 
 
-def test_every_real_frame_has_the_usual_width(data):
-    for path in [*data.glob("street/**/*.bin"), *data.glob("formats/**/*.bin")]:
+@pytest.mark.parametrize("folder", ["street", "formats"])
+def test_every_real_frame_has_the_usual_width(data, folder):
+    paths = list((data / folder).rglob("*.bin"))
+    assert paths
+    for path in paths:
         assert len(pw.read(path)) > 0

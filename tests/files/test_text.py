@@ -4,7 +4,7 @@ import pytest
 import pointwright as pw
 from pointwright.io import reading as limits
 from pointwright.io.text import parsing, reading, source_cells, writing
-from pointwright.io.units import metres_per_unit
+from pointwright.io.units import Coordinates
 
 HEADER = "x,y,z,intensity,label\n"
 ROWS = "665187.522,5648349.895,-1.5,0.25,4\n665188.404,5648350.776,2.75,0.5,12\n1.5,2.5,3.5,1.5,4\n"
@@ -97,9 +97,12 @@ def test_the_first_rows_may_lack_decimals_and_labels(read_text):
 
 
 def test_the_unit_in_a_heading_counts(read_text):
-    assert metres_per_unit(read_text("X [mm],Y [mm],Z [mm]\n1,2,3\n")).tolist() == [0.001] * 3
+    assert (
+        Coordinates().metres_per_unit(read_text("X [mm],Y [mm],Z [mm]\n1,2,3\n")).tolist()
+        == [0.001] * 3
+    )
     with pytest.raises(pw.DataError, match="degrees"):
-        metres_per_unit(read_text("lat,lon,alt\n48.1,11.5,520\n"))
+        Coordinates().metres_per_unit(read_text("lat,lon,alt\n48.1,11.5,520\n"))
 
 
 @pytest.mark.parametrize(
@@ -113,12 +116,12 @@ def test_the_unit_in_a_heading_counts(read_text):
 )
 def test_columns_without_a_header_get_their_usual_meaning(read_text, caplog, name, row, fields):
     assert list(read_text(f"1.5 2.5 3.5 {row}\n", name).fields) == fields
-    assert ("--columns" in caplog.text) == (name != "a.pts")
+    assert ("`columns=`" in caplog.text) == (name != "a.pts")
 
 
 @pytest.mark.parametrize("header", ["", "no,a,b,c\n"])
 def test_ambiguous_columns_are_refused_until_they_are_named(read_text, run, tmp_path, header):
-    with pytest.raises(pw.DataError, match="--columns"):
+    with pytest.raises(pw.DataError, match="`columns=`"):
         read_text(header + "1,2.5,1.5,3.5\n2,5.5,4.5,6.5\n3,8.5,7.5,9.5\n")
     command = ["convert", tmp_path / "a.csv", tmp_path / "a.npy", "--columns"]
     assert [run(*command, names).code for names in ("y,x", "y,x,z", "_,Y,X,Z")] == [2, 1, 0]
@@ -234,7 +237,7 @@ def test_each_axis_has_its_own_unit_also_when_written(read_text, tmp_path, heade
     cloud = read_text(f"{header}\n1.5,2.5,3.5\n")
     pw.write(cloud, tmp_path / f"b{suffix}")
     for each in (cloud, pw.read(tmp_path / f"b{suffix}")):
-        assert metres_per_unit(each) == pytest.approx(metres, rel=1e-9)
+        assert Coordinates().metres_per_unit(each) == pytest.approx(metres, rel=1e-9)
 
 
 def test_headings_with_units_are_kept_until_the_crs_changes(read_text, tmp_path):
@@ -247,7 +250,7 @@ def test_headings_with_units_are_kept_until_the_crs_changes(read_text, tmp_path)
 
 
 def test_point_numbers_in_any_order_are_not_taken_for_x(read_text):
-    with pytest.raises(pw.DataError, match="--columns"):
+    with pytest.raises(pw.DataError, match="`columns=`"):
         read_text("1001,7550.1,500.2,21.5\n1005,7551.1,501.2,21.6\n1003,7552.1,503.2,21.7\n")
     grid = "".join(f"{x} {y}.5 1.5 9\n" for x in range(3) for y in range(4))
     assert len(read_text(grid)) == 12
@@ -262,7 +265,7 @@ def test_columns_make_a_file_of_any_suffix_text(read_text, name):
 def test_a_file_that_names_its_fields_says_that_columns_are_not_used(tmp_path, caplog, suffix):
     pw.write(pw.PointCloud([[1, 2, 3]], {"ring": [4]}), tmp_path / f"a{suffix}")
     assert pw.read(tmp_path / f"a{suffix}", columns="y,x,z").xyz.tolist() == [[1, 2, 3]]
-    assert "--columns is not used" in caplog.text
+    assert "`columns=` is not used" in caplog.text
 
 
 def test_points_whose_names_start_like_a_comment_are_reported(read_text, caplog):

@@ -83,7 +83,7 @@ def test_text_between_blanks_keeps_digits_with_decimal_points(tmp_path):
 def test_numbered_rows_are_points_only_where_the_first_column_is_a_name(tmp_path):
     path = write_text(tmp_path / "a.txt", "#1 1.5 2 3\n#2 4 5 6\n")
     assert pw.read(path, columns="id,x,y,z").fields["id"].tolist() == ["#1", "#2"]
-    with pytest.raises(DataError, match="--columns"):
+    with pytest.raises(DataError, match="`columns="):
         pw.read(path)
     assert len(pw.read(write_text(path, "x y z i\n1.5 2 3 4\n#1 4 5 6\n"))) == 1
 

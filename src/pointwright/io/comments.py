@@ -1,4 +1,4 @@
-"""The comments of a PLY or PCD header: the file's own, and those that state its CRS and clock."""
+"""The comments of a PLY or PCD header, which also store the CRS and the type of GPS time."""
 
 import json
 import re
@@ -13,7 +13,7 @@ GPS_TIME_TYPE_KEY = "gps_time_type"
 """The key in `PointCloud.metadata` that says what `gps_time` counts from."""
 WEEK_TIME, ADJUSTED_STANDARD_TIME = "week", "adjusted standard"
 
-# CloudCompare's parser refuses lines of over 1,024 bytes, and an escape takes six.
+# CloudCompare refuses lines of over 1,024 bytes, and an escaped character takes six bytes.
 _CHARACTERS_PER_COMMENT = 160
 _STATEMENT = re.compile(rf'(crs|{GPS_TIME_TYPE_KEY}) (".*")')
 
@@ -43,5 +43,5 @@ def parse_comments(comments: Iterable[str]) -> tuple[str | None, dict[str, Any]]
 
 
 def find_marked_lines(marker: str, lines: Iterable[str]) -> list[str]:
-    """Return the rest of each line that starts with the marker, less one space."""
+    """Return the rest of each line that starts with the marker, without one leading blank."""
     return [re.sub(r"^[ \t]", "", line[len(marker) :]) for line in lines if line.startswith(marker)]

@@ -1,4 +1,4 @@
-"""TODO: describe."""
+"""Text files as UTF-8 bytes, read in blocks of whole lines."""
 
 import codecs
 import re
@@ -15,7 +15,11 @@ _LINE_END = re.compile(rb"\r?\n|\r")
 
 
 def read_whole_lines(stream: BinaryIO, size: int) -> bytes:
-    """About `size` bytes, up to the end of a line."""
+    """Read `size` bytes and the rest of the last line. Old Mac line ends become line feeds.
+
+    Raises:
+        ValueError: That line is longer than `LONGEST_LINE`.
+    """
     start = stream.tell()
     stream.seek(start + size)
     beyond = stream.read(LONGEST_LINE)
@@ -29,7 +33,10 @@ def read_whole_lines(stream: BinaryIO, size: int) -> bytes:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[BinaryIO]:
-    """The file as UTF-8, after its byte-order mark. Excel's "Unicode text" is UTF-16."""
+    """Open a text file as a stream of UTF-8 bytes that stands after any byte-order mark.
+
+    UTF-16, which Excel saves as "Unicode text", is converted in a temporary file.
+    """
     with path.open("rb") as stream:
         start = stream.read(len(codecs.BOM_UTF8))
         if start != codecs.BOM_UTF8:
@@ -44,5 +51,5 @@ def open_text(path: Path) -> Iterator[BinaryIO]:
 
 
 def read_first_lines(stream: BinaryIO) -> list[bytes]:
-    """The first lines, with their ends."""
+    """Read the lines of the next `LONGEST_LINE` bytes, and return them with their line ends."""
     return read_whole_lines(stream, LONGEST_LINE).splitlines(keepends=True)

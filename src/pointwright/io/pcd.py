@@ -1,6 +1,6 @@
-"""PCL's PCD in ASCII, binary and compressed. Comments are kept, and hold the CRS.
+"""PCL's PCD in ASCII, binary and compressed form. Comments store the CRS.
 
-pypcd4 checks and composes the header. The rows are read here, since it cannot read in parts.
+pypcd4 checks and composes the header. The rows are read here, because it cannot read in chunks.
 """
 
 import logging
@@ -56,16 +56,17 @@ _METRES_PER_DEGREE = 111_700
 _HEIGHT_TO_WIDTH_OF_DEGREES = 10
 
 
-def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
-    return restore_exact_fields(lambda: _read_parts(path, reading))
+def read(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
+    """Yield the file's points in chunks, with packed colour as an (N, 3) or (N, 4) field."""
+    return restore_exact_fields(lambda: _read_chunks(path, request))
 
 
-def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+def _read_chunks(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
         header, comments = _read_header(stream)
         crs, metadata = parse_comments(comments)
         dtype = _make_row_dtype(header)
-        for columns in _read_columns(stream, header, dtype, reading):
+        for columns in _read_columns(stream, header, dtype, request):
             packed = _find_packed_fields(dtype)
             for name in packed:
                 channels = colour.unpack_rgba(columns[name])
@@ -79,7 +80,7 @@ def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
 
 
 def _read_header(stream: BinaryIO) -> tuple[MetaData, list[str]]:
-    """Return the header, and its comments without the usual title."""
+    """Return the header, and its comments without the defaults title."""
     lines: list[str] = []
     entries: dict[str, list[str]] = {}
     while "data" not in entries:
@@ -89,10 +90,10 @@ def _read_header(stream: BinaryIO) -> tuple[MetaData, list[str]]:
         lines.append(line.decode("utf-8-sig", errors="surrogateescape").strip())
         if words := lines[-1].split():
             entries[words[0].lower()] = words[1:]
-    # Older versions leave out what has a usual value.
+    # Older versions of the format leave out the entries that have their default values.
     names = entries.get("fields") or entries.get("columns", [])
-    usual = {"size": ["4"] * len(names), "type": ["F"] * len(names), "count": ["1"] * len(names)}
-    lists = {key: [word.upper() for word in entries.get(key, usual[key])] for key in usual}
+    defaults = {"size": ["4"] * len(names), "type": ["F"] * len(names), "count": ["1"] * len(names)}
+    lists = {key: [word.upper() for word in entries.get(key, defaults[key])] for key in defaults}
     if any(len(values) != len(names) for values in lists.values()):
         raise ValueError("its header does not give a SIZE, TYPE and COUNT for each field")
     sizes = {key: int(*entries[key]) for key in ("width", "height", "points") if key in entries}
@@ -120,23 +121,28 @@ def _make_row_dtype(header: MetaData) -> np.dtype:
     for name, kind, size, count in zip(
         header.fields, header.type, header.size, header.count, strict=True
     ):
-        types[make_unique_name(name, types)] = f"<{kind.lower()}{size}", (count,) * (count > 1)
+        types[make_unique_name(name, types)] = (
+            f"<{kind.lower()}{size}",
+            (count,) if count > 1 else (),
+        )
     return np.dtype([(name, *described) for name, described in types.items()])
 
 
 def _find_packed_fields(dtype: np.dtype) -> tuple[str, ...]:
+    """Return the names of the fields that hold a colour packed into four bytes."""
     found = find_names(dtype.names or (), _PACKED)
     return tuple(name for name in found if dtype[name].itemsize == 4 and not dtype[name].shape)
 
 
 def _read_columns(
-    stream: BinaryIO, header: MetaData, dtype: np.dtype, reading: ReadRequest
+    stream: BinaryIO, header: MetaData, dtype: np.dtype, request: ReadRequest
 ) -> Iterator[dict[str, np.ndarray]]:
+    """Yield the columns of each chunk, without the padding fields of a binary file."""
     names = dtype.names or ()
     if header.data == Encoding.ASCII:
         packed = _find_packed_fields(dtype)
         wide = np.dtype([(name, "f8" if name in packed else dtype[name]) for name in names])
-        for columns in read_text_rows(stream, wide, header.points, reading):
+        for columns in read_text_rows(stream, wide, header.points, request):
             yield columns | {
                 name: _parse_packed_colours(columns[name], dtype[name]) for name in packed
             }
@@ -144,17 +150,20 @@ def _read_columns(
     kept = [name for name, own in zip(names, header.fields, strict=True) if own != _PADDING]
     if header.data == Encoding.BINARY or not (header.points or any(_peek_sizes(stream))):
         check_no_extra_rows(stream, header.points, dtype.itemsize)
-        for rows in read_binary_rows(stream, dtype, header.points, reading):
+        for rows in read_binary_rows(stream, dtype, header.points, request):
             yield {name: rows[name] for name in kept}
         return
     whole, start = _decompress_columns(stream, dtype, header.points, kept), 0
-    for size in reading.sizes(header.points):
+    for size in request.chunk_sizes(header.points):
         yield {name: values[start : start + size].copy() for name, values in whole.items()}
         start += size
 
 
 def _parse_packed_colours(numbers: np.ndarray, declared: np.dtype) -> np.ndarray:
-    """Packed colours from text. Some releases of PCL declare a float and print the integer."""
+    """Return packed colours as uint32, from the float64 numbers of an ASCII file.
+
+    Some releases of PCL declare the field as a float, but print the integer.
+    """
     with np.errstate(invalid="ignore", over="ignore"):
         integers = numbers.astype(np.int64).astype(np.uint32)
         if declared.kind != "f":
@@ -164,6 +173,7 @@ def _parse_packed_colours(numbers: np.ndarray, declared: np.dtype) -> np.ndarray
 
 
 def _peek_sizes(stream: BinaryIO) -> bytes:
+    """Return the bytes that state a compressed block's sizes, without moving the stream."""
     sizes = stream.read(_COMPRESSED_SIZES.size)
     stream.seek(-len(sizes), 1)
     return sizes.strip()
@@ -172,7 +182,7 @@ def _peek_sizes(stream: BinaryIO) -> bytes:
 def _decompress_columns(
     stream: BinaryIO, dtype: np.dtype, count: int, kept: list[str]
 ) -> dict[str, np.ndarray]:
-    """The file is one compressed block, in which each field follows the one before."""
+    """Return the `kept` columns of a compressed file: one LZF block, field after field."""
     stored, size = _COMPRESSED_SIZES.unpack(stream.read(_COMPRESSED_SIZES.size))
     check_file_size(stream, count, max(stored, size // _MOST_EXPANSION))
     names = list(dtype.names or ()) if size == count * dtype.itemsize else kept
@@ -187,14 +197,15 @@ def _decompress_columns(
 
 
 def write(scan: ChunkedCloud, path: Path) -> None:
-    coordinate_type = _choose_coordinate_type(scan.outline)
-    tables = scan.tables(lambda cloud: _build_table(cloud, coordinate_type))
+    """Write the scan as binary PCD."""
+    coordinate_type = _choose_coordinate_type(scan.summary)
+    tables = scan.iter_records(lambda cloud: _build_table(cloud, coordinate_type))
     with atomic_write(path) as temporary, temporary.open("wb") as stream:
         write_tables(stream, tables, lambda first: _compose_header(scan, first.dtype))
 
 
 def _choose_coordinate_type(cloud: PointCloud) -> type[np.floating]:
-    """Choose float32, the only type that PCL reads, unless it would move a point by 1 mm."""
+    """Return float32, the only type that PCL reads, unless it would move a point by 1 mm."""
     error = float32_errors(cloud.xyz).max(initial=0)
     if not error or error * _estimate_unit_length(cloud) < LARGEST_ROUNDING:
         return np.float32
@@ -229,26 +240,25 @@ def _build_table(cloud: PointCloud, coordinate_type: type[np.floating]) -> np.nd
             fields["rgba"] = colour.pack_rgba([*channels, fields.pop("alpha")])
         else:
             fields["rgb"] = colour.pack_rgba(channels).view(np.float32)
-    if (
-        "label" in fields
-        and fields["label"].dtype.kind in "iu"
-        and fits_dtype(fields["label"], "u4")
-    ):
-        fields["label"] = fields["label"].astype(np.uint32)  # The type of PCL's own.
+    # The point types of PCL need uint32 labels and float32 intensity.
+    labels = fields.get("label")
+    if labels is not None and labels.dtype.kind in "iu" and fits_dtype(labels, "u4"):
+        fields["label"] = labels.astype(np.uint32)
     columns = select_numeric_columns(fields, "PCD", keep_vectors=True)
     if (
         cloud.pcd_header is None
         and "intensity" in columns
         and fits_dtype(columns["intensity"], "f4")
     ):
-        columns["intensity"] = columns["intensity"].astype(np.float32, copy=False)  # Likewise.
+        columns["intensity"] = columns["intensity"].astype(np.float32, copy=False)
     xyz = cloud.xyz.astype(coordinate_type, copy=False)
     return build_table(xyz, sanitize_names(columns, "PCD", reserved=[_PADDING]))
 
 
 def _compose_header(scan: ChunkedCloud, dtype: np.dtype) -> bytes:
+    """Return the header, with a PCD source's viewpoint, and its shape if that still fits."""
     types = [dtype[name] for name in dtype.names or ()]
-    source, count = scan.outline.pcd_header, len(scan)
+    source, count = scan.summary.pcd_header, len(scan)
     shape = {"width": count}
     if source is not None and source.width * source.height == count:
         shape = {"width": source.width, "height": source.height}
@@ -263,5 +273,5 @@ def _compose_header(scan: ChunkedCloud, dtype: np.dtype) -> bytes:
         data=Encoding.BINARY,
         **shape,
     )
-    comments = "".join(f"# {text}\n" for text in [_TITLE, *compose_comments(scan.outline)])
+    comments = "".join(f"# {text}\n" for text in [_TITLE, *compose_comments(scan.summary)])
     return f"{comments}{header.compose_header()}".encode(errors="surrogateescape")

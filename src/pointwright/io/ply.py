@@ -1,4 +1,4 @@
-"""PLY in its three encodings. The vertices are the cloud; comments are kept, and hold the CRS."""
+"""PLY in ASCII and in both byte orders. Only the vertices are read. Comments store the CRS."""
 
 import logging
 import re
@@ -48,13 +48,15 @@ _TRIANGLE_CORNERS = 3
 
 @dataclass(frozen=True)
 class _PlyHeader:
-    lines: list[str]  # Without comments, and percent-encoded: plyfile reads only ASCII.
+    lines: list[str]
+    """The lines other than comments. They are percent-encoded, as plyfile reads only ASCII."""
     counts: dict[str, int]
+    """The number of rows of each element."""
     crs: str | None
     metadata: dict[str, Any]
 
     def parse(self, body: bytes | None = None) -> PlyData:
-        """The file that has this header and body. Without a body, it has types but no rows."""
+        """Return what plyfile reads from this header and a body; without a body, only the types."""
         text = "\n".join([*self.lines, ""])
         if body is None:
             text = re.sub(r"(?m)^(element \S+) \d+$", r"\1 0", text)
@@ -65,11 +67,12 @@ class _PlyHeader:
         return data
 
 
-def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
-    return restore_exact_fields(lambda: _read_parts(path, reading))
+def read(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
+    """Yield the file's vertices in chunks."""
+    return restore_exact_fields(lambda: _read_chunks(path, request))
 
 
-def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+def _read_chunks(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
         header = _read_header(stream)
         if "vertex" not in header.counts:
@@ -79,7 +82,7 @@ def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
         names = dtype.names or ()
         check_width(len(names))
         lists = [name for name in names if dtype[name].hasobject]
-        for vertices in _read_vertices(stream, header, types, reading):
+        for vertices in _read_vertices(stream, header, types, request):
             columns = {unquote(name): vertices[name] for name in names if name not in lists}
             cloud = cloud_from_columns(colour.restore_16_bits(columns), path, header.crs)
             cloud.metadata |= header.metadata
@@ -91,6 +94,7 @@ def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
 
 
 def _read_header(stream: BinaryIO) -> _PlyHeader:
+    """Parse the header, and leave the stream at the first row."""
     start = stream.read(LONGEST_HEADER)
     end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r?\n|\r|\Z)", start)
     if end is None:
@@ -113,10 +117,11 @@ def _read_header(stream: BinaryIO) -> _PlyHeader:
 
 
 def _read_vertices(
-    stream: BinaryIO, header: _PlyHeader, types: PlyData, reading: ReadRequest
+    stream: BinaryIO, header: _PlyHeader, types: PlyData, request: ReadRequest
 ) -> Iterator[np.ndarray] | Iterator[dict[str, np.ndarray]]:
+    """Return an iterator over the columns of each chunk of vertices."""
     dtype, count = types["vertex"].dtype(types.byte_order), header.counts["vertex"]
-    # plyfile reads text and faces a row at a time; NumPy is far faster on a leading plain table.
+    # plyfile reads one row at a time, so it gets only the files that NumPy cannot read.
     if types.elements[0].name != "vertex" or dtype.hasobject:
         check_file_size(
             stream, count, sum(header.counts[t.name] * len(t.properties) for t in types)
@@ -124,14 +129,14 @@ def _read_vertices(
         return iter([np.asarray(header.parse(stream.read())["vertex"].data)])
     if types.text:
         later_rows = sum(header.counts.values()) - count
-        return read_text_rows(stream, dtype, count, reading, later_rows=later_rows)
-    rows = read_binary_rows(stream, dtype, count, reading)
+        return read_text_rows(stream, dtype, count, request, later_rows=later_rows)
+    rows = read_binary_rows(stream, dtype, count, request)
     _check_vertex_count(stream, header, types)
     return rows
 
 
 def _check_vertex_count(stream: BinaryIO, header: _PlyHeader, types: PlyData) -> None:
-    """Refuse a binary file that holds more vertices than its header says."""
+    """Raise `ValueError` if a binary file holds more vertices than its header says."""
     order, count, start = types.byte_order, header.counts["vertex"], stream.tell()
     row_size = types["vertex"].dtype(order).itemsize
     later = [element for element in types.elements[1:] if header.counts[element.name]]
@@ -145,7 +150,7 @@ def _check_vertex_count(stream: BinaryIO, header: _PlyHeader, types: PlyData) ->
                 size = np.dtype(item.dtype(order)).itemsize
             later_bytes += size * header.counts[element.name]
     end = stream.seek(0, 2) - later_bytes
-    # Faces need not be triangles, so a surplus counts only where no face follows the vertices.
+    # Faces need not be triangles, so extra bytes prove nothing if a face follows the vertices.
     stream.seek(start + count * row_size)
     uncertain = has_lists and not _lacks_first_face(stream, later[0], order, count)
     stream.seek(start)
@@ -154,7 +159,7 @@ def _check_vertex_count(stream: BinaryIO, header: _PlyHeader, types: PlyData) ->
 
 
 def _lacks_first_face(stream: BinaryIO, element: PlyElement, order: str, vertices: int) -> bool:
-    """Tell whether a face is due at the stream's place, and the bytes there cannot be one."""
+    """Return whether a face should start at the stream's position, and the bytes are no face."""
     first = element.properties[0] if element.name == "face" and element.properties else None
     if not isinstance(first, PlyListProperty) or not first.name.startswith("vertex_ind"):
         return False
@@ -165,25 +170,28 @@ def _lacks_first_face(stream: BinaryIO, element: PlyElement, order: str, vertice
 
 
 def write(scan: ChunkedCloud, path: Path) -> None:
+    """Write the scan as binary little-endian PLY."""
     with atomic_write(path) as temporary, temporary.open("wb") as stream:
         write_tables(
-            stream, scan.tables(_build_table), lambda first: _compose_header(scan, first.dtype)
+            stream,
+            scan.iter_records(_build_table),
+            lambda first: _compose_header(scan, first.dtype),
         )
 
 
 def _compose_header(scan: ChunkedCloud, dtype: np.dtype) -> bytes:
-    # plyfile counts the rows of an array, so here is one that takes no memory.
+    # plyfile takes the count from an array. A broadcast array has the length and needs no memory.
     vertices = PlyElement.describe(np.broadcast_to(np.zeros(1, dtype), len(scan)), "vertex")
     magic, encoding, declarations = PlyData([vertices], byte_order="<").header.split("\n", 2)
-    comments = [f"comment {text}" for text in compose_comments(scan.outline)]
+    comments = [f"comment {text}" for text in compose_comments(scan.summary)]
     obj_info = [f"obj_info {text}" for text in _select_obj_info(scan)]
     lines = [magic, encoding, *comments, *obj_info, declarations, ""]
     return "\n".join(lines).encode(errors="surrogateescape")
 
 
 def _select_obj_info(scan: ChunkedCloud) -> list[str]:
-    """Return the source's `obj_info`, without an image size that the points no longer fill."""
-    texts = list(scan.outline.metadata.get(OBJ_INFO_KEY, ()))
+    """Return the source's `obj_info` lines, without an image size that no longer fits."""
+    texts = list(scan.summary.metadata.get(OBJ_INFO_KEY, ()))
     sizes = [int(found[1]) for text in texts if (found := _IMAGE_SIZE.fullmatch(text))]
     if len(sizes) == 2 and sizes[0] * sizes[1] != len(scan):
         return [text for text in texts if not _IMAGE_SIZE.fullmatch(text)]
@@ -201,7 +209,7 @@ def _build_table(cloud: PointCloud) -> np.ndarray:
 
 
 def _choose_property_type(values: np.ndarray) -> np.dtype | None:
-    """A type that holds the values. PLY has no 64-bit integers."""
+    """Return a PLY type that holds the values exactly, or None. PLY has no 64-bit integers."""
     if values.dtype.itemsize <= 4 or values.dtype == np.float64:
         return values.dtype
     return next((np.dtype(code) for code in ("i4", "u4", "f8") if fits_dtype(values, code)), None)

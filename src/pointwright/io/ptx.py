@@ -46,7 +46,7 @@ class _PtxStation:
     lines_before: int
 
 
-def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+def read(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
     """Yield the returns of all stations in the project's frame, without the empty cells."""
     with open_text(path) as stream, show_progress("Reading", path.stat().st_size) as report:
         stations = list(_find_stations(stream, path))
@@ -65,7 +65,10 @@ def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
 
 
 def _find_stations(stream: BinaryIO, path: Path) -> Iterator[_PtxStation]:
-    """Read every header first, because a later station may have fields that the first lacks."""
+    """Yield each station's header and its position in the file, and check its number of rows.
+
+    All headers are read before any point, because a later station may have more fields.
+    """
     lines = 0
     for first in stream:
         if not first.strip(b" \t\r\n\x1a"):
@@ -80,7 +83,7 @@ def _find_stations(stream: BinaryIO, path: Path) -> Iterator[_PtxStation]:
         if not np.allclose(pose[:, 3], [0, 0, 0, 1]) or not np.isfinite(pose).all():
             raise FileError(f"{path}, line {lines - 3}: the matrix must end in the column 0 0 0 1")
         row = stream.readline() if count else b""
-        held = bool(row) + sum(1 for _ in islice(stream, max(count - 1, 0)))
+        held = 1 + sum(1 for _ in islice(stream, count - 1)) if row else 0
         if held < count:
             raise FileError(
                 f"{path} says that a station has {count} cells, and holds {held}; is it cut off?"
@@ -95,18 +98,22 @@ def _find_stations(stream: BinaryIO, path: Path) -> Iterator[_PtxStation]:
 def _read_cells(
     stream: BinaryIO, station: _PtxStation, path: Path
 ) -> Iterator[dict[str, np.ndarray]]:
+    """Yield the columns of a station's grid cells in chunks, in the scanner's frame."""
     stream.seek(station.offset)
     for start in range(0, max(station.cells, 1), CHUNK_POINTS):
         block = b"".join(islice(stream, min(CHUNK_POINTS, station.cells - start)))
         try:
-            yield parse_block(block, TextLayout(None, station.names, decimal_mark=""))[0]
+            yield parse_block(
+                block, TextLayout(separator=None, names=station.names, decimal_mark="")
+            )[0]
         except BadLineError as error:
-            raise error.in_file(path, station.lines_before + start) from error
+            raise error.to_file_error(path, station.lines_before + start) from error
 
 
 def _transform_returns(
     columns: dict[str, np.ndarray], station: _PtxStation, names: tuple[str, ...], path: Path
 ) -> PointCloud:
+    """Return the cells that have a return, in the project's frame. A missing field is 0."""
     xyz = np.column_stack([columns[axis] for axis in AXES])
     is_return, pose = xyz.any(axis=1), station.project_from_scanner
     fields = {name: columns.get(name, np.zeros(len(xyz), np.uint8))[is_return] for name in names}

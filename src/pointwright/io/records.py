@@ -1,4 +1,4 @@
-"""The rows that follow a header which gives their type and number, as bytes or as text."""
+"""Point records whose type and number a header states, stored as bytes or as lines of text."""
 
 import math
 import warnings
@@ -16,12 +16,16 @@ from pointwright.runtime.threads import is_forked
 
 LONGEST_HEADER = 1 << 20
 LARGEST_ROUNDING = 1e-3
+"""The most that float32 may move a coordinate: 1 mm, if the unit is the metre."""
 _MANY_ROWS = 100_000
 _LONGEST_PADDING = 1 << 16  # PCL fills a file up to a page of memory.
 
 
 def check_file_size(stream: BinaryIO, count: int, least_bytes: int) -> None:
-    """Refuse a count that the rest of the file cannot hold, before allocating for it."""
+    """Raise `ValueError` if fewer than `least_bytes` are left for the header's `count` points.
+
+    Readers call this before they allocate memory for a count that may be damaged.
+    """
     start = stream.tell()
     left = stream.seek(0, 2) - start
     stream.seek(start)
@@ -37,9 +41,9 @@ def make_count_error(stated: int, held: int) -> ValueError:
 def check_no_extra_rows(
     stream: BinaryIO, count: int, row_size: int, end: int | None = None
 ) -> None:
-    """Refuse a count that leaves whole rows unread before `end`, by default the file's end.
+    """Raise `ValueError` if more than `count` rows lie before `end`, by default the file's end.
 
-    The stream is at the first row, and stays there. Zeros and white space are padding.
+    The stream must be at the first row, and stays there. Zeros and white space count as padding.
     """
     start = stream.tell()
     held = ((stream.seek(0, 2) if end is None else end) - start) // max(row_size, 1)
@@ -52,30 +56,32 @@ def check_no_extra_rows(
 
 
 def read_binary_rows(
-    stream: BinaryIO, dtype: np.dtype, count: int, reading: ReadRequest
+    stream: BinaryIO, dtype: np.dtype, count: int, request: ReadRequest
 ) -> Iterator[np.ndarray]:
+    """Yield `count` binary records as structured arrays, one for each chunk."""
     check_file_size(stream, count, count * dtype.itemsize)
-    return (np.fromfile(stream, dtype, size) for size in reading.sizes(count))
+    return (np.fromfile(stream, dtype, size) for size in request.chunk_sizes(count))
 
 
 def read_text_rows(
-    stream: BinaryIO, dtype: np.dtype, count: int, reading: ReadRequest, *, later_rows: int = 0
+    stream: BinaryIO, dtype: np.dtype, count: int, request: ReadRequest, *, later_rows: int = 0
 ) -> Iterator[dict[str, np.ndarray]]:
-    """Columns of the declared types, or of doubles where those would change a value.
+    """Yield the columns of `count` lines of text, one chunk at a time.
 
-    `float` does that to map coordinates, and `uchar` to an id of 300. `later_rows` is the
-    number of lines that follow the points, such as the faces of a mesh.
+    A column has its declared type, or float64 where that type would change a value, as float32
+    changes map coordinates and uint8 changes an id of 300. `later_rows` is the number of lines that
+    follow the points, such as the faces of a mesh.
     """
     declared = {name: dtype[name] for name in dtype.names or ()}
     check_file_size(stream, count, count * sum(math.prod(t.shape) for t in declared.values()))
     # polars reads several times as fast as NumPy, but takes longer to load than a small file does.
     # Its threads do not survive a fork.
     if count >= _MANY_ROWS and not later_rows and not is_forked():
-        parts = _read_with_polars(stream, declared)
+        chunks = _read_with_polars(stream, declared)
     else:
-        parts = _read_with_numpy(stream, declared, count, reading, later_rows)
+        chunks = _read_with_numpy(stream, declared, count, request, later_rows)
     held = 0
-    for columns in parts:
+    for columns in chunks:
         held += len(next(iter(columns.values())))
         yield {name: _cast_to_declared(columns[name], t.base, name) for name, t in declared.items()}
     if held != count:
@@ -86,13 +92,13 @@ def _read_with_numpy(
     stream: BinaryIO,
     declared: dict[str, np.dtype],
     count: int,
-    reading: ReadRequest,
+    request: ReadRequest,
     later_rows: int,
 ) -> Iterator[dict[str, np.ndarray]]:
     wide = [(n, t.base if t.base.itemsize == 8 else "f8", t.shape) for n, t in declared.items()]
     with TextIOWrapper(stream, "utf-8") as text:
-        for size in reading.sizes(count):
-            with warnings.catch_warnings(action="ignore"):  # About blank lines, and no rows.
+        for size in request.chunk_sizes(count):
+            with warnings.catch_warnings(action="ignore"):  # It warns of blank lines.
                 rows = np.loadtxt(text, wide, ndmin=1, max_rows=size)
             yield {name: rows[name] for name in declared}
         surplus = sum(1 for line in text if line.partition("#")[0].strip()) - later_rows
@@ -103,29 +109,37 @@ def _read_with_numpy(
 def _read_with_polars(
     stream: BinaryIO, declared: dict[str, np.dtype]
 ) -> Iterator[dict[str, np.ndarray]]:
+    # The text package imports this module.
     from pointwright.io.text.layout import TextLayout
     from pointwright.io.text.parsing import BadLineError, parse_block
 
     cells = {n: [f"{n}[{i}]" for i in range(math.prod(t.shape))] for n, t in declared.items()}
-    wholes = (
-        cell for name, own in cells.items() for cell in own if declared[name].base.kind != "f"
+    integers = (
+        cell
+        for name, cell_names in cells.items()
+        for cell in cell_names
+        if declared[name].base.kind != "f"
     )
-    layout = TextLayout(None, tuple(chain(*cells.values())), wholes=frozenset(wholes))
+    layout = TextLayout(
+        separator=None, names=tuple(chain(*cells.values())), integer_fields=frozenset(integers)
+    )
     while block := read_whole_lines(stream, BLOCK_BYTES):
         try:
             found, _ = parse_block(block, layout)
         except BadLineError as error:
             raise ValueError(f"in one line, {error.args[1]}") from error
         yield {
-            name: np.column_stack([found[cell] for cell in own]) if own[1:] else found[own[0]]
-            for name, own in cells.items()
+            name: np.column_stack([found[cell] for cell in cell_names])
+            if cell_names[1:]
+            else found[cell_names[0]]
+            for name, cell_names in cells.items()
         }
 
 
 def write_tables(
     stream: IO[bytes], tables: Iterable[np.ndarray], header: Callable[[np.ndarray], bytes]
 ) -> None:
-    """Write the header that the first of the tables gives, and then the rows of all."""
+    """Write the header that `header` composes from the first table, then the rows of all tables."""
     for number, table in enumerate(tables):
         if number == 0:
             stream.write(header(table))
@@ -133,10 +147,12 @@ def write_tables(
 
 
 def write_rows(stream: IO[bytes], table: np.ndarray) -> None:
+    """Write the bytes of an array's rows."""
     stream.write(np.ascontiguousarray(table).reshape(-1).view(np.uint8).data)
 
 
 def _cast_to_declared(column: np.ndarray, dtype: np.dtype, name: str) -> np.ndarray:
+    """Return the column in its declared type, unless that changes an integer or moves a point."""
     values = np.ascontiguousarray(column)
     if dtype.kind != "f":
         return values.astype(dtype) if fits_dtype(values, dtype) else values

@@ -1,4 +1,4 @@
-"""A room of S3DIS: a folder with `Annotations/<class>_<n>.txt`, rows of x y z r g b."""
+"""A room of the S3DIS data set: a folder of `Annotations/<class>_<n>.txt` with rows x y z r g b."""
 
 import logging
 import os
@@ -26,13 +26,13 @@ CLASSES = (
 _ID_OF = {name: label for label, name in enumerate(CLASSES)} | {"stairs": CLASSES.index("clutter")}
 _FOLDER = "Annotations"
 _NAME = re.compile(r"([A-Za-z]+)_\d+\.txt")
-_LAYOUT = TextLayout(None, (*AXES, *RGB))
+_LAYOUT = TextLayout(separator=None, names=(*AXES, *RGB))
 _USUAL_BYTES = b"0123456789+-.eE \t\r\n"
 _STRAY = re.compile(b"[^" + re.escape(_USUAL_BYTES) + b"]")
 
 
 def list_object_files(room: Path) -> list[Path]:
-    """A room's file for each object; none if the folder is no room."""
+    """Return the file of each object in a room, or an empty list if the folder is not a room."""
     folder = room if room.name == _FOLDER else room / _FOLDER
     if not os.path.isdir(folder):
         return []
@@ -40,14 +40,15 @@ def list_object_files(room: Path) -> list[Path]:
     return files if any(_get_class_name(file) in _ID_OF for file in files) else []
 
 
-def read(room: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+def read(room: Path, request: ReadRequest) -> Iterator[PointCloud]:
+    """Yield one cloud for each object of the room, labelled with the class in its file's name."""
     for file in list_object_files(room):
         if _get_class_name(file) not in _ID_OF:
             raise FileError(f"{file} is not named after a class of S3DIS: {', '.join(CLASSES)}")
         try:
             columns, _ = parse_block(_read_repaired(file), _LAYOUT)
         except BadLineError as error:
-            raise error.in_file(file, 0) from error
+            raise error.to_file_error(file, 0) from error
         columns[LABEL] = np.full(len(columns["x"]), _ID_OF[_get_class_name(file)], np.uint8)
         yield cloud_from_columns(columns, room)
 
@@ -57,7 +58,11 @@ def _get_class_name(file: Path) -> str:
 
 
 def _read_repaired(file: Path) -> bytes:
-    """The file's text. In the download, a stray byte stands for a space or for a digit."""
+    """Return the file's text without the stray bytes that the published data set has.
+
+    Such a byte is replaced by a space, or else removed. If neither gives six numbers, the row is
+    left out.
+    """
     content = file.read_bytes()
     if not content.translate(None, _USUAL_BYTES):
         return content

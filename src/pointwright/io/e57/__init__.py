@@ -1,4 +1,4 @@
-"""E57, through pye57's binding of libE57Format, which unlike its own reader sees every field."""
+"""E57, through pye57's binding of libE57Format. pye57's own reader would miss some fields."""
 
 from pointwright.extras import require_extra
 

@@ -1,4 +1,4 @@
-"""Moving between libE57's nodes and Python's values."""
+"""Conversion between libE57's nodes and Python's values."""
 
 from collections.abc import Container, Mapping
 from typing import Any
@@ -14,7 +14,7 @@ OWN_PREFIX = "pointwright"
 
 
 def make_buffers(file: Node, arrays: Mapping[str, np.ndarray]) -> Node:
-    """What libE57 reads into, or writes from. The arrays must outlive it."""
+    """Return buffers through which libE57 reads or writes the arrays, which must outlive them."""
     buffers = libe57.VectorSourceDestBuffer()
     for name, array in arrays.items():
         buffers.append(libe57.SourceDestBuffer(file, name, array, len(array), True, True))
@@ -22,7 +22,7 @@ def make_buffers(file: Node, arrays: Mapping[str, np.ndarray]) -> Node:
 
 
 def choose_buffer_type(dtype: np.dtype) -> np.dtype:
-    """The binding takes types without a byte order, and wide integers only as `long long`."""
+    """Return a type that the binding accepts: no byte order, and wide integers as `long long`."""
     return np.dtype("q" if dtype.kind in "iu" and dtype.itemsize > 2 else dtype.char)
 
 
@@ -54,7 +54,7 @@ def to_python(node: Node, skipped: Container[str] = ()) -> Any:
 
 
 def set_children(file: Node, node: Node, entries: Mapping[str, Any]) -> None:
-    """Set the children of a structure in the file from nodes, or from what `to_python` gives."""
+    """Set the children of a structure from nodes, or from values as `to_python` returns them."""
     for name, value in entries.items():
         child = _make_node(file, value)
         node.set(name, child)

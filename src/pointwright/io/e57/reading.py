@@ -1,4 +1,4 @@
-"""From the scans of an E57 file to one cloud, in the file's common frame."""
+"""Reading the scans of an E57 file as one cloud, in the file's common frame."""
 
 import logging
 import os
@@ -38,7 +38,8 @@ _SAME_SCALE_OVERLAP = 0.8
 IntensityRange = tuple[float, float]
 
 
-def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+def read(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
+    """Yield the points of each scan in chunks, moved by its pose, with the fields of all scans."""
     with closing(libe57.ImageFile(os.fsencode(path), "r")) as file:
         root = file.root()
         scans = list(root["data3D"]) if root.isDefined("data3D") else []
@@ -50,8 +51,8 @@ def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
         crs = root["coordinateMetadata"].value() if root.isDefined("coordinateMetadata") else ""
         # Some writers put a word such as "local" there. E57's own unit is the metre.
         crs = crs.strip() if any(sign in crs for sign in "[:=") else None
-        # In our own files, rows without a position keep their place.
-        ours = OWN_PREFIX in map(file.extensionsPrefix, range(file.extensionsCount()))
+        # In files that pointwright wrote, rows without a position are kept.
+        is_own_file = OWN_PREFIX in map(file.extensionsPrefix, range(file.extensionsCount()))
         types = _merge_field_types(scans)
         limits = _find_differing_limits(scans)
         if any(limits):
@@ -59,19 +60,19 @@ def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
             types["intensity"] = np.promote_types(types["intensity"], np.float32)
         source = _describe_source(root, scans, path)
         invalid = 0
-        for scan, station, count, own_limits in zip(
+        for scan, station, count, scan_limits in zip(
             scans, source.stations, counts, limits, strict=True
         ):
-            for columns in _read_columns(file, scan, reading):
+            for columns in _read_columns(file, scan, request):
                 xyz, valid = _compute_positions(columns)
                 station.single_precision = xyz.dtype == np.float32
                 xyz = station.to_file_frame(xyz, count)
-                _calibrate(columns, own_limits)
+                _calibrate(columns, scan_limits)
                 fields = _convert_fields(columns, types, scan, len(xyz))
                 cloud = PointCloud(
                     xyz, fields, crs=crs, name=str(path), metadata={SOURCE_KEY: source}
                 )
-                if not (ours or valid.all()):
+                if not (is_own_file or valid.all()):
                     invalid += int(np.count_nonzero(~valid))
                     cloud = cloud.take(np.flatnonzero(valid))
                 station.add_points(cloud.xyz)
@@ -88,7 +89,7 @@ def _describe_source(root: Node, scans: list[Node], path: Path) -> E57Source:
 
 
 def _find_numeric_nodes(scan: Node) -> dict[str, Node]:
-    """The nodes that describe a scan's numeric fields."""
+    """Return the nodes that describe a scan's numeric fields, and log its other fields."""
     prototype = libe57.StructureNode(scan["points"].prototype())
     check_width(len(prototype))
     kinds = libe57.FloatNode, libe57.IntegerNode, libe57.ScaledIntegerNode
@@ -105,7 +106,7 @@ def _get_dtype(node: Node) -> np.dtype:
 
 
 def _merge_field_types(scans: list[Node]) -> dict[str, np.dtype]:
-    """Every field that any scan has, with a type that holds it for all."""
+    """Return every field that any scan has, with a type that holds its values in all scans."""
     types: dict[str, np.dtype] = {}
     for scan in scans:
         nodes = _find_numeric_nodes(scan)
@@ -124,7 +125,7 @@ def _merge_field_types(scans: list[Node]) -> dict[str, np.dtype]:
 
 
 def _find_full_scale(scan: Node, channel: str) -> float:
-    """The value that stands for a full channel."""
+    """Return the value of a colour channel at full brightness, from its limits or else its type."""
     limit = f"colorLimits/{channel}Maximum"
     if scan.isDefined("colorLimits") and scan.isDefined(limit) and to_python(scan[limit]) > 0:
         return float(to_python(scan[limit]))
@@ -173,7 +174,8 @@ def _calibrate(columns: dict[str, np.ndarray], limits: IntensityRange | None) ->
             columns[name] = np.where(columns[flag], nan, columns[name])
 
 
-def _read_columns(file: Node, scan: Node, reading: ReadRequest) -> Iterator[dict[str, np.ndarray]]:
+def _read_columns(file: Node, scan: Node, request: ReadRequest) -> Iterator[dict[str, np.ndarray]]:
+    """Yield the stored numeric fields of a scan in chunks, under their E57 names."""
     types = {
         name: choose_buffer_type(_get_dtype(node))
         for name, node in _find_numeric_nodes(scan).items()
@@ -184,7 +186,7 @@ def _read_columns(file: Node, scan: Node, reading: ReadRequest) -> Iterator[dict
         return
     reader = None
     try:
-        for size in reading.sizes(count):
+        for size in request.chunk_sizes(count):
             if reader is None:
                 arrays = {name: np.empty(size, dtype) for name, dtype in types.items()}
                 reader = scan["points"].reader(make_buffers(file, arrays))
@@ -214,9 +216,10 @@ def _compute_positions(columns: dict[str, np.ndarray]) -> tuple[np.ndarray, np.n
 def _convert_fields(
     columns: dict[str, np.ndarray], types: dict[str, np.dtype], scan: Node, count: int
 ) -> dict[str, np.ndarray]:
-    """The fields without their extensions' prefixes. One that this scan lacks is NaN, or 0.
+    """Return the cloud's fields, with the given types and without the prefixes of extensions.
 
-    Returns get the names that they have in LAS, and count from 1 as they do there.
+    A field that this scan lacks is NaN, or 0 for integers. Colour is scaled to its type's range.
+    The return fields get their LAS names, and count from 1 as they do there.
     """
     fields: dict[str, np.ndarray] = {}
     for name, dtype in types.items():

@@ -1,4 +1,4 @@
-"""What a cloud keeps of each scan of its E57 file, so that they can be written apart again."""
+"""The scans of an E57 file and their poses, which a cloud keeps so that they are written apart."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +9,7 @@ import numpy as np
 from pointwright.io.reading import WHOLE_POINTS
 
 SOURCE_KEY = "e57_source"
-"""The key in `PointCloud.metadata` of a `E57Source`."""
+"""The key in `PointCloud.metadata` of an `E57Source`."""
 
 
 @dataclass
@@ -30,12 +30,15 @@ class E57Station:
             self.points += len(xyz)
 
     def to_file_frame(self, xyz: np.ndarray, scan_points: int) -> np.ndarray:
-        """Apply the pose to some of the scan's `scan_points`. A no-return row stays (0, 0, 0)."""
-        pose = self._pose()
+        """Return (N, 3) points moved by the pose. A no-return row stays at (0, 0, 0).
+
+        `scan_points` is the number of rows in the whole scan, of which `xyz` may be one chunk.
+        """
+        pose = self._compute_pose()
         if pose is None:
             return xyz
         no_return = _find_zero_rows(xyz)
-        # A pose without a rotation is no scanner's, but an offset, and one point may lie at it.
+        # A pose without a rotation is only an offset, and one real point may lie exactly there.
         is_offset = "rotation" not in self.header["pose"]
         if is_offset and len(no_return) == 1 and scan_points <= WHOLE_POINTS:
             no_return = no_return[:0]
@@ -46,7 +49,7 @@ class E57Station:
 
     def to_scan_frame(self, xyz: np.ndarray) -> np.ndarray:
         """Undo `to_file_frame`."""
-        pose = self._pose()
+        pose = self._compute_pose()
         if pose is None:
             return xyz
         with np.errstate(invalid="ignore"):
@@ -54,18 +57,18 @@ class E57Station:
         moved[_find_zero_rows(xyz)] = 0
         return moved
 
-    def _pose(self) -> tuple[np.ndarray, np.ndarray] | None:
+    def _compute_pose(self) -> tuple[np.ndarray, np.ndarray] | None:
         """Return the rotation matrix and the translation, or None if they move nothing."""
 
-        def part(name: str, keys: str) -> np.ndarray:
+        def read_vector(name: str, keys: str) -> np.ndarray:
             stated = self.header.get("pose", {}).get(name)
             return np.array([stated[key] if stated else 0 for key in keys], float)
 
-        quaternion, translation = part("rotation", "wxyz"), part("translation", "xyz")
+        quaternion, translation = read_vector("rotation", "wxyz"), read_vector("translation", "xyz")
         w, *vector = quaternion / (np.linalg.norm(quaternion) or 1)
         if not (any(vector) or translation.any()):
             return None
-        cross = np.cross(np.eye(3), vector)
+        cross = np.cross(np.eye(3), vector)  # For Rodrigues' formula in terms of a quaternion.
         return np.eye(3) + 2 * w * cross + 2 * cross @ cross, translation
 
 

@@ -1,4 +1,4 @@
-"""From a cloud to an E57 file, in metres. Fields that E57 does not name go in an extension."""
+"""Writing a cloud as E57, in metres. Fields that E57 does not name go into an extension."""
 
 import logging
 import os
@@ -58,7 +58,7 @@ _POSE_NOISE = 1e-8  # In metres: the most that applying and undoing a pose moves
 
 
 class _RowQueue:
-    """Hands out the rows of consecutive tables, any number at a time."""
+    """Gives the rows of consecutive tables in order, any number at a time."""
 
     def __init__(self, tables: Iterator[np.ndarray]) -> None:
         self._tables, self._rest = tables, np.empty(0)
@@ -74,10 +74,15 @@ class _RowQueue:
 
 
 def write(scan: ChunkedCloud, path: Path) -> None:
-    lengths = get_unit_lengths(scan.outline)
+    """Write the scan as E57, with one E57 scan for each station of an E57 or PTX source.
+
+    Raises:
+        DataError: The coordinates are in degrees.
+    """
+    lengths = get_unit_lengths(scan.summary)
     if lengths is None:
         raise DataError(
-            f"cannot write {path}: E57 is in metres, and {scan.outline.name} is in degrees; "
+            f"cannot write {path}: E57 is in metres, and {scan.summary.name} is in degrees; "
             "reproject it, or write .laz or .ply"
         )
     if (lengths != 1).any():
@@ -95,6 +100,7 @@ def write(scan: ChunkedCloud, path: Path) -> None:
 
 
 def _write_file(file: Node, scan: ChunkedCloud, lengths: np.ndarray) -> None:
+    """Write the header, images and scans. `lengths` is the (3,) metres per unit of each axis."""
     file.extensionsAdd("", libe57.E57_V1_0_URI)
     file.extensionsAdd(OWN_PREFIX, f"urn:{OWN_PREFIX}:fields")
     scans, images = libe57.VectorNode(file, True), libe57.VectorNode(file, True)
@@ -103,40 +109,42 @@ def _write_file(file: Node, scan: ChunkedCloud, lengths: np.ndarray) -> None:
         "guid": _make_guid(),
         "versionMajor": libe57.E57_FORMAT_MAJOR,
         "versionMinor": libe57.E57_FORMAT_MINOR,
-        "coordinateMetadata": convert_crs_to_metres(scan.outline) or "",
+        "coordinateMetadata": convert_crs_to_metres(scan.summary) or "",
         "data3D": scans,
         "images2D": images,
     }
     set_children(file, file.root(), header)
-    outline = _build_table(scan.outline, lengths)
-    in_memory = len(outline) == len(scan)
+    summary = _build_table(scan.summary, lengths)
+    in_memory = len(summary) == len(scan)
     rows = _RowQueue(
-        iter([outline]) if in_memory else scan.tables(lambda part: _build_table(part, lengths))
+        iter([summary])
+        if in_memory
+        else scan.iter_records(lambda chunk: _build_table(chunk, lengths))
     )
     source = _find_source(scan)
     if source is None:
-        name = Path(scan.outline.name).stem.encode(errors="replace").decode()
-        single = outline.dtype["x"] == np.float32
+        name = Path(scan.summary.name).stem.encode(errors="replace").decode()
+        single = summary.dtype["x"] == np.float32
         stations = [
             E57Station({"name": name}, single, count) for count in _count_station_points(scan)
         ]
     else:
         stations = [_scale_station(station, lengths) for station in source.stations]
         if in_memory:
-            _check_single_precision(stations, scan.outline.xyz)
+            _update_precision(stations, scan.summary.xyz)
         if source.images:
             _copy_images(file, images, source, lengths)
     for station in stations:
-        _write_station(file, scans, station, outline, rows.take(station.points))
+        _write_station(file, scans, station, summary, rows.take(station.points))
 
 
 def _count_station_points(scan: ChunkedCloud) -> list[int]:
     """Return the number of points in each station of a PTX file. Any other cloud is one station."""
-    if not (scan.outline.name.lower().endswith(".ptx") and _PTX_STATION in scan.outline.fields):
+    if not (scan.summary.name.lower().endswith(".ptx") and _PTX_STATION in scan.summary.fields):
         return [len(scan)]
     sizes: Counter[int] = Counter()
     last = -np.inf
-    for numbers in filter(len, scan.field(_PTX_STATION)):
+    for numbers in filter(len, scan.iter_field(_PTX_STATION)):
         if numbers[0] < last or (numbers[1:] < numbers[:-1]).any():  # The rows were reordered.
             return [len(scan)]
         sizes.update(dict(zip(*np.unique(numbers, return_counts=True), strict=True)))
@@ -150,15 +158,15 @@ def _make_guid() -> str:
 
 def _find_source(scan: ChunkedCloud) -> E57Source | None:
     """Return the scan's E57 file, if the rows are still that file's scans, one after another."""
-    source: E57Source | None = scan.outline.metadata.get(SOURCE_KEY)
+    source: E57Source | None = scan.summary.metadata.get(SOURCE_KEY)
     if source is None:
         return None
     filled = [station for station in source.stations if station.points]
     stops = np.cumsum([0, *(station.points for station in filled)])
     same = stops[-1] == len(scan)
-    if same and len(scan.outline) == len(scan):  # A streamed scan's points are never changed.
+    if same and len(scan.summary) == len(scan):  # A streamed scan's points are never changed.
         same = all(
-            np.array_equal(scan.outline.xyz[[start, stop - 1]], station.ends, equal_nan=True)
+            np.array_equal(scan.summary.xyz[[start, stop - 1]], station.ends, equal_nan=True)
             for station, start, stop in zip(filled, stops, stops[1:], strict=False)
         )
     if not same and (filled[1:] or source.images or any("pose" in s.header for s in filled)):
@@ -177,6 +185,7 @@ def _scale_station(station: E57Station, lengths: np.ndarray) -> E57Station:
 
 
 def _scale_pose(header: dict[str, Any], lengths: np.ndarray) -> dict[str, Any]:
+    """Return the header of a scan or an image with its translation in metres."""
     translation = header.get("pose", {}).get("translation")
     if not translation:
         return header
@@ -184,7 +193,7 @@ def _scale_pose(header: dict[str, Any], lengths: np.ndarray) -> dict[str, Any]:
     return header | {"pose": header["pose"] | {"translation": scaled}}
 
 
-def _check_single_precision(stations: list[E57Station], xyz: np.ndarray) -> None:
+def _update_precision(stations: list[E57Station], xyz: np.ndarray) -> None:
     """Give doubles to each station whose points were edited, and no longer fit float32."""
     stops = np.cumsum([station.points for station in stations])
     for station, own in zip(stations, np.split(xyz, stops[:-1]), strict=True):
@@ -209,14 +218,14 @@ def _copy_images(file: Node, images: Node, source: E57Source, lengths: np.ndarra
 
 
 def _write_station(
-    file: Node, scans: Node, station: E57Station, outline: np.ndarray, pieces: Iterator[np.ndarray]
+    file: Node, scans: Node, station: E57Station, summary: np.ndarray, pieces: Iterator[np.ndarray]
 ) -> None:
-    """Add one scan to the file. `outline` is a table with the extreme rows of all its scans."""
-    own_names = (outline.dtype.names or ())[3:]
+    """Add one scan to the file. `summary` is a table with the extreme rows of all its scans."""
+    own_names = (summary.dtype.names or ())[3:]
     names = {own: own if own in _STANDARD else f"{OWN_PREFIX}:{own}" for own in own_names}
     coordinate_type = np.float32 if station.single_precision else np.float64
     columns = dict.fromkeys(CARTESIAN, np.empty(0, coordinate_type))
-    columns |= {name: outline[own] for own, name in names.items()}
+    columns |= {name: summary[own] for own, name in names.items()}
     prototype = libe57.StructureNode(file)
     set_children(
         file, prototype, {name: _make_field_node(file, name, v) for name, v in columns.items()}
@@ -245,6 +254,7 @@ def _write_station(
 
 
 def _build_table(cloud: PointCloud, lengths: np.ndarray) -> np.ndarray:
+    """Return a structured array of the coordinates in metres, and the fields under E57's names."""
     cloud = colour.split_channels(cloud)
     fields = dict(cloud.fields)
     if depth := colour.guess_bit_depth(cloud):
@@ -274,6 +284,7 @@ def _rename_returns(fields: dict[str, np.ndarray]) -> None:
 
 
 def _make_field_node(file: Node, name: str, values: np.ndarray) -> Node:
+    """Return the node that declares a field's type, and its range if it holds integers."""
     if values.dtype.kind == "f":
         if values.dtype.itemsize == 4:
             top = libe57.E57_FLOAT_MAX
@@ -284,16 +295,18 @@ def _make_field_node(file: Node, name: str, values: np.ndarray) -> Node:
 
 
 def _compute_limits(columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """What other programs scale their view, the intensity and the colour by."""
+    """Return the bounds and limits by which other programs scale the view, intensity and colour."""
 
-    def ends(title: str, values: np.ndarray) -> dict[str, float]:
+    def describe_range(title: str, values: np.ndarray) -> dict[str, float]:
         low, high = _find_finite_range(values) or (0.0, 0.0)
         return {f"{title}Minimum": low, f"{title}Maximum": high}
 
-    x, y, z = (ends(axis, columns[name]) for axis, name in zip("xyz", CARTESIAN, strict=True))
+    x, y, z = (
+        describe_range(axis, columns[name]) for axis, name in zip("xyz", CARTESIAN, strict=True)
+    )
     limits: dict[str, Any] = {"cartesianBounds": x | y | z}
     if "intensity" in columns:
-        limits["intensityLimits"] = ends("intensity", columns["intensity"])
+        limits["intensityLimits"] = describe_range("intensity", columns["intensity"])
     if all(name in columns and columns[name].dtype.kind == "u" for name in COLOUR):
         top = np.iinfo(columns[COLOUR[0]].dtype).max
         sides = {"Minimum": 0, "Maximum": top}

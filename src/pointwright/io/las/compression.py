@@ -5,8 +5,8 @@ They are therefore checked against the file before lazrs uses them.
 """
 
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
 from typing import BinaryIO
 
@@ -18,7 +18,7 @@ from pointwright.extras import require_extra
 from pointwright.io.records import make_count_error
 from pointwright.runtime.threads import is_forked
 
-Chunks = list[tuple[int, int]]
+ChunkTable = list[tuple[int, int]]
 """The number of points and of bytes in each chunk."""
 
 _POINTWISE, _POINTWISE_CHUNKED, _LAYERED = 1, 2, 3  # LASzip's compressors.
@@ -30,32 +30,32 @@ _LARGEST_CHUNK_SIZE = 2**31 - 1
 _LARGEST_PARALLEL_CHUNK = 2_000_000
 _SPARE_BYTES = 3  # An arithmetic coder may end a chunk with this much padding.
 _WATCHED_BYTES = 16
-_IMPOSSIBLE_CODE = b"\xff" * 4  # No arithmetic code starts so, and lazrs panics on one that does.
+_IMPOSSIBLE_CODE = b"\xff" * 4  # No valid arithmetic code starts with this, and lazrs panics on it.
 
 
 class LazDecompressor:
     """Reads the point records of a LAZ file in order."""
 
     def __init__(self, stream: BinaryIO, header: laspy.LasHeader) -> None:
-        self._last_chunk = np.empty(0, np.uint8)  # Its records, where they are decompressed early.
-        self._bytes_before_it = header.point_count * header.point_format.size
+        # The records of the last chunk, if it is decompressed first to check the point count.
+        self._last_chunk = np.empty(0, np.uint8)
+        self._bytes_before_last_chunk = header.point_count * header.point_format.size
         self._point_size = header.point_format.size
-        with _translate_panics():
-            self._fill = self._open(stream, header)
+        self._fill = self._open(stream, header)
 
     def read(self, count: int) -> np.ndarray:
         """Return the bytes of the next `count` points."""
-        # Only decompressing shows whether the count is true, but unfilled pages take no memory.
+        # The count may be false, but pages that are never filled take no memory.
         content = np.empty(count * self._point_size, np.uint8)
-        split = min(len(content), self._bytes_before_it)
+        split = min(len(content), self._bytes_before_last_chunk)
         if split:
-            with _translate_panics():
-                self._fill(content[:split])
-        self._bytes_before_it -= split
+            self._fill(content[:split])
+        self._bytes_before_last_chunk -= split
         content[split:], self._last_chunk = np.split(self._last_chunk, [len(content) - split])
         return content
 
     def _open(self, stream: BinaryIO, header: laspy.LasHeader) -> Callable[[np.ndarray], None]:
+        """Check the file, and return a function that fills a buffer with the next records."""
         records = header.vlrs.get("LasZipVlr")
         if not records:
             raise ValueError("it does not say how its points are compressed")
@@ -69,9 +69,9 @@ class LazDecompressor:
         small = bool(chunks) and max(points for points, _ in chunks) <= _LARGEST_PARALLEL_CHUNK
         if compressor == _POINTWISE_CHUNKED and small and not vlr.uses_variable_size_chunks():
             self._last_chunk = _decompress_last_chunk(stream, header, settings, chunks)
-            self._bytes_before_it -= len(self._last_chunk)
+            self._bytes_before_last_chunk -= len(self._last_chunk)
         stream.seek(header.offset_to_point_data)
-        if not self._bytes_before_it:
+        if not self._bytes_before_last_chunk:
             return lambda _: None
         # A forked child has no threads in lazrs's pool, and would wait for them for ever.
         parallel = small and not is_forked()
@@ -80,18 +80,8 @@ class LazDecompressor:
         return fill
 
 
-@contextmanager
-def _translate_panics() -> Iterator[None]:
-    """Turn a Rust panic, which is no `Exception` and cannot be imported, into a `ValueError`."""
-    try:
-        yield
-    except BaseException as error:
-        if type(error).__name__ != "PanicException":
-            raise
-        raise ValueError("its points cannot be decompressed") from error
-
-
 def _open_with_laszip(stream: BinaryIO, header: laspy.LasHeader) -> Callable[[np.ndarray], None]:
+    """Return the function that fills a buffer for a file of LASzip 1, which lazrs cannot read."""
     require_extra("laszip")
     reader = laspy.LazBackend.Laszip.create_reader(stream, header)
     size = header.point_format.size
@@ -107,13 +97,13 @@ def _open_with_laszip(stream: BinaryIO, header: laspy.LasHeader) -> Callable[[np
 def _check_settings(settings: bytes, vlr: lazrs.LazVlr, header: laspy.LasHeader) -> None:
     """Refuse compression settings that do not fit the header's point format."""
 
-    def items(record: bytes) -> list[tuple[int, int]]:
+    def list_items(record: bytes) -> list[tuple[int, int]]:
         (count,) = struct.unpack_from("<H", record, 32)
         return [struct.unpack_from("<HH", record, 34 + 6 * item) for item in range(count)]
 
     points = header.point_format
     expected = lazrs.LazVlr.new_for_compression(points.id, points.num_extra_bytes).record_data()
-    if items(settings) != items(expected) or settings[:2] != expected[:2]:
+    if list_items(settings) != list_items(expected) or settings[:2] != expected[:2]:
         raise ValueError(f"its compression does not fit point format {points.id}")
     if vlr.chunk_size() > _LARGEST_CHUNK_SIZE and not vlr.uses_variable_size_chunks():
         raise ValueError(f"its header claims chunks of {vlr.chunk_size()} points")
@@ -121,7 +111,7 @@ def _check_settings(settings: bytes, vlr: lazrs.LazVlr, header: laspy.LasHeader)
 
 def _read_chunks(
     stream: BinaryIO, header: laspy.LasHeader, vlr: lazrs.LazVlr, compressor: int
-) -> Chunks:
+) -> ChunkTable:
     """Return the chunk table, checked against the file. It is empty if the file has none."""
     size, start = stream.seek(0, 2), header.offset_to_point_data
     if not header.point_count and size < start + _OFFSET.size + vlr.item_size():
@@ -143,7 +133,7 @@ def _read_chunks(
         raise ValueError("its table of chunks is wrong")
     _check_code(stream, table_at + _TABLE_HEADER.size)
     stream.seek(start)
-    chunks: Chunks = lazrs.read_chunk_table(stream, vlr)
+    chunks: ChunkTable = lazrs.read_chunk_table(stream, vlr)
     if start + _OFFSET.size + sum(length for _, length in chunks) > table_at:
         raise ValueError("its table of chunks is wrong")
     while chunks and chunks[-1][1] < vlr.item_size():  # Some writers end with an empty chunk.
@@ -165,12 +155,13 @@ def _read_chunks(
 
 
 def _check_code(stream: BinaryIO, start: int) -> None:
+    """Raise `ValueError` if the arithmetic code at byte `start` would make lazrs panic."""
     stream.seek(start)
     if stream.read(len(_IMPOSSIBLE_CODE)) == _IMPOSSIBLE_CODE:
         raise ValueError(f"its compressed data is wrong at byte {start}")
 
 
-def _count_layered_points(stream: BinaryIO, header: laspy.LasHeader, chunks: Chunks) -> int:
+def _count_layered_points(stream: BinaryIO, header: laspy.LasHeader, chunks: ChunkTable) -> int:
     """Add up the counts that the chunks of point formats 6 to 10 state, and check their sizes."""
     points = header.point_format
     sizes = struct.Struct(f"<{points.size}xI{_LAYERS[points.id] + points.num_extra_bytes}I")
@@ -189,7 +180,7 @@ def _count_layered_points(stream: BinaryIO, header: laspy.LasHeader, chunks: Chu
 
 
 class _WatchedBytes(BytesIO):
-    """Gives its last bytes one at a time, so that `tell` is exact in spite of a reader's buffer."""
+    """A stream that gives its last bytes singly, so that `tell` is exact for a buffered reader."""
 
     def __init__(self, content: bytes, watched_from: int) -> None:
         super().__init__(content)
@@ -200,7 +191,7 @@ class _WatchedBytes(BytesIO):
 
 
 def _decompress_last_chunk(
-    stream: BinaryIO, header: laspy.LasHeader, settings: bytes, chunks: Chunks
+    stream: BinaryIO, header: laspy.LasHeader, settings: bytes, chunks: ChunkTable
 ) -> np.ndarray:
     """Return the records of the last chunk, which must use up its bytes.
 

@@ -1,7 +1,7 @@
-"""The bytes that follow the standard part of each LAS point.
+"""The extra bytes that follow the standard part of each LAS point, and their descriptors.
 
 laspy reads only the first of several Extra Bytes records, and rewrites their descriptors when it
-adds one. Here a descriptor that a file has goes out as it came in.
+adds one. This module reads all of them, and writes a file's descriptors back unchanged.
 """
 
 from collections.abc import Mapping
@@ -17,13 +17,13 @@ from pointwright.io.columns import fits_dtype
 
 UNDESCRIBED = "ExtraBytes"
 LONGEST_NAME = 32
-MOST_FIELDS = 341  # Descriptors of 192 bytes in a record of up to 65,535.
+MOST_FIELDS = 341  # A descriptor has 192 bytes, and a record holds up to 65,535.
 _NO_DATA_OFFSET = 40
 
 
 @dataclass(frozen=True)
 class ExtraField:
-    """One field's place in the extra bytes."""
+    """One field in the extra bytes, with the type in which it is stored."""
 
     name: str
     dtype: np.dtype
@@ -32,6 +32,7 @@ class ExtraField:
 
     @property
     def scaling(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The scale and the offset of the stored numbers, or None if they are the values."""
         described = self.descriptor
         # Type 0 is raw bytes, whose length takes the place of the option flags.
         if not described or described.data_type == 0 or not (described.scale or described.offset):
@@ -80,7 +81,7 @@ class ExtraField:
         return stored
 
     def holds(self, values: np.ndarray) -> bool:
-        """Tell whether the values would be read back as they are."""
+        """Return whether the values would be read back exactly."""
         if values.shape[1:] != self.dtype.shape or values.dtype.kind not in "biuf":
             return False
         if self.scaling is None and self.no_data is None:
@@ -89,7 +90,7 @@ class ExtraField:
 
 
 def list_extra_fields(header: LasHeader) -> list[ExtraField]:
-    """The extra fields of a file, in the order of their bytes."""
+    """Return the extra fields of a file, in the order of their bytes."""
     taken = {"X", "Y", "Z", *header.point_format.standard_dimension_names}
     room = header.point_format.num_extra_bytes
     extras = []
@@ -114,19 +115,25 @@ def list_extra_fields(header: LasHeader) -> list[ExtraField]:
 
 
 def select_reusable(extras: list[ExtraField], fields: Mapping[str, np.ndarray]) -> list[ExtraField]:
-    """The extras that still hold a field. One that a prediction has set aside keeps its bytes."""
+    """Return the source's extra fields that can still store the cloud's field of their name.
+
+    A `confidence` field that labelling has renamed to `original_confidence` keeps its bytes.
+    """
     names = {extra.name for extra in extras}
     kept = []
     for extra in extras:
-        aside = f"original_{extra.name}"
-        renamed = extra.name.lower() == "confidence" and aside in fields and aside not in names
-        name = aside if renamed else extra.name
+        original = f"original_{extra.name}"
+        is_renamed = (
+            extra.name.lower() == "confidence" and original in fields and original not in names
+        )
+        name = original if is_renamed else extra.name
         if name in fields and extra.holds(fields[name]):
             kept.append(replace(extra, name=name))
     return kept
 
 
 def make_extra_field(name: str, dtype: np.dtype) -> ExtraField:
+    """Return a new extra field without a scale, an offset or a no-data value."""
     little = dtype.newbyteorder("<")
     descriptor = ExtraBytesStruct(b"", get_id_for_extra_dim_type(little))
     descriptor.options = 0  # No minimum or maximum is stated.
@@ -134,14 +141,20 @@ def make_extra_field(name: str, dtype: np.dtype) -> ExtraField:
 
 
 def sort_in_file_order(extras: list[ExtraField], sources: list[ExtraField]) -> list[ExtraField]:
-    """New fields end the first record, which all readers see; undescribed bytes must come last."""
+    """Return the fields in the order of their bytes, which keeps the order of `sources`.
+
+    New fields go to the end of the first record, which all readers see. Bytes without a descriptor
+    must come last.
+    """
     places = {extra.name: place for place, extra in enumerate(sources)}
 
-    def place(extra: ExtraField) -> int:
+    def find_place(extra: ExtraField) -> int:
         name = extra.descriptor.name.decode(errors="replace") if extra.descriptor else ""
         return places.get(name or extra.name, len(places))
 
-    return sorted(extras, key=lambda extra: (extra.descriptor is None, extra.record, place(extra)))
+    return sorted(
+        extras, key=lambda extra: (extra.descriptor is None, extra.record, find_place(extra))
+    )
 
 
 def set_descriptors(header: LasHeader, extras: list[ExtraField]) -> None:
@@ -163,4 +176,5 @@ def set_descriptors(header: LasHeader, extras: list[ExtraField]) -> None:
 
 
 def truncate_name(name: str, length: int = LONGEST_NAME) -> str:
+    """Return the name cut to `length` bytes of UTF-8, at a whole character."""
     return name.encode()[:length].decode(errors="ignore")

@@ -1,4 +1,4 @@
-"""Reading a LAS header with its variable length records (VLRs and EVLRs)."""
+"""Reading a LAS header with its variable length records, and correcting one that laspy wrote."""
 
 import struct
 from collections.abc import Iterator, Mapping

@@ -1,6 +1,7 @@
-"""The records that hold a LAS file's CRS.
+"""The CRS of a LAS file, which its records state as WKT or as GeoTIFF keys.
 
-TODO merged: The CRS that a LAS file's GeoTIFF keys give, also where they spell out a projection.
+The keys either name the CRS by EPSG codes, or spell out a projection's method and parameters. Both
+forms are converted to WKT.
 """
 
 import logging
@@ -20,71 +21,6 @@ log = logging.getLogger("pointwright")
 
 PROJECTION_USERS = ("LASF_Projection", "liblas")
 WKT_RECORD_ID = 2112
-
-
-def read_crs(header: LasHeader) -> str | None:
-    """Return the CRS. Where a file has both WKT and GeoTIFF keys, its WKT bit says which counts."""
-    keys, wkt = _read_keys(_list_records(header)), _get_wkt(header)
-    stated = parse_crs(wkt) if wkt and keys else None
-    if not keys or (stated is not None and header.global_encoding.wkt):
-        return wkt
-    from_keys = _keys_to_wkt(keys)
-    keyed = parse_crs(from_keys) if from_keys else None
-    if stated is None or (keyed is not None and _contradicts(stated, keyed)):
-        return from_keys or wkt
-    return combine_wkt(wkt, _select_codes(keys))  # The WKT has the names, and often more.
-
-
-def remove_crs(header: LasHeader) -> None:
-    """Remove every record that describes the CRS."""
-    for records in (header.vlrs, header.evlrs or []):
-        records[:] = [record for record in records if record.user_id not in PROJECTION_USERS]
-
-
-def set_wkt(header: LasHeader, crs: str | None) -> None:
-    """State the CRS as WKT, as point formats 6 to 10 must. GeoTIFF keys stay beside it."""
-    header.global_encoding.wkt = True
-    if not crs or crs == _get_wkt(header):
-        return
-    for records in (header.vlrs, header.evlrs or []):
-        records[:] = [
-            record
-            for record in records
-            if record.user_id not in PROJECTION_USERS or record.record_id != WKT_RECORD_ID
-        ]
-    if _spells_out_projection(_read_keys(_list_records(header))) and "PROJ" not in crs:
-        log.warning("The projection cannot be stated as WKT, and stays in its GeoTIFF keys.")
-        return
-    parsed = None if "[" in crs else parse_crs(crs)
-    header.vlrs.insert(0, WktCoordinateSystemVlr(crs if parsed is None else to_wkt(parsed)))
-
-
-def _contradicts(stated: CRS, keyed: CRS) -> bool:
-    """Tell whether the two differ in the unit of an axis, or in their projection."""
-    for one, other in zip(stated.axis_info, keyed.axis_info, strict=False):
-        if not math.isclose(one.unit_conversion_factor, other.unit_conversion_factor):
-            return True
-    first, second = (_get_horizontal_crs(crs) for crs in (stated, keyed))
-    if second.is_engineering:  # The keys give only a unit.
-        return False
-    if first.is_projected and second.is_projected and not second.to_json_dict().get("id"):
-        return bool(first.coordinate_operation != second.coordinate_operation)
-    return not first.equals(second, ignore_axis_order=True)
-
-
-def _get_horizontal_crs(crs: CRS) -> CRS:
-    first = crs.sub_crs_list[0] if crs.sub_crs_list else crs
-    return (first.source_crs if first.is_bound else None) or first
-
-
-def _list_records(header: LasHeader) -> list[object]:
-    return [*header.vlrs, *(header.evlrs or [])]
-
-
-def _get_wkt(header: LasHeader) -> str | None:
-    texts = (r.string for r in _list_records(header) if isinstance(r, WktCoordinateSystemVlr))
-    # Some writers fill the record with a pair of quotes.
-    return next((text for text in texts if "[" in text), None)
 
 
 Keys = Mapping[int, float]
@@ -136,6 +72,71 @@ _MERCATOR_2SP = (
 )
 
 
+def read_crs(header: LasHeader) -> str | None:
+    """Return the CRS. Where a file has both WKT and GeoTIFF keys, its WKT bit says which counts."""
+    keys, wkt = _read_keys(_list_records(header)), _get_wkt(header)
+    stated = parse_crs(wkt) if wkt and keys else None
+    if not keys or (stated is not None and header.global_encoding.wkt):
+        return wkt
+    from_keys = _keys_to_wkt(keys)
+    keyed = parse_crs(from_keys) if from_keys else None
+    if stated is None or (keyed is not None and _contradicts(stated, keyed)):
+        return from_keys or wkt
+    return combine_wkt(wkt, _select_codes(keys))  # The WKT has more detail.
+
+
+def remove_crs(header: LasHeader) -> None:
+    """Remove every record that describes the CRS."""
+    for records in (header.vlrs, header.evlrs or []):
+        records[:] = [record for record in records if record.user_id not in PROJECTION_USERS]
+
+
+def set_wkt(header: LasHeader, crs: str | None) -> None:
+    """State the CRS as WKT, as point formats 6 to 10 must. GeoTIFF keys stay beside it."""
+    header.global_encoding.wkt = True
+    if not crs or crs == _get_wkt(header):
+        return
+    for records in (header.vlrs, header.evlrs or []):
+        records[:] = [
+            record
+            for record in records
+            if record.user_id not in PROJECTION_USERS or record.record_id != WKT_RECORD_ID
+        ]
+    if _spells_out_projection(_read_keys(_list_records(header))) and "PROJ" not in crs:
+        log.warning("The projection cannot be stated as WKT, and stays in its GeoTIFF keys.")
+        return
+    parsed = None if "[" in crs else parse_crs(crs)
+    header.vlrs.insert(0, WktCoordinateSystemVlr(crs if parsed is None else to_wkt(parsed)))
+
+
+def _contradicts(stated: CRS, keyed: CRS) -> bool:
+    """Return whether the two differ in the unit of an axis, or in their projection."""
+    for one, other in zip(stated.axis_info, keyed.axis_info, strict=False):
+        if not math.isclose(one.unit_conversion_factor, other.unit_conversion_factor):
+            return True
+    first, second = (_get_horizontal_crs(crs) for crs in (stated, keyed))
+    if second.is_engineering:  # The keys give only a unit.
+        return False
+    if first.is_projected and second.is_projected and not second.to_json_dict().get("id"):
+        return bool(first.coordinate_operation != second.coordinate_operation)
+    return not first.equals(second, ignore_axis_order=True)
+
+
+def _get_horizontal_crs(crs: CRS) -> CRS:
+    first = crs.sub_crs_list[0] if crs.sub_crs_list else crs
+    return (first.source_crs if first.is_bound else None) or first
+
+
+def _list_records(header: LasHeader) -> list[object]:
+    return [*header.vlrs, *(header.evlrs or [])]
+
+
+def _get_wkt(header: LasHeader) -> str | None:
+    texts = (r.string for r in _list_records(header) if isinstance(r, WktCoordinateSystemVlr))
+    # Some writers fill the record with a pair of quotes.
+    return next((text for text in texts if "[" in text), None)
+
+
 def _read_keys(records: Iterable[object]) -> Keys:
     """Return the value of each numeric key in a header's records."""
     entries, doubles = [], []
@@ -159,7 +160,7 @@ def _select_codes(keys: Keys) -> dict[int, int]:
 
 
 def _spells_out_projection(keys: Keys) -> bool:
-    """Tell whether the keys describe a projection, rather than name a CRS by its EPSG code."""
+    """Return whether the keys describe a projection, rather than name a CRS by its EPSG code."""
     return not _get_epsg_code(keys, _PROJECTED_CRS) and bool(
         _get_epsg_code(keys, _METHOD) or _get_epsg_code(keys, _PROJECTION)
     )
@@ -184,15 +185,21 @@ def _keys_to_wkt(keys: Keys) -> str | None:
 
 
 def _get_epsg_code(keys: Keys, key: int) -> int | None:
+    """Return a key's EPSG code, or None if it is missing or marked as user-defined."""
     code = int(keys.get(key, 0))
     return code if 0 < code < _USER_DEFINED else None
 
 
 def _build_projected_crs(keys: Keys, unit: tuple[str, float]) -> CRS:
-    """Build the CRS. Raise `KeyError` or `CRSError` if a key is missing or not understood."""
+    """Return the projected CRS that the keys spell out. `unit` is a name and a length in metres.
+
+    Raises:
+        KeyError: A key is missing, or the method is unknown.
+        CRSError: The keys do not make a CRS.
+    """
     conversion = _get_epsg_code(keys, _PROJECTION)
     if conversion:
-        name, parameters = _METHODS[1]  # It only holds the place of the conversion.
+        name, parameters = _METHODS[1]  # A placeholder, which the conversion replaces below.
     elif keys.get(_ANGULAR_UNIT, _DEGREE_CODES[0]) not in _DEGREE_CODES:
         raise CRSError("writers do not agree on the unit of such a projection's angles")
     elif keys[_METHOD] == _MERCATOR and _FIRST_PARALLEL in keys:
@@ -212,7 +219,7 @@ def _build_projected_crs(keys: Keys, unit: tuple[str, float]) -> CRS:
 
 
 def _build_geographic_crs(keys: Keys) -> CRS:
-    """Build the CRS that is projected. It is in degrees, as the projection's parameters are."""
+    """Return the base CRS of a projection. It is in degrees, as the projection's parameters are."""
     if code := _get_epsg_code(keys, _GEOGRAPHIC_CRS):
         crs = CRS.from_epsg(code)
         if crs.axis_info[0].unit_name == "degree":

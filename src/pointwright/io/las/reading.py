@@ -1,4 +1,4 @@
-"""From a LAS or LAZ file to a cloud."""
+"""Reading the points of a LAS or LAZ file."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,11 +22,12 @@ USER_IDS_KEY = "las_user_ids"
 """The key in `PointCloud.metadata` of the records' user ids that are not ASCII."""
 
 
-def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
-    return restore_exact_fields(lambda: _read_parts(path, reading))
+def read(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
+    """Yield the file's points in chunks, with a field for each dimension and extra field."""
+    return restore_exact_fields(lambda: _read_chunks(path, request))
 
 
-def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+def _read_chunks(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
     with path.open("rb") as stream:
         header, user_ids = read_header(stream)
         if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
@@ -39,7 +40,7 @@ def _read_parts(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
         if "gps_time" in header.point_format.dimension_names:
             standard = header.global_encoding.gps_time_type == laspy.header.GpsTimeType.STANDARD
             metadata[GPS_TIME_TYPE_KEY] = ADJUSTED_STANDARD_TIME if standard else WEEK_TIME
-        for count in reading.sizes(header.point_count):
+        for count in request.chunk_sizes(header.point_count):
             if decompressor is None:  # Quicker than laspy, which first writes zeros.
                 content = np.fromfile(stream, np.uint8, count * header.point_format.size)
             else:
@@ -67,6 +68,7 @@ def _check_point_count(stream: BinaryIO, header: laspy.LasHeader) -> None:
 def _decode_records(
     content: np.ndarray, header: laspy.LasHeader
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return the (N, 3) float64 coordinates and the fields of point records, given as bytes."""
     standard = laspy.PointFormat(header.point_format.id)
     extras = list_extra_fields(header)
     records = content.view(

@@ -1,4 +1,4 @@
-"""From a cloud to a LAS or LAZ file."""
+"""Writing a cloud as LAS or LAZ, with the source's header, records and grid where they fit."""
 
 import logging
 from copy import copy
@@ -27,33 +27,38 @@ from pointwright.valid import has_position
 
 log = logging.getLogger("pointwright")
 
-CHUNK_POINTS = 500_000
+_POINTS_PER_WRITE = 500_000
 LARGEST_STEP_COUNT = 2**31 - 1
 USUAL_SCALE = 1e-3
 FINEST_SCALE = 1e-9
 UNNOTICED_SCALE = 2e-5  # In metres or feet, far below any scanner's noise.
 ROUNDING_ULPS = 4  # How far arithmetic may move a coordinate that still counts as on its grid.
 LONGEST_WEEK_TIME = 2 * 604_800  # Some flights count on past the end of their week.
-# These records say where things lie in the file that was read.
+# These records hold byte positions in the source file, which are wrong for a new file.
 STALE_RECORD_USERS = ("laszip encoded", "copc")
 
 
 def write(scan: ChunkedCloud, path: Path) -> None:
-    if not np.isfinite(scan.outline.xyz).all():
+    """Write the scan as LAS, or as LAZ if the path's suffix says so.
+
+    Raises:
+        DataError: LAS cannot store the coordinates, or this many extra fields.
+    """
+    if not np.isfinite(scan.summary.xyz).all():
         raise DataError(
             f"cannot write {path}: LAS cannot hold rows that are not finite, and "
-            f"{scan.outline.name} has some; write .ply or .npz"
+            f"{scan.summary.name} has some; write .ply or .npz"
         )
     scan = _drop_unreachable_origin(scan)
-    outline = scan.outline
-    layout = plan_layout(outline)
+    summary = scan.summary
+    layout = plan_layout(summary)
     described = sum(extra.descriptor is not None and not extra.record for extra in layout.extras)
     if described > extra_bytes.MOST_FIELDS:
         raise DataError(
             f"cannot write {path}: LAS holds {extra_bytes.MOST_FIELDS} extra fields, and "
-            f"{outline.name} needs {described:,}; write .ply or .npz"
+            f"{summary.name} needs {described:,}; write .ply or .npz"
         )
-    header = _build_header(outline, layout, path)
+    header = _build_header(summary, layout, path)
     backend = _choose_compressor(layout) if path.suffix.lower() == ".laz" else None
     try:
         with atomic_write(path) as temporary, temporary.open("w+b") as stream:
@@ -64,20 +69,20 @@ def write(scan: ChunkedCloud, path: Path) -> None:
                 _write_points(writer, scan, layout, header)
             if header.global_encoding.waveform_data_packets_internal:
                 point_to_waveforms(stream)
-            if USER_IDS_KEY in outline.metadata:
-                restore_user_ids(stream, outline.metadata[USER_IDS_KEY])
+            if USER_IDS_KEY in summary.metadata:
+                restore_user_ids(stream, summary.metadata[USER_IDS_KEY])
     except (LazrsError, laspy.LaspyException) as error:  # lazrs wraps a full disk in its own.
         raise FileError(f"cannot write {path}: {error}") from error
 
 
 def _drop_unreachable_origin(scan: ChunkedCloud) -> ChunkedCloud:
     """Leave out the no-return rows, (0, 0, 0), if LAS cannot span from them to the points."""
-    xyz, widest = scan.outline.xyz, 2 * USUAL_SCALE * LARGEST_STEP_COUNT
-    if scan.outline.is_las or max(xyz.max(initial=0), -xyz.min(initial=0)) <= widest:
+    xyz, widest = scan.summary.xyz, 2 * USUAL_SCALE * LARGEST_STEP_COUNT
+    if scan.summary.is_las or max(xyz.max(initial=0), -xyz.min(initial=0)) <= widest:
         return scan
     if has_position(xyz).all():
         return scan
-    located = scan.filtered(has_position)
+    located = scan.filter_rows(has_position)
     log.warning(
         "Left out: %d row(s) without a return, since LAS cannot reach (0, 0, 0) from the points.",
         len(scan) - len(located),
@@ -88,13 +93,14 @@ def _drop_unreachable_origin(scan: ChunkedCloud) -> ChunkedCloud:
 def _write_points(
     writer: laspy.LasWriter, scan: ChunkedCloud, layout: PointLayout, header: laspy.LasHeader
 ) -> None:
-    for cloud, count in scan.parts("Writing"):
-        own = layout if cloud is scan.outline else plan_layout(cloud)
-        if own.places != layout.places:
-            raise DataError(f"{cloud.name}: its parts do not agree on their fields' types")
-        for start in range(0, count, CHUNK_POINTS):
-            rows = slice(start, min(start + CHUNK_POINTS, count))
-            writer.write_points(_encode_records(cloud.xyz[rows], own, rows, header))
+    """Write the records of each chunk, and then the extended records of the header."""
+    for cloud, count in scan.iter_padded_chunks():
+        chunk_layout = layout if cloud is scan.summary else plan_layout(cloud)
+        if chunk_layout.schema != layout.schema:
+            raise DataError(f"{cloud.name}: its chunks do not agree on their fields' types")
+        for start in range(0, count, _POINTS_PER_WRITE):
+            rows = slice(start, min(start + _POINTS_PER_WRITE, count))
+            writer.write_points(_encode_records(cloud.xyz[rows], chunk_layout, rows, header))
     if header.evlrs:
         writer.write_evlrs(header.evlrs)
 
@@ -110,6 +116,7 @@ def _choose_compressor(layout: PointLayout) -> laspy.LazBackend:
 
 
 def _build_header(cloud: PointCloud, layout: PointLayout, path: Path) -> laspy.LasHeader:
+    """Return a copy of the source's header, or a LAS 1.4 header, that describes the new file."""
     source = cloud.las_header or laspy.LasHeader(version="1.4", point_format=layout.point_format)
     header = copy(source)
     header.global_encoding = copy(source.global_encoding)
@@ -148,7 +155,7 @@ def _build_header(cloud: PointCloud, layout: PointLayout, path: Path) -> laspy.L
 
 
 def _choose_gps_time_type(cloud: PointCloud, layout: PointLayout) -> GpsTimeType:
-    """Return the kind of time that the cloud's file stated, or else the one that its values fit."""
+    """Return the type of GPS time that the source stated, or else the one that the values fit."""
     if GPS_TIME_TYPE_KEY in cloud.metadata:
         standard = cloud.metadata[GPS_TIME_TYPE_KEY] == ADJUSTED_STANDARD_TIME
     else:
@@ -157,7 +164,7 @@ def _choose_gps_time_type(cloud: PointCloud, layout: PointLayout) -> GpsTimeType
 
 
 def _make_title_ascii(record: laspy.VLR) -> laspy.VLR:
-    """laspy reads any other title as bytes, which it refuses to write in an extended record."""
+    """Return an extended record with an ASCII description, as laspy writes no other."""
     if isinstance(record.description, str):
         return record
     title = record.description.decode("ascii", errors="ignore")
@@ -190,7 +197,7 @@ def _find_axes_off_grid(xyz: np.ndarray, scales: np.ndarray, offsets: np.ndarray
 
 
 def _make_grid(columns: list[np.ndarray], path: Path) -> tuple[float, np.ndarray]:
-    """Return the scale and the offsets that lose least of these coordinates."""
+    """Return a scale and offsets: millimetres if that is exact, and else the finest that fits."""
     bounds = np.array([(column.min(), column.max()) for column in columns]).T
     offsets = np.rint(bounds.mean(axis=0))
     reach = np.abs(bounds - offsets).max()
@@ -212,6 +219,7 @@ def _make_grid(columns: list[np.ndarray], path: Path) -> tuple[float, np.ndarray
 def _encode_records(
     xyz: np.ndarray, layout: PointLayout, rows: slice, header: laspy.LasHeader
 ) -> laspy.PackedPointRecord:
+    """Return the point records of some `rows` of the layout, whose coordinates are `xyz`."""
     points = laspy.PackedPointRecord.zeros(len(xyz), header.point_format)
     for axis, name in enumerate("XYZ"):
         points.array[name] = np.rint((xyz[:, axis] - header.offsets[axis]) / header.scales[axis])

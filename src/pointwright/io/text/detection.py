@@ -1,4 +1,4 @@
-"""Tells the scans in a folder from the other text that lies there: poses, tables and notes."""
+"""Detection of the text files in a folder that are not scans, such as poses, tables and notes."""
 
 import re
 from collections.abc import Sequence
@@ -10,17 +10,16 @@ from pointwright.errors import DataError, FileError
 from pointwright.io.lines import open_text, read_first_lines
 from pointwright.io.text import cells
 from pointwright.io.text.layout import TextLayout, find_layout
-from pointwright.io.text.reading import decode_lines
 
 SHARED_SUFFIXES = (".txt", ".csv", ".asc")
-"""Those that files other than scans have too."""
+"""The suffixes that both scans and other text files have."""
 
 _NO_POINTS = "not a table of points"
 _POSES = "a table of poses"
 _USUAL_NAME = re.compile(
     r"poses?|calib(ration)?|times(tamps)?|traj(ectory)?|odom(etry)?|imu|readme|notes|licen[cs]e"
 )
-# KITTI keeps boxes, calibration and navigation in a file a frame.
+# KITTI keeps boxes, calibration and navigation in one file for each frame.
 _USUAL_FOLDER = re.compile(r"poses|calib|oxts|label_\d+")
 _ORIENTATION = re.compile(
     r"(?<![a-z])(roll(?![a-z]).*[^a-z]pitch|pitch(?![a-z]).*[^a-z]roll"
@@ -33,14 +32,13 @@ _SAMPLE_ROWS = 24
 
 
 def find_reason_to_skip(path: Path, columns: Sequence[str] | None) -> str | None:
-    """Return why a text file is no scan, or None if the reader should get it.
+    """Return why a text file is not a scan, or None if it should be read.
 
-    The reader also gets an empty, damaged or ambiguous table, and reports its fault.
-    The file's name counts only if its content does not show where x, y and z are.
+    An empty, damaged or ambiguous table is read, so that the reader reports its fault. The file's
+    name counts only if its content does not show where x, y and z are.
     """
     try:
-        with open_text(path) as stream:
-            lines = decode_lines(read_first_lines(stream))
+        lines = _read_start(path)
     except (OSError, ValueError):
         return None
     if _holds_poses(lines):
@@ -59,14 +57,18 @@ def find_reason_to_skip(path: Path, columns: Sequence[str] | None) -> str | None
 
 
 def has_columns(path: Path, columns: Sequence[str]) -> bool:
-    """Return whether a file of any suffix is a table with as many columns as are named."""
+    """Return whether a file of any suffix is a table with one column for each name."""
     try:
-        with open_text(path) as stream:
-            lines = decode_lines(read_first_lines(stream))
+        lines = _read_start(path)
         find_layout(lines, path, columns)
     except (OSError, ValueError, FileError, DataError):
         return False
     return not _holds_poses(lines) and not _CONTROL_CHARACTER.search("".join(lines))
+
+
+def _read_start(path: Path) -> list[str]:
+    with open_text(path) as stream:
+        return cells.decode_lines(read_first_lines(stream))
 
 
 def _find_reason_in_layout(layout: TextLayout, path: Path) -> str | None:
@@ -76,7 +78,7 @@ def _find_reason_in_layout(layout: TextLayout, path: Path) -> str | None:
         return _POSES
     if layout.names[0] == "support":
         return "a table of supports"
-    wide = layout.guessed and len(layout.names) >= _TUM_COLUMNS
+    wide = layout.is_guessed and len(layout.names) >= _TUM_COLUMNS
     return _NO_POINTS if wide and _is_in_kitti_folder(path) else None
 
 

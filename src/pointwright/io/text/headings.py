@@ -1,6 +1,8 @@
-"""The units of a table's coordinates: from its headings to a CRS, and back.
+"""The meaning of a table's columns: which are the coordinates, and in which units.
 
-TODO merged: What the columns of a text file mean: by their headings, or by their number and values.
+Headings are matched with the usual spellings of axes and units. Units other than metres become a
+local CRS, and such a CRS becomes headings again. Columns without headings are named by their number
+and values.
 """
 
 import logging
@@ -77,7 +79,7 @@ def crs_from_headings(headings: Sequence[str]) -> str | None:
 
 
 def headings_from_crs(text: str) -> list[str] | None:
-    """Return headings for x, y and z that say all that a CRS does, or None if it says more."""
+    """Return headings for x, y and z with a CRS's units, or None if it states more than units."""
     if text == DEGREES_CRS:
         return ["longitude", "latitude", "z"]
     if not re.search("LOCAL_CS|ENGCRS", text):
@@ -107,19 +109,21 @@ _FILLER = r"(?:pos(?:ition)?|co?ord(?:inate)?|point|value)?"
 
 
 class AxisColumns(NamedTuple):
-    """The columns of x, y and z."""
+    """The columns that hold x, y and z."""
 
     places: list[int]
-    geographic: bool
+    """The indices of the three columns."""
+    is_geographic: bool
+    """Whether x and y are longitude and latitude."""
 
 
 def find_axes(headings: Sequence[str]) -> AxisColumns | None:
-    """Where the coordinates are, if the headings say. One that is there twice says nothing."""
+    """Return the columns of the coordinates, or None unless the headings name each exactly once."""
     words = [re.sub(r"[\W_]", "", split_unit(heading)[0]) for heading in headings]
     for spellings in (*_AXIS_SPELLINGS, _GEOGRAPHIC):
         patterns = [f"{_FILLER}(?:{s.format(height=_HEIGHT)}){_FILLER}" for s in spellings]
         found = [[i for i, word in enumerate(words) if re.fullmatch(p, word)] for p in patterns]
-        # z comes before height, and x before X, which laspy has for its raw integers.
+        # Prefer z to height, and x to X, which is laspy's name for the unscaled integers.
         for names in (words, headings):
             found = [[i for i in places if names[i] in AXES] or places for places in found]
         if all(len(places) == 1 for places in found):
@@ -128,24 +132,26 @@ def find_axes(headings: Sequence[str]) -> AxisColumns | None:
 
 
 def guess_usual_names(rows: Sequence[Sequence[float]], is_pts: bool) -> list[str]:
-    """Names for columns without headings, from some of their rows."""
-    more = list(zip(*rows, strict=True))[3:]
-    colour = len(more) >= 3 and all(v % 1 == 0 <= v <= 255 for c in more[-3:] for v in c)
-    if len(more) == 1:
+    """Return the usual names of columns without headings, judged by a sample of their rows."""
+    others = list(zip(*rows, strict=True))[3:]
+    ends_in_colour = len(others) >= 3 and all(
+        v % 1 == 0 and 0 <= v <= 255 for c in others[-3:] for v in c
+    )
+    if len(others) == 1:
         return [*AXES, "intensity"]
-    if len(more) == 3 and colour:
+    if len(others) == 3 and ends_in_colour:
         return [*AXES, *RGB]
-    if len(more) == 4 and is_pts:
+    if len(others) == 4 and is_pts:
         return [*AXES, "intensity", *RGB]
-    return [*AXES, *(f"column_{index}" for index in range(3, 3 + len(more)))]
+    return [*AXES, *(f"column_{index}" for index in range(3, 3 + len(others)))]
 
 
 def starts_with_ids(rows: Sequence[Sequence[float]]) -> bool:
-    """Whether the first column numbers the points, as in surveyors' PNEZ and PENZ files."""
+    """Return whether the first column numbers the points, as in surveyors' PNEZ and PENZ files."""
     if len(rows) < 2 or len(rows[0]) < 4:
         return False
     first, *others = zip(*rows, strict=True)
-    # The numbers may come in any order, but the x of a grid would repeat.
+    # Point numbers may come in any order, but they rarely repeat, unlike the x of a grid.
     are_ids = all(value % 1 == 0 for value in first) and 2 * len(set(first)) > len(first)
     has_fractions = [any(value % 1 > 0 for value in column) for column in others[:3]]
     return are_ids and (has_fractions[0] if len(rows) > 2 else all(has_fractions))

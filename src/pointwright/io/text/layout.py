@@ -1,4 +1,4 @@
-"""How a text file is laid out, from its first lines: separator, decimal mark, header and count."""
+"""Detection of a text file's separator, decimal mark, header and columns from its first lines."""
 
 import re
 from collections import Counter
@@ -7,8 +7,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from pointwright import fields as usual
 from pointwright.errors import DataError, FileError
+from pointwright.fields import (
+    COLOUR_CHANNEL_NAMES,
+    CONFIDENCE,
+    INTENSITY_NAMES,
+    LABEL,
+    LABEL_NAMES,
+    ORIGINAL_LABEL,
+    RETURN_COUNT_NAMES,
+    RETURN_NUMBER_NAMES,
+    find_names,
+    make_unique_name,
+)
 from pointwright.io.columns import AXES, SKIPPED, check_column_count
 from pointwright.io.reading import check_width
 from pointwright.io.text import cells
@@ -23,22 +34,22 @@ from pointwright.io.text.headings import (
 from pointwright.io.units import DEGREES_CRS
 
 LAYOUT_KEY = "text_layout"
-"""Where a cloud that was read from text has its file's `TextLayout`, in its metadata."""
+"""The key in `PointCloud.metadata` of the `TextLayout` of the file that was read."""
 
 Item = TypeVar("Item")
 
 _HEAD_LINES = 200
 _SAMPLE_ROWS = 24
-_REMEDY = "name them with --columns, such as --columns id,y,x,z"
+_REMEDY = 'name them with `columns=`, such as `columns="id,y,x,z"`'
 _FRACTION = re.compile(r"[.,]|e[-+]|inf", re.IGNORECASE)
 _NAMES_OF_NUMBERS = (
-    *usual.LABEL_NAMES,
-    *usual.INTENSITY_NAMES,
-    *usual.RETURN_NUMBER_NAMES,
-    *usual.RETURN_COUNT_NAMES,
-    *(name for channel in usual.COLOUR_CHANNEL_NAMES for name in channel),
-    usual.CONFIDENCE,
-    usual.ORIGINAL_LABEL,
+    *LABEL_NAMES,
+    *INTENSITY_NAMES,
+    *RETURN_NUMBER_NAMES,
+    *RETURN_COUNT_NAMES,
+    *(name for channel in COLOUR_CHANNEL_NAMES for name in channel),
+    CONFIDENCE,
+    ORIGINAL_LABEL,
     "instance",
     "ring",
 )
@@ -48,37 +59,42 @@ class AmbiguousColumnsError(DataError):
     """The file is a table of numbers, but does not say which are x, y and z."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TextLayout:
+    """How a text file writes its rows, and what its columns hold."""
+
     separator: str | None
+    """The character between cells. None stands for any run of blanks."""
     names: tuple[str, ...]
-    """Each cell's field. `SKIPPED` is not read, and one without a name must be empty."""
+    """The field of each column. `SKIPPED` is not read, and a column named "" must be empty."""
     decimal_mark: str = "."
-    """Empty if the first rows have none, as where a sensor saw nothing."""
-    texts: frozenset[str] = frozenset()
+    """A point or a comma. It is "" if the first rows have neither, and each block then decides."""
+    text_fields: frozenset[str] = frozenset()
     """The fields that are not numbers."""
-    wholes: frozenset[str] = frozenset()
-    """The fields that have been whole numbers so far."""
-    undecided: frozenset[str] = frozenset()
-    """The fields that have been empty or whole, and that a word or a code would make text."""
-    measures: frozenset[str] = frozenset()
+    integer_fields: frozenset[str] = frozenset()
+    """The fields that are whole numbers in the first rows."""
+    undecided_fields: frozenset[str] = frozenset()
+    """The fields that are empty or whole in the first rows. A word or a code makes them text."""
+    numeric_fields: frozenset[str] = frozenset()
     """The fields, such as labels, whose cells are numbers even if they are written like 07."""
-    padded: bool = True
-    """Whether blanks around the cells are part of the layout, and not of the text."""
+    is_padded: bool = True
+    """Whether blanks around the cells only align them, and are not part of a text."""
     missing_cell: str = ""
     """How the file writes a missing number."""
     headings: Mapping[str, str] = field(default_factory=dict)
-    """Each heading that is not its field's name: those of the axes, and those with a unit."""
+    """The file's headings of the axes, and of the fields that have a unit."""
     header: str | None = None
+    """The line of headings."""
     first_row: int = 0
-    """The index of its line."""
+    """The index of the line of the first point."""
     count: int | None = None
-    """The number of points that the file claims."""
+    """The number of points that the file states."""
     crs: str | None = None
-    guessed: bool = False
-    """Whether the names come from the values."""
+    """A CRS with the units that the headings state."""
+    is_guessed: bool = False
+    """Whether the names were guessed from the values."""
     path: Path | None = None
-    """The file, whose cells a writer reads again."""
+    """The file. The writer reads its cells again, to keep their digits."""
 
 
 def find_layout(
@@ -87,59 +103,64 @@ def find_layout(
     columns: Sequence[str] | None = None,
     label_field: str | None = None,
 ) -> TextLayout:
-    """Return the layout of a file that starts with these lines."""
+    """Return the layout of a file that starts with these lines.
+
+    The columns are named by `columns` if that is given, else by the header, else by their values.
+
+    Raises:
+        FileError: The lines are not a table of points.
+        AmbiguousColumnsError: It is not clear which columns are x, y and z.
+    """
     lines = lines[:_HEAD_LINES]
     if lines and lines[0].lower().startswith("ncols"):
         raise FileError(f"{path} is a grid of heights, not a scan")
     separator = _detect_separator(lines)
     table = [[] if cells.is_comment(line) else cells.split_line(line, separator) for line in lines]
     check_width(max(map(len, table), default=0))
-    at, headings, axes = _find_header(lines, table, separator)
+    header_line, headings, axes = _find_header(lines, table, separator)
+    after_header = 0 if header_line is None else header_line + 1
     starts_with_name = columns[0] not in AXES if columns else axes and 0 not in axes.places
-    for index in range(0 if at is None else at + 1, len(lines)) if starts_with_name else ():
-        if is_numbered_row(lines[index], separator, len(columns or headings)):
-            table[index] = cells.split_line(lines[index], separator)
-    start = _find_first_row(table, at, separator)
+    if starts_with_name:  # Then a row that starts like #12 is a point, and not a comment.
+        for index in range(after_header, len(lines)):
+            if is_numbered_row(lines[index], separator, len(columns or headings)):
+                table[index] = cells.split_line(lines[index], separator)
+
+    start = _find_first_row(table, header_line, separator)
     rows = [row for row in table[start:] if any(row) and cells.parse_point_count(row) is None]
     if columns is None and axes is None:
         _refuse_numbered_rows(lines, rows, separator, path)
     if not rows and axes is None:
         raise FileError(f"{path} holds no rows of x, y and z, so it is not a scan")
-    all_rows, rows = rows, _subsample(rows)
-    width = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(headings)
-    by_column = [[row[i] for row in all_rows if i < len(row)] for i in range(width)]
-    marks = Counter(cells.find_decimal_mark(c) for row in rows for c in row if cells.is_number(c))
-    counts = [count for row in table[:start] if (count := cells.parse_point_count(row)) is not None]
-    layout = TextLayout(
-        separator,
-        (),
-        max(".,", key=marks.__getitem__) if marks["."] + marks[","] else "",
-        header=None if at is None else lines[at].strip(),
-        first_row=start,
-        path=path.absolute(),
-        count=counts[-1] if counts else None,
-    )
+    sample = _subsample(rows)
+    width = Counter(map(len, sample)).most_common(1)[0][0] if sample else len(headings)
+    by_column = [[row[i] for row in rows if i < len(row)] for i in range(width)]
+    decimal_mark = _detect_decimal_mark(sample)
+
     if columns is not None:
         names = _assign_names(columns, by_column, headings, path)
     elif axes is not None:
         names = _names_from_headings(headings, axes, by_column, path)
     else:
         _refuse_unknown_header(table[:start], width, separator, path)
-        names = _assign_names(
-            _guess_names(by_column, layout.decimal_mark, path), by_column, [], path
-        )
-        layout = replace(layout, guessed=True)
-    labels = [row for row in table[0 if at is None else at + 1 : start] if any(row)]
-    titles = _find_unit_headings(names, headings, labels)
+        names = _assign_names(_guess_names(by_column, decimal_mark, path), by_column, [], path)
+    above = [row for row in table[after_header:start] if any(row)]
+    titles = _find_unit_headings(names, headings, above)
     axis_titles = [titles.get(axis, "") for axis in AXES]
-    layout = replace(
-        layout,
+    counts = [n for row in table[:start] if (n := cells.parse_point_count(row)) is not None]
+    layout = TextLayout(
+        separator=separator,
         names=tuple(names),
+        decimal_mark=decimal_mark,
+        is_padded=_is_padded(lines[start : start + _SAMPLE_ROWS], separator, names),
         headings=titles,
-        crs=DEGREES_CRS if axes and axes.geographic else crs_from_headings(axis_titles),
-        padded=_is_padded(lines[start : start + _SAMPLE_ROWS], separator, names),
+        header=None if header_line is None else lines[header_line].strip(),
+        first_row=start,
+        count=counts[-1] if counts else None,
+        crs=DEGREES_CRS if axes and axes.is_geographic else crs_from_headings(axis_titles),
+        is_guessed=columns is None and axes is None,
+        path=path.absolute(),
     )
-    return _detect_field_types(layout, by_column, [*_NAMES_OF_NUMBERS, label_field or usual.LABEL])
+    return _detect_field_types(layout, by_column, [*_NAMES_OF_NUMBERS, label_field or LABEL])
 
 
 def is_numbered_row(line: str, separator: str | None, width: int) -> bool:
@@ -160,7 +181,7 @@ def _find_unit_headings(
     stated = headings or next((row for row in above if any(find_unit(row[i]) for i in places)), [])
     titles = {axis: stated[i] for axis, i in zip(AXES, places, strict=True) if i < len(stated)}
     found = find_axes(list(titles.values()))
-    if found is None or found.places != [0, 1, 2]:  # --columns says otherwise than the headings.
+    if found is None or found.places != [0, 1, 2]:  # The user's names overrule the headings.
         titles = {a: f"{a} ({unit})" for a, title in titles.items() if (unit := find_unit(title))}
     for row in above:
         units = [f"({cell.strip('()[]')})" if cell else "" for cell in row]
@@ -174,17 +195,23 @@ def _find_unit_headings(
 
 
 def _is_padded(lines: list[str], separator: str | None, names: list[str]) -> bool:
+    """Return whether blanks separate the cells, or stand around the coordinates."""
     rows = (cells.split_line(line, separator, strip=False) for line in lines)
     coordinates = (c for row in rows for n, c in zip(names, row, strict=False) if n in AXES)
     return separator is None or any(cell != cell.strip() for cell in coordinates)
 
 
 def _subsample(items: list[Item]) -> list[Item]:
+    """Return at most `_SAMPLE_ROWS` evenly spaced items."""
     return items[:: len(items) // _SAMPLE_ROWS + 1]
 
 
 def _detect_separator(lines: list[str]) -> str | None:
-    """The first that makes three numbers of most lines that any does; else that of a header."""
+    """Return the separator that splits the lines into at least three numbers.
+
+    It is the first one that does so for over half as many lines as the best one does. If there are
+    no such lines, it is the first one that splits a header.
+    """
     filled = [line for line in lines if line.strip() and not cells.is_comment(line)]
     filled = filled or list(filter(cells.is_numbered, lines))
     scores = [
@@ -200,11 +227,18 @@ def _detect_separator(lines: list[str]) -> str | None:
     return next(headed, None)
 
 
+def _detect_decimal_mark(rows: list[list[str]]) -> str:
+    """Return the decimal mark that most numbers have, or "" if none has one."""
+    marks = Counter(cells.find_decimal_mark(c) for row in rows for c in row if cells.is_number(c))
+    return max(".,", key=marks.__getitem__) if marks["."] or marks[","] else ""
+
+
 def _count_numbers(row: list[str], separator: str | None) -> int:
     return sum(cells.is_number(cell, separator) for cell in row)
 
 
 def _split_headings(line: str, separator: str | None) -> list[str]:
+    """Return the cells of a line that may be a header, without a leading comment marker."""
     line = re.sub(r'^[ ]*("?)(//|#+(?![,;|])|%)[ ]*', r"\1", line)
     if separator is None:  # Keeps a unit with its name.
         line = re.sub(r"\s+(?=[(\[])", "_", line)
@@ -214,44 +248,52 @@ def _split_headings(line: str, separator: str | None) -> list[str]:
 def _find_header(
     lines: list[str], table: list[list[str]], separator: str | None
 ) -> tuple[int | None, list[str], AxisColumns | None]:
-    """The last line to name the coordinates before the rows begin, its headings and its axes."""
+    """Return the header's line index, headings and axes, or (None, [], None).
+
+    The header is the last line before the rows that names the coordinates.
+    """
     found: tuple[int | None, list[str], AxisColumns | None] = None, [], None
-    run = 0
-    for at, (line, row) in enumerate(zip(lines, table, strict=True)):
+    numeric_rows = 0
+    for index, (line, row) in enumerate(zip(lines, table, strict=True)):
         # A line or two of numbers may be metadata, such as the scanner's position.
         if _count_numbers(row, separator) >= 3:
-            run += 1
-            if found[0] is not None or (run > 1 and all(map(cells.is_number, filter(None, row)))):
+            numeric_rows += 1
+            if found[0] is not None or (
+                numeric_rows > 1 and all(map(cells.is_number, filter(None, row)))
+            ):
                 break
             continue
         for mark in (separator, *cells.SEPARATORS):
             headings = _split_headings(line, mark)
             if not _count_numbers(headings, mark) and (axes := find_axes(headings)):
-                found = at, headings, axes
+                found = index, headings, axes
                 break
     return found
 
 
-def _find_first_row(table: list[list[str]], header: int | None, separator: str | None) -> int:
-    """A faulty row counts too, so that it is reported rather than taken for a title."""
-    for at in range(0 if header is None else header + 1, len(table)):
-        filled = [cell for cell in table[at] if cell]
+def _find_first_row(table: list[list[str]], header_line: int | None, separator: str | None) -> int:
+    """Return the index of the first point's line.
+
+    A faulty row counts too, so that it is reported and not skipped as a title.
+    """
+    for index in range(0 if header_line is None else header_line + 1, len(table)):
+        filled = [cell for cell in table[index] if cell]
         numbers = _count_numbers(filled, separator)
-        if header is not None and numbers and cells.parse_point_count(filled) is None:
-            return at
+        if header_line is not None and numbers and cells.parse_point_count(filled) is None:
+            return index
         if numbers >= 3 or (numbers == 2 and cells.is_number(filled[0], separator)):
-            return at
+            return index
     return len(table)
 
 
 def _refuse_unknown_header(
     above: list[list[str]], width: int, separator: str | None, path: Path
 ) -> None:
-    """Headings that are not understood may well put the coordinates anywhere."""
+    """Raise `AmbiguousColumnsError` if a line above the rows looks like unknown headings."""
     for row in above:
-        # Three words above three columns are as likely a title, and leave no column in doubt.
-        title = width == 3 and separator is None
-        if len(row) == width and sum(map(bool, row)) >= 3 and not title:
+        # Three words above three columns may be a title, and the columns must be x, y and z.
+        is_title = width == 3 and separator is None
+        if len(row) == width and sum(map(bool, row)) >= 3 and not is_title:
             raise AmbiguousColumnsError(
                 f"{path}: it is not clear which of its columns ({', '.join(row)[:200]}) are x, y "
                 f"and z; {_REMEDY}"
@@ -273,6 +315,7 @@ def _refuse_numbered_rows(
 
 
 def _guess_names(by_column: list[list[str]], mark: str, path: Path) -> list[str]:
+    """Return the names of the columns that are not empty, in a file without a header."""
     filled = [column for column in by_column if any(column)]
     if len(filled) < 3:
         raise FileError(f"{path} holds no rows of x, y and z, so it is not a scan")
@@ -291,7 +334,7 @@ def _guess_names(by_column: list[list[str]], mark: str, path: Path) -> list[str]
 def _assign_names(
     given: Sequence[str], by_column: list[list[str]], headings: list[str], path: Path
 ) -> list[str]:
-    """The given names, on all the columns or on those that are not empty."""
+    """Return a name for each column. `given` names all columns, or those that are not empty."""
     if len(given) == len(by_column):
         return list(given)
     filled = [any(column) or any(headings[i : i + 1]) for i, column in enumerate(by_column)]
@@ -303,6 +346,7 @@ def _assign_names(
 def _names_from_headings(
     headings: list[str], axes: AxisColumns, by_column: list[list[str]], path: Path
 ) -> list[str]:
+    """Return a unique name for each column, or "" for one without a heading or any value."""
     last = max(index for index, heading in enumerate(headings) if heading)
     if last >= len(by_column) or any(map(any, by_column[len(headings) :])):
         raise AmbiguousColumnsError(
@@ -315,15 +359,14 @@ def _names_from_headings(
         if index in axes.places:
             names.append(AXES[axes.places.index(index)])
         elif heading or any(column):
-            names.append(
-                usual.make_unique_name(heading or f"column_{index}", {*names, *AXES, SKIPPED})
-            )
+            names.append(make_unique_name(heading or f"column_{index}", {*names, *AXES, SKIPPED}))
         else:
             names.append("")
     return names
 
 
 def _is_text(column: list[str]) -> bool:
+    """Return whether most of the cells that are not missing are not numbers."""
     present = [cell for cell in column if not cells.is_missing(cell)]
     return 2 * sum(map(cells.is_number, present)) < len(present)
 
@@ -337,10 +380,10 @@ def _detect_field_types(
     """
     columns = zip(layout.names, by_column, strict=True)
     fields = {name: column for name, column in columns if name not in ("", SKIPPED, *AXES)}
-    measures = usual.find_names(fields, numeric)
-    texts, wholes, undecided, gaps = set(), set(), set(), Counter[str]()
+    numbers = find_names(fields, numeric)
+    texts, integers, undecided, gaps = set(), set(), set(), Counter[str]()
     for name, column in fields.items():
-        # Plain digits, which most cells are, tell nothing more.
+        # Most cells are plain digits, which need none of the slower checks below.
         present = {cell for cell in column if not cell.isdigit() or cell.startswith("0")}
         missing = set(filter(cells.is_missing, present))
         present -= missing
@@ -349,15 +392,15 @@ def _detect_field_types(
             continue
         gaps.update(cell for cell in column if cell in missing)
         if not any(_FRACTION.search(cell) and cells.is_number(cell) for cell in present):
-            wholes.add(name)
+            integers.add(name)
         has_zeros = any(re.fullmatch(r"0\d+", cell) for cell in present)
-        if not any(column) or (name not in measures and (name in wholes or has_zeros)):
+        if not any(column) or (name not in numbers and (name in integers or has_zeros)):
             undecided.add(name)
     return replace(
         layout,
-        texts=frozenset(texts),
-        wholes=frozenset(wholes | undecided),
-        undecided=frozenset(undecided),
-        measures=frozenset(measures),
+        text_fields=frozenset(texts),
+        integer_fields=frozenset(integers | undecided),
+        undecided_fields=frozenset(undecided),
+        numeric_fields=frozenset(numbers),
         missing_cell=max(gaps, key=gaps.__getitem__, default="" if layout.separator else "NaN"),
     )

@@ -1,4 +1,7 @@
-"""The fast way to parse a block of lines, for one in which every row has every cell."""
+"""The fast path of `parsing`: polars reads a block in which every row has every cell.
+
+This module is imported only when it is needed, because polars is slow to load.
+"""
 
 from dataclasses import replace
 
@@ -10,12 +13,12 @@ from pointwright.io.text import cells
 from pointwright.io.text.layout import TextLayout
 from pointwright.io.text.parsing import convert_cells, may_hold_leading_zeros
 
-_GLANCE = 4096
+_EARLY_BYTES = 4096
 _BLANKS_TO_SPACES = bytes.maketrans(b"\t\r", b"  ")
 
 
 def parse_regular(block: bytes, layout: TextLayout) -> dict[str, np.ndarray] | None:
-    """Return the block's columns, or None if its lines must be looked at one by one."""
+    """Return the block's columns, or None if it must be parsed line by line."""
     frame = split_regular(block, layout)
     if frame is None:
         return None
@@ -24,10 +27,14 @@ def parse_regular(block: bytes, layout: TextLayout) -> dict[str, np.ndarray] | N
 
 
 def split_regular(block: bytes, layout: TextLayout) -> pl.DataFrame | None:
-    """None unless every line that is not empty has every cell, each of its column's kind."""
+    """Return the block as a data frame with one column for each cell of a row.
+
+    The result is None unless every line that is not empty has every cell, each of its column's
+    type.
+    """
     if not block.isascii():  # polars takes only UTF-8. Each byte passes as a Latin-1 letter.
         block = block.decode("latin-1").encode()
-    start = block[:_GLANCE].replace(b"\r", b"")
+    start = block[:_EARLY_BYTES].replace(b"\r", b"")
     padded = any(blanks in b"\n" + start for blanks in (b"  ", b"\t", b"\n ", b" \n"))
     spaced = layout.separator is None
     if spaced and padded:
@@ -35,11 +42,11 @@ def split_regular(block: bytes, layout: TextLayout) -> pl.DataFrame | None:
             return None
         block = _insert_tabs(block)
         # Blanks at the end of a line make one more cell.
-        spare = ("",) * block[: block.find(b"\n")].rstrip(b" ").endswith(b"\t")
+        spare = ("",) if block[: block.find(b"\n")].rstrip(b" ").endswith(b"\t") else ()
         layout = replace(layout, separator="\t", names=layout.names + spare)
     frame = _read_typed_frame(block, layout)
-    # Where all cells are text, a repeated header would pass for a row.
-    if frame is not None and "x" in layout.texts and not _has_only_points(frame, layout):
+    # Where all cells are text, a repeated header would be read as a row.
+    if frame is not None and "x" in layout.text_fields and not _has_only_points(frame, layout):
         return None
     # A stray quote, as in 6" pipe, can make one row of several lines.
     if frame is None or (b'"' in block and len(frame) < block.rstrip().count(b"\n") + 1):
@@ -67,26 +74,29 @@ def _has_only_points(frame: pl.DataFrame, layout: TextLayout) -> bool:
 
 
 def _read_typed_frame(block: bytes, layout: TextLayout) -> pl.DataFrame | None:
-    """Parse with whole numbers where they are expected; failing that, with wider types."""
-    cautious = replace(layout, texts=layout.texts | layout.undecided)
-    first = cautious if layout.undecided and may_hold_leading_zeros(block) else layout
+    """Parse the block with the expected integer columns, or with wider types if that fails."""
+    cautious = replace(layout, text_fields=layout.text_fields | layout.undecided_fields)
+    first = cautious if layout.undecided_fields and may_hold_leading_zeros(block) else layout
     frame = _read_frame(block, first)
-    if frame is None and layout.wholes:
-        frame = _read_frame(block, replace(cautious, wholes=frozenset()))
+    if frame is None and layout.integer_fields:
+        frame = _read_frame(block, replace(cautious, integer_fields=frozenset()))
     return frame
 
 
 def _read_frame(block: bytes, layout: TextLayout) -> pl.DataFrame | None:
-    texts = {"", SKIPPED, *layout.texts}
+    """Parse the block with the layout's types, or return None if it does not have them."""
+    texts = {"", SKIPPED, *layout.text_fields}
     kinds = [
-        pl.String if n in texts else pl.Int64 if n in layout.wholes else pl.Float64
+        pl.String if n in texts else pl.Int64 if n in layout.integer_fields else pl.Float64
         for n in layout.names
     ]
     comma = layout.decimal_mark == ","
     # To look for one byte is many times quicker than for two.
-    comments = layout.names[0] in texts and (b"#" in block or (b"/" in block and b"//" in block))
-    points = comma and "x" not in texts and b"." in block
-    if comments or points:  # Polars would take them for text and numbers.
+    has_comments = layout.names[0] in texts and (
+        b"#" in block or (b"/" in block and b"//" in block)
+    )
+    has_decimal_points = comma and "x" not in texts and b"." in block
+    if has_comments or has_decimal_points:  # polars would accept both.
         return None
     try:
         return pl.read_csv(
@@ -102,7 +112,7 @@ def _read_frame(block: bytes, layout: TextLayout) -> pl.DataFrame | None:
 
 
 def _insert_tabs(block: bytes) -> bytes:
-    """The block with a tab after each cell. Polars passes over the other blanks, before a cell."""
+    """Return the block with a tab after each cell. polars skips the other blanks before a cell."""
     if b"\t" in block or b"\r" in block:
         block = block.translate(_BLANKS_TO_SPACES)
     codes = np.frombuffer(block, np.uint8)
@@ -115,9 +125,10 @@ def _insert_tabs(block: bytes) -> bytes:
 
 
 def _to_array(column: pl.Series, name: str, layout: TextLayout) -> np.ndarray:
+    """Return a column as an array. One that was read as text becomes numbers if it can."""
     if column.dtype != pl.String:
         return column.to_numpy(writable=name not in AXES)
-    if name not in layout.texts and not column.str.contains(cells.CODE).any():
+    if name not in layout.text_fields and not column.str.contains(cells.CODE).any():
         for dtype in (pl.Int64, pl.Float64):
             numbers = column.cast(dtype, strict=False)
             if numbers.null_count() == column.null_count():

@@ -1,4 +1,4 @@
-"""From a text file to clouds, a block of lines at a time."""
+"""Reading a text file as clouds, one block of lines at a time."""
 
 import logging
 from collections.abc import Iterator
@@ -31,19 +31,21 @@ log = logging.getLogger("pointwright")
 _SHORTEST_ROW = len("0 0 0")
 
 
-def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
+def read(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
     """Yield a cloud for each block of lines.
 
     A field may be numbers in the first clouds and text in the later ones. Reading again with
-    its name in `reading.text_fields` makes it text in all.
+    its name in `request.text_fields` makes it text in all.
     """
     with open_text(path) as stream, show_progress("Reading", path.stat().st_size) as report:
         origin, lines = stream.tell(), read_first_lines(stream)
-        layout = find_layout(decode_lines(lines), path, reading.columns, reading.label_field)
-        if not reading.text_fields:
-            _announce_guess(layout, path)
-            report_commented_points(decode_lines(lines[: layout.first_row]), layout)
-        parser = _BlockParser(replace(layout, texts=layout.texts | reading.text_fields))
+        layout = find_layout(
+            cells.decode_lines(lines), path, request.columns, request.options.label_field
+        )
+        if not request.text_fields:
+            _report_guess(layout, path)
+            report_commented_points(cells.decode_lines(lines[: layout.first_row]), layout)
+        parser = _BlockParser(replace(layout, text_fields=layout.text_fields | request.text_fields))
         stream.seek(origin + sum(map(len, lines[: layout.first_row])))
         claimed, held = layout.count or 0, 0
         check_file_size(stream, claimed, claimed * _SHORTEST_ROW)
@@ -52,10 +54,10 @@ def read(path: Path, reading: ReadRequest) -> Iterator[PointCloud]:
             if not block and held:
                 break
             try:
-                columns, counted = parser.parse(block)
+                columns, stated = parser.parse(block)
             except BadLineError as error:
-                raise error.in_file(path, _count_lines(stream, origin, start)) from error
-            claimed, held = claimed + counted, held + len(columns["x"])
+                raise error.to_file_error(path, _count_lines(stream, origin, start)) from error
+            claimed, held = claimed + stated, held + len(columns["x"])
             cloud = cloud_from_columns(columns, path, layout.crs)
             cloud.metadata[LAYOUT_KEY] = layout
             if find_unit(layout.headings.get("x", "")) == "m":
@@ -75,31 +77,29 @@ class _BlockParser:
 
     def __init__(self, layout: TextLayout) -> None:
         self._layout = layout
-        self._long: set[str] = set()
-        self._floats: set[str] = set()
+        self._huge_fields: set[str] = set()
+        self._float_fields: set[str] = set()
 
     def parse(self, block: bytes) -> tuple[dict[str, np.ndarray], int]:
-        columns, counted = parse_block(block, self._layout)
+        """Return what `parse_block` does, with text for each field that was text before."""
+        columns, stated = parse_block(block, self._layout)
         texts = {name for name, values in columns.items() if values.dtype.kind == "U"}
-        for name in self._layout.undecided - texts:
+        for name in self._layout.undecided_fields - texts:
             values = columns[name]
             if values.dtype.kind == "f" and len(values):
-                self._floats.add(name)
+                self._float_fields.add(name)
             if values.dtype.itemsize == 8 and (np.abs(values) >= LARGEST_EXACT).any():
-                self._long.add(name)
+                self._huge_fields.add(name)
         # Among doubles, a long serial number would lose its last digits.
-        serials = (self._long & self._floats) - texts
-        for name in sorted((texts | serials) - self._layout.texts):
+        serials = (self._huge_fields & self._float_fields) - texts
+        for name in sorted((texts | serials) - self._layout.text_fields):
             log.info("The column '%s' holds words or codes, so it is kept as text.", name)
-        self._layout = replace(self._layout, texts=frozenset(texts | serials))
-        return parse_block(block, self._layout) if serials else (columns, counted)
-
-
-def decode_lines(lines: list[bytes]) -> list[str]:
-    return [cells.decode_text(line).rstrip("\r\n") for line in lines]
+        self._layout = replace(self._layout, text_fields=frozenset(texts | serials))
+        return parse_block(block, self._layout) if serials else (columns, stated)
 
 
 def _count_lines(stream: BinaryIO, start: int, end: int) -> int:
+    """Return the number of lines between two positions in the stream."""
     stream.seek(start)
     lines = 0
     while (left := end - stream.tell()) > 0:
@@ -107,10 +107,11 @@ def _count_lines(stream: BinaryIO, start: int, end: int) -> int:
     return lines
 
 
-def _announce_guess(layout: TextLayout, path: Path) -> None:
+def _report_guess(layout: TextLayout, path: Path) -> None:
+    """Log the names that were guessed for columns other than x, y and z, except in standard PTS."""
     names = [name for name in layout.names if name]
     standard = path.suffix.lower() == ".pts" and "column_3" not in names
-    if layout.guessed and len(names) > len(AXES) and not standard:
+    if layout.is_guessed and len(names) > len(AXES) and not standard:
         log.warning(
-            "Columns without a header are taken as %s; --columns names them.", ",".join(names)
+            "Columns without a header are taken as %s; `columns=` names them.", ",".join(names)
         )

@@ -1,7 +1,7 @@
-"""The numbers of a text file as it spells them, so that written text can give each cell back.
+"""The original cells of a text file, with which the writer keeps the digits of each number.
 
-A cloud holds a number as a double, which forgets the 0 of 1.50 and the last digits of a long
-time stamp. To keep the cells in memory would slow every reading, so the writer reads them again.
+A cloud holds a number as a double, which loses the 0 of 1.50 and the last digits of a long time
+stamp. Keeping the cells in memory would slow every reading, so the writer reads them again.
 """
 
 from __future__ import annotations
@@ -28,10 +28,10 @@ if TYPE_CHECKING:
 def pair_with_cells(
     tables: Iterable[np.ndarray], source: TextLayout
 ) -> Generator[tuple[np.ndarray, Cells], None, None]:
-    """Yield the tables in pieces, each with the cells that the source has in the same rows.
+    """Yield the tables in pieces, each with the cells that the source file has in the same rows.
 
-    There are no cells where the source is gone or has other numbers of rows. The caller must
-    check that a cell still spells its value.
+    There are no cells if the source is gone or has another number of rows. The caller must check
+    that a cell still has the value in the table.
     """
     with closing(_read_cells(source)) as blocks:
         for table in tables:
@@ -57,10 +57,11 @@ def _read_cells(source: TextLayout) -> Generator[tuple[int, Cells], None, None]:
 
 
 def _split_block(block: bytes, source: TextLayout) -> Iterator[tuple[str, pl.Series | list[str]]]:
+    """Yield the name and the cells, as text, of each column of a block."""
     if not is_forked():
         from pointwright.io.text.polars_parsing import split_regular  # polars is slow to load.
 
-        frame = split_regular(block, replace(source, texts=frozenset(source.names)))
+        frame = split_regular(block, replace(source, text_fields=frozenset(source.names)))
         if frame is not None:
             yield from zip(source.names, frame.iter_columns(), strict=False)
             return

@@ -1,4 +1,8 @@
-"""From a cloud to text, with all the digits that its values need to come back the same."""
+"""Writing a cloud as text, with all the digits that its values need to be read back exactly.
+
+polars formats the rows. Its threads do not survive a fork, so a forked process formats them in
+plain Python.
+"""
 
 from __future__ import annotations
 
@@ -35,7 +39,7 @@ from pointwright.runtime.threads import is_forked
 if TYPE_CHECKING:
     import polars as pl
 
-# A spreadsheet would run a cell that starts so.
+# A spreadsheet runs a cell as a formula if it starts with one of these characters.
 _FORMULA = re.compile(r"^(?=[=+\-@\t\r])")
 _NOT_IN_A_WORD = r'[\s,;|"]|^(?=[-+=@(\[.\d])'
 _NEEDS_QUOTES = {
@@ -44,75 +48,85 @@ _NEEDS_QUOTES = {
 }
 _LAS_DECIMALS = 6
 _TEXT_ROWS = 200_000
-_NOT_FROM_TEXT = TextLayout(None, (), missing_cell="NaN")
+_NOT_FROM_TEXT = TextLayout(separator=None, names=(), missing_cell="NaN")
 
 
 class _Dialect(NamedTuple):
+    """How the written file separates cells and writes numbers."""
+
     separator: str
     decimal_mark: str
     missing_cell: str
 
 
 class _OutputColumn(NamedTuple):
+    """One column of the rows that are being written. Text is an object array of finished cells."""
+
     values: np.ndarray
     is_axis: bool
     is_count: bool
     """Whether floats are written as whole numbers."""
     cells: pl.Series | list[str] | None
-    """What the source file has in these rows. They are written if they spell the values."""
+    """The source file's cells in these rows. They are written if they still have the values."""
 
 
 def write(scan: ChunkedCloud, path: Path) -> None:
-    suffix, outline = path.suffix.lower(), scan.outline
-    source: TextLayout = outline.metadata.get(LAYOUT_KEY, _NOT_FROM_TEXT)
+    """Write the scan as the kind of text that the path's suffix names."""
+    suffix, summary = path.suffix.lower(), scan.summary
+    is_csv = suffix == ".csv"
+    source: TextLayout = summary.metadata.get(LAYOUT_KEY, _NOT_FROM_TEXT)
     # From CSV to CSV, the result differs from its source only where the cloud does.
-    keeps_form = source.path is not None and source.path.suffix.lower() == suffix == ".csv"
+    keeps_form = is_csv and source.path is not None and source.path.suffix.lower() == suffix
     dialect = _choose_dialect(source, suffix, keeps_form)
-    axes = _choose_axis_headings(outline, source, suffix, keeps_form)
-    # Plain PTS has no place for labels or units; CloudCompare's form of it, with a header, has.
-    needs_header = outline.is_labelled or outline.predicted or axes is not None
-    plain = suffix == ".pts" and len(scan) > 0 and not needs_header
-    report_left_out("text", ["the CRS"] * bool(outline.crs and axes is None))
-    make = (
-        _build_pts_table if plain else partial(_build_table, source=source, is_csv=suffix == ".csv")
+    axes = _choose_axis_headings(summary, source, suffix, keeps_form)
+    # Plain PTS cannot store labels or units. CloudCompare's form of it, with a header, can.
+    needs_header = summary.is_labelled or summary.predicted or axes is not None
+    is_plain_pts = suffix == ".pts" and len(scan) > 0 and not needs_header
+    if axes is None:
+        report_left_out("text", [], crs=summary.crs)
+    build = (
+        _build_pts_table if is_plain_pts else partial(_build_table, source=source, is_csv=is_csv)
     )
     write_rows = _write_with_python if is_forked() else _write_with_polars
     with (
         atomic_write(path) as temporary,
         temporary.open("wb") as stream,
-        closing(pair_with_cells(scan.tables(make), source)) as pieces,
+        closing(pair_with_cells(scan.iter_records(build), source)) as pieces,
     ):
-        for number, (table, spelled) in enumerate(pieces):
+        for number, (table, source_cells) in enumerate(pieces):
             names = list(table.dtype.names or ())
             if keeps_form:
                 names = [n for n in dict.fromkeys([*source.names, *names]) if n in names]
             if number == 0:
-                titles = dict(zip(AXES, axes or AXES, strict=True))
-                header = (
-                    []
-                    if plain
-                    else _compose_header(names, titles, source, suffix, dialect, len(scan))
-                )
-                lines = [*header, *[str(len(scan))] * (suffix == ".pts")]
+                lines = []
+                if not is_plain_pts:
+                    titles = dict(zip(AXES, axes or AXES, strict=True))
+                    lines = _compose_header(names, titles, source, suffix, dialect, len(scan))
+                if suffix == ".pts":
+                    lines.append(str(len(scan)))
                 stream.write(cells.encode_text("".join(f"{line}\n" for line in lines)))
                 stream.flush()
             columns = []
             for name in names:
                 values = table[name]
                 if values.dtype.kind == "U":
-                    verbatim = name in source.names or suffix != ".csv"
+                    verbatim = name in source.names or not is_csv
                     quote = partial(_quote, separator=dialect.separator, verbatim=verbatim)
                     values = _map_texts(values, quote)
-                # A double cannot tell whether a long integer has changed.
-                comparable = values.dtype.kind == "f" or values.dtype.itemsize < 8
-                old = spelled.get(name) if comparable else None
-                columns.append(
-                    _OutputColumn(values, name in AXES, _is_count(name, outline, source), old)
+                # Cells are compared as doubles, which may miss a change in a 64-bit integer.
+                is_comparable = values.dtype.kind == "f" or values.dtype.itemsize < 8
+                column = _OutputColumn(
+                    values,
+                    is_axis=name in AXES,
+                    is_count=_is_count(name, summary, source),
+                    cells=source_cells.get(name) if is_comparable else None,
                 )
+                columns.append(column)
             write_rows(stream, columns, dialect)
 
 
 def _choose_dialect(source: TextLayout, suffix: str, keeps_form: bool) -> _Dialect:
+    """Return blanks for all but CSV, which keeps the dialect of a CSV source."""
     if suffix != ".csv":
         return _Dialect(" ", ".", "NaN")
     if keeps_form and source.separator not in (None, ","):
@@ -123,7 +137,7 @@ def _choose_dialect(source: TextLayout, suffix: str, keeps_form: bool) -> _Diale
 def _choose_axis_headings(
     cloud: PointCloud, source: TextLayout, suffix: str, keeps_form: bool
 ) -> list[str] | None:
-    """Return the headings of x, y and z, if they are the source's or have units to state."""
+    """Return the headings of x, y and z, or None if the plain names are enough."""
     original = [source.headings.get(axis, axis) for axis in AXES]
     has_units = any(map(find_unit, original))
     if suffix == ".csv" and cloud.crs == source.crs and (keeps_form or has_units):
@@ -139,6 +153,7 @@ def _compose_header(
     dialect: _Dialect,
     count: int,
 ) -> list[str]:
+    """Return the header as a list of one line, or no line for plain rows of x, y and z."""
     if suffix == ".csv":
         headings = (axes.get(name) or source.headings.get(name, name) for name in names)
         texts = [re.sub(r"[\r\n]", " ", heading) for heading in headings]
@@ -147,12 +162,15 @@ def _compose_header(
     words = [axes.get(name, name) for name in names]
     if tuple(words) == AXES and count:
         return []
-    # NumPy skips the one form, and CloudCompare takes names from the other.
+    # NumPy skips a header after #, and CloudCompare reads the names in a header after //.
     return [("//" if suffix in (".asc", ".pts") else "# ") + " ".join(words)]
 
 
 def _quote(text: str, separator: str, verbatim: bool) -> str:
-    """Return a text as a cell. One that was a cell before is `verbatim`, even if a formula."""
+    """Return a text as a cell, in quotes if it needs them.
+
+    Unless `verbatim` is true, a text that a spreadsheet would run as a formula gets a leading `'`.
+    """
     cell = text if verbatim else _FORMULA.sub("'", text)
     return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(cell) else cell
 
@@ -164,9 +182,9 @@ def _map_texts(column: np.ndarray, change: Callable[[str], str]) -> np.ndarray:
     return np.array([changed[text] for text in texts], object)
 
 
-def _is_count(name: str, outline: PointCloud, source: TextLayout) -> bool:
-    """Return whether a field was read as whole numbers, and is of floats only for its gaps."""
-    values = outline.fields.get(name) if name in source.wholes else None
+def _is_count(name: str, summary: PointCloud, source: TextLayout) -> bool:
+    """Return whether a field was read as whole numbers, and is float only because of NaN."""
+    values = summary.fields.get(name) if name in source.integer_fields else None
     if values is None or values.dtype.kind != "f":
         return False
     return is_whole_within(values[~np.isnan(values)], -LARGEST_EXACT, LARGEST_EXACT)
@@ -191,13 +209,14 @@ def _write_with_polars(stream: BinaryIO, columns: list[_OutputColumn], dialect: 
 
 
 def _to_series(column: _OutputColumn, dialect: _Dialect) -> pl.Series:
+    """Return a column as the polars series that writes its cells."""
     import polars as pl
 
     if column.values.dtype.hasobject:
         # polars takes only UTF-8. Each byte passes through it as a Latin-1 letter.
         texts = _map_texts(column.values, lambda text: cells.encode_text(text).decode("latin-1"))
         return pl.Series(texts.tolist(), dtype=pl.String)
-    series = None if column.cells is None else _spell_as_source(column, dialect)
+    series = None if column.cells is None else _reuse_source_cells(column, dialect)
     if series is None:
         series = pl.Series(column.values.copy(), nan_to_null=not column.is_axis)
         series = series.cast(pl.Int64) if column.is_count else series
@@ -206,8 +225,8 @@ def _to_series(column: _OutputColumn, dialect: _Dialect) -> pl.Series:
     return series
 
 
-def _spell_as_source(column: _OutputColumn, dialect: _Dialect) -> pl.Series | None:
-    """Return the source's cells with decimal points, or None if they spell other values."""
+def _reuse_source_cells(column: _OutputColumn, dialect: _Dialect) -> pl.Series | None:
+    """Return the source's cells with decimal points, or None if any value has changed."""
     import polars as pl
 
     texts = pl.Series(column.cells, dtype=pl.String)
@@ -220,18 +239,20 @@ def _spell_as_source(column: _OutputColumn, dialect: _Dialect) -> pl.Series | No
         return None
     if not numbers.null_count():
         return texts
-    gaps = {text: _spell_gap(text, dialect) for text in texts.filter(numbers.is_null()).unique()}
+    gaps = {
+        text: _format_missing(text, dialect) for text in texts.filter(numbers.is_null()).unique()
+    }
     return texts.fill_null(gaps.pop(None, "")).replace(gaps)
 
 
-def _spell_gap(cell: str | None, dialect: _Dialect) -> str:
-    """Return a cell that is no number as it was, if it means that a value is missing."""
+def _format_missing(cell: str | None, dialect: _Dialect) -> str:
+    """Return the cell for a missing number: the source's own if the dialect allows that."""
     is_kept = dialect.separator != " " and cells.is_missing(cell or "")
     return cell or "" if is_kept else dialect.missing_cell
 
 
 def _write_with_python(stream: BinaryIO, columns: list[_OutputColumn], dialect: _Dialect) -> None:
-    """Write the same values as polars would, whose threads do not survive a fork."""
+    """Write the same values as `_write_with_polars`, in a forked process."""
     for rows in iter_cache_slices(len(columns[0].values)):
         by_column = (_to_cells(column, rows, dialect) for column in columns)
         lines = map(dialect.separator.join, zip(*by_column, strict=True))
@@ -239,17 +260,20 @@ def _write_with_python(stream: BinaryIO, columns: list[_OutputColumn], dialect: 
 
 
 def _to_cells(column: _OutputColumn, rows: slice, dialect: _Dialect) -> list[str]:
+    """Return some rows of a column as cells."""
     values = column.values[rows]
     if values.dtype.hasobject:
         return list(values)
-    olds = [] if column.cells is None else [cell.replace(",", ".") for cell in column.cells[rows]]
-    numbers = np.array([_parse_number(cell) for cell in olds])
+    originals = (
+        [] if column.cells is None else [cell.replace(",", ".") for cell in column.cells[rows]]
+    )
+    numbers = np.array([_parse_number(cell) for cell in originals])
     is_unchanged = np.array_equal(numbers, values, equal_nan=True)
-    spell = "{:.0f}".format if column.is_count else str
-    texts = olds if is_unchanged else list(map(spell, values.tolist()))
+    format_number = "{:.0f}".format if column.is_count else str
+    texts = originals if is_unchanged else list(map(format_number, values.tolist()))
     for row in np.flatnonzero(np.isnan(values)):
         gap = "NaN" if column.is_axis else dialect.missing_cell
-        texts[row] = _spell_gap(texts[row], dialect) if is_unchanged else gap
+        texts[row] = _format_missing(texts[row], dialect) if is_unchanged else gap
     return [text.replace(".", ",") for text in texts] if dialect.decimal_mark == "," else texts
 
 
@@ -261,6 +285,7 @@ def _parse_number(cell: str) -> float:
 
 
 def _build_table(cloud: PointCloud, source: TextLayout, is_csv: bool) -> np.ndarray:
+    """Return a structured array of the coordinates and of the fields that this text can store."""
     had_colour = set(cloud.colour_names) <= set(source.names)
     fields = (cloud if is_csv and had_colour else colour.split_channels(cloud)).fields
     # Programs expect only numbers between blanks, so words go there only if they came from text.
@@ -286,6 +311,7 @@ def _build_table(cloud: PointCloud, source: TextLayout, is_csv: bool) -> np.ndar
 
 
 def _build_pts_table(cloud: PointCloud) -> np.ndarray:
+    """Return the columns of plain PTS: the coordinates, intensity and 8-bit colour."""
     cloud = colour.convert_to_8_bits(cloud)
     names = [
         *filter(None, [cloud.intensity_name]),
@@ -297,7 +323,7 @@ def _build_pts_table(cloud: PointCloud) -> np.ndarray:
 
 
 def _round_las_noise(cloud: PointCloud) -> np.ndarray:
-    """Scaling LAS's integers leaves noise in the last digit, as in 849345.0500000001."""
+    """Return the coordinates without the noise of scaling LAS integers, as in 849345.0500000001."""
     if not cloud.is_las:
         return cloud.xyz
     rounded = cloud.xyz.round(_LAS_DECIMALS)
