@@ -39,8 +39,8 @@ def test_an_inputs_labels_are_not_overwritten(layout, tmp_path):
         pw.convert(tmp_path / layout[0], (tmp_path / layout[1]).with_suffix(".BIN"))
 
 
-def test_old_labels_are_not_left_to_pass_for_a_new_scans(layout, tmp_path):
-    with pytest.raises(pw.FileError, match="would pass for"):
+def test_old_labels_are_not_left_beside_a_new_scan(layout, tmp_path):
+    with pytest.raises(pw.FileError, match="would be read as its labels"):
         pw.write(pw.PointCloud(np.ones((2, 3))), tmp_path / layout[0])
 
 

@@ -15,7 +15,7 @@ def test_a_matrix_gives_coordinates_then_fields(tmp_path, width, names):
     assert np.array_equal(np.column_stack([cloud.xyz, *cloud.fields.values()]), matrix)
 
 
-def test_an_archive_gives_its_arrays_with_a_row_a_point(tmp_path, caplog):
+def test_an_archive_gives_its_arrays_with_one_row_for_each_point(tmp_path, caplog):
     np.savez_compressed(
         tmp_path / "a.npz", points=np.eye(3), labels=[[4], [5], [6]], pose=np.eye(4)
     )
@@ -26,9 +26,9 @@ def test_an_archive_gives_its_arrays_with_a_row_a_point(tmp_path, caplog):
 
 
 @pytest.mark.parametrize("shape", [(9,), (9, 2), (3, 100), (2, 5, 3)])
-def test_an_array_without_a_row_a_point_is_refused(tmp_path, shape):
+def test_an_array_without_one_row_for_each_point_is_refused(tmp_path, shape):
     np.save(tmp_path / "a.npy", np.zeros(shape))
-    with pytest.raises(pw.FileError, match="a point"):
+    with pytest.raises(pw.FileError, match="(row|column) for each point"):
         pw.read(tmp_path / "a.npy")
 
 

@@ -86,7 +86,7 @@ def test_a_choice_between_label_fields_is_announced(tmp_path, caplog):
     assert pw.read(tmp_path / "a.ply", label_field="CLASS").labels.tolist() == [2, 3, 4]
     assert not caplog.text
     assert pw.read(tmp_path / "a.ply").labels.tolist() == [5, 6, 7]
-    assert "--label-field" in caplog.text
+    assert "`label_field=`" in caplog.text
 
 
 def test_comments_and_obj_info_come_back_byte_for_byte(tmp_path, predicted):

@@ -3,7 +3,7 @@ import pytest
 
 import pointwright as pw
 from pointwright.io import reading as limits
-from pointwright.io.text import parsing, reading, source_cells, writing
+from pointwright.io.text import parsing, reading, writing
 from pointwright.io.units import Coordinates
 
 HEADER = "x,y,z,intensity,label\n"
@@ -46,7 +46,7 @@ AS_SAVED = {
 
 @pytest.fixture(autouse=True, params=["with polars", "as after a fork"])
 def engine(request, monkeypatch):
-    for module in (parsing, source_cells, writing):
+    for module in (parsing, reading, writing):
         monkeypatch.setattr(module, "is_forked", lambda: request.param != "with polars")
 
 

@@ -8,7 +8,7 @@ import pytest
 import pointwright as pw
 from pointwright.errors import DataError
 from pointwright.io import reading
-from pointwright.io.text import parsing, source_cells, writing
+from pointwright.io.text import parsing, writing
 from pointwright.io.text import reading as text_reading
 from pointwright.io.units import Coordinates
 
@@ -32,9 +32,8 @@ def write_text(path, text):
 def each_way(request, monkeypatch):
     if request.param == "streamed":
         monkeypatch.setattr(reading, "WHOLE_POINTS", 1)
-        for module in (text_reading, source_cells):
-            monkeypatch.setattr(module, "BLOCK_BYTES", 8)
-    for module in (parsing, source_cells, writing) if request.param == "forked" else ():
+        monkeypatch.setattr(text_reading, "BLOCK_BYTES", 8)
+    for module in (parsing, text_reading, writing) if request.param == "forked" else ():
         monkeypatch.setattr(module, "is_forked", lambda: True)
 
 

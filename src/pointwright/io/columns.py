@@ -33,7 +33,7 @@ def cloud_from_columns(
     """Return a cloud from named arrays. The coordinates are three (N,) arrays or one matrix.
 
     Raises:
-        FileError: There are no coordinates.
+        FileError: if there are no coordinates.
     """
     fields = {name: _to_native_order(values) for name, values in columns.items()}
     axes = [find_names(fields, [axis]) for axis in AXES]
@@ -85,7 +85,7 @@ def parse_column_names(columns: str | Sequence[str] | None) -> tuple[str, ...] |
     """Return the column names that a user gave, with x, y and z in lower case.
 
     Raises:
-        UsageError: An axis is missing, or a name is repeated.
+        UsageError: if an axis is missing, or a name is repeated.
     """
     if columns is None:
         return None

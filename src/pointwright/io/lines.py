@@ -18,7 +18,7 @@ def read_whole_lines(stream: BinaryIO, size: int) -> bytes:
     """Read `size` bytes and the rest of the last line. Old Mac line ends become line feeds.
 
     Raises:
-        ValueError: That line is longer than `LONGEST_LINE`.
+        ValueError: if that line is longer than `LONGEST_LINE`.
     """
     start = stream.tell()
     stream.seek(start + size)
@@ -33,7 +33,7 @@ def read_whole_lines(stream: BinaryIO, size: int) -> bytes:
 
 @contextmanager
 def open_text(path: Path) -> Iterator[BinaryIO]:
-    """Open a text file as a stream of UTF-8 bytes that stands after any byte-order mark.
+    """Open a text file as a stream of UTF-8 bytes, positioned after any byte-order mark.
 
     UTF-16, which Excel saves as "Unicode text", is converted in a temporary file.
     """

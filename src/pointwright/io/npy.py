@@ -88,7 +88,9 @@ def read_fields(
     length = arrays[coordinates].shape[:1]
     fields = {name: array for name, array in arrays.items() if array.shape[:1] == length}
     if others := [name for name in arrays if name not in fields]:
-        log.warning("Not read, because they lack a row a point: %s.", ", ".join(others))
+        log.warning(
+            "Not read, because they do not have one row for each point: %s.", ", ".join(others)
+        )
     for size in request.chunk_sizes(math.prod(length)):
         rows = {name: array.read_rows(size) for name, array in fields.items()}
         columns = {name: v[:, 0] if v.shape[1:] == (1,) else v for name, v in rows.items()}

@@ -45,6 +45,7 @@ class _ArchiveMember:
         self._rest: np.ndarray | None = None
 
     def read_all(self) -> np.ndarray:
+        """Return the whole array."""
         self._stream.seek(0)
         return npy_format.read_array(self._stream, allow_pickle=False)
 

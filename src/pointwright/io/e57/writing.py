@@ -77,7 +77,7 @@ def write(scan: ChunkedCloud, path: Path) -> None:
     """Write the scan as E57, with one E57 scan for each station of an E57 or PTX source.
 
     Raises:
-        DataError: The coordinates are in degrees.
+        DataError: if the coordinates are in degrees.
     """
     lengths = get_unit_lengths(scan.summary)
     if lengths is None:
@@ -194,7 +194,7 @@ def _scale_pose(header: dict[str, Any], lengths: np.ndarray) -> dict[str, Any]:
 
 
 def _update_precision(stations: list[E57Station], xyz: np.ndarray) -> None:
-    """Give doubles to each station whose points were edited, and no longer fit float32."""
+    """Switch a station to float64 if its points were edited and no longer fit float32."""
     stops = np.cumsum([station.points for station in stations])
     for station, own in zip(stations, np.split(xyz, stops[:-1]), strict=True):
         if station.single_precision:

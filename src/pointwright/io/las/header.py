@@ -66,7 +66,7 @@ def restore_user_ids(stream: BinaryIO, user_ids: Mapping[bytes, bytes]) -> None:
 
 
 def point_to_waveforms(stream: BinaryIO) -> None:
-    """Put the place of a written file's waveform record into its header."""
+    """Write the position of a finished file's waveform record into its header."""
     for record in list(_find_records(stream)):
         if (record.user_id.decode(errors="replace"), record.record_id) == WAVEFORM_RECORD:
             stream.seek(_WAVEFORM_POINTER_AT)

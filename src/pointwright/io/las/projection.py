@@ -194,8 +194,8 @@ def _build_projected_crs(keys: Keys, unit: tuple[str, float]) -> CRS:
     """Return the projected CRS that the keys spell out. `unit` is a name and a length in metres.
 
     Raises:
-        KeyError: A key is missing, or the method is unknown.
-        CRSError: The keys do not make a CRS.
+        KeyError: if a key is missing, or the method is unknown.
+        CRSError: if the keys do not make a CRS.
     """
     conversion = _get_epsg_code(keys, _PROJECTION)
     if conversion:

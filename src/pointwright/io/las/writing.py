@@ -42,7 +42,7 @@ def write(scan: ChunkedCloud, path: Path) -> None:
     """Write the scan as LAS, or as LAZ if the path's suffix says so.
 
     Raises:
-        DataError: LAS cannot store the coordinates, or this many extra fields.
+        DataError: if LAS cannot store the coordinates, or this many extra fields.
     """
     if not np.isfinite(scan.summary.xyz).all():
         raise DataError(
@@ -76,7 +76,7 @@ def write(scan: ChunkedCloud, path: Path) -> None:
 
 
 def _drop_unreachable_origin(scan: ChunkedCloud) -> ChunkedCloud:
-    """Leave out the no-return rows, (0, 0, 0), if LAS cannot span from them to the points."""
+    """Return the scan without its no-return rows, (0, 0, 0), if they are too far for LAS's grid."""
     xyz, widest = scan.summary.xyz, 2 * USUAL_SCALE * LARGEST_STEP_COUNT
     if scan.summary.is_las or max(xyz.max(initial=0), -xyz.min(initial=0)) <= widest:
         return scan

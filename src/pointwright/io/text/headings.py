@@ -10,13 +10,30 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from pointwright.errors import DataError
+from pointwright.fields import make_unique_name
 from pointwright.io.colour import RGB
-from pointwright.io.columns import AXES
+from pointwright.io.columns import AXES, SKIPPED, check_column_count
 from pointwright.io.units import DEGREES_CRS, METRES_IN, make_local_crs
 
 log = logging.getLogger("pointwright")
+
+COLUMNS_REMEDY = 'name them with `columns=`, such as `columns="id,y,x,z"`'
+"""The advice that ends each `AmbiguousColumnsError`."""
+
+_AXIS_SPELLINGS = (
+    ("x", "y", "z"),
+    ("(x1)", "(y1)", "(z1)"),  # Ouster's first return.
+    ("points0", "points1", "points2"),  # ParaView.
+    ("easting|east|e|rechtswert", "northing|north|n|hochwert", "{height}"),
+    ("x", "y", "{height}"),
+)
+_GEOGRAPHIC = ("longitude|long|lon|lng", "latitude|lat", "{height}")
+_HEIGHT = "z|elevation|elev|height|altitude|alt|level|rl|h|höhe|hoehe"
+_FILLER = r"(?:pos(?:ition)?|co?ord(?:inate)?|point|value)?"
 
 _DEGREES = "deg"
 _METRES_IN = METRES_IN | {"km": 1000.0, "dm": 0.1, "um": 1e-6, "in": 0.0254, "yd": 0.9144}
@@ -38,6 +55,19 @@ _UNIT_SPELLINGS = {
 }
 _ANY_UNIT = "|".join(_UNIT_SPELLINGS.values())
 _UNIT_ENDING = re.compile(rf"[\s_]*[(\[].*[)\]]$|(?:[\s_]in)?[\s_/]+(?:{_ANY_UNIT})$")
+
+
+class AmbiguousColumnsError(DataError):
+    """The file is a table of numbers, but does not say which are x, y and z."""
+
+
+class AxisColumns(NamedTuple):
+    """The columns that hold x, y and z."""
+
+    places: list[int]
+    """The indices of the three columns."""
+    is_geographic: bool
+    """Whether x and y are longitude and latitude."""
 
 
 def split_unit(heading: str) -> tuple[str, str]:
@@ -96,27 +126,6 @@ def headings_from_crs(text: str) -> list[str] | None:
     return [f"{axis}({unit})" for axis, unit in zip(AXES, units, strict=True)]
 
 
-_AXIS_SPELLINGS = (
-    ("x", "y", "z"),
-    ("(x1)", "(y1)", "(z1)"),  # Ouster's first return.
-    ("points0", "points1", "points2"),  # ParaView.
-    ("easting|east|e|rechtswert", "northing|north|n|hochwert", "{height}"),
-    ("x", "y", "{height}"),
-)
-_GEOGRAPHIC = ("longitude|long|lon|lng", "latitude|lat", "{height}")
-_HEIGHT = "z|elevation|elev|height|altitude|alt|level|rl|h|höhe|hoehe"
-_FILLER = r"(?:pos(?:ition)?|co?ord(?:inate)?|point|value)?"
-
-
-class AxisColumns(NamedTuple):
-    """The columns that hold x, y and z."""
-
-    places: list[int]
-    """The indices of the three columns."""
-    is_geographic: bool
-    """Whether x and y are longitude and latitude."""
-
-
 def find_axes(headings: Sequence[str]) -> AxisColumns | None:
     """Return the columns of the coordinates, or None unless the headings name each exactly once."""
     words = [re.sub(r"[\W_]", "", split_unit(heading)[0]) for heading in headings]
@@ -129,6 +138,65 @@ def find_axes(headings: Sequence[str]) -> AxisColumns | None:
         if all(len(places) == 1 for places in found):
             return AxisColumns([place for (place,) in found], spellings is _GEOGRAPHIC)
     return None
+
+
+def derive_names(
+    headings: list[str], axes: AxisColumns, by_column: list[list[str]], path: Path
+) -> list[str]:
+    """Return a unique name for each column, or "" for one without a heading or any value."""
+    last = max(index for index, heading in enumerate(headings) if heading)
+    if last >= len(by_column) or any(map(any, by_column[len(headings) :])):
+        raise AmbiguousColumnsError(
+            f"{path}: its header names {last + 1} columns and its rows have {len(by_column)}; "
+            f"if the rows are right, {COLUMNS_REMEDY}"
+        )
+    names: list[str] = []
+    for index, column in enumerate(by_column):
+        heading = headings[index] if index < len(headings) else ""
+        if index in axes.places:
+            names.append(AXES[axes.places.index(index)])
+        elif heading or any(column):
+            names.append(make_unique_name(heading or f"column_{index}", {*names, *AXES, SKIPPED}))
+        else:
+            names.append("")
+    return names
+
+
+def assign_names(
+    given: Sequence[str], by_column: list[list[str]], headings: list[str], path: Path
+) -> list[str]:
+    """Return a name for each column. `given` names all columns, or those that are not empty."""
+    if len(given) == len(by_column):
+        return list(given)
+    filled = [any(column) or any(headings[i : i + 1]) for i, column in enumerate(by_column)]
+    check_column_count(given, sum(filled), path)
+    names = iter(given)
+    return [next(names) if used else "" for used in filled]
+
+
+def find_unit_headings(
+    names: list[str], headings: list[str], above: list[list[str]]
+) -> dict[str, str]:
+    """Return the headings of the axes, and of each field that has a unit in a row of units.
+
+    `above` holds the rows between the header, or else the file's start, and the first point.
+    """
+    places = [names.index(axis) for axis in AXES]
+    above = [row for row in above if len(row) > max(places)]
+    stated = headings or next((row for row in above if any(find_unit(row[i]) for i in places)), [])
+    titles = {axis: stated[i] for axis, i in zip(AXES, places, strict=True) if i < len(stated)}
+    found = find_axes(list(titles.values()))
+    if found is None or found.places != [0, 1, 2]:  # The user's names overrule the headings.
+        titles = {a: f"{a} ({unit})" for a, title in titles.items() if (unit := find_unit(title))}
+    for row in above:
+        units = [f"({cell.strip('()[]')})" if cell else "" for cell in row]
+        if all(find_unit(units[place]) for place in places[:2]):
+            return titles | {
+                name: f"{titles.get(name, name)} {unit}"
+                for name, unit in zip(names, units, strict=False)
+                if unit and name not in ("", SKIPPED) and not find_unit(titles.get(name, name))
+            }
+    return titles
 
 
 def guess_usual_names(rows: Sequence[Sequence[float]], is_pts: bool) -> list[str]:

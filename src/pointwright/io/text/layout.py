@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-from pointwright.errors import DataError, FileError
+from pointwright.errors import FileError
 from pointwright.fields import (
     COLOUR_CHANNEL_NAMES,
     CONFIDENCE,
@@ -18,16 +18,19 @@ from pointwright.fields import (
     RETURN_COUNT_NAMES,
     RETURN_NUMBER_NAMES,
     find_names,
-    make_unique_name,
 )
-from pointwright.io.columns import AXES, SKIPPED, check_column_count
+from pointwright.io.columns import AXES, SKIPPED
 from pointwright.io.reading import check_width
 from pointwright.io.text import cells
 from pointwright.io.text.headings import (
+    COLUMNS_REMEDY,
+    AmbiguousColumnsError,
     AxisColumns,
+    assign_names,
     crs_from_headings,
+    derive_names,
     find_axes,
-    find_unit,
+    find_unit_headings,
     guess_usual_names,
     starts_with_ids,
 )
@@ -40,7 +43,6 @@ Item = TypeVar("Item")
 
 _HEAD_LINES = 200
 _SAMPLE_ROWS = 24
-_REMEDY = 'name them with `columns=`, such as `columns="id,y,x,z"`'
 _FRACTION = re.compile(r"[.,]|e[-+]|inf", re.IGNORECASE)
 _NAMES_OF_NUMBERS = (
     *LABEL_NAMES,
@@ -53,10 +55,6 @@ _NAMES_OF_NUMBERS = (
     "instance",
     "ring",
 )
-
-
-class AmbiguousColumnsError(DataError):
-    """The file is a table of numbers, but does not say which are x, y and z."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,8 +106,8 @@ def find_layout(
     The columns are named by `columns` if that is given, else by the header, else by their values.
 
     Raises:
-        FileError: The lines are not a table of points.
-        AmbiguousColumnsError: It is not clear which columns are x, y and z.
+        FileError: if the lines are not a table of points.
+        AmbiguousColumnsError: if it is not clear which columns are x, y and z.
     """
     lines = lines[:_HEAD_LINES]
     if lines and lines[0].lower().startswith("ncols"):
@@ -137,14 +135,14 @@ def find_layout(
     decimal_mark = _detect_decimal_mark(sample)
 
     if columns is not None:
-        names = _assign_names(columns, by_column, headings, path)
+        names = assign_names(columns, by_column, headings, path)
     elif axes is not None:
-        names = _names_from_headings(headings, axes, by_column, path)
+        names = derive_names(headings, axes, by_column, path)
     else:
         _refuse_unknown_header(table[:start], width, separator, path)
-        names = _assign_names(_guess_names(by_column, decimal_mark, path), by_column, [], path)
+        names = assign_names(_guess_names(by_column, decimal_mark, path), by_column, [], path)
     above = [row for row in table[after_header:start] if any(row)]
-    titles = _find_unit_headings(names, headings, above)
+    titles = find_unit_headings(names, headings, above)
     axis_titles = [titles.get(axis, "") for axis in AXES]
     counts = [n for row in table[:start] if (n := cells.parse_point_count(row)) is not None]
     layout = TextLayout(
@@ -167,31 +165,6 @@ def is_numbered_row(line: str, separator: str | None, width: int) -> bool:
     """Return whether a line is a whole row, with a position and a name such as #12."""
     row = cells.split_line(line, separator) if cells.is_numbered(line) else []
     return len(row) == width and _count_numbers(row, separator) >= 3
-
-
-def _find_unit_headings(
-    names: list[str], headings: list[str], above: list[list[str]]
-) -> dict[str, str]:
-    """Return the headings of the axes, and of each field that has a unit in a row of units.
-
-    `above` holds the rows between the header, or else the file's start, and the first point.
-    """
-    places = [names.index(axis) for axis in AXES]
-    above = [row for row in above if len(row) > max(places)]
-    stated = headings or next((row for row in above if any(find_unit(row[i]) for i in places)), [])
-    titles = {axis: stated[i] for axis, i in zip(AXES, places, strict=True) if i < len(stated)}
-    found = find_axes(list(titles.values()))
-    if found is None or found.places != [0, 1, 2]:  # The user's names overrule the headings.
-        titles = {a: f"{a} ({unit})" for a, title in titles.items() if (unit := find_unit(title))}
-    for row in above:
-        units = [f"({cell.strip('()[]')})" if cell else "" for cell in row]
-        if all(find_unit(units[place]) for place in places[:2]):
-            return titles | {
-                name: f"{titles.get(name, name)} {unit}"
-                for name, unit in zip(names, units, strict=False)
-                if unit and name not in ("", SKIPPED) and not find_unit(titles.get(name, name))
-            }
-    return titles
 
 
 def _is_padded(lines: list[str], separator: str | None, names: list[str]) -> bool:
@@ -296,7 +269,7 @@ def _refuse_unknown_header(
         if len(row) == width and sum(map(bool, row)) >= 3 and not is_title:
             raise AmbiguousColumnsError(
                 f"{path}: it is not clear which of its columns ({', '.join(row)[:200]}) are x, y "
-                f"and z; {_REMEDY}"
+                f"and z; {COLUMNS_REMEDY}"
             )
 
 
@@ -310,7 +283,7 @@ def _refuse_numbered_rows(
     ]
     if points and not any(_FRACTION.search(row[0]) for row in rows):
         raise AmbiguousColumnsError(
-            f"{path} has no header, and rows that start like {points[0][0]}; {_REMEDY}"
+            f"{path} has no header, and rows that start like {points[0][0]}; {COLUMNS_REMEDY}"
         )
 
 
@@ -326,43 +299,10 @@ def _guess_names(by_column: list[list[str]], mark: str, path: Path) -> list[str]
     rows = list(zip(*numbers, strict=False))
     if any(map(_is_text, filled[:3])) or starts_with_ids(rows):
         raise AmbiguousColumnsError(
-            f"{path} has no header, and its first columns do not look like x, y and z; {_REMEDY}"
+            f"{path} has no header, and its first columns do not look like x, y and z; "
+            f"{COLUMNS_REMEDY}"
         )
     return guess_usual_names(rows, path.suffix.lower() == ".pts")
-
-
-def _assign_names(
-    given: Sequence[str], by_column: list[list[str]], headings: list[str], path: Path
-) -> list[str]:
-    """Return a name for each column. `given` names all columns, or those that are not empty."""
-    if len(given) == len(by_column):
-        return list(given)
-    filled = [any(column) or any(headings[i : i + 1]) for i, column in enumerate(by_column)]
-    check_column_count(given, sum(filled), path)
-    names = iter(given)
-    return [next(names) if used else "" for used in filled]
-
-
-def _names_from_headings(
-    headings: list[str], axes: AxisColumns, by_column: list[list[str]], path: Path
-) -> list[str]:
-    """Return a unique name for each column, or "" for one without a heading or any value."""
-    last = max(index for index, heading in enumerate(headings) if heading)
-    if last >= len(by_column) or any(map(any, by_column[len(headings) :])):
-        raise AmbiguousColumnsError(
-            f"{path}: its header names {last + 1} columns and its rows have {len(by_column)}; "
-            f"if the rows are right, {_REMEDY}"
-        )
-    names: list[str] = []
-    for index, column in enumerate(by_column):
-        heading = headings[index] if index < len(headings) else ""
-        if index in axes.places:
-            names.append(AXES[axes.places.index(index)])
-        elif heading or any(column):
-            names.append(make_unique_name(heading or f"column_{index}", {*names, *AXES, SKIPPED}))
-        else:
-            names.append("")
-    return names
 
 
 def _is_text(column: list[str]) -> bool:

@@ -54,7 +54,7 @@ def parse_block(block: bytes, layout: TextLayout) -> tuple[NamedArrays, int]:
     """Return the block's columns, and the sum of the point counts that stand between its rows.
 
     Raises:
-        BadLineError: A line is not a row of the layout.
+        BadLineError: if a line is not a row of the layout.
     """
     if not layout.decimal_mark:
         commas = layout.separator != "," and b"," in block and b"." not in block

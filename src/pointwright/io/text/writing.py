@@ -33,7 +33,7 @@ from pointwright.io.text import cells
 from pointwright.io.text.headings import find_unit, headings_from_crs
 from pointwright.io.text.layout import LAYOUT_KEY, TextLayout
 from pointwright.io.text.parsing import LARGEST_EXACT
-from pointwright.io.text.source_cells import pair_with_cells
+from pointwright.io.text.reading import pair_with_cells
 from pointwright.runtime.threads import is_forked
 
 if TYPE_CHECKING:
