@@ -1,4 +1,4 @@
-"""What other programs call the fields that we know, and how to find them under those names."""
+"""The names of the fields that have a meaning, and how to find them in any spelling."""
 
 from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
@@ -59,25 +59,28 @@ COLOUR_NAMES = ("rgb", "rgba", "color", "colors", "colour", "colours")
 
 @lru_cache(4096)
 def normalise_name(name: str) -> str:
-    """A name without its letter case, word separators, (unit) and CloudCompare's `scalar_`."""
+    """Return a name in lower case, without separators, a (unit) or CloudCompare's `scalar_`."""
     words = name.lower().removeprefix("scalar_").partition("(")[0]
     return words.replace("_", "").replace(" ", "")
 
 
 def find_names(present: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    """The present names that mean a wanted one, in `wanted`'s order, exact spellings first."""
+    """Return the present names that match a wanted one, in the order of `wanted`.
+
+    Names are compared after `normalise_name`. Among equal ones, the exact spelling comes first.
+    """
     spellings: dict[str, list[str]] = {}
     for name in present:
         spellings.setdefault(normalise_name(name), []).append(name)
     return [
         name
-        for usual in wanted
-        for name in sorted(spellings.pop(normalise_name(usual), []), key=usual.__ne__)
+        for target in wanted
+        for name in sorted(spellings.pop(normalise_name(target), []), key=target.__ne__)
     ]
 
 
 def make_unique_name(name: str, taken: Container[str]) -> str:
-    """`name`, numbered if it is taken."""
+    """Return `name`, with a number appended if it is taken."""
     candidate, number = name, 1
     while candidate in taken:
         number += 1
@@ -86,23 +89,27 @@ def make_unique_name(name: str, taken: Container[str]) -> str:
 
 
 def to_label_ids(values: np.ndarray) -> np.ndarray:
-    """A field of whole numbers as int64, with -1 for NaN."""
-    return (np.where(np.isnan(values), -1, values) if values.dtype.kind == "f" else values).astype(
-        np.int64
-    )
+    """Return a field of whole numbers as int64, with -1 for NaN."""
+    if values.dtype.kind == "f":
+        values = np.where(np.isnan(values), -1, values)
+    return values.astype(np.int64)
 
 
 def is_blank(labels: np.ndarray) -> bool:
-    """Whether all are 0 or all are 1, as in a LAS file that nobody has classified."""
+    """Return whether all labels are 0 or all are 1, as in a LAS file that nobody has classified."""
     return not labels.any() or bool((labels == 1).all())
 
 
 def is_numeric_column(values: np.ndarray) -> bool:
+    """Return whether a field holds exactly one number for each point."""
     return values.ndim == 1 and values.dtype.kind in "biuf"
 
 
 def choose_integer_type(low: int, high: int) -> np.dtype:
-    """The smallest type that holds both. Of 64 bits it is the signed, which mixes with the rest."""
+    """Return the smallest integer type that holds both values.
+
+    At 64 bits it is signed if possible, since NumPy turns uint64 and a signed type into float.
+    """
     dtype = np.min_scalar_type(high if low >= 0 else min(low, -high - 1))
     return np.dtype(np.int64) if dtype.itemsize == 8 and high < 2**63 else dtype
 
@@ -110,9 +117,10 @@ def choose_integer_type(low: int, high: int) -> np.dtype:
 def replace_labels(
     fields: Mapping[str, np.ndarray], target: str, labels: np.ndarray, source: str | None
 ) -> dict[str, np.ndarray]:
-    """`fields` with `labels` under the name `target`, in place of the field `source`.
+    """Return `fields` with `labels` under the name `target`, in place of the field `source`.
 
-    Another field of that name is kept as `original_<target>`, unless it would add nothing.
+    Another field named `target` is kept as `original_<target>`, unless it is all 0 or equal to
+    `original_label`.
     """
     result = {name: values for name, values in fields.items() if name != source}
     if target in result:

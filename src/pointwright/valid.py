@@ -1,15 +1,15 @@
-"""Which rows of a scan are points, and which of those may steer a result."""
+"""Which rows of a scan are real points, and which of those may influence a result."""
 
 from collections.abc import Collection
 
 import numpy as np
 
-from pointwright import fields as usual
 from pointwright.cloud import PointCloud
+from pointwright.fields import LAS_LABEL, LAS_NOISE_IDS, ORIGINAL_LABEL, find_names
 
 
 def is_finite(xyz: np.ndarray) -> np.ndarray:
-    """(N,) whether each row is finite; several times quicker than `all` along a row."""
+    """Return (N,) whether each row is finite. This is several times quicker than `all(axis=1)`."""
     return np.asarray(np.isfinite(xyz[:, 0]) & np.isfinite(xyz[:, 1]) & np.isfinite(xyz[:, 2]))
 
 
@@ -20,7 +20,7 @@ def has_position(xyz: np.ndarray) -> np.ndarray:
 
 def find_valid_rows(xyz: np.ndarray) -> np.ndarray | slice:
     """Return the rows that have a position, as a slice if all do."""
-    return _rows_where(has_position(xyz))
+    return _mask_to_rows(has_position(xyz))
 
 
 def is_withheld_or_noise(cloud: PointCloud, known_ids: Collection[int] = ()) -> np.ndarray:
@@ -30,19 +30,20 @@ def is_withheld_or_noise(cloud: PointCloud, known_ids: Collection[int] = ()) -> 
     """
     flagged = cloud.withheld
     if cloud.is_las:
-        # After --relabel-all, only `original_label` still shows which points were noise.
-        chosen = usual.find_names([cloud.label_field or ""], [usual.ORIGINAL_LABEL])
-        for name in usual.find_names(cloud.fields, [usual.LAS_LABEL, *chosen]):
+        # After `relabel_all=True`, only `original_label` still shows which points were noise.
+        chosen = find_names([cloud.label_field or ""], [ORIGINAL_LABEL])
+        for name in find_names(cloud.fields, [LAS_LABEL, *chosen]):
             classes = np.ascontiguousarray(cloud.fields[name])
-            for noise in set(usual.LAS_NOISE_IDS).difference(known_ids):
+            for noise in set(LAS_NOISE_IDS).difference(known_ids):
                 flagged |= classes == noise
     return flagged
 
 
 def find_usable_rows(cloud: PointCloud, known_ids: Collection[int] = ()) -> np.ndarray | slice:
     """Return the rows that have a position and are neither withheld nor known noise."""
-    return _rows_where(has_position(cloud.xyz) & ~is_withheld_or_noise(cloud, known_ids))
+    return _mask_to_rows(has_position(cloud.xyz) & ~is_withheld_or_noise(cloud, known_ids))
 
 
-def _rows_where(mask: np.ndarray) -> np.ndarray | slice:
+def _mask_to_rows(mask: np.ndarray) -> np.ndarray | slice:
+    """Return the numbers of the true rows, or a slice, which copies nothing, if all are true."""
     return slice(None) if mask.all() else np.flatnonzero(mask)

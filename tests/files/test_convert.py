@@ -46,7 +46,7 @@ def test_crs_is_stated_and_moves_no_point(source, tmp_path, monkeypatch, whole_p
     assert (las.header.parse_crs().to_epsg(), list(las.x)) == (32633, [1, 5])
     pw.convert(tmp_path / "c.las", tmp_path / "d.las", crs="none")
     assert pw.read(tmp_path / "d.las").crs is None
-    with pytest.raises(pw.UsageError, match="--crs"):
+    with pytest.raises(pw.UsageError, match="`crs=`"):
         pw.convert(source, tmp_path / "e.las", crs="nonsense")
 
 

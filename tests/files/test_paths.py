@@ -6,6 +6,7 @@ import pointwright as pw
 from pointwright.batch.outputs import plan_output_paths
 from pointwright.io import check_writable, find_scans, refuse_overwrite
 from pointwright.io.atomic import atomic_write
+from pointwright.io.paths import stamp_input
 
 
 def test_a_folder_gives_its_scans_sorted_without_hidden_ones(tmp_path):
@@ -136,3 +137,17 @@ def test_results_get_distinct_names_of_formats_that_are_written(tmp_path):
     assert {scan.name: result.name for scan, result in files.items()} == results
     with pytest.raises(pw.UsageError, match=r"call it a\.laz"):
         check_writable(tmp_path / "a.copc.laz")
+
+
+@pytest.mark.parametrize(
+    ("given", "changed"), [("a.ply", "a.ply"), ("a.bin", "a.label"), ("bag", "bag/0.mcap")]
+)
+def test_a_stamp_changes_with_each_file_that_is_read_and_with_no_other(tmp_path, given, changed):
+    (tmp_path / "bag").mkdir()
+    for name in ("a.ply", "a.bin", "a.label", "bag/0.mcap"):
+        (tmp_path / name).write_text("old")
+    before = stamp_input(tmp_path / given)
+    (tmp_path / "b.ply").write_text("other")
+    assert stamp_input(tmp_path / given) == before
+    (tmp_path / changed).write_text("longer")
+    assert stamp_input(tmp_path / given) != before

@@ -7,13 +7,17 @@ from pyproj import Geod, Transformer
 
 import pointwright as pw
 from pointwright.io.chunked import find_extreme_rows
-from pointwright.io.units import UP_AXES, Coordinates, metres_per_unit
+from pointwright.io.units import UP_AXES, Coordinates
 
 FOOT, US_FOOT = 0.3048, 1200 / 3937
 
 
 def cloud_in(crs):
     return pw.PointCloud(np.eye(3), crs=crs)
+
+
+def metres_per_unit(cloud, units=None):
+    return Coordinates(units).metres_per_unit(cloud)
 
 
 def geotiff(keys):
@@ -67,7 +71,7 @@ def test_degrees_are_refused_with_the_remedy(make_las, keys):
 def test_unknown_units_are_refused():
     with pytest.raises(pw.UsageError, match="us-ft"):
         metres_per_unit(cloud_in(None), "yard")
-    with pytest.raises(pw.DataError, match="--units"):
+    with pytest.raises(pw.DataError, match="`units=`"):
         metres_per_unit(cloud_in("NONSENSE[]"), None)
 
 
@@ -103,7 +107,7 @@ def test_a_projections_scale_gives_lengths_on_the_ground(crs, lon, lat):
 
 
 @pytest.mark.parametrize("first", [None, 0, np.nan])
-def test_a_large_scans_outline_gives_the_same_scale(first):
+def test_a_large_scans_summary_gives_the_same_scale(first):
     cloud = square_at("EPSG:3857", 10, 60)
     if first is not None:
         cloud.xyz[0] = first
@@ -134,7 +138,7 @@ def test_a_given_crs_overrules_the_files():
 
 def test_units_that_the_files_crs_overrules_are_named(caplog):
     metres_per_unit(cloud_in("EPSG:2154"), "ft")
-    assert "--crs none" in caplog.text
+    assert '`crs="none"`' in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -142,5 +146,5 @@ def test_units_that_the_files_crs_overrules_are_named(caplog):
     [{"up": "w"}, {"crs": "EPSG:0"}, {"crs": "EPSG:4326"}, {"crs": "EPSG:2154", "units": "ft"}],
 )
 def test_wrong_coordinate_options_are_refused(options):
-    with pytest.raises(pw.UsageError, match=f"--{next(iter(options))}"):
+    with pytest.raises(pw.UsageError, match=f"`{next(iter(options))}="):
         Coordinates(**options)

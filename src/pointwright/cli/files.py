@@ -1,4 +1,4 @@
-"""TODO: describe."""
+"""The commands `convert` and `info`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,7 +28,7 @@ def convert(
 
     Changes a scan's format. It keeps every field that the new format can hold, and names the rest.
     """
-    done = pw.convert(
+    result = pw.convert(
         source,
         target,
         label_field=label_field,
@@ -38,9 +38,9 @@ def convert(
         overwrite=overwrite,
     )
     if as_json:
-        print_json(done)
+        print_json(result)
     else:
-        print(f"Wrote {done.output}: {format_count(done.points, 'point')}")
+        print(f"Wrote {result.output}: {format_count(result.points, 'point')}")
 
 
 def info(
@@ -54,46 +54,60 @@ def info(
     Shows a scan's count, bounds, fields, CRS and the number of points with each label;
     a model's classes, inputs and training; or a recording's topics and frames.
     """
-    found = pw.info(scan, label_field=label_field, columns=columns)
+    description = pw.info(scan, label_field=label_field, columns=columns)
     if as_json:
-        print_json(found)
-    elif isinstance(found, pw.ModelInfo):
-        _print_model(found)
-    elif isinstance(found, pw.ScanInfo):
-        _print_scan(found)
+        print_json(description)
+    elif isinstance(description, pw.ModelInfo):
+        _print_model(description)
+    elif isinstance(description, pw.ScanInfo):
+        _print_scan(description)
     else:
-        print_recording(found)
+        print_recording(description)
 
 
-def _print_model(found: "pw.ModelInfo") -> None:
-    fields = [item["name"] + " (optional)" * item["optional"] for item in found.inputs]
+def _print_model(model: "pw.ModelInfo") -> None:
+    fields = [
+        f"{item['name']} (optional)" if item["optional"] else item["name"] for item in model.inputs
+    ]
     rows = [
-        ("File", str(found.path)),
-        ("Format", f"{found.format}, {found.precision}"),
-        ("Network", f"{found.network['network']}, {found.weights:,} weights, to {found.task}"),
-        *([("Voxel", f"{found.voxel:g} m")] if found.voxel else []),
+        ("File", str(model.path)),
+        ("Format", f"{model.format}, {model.precision}"),
+        (
+            "Network",
+            f"{model.network['network']}, {model.weights:,} weights, to {model.task}",
+        ),
+        *([("Voxel", f"{model.voxel:g} m")] if model.voxel else []),
         ("Reads", ", ".join(["position", *fields])),
-        *((key.replace("_", " ").capitalize(), value) for key, value in found.training.items()),
+        *((key.replace("_", " ").capitalize(), value) for key, value in model.training.items()),
     ]
     print_table(rows, text_columns=2)
-    if found.classes:
+    if model.classes:
         print()
-        classes = [(name, ", ".join(map(str, ids))) for name, ids in found.classes.items()]
+        classes = [(name, ", ".join(map(str, ids))) for name, ids in model.classes.items()]
         print_table([("Class", "Ids"), *classes], text_columns=2)
 
 
-def _print_scan(found: "pw.ScanInfo") -> None:
-    rows = [("File", str(found.path)), ("Format", found.format), ("Points", f"{found.points:,}")]
-    if found.finite_points != found.points:
-        rows.append(("Not finite", f"{found.points - found.finite_points:,}"))
-    if found.bounds is not None:
-        extents = zip("xyz", found.bounds["min"], found.bounds["max"], strict=True)
+def _print_scan(scan: "pw.ScanInfo") -> None:
+    rows = [
+        ("File", str(scan.path)),
+        ("Format", scan.format),
+        ("Points", f"{scan.points:,}"),
+    ]
+    if scan.finite_points != scan.points:
+        rows.append(("Not finite", f"{scan.points - scan.finite_points:,}"))
+    if scan.bounds is not None:
+        extents = zip("xyz", scan.bounds["min"], scan.bounds["max"], strict=True)
         rows += [(axis, f"{low:.10g} to {high:.10g}") for axis, low, high in extents]
-    rows.append(("CRS", found.crs_name or "none"))
-    rows.append(("Fields", ", ".join(found.fields) or "none"))
-    rows.append(("Labels", found.label_field if found.labelled and found.label_field else "none"))
+    rows.append(("CRS", scan.crs_name or "none"))
+    rows.append(("Fields", ", ".join(scan.fields) or "none"))
+    rows.append(
+        (
+            "Labels",
+            scan.label_field if scan.labelled and scan.label_field else "none",
+        )
+    )
     print_table(rows, text_columns=2)
-    if found.labelled and found.labels:
+    if scan.labelled and scan.labels:
         print()
-        counts = [(i, f"{n:,}", f"{n / found.points:.1%}") for i, n in found.labels.items()]
+        counts = [(i, f"{n:,}", f"{n / scan.points:.1%}") for i, n in scan.labels.items()]
         print_table([("Label", "Points", "Share"), *counts])

@@ -1,4 +1,4 @@
-"""Writing files so that they are either whole or absent."""
+"""Atomic writes: a file is written under a temporary name and renamed once it is complete."""
 
 import errno
 import hashlib
@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 from pointwright.errors import FileError, PointwrightError
 from pointwright.runtime.signals import defer_stop_signals
 
-_PRIVATE, _USUAL = 0o600, 0o666
+_PRIVATE_MODE, _DEFAULT_MODE = 0o600, 0o666
 _ACCESS_LIST = "system.posix_acl_access"
 
 
@@ -31,7 +31,7 @@ def atomic_write_all(paths: Iterable[Path]) -> Iterator[list[Path]]:
     If it succeeds, the files take their places together, or none does. A replaced file keeps its
     permissions. A symbolic link is itself replaced, and the file that it points to stays.
     """
-    target_of = {_temporary_path(path): path for path in paths}
+    target_of = {_make_temporary_path(path): path for path in paths}
     try:
         try:
             for temporary, path in target_of.items():
@@ -66,21 +66,22 @@ def atomic_write_folder(folder: Path, names: Sequence[str]) -> Iterator[Path]:
         for name, temporary in zip(names, temporaries, strict=True):
             if (folder / name).exists():
                 with suppress(OSError):
-                    Path(staging, name).chmod(_PRIVATE)
+                    Path(staging, name).chmod(_PRIVATE_MODE)
             Path(staging, name).replace(temporary)
 
 
-def _temporary_path(path: Path) -> Path:
+def _make_temporary_path(path: Path) -> Path:
     # Hidden, so that what a killed run leaves behind is never taken for a scan.
-    return path.parent / f"{_prefix(path)}-{secrets.token_hex(8)}{path.suffix}"
+    return path.parent / f"{_make_prefix(path)}-{secrets.token_hex(8)}{path.suffix}"
 
 
 def _prepare_temporary(temporary: Path, path: Path) -> None:
+    """Create the empty temporary file for `path`, and any folders that it needs."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     # An existing file may be private, so others must not open its successor meanwhile.
-    temporary.touch(_PRIVATE if path.exists() else _USUAL, exist_ok=False)
+    temporary.touch(_PRIVATE_MODE if path.exists() else _DEFAULT_MODE, exist_ok=False)
 
 
 def _copy_permissions(path: Path, temporary: Path) -> None:
@@ -109,7 +110,7 @@ def _rename_together(target_of: dict[Path, Path]) -> None:
         return
     # The old files go first, so that not even a kill leaves old and new ones side by side.
     set_aside = {
-        path: _temporary_path(path) for path in target_of.values() if os.path.lexists(path)
+        path: _make_temporary_path(path) for path in target_of.values() if os.path.lexists(path)
     }
     with defer_stop_signals():
         with ExitStack() as undo:
@@ -127,14 +128,14 @@ def refuse_existing(paths: Iterable[Path], overwrite: bool) -> None:
     existing = [] if overwrite else [path for path in paths if os.path.lexists(path)]
     if existing:
         others = f" and {len(existing) - 1} more exist" if existing[1:] else " exists"
-        raise FileError(f"{existing[0]}{others}; choose another output, or give --overwrite")
+        raise FileError(f"{existing[0]}{others}; choose another output, or give `overwrite=True`")
 
 
 def remove_leftovers(paths: Iterable[Path]) -> None:
-    """Remove what killed processes had written of these files."""
+    """Remove the temporary files that killed processes left behind for these paths."""
     prefixes: dict[Path, set[str]] = {}
     for path in paths:
-        prefixes.setdefault(path.parent, set()).add(_prefix(path))
+        prefixes.setdefault(path.parent, set()).add(_make_prefix(path))
     for folder, own in prefixes.items():
         for file in folder.glob(".partial-*"):
             if file.name.rpartition("-")[0] in own:
@@ -142,5 +143,6 @@ def remove_leftovers(paths: Iterable[Path]) -> None:
                     file.unlink()
 
 
-def _prefix(path: Path) -> str:
+def _make_prefix(path: Path) -> str:
+    """Return the start that all temporary names for this file share."""
     return f".partial-{hashlib.sha256(os.fsencode(path.name)).hexdigest()[:12]}"

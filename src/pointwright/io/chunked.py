@@ -90,7 +90,7 @@ class ChunkedCloud:
         Args:
             change: takes a chunk and its arrays from `values`, and returns a cloud of the same
                 rows. It may be shown a row of the scan more than once, so it must not count rows.
-                It must not write into the chunk's arrays: one that it passes on is not stored again.
+                It must not write into the chunk's arrays: those are not stored again.
             values: for each chunk in turn, some arrays with one row for each of its points.
         """
         (arrays,) = [()] if values is None else values

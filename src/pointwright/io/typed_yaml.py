@@ -1,4 +1,4 @@
-"""YAML that a person types."""
+"""Reading YAML that a person has typed, with syntax errors explained in plain words."""
 
 from pathlib import Path
 
@@ -23,9 +23,13 @@ _CAUSES = {
 
 
 def read_yaml_nodes(path: Path) -> yaml.Node | None:
-    """Return the document with its text as typed: `no` and 20:40 stay text, repeated keys show.
+    """Return the document's nodes, or None if it is empty.
 
-    A tab counts as blanks, and a comment may be in any encoding.
+    Every value stays text, so `no` is not False and 20:40 is not a number. Repeated keys are all
+    kept. A tab counts as spaces, and a comment may be in any encoding.
+
+    Raises:
+        FileError: if the file cannot be read, or is not valid YAML.
     """
     try:
         with open_text(path) as stream:
@@ -34,7 +38,7 @@ def read_yaml_nodes(path: Path) -> yaml.Node | None:
     except OSError as error:
         raise FileError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
-        raise FileError(f"{path} is not valid YAML: {_explain(error)}") from error
+        raise FileError(f"{path} is not valid YAML: {_explain_syntax_error(error)}") from error
     except (yaml.YAMLError, UnicodeError) as error:
         raise FileError(f"{path} is not valid YAML: save it as plain text in UTF-8") from error
     except RecursionError as error:
@@ -49,7 +53,7 @@ def read_yaml_nodes(path: Path) -> yaml.Node | None:
     return document
 
 
-def _explain(error: yaml.MarkedYAMLError) -> str:
+def _explain_syntax_error(error: yaml.MarkedYAMLError) -> str:
     """Return the line of a syntax error and its likely cause."""
     message = f"{error.context} {error.problem}"
     cause = next((cause for words, cause in _CAUSES.items() if words in message), _LAYOUT)
