@@ -111,6 +111,8 @@ ODD_VALUES = [
     (np.float32([0, 0.5, 1]), [2, 0.3, -1, np.nan, np.inf]),
     (np.float32([0, 100, 255]), [7.5, 256, np.nan, -np.inf]),
     (np.float64([0, 2, 60000]), [0.1, 0.5, 70000, 2**24 + 1, 1e300, np.nan]),
+    (np.float64([0.5, 2.5, 9.5]), [1.1]),
+    (np.int64([0, 2**40]), [2**24 + 1]),
 ]
 FIELD_NAMES = [
     *("intensity", "reflectance", "class", "return_number", "number_of_returns", "gps_time"),
