@@ -28,7 +28,7 @@ def test_an_archive_gives_its_arrays_with_one_row_for_each_point(tmp_path, caplo
 @pytest.mark.parametrize("shape", [(9,), (9, 2), (3, 100), (2, 5, 3)])
 def test_an_array_without_one_row_for_each_point_is_refused(tmp_path, shape):
     np.save(tmp_path / "a.npy", np.zeros(shape))
-    with pytest.raises(pw.FileError, match="(row|column) for each point"):
+    with pytest.raises(pw.FileError, match=r"(row|column) for each point"):
         pw.read(tmp_path / "a.npy")
 
 
