@@ -118,3 +118,11 @@ def test_a_labelled_bin_keeps_the_floats_that_it_came_with(tmp_path, predicted):
     cloud = pw.read(tmp_path / "in.bin", columns="time,x,y,z,intensity")
     pw.write(predicted(cloud, 3), tmp_path / "out.bin")
     assert (tmp_path / "out.bin").read_bytes() == floats.tobytes()
+
+
+@pytest.mark.parametrize("names", [("A", "B"), ("1", "2")])
+def test_a_spreadsheets_totals_are_not_taken_for_a_point(tmp_path, names):
+    rows = [f"{name},1.5,2.5,3.5\n" for name in names]
+    (tmp_path / "a.csv").write_text("".join(["id,x,y,z\n", *rows, "Total,3,5,7\n"]), "utf-8")
+    with pytest.raises(pw.FileError, match="'Total', which looks like totals"):
+        pw.read(tmp_path / "a.csv")

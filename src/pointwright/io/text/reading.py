@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("pointwright")
 
 _SHORTEST_ROW = len("0 0 0")
+_TOTAL_WORDS = ("total", "totals", "grand total", "sum")
 
 
 def read(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
@@ -72,6 +73,7 @@ def read(path: Path, request: ReadRequest) -> Iterator[PointCloud]:
                 columns, stated = parser.parse(block)
             except BadLineError as error:
                 raise error.to_file_error(path, _count_lines(stream, origin, start)) from error
+            _refuse_totals_row(columns, path)
             claimed, held = claimed + stated, held + len(columns["x"])
             cloud = cloud_from_columns(columns, path, layout.crs)
             cloud.metadata[LAYOUT_KEY] = layout
@@ -111,6 +113,17 @@ class _BlockParser:
             log.info("The column '%s' holds words or codes, so it is kept as text.", name)
         self._layout = replace(self._layout, text_fields=frozenset(texts | serials))
         return parse_block(block, self._layout) if serials else (columns, stated)
+
+
+def _refuse_totals_row(columns: dict[str, np.ndarray], path: Path) -> None:
+    """Raise `FileError` if the last row is a spreadsheet's totals, which would pass for a point."""
+    for values in columns.values():
+        is_text = values.dtype.kind == "U" and len(values) > 1
+        if is_text and values[-1].strip(" :").lower() in _TOTAL_WORDS and values[-1] != values[-2]:
+            raise FileError(
+                f"{path} has a row named '{values[-1]}', which looks like totals and not like a "
+                "point; delete that row, or rename it"
+            )
 
 
 def _count_lines(stream: BinaryIO, start: int, end: int) -> int:
