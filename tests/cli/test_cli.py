@@ -50,7 +50,7 @@ def test_ctrl_c_ends_without_a_traceback(run, scan, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("pointwright.api.files.read_parts", interrupt)
+    monkeypatch.setattr("pointwright.api.files.describe_scan", interrupt)
     code, _, stderr = run("info", scan)
     assert (code, stderr.strip()) == (130, "")
 

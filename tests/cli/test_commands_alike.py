@@ -14,7 +14,7 @@ import pytest
 import typer
 
 import pointwright as pw
-from pointwright.api.complete import CompletedFile, CompletedFiles
+from pointwright.api.complete import CompletedFile, CompleteResult
 from pointwright.api.segment import LabelledFile, LabelledFiles
 from pointwright.cli.app import app, main
 
@@ -82,7 +82,7 @@ def test_many_results_get_a_summary(run, monkeypatch):
     whole = CompletedFile(Path("a.bag"), Path("out/1.ply"), 0.0, [], 0, {}, False)
     monkeypatch.setattr(pw, "segment_files", lambda *_, **__: LabelledFiles([labelled] * 12, {}))
     monkeypatch.setattr(
-        pw, "complete_files", lambda *_, **__: CompletedFiles([whole] * 12, {}, {}, [])
+        pw, "complete_files", lambda *_, **__: CompleteResult([whole] * 12, {}, {}, [])
     )
     rest = "a.bag", "--model", "m", "--out", "out"
     assert run("segment", *rest).stdout == "Wrote out: 12 scans, 1,200 points, a 25.0%, b 75.0%\n"

@@ -8,9 +8,9 @@ from pointwright.errors import FileError, UsageError
 from pointwright.io import find_scans
 from pointwright.io.formats import (
     COPC_SUFFIX,
-    MODULE_OF_SUFFIX,
     Columns,
     StrPath,
+    can_write,
     find_format,
     list_folder_files,
 )
@@ -78,7 +78,7 @@ def _propose_names(scan: Path, name: str) -> tuple[str, str] | None:
     if name.lower().endswith(COPC_SUFFIX):
         stem = name[: -len(COPC_SUFFIX)]
         return f"{stem}.laz", f"{stem}_copc.laz"
-    if scan.suffix.lower() in MODULE_OF_SUFFIX:
+    if can_write(scan):
         return None
     suffix = ".ply" if find_format(scan) else ".csv"
     return f"{scan.stem}{suffix}", f"{scan.stem}_{scan.suffix[1:]}{suffix}"

@@ -13,7 +13,7 @@ from pointwright.errors import PointwrightError
 from pointwright.fields import to_label_ids
 from pointwright.io.atomic import atomic_write
 from pointwright.io.chunked import ChunkedCloud
-from pointwright.io.formats import open_scan
+from pointwright.io.options import ReadOptions
 from pointwright.io.paths import stamp_input
 
 FOLDER_NAME = ".pointwright-done"
@@ -127,14 +127,14 @@ def _write_entry(path: Path, entry: dict[str, Any]) -> None:
 
 def _checksum_labels(scan: ChunkedCloud) -> int | None:
     """Return the CRC-32 of the scan's label ids, which is the same in any format."""
-    if (name := scan.outline.label_name) is None:
+    if (name := scan.summary.label_name) is None:
         return None
     checksum = 0
-    for labels in scan.field(name):
+    for labels in scan.iter_field(name):
         checksum = zlib.crc32(to_label_ids(labels).data, checksum)
     return checksum
 
 
 def _checksum_file(path: Path) -> int | None:
-    with open_scan(path, None, None, path.parent) as scan:
+    with ReadOptions().open(path, scratch=path.parent) as scan:
         return _checksum_labels(scan)
