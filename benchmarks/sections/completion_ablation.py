@@ -48,8 +48,8 @@ def run(bench: Bench) -> Iterator[Row]:
 def _score_cases(model, cases, most: int) -> ShapeScores:
     rng, scores = np.random.default_rng(0), []
     for case in cases:
-        cloud = pw.PointCloud(thin(case.seen, most, rng).xyz)
+        cloud = pw.PointCloud(thin(case.partial, most, rng).xyz)
         scores.append(
-            ShapeScores.of(model.complete(cloud, sensor=case.seen.sensor).xyz, case.truth)
+            ShapeScores.compare(model.complete(cloud, sensor=case.partial.sensor).xyz, case.truth)
         )
     return ShapeScores.mean(scores)

@@ -21,8 +21,9 @@ def write_meshes(real: Path, folder: Path, hundreds: int) -> None:
     rng = np.random.default_rng(0)
     for make, share in SHAPE_PERCENTAGES.items():
         for number in range(share * hundreds):
-            mesh = trimesh.Trimesh(*make(rng), process=False)
-            mesh.export(folder / "train" / f"{make.__name__}-{number}.ply")
+            vertices, faces, _ = make(rng)
+            mesh = trimesh.Trimesh(vertices, faces, process=False)
+            mesh.export(folder / "train" / f"{make.__name__.removeprefix('make_')}-{number}.ply")
     # Shapes are drawn by file, so links keep real ones at about a quarter of the views.
     copies = [f"train/{copy}-" for copy in range(max(hundreds * 4 // 7, 1))]
     for path in find_meshes(real):

@@ -15,7 +15,7 @@ import typer
 
 import pointwright as pw
 from pointwright.api.complete import CompletedFile, CompleteResult
-from pointwright.api.segment import LabelledFile, LabelledFiles
+from pointwright.segment.files import LabelledFile, LabelledFiles
 from pointwright.cli.app import app, main
 
 ROOT = typer.main.get_command(app)

@@ -6,10 +6,10 @@ import pytest
 
 import pointwright as pw
 from pointwright.complete.evaluation.grasps import Grasp, plan_grasps
-from pointwright.complete.evaluation.physics import grasps_that_hold
-from pointwright.complete.meshes import Mesh
+from pointwright.complete.evaluation.physics import simulate_grasps
 from pointwright.complete.metrics import IcpScores
 from pointwright.extras import is_installed
+from pointwright.geometry.mesh import Mesh, sample_surface
 from pointwright.sensor.bag_writer import write_bag
 
 needs_bullet = pytest.mark.skipif(not is_installed("grasp"), reason="needs the extra grasp")
@@ -102,9 +102,9 @@ def test_results_and_sheets_are_replaced_only_on_request(pairs, model, tmp_path)
     source, out, sheet = pairs / "partial" / "carton.ply", tmp_path / "out.ply", tmp_path / "a.png"
     out.write_text("old")
     sheet.write_text("old")
-    with pytest.raises(pw.FileError, match="--overwrite"):
+    with pytest.raises(pw.FileError, match="`overwrite=True`"):
         pw.complete_files(source, model, out)
-    with pytest.raises(pw.FileError, match="--overwrite"):
+    with pytest.raises(pw.FileError, match="`overwrite=True`"):
         pw.evaluate_complete(pairs, model, sheet=sheet)
     assert out.read_text() == sheet.read_text() == "old"
     pw.complete_files(source, model, out, overwrite=True)
@@ -125,7 +125,7 @@ def test_pairs_in_other_units_and_axes_need_the_options(pairs, model):
     expected = pw.evaluate_complete(pairs, model).scores.completed.cd_l1_mm
     for file in list(pairs.glob("*/carton.ply")):
         pw.write(pw.PointCloud(pw.read(file).xyz[:, [0, 2, 1]] * (1000, 1000, -1000)), file)
-    with pytest.raises(pw.DataError, match="--units mm"):
+    with pytest.raises(pw.DataError, match='`units="mm"`'):
         pw.evaluate_complete(pairs, model)
     found = pw.evaluate_complete(pairs, model, units="mm", up="y")
     assert found.scores.completed.cd_l1_mm == pytest.approx(expected, rel=0.02)
@@ -152,19 +152,19 @@ def test_a_result_in_millimetres_is_written_to_e57_in_metres(model, seen, tmp_pa
 def test_alignment_measures_a_known_thickness():
     directions = np.random.default_rng(0).normal(size=(16384, 3))
     ball = 0.05 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
-    assert IcpScores.of(ball * 1.1, ball).error_mm == pytest.approx(5, abs=0.15)
+    assert IcpScores.compare(ball * 1.1, ball).error_mm == pytest.approx(5, abs=0.15)
 
 
 @needs_bullet
 def test_grasps_planned_on_a_true_block_hold_and_bad_ones_do_not(carton):
     block = carton((0.16, 0.06, 0.1), (0, 0, 0), 0)
-    mesh = Mesh(np.array(block.vertices), np.array(block.faces))
-    planned = plan_grasps(*mesh.sample(4096, np.random.default_rng(0)), -0.05, 10)
+    mesh = Mesh.from_triangles(np.array(block.vertices), np.array(block.faces))
+    planned = plan_grasps(*sample_surface(mesh, 4096, np.random.default_rng(0)), -0.05, 10)
     assert all(abs(grasp.axes[1, 0]) > 0.99 for grasp in planned)
     across = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]])
     too_narrow = Grasp(np.array([0, 0, 0.02]), across, 0.055)
     in_the_air = Grasp(np.array([0, 0, 0.07]), across, 0.09)
-    assert grasps_that_hold(mesh, [*planned, too_narrow, in_the_air]) == [True] * 10 + [False] * 2
+    assert simulate_grasps(mesh, [*planned, too_narrow, in_the_air]) == [True] * 10 + [False] * 2
 
 
 @needs_bullet
@@ -174,4 +174,4 @@ def test_a_grasp_on_slopes_steeper_than_friction_slips():
     )
     faces = [(0, 2, 1), (3, 4, 5), (0, 1, 4), (0, 4, 3), (1, 2, 5), (1, 5, 4), (2, 0, 3), (2, 3, 5)]
     pinch = Grasp(np.array([0, 0, 0.015]), np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]]), 0.09)
-    assert grasps_that_hold(Mesh(vertices, np.array(faces)), [pinch]) == [False]
+    assert simulate_grasps(Mesh.from_triangles(vertices, np.array(faces)), [pinch]) == [False]

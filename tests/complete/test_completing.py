@@ -5,14 +5,14 @@ from scipy.spatial import KDTree
 
 import pointwright as pw
 from pointwright.complete.metrics import ShapeScores
-from pointwright.complete.scene import on_ground
+from pointwright.complete.scene import find_ground
 from pointwright.complete.templates import Templates
 from pointwright.geometry.transforms import rotation_about_z
 from pointwright.sensor.bag_writer import write_bag
 
 
 def error(xyz, truth):
-    return ShapeScores.of(xyz, truth).cd_l1
+    return ShapeScores.compare(xyz, truth).cd_l1
 
 
 def test_a_carton_comes_back_whole_with_its_box(model, seen, truth):
@@ -82,7 +82,7 @@ def test_earlier_frames_fill_what_is_hidden_now_unless_they_lie_elsewhere(
 def test_a_centred_cloud_is_completed_with_a_warning(model, seen, truth, caplog):
     middle = seen.mean(axis=0)
     assert error(model.complete(pw.PointCloud(seen - middle)).xyz + middle, truth) < 12
-    assert "--sensor" in caplog.text
+    assert "`sensor=(X, Y, Z)`" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_a_scene_without_ground_keeps_its_objects_whole(model, seen):
 
 def test_a_scene_whose_ground_faces_along_y_is_refused_until_up_is_given(model, scene):
     cloud = pw.PointCloud(scene[:, [0, 2, 1]] * (1, 1, -1))
-    with pytest.raises(pw.DataError, match="give --up y,"):
+    with pytest.raises(pw.DataError, match='give `up="y"`,'):
         model.complete_scene(cloud)
     assert len(model.complete_scene(cloud, up="y").objects) == 2
 
@@ -176,7 +176,7 @@ def test_a_carton_that_an_occluder_cuts_across_is_mostly_marked_unreliable(model
 def test_a_whole_sweep_is_not_a_reliable_object(model):
     rays = np.random.default_rng(0).normal(size=(3000, 3))
     room = rays / np.abs(rays / (9, 6, 2)).max(axis=1, keepdims=True)
-    assert "--scene" in model.complete(pw.PointCloud(room), max_error=1).objects[0].reason
+    assert "`scene=True`" in model.complete(pw.PointCloud(room), max_error=1).objects[0].reason
 
 
 def test_the_noise_of_a_dense_floor_is_no_object():
@@ -184,7 +184,7 @@ def test_the_noise_of_a_dense_floor_is_no_object():
     floor = rng.random((40_000, 3)) * (2, 2, 0)
     floor[:, 2] = rng.normal(0, np.where(floor[:, 0] < 0.5, 0.0014, 0.001))
     post = rng.random((500, 3)) * (0.05, 0, 0.2) + (1, 1, 0)
-    ground = on_ground(np.vstack([floor, post]))
+    ground = find_ground(np.vstack([floor, post]))
     assert np.count_nonzero(~ground[:40_000]) < 3
     assert not ground[40_000:][post[:, 2] > 0.005].any()
 

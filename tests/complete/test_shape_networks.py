@@ -5,7 +5,7 @@ import torch
 from benchmarks.plain_pcn import run_plain_pcn
 from pointwright.complete.inference import prepare_input
 from pointwright.complete.networks.anchor import Anchor
-from pointwright.complete.networks.discs import Discs, spreading, sunflower
+from pointwright.complete.networks.discs import Discs, make_fill_matrix, make_sunflower_pattern
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.partial import PartialCloud
 from pointwright.complete.spec import AnchorSettings, PcnSettings
@@ -66,7 +66,7 @@ def test_pcn_has_the_published_number_of_weights():
 
 
 def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen):
-    given = prepare_input(PartialCloud.of(seen, np.zeros(3)), model.spec)
+    given = prepare_input(PartialCloud.from_points(seen, np.zeros(3)), model.spec)
     plain = Anchor(model.spec.network).double()  # Kernels take only float32.
     plain.load_state_dict(model.predictor.network.state_dict())
     xyz = plain(*(torch.from_numpy(part)[None].double() for part in given[:2]))[0][0]
@@ -76,7 +76,7 @@ def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen):
 
 @pytest.mark.parametrize("count", [64, 777])
 def test_anchor_keeps_its_groups_in_its_box_for_any_number_of_points(count):
-    discs = Anchor(AnchorSettings()).discs(torch.rand(2, count, 5) - 0.5, torch.rand(2, 5))
+    discs = Anchor(AnchorSettings()).predict_discs(torch.rand(2, count, 5) - 0.5, torch.rand(2, 5))
     centre, half = discs.box.mean(dim=1, keepdim=True), discs.box.diff(dim=1) / 2
     assert ((discs.groups - centre).abs() <= 1.1 * half + 0.005).all()
 
@@ -85,8 +85,8 @@ def test_discs_are_filled_flat_and_within_their_radius_as_the_definition_has_it(
     centres, normals = torch.randn(2, 2, 1024, 3)
     normals, radii = normals / normals.norm(dim=2, keepdim=True), torch.rand(2, 1024, 1)
     discs = Discs(None, None, centres, normals, radii, None, None)
-    spread = spreading(sunflower())
-    torch.testing.assert_close(discs.filled(spread), discs.plain_filled(spread))
-    offsets = discs.filled(spread)[0].unflatten(1, (1024, 16)) - centres[:, :, None]
+    spread = make_fill_matrix(make_sunflower_pattern())
+    torch.testing.assert_close(discs.fill(spread), discs.plain_fill(spread))
+    offsets = discs.fill(spread)[0].unflatten(1, (1024, 16)) - centres[:, :, None]
     assert (offsets * normals[:, :, None]).sum(dim=3).abs().max() < 1e-5
-    torch.testing.assert_close(offsets.norm(dim=3), radii * sunflower().norm(dim=1))
+    torch.testing.assert_close(offsets.norm(dim=3), radii * make_sunflower_pattern().norm(dim=1))

@@ -1,3 +1,5 @@
+"""The commands `complete` and `evaluate complete`."""
+
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -28,12 +30,16 @@ from pointwright.cli.options import (
 )
 from pointwright.cli.output import MAX_LISTED, format_count, print_json, print_remarks, print_table
 from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS
+from pointwright.options import spell_flags
 
 if TYPE_CHECKING:
-    from pointwright.api.complete import CompletedFile, CompletionEvaluation
+    from pointwright.api.complete import CompleteEvaluation
     from pointwright.complete.evaluation.scoring import CompletionScores
+    from pointwright.complete.files import CompletedFile
     from pointwright.complete.metrics import ShapeScores
     from pointwright.complete.result import CompletedObject
+
+_SCORE_HEADINGS = ("CD-L1", "CD-L1 mm", "CD-L2", "F-score")
 
 
 def complete(
@@ -126,12 +132,12 @@ def complete(
 
 def _print_files(files: "list[CompletedFile]", out: Path) -> None:
     if len(files) > MAX_LISTED:
-        print(f"Wrote {out}: {_summary(files)}")
+        print(f"Wrote {out}: {_summarise_files(files)}")
     else:
         for file in files:
             print(f"Wrote {file.output}")
             for one in file.objects:
-                print(f"  {one.id}: {_described(one)}")
+                print(f"  {one.id}: {_describe_object(one)}")
     if objects := sum(file.objects_left_out for file in files):
         print(f"Not completed: {format_count(objects, 'object')} beyond --max-objects")
     unused: Counter[str] = Counter()
@@ -140,7 +146,7 @@ def _print_files(files: "list[CompletedFile]", out: Path) -> None:
     print_remarks("Not used", unused, [file for file in files if file.metres_assumed])
 
 
-def _summary(files: "list[CompletedFile]") -> str:
+def _summarise_files(files: "list[CompletedFile]") -> str:
     reliable = [one.reliable for file in files for one in file.objects]
     parts = [format_count(len(files), "scan"), format_count(len(reliable), "object")]
     if not all(reliable):
@@ -148,10 +154,8 @@ def _summary(files: "list[CompletedFile]") -> str:
     return ", ".join(parts)
 
 
-def _described(one: "CompletedObject") -> str:
-    size = " x ".join(f"{side:.3f}" for side in one.box.size)
-    centre = ", ".join(f"{value:z.3f}" for value in one.box.centre)
-    parts = [f"{size} at ({centre}), heading {one.box.heading_deg:z.0f} deg"]
+def _describe_object(one: "CompletedObject") -> str:
+    parts = [str(one.box)]
     if one.predicted_error is not None:
         parts.append(f"predicted error {one.predicted_error:.3f} of the diagonal")
     if one.points_ignored:
@@ -160,10 +164,7 @@ def _described(one: "CompletedObject") -> str:
         parts.append(f"fitted the template {one.template} to {one.template_distance_mm:.1f} mm")
     if one.reason:
         parts.append(f"{'because' if one.reliable else 'UNRELIABLE:'} {one.reason}")
-    return "; ".join(parts)
-
-
-_SCORES = ("CD-L1", "CD-L1 mm", "CD-L2", "F-score")
+    return spell_flags("; ".join(parts))
 
 
 def evaluate_complete(
@@ -203,15 +204,15 @@ def evaluate_complete(
         print_json(done.as_dict())
     else:
         print_table(
-            [("View", *_SCORES, "Input CD-L1", "Input F", "Predicted", "")]
-            + [_view(name, trial) for name, trial in done.views.items()]
+            [("View", *_SCORE_HEADINGS, "Input CD-L1", "Input F", "Predicted", "")]
+            + [_format_view(name, view) for name, view in done.views.items()]
         )
         print()
-        _print_summary(done)
+        _print_pooled_scores(done)
     raise typer.Exit(1 if done.failed else 0)
 
 
-def _figures(scores: "ShapeScores") -> list[str]:
+def _format_scores(scores: "ShapeScores") -> list[str]:
     return [
         f"{scores.cd_l1:.1f}",
         f"{scores.cd_l1_mm:.2f}",
@@ -220,23 +221,23 @@ def _figures(scores: "ShapeScores") -> list[str]:
     ]
 
 
-def _view(name: str, trial: "CompletionScores") -> tuple[str, ...]:
-    cd_l1, _, _, f_score = _figures(trial.untouched)
-    predicted = "-" if trial.predicted_cd_l1 is None else f"{trial.predicted_cd_l1:.1f}"
-    mark = "" if trial.reliable else "unreliable"
-    return name, *_figures(trial.completed), cd_l1, f_score, predicted, mark
+def _format_view(name: str, view: "CompletionScores") -> tuple[str, ...]:
+    cd_l1, _, _, f_score = _format_scores(view.untouched)
+    predicted = "-" if view.predicted_cd_l1 is None else f"{view.predicted_cd_l1:.1f}"
+    mark = "" if view.reliable else "unreliable"
+    return name, *_format_scores(view.completed), cd_l1, f_score, predicted, mark
 
 
-def _print_summary(done: "CompletionEvaluation") -> None:
+def _print_pooled_scores(done: "CompleteEvaluation") -> None:
     pooled = done.scores
     rows = [
-        (f"Mean of {len(done.views)}", *_SCORES, "Change" if pooled.stress else ""),
-        ("Input alone", *_figures(pooled.untouched), ""),
-        ("Completed", *_figures(pooled.completed), ""),
+        (f"Mean of {len(done.views)}", *_SCORE_HEADINGS, "Change" if pooled.stress else ""),
+        ("Input alone", *_format_scores(pooled.untouched), ""),
+        ("Completed", *_format_scores(pooled.completed), ""),
     ]
     for name, scores in (pooled.stress or {}).items():
         change = scores.cd_l1 / pooled.completed.cd_l1 - 1
-        rows.append((f"  {name}", *_figures(scores), f"{change:+.1%}"))
+        rows.append((f"  {name}", *_format_scores(scores), f"{change:+.1%}"))
     print_table(rows)
     print("\nCD-L1 is in thousandths of the true diagonal, and CD-L2 of its square.")
     if done.error_rank_correlation is not None:

@@ -1,6 +1,8 @@
-"""The defaults of a completion. The command's help shows them, so this imports nothing."""
+"""The defaults of a completion. The command's help shows them, so this module imports nothing."""
 
 ORIGIN = (0.0, 0.0, 0.0)
+"""The sensor's position, where none is given."""
 MAX_OBJECTS = 100
+"""The most objects of one scene that are completed."""
 MAX_ERROR = 0.012
 """The predicted CD-L1, as a share of the diagonal, above which a result is unreliable."""

@@ -1,4 +1,4 @@
-"""Meshes from files, and points on their surfaces."""
+"""Finding and reading mesh files, and sampling the outer surface of a mesh."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,59 +7,25 @@ import numpy as np
 
 from pointwright.errors import DataError, FileError
 from pointwright.extras import require_extra
+from pointwright.geometry.mesh import Mesh, sample_surface
 from pointwright.geometry.transforms import normalise
 from pointwright.simulate.rays import RayCaster
 
 MESH_SUFFIXES = (".ply", ".obj", ".stl", ".off", ".glb", ".gltf")
-_TRIES = 6
+_VISIBILITY_RAYS = 12  # A point is taken to be inside the mesh if none of these rays escapes.
 
 
 class SurfacePoints(NamedTuple):
     """Points spread over a shape."""
 
     xyz: np.ndarray
+    """(N, 3)."""
     normals: np.ndarray
-    """(N, 3) unit, outward."""
-
-
-class Mesh(NamedTuple):
-    """Triangles, which may be open, overlap or face either way."""
-
-    vertices: np.ndarray
-    faces: np.ndarray
-
-    def sample(self, count: int, rng: np.random.Generator) -> SurfacePoints:
-        """Points drawn evenly over all triangles, with normals as the triangles are wound."""
-        first, *others = self.vertices[self.faces.T]
-        one, other = (corner - first for corner in others)
-        normals = np.cross(one, other)
-        areas = np.linalg.norm(normals, axis=1)
-        rows = rng.choice(len(areas), count, p=areas / areas.sum())
-        shares = rng.random((2, count, 1))
-        u, v = np.where(shares.sum(axis=0) > 1, 1 - shares, shares)
-        xyz = first[rows] + u * one[rows] + v * other[rows]
-        return SurfacePoints(xyz, normals[rows] / areas[rows, None])
-
-    def outside(self, caster: RayCaster, count: int, rng: np.random.Generator) -> SurfacePoints:
-        """Points drawn evenly over what can be seen from outside, so not where parts overlap."""
-        lift = 1e-4 * np.linalg.norm(np.ptp(self.vertices, axis=0))
-        xyz, normals = self.sample(count * 3 // 2, rng)
-        hidden = np.arange(len(xyz))
-        for attempt in range(2 * _TRIES):
-            scatter = normalise(rng.normal(size=(len(hidden), 3))) * 0.99 * (attempt > 1)
-            starts = xyz[hidden] + lift * normals[hidden]
-            hidden = hidden[
-                np.isfinite(caster.cast(starts, normalise(normals[hidden] + scatter)).ranges)
-            ]
-            if not len(hidden):
-                break
-            normals[hidden] *= -1
-        rows = np.resize(np.delete(np.arange(len(xyz)), hidden), count)
-        return SurfacePoints(xyz[rows], normals[rows])
+    """(N, 3) unit and outward."""
 
 
 def find_meshes(path: Path) -> list[Path]:
-    """The file itself, or the meshes in a folder and below it, sorted, without hidden ones."""
+    """Return the file itself, or the sorted meshes in and below a folder, without hidden ones."""
     if path.is_file():
         return [path]
     if not path.is_dir():
@@ -76,7 +42,10 @@ def find_meshes(path: Path) -> list[Path]:
 
 
 def read_mesh(path: Path) -> Mesh:
-    """All of a file's parts as one mesh, in the file's units, with z up."""
+    """Return all parts of a file as one mesh, in the file's units, with z up.
+
+    Triangles without an area, and vertices that no triangle uses, are left out.
+    """
     require_extra("meshes")
     import trimesh
 
@@ -84,7 +53,7 @@ def read_mesh(path: Path) -> Mesh:
         loaded = trimesh.load_mesh(path, process=False, skip_materials=True)
         vertices, faces = np.array(loaded.vertices, float), np.array(loaded.faces, np.int64)
         corners = vertices[faces.reshape(-1, 3)]
-    except Exception as error:  # Parsers meet damaged files with errors of every type.
+    except Exception as error:  # For a damaged file, the parsers raise errors of every type.
         raise FileError(f"{path} is missing, cut off, damaged or not a mesh") from error
     areas = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     usable = np.isfinite(areas).all(axis=1) & areas.any(axis=1)
@@ -94,4 +63,31 @@ def read_mesh(path: Path) -> Mesh:
     vertices = vertices[used]
     if path.suffix.lower() in (".glb", ".gltf"):  # glTF has y up.
         vertices = vertices[:, [0, 2, 1]] * [1, -1, 1]
-    return Mesh(vertices, faces.reshape(-1, 3))
+    return Mesh.from_triangles(vertices, faces.reshape(-1, 3))
+
+
+def sample_outer_surface(
+    mesh: Mesh, caster: RayCaster, count: int, rng: np.random.Generator
+) -> SurfacePoints:
+    """Return `count` points spread evenly over the surface that is visible from outside.
+
+    Rays from each point find the side that faces out, so the triangles may be wound either way.
+    Points where parts overlap are left out. `caster` must hold the same mesh.
+    """
+    lift = 1e-4 * np.linalg.norm(np.ptp(mesh.vertices, axis=0))
+    # trimesh's sampler draws other points from a seed, which would change trained weights and
+    # published scores. It is also an optional extra, which generated shapes do not need.
+    xyz, normals = sample_surface(mesh, count * 3 // 2, rng)
+    hidden = np.arange(len(xyz))
+    for attempt in range(_VISIBILITY_RAYS):
+        # The first ray to each side follows the normal, and the later ones scatter around it.
+        spread = 0.0 if attempt < 2 else 0.99
+        scatter = normalise(rng.normal(size=(len(hidden), 3))) * spread
+        starts = xyz[hidden] + lift * normals[hidden]
+        hits = caster.cast(starts, normalise(normals[hidden] + scatter))
+        hidden = hidden[np.isfinite(hits.ranges)]
+        if not len(hidden):
+            break
+        normals[hidden] *= -1
+    rows = np.resize(np.delete(np.arange(len(xyz)), hidden), count)
+    return SurfacePoints(xyz[rows], normals[rows])

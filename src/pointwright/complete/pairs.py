@@ -1,4 +1,4 @@
-"""Folders of partial clouds and their complete shapes."""
+"""Finding and reading data with known shapes: meshes, or pairs of partial and complete clouds."""
 
 import logging
 from pathlib import Path
@@ -17,23 +17,26 @@ log = logging.getLogger("pointwright")
 
 
 class ExampleFiles(NamedTuple):
+    """The pairs or meshes of a folder."""
+
     complete_of: dict[Path, Path]
-    """For each partial cloud."""
+    """The complete shape of each partial cloud. A mesh is its own complete shape."""
     lone: dict[Path, str]
-    """Files whose other half is missing, with a line that says so."""
+    """The files whose other half is missing, each with its error message."""
 
 
 def holds_pairs(folder: Path) -> bool:
+    """Return whether the folder has a subfolder `partial` or `complete`."""
     return (folder / "partial").is_dir() or (folder / "complete").is_dir()
 
 
 def find_split(folder: Path, name: str) -> Path:
-    """The PCN benchmark's `train`, `val` or `test` in the folder, or else the folder itself."""
+    """Return the PCN benchmark's `train`, `val` or `test` in the folder, or else the folder."""
     return folder / name if holds_pairs(folder / name) and not holds_pairs(folder) else folder
 
 
 def find_examples(folder: Path, left_out: dict[Path, str] | None = None) -> ExampleFiles:
-    """The folder's pairs, or else its meshes, each of which is its own complete shape."""
+    """Return the folder's pairs, or else its meshes. Files that are no scans go in `left_out`."""
     if holds_pairs(folder):
         return _find_pairs(folder, left_out)
     meshes = find_meshes(folder)
@@ -69,12 +72,12 @@ def _find_pairs(folder: Path, left_out: dict[Path, str] | None) -> ExampleFiles:
 
 
 def read_partial(path: Path, coordinates: Coordinates | None = None) -> PartialCloud:
-    """What a sensor at the origin saw."""
+    """Return a file's points in metres, as seen by a sensor at the origin."""
     return to_partial_cloud(read(path), np.zeros(3), coordinates)
 
 
 def read_truth(path: Path, coordinates: Coordinates | None = None) -> np.ndarray:
-    """(N, 3) points of a complete shape, in metres."""
+    """Return the (N, 3) points of a complete shape, in metres."""
     xyz = read_partial(path, coordinates).xyz
     if not np.ptp(xyz, axis=0).any():
         raise DataError(f"{path} is a single point, not a complete shape")
@@ -84,9 +87,13 @@ def read_truth(path: Path, coordinates: Coordinates | None = None) -> np.ndarray
 def read_pair(
     partial: Path, complete: Path, coordinates: Coordinates | None = None
 ) -> tuple[PartialCloud, np.ndarray]:
-    """Both halves, if the one lies on the other."""
-    seen, truth = read_partial(partial, coordinates), read_truth(complete, coordinates)
-    apart = np.linalg.norm(np.median(seen.xyz, axis=0) - truth.mean(axis=0))
-    if apart > np.linalg.norm(np.ptp(truth, axis=0)):
+    """Return a partial cloud and the (N, 3) points of its complete shape, in metres.
+
+    Raises:
+        DataError: if the partial cloud does not lie on the complete shape.
+    """
+    cloud, truth = read_partial(partial, coordinates), read_truth(complete, coordinates)
+    distance = np.linalg.norm(np.median(cloud.xyz, axis=0) - truth.mean(axis=0))
+    if distance > np.linalg.norm(np.ptp(truth, axis=0)):
         raise DataError(f"{partial} does not lie on {complete}: a pair shares its frame and units")
-    return seen, truth
+    return cloud, truth

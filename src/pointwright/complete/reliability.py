@@ -1,91 +1,92 @@
-"""When a completion should not be relied on.
-
-TODO merged: Whether something has cut off an object's outline, so that it looks like a smaller one.
-
-An object's own edge that looks straight from the sensor is, but for chance, straight in space.
-The edge of an occluder, of the field of view or of a crop looks straight, yet bends in depth.
-"""
+"""The checks that mark a completion as unreliable."""
 
 import numpy as np
 
 from pointwright.complete.inference import InferredShape
 from pointwright.complete.partial import view_axes
 from pointwright.complete.result import CompletedShape
-from pointwright.geometry.sampling import subsample_indices
+from pointwright.geometry.sampling import random_subsample
 
-FEWEST_POINTS = 500
-# A spread under this share of the widest is only noise.
-_THIN = 0.012
-_LEAST_SCENE = 5.0
-"""Metres across. What is smaller and lies around its sensor is an object that was centred."""
+_MIN_POINTS = 500
+# A smaller cloud that lies around its sensor is not a scene, but an object that was centred.
+_MIN_SCENE_METRES = 5.0
+_MIN_THICKNESS = 0.012  # A spread below this share of the widest spread is only noise.
+_MIN_TEMPLATE_SPAN = 0.6  # The share of a template's diagonal that the points must span.
+
+_OUTLINE_POINTS = 1024
+_OUTLINE_ANGLES = np.radians(np.arange(0, 360, 2))
+_OUTWARD = np.column_stack([np.cos(_OUTLINE_ANGLES), np.sin(_OUTLINE_ANGLES)]).astype(np.float32)
+_MAX_UPWARD_COSINE = np.cos(np.radians(15))
+_EDGE_SHARE = 0.02  # The share of the points that must lie along a straight edge.
+# These two are shares of the object's size, chosen on simulated views of the training meshes.
+_EDGE_WIDTH = 0.01
+_MAX_EDGE_BEND = 0.03
 
 
 def find_unreliable_reason(
     inferred: InferredShape, sensor: np.ndarray, max_error: float
 ) -> str | None:
-    """Why a network's result is unreliable, if it is."""
-    seen, error, box = inferred.shape.measured, inferred.error, inferred.shape.box
-    if len(seen) < FEWEST_POINTS:
-        return f"only {len(seen)} points were seen, and {FEWEST_POINTS} are needed"
-    if box.size[0] > max(_LEAST_SCENE, 2 * np.linalg.norm(sensor - box.centre)):
-        return "the points lie around the sensor, as a scene's do; see --scene, or --units"
-    if reason := _degeneracy(seen):
+    """Return why a network's result should not be trusted, or None if it is reliable."""
+    measured, error, box = inferred.shape.measured, inferred.error, inferred.shape.box
+    if len(measured) < _MIN_POINTS:
+        return f"only {len(measured)} points were seen, and {_MIN_POINTS} are needed"
+    if box.size[0] > max(_MIN_SCENE_METRES, 2 * np.linalg.norm(sensor - box.centre)):
+        return "the points lie around the sensor, as a scene's do; see `scene=True`, or `units=`"
+    if reason := _find_degeneracy(measured):
         return reason
-    if error is not None and not error <= max_error:
+    if error is not None and not error <= max_error:  # An error of NaN is unreliable too.
         return f"the predicted error, {error:.4f} of the diagonal, is above {max_error:g}"
-    if inferred.has_viewpoint and is_cut_off(seen, sensor):
+    if inferred.sensor_used and _is_cut_off(measured, sensor):
         return "one side looks cut off, by an occluder or by the edge of the view"
     return None
 
 
 def is_well_constrained(template: CompletedShape) -> bool:
-    """Whether the seen points fix a template: a face or a small patch fits in many places."""
+    """Return whether the measured points fix a template's pose.
+
+    One flat face or a small patch does not, as it fits in many places.
+    """
     span = np.linalg.norm(np.ptp(template.measured, axis=0)) / np.linalg.norm(template.box.size)
-    return bool(span > 0.6) and _degeneracy(template.measured) is None
+    return bool(span > _MIN_TEMPLATE_SPAN) and _find_degeneracy(template.measured) is None
 
 
-def _degeneracy(xyz: np.ndarray) -> str | None:
-    """Why (N, 3) points cannot show how deep an object is, if they cannot."""
+def _find_degeneracy(xyz: np.ndarray) -> str | None:
+    """Return a reason if (N, 3) points lie on a line or in a plane, by their principal axes."""
     offsets = xyz - xyz.mean(axis=0)
     least, middle, widest = np.linalg.eigvalsh(offsets.T @ offsets)
-    if middle <= _THIN**2 * widest:
+    if middle <= _MIN_THICKNESS**2 * widest:
         return "the points lie on a line"
-    return "the points lie in a plane" if least <= _THIN**2 * widest else None
+    return "the points lie in a plane" if least <= _MIN_THICKNESS**2 * widest else None
 
 
-_POINTS = 1024
-_ANGLES = np.radians(np.arange(0, 360, 2))
-_OUTWARD = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]).astype(np.float32)
-_EDGE_SHARE = 0.02
-# As shares of the object's size. They were set on simulated views of the training meshes.
-_WIDEST_EDGE = 0.01
-_LEAST_BEND = 0.03
-_LEVEL = np.cos(np.radians(15))
+def _is_cut_off(xyz: np.ndarray, sensor: np.ndarray) -> bool:
+    """Return whether something has cut the outline of an object with hundreds of (N, 3) points.
 
-
-def is_cut_off(xyz: np.ndarray, sensor: np.ndarray) -> bool:
-    """Of some hundreds or more (N, 3) points of one object, seen from outside it."""
-    xyz = xyz[subsample_indices(len(xyz), _POINTS)]
+    An object's own edge that looks straight from the sensor is almost always straight in space.
+    The edge of an occluder, of the field of view or of a crop looks straight, but bends in depth.
+    """
+    xyz = random_subsample(xyz, _OUTLINE_POINTS)
     axes = view_axes(xyz.mean(axis=0) - sensor)
     local = (xyz - sensor) @ axes.T
     local /= np.linalg.norm(np.ptp(local, axis=0))
     depth = local[:, 0]
-    picture = (local[:, 1:] * (depth.mean() / depth)[:, None]).astype(np.float32)
-    # Seen from about its own level, a flat top or foot looks straight too, as a scan line does.
-    outward = _OUTWARD[np.abs(_OUTWARD @ axes[1:, 2]) < _LEVEL]
+    image = (local[:, 1:] * (depth.mean() / depth)[:, None]).astype(np.float32)
+    # Level edges are skipped: a flat top, or a scan line, looks straight and bends in depth too.
+    outward = _OUTWARD[np.abs(_OUTWARD @ axes[1:, 2]) < _MAX_UPWARD_COSINE]
 
-    reach, count = outward @ picture.T, round(_EDGE_SHARE * len(xyz))
-    on_edge = reach > reach.max(axis=1, keepdims=True) - _WIDEST_EDGE
+    extents, count = outward @ image.T, round(_EDGE_SHARE * len(xyz))
+    on_edge = extents > extents.max(axis=1, keepdims=True) - _EDGE_WIDTH
     for side in np.flatnonzero(on_edge.sum(axis=1) > count):
-        (left, up), edge = outward[side], reach[side].argpartition(-count)[-count:]
-        if _bend(picture[edge] @ (-up, left), depth[edge]) > _LEAST_BEND:
+        (left, up), edge = outward[side], extents[side].argpartition(-count)[-count:]
+        if _measure_bend(image[edge] @ (-up, left), depth[edge]) > _MAX_EDGE_BEND:
             return True
     return False
 
 
-def _bend(along: np.ndarray, depth: np.ndarray) -> float:
-    """How far an edge's points lie from one line in depth, beyond their noise."""
+def _measure_bend(along: np.ndarray, depth: np.ndarray) -> float:
+    """Return the RMS distance of an edge's depths from their best line, less their noise."""
     order = along.argsort()
     along, depth = along[order] - along.mean(), depth[order] - depth.mean()
-    off = depth - along * (along @ depth) / (along @ along or 1)
-    return max(np.mean(off**2) - np.mean(np.diff(off) ** 2) / 2, 0) ** 0.5
+    residuals = depth - along * (along @ depth) / (along @ along or 1)
+    noise_variance = np.mean(np.diff(residuals) ** 2) / 2
+    return max(np.mean(residuals**2) - noise_variance, 0) ** 0.5

@@ -1,7 +1,4 @@
-"""One whole shape, in metres, however it was found.
-
-TODO merged: Completed objects as one cloud.
-"""
+"""The results of a completion: each object's shape and box, and the cloud that holds them all."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,90 +15,113 @@ from pointwright.geometry.transforms import rotation_about_z
 from pointwright.io.units import record_units
 from pointwright.valid import has_position
 
-_GOLDEN = (5**0.5 - 1) / 2
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_NORMAL_STRIDE = 8  # A measured point takes the normal of the nearest of every 8th predicted one.
 
 
 @dataclass(frozen=True)
 class UprightBox:
-    """An upright box around an object."""
+    """An object's bounding box, which is rotated only about the axis that points up.
+
+    Attributes:
+        centre: (3,) its position.
+        size: (3,) its length along the heading, its width and its height.
+        heading_deg: the angle from x towards y, from -90 to 90 degrees.
+    """
 
     centre: np.ndarray
     size: np.ndarray
-    """Length along the heading, width and height."""
     heading_deg: float
-    """From x towards y, from -90 to 90."""
 
     @classmethod
     def around(cls, xyz: np.ndarray, heading: float) -> "UprightBox":
-        """The least box around (N, 3) points, at a heading in radians."""
+        """Return the smallest box around (N, 3) points that has this heading, in radians."""
         heading = (heading + np.pi / 2) % np.pi - np.pi / 2
         axes = rotation_about_z(heading)
         low, high = bounds(xyz @ axes)
         return cls(axes @ (low + high) / 2, high - low, float(np.degrees(heading)))
 
+    def __str__(self) -> str:
+        size = " x ".join(f"{side:.3f}" for side in self.size)
+        centre = ", ".join(f"{value:z.3f}" for value in self.centre)
+        return f"{size} at ({centre}), heading {self.heading_deg:z.0f} deg"
+
 
 class CompletedShape(NamedTuple):
-    """16,384 points, of which the first `seen` were measured."""
+    """One whole shape from a network or a template, in metres with z up."""
 
     xyz: np.ndarray
+    """(16384, 3). The measured points come first."""
     normals: np.ndarray | None
     """(16384, 3) unit and outward, if the network gives them."""
-    seen: int
+    measured_count: int
     box: UprightBox
 
     @property
     def measured(self) -> np.ndarray:
-        return self.xyz[: self.seen]
+        """The points that the sensor measured."""
+        return self.xyz[: self.measured_count]
 
 
 def merge_measured_points(
-    xyz: np.ndarray, normals: np.ndarray | None, box: UprightBox, seen: np.ndarray
+    xyz: np.ndarray, normals: np.ndarray | None, box: UprightBox, measured: np.ndarray
 ) -> CompletedShape:
-    """The shape with as many points as before, the (N, 3) `seen` among them."""
-    # Rows that are a golden angle apart thin any order of points evenly.
-    stay = np.delete(np.arange(len(xyz)), _golden_order(len(xyz))[: len(seen)])
+    """Return a shape in which the (N, 3) `measured` points replace N of the predicted `xyz`."""
+    # Stepping by the golden ratio removes rows evenly, whatever their order. The step is odd and
+    # the count is a power of two, so no row comes twice.
+    step = int(len(xyz) * _GOLDEN_RATIO) | 1
+    kept = np.delete(np.arange(len(xyz)), np.arange(len(measured)) * step % len(xyz))
     if normals is not None:
-        nearest = 8 * k_nearest(xyz[::8], seen, 1)[1][:, 0]
-        normals = normals.take(np.concatenate([nearest, stay]), axis=0)
-    return CompletedShape(np.concatenate([seen, xyz.take(stay, axis=0)]), normals, len(seen), box)
+        nearest = _NORMAL_STRIDE * k_nearest(xyz[::_NORMAL_STRIDE], measured, 1)[1][:, 0]
+        normals = normals.take(np.concatenate([nearest, kept]), axis=0)
+    merged = np.concatenate([measured, xyz.take(kept, axis=0)])
+    return CompletedShape(merged, normals, len(measured), box)
 
 
-def _golden_order(count: int) -> np.ndarray:
-    """A permutation, for a count that is a power of two."""
-    return np.arange(count) * (int(count * _GOLDEN) | 1) % count
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CompletedObject:
-    """What is known of one object beside its points."""
+    """What is known about one completed object, apart from its points.
+
+    Attributes:
+        id: its `object_id` in the cloud, counted from 1.
+        box: its bounding box.
+        points_seen: how many measured points are in the result.
+        points_ignored: how many measured points were taken for ghosts or strays.
+        sensor_used: False if the sensor's position is inside the object or very far from it.
+        predicted_error: the CD-L1 that the network expects, as a share of the diagonal. It is None
+            for a template, and for a network that predicts no error.
+        reliable: whether the result can be trusted.
+        reason: why the network's own result was not trusted, or None.
+        template: the name of the mesh that was fitted in its place, or None.
+        template_distance_mm: the mean distance from the measured points to that mesh.
+    """
 
     id: int
     box: UprightBox
     points_seen: int
-    """Measured points that are in the result."""
     points_ignored: int
-    """Measured points that were taken for ghosts or strays."""
     sensor_used: bool
-    """False where the sensor's place lies inside the object or very far from it."""
     predicted_error: float | None
-    """The CD-L1 that the network expects of itself, as a share of the diagonal."""
     reliable: bool
     reason: str | None
-    """Why the network's result was not trusted."""
     template: str | None = None
-    """The mesh that was fitted in its place."""
     template_distance_mm: float | None = None
-    """From the seen points to that mesh, on average."""
+
+    def __repr__(self) -> str:
+        parts = [str(self.box), "reliable" if self.reliable else f"unreliable: {self.reason}"]
+        if self.template:
+            parts.insert(1, f"template {self.template}")
+        return f"<CompletedObject {self.id}: {'; '.join(parts)}>"
 
 
 class Completion(PointCloud):
-    """16,384 points for each of `objects`, in the frame and units of the scan.
+    """A cloud with 16,384 points for each of `objects`, in the frame and units of the scan.
 
     The fields are `object_id`, `seen`, `reliable` and, from networks that give them,
     `predicted_error` and the outward normal `nx`, `ny`, `nz`.
 
     Attributes:
-        objects: what is known of each object beside its points.
+        objects: the box and the reliability of each object.
         objects_left_out: how many more objects were found than `max_objects` allows.
         unused_points: how many of the scan's rows had `no_position`, or were `withheld_or_noise`.
         metres_assumed: whether neither a CRS nor `units` gave the scan's unit.
@@ -109,38 +129,56 @@ class Completion(PointCloud):
 
     def __init__(
         self,
-        found: Sequence[tuple[CompletedShape, CompletedObject]],
+        results: Sequence[tuple[CompletedShape, CompletedObject]],
         frames: ScanFrames,
         objects_left_out: int = 0,
     ) -> None:
-        """`found` is in metres with z up, as the points of `frames` are."""
-        scan, shapes = frames.scan, [shape for shape, _ in found]
-        self.objects = [replace(one, box=_box_in_scan(one.box, frames)) for _, one in found]
+        """Convert `results` from metres with z up to the coordinates of `frames.scan`."""
+        scan, shapes = frames.scan, [shape for shape, _ in results]
+        self.objects = [replace(one, box=_convert_box(one.box, frames)) for _, one in results]
         self.objects_left_out = objects_left_out
-        located = int(np.count_nonzero(has_position(scan.xyz)))
+        with_position = int(np.count_nonzero(has_position(scan.xyz)))
         self.unused_points = {
-            "withheld_or_noise": located - int(np.count_nonzero(frames.seen.age == 0)),
-            "no_position": len(scan) - located,
+            "withheld_or_noise": with_position - int(np.count_nonzero(frames.partial.age == 0)),
+            "no_position": len(scan) - with_position,
         }
         self.metres_assumed = frames.coordinates.assumes_metres(scan)
-        seen = np.arange(POINTS) < np.array([shape.seen for shape in shapes])[:, None]
-        fields: dict[str, np.ndarray] = {
-            "object_id": np.array([one.id for one in self.objects], np.uint16).repeat(POINTS),
-            "seen": seen.ravel().view(np.uint8),
-            "reliable": np.array([one.reliable for one in self.objects], np.uint8).repeat(POINTS),
-        }
-        normals = [shape.normals for shape in shapes if shape.normals is not None]
-        if normals and len(normals) == len(shapes):
-            errors = [one.predicted_error for one in self.objects]
-            fields["predicted_error"] = np.array(errors, np.float32).repeat(POINTS)
-            in_scan = frames.coordinates.from_z_up(np.concatenate(normals))
-            fields.update(zip(("nx", "ny", "nz"), in_scan.T.copy(), strict=True))
-        xyz = frames.in_scan(np.concatenate([np.empty((0, 3)), *(shape.xyz for shape in shapes)]))
+        xyz = np.concatenate([np.empty((0, 3)), *(shape.xyz for shape in shapes)])
+        xyz = frames.to_scan_coordinates(xyz)
+        fields = _build_fields(shapes, self.objects, frames)
         super().__init__(xyz, fields, crs=scan.crs, name=scan.name)
         record_units(self, frames.coordinates)
         if scan.single_precision:
             self.xyz, self.single_precision = xyz.astype(np.float32).astype(float), True
 
+    def __repr__(self) -> str:
+        unreliable = sum(not one.reliable for one in self.objects)
+        return (
+            f"Completion(objects={len(self.objects)}, unreliable={unreliable}, "
+            f"points={len(self)}, fields={list(self.fields)})"
+        )
 
-def _box_in_scan(box: UprightBox, frames: ScanFrames) -> UprightBox:
-    return replace(box, centre=frames.in_scan(box.centre), size=box.size / frames.metres_per_unit)
+
+def _build_fields(
+    shapes: list[CompletedShape], objects: list[CompletedObject], frames: ScanFrames
+) -> dict[str, np.ndarray]:
+    """Return the fields of a `Completion`, with one value for each point."""
+    seen = np.arange(POINTS) < np.array([shape.measured_count for shape in shapes])[:, None]
+    fields: dict[str, np.ndarray] = {
+        "object_id": np.array([one.id for one in objects], np.uint16).repeat(POINTS),
+        "seen": seen.ravel().view(np.uint8),
+        "reliable": np.array([one.reliable for one in objects], np.uint8).repeat(POINTS),
+    }
+    normals = [shape.normals for shape in shapes if shape.normals is not None]
+    if normals and len(normals) == len(shapes):
+        errors = [one.predicted_error for one in objects]
+        fields["predicted_error"] = np.array(errors, np.float32).repeat(POINTS)
+        in_scan_axes = frames.coordinates.from_z_up(np.concatenate(normals))
+        fields.update(zip(("nx", "ny", "nz"), in_scan_axes.T.copy(), strict=True))
+    return fields
+
+
+def _convert_box(box: UprightBox, frames: ScanFrames) -> UprightBox:
+    """Return the box with its centre in the scan's coordinates and its size in the scan's units."""
+    centre = frames.to_scan_coordinates(box.centre)
+    return replace(box, centre=centre, size=box.size / frames.metres_per_unit)

@@ -1,4 +1,4 @@
-"""Known shapes, fitted rigidly where the network is not to be trusted."""
+"""Known meshes, which are fitted rigidly by ICP where the network's result is unreliable."""
 
 from itertools import permutations
 from pathlib import Path
@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.complete.meshes import Mesh, SurfacePoints, find_meshes, read_mesh
+from pointwright.complete.meshes import find_meshes, read_mesh, sample_outer_surface
 from pointwright.complete.result import CompletedShape, UprightBox, merge_measured_points
 from pointwright.complete.spec import POINTS
 from pointwright.geometry.boxes import bounds, footprint_heading
 from pointwright.geometry.icp import IcpResult, icp_point_to_point
+from pointwright.geometry.mesh import Mesh
 from pointwright.geometry.neighbours import k_nearest
 from pointwright.geometry.spatial_sampling import farthest_point_sample
 from pointwright.geometry.transforms import (
@@ -22,89 +23,128 @@ from pointwright.io.formats import StrPath
 from pointwright.runtime.guards import guard_pools
 from pointwright.simulate.rays import RayCaster
 
-FEWEST_TO_FIT = 20
-# The mean distance of the seen points from a template that fits, as a share of its diagonal.
-_WORST_FIT = 0.015
-_FINALISTS = 4
-# A template may lie on any of its six sides, at any eighth of a turn.
+_MIN_POINTS = 20
+_MAX_MEAN_DISTANCE = 0.015  # From the measured points to a template, as a share of its diagonal.
+# Meshes carry no unit. One that is this many times as large as the object is in millimetres.
+_MILLIMETRE_RATIO = 30
+_MIN_SIZE_RATIO = 0.5  # A template smaller than this share of the predicted shape is not tried.
+
+# ICP starts with the template on each of its six sides, at each multiple of 45 degrees.
 _AXES = np.vstack([np.eye(3), -np.eye(3)])
-_QUARTER_TURNS = np.array([(x, y, np.cross(x, y)) for x, y in permutations(_AXES, 2) if not x @ y])
-_TURNS = np.concatenate([_QUARTER_TURNS, _QUARTER_TURNS @ rotation_about_z(np.pi / 4)])
+_RIGHT_ANGLES = np.array([(x, y, np.cross(x, y)) for x, y in permutations(_AXES, 2) if not x @ y])
+_START_ROTATIONS = np.concatenate([_RIGHT_ANGLES, _RIGHT_ANGLES @ rotation_about_z(np.pi / 4)])
+# A rough ICP from every start uses few points. A fine one then refines the best few poses.
+_ROUGH_POINTS, _ROUGH_TEMPLATE_POINTS, _ROUGH_ITERATIONS = 48, 2048, 10
+_FINE_POINTS, _FINE_POSES, _FINE_ITERATIONS = 400, 4, 30
+
+# The weights, in the cost of a pose, of the distance from the network's prediction and of the
+# share of the points that would face away from the sensor.
+_PREDICTION_WEIGHT = 0.05
+_BACK_FACING_WEIGHT = 0.01
 
 
 class TemplateFit(NamedTuple):
+    """One template in its best pose."""
+
     shape: CompletedShape
     name: str
     distance: float
-    """Metres from the seen points to the template, on average."""
+    """The mean distance from the measured points to the template, in metres."""
     cost: float
-
-
-class Template:
-    """A mesh's outer surface, centred and squared to the axes, in metres or millimetres."""
-
-    def __init__(self, name: str, mesh: Mesh) -> None:
-        mesh = Mesh(mesh.vertices - mesh.vertices.mean(axis=0), mesh.faces)
-        xyz, normals = mesh.outside(RayCaster(*mesh), POINTS, np.random.default_rng(0))
-        axes = rotation_about_z(footprint_heading(xyz[:1024].astype(np.float32)))
-        low, high = bounds(xyz @ axes)
-        self.name, self.diagonal = name, float(np.linalg.norm(high - low))
-        self.surface = SurfacePoints(xyz @ axes - (low + high) / 2, normals @ axes)
-
-    def fit(self, guess: CompletedShape, sensor: np.ndarray | None) -> TemplateFit | None:
-        """The pose that best explains the seen points of the network's `guess`, if any does."""
-        seen = guess.measured - guess.box.centre
-        span = float(np.linalg.norm(guess.box.size))
-        # Meshes carry no unit, but an object is never thirty times the size that it seems.
-        metres = 0.001 if self.diagonal > 30 * span else 1.0
-        xyz, size = self.surface.xyz * metres, self.diagonal * metres
-        if size < 0.5 * span:
-            return None
-        whole = guess.xyz[:: POINTS // 256] - guess.box.centre
-
-        def costs(points: np.ndarray, found: IcpResult) -> np.ndarray:
-            # A corner fits every carton, so the network's guess at the rest breaks ties.
-            rest = transform_points(xyz[:64], np.linalg.inv(found.target_from_source))
-            apart = k_nearest(whole, rest.reshape(-1, 3), 1)[0].reshape(len(rest), -1)
-            cost = found.distances.mean(axis=1) + 0.05 * apart.mean(axis=1)
-            if sensor is None:
-                return cost
-            rays = (points + guess.box.centre - sensor) @ found.target_from_source[:, :3, :3].mT
-            behind = (rays * self.surface.normals[found.rows]).sum(axis=2) > 0
-            return cost + 0.01 * span * behind.mean(axis=1)
-
-        spread = seen[farthest_point_sample(seen.astype(np.float32), 400)[0]]
-        turns = _TURNS @ rotation_about_z(-np.radians(guess.box.heading_deg))
-        rough = icp_point_to_point(
-            spread[:48], xyz[:2048], transforms_from_rotations(turns, np.zeros(3), np.zeros(3)), 10
-        )
-        finalists = rough.target_from_source[costs(spread[:48], rough).argsort()[:_FINALISTS]]
-        fine = icp_point_to_point(spread, xyz, finalists, 30)
-        final = costs(spread, fine)
-        best = final.argmin()
-        distance = float(fine.distances[best].mean())
-        if distance > _WORST_FIT * size:
-            return None
-        pose = np.linalg.inv(fine.target_from_source[best])
-        placed, normals = transform_points(xyz, pose), self.surface.normals @ pose[:3, :3].T
-        heading = footprint_heading(placed[:1024].astype(np.float32))
-        placed += guess.box.centre
-        box = UprightBox.around(placed, heading)
-        shape = merge_measured_points(placed, normals.astype(np.float32), box, guess.measured)
-        return TemplateFit(shape, self.name, distance, float(final[best]))
+    """What poses and templates are ranked by. Lower is better."""
 
 
 class Templates:
-    """The meshes of a folder, or one mesh. Make it once for many clouds."""
+    """Meshes of known objects, to use in place of unreliable completions.
+
+    Reading them takes time, so make one `Templates` and use it for many clouds.
+
+    Args:
+        path: a mesh, or a folder of them. Each may be in metres or millimetres.
+
+    Attributes:
+        files: the paths of the meshes.
+    """
 
     @guard_pools
     def __init__(self, path: StrPath) -> None:
-        self.files = find_meshes(Path(path))
-        self._templates = [Template(file.name, read_mesh(file)) for file in self.files]
+        self._path = Path(path)
+        self.files = find_meshes(self._path)
+        self._templates = [_Template(file.name, read_mesh(file)) for file in self.files]
 
-    def best(self, guess: CompletedShape, sensor: np.ndarray | None) -> TemplateFit | None:
-        """The template that fits best, if any fits."""
-        if guess.seen < FEWEST_TO_FIT:
+    def __repr__(self) -> str:
+        return f"Templates({str(self._path)!r}, meshes={len(self.files)})"
+
+    def fit(self, predicted: CompletedShape, sensor: np.ndarray | None) -> TemplateFit | None:
+        """Return the template that best fits a predicted shape's measured points, if any fits."""
+        if predicted.measured_count < _MIN_POINTS:
             return None
-        fits = (template.fit(guess, sensor) for template in self._templates)
+        fits = (template.fit(predicted, sensor) for template in self._templates)
         return min(filter(None, fits), key=lambda fit: fit.cost, default=None)
+
+
+def open_templates(templates: StrPath | Templates | None) -> Templates | None:
+    """Return the templates at a path. `Templates` and None are returned as they are."""
+    if templates is None or isinstance(templates, Templates):
+        return templates
+    return Templates(templates)
+
+
+class _Template:
+    """Points on a mesh's outer surface, centred and aligned with the axes, in the mesh's unit."""
+
+    def __init__(self, name: str, mesh: Mesh) -> None:
+        mesh = mesh._replace(vertices=mesh.vertices - mesh.vertices.mean(axis=0))
+        caster = RayCaster(mesh.vertices, mesh.faces)
+        xyz, normals = sample_outer_surface(mesh, caster, POINTS, np.random.default_rng(0))
+        axes = rotation_about_z(_find_heading(xyz))
+        low, high = bounds(xyz @ axes)
+        self.name, self.diagonal = name, float(np.linalg.norm(high - low))
+        self.xyz, self.normals = xyz @ axes - (low + high) / 2, normals @ axes
+
+    def fit(self, predicted: CompletedShape, sensor: np.ndarray | None) -> TemplateFit | None:
+        """Return the pose that best explains the measured points, or None if none is near them."""
+        centre, span = predicted.box.centre, float(np.linalg.norm(predicted.box.size))
+        metres = 0.001 if self.diagonal > _MILLIMETRE_RATIO * span else 1.0
+        xyz, size = self.xyz * metres, self.diagonal * metres
+        if size < _MIN_SIZE_RATIO * span:
+            return None
+        measured = predicted.measured - centre
+        prediction = predicted.xyz[:: POINTS // 256] - centre
+
+        def compute_costs(points: np.ndarray, poses: IcpResult) -> np.ndarray:
+            # One corner fits every box, so the network's prediction of the rest breaks ties.
+            posed = transform_points(xyz[:64], np.linalg.inv(poses.target_from_source))
+            offsets = k_nearest(prediction, posed.reshape(-1, 3), 1)[0].reshape(len(posed), -1)
+            costs = poses.distances.mean(axis=1) + _PREDICTION_WEIGHT * offsets.mean(axis=1)
+            if sensor is None:
+                return costs
+            rays = (points + centre - sensor) @ poses.target_from_source[:, :3, :3].mT
+            back_facing = (rays * self.normals[poses.rows]).sum(axis=2) > 0
+            return costs + _BACK_FACING_WEIGHT * span * back_facing.mean(axis=1)
+
+        points = measured[farthest_point_sample(measured.astype(np.float32), _FINE_POINTS)[0]]
+        few = points[:_ROUGH_POINTS]
+        rotations = _START_ROTATIONS @ rotation_about_z(-np.radians(predicted.box.heading_deg))
+        starts = transforms_from_rotations(rotations, np.zeros(3), np.zeros(3))
+        rough = icp_point_to_point(few, xyz[:_ROUGH_TEMPLATE_POINTS], starts, _ROUGH_ITERATIONS)
+        starts = rough.target_from_source[compute_costs(few, rough).argsort()[:_FINE_POSES]]
+        fine = icp_point_to_point(points, xyz, starts, _FINE_ITERATIONS)
+        costs = compute_costs(points, fine)
+        best = costs.argmin()
+        distance = float(fine.distances[best].mean())
+        if distance > _MAX_MEAN_DISTANCE * size:
+            return None
+
+        pose = np.linalg.inv(fine.target_from_source[best])
+        posed, normals = transform_points(xyz, pose), self.normals @ pose[:3, :3].T
+        heading = _find_heading(posed)
+        posed += centre
+        box = UprightBox.around(posed, heading)
+        shape = merge_measured_points(posed, normals.astype(np.float32), box, predicted.measured)
+        return TemplateFit(shape, self.name, distance, float(costs[best]))
+
+
+def _find_heading(xyz: np.ndarray) -> float:
+    """Return the heading of the footprint of points that are near the origin, in random order."""
+    return footprint_heading(xyz[:1024].astype(np.float32))

@@ -1,1 +1,1 @@
-"""Trials of a model on shapes whose truth is known: scores, alignment, grasps and stress."""
+"""Scoring a completion model on known shapes, with trials of alignment, stress and grasps."""

@@ -1,4 +1,4 @@
-"""Antipodal grasps for a parallel gripper, planned on points with normals."""
+"""Planning antipodal grasps for a parallel gripper, on points with normals."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from pointwright.geometry.spatial_sampling import farthest_point_sample
 from pointwright.geometry.transforms import normalise, rotation_about_z
 from pointwright.runtime.jit import kernel
 
-# The gripper, in metres. It is of the size of a Robotiq 2F-140.
+# The gripper, in metres. It has the size of a Robotiq 2F-140.
 OPENING = 0.14
 FINGER_LENGTH = 0.06
 FINGER_WIDTH = 0.022
@@ -17,35 +17,37 @@ FINGER_THICKNESS = 0.008
 PALM_WIDTH = 0.06
 PALM_DEPTH = 0.04
 CLEARANCE = 0.015
-"""Between each open finger and the planned contact, where the opening allows."""
+"""The gap between each open finger and its planned contact, if the opening allows it."""
 
-_MARGIN = 0.003
-_LEAST_CLEARANCE = 0.005
-_SOFTNESS = 0.003
+_COLLISION_MARGIN = 0.003
+_MIN_CLEARANCE = 0.005
+_PAD_SOFTNESS = 0.003  # A point's share of a contact falls by e over this distance from the finger.
 _POINTS = 2048
-_ANCHORS = 300
-_APPROACHES = 12
-# How far past its anchor a finger's tip goes, and how thick a thing it may close on.
+_ANCHORS = 300  # Surface points at which grasps are tried.
+_APPROACHES = 12  # Directions of approach that are tried around each closing axis.
+# Pairs of how far a finger's tip goes past its anchor, and the thickest part that it may close on.
 _REACHES = ((0.02, OPENING), (0.006, OPENING), (0.015, 0.025))
 
 
 class Grasp(NamedTuple):
+    """The pose and the opening of the gripper before it closes, in metres."""
+
     tip: np.ndarray
     """(3,) midway between the fingers' tips."""
     axes: np.ndarray
-    """(3, 3) columns: the way that the jaws close, across the fingers, and the approach."""
+    """(3, 3) columns: the closing direction, the direction across the fingers, and the approach."""
     opening: float
 
 
 def plan_grasps(xyz: np.ndarray, normals: np.ndarray, table: float, count: int) -> list[Grasp]:
-    """Up to `count` distinct grasps on (N, 3) points in metres, best first.
+    """Return up to `count` distinct grasps on (N, 3) points in metres, best first.
 
     A grasp is good if the surfaces at both fingers face them squarely, and it is near the
-    centroid. Neither fingers nor palm may touch the points, or the table at that height.
+    centroid. Neither fingers nor palm may touch the points, or a table at the height `table`.
     """
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(xyz))[: 2 * _POINTS]
-    # Evenly spread, so that the centroid does not lean to the side that was seen.
+    # The points are spread evenly, so that the centroid is not drawn to the side that was seen.
     rows = rows[farthest_point_sample((xyz[rows] - xyz[0]).astype(np.float32), _POINTS)[0]]
     centre = xyz[rows[: _POINTS // 4]].mean(axis=0)
     rows = rng.permutation(rows)
@@ -57,36 +59,39 @@ def plan_grasps(xyz: np.ndarray, normals: np.ndarray, table: float, count: int) 
     angles = np.arange(_APPROACHES)[:, None, None] * 2 * np.pi / _APPROACHES
     approach = np.cos(angles) * np.cross(closing, sideways) + np.sin(angles) * sideways
     frames = np.stack(np.broadcast_arrays(closing, np.cross(approach, closing), approach), axis=3)
-    turn, anchor = np.nonzero(approach[..., 2] < 0.1)  # Never up through the table.
-    frames = frames[turn, anchor]
+    direction, anchor = np.nonzero(approach[..., 2] < 0.1)  # Never up through the table.
+    frames = frames[direction, anchor]
 
     ranked = []
     for depth, thickest in _REACHES:
         tips = xyz[anchor] + depth * frames[:, :, 2]
-        low, high, squareness = _contacts(xyz, normals, tips, frames, thickest).T
+        low, high, squareness = _find_contacts(xyz, normals, tips, frames, thickest).T
         tips += frames[:, :, 0] * (low + high)[:, None] / 2
         openings = np.minimum(high - low + 2 * CLEARANCE, OPENING)
         # A weight that hangs below the fingers twists them least.
         lever = np.linalg.norm((tips - depth * frames[:, :, 2]) * [1, 1, 0.4], axis=1)
         scores = squareness - 8 * lever + 5 * depth
-        free = (squareness > -1) & (_lowest(tips, frames, openings) > table - centre[2] + 0.001)
+        free = (squareness > -1) & (
+            _find_lowest_heights(tips, frames, openings) > table - centre[2] + 0.001
+        )
         for row in np.flatnonzero(free):
             ranked.append((scores[row], Grasp(tips[row] + centre, frames[row], openings[row])))
 
     chosen: list[Grasp] = []
     for _, grasp in sorted(ranked, key=lambda scored: -scored[0]):
-        if len(chosen) < count and not any(_alike(grasp, other) for other in chosen):
+        if len(chosen) < count and not any(_are_alike(grasp, other) for other in chosen):
             chosen.append(grasp)
     return chosen
 
 
-def _alike(one: Grasp, other: Grasp) -> bool:
+def _are_alike(one: Grasp, other: Grasp) -> bool:
+    """Return whether two grasps are within 20 degrees and 1 cm of each other."""
     parallel = np.abs((one.axes * other.axes).sum(axis=0)).min() > np.cos(np.radians(20))
     return bool(parallel and np.linalg.norm(one.tip - other.tip) < 0.01)
 
 
-def _lowest(tips: np.ndarray, frames: np.ndarray, openings: np.ndarray) -> np.ndarray:
-    """The height of each open gripper's lowest corner."""
+def _find_lowest_heights(tips: np.ndarray, frames: np.ndarray, openings: np.ndarray) -> np.ndarray:
+    """Return the height of each open gripper's lowest corner."""
     closing, across, approach = np.abs(frames[:, 2, 0]), np.abs(frames[:, 2, 1]), frames[:, 2, 2]
     finger = closing * (openings / 2 + FINGER_THICKNESS) + across * FINGER_WIDTH / 2
     palm = closing * (OPENING / 2 + FINGER_THICKNESS) + across * PALM_WIDTH / 2
@@ -95,14 +100,15 @@ def _lowest(tips: np.ndarray, frames: np.ndarray, openings: np.ndarray) -> np.nd
 
 
 @kernel
-def _contacts(
+def _find_contacts(
     xyz: np.ndarray, normals: np.ndarray, tips: np.ndarray, frames: np.ndarray, thickest: float
 ) -> np.ndarray:
-    """For each pose, where the fingers would touch along the closing axis, and how squarely.
+    """Return (poses, 3): where each finger touches along the closing axis, and the squareness.
 
-    Squareness is the cosine at the worse finger, or -1 where the gripper would not fit.
+    Squareness is the cosine between the surface normal and the closing axis at the worse finger.
+    It is -1 where the gripper would collide or cannot open wide enough.
     """
-    found = np.full((len(tips), 3), -1.0)
+    found, margin = np.full((len(tips), 3), -1.0), _COLLISION_MARGIN
     local = np.empty((3, len(xyz)))
     x, y, z = local[0], local[1], local[2]
     for pose in range(len(tips)):
@@ -111,23 +117,23 @@ def _contacts(
             start = a * tips[pose, 0] + b * tips[pose, 1] + c * tips[pose, 2]
             for i in range(len(xyz)):
                 local[axis, i] = a * xyz[i, 0] + b * xyz[i, 1] + c * xyz[i, 2] - start
-        low = high = 0.0
+        low = high = 0.0  # The extent of the points between the fingers.
         for i in range(len(xyz)):
             if abs(y[i]) < FINGER_WIDTH / 2 and z[i] < 0 and abs(x[i]) < thickest:
                 low, high = min(low, x[i]), max(high, x[i])
-        if high - low > OPENING - 2 * _LEAST_CLEARANCE:
+        if high - low > OPENING - 2 * _MIN_CLEARANCE:
             continue
         middle, inner = (low + high) / 2, min((high - low) / 2 + CLEARANCE, OPENING / 2)
         facing, weights, blocked = np.zeros(2), np.full(2, 1e-9), False
         for i in range(len(xyz)):
             out, aside = abs(x[i] - middle), abs(y[i])
-            if z[i] < 3 * _MARGIN - FINGER_LENGTH:
-                blocked |= aside < PALM_WIDTH / 2 + _MARGIN and out < OPENING / 2 + 3 * _MARGIN
-            elif z[i] < _MARGIN and aside < FINGER_WIDTH / 2 + _MARGIN:
-                blocked |= inner - _MARGIN < out < inner + FINGER_THICKNESS + _MARGIN
+            if z[i] < 3 * margin - FINGER_LENGTH:  # At the depth of the palm.
+                blocked |= aside < PALM_WIDTH / 2 + margin and out < OPENING / 2 + 3 * margin
+            elif z[i] < margin and aside < FINGER_WIDTH / 2 + margin:  # At that of the fingers.
+                blocked |= inner - margin < out < inner + FINGER_THICKNESS + margin
                 if z[i] < 0 and aside < FINGER_WIDTH / 2 and low <= x[i] <= high:
                     side = int(x[i] > middle)
-                    weight = np.exp((out - (high - low) / 2) / _SOFTNESS)
+                    weight = np.exp((out - (high - low) / 2) / _PAD_SOFTNESS)
                     along = (normals[i] * frames[pose, :, 0]).sum()
                     facing[side] += weight * along * (2 * side - 1)
                     weights[side] += weight

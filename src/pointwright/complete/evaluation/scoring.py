@@ -1,20 +1,20 @@
-"""One view's scores, and those of many views together.
+"""Scoring a model on one view, on harder versions of it, and on a whole set of views."""
 
-TODO merged: The same view, made harder or put elsewhere.
-"""
-
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass
+from pathlib import Path
 from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import spearmanr
 
+from pointwright.batch.executor import map_files
 from pointwright.complete.augment import add_ghosts, occlude, thin
 from pointwright.complete.defaults import MAX_ERROR
-from pointwright.complete.evaluation.cases import EvaluationCase
+from pointwright.complete.evaluation.cases import EvaluationCase, EvaluationSet, make_rng
 from pointwright.complete.evaluation.grasps import plan_grasps
-from pointwright.complete.evaluation.physics import grasps_that_hold
+from pointwright.complete.evaluation.physics import simulate_grasps
 from pointwright.complete.inference import infer_shape
 from pointwright.complete.metrics import IcpScores, ShapeScores
 from pointwright.complete.model import CompleteModel
@@ -28,12 +28,19 @@ from pointwright.geometry.transforms import (
     transforms_from_rotations,
 )
 
-GRASPS = 10
+_GRASPS = 10
+_GHOST_SHARE = 0.2
+_HIDDEN_SHARE = 0.3
 
 
 @dataclass(frozen=True)
 class GraspScores:
-    """How many of the ten best grasps hold. One that could not be planned does not."""
+    """How many of the ten best grasps hold. One that could not be planned counts as failed.
+
+    Attributes:
+        before: of those planned on the partial cloud.
+        after: of those planned on the completed shape.
+    """
 
     before: float
     after: float
@@ -41,110 +48,155 @@ class GraspScores:
 
 @dataclass(frozen=True)
 class CompletionScores:
-    """Of one view, or the means over many; for `icp`, the medians."""
+    """The scores of one view, or their means over many views. For `icp` they are the medians.
+
+    Attributes:
+        completed: the completed shape against the true one.
+        untouched: the partial cloud against the true shape, for comparison.
+        predicted_cd_l1: the CD-L1 that the network expected, if it predicts one.
+        reliable: the share of results that were not marked unreliable.
+        icp: how well the completed shape aligns to the true one, if that was asked for.
+        grasps: how many grasps hold, if that was asked for.
+        stress: the scores of each stress test, if they were asked for.
+    """
 
     completed: ShapeScores
     untouched: ShapeScores
-    """The input's own scores."""
     predicted_cd_l1: float | None
     reliable: float
-    """The share of results that were not marked unreliable."""
     icp: IcpScores | None
     grasps: GraspScores | None
     stress: dict[str, ShapeScores] | None
 
     @classmethod
-    def pooled(cls, trials: Sequence["CompletionScores"]) -> "CompletionScores":
-        predicted = [one.predicted_cd_l1 for one in trials if one.predicted_cd_l1 is not None]
-        aligned = [astuple(one.icp) for one in trials if one.icp]
-        grasped = [astuple(one.grasps) for one in trials if one.grasps]
-        stress = [one.stress for one in trials if one.stress]
+    def pool(cls, views: Sequence["CompletionScores"]) -> "CompletionScores":
+        """Return the scores of several views together."""
+        predicted = [one.predicted_cd_l1 for one in views if one.predicted_cd_l1 is not None]
+        icp = [astuple(one.icp) for one in views if one.icp]
+        grasps = [astuple(one.grasps) for one in views if one.grasps]
+        stress = [one.stress for one in views if one.stress]
+        tests = stress[0] if stress else ()
         return cls(
-            ShapeScores.mean([one.completed for one in trials]),
-            ShapeScores.mean([one.untouched for one in trials]),
-            fmean(predicted) if predicted else None,
-            fmean(one.reliable for one in trials),
-            IcpScores(*np.median(aligned, axis=0).tolist()) if aligned else None,
-            GraspScores(*np.mean(grasped, axis=0).tolist()) if grasped else None,
-            {name: ShapeScores.mean([one[name] for one in stress]) for name in stress[0]}
-            if stress
-            else None,
+            completed=ShapeScores.mean([one.completed for one in views]),
+            untouched=ShapeScores.mean([one.untouched for one in views]),
+            predicted_cd_l1=fmean(predicted) if predicted else None,
+            reliable=fmean(one.reliable for one in views),
+            icp=IcpScores(*np.median(icp, axis=0).tolist()) if icp else None,
+            grasps=GraspScores(*np.mean(grasps, axis=0).tolist()) if grasps else None,
+            stress={test: ShapeScores.mean([one[test] for one in stress]) for test in tests}
+            or None,
         )
 
 
-def error_rank_correlation(trials: Sequence[CompletionScores]) -> float | None:
-    """Spearman's, between the predicted and the true CD-L1, where there is one."""
-    predicted = [one.predicted_cd_l1 for one in trials]
-    if len(set(predicted)) < 3:
-        return None
-    return float(spearmanr(predicted, [one.completed.cd_l1 for one in trials]).statistic)
+class ScoredCase(NamedTuple):
+    """A view with its result."""
+
+    case: EvaluationCase
+    xyz: np.ndarray
+    """(16384, 3) completed points."""
+    scores: CompletionScores
+
+
+class ScoredSet(NamedTuple):
+    """The results of `score_set`."""
+
+    views: dict[str, CompletionScores]
+    samples: list[ScoredCase]
+    failed: dict[Path, str]
+
+
+def score_set(
+    model: CompleteModel, data: EvaluationSet, *, icp: bool, stress: bool, max_samples: int
+) -> ScoredSet:
+    """Score every view, and keep the points of up to `max_samples` that are spread over the set.
+
+    A file that fails is logged and listed, and the others are still scored.
+    """
+    sampled = set(data.files[:: math.ceil(len(data.files) / max_samples)] if max_samples else ())
+    samples: list[ScoredCase] = []
+
+    def score_file(path: Path) -> dict[str, CompletionScores]:
+        results = [
+            score_case(model, case, icp=icp, stress=stress) for case in data.read_cases(path)
+        ]
+        if path in sampled:
+            samples.append(results[0])
+        return {one.case.name: one.scores for one in results}
+
+    results = map_files("Scoring", data.files, score_file)
+    views = {name: scores for of_file in results.done.values() for name, scores in of_file.items()}
+    return ScoredSet(views, samples, results.failed)
 
 
 def score_case(
     model: CompleteModel, case: EvaluationCase, *, icp: bool, stress: bool
-) -> tuple[CompletionScores, np.ndarray]:
-    """The view's scores and its completion. Grasps are tried if the case has a mesh."""
-    inferred = infer_shape(case.seen, model.spec, model.predictor)
+) -> ScoredCase:
+    """Complete one view and score it. Grasps are tried if the case has a mesh."""
+    inferred = infer_shape(case.partial, model.spec, model.predictor)
     shape, error = inferred.shape, inferred.error
-    trial = CompletionScores(
-        ShapeScores.of(shape.xyz, case.truth),
-        ShapeScores.of(case.seen.xyz, case.truth),
-        None if error is None else 1000 * error,
-        float(find_unreliable_reason(inferred, case.seen.sensor, MAX_ERROR) is None),
-        IcpScores.of(shape.xyz, case.truth) if icp else None,
-        _grasping(case, shape),
-        _under_stress(model, case) if stress else None,
+    scores = CompletionScores(
+        completed=ShapeScores.compare(shape.xyz, case.truth),
+        untouched=ShapeScores.compare(case.partial.xyz, case.truth),
+        predicted_cd_l1=None if error is None else 1000 * error,
+        reliable=float(find_unreliable_reason(inferred, case.partial.sensor, MAX_ERROR) is None),
+        icp=IcpScores.compare(shape.xyz, case.truth) if icp else None,
+        grasps=_score_grasps(case, shape),
+        stress=_score_stress_tests(model, case) if stress else None,
     )
-    return trial, shape.xyz
+    return ScoredCase(case, shape.xyz, scores)
 
 
-def _grasping(case: EvaluationCase, shape: CompletedShape) -> GraspScores | None:
+def correlate_errors(views: Sequence[CompletionScores]) -> float | None:
+    """Return Spearman's correlation of predicted and true CD-L1; None for too few predictions."""
+    predicted = [one.predicted_cd_l1 for one in views]
+    if len(set(predicted)) < 3:
+        return None
+    from scipy.stats import spearmanr  # It is slow to load, and `complete_files` does not need it.
+
+    return float(spearmanr(predicted, [one.completed.cd_l1 for one in views]).statistic)
+
+
+def _score_grasps(case: EvaluationCase, shape: CompletedShape) -> GraspScores | None:
+    """Plan grasps on the partial cloud and on the completed shape, and try them on the mesh."""
     if case.mesh is None:
         return None
-    seen, whole, normals = case.seen.xyz, shape.xyz, shape.normals
+    seen, whole, normals = case.partial.xyz, shape.xyz, shape.normals
     if normals is None:
         normals = normals_towards(whole, whole, whole - whole.mean(axis=0))
     table = float(case.mesh.vertices[:, 2].min())
-    before = plan_grasps(seen, normals_towards(seen, seen, case.seen.sensor - seen), table, GRASPS)
-    held = grasps_that_hold(case.mesh, before + plan_grasps(whole, normals, table, GRASPS))
-    return GraspScores(sum(held[: len(before)]), sum(held[len(before) :]))
+    seen_normals = normals_towards(seen, seen, case.partial.sensor - seen)
+    before = plan_grasps(seen, seen_normals, table, _GRASPS)
+    after = plan_grasps(whole, normals, table, _GRASPS)
+    held = simulate_grasps(case.mesh, before + after)
+    return GraspScores(before=sum(held[: len(before)]), after=sum(held[len(before) :]))
 
 
-def _under_stress(model: CompleteModel, case: EvaluationCase) -> dict[str, ShapeScores]:
-    rng = np.random.default_rng(list(case.name.encode(errors="replace")))
-    return {
-        name: ShapeScores.of(
-            transform_points(infer_shape(seen, model.spec, model.predictor).shape.xyz, back),
-            case.truth,
-        )
-        for name, seen, back in stressed(case.seen, rng)
-    }
+def _score_stress_tests(model: CompleteModel, case: EvaluationCase) -> dict[str, ShapeScores]:
+    scores = {}
+    for name, partial, undo in _make_stress_tests(case.partial, make_rng(case.name)):
+        xyz = infer_shape(partial, model.spec, model.predictor).shape.xyz
+        scores[name] = ShapeScores.compare(transform_points(xyz, undo), case.truth)
+    return scores
 
 
-_GHOSTS = 0.2
-_HIDDEN = 0.3
-
-
-def stressed(
-    seen: PartialCloud, rng: np.random.Generator
+def _make_stress_tests(
+    partial: PartialCloud, rng: np.random.Generator
 ) -> Iterator[tuple[str, PartialCloud, np.ndarray]]:
-    """Each trial's name and sighting, and the (4, 4) transform that takes its result back."""
-    same = np.eye(4)
+    """Yield each test's name, its cloud, and the (4, 4) transform back to the original frame."""
+    identity, heights = np.eye(4), partial.xyz[:, 2]
     start, angle = rng.random(), rng.uniform(0, 2 * np.pi)
-    hidden = occlude(seen, _HIDDEN, start, angle)
-    # The bar moves by a tenth of the object a frame, and is still on it in all four.
-    step = 0.1 / (1 - _HIDDEN) * (1 if start < 0.5 else -1)
-    earlier = [occlude(seen, _HIDDEN, start + age * step, angle) for age in (1, 2, 3)]
-    yield "ghosts", add_ghosts(seen, _GHOSTS, rng), same
-    yield "30% hidden", hidden, same
-    yield "30% hidden, at one edge", occlude(seen, _HIDDEN, 0, angle), same
-    yield "30% hidden, with 3 earlier frames", hidden.after(earlier), same
-    yield "200 points", thin(seen, 200, rng), same
-    yield "top 5%", seen.take(seen.xyz[:, 2] >= np.quantile(seen.xyz[:, 2], 0.95)), same
-    for name, turn, shift in (("turned", angle, np.zeros(3)), ("moved", 0, rng.normal(0, 1e6, 3))):
-        (change,) = transforms_from_rotations(rotation_about_z(turn)[None], np.zeros(3), shift)
-        sensor, xyz = (
-            transform_points(seen.sensor[None], change)[0],
-            transform_points(seen.xyz, change),
-        )
-        yield name, seen._replace(xyz=xyz, sensor=sensor), np.linalg.inv(change)
+    hidden = occlude(partial, _HIDDEN_SHARE, start, angle)
+    # The bar moves by a tenth of the object in each frame, and is on the object in all four.
+    step = 0.1 / (1 - _HIDDEN_SHARE) * (1 if start < 0.5 else -1)
+    earlier = [occlude(partial, _HIDDEN_SHARE, start + age * step, angle) for age in (1, 2, 3)]
+    yield "ghosts", add_ghosts(partial, _GHOST_SHARE, rng), identity
+    yield "30% hidden", hidden, identity
+    yield "30% hidden, at one edge", occlude(partial, _HIDDEN_SHARE, 0, angle), identity
+    yield "30% hidden, with 3 earlier frames", hidden.add_earlier_frames(earlier), identity
+    yield "200 points", thin(partial, 200, rng), identity
+    yield "top 5%", partial.take(heights >= np.quantile(heights, 0.95)), identity
+    for name, yaw, shift in (("turned", angle, np.zeros(3)), ("moved", 0, rng.normal(0, 1e6, 3))):
+        (motion,) = transforms_from_rotations(rotation_about_z(yaw)[None], np.zeros(3), shift)
+        xyz = transform_points(partial.xyz, motion)
+        sensor = transform_points(partial.sensor[None], motion)[0]
+        yield name, partial._replace(xyz=xyz, sensor=sensor), np.linalg.inv(motion)

@@ -1,1 +1,1 @@
-"""The completion networks. Only these and training import torch."""
+"""The completion networks, each with its loss. Importing one of them loads torch."""

@@ -1,9 +1,12 @@
-"""`anchor`: seen patches are mirrored into the object's box, settled there and grown into discs.
+"""`anchor`, the default completion network, and its loss.
 
-64 seeds describe the points around them and attend to each other. Each starts four groups, at
-its own place and at three mirror images in the predicted box. Groups adjust to their neighbours
-and split into 1,024 coarse points. Each of those looks at the nearest input points and becomes
-a disc of 16, so that the result is made of pieces of surface.
+1. Each of 64 seed points describes its patch of the input. A transformer runs over the seeds.
+2. The pooled seeds predict the object's bounding box.
+3. Each seed starts four groups: at its own position, and at three mirror images in the box.
+4. The groups exchange features with their neighbours, and split into 1,024 coarse points.
+5. Each coarse point is refined from the nearest input points, and becomes a disc of 16 points.
+
+The names of the layers are those of the weights in model files, so they must not change.
 """
 
 import math
@@ -14,49 +17,42 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from pointwright.complete.inference import POINT_COLUMNS, VIEW_COLUMNS
-from pointwright.complete.networks.discs import Discs, on_each_axis, spreading, sunflower
-from pointwright.complete.networks.layers import Attention, NeighbourMixing, Pooling, Residual, mlp
-from pointwright.complete.spec import COARSE_POINTS, AnchorSettings
+from pointwright.complete.networks.discs import (
+    Discs,
+    expand_to_xyz,
+    make_fill_matrix,
+    make_sunflower_pattern,
+)
+from pointwright.complete.networks.layers import (
+    GlobalPooling,
+    NeighbourMixing,
+    ResidualMlp,
+    SelfAttention,
+    build_mlp,
+)
+from pointwright.complete.networks.losses import TEACHER_WEIGHT, TrainingBatch, sample_pattern
+from pointwright.complete.spec import COARSE_POINTS, POINTS, AnchorSettings
 from pointwright.learn.devices import call_in_float32
-from pointwright.learn.ops.nearest import find_nearest, take_rows
+from pointwright.learn.ops.nearest import chamfer_distance, find_nearest, take_rows
 
 _SEEDS = 64
 _MIRRORS = ((1, 1, 1), (-1, -1, 1), (1, 1, -1), (-1, -1, -1))
-_SPLIT = COARSE_POINTS // (_SEEDS * len(_MIRRORS))
+_COARSE_PER_GROUP = COARSE_POINTS // (_SEEDS * len(_MIRRORS))
 _NEIGHBOURS = 16
 _GROUP_NEIGHBOURS = 10
-# With this margin, tanh reaches the box's faces.
-_MARGIN = 1.1
-_WIDEST_DISC = 0.05
-_PLACE_COLUMNS = 18
-# For pruning, in multiply-adds: a head's attention, or one more neighbour for each coarse point;
-# one more point in each patch; and a group block without its MLP.
-_TIME = 850_000
-_PATCH_TIME = 600_000
-_MIXING_TIME = 8_000_000
+_BOX_MARGIN = 1.1  # Positions are bounded by tanh, which needs this to reach the box's faces.
+_MAX_DISC_RADIUS = 0.05
+_POSITION_COLUMNS = 18
 
-
-def _seed_blocks(settings: AnchorSettings, seed: int) -> Iterator[nn.Module]:
-    """Attention and an MLP by turns. One that was pruned away keeps its place."""
-    for n, unpruned in enumerate(settings.seed_blocks):
-        heads = settings.width(f"heads.{n}", settings.heads, step=1, optional=True, time=_TIME)
-        hidden = settings.width(f"seed_blocks.{n}", unpruned, optional=True)
-        yield Attention(seed, heads, settings.seed // settings.heads) if heads else nn.Identity()
-        yield Residual(seed, hidden) if hidden else nn.Identity()
-
-
-def _group_blocks(settings: AnchorSettings, group: int) -> Iterator[nn.Module]:
-    """Any but the last may be pruned away: without one, groups would not spread."""
-    for n, unpruned in enumerate(settings.group_blocks):
-        spare = n < len(settings.group_blocks) - 1
-        hidden = settings.width(
-            f"group_blocks.{n}", unpruned, optional=spare, block_time=_MIXING_TIME
-        )
-        yield NeighbourMixing(group, hidden) if hidden else nn.Identity()
+# Pruning's estimates of time, in multiply-adds.
+_HEAD_TIME = 850_000  # One attention head.
+_NEIGHBOUR_TIME = 850_000  # One more neighbour for each coarse point.
+_PATCH_POINT_TIME = 600_000  # One more point in each patch.
+_MIXING_TIME = 8_000_000  # A group block without its MLP.
 
 
 class Anchor(nn.Module):
-    """Completes (B, N >= 64, 5) points, of which the first 64 are spread evenly."""
+    """Completes (B, N >= 64, 5) points, of which the first 64 must be spread evenly."""
 
     mirrors: Tensor
     pattern: Tensor
@@ -73,88 +69,89 @@ class Anchor(nn.Module):
         patch, growth = each("patch", settings.patch), each("growth", settings.growth)
         # The search finds one neighbour, and then three at a time.
         self.patch_points = width(
-            "patch.points", _NEIGHBOURS, step=7, ordered=True, time=_PATCH_TIME
+            "patch.points", _NEIGHBOURS, step=7, ordered=True, time=_PATCH_POINT_TIME
         )
-        self.patch = mlp(POINT_COLUMNS, *patch)
-        described = patch[-1] + _PLACE_COLUMNS + VIEW_COLUMNS + 3
-        self.embed = mlp(described, width("embed", settings.seed), seed)
-        self.blocks = nn.Sequential(*_seed_blocks(settings, seed), nn.LayerNorm(seed))
-        self.pool = Pooling(seed, code, settings.pooling)
-        self.box = mlp(code, width("box", settings.code), 6, quiet=True) if settings.box else None
+        self.patch = build_mlp(POINT_COLUMNS, *patch)
+        seed_inputs = patch[-1] + _POSITION_COLUMNS + VIEW_COLUMNS + 3
+        self.embed = build_mlp(seed_inputs, width("embed", settings.seed), seed)
+        self.blocks = nn.Sequential(*_build_seed_blocks(settings, seed), nn.LayerNorm(seed))
+        self.pool = GlobalPooling(seed, code, settings.pooling)
+        self.box = (
+            build_mlp(code, width("box", settings.code), 6, start_near_zero=True)
+            if settings.box
+            else None
+        )
 
         self.recall = nn.Linear(code, seed)
         self.to_groups = nn.Linear(seed, len(_MIRRORS) * group)
-        self.move = mlp(group, width("move", settings.group), 3, quiet=True)
+        self.move = build_mlp(group, width("move", settings.group), 3, start_near_zero=True)
         self.place = nn.Linear(9, group)
-        self.mixing = nn.ModuleList(_group_blocks(settings, group))
-        self.split = nn.Linear(group, _SPLIT * 3)
+        self.mixing = nn.ModuleList(_build_group_blocks(settings, group))
+        self.split = nn.Linear(group, _COARSE_PER_GROUP * 3)
 
-        self.to_coarse = nn.Linear(group, _SPLIT * growth[0])
-        looked_at = width("neighbours", _NEIGHBOURS, step=4, ordered=True, time=_TIME)
-        self.look = nn.Linear(looked_at * 3, growth[0]) if settings.refinement else None
-        self.grow = mlp(*growth, 8)
-        evidence = code + group + VIEW_COLUMNS + 6
-        self.judge = mlp(evidence, width("judge", settings.judge), 1, quiet=True)
+        self.to_coarse = nn.Linear(group, _COARSE_PER_GROUP * growth[0])
+        neighbours = width("neighbours", _NEIGHBOURS, step=4, ordered=True, time=_NEIGHBOUR_TIME)
+        self.look = nn.Linear(neighbours * 3, growth[0]) if settings.refinement else None
+        self.grow = build_mlp(*growth, 8)
+        error_inputs = code + group + VIEW_COLUMNS + 6
+        self.judge = build_mlp(
+            error_inputs, width("judge", settings.judge), 1, start_near_zero=True
+        )
         self.register_buffer("mirrors", torch.tensor(_MIRRORS).float(), persistent=False)
-        self.register_buffer("pattern", sunflower(), persistent=False)
-        self.register_buffer("spread", spreading(self.pattern), persistent=False)
-        # From a group and its neighbours to the offsets of the nearest and of their mean.
-        each_alone = torch.eye(_GROUP_NEIGHBOURS)
-        others = each_alone[:, 1:] - each_alone[:, :1]
-        crowding = 15 * torch.stack([others[:, 0], others.mean(dim=1)], dim=1)
-        self.register_buffer("crowding", on_each_axis(crowding), persistent=False)
+        self.register_buffer("pattern", make_sunflower_pattern(), persistent=False)
+        self.register_buffer("spread", make_fill_matrix(self.pattern), persistent=False)
+        self.register_buffer("crowding", _make_offset_matrix(), persistent=False)
 
     def forward(self, points: Tensor, view: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """(B, 16384, 3) points, their normals, the box, and the (B,) expected error."""
-        discs = self.discs(points, view)
-        xyz, normals = discs.filled(self.spread)
+        """Return (B, 16384, 3) points, their normals, (B, 2, 3) boxes and (B,) expected errors."""
+        discs = self.predict_discs(points, view)
+        xyz, normals = discs.fill(self.spread)
         box = torch.stack(xyz.aminmax(dim=1), dim=1) if self.box is None else discs.box
         return xyz, normals, box, discs.log_error.exp()
 
-    def discs(self, points: Tensor, view: Tensor) -> Discs:
-        """The shape before its discs are filled with points."""
+    def predict_discs(self, points: Tensor, view: Tensor) -> Discs:
+        """Return the shape as discs, before they are filled with points."""
         xyz = points[..., :3].contiguous()
         seen_half = xyz.abs().amax(dim=1, keepdim=True)
-        seeds = self._encode(points, xyz, view, seen_half)
+        seeds = self._encode_seeds(points, xyz, view, seen_half)
         code = self.pool(seeds)
         if self.box is None:
             centre, half = torch.zeros_like(seen_half), torch.ones_like(seen_half)
         else:
-            shift, growth = (0.2 * call_in_float32(self.box, code)[:, None]).chunk(2, dim=2)
-            centre, half = shift, ((seen_half + growth).square() + 1e-5).sqrt()
+            centre, growth = (0.2 * call_in_float32(self.box, code)[:, None]).chunk(2, dim=2)
+            half = ((seen_half + growth).square() + 1e-5).sqrt()
 
-        # Places are kept as they are before the tanh that bounds them.
-        reach = _MARGIN * half + 0.005
+        # A position is `centre + reach * tanh(unbound)`, so no step can move it out of the box.
+        reach = _BOX_MARGIN * half + 0.005
         own = ((xyz[:, :_SEEDS] - centre) / reach).detach().clamp(-0.93, 0.93).atanh()
         groups = self.to_groups(seeds + self.recall(code)[:, None])
         groups = groups.unflatten(2, (len(_MIRRORS), -1)).flatten(1, 2)
-        unbound = (own[:, :, None] * self.mirrors).flatten(1, 2) + call_in_float32(
-            self.move, groups
-        )
+        mirrored = (own[:, :, None] * self.mirrors).flatten(1, 2)
+        unbound = mirrored + call_in_float32(self.move, groups)
         group_xyz = centre + reach * unbound.tanh()
-        groups = self._settle(groups, group_xyz.detach(), unbound.detach().tanh(), xyz)
-        split = call_in_float32(self.split, groups).unflatten(2, (_SPLIT, 3))
+        groups = self._mix_groups(groups, group_xyz.detach(), unbound.detach().tanh(), xyz)
+        split = call_in_float32(self.split, groups).unflatten(2, (_COARSE_PER_GROUP, 3))
         unbound = unbound[:, :, None] + 0.2 * split
         coarse = centre + reach * unbound.flatten(1, 2).tanh()
 
-        grown = self._grow(groups, coarse.detach(), xyz)
-        shifts, normals, radii, misses = grown.split([3, 3, 1, 1], dim=2)
-        log_misses = misses[..., 0] - 5
-        doubt = torch.stack([log_misses.mean(1), log_misses.exp().mean(1).log()], dim=1) + 5
-        evidence = [code, groups.mean(dim=1), view, doubt, half[:, 0], radii.mean(dim=1)]
+        parameters = self._refine_coarse_points(groups, coarse.detach(), xyz)
+        shifts, normals, radii, raw_errors = parameters.split([3, 3, 1, 1], dim=2)
+        log_errors = raw_errors[..., 0] - 5
+        mean_errors = torch.stack([log_errors.mean(1), log_errors.exp().mean(1).log()], dim=1) + 5
+        evidence = [code, groups.mean(dim=1), view, mean_errors, half[:, 0], radii.mean(dim=1)]
         correction = self.judge(torch.cat(evidence, dim=1).detach())[:, 0]
         return Discs(
-            torch.cat([centre - half, centre + half], dim=1),
-            group_xyz,
-            coarse + 0.02 * shifts,
-            functional.normalize(normals, dim=2),
-            _WIDEST_DISC * radii.sigmoid(),
-            log_misses,
-            correction + 0.7 * doubt[:, 1].detach() - 4.7,
+            box=torch.cat([centre - half, centre + half], dim=1),
+            groups=group_xyz,
+            centres=coarse + 0.02 * shifts,
+            normals=functional.normalize(normals, dim=2),
+            radii=_MAX_DISC_RADIUS * radii.sigmoid(),
+            log_disc_errors=log_errors,
+            log_error=correction + 0.7 * mean_errors[:, 1].detach() - 4.7,
         )
 
-    def _encode(self, points: Tensor, xyz: Tensor, view: Tensor, seen_half: Tensor) -> Tensor:
-        """(B, 64, C) seeds, each knowing its own patch and all the others."""
+    def _encode_seeds(self, points: Tensor, xyz: Tensor, view: Tensor, seen_half: Tensor) -> Tensor:
+        """Return (B, 64, C) features from each seed's patch, its position and the view."""
         at = xyz[:, :_SEEDS]
         around = take_rows(points, find_nearest(xyz, at, int(self.patch_points)))
         edges = torch.cat([15 * (around[..., :3] - at[:, :, None]), around[..., 3:]], dim=3)
@@ -162,24 +159,128 @@ class Anchor(nn.Module):
         in_box = at / (seen_half + 0.01)
         waves = torch.cat([math.pi * in_box, 20 * at], dim=2)
         whole = torch.cat([2 * view[:, None], 4 * seen_half], dim=2).expand(-1, _SEEDS, -1)
-        described = [2 * patches, 4 * at, in_box, waves.sin() / 2, waves.cos() / 2, whole]
-        return self.blocks(self.embed(torch.cat(described, dim=2)))
+        inputs = [2 * patches, 4 * at, in_box, waves.sin() / 2, waves.cos() / 2, whole]
+        return self.blocks(self.embed(torch.cat(inputs, dim=2)))
 
-    def _settle(self, groups: Tensor, at: Tensor, in_box: Tensor, xyz: Tensor) -> Tensor:
-        """Tell each group where it has landed, and who else has."""
+    def _mix_groups(self, groups: Tensor, at: Tensor, in_box: Tensor, xyz: Tensor) -> Tensor:
+        """Return the groups' features with their positions and their neighbours mixed in."""
         to_seen = take_rows(xyz, find_nearest(xyz, at, 1)[..., 0]) - at
         groups = groups + self.place(torch.cat([4 * at, in_box, (10 * to_seen).tanh()], dim=2))
         neighbours = find_nearest(at, at, _GROUP_NEIGHBOURS)
-        crowd = call_in_float32(torch.matmul, take_rows(at, neighbours).flatten(2), self.crowding)
+        offsets = call_in_float32(torch.matmul, take_rows(at, neighbours).flatten(2), self.crowding)
         for block in self.mixing:
             if isinstance(block, NeighbourMixing):
-                groups = block(groups, neighbours, crowd)
+                groups = block(groups, neighbours, offsets)
         return groups
 
-    def _grow(self, groups: Tensor, coarse: Tensor, xyz: Tensor) -> Tensor:
-        hidden = self.to_coarse(groups).unflatten(2, (_SPLIT, -1)).flatten(1, 2)
+    def _refine_coarse_points(self, groups: Tensor, coarse: Tensor, xyz: Tensor) -> Tensor:
+        """Return (B, 1024, 8): each disc's shift, normal, radius and error, before scaling."""
+        hidden = self.to_coarse(groups).unflatten(2, (_COARSE_PER_GROUP, -1)).flatten(1, 2)
         if self.look is not None:
             around = find_nearest(xyz, coarse, int(self.look.in_features) // 3)
             offsets = take_rows(xyz, around).sub_(coarse[:, :, None])
             hidden = hidden + self.look(offsets.flatten(2).mul_(20).clamp_(-2, 2))
         return call_in_float32(self.grow, hidden.relu())
+
+
+def _build_seed_blocks(settings: AnchorSettings, seed: int) -> Iterator[nn.Module]:
+    """Yield attention and MLP blocks in turn. An identity stands in for one that was pruned."""
+    head_width = settings.seed // settings.heads
+    for n, unpruned in enumerate(settings.seed_blocks):
+        heads = settings.width(f"heads.{n}", settings.heads, step=1, optional=True, time=_HEAD_TIME)
+        hidden = settings.width(f"seed_blocks.{n}", unpruned, optional=True)
+        yield SelfAttention(seed, heads, head_width) if heads else nn.Identity()
+        yield ResidualMlp(seed, hidden) if hidden else nn.Identity()
+
+
+def _build_group_blocks(settings: AnchorSettings, group: int) -> Iterator[nn.Module]:
+    """Yield the mixing blocks. Pruning must keep the last, or groups would not spread out."""
+    for n, unpruned in enumerate(settings.group_blocks):
+        optional = n < len(settings.group_blocks) - 1
+        hidden = settings.width(
+            f"group_blocks.{n}", unpruned, optional=optional, block_time=_MIXING_TIME
+        )
+        yield NeighbourMixing(group, hidden) if hidden else nn.Identity()
+
+
+def _make_offset_matrix() -> Tensor:
+    """Return the matrix from a group and its neighbours to the nearest's and the mean offset."""
+    identity = torch.eye(_GROUP_NEIGHBOURS)
+    offsets = identity[:, 1:] - identity[:, :1]
+    return expand_to_xyz(15 * torch.stack([offsets[:, 0], offsets.mean(dim=1)], dim=1))
+
+
+def anchor_loss(network: Anchor, batch: TrainingBatch, teacher: Anchor | None) -> Tensor:
+    """Return a Chamfer distance to discs, plus terms for the box, normals and predicted errors.
+
+    Distances are shares of the true diagonal. They are measured to discs and not to points, so
+    2,048 true points give as fine a loss as 16,384 would.
+    """
+    with batch.autocast():
+        discs = network.predict_discs(batch.points, batch.view)
+    samples, diagonals = discs.locate(sample_pattern(network.pattern)[:, 0]), batch.diagonals
+    truth = torch.cat([batch.truth, batch.normals], dim=2)
+    nearest_truth = take_rows(truth, find_nearest(batch.truth, samples, 1)[..., 0])
+    true_xyz, true_normals = nearest_truth.chunk(2, dim=2)
+    spacing = _estimate_spacing(batch.truth)
+    to_truth, _ = _measure_to_discs(samples - true_xyz, true_normals, 1.3 * spacing)
+
+    predicted = torch.cat([discs.centres, discs.normals, discs.radii], dim=2)
+    nearest_discs = take_rows(predicted, find_nearest(discs.centres, batch.truth, 1)[..., 0])
+    centres, normals, radii = nearest_discs.split([3, 3, 1], dim=2)
+    to_discs, to_centres = _measure_to_discs(batch.truth - centres, normals, 0.8 * radii[..., 0])
+
+    distances = to_truth.mean(dim=1) + 0.6 * to_discs.mean(dim=1) + 0.5 * to_centres.mean(dim=1)
+    distances = distances + 0.3 * chamfer_distance(discs.groups, batch.truth[:, :COARSE_POINTS])
+    if network.box is not None:
+        distances = distances + 0.3 * (discs.box - batch.box).abs().mean(dim=(1, 2))
+    normal_loss = 1 - (discs.normals * true_normals).sum(dim=2).mean()
+
+    # Even a perfect result lies this far from the 16,384 true points that would score it.
+    floor = spacing * (batch.truth.shape[1] / POINTS) ** 0.5
+    disc_errors, true_point_errors = (
+        part.detach().hypot(floor) / diagonals[:, None] for part in (to_truth, to_discs)
+    )
+    error = (disc_errors.mean(dim=1) + true_point_errors.mean(dim=1)) / 2
+    # The Poisson deviance makes each disc predict its mean error, as CD-L1 is a mean.
+    log_errors = discs.log_disc_errors
+    deviance = (log_errors.exp() - disc_errors * (1 + log_errors - disc_errors.log())).mean()
+    error_loss = (discs.log_error - error.log()).square().mean()
+    loss = (distances / diagonals).mean() + 0.01 * normal_loss + 0.2 * deviance + 0.005 * error_loss
+    if teacher is None:
+        return loss
+    with torch.no_grad():
+        teacher_discs = teacher.predict_discs(batch.points, batch.view)
+    return loss + TEACHER_WEIGHT * _distillation_loss(discs, teacher_discs, diagonals)
+
+
+def _distillation_loss(discs: Discs, teacher: Discs, diagonals: Tensor) -> Tensor:
+    """Return the difference between each disc and the teacher's disc with the same index.
+
+    An offset along the teacher's surface does little harm, so it counts less than one across it.
+    """
+    offsets = discs.centres - teacher.centres
+    across = (offsets * teacher.normals).sum(dim=2).square()
+    distances = (0.9 * across + 0.1 * offsets.square().sum(dim=2) + 1e-6).sqrt().mean(dim=1)
+    distances = distances + 0.1 * (discs.groups - teacher.groups).norm(dim=2).mean(dim=1)
+    for ours, theirs in ((discs.radii, teacher.radii), (discs.box, teacher.box)):
+        distances = distances + 0.3 * (ours - theirs).abs().mean(dim=(1, 2))
+    normal_loss = 1 - (discs.normals * teacher.normals).sum(dim=2).mean()
+    disc_error_loss = (discs.log_disc_errors - teacher.log_disc_errors).square().mean()
+    error_loss = (discs.log_error - teacher.log_error).square().mean()
+    distance_loss = (distances / diagonals).mean()
+    return distance_loss + 0.01 * normal_loss + 0.003 * disc_error_loss + 0.005 * error_loss
+
+
+def _estimate_spacing(xyz: Tensor) -> Tensor:
+    """Return the (B, 1) mean distance to the nearest neighbour, from the first 128 points."""
+    sample = xyz[:, :128]
+    offsets = take_rows(xyz, find_nearest(xyz, sample, 2)[..., 1]) - sample
+    return offsets.norm(dim=2).mean(dim=1, keepdim=True)
+
+
+def _measure_to_discs(offsets: Tensor, normals: Tensor, radii: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the (B, N) distances to discs and to their centres, from offsets to the centres."""
+    squared, across = offsets.square().sum(dim=2), (offsets * normals).sum(dim=2).square()
+    beyond_rim = ((squared - across).clamp_min(1e-8).sqrt() - radii).relu()
+    return (across + beyond_rim.square() + 1e-6).sqrt(), (squared + 1e-8).sqrt()

@@ -1,4 +1,4 @@
-"""The discs that `anchor` makes a shape of, and the points that fill them."""
+"""The oriented discs (surfels) that `anchor` predicts, and how they are filled with points."""
 
 import math
 from typing import NamedTuple
@@ -8,54 +8,54 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pointwright.complete.spec import GROWTH
+from pointwright.complete.spec import POINTS_PER_COARSE
 from pointwright.learn.ops.dispatch import can_fuse, to_numpy
 from pointwright.runtime.jit import kernel
 
 
 class Discs(NamedTuple):
-    """A batch of shapes, and the steps to them that training scores."""
+    """A batch of shapes as discs, with the intermediate outputs that the loss also scores."""
 
     box: Tensor
     """(B, 2, 3) lowest and highest corners."""
     groups: Tensor
-    """(B, 256, 3)."""
+    """(B, 256, 3) positions of the groups, each of which is split into four discs."""
     centres: Tensor
     """(B, 1024, 3)."""
     normals: Tensor
     """(B, 1024, 3), outward."""
     radii: Tensor
     """(B, 1024, 1)."""
-    log_misses: Tensor
-    """(B, 1024): how far each disc is expected to lie from the true surface."""
+    log_disc_errors: Tensor
+    """(B, 1024) logarithm of each disc's expected distance from the true surface."""
     log_error: Tensor
-    """(B,): the expected CD-L1, as a share of the true diagonal."""
+    """(B,) logarithm of the expected CD-L1, as a share of the true diagonal."""
 
-    def points(self, places: Tensor) -> Tensor:
-        """(B, 1024, 3): a point of each disc, from (1024, 2) places on the unit disc."""
-        u, v = self._spans()
-        return self.centres + places[:, :1] * u + places[:, 1:] * v
+    def locate(self, positions: Tensor) -> Tensor:
+        """Return (B, 1024, 3): one point of each disc, at (1024, 2) positions on the unit disc."""
+        u, v = self._compute_tangents()
+        return self.centres + positions[:, :1] * u + positions[:, 1:] * v
 
-    def filled(self, spread: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 16384, 3) points and their normals, by the matrix that `spreading` gives."""
+    def fill(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (B, 16384, 3) points and their normals. `matrix` is from `make_fill_matrix`."""
         if not can_fuse(self.centres) or self.centres.requires_grad:
-            return self.plain_filled(spread)
+            return self.plain_fill(matrix)
         parts = [part.flatten(0, 1) for part in (self.centres, self.normals, self.radii)]
-        both = _fill(*map(to_numpy, (*parts, spread))).reshape(2, len(self.centres), -1, 3)
+        both = _fill_discs(*map(to_numpy, (*parts, matrix))).reshape(2, len(self.centres), -1, 3)
         return torch.from_numpy(both[0]), torch.from_numpy(both[1])
 
-    def plain_filled(self, spread: Tensor) -> tuple[Tensor, Tensor]:
-        """The definition of `filled`."""
-        xyz = torch.cat([self.centres, *self._spans()], dim=2) @ spread
+    def plain_fill(self, matrix: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the same as `fill`, by PyTorch operations that have gradients and export."""
+        xyz = torch.cat([self.centres, *self._compute_tangents()], dim=2) @ matrix
         xyz, normals = (
-            part.unflatten(2, (GROWTH, 3)).flatten(1, 2)
-            for part in (xyz, self.normals @ spread[:3])
+            part.unflatten(2, (POINTS_PER_COARSE, 3)).flatten(1, 2)
+            for part in (xyz, self.normals @ matrix[:3])
         )
         return xyz, normals
 
-    def _spans(self) -> tuple[Tensor, Tensor]:
-        """Two (B, 1024, 3) radii of each disc, square to each other."""
-        # A basis without a branch (Duff et al. 2017).
+    def _compute_tangents(self) -> tuple[Tensor, Tensor]:
+        """Return two perpendicular (B, 1024, 3) vectors in each disc, as long as its radius."""
+        # An orthonormal basis without a branch (Duff et al. 2017).
         x, y, z = self.normals.unbind(dim=2)
         sign = torch.where(z < 0, -1.0, 1.0)
         a = -1 / (sign + z)
@@ -64,30 +64,33 @@ class Discs(NamedTuple):
         return self.radii * u, self.radii * v
 
 
-def sunflower() -> Tensor:
-    """(16, 2) places that cover the unit disc evenly, from the middle outward."""
-    rank = torch.arange(GROWTH)
+def make_sunflower_pattern() -> Tensor:
+    """Return (16, 2) positions that cover the unit disc evenly, along a golden-angle spiral."""
+    rank = torch.arange(POINTS_PER_COARSE)
     angles = rank * math.pi * (3 - math.sqrt(5))
-    return (
-        torch.stack([angles.cos(), angles.sin()], dim=1) * ((rank[:, None] + 0.5) / GROWTH) ** 0.5
-    )
+    radii = ((rank[:, None] + 0.5) / POINTS_PER_COARSE) ** 0.5
+    return torch.stack([angles.cos(), angles.sin()], dim=1) * radii
 
 
-def spreading(places: Tensor) -> Tensor:
-    """(9, 48), from a disc's centre and two radii to its points at the (16, 2) places."""
-    return on_each_axis(functional.pad(places, (1, 0), value=1).T)
+def make_fill_matrix(pattern: Tensor) -> Tensor:
+    """Return the (9, 48) matrix from a disc's centre and tangents to its points at `pattern`."""
+    return expand_to_xyz(functional.pad(pattern, (1, 0), value=1).T)
 
 
-def on_each_axis(shares: Tensor) -> Tensor:
-    """(3 N, 3 M), which mixes N points in a row into M. Broadcasting over 3 is far slower."""
-    return torch.kron(shares.contiguous(), torch.eye(3))
+def expand_to_xyz(weights: Tensor) -> Tensor:
+    """Return the (3 N, 3 M) matrix that applies (N, M) weights to N points in one flat row.
+
+    One product with it is far quicker than broadcasting over the three axes.
+    """
+    return torch.kron(weights.contiguous(), torch.eye(3))
 
 
 @kernel
-def _fill(
-    centres: np.ndarray, normals: np.ndarray, radii: np.ndarray, spread: np.ndarray
+def _fill_discs(
+    centres: np.ndarray, normals: np.ndarray, radii: np.ndarray, matrix: np.ndarray
 ) -> np.ndarray:
-    out = np.empty((2, len(centres), 3 * GROWTH), np.float32)
+    """Return (2, discs, 48): the points and then the normals of `Discs.plain_fill`."""
+    out = np.empty((2, len(centres), 3 * POINTS_PER_COARSE), np.float32)
     for i in range(len(centres)):
         x, y, z, radius = normals[i, 0], normals[i, 1], normals[i, 2], radii[i, 0]
         sign = np.float32(-1 if z < 0 else 1)
@@ -97,10 +100,10 @@ def _fill(
             radius + sign * x * x * a, sign * x * y * a, -sign * x * radius,
             x * y * a, sign * radius + y * y * a, -y * radius,
         )  # fmt: skip
-        for c in range(3 * GROWTH):
+        for c in range(3 * POINTS_PER_COARSE):
             total = np.float32(0)
             for term in range(9):
-                total += row[term] * spread[term, c]
+                total += row[term] * matrix[term, c]
             out[0, i, c] = total
-            out[1, i, c] = x * spread[0, c] + y * spread[1, c] + z * spread[2, c]
+            out[1, i, c] = x * matrix[0, c] + y * matrix[1, c] + z * matrix[2, c]
     return out

@@ -1,1 +1,1 @@
-"""Training data, losses and the task for the one training loop."""
+"""Training a completion model: its options, its data, and its task for the training loop."""

@@ -1,6 +1,6 @@
-"""Teaching a pruned network to complete shapes as the original does."""
+"""Fine-tuning a pruned network to complete shapes as the original does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -8,26 +8,25 @@ import numpy as np
 from torch import nn
 
 from pointwright.complete.inference import prepare_input
-from pointwright.complete.networks.predictor import CompleteTorchPredictor, build_network
+from pointwright.complete.networks.predictor import CompleteTorchPredictor
 from pointwright.complete.spec import POINTS, CompleteSpec
 from pointwright.complete.training.generated import SHAPE_PERCENTAGES
 from pointwright.complete.training.options import BATCH
 from pointwright.complete.training.sources import ExampleSource, ScannedMesh
 from pointwright.complete.training.task import CompleteTrainingTask
 
-# The learning rate and the steps of a run for which no length is given.
-_SCHEDULES = {"anchor": (3e-3, 7200), "pcn": (1e-4, 500)}
 _GENERATED_SHAPES = 600
 _GENERATED_SHARE = 0.4
-# A network knows the generated shapes if its CD-L1 on a few is below this.
-_KNOWN_BELOW = 12
-_FEW = 8
+# A network completes shapes in general if its CD-L1 on a few generated shapes is below this.
+_GENERAL_BELOW = 12
+_FEW_VIEWS = 8
 
 
 class CompleteDistillation(CompleteTrainingTask):
-    """The truth and the original both teach.
+    """Learns from the true shapes and from the results of the original network.
 
-    An original that can complete shapes in general is kept so, by generated ones among the user's.
+    If the original completes shapes in general, generated shapes are mixed with the user's, so that
+    the pruned network keeps that skill.
     """
 
     predictor = CompleteTorchPredictor
@@ -35,33 +34,32 @@ class CompleteDistillation(CompleteTrainingTask):
     def __init__(
         self,
         training: Sequence[ExampleSource],
-        held: Sequence[ExampleSource],
+        validation: Sequence[ExampleSource],
         spec: CompleteSpec,
         teacher: nn.Module,
     ) -> None:
-        super().__init__(training, held, spec, BATCH)
-        rate, steps = _SCHEDULES[spec.network.network]
-        self.optimisation = replace(self.optimisation, rate=rate, weight_decay=0.0)
-        self.teacher, self.usual_epochs = teacher, steps / self.steps_per_epoch
-        self.samples = [prepare_input(seen, spec)[:2] for seen, _ in self.validation[:_FEW]]
-        self._generated, rng = cache(_generated), np.random.default_rng(0)
-        trials = [self._generated(number).plain(rng, POINTS) for number in range(_FEW)]
-        self._is_general = self.scores(teacher, trials).cd_l1 < _KNOWN_BELOW
+        super().__init__(training, validation, spec, BATCH, teacher)
+        self.teacher, settings = teacher, spec.network
+        self.optimisation = replace(
+            self.optimisation, rate=settings.fine_tune_rate, weight_decay=0.0
+        )
+        self.usual_epochs = settings.fine_tune_steps / self.steps_per_epoch
+        self.samples = [prepare_input(view, spec)[:2] for view, _ in self.validation[:_FEW_VIEWS]]
+        self._generate_shape, rng = cache(_generate_shape), np.random.default_rng(0)
+        views = [self._generate_shape(seed).draw_plain(rng, POINTS) for seed in range(_FEW_VIEWS)]
+        is_general = self.score_examples(teacher, views).cd_l1 < _GENERAL_BELOW
+        self.generated_share = _GENERATED_SHARE if is_general else 0.0
 
-    def choose(self, rng: np.random.Generator) -> list[ExampleSource]:
-        count = rng.binomial(self.batch, _GENERATED_SHARE * self._is_general)
-        numbers = rng.integers(_GENERATED_SHAPES, size=count).tolist()
-        return [*map(self._generated, numbers), *super().choose(rng)[count:]]
-
-    def build_student(self, channels: Mapping[str, int]) -> nn.Module:
-        settings = self.spec.network.with_channels(channels)
-        return build_network(self.spec.model_copy(update={"network": settings}))
+    def choose_sources(self, rng: np.random.Generator) -> list[ExampleSource]:
+        count = rng.binomial(self.batch, self.generated_share)
+        seeds = rng.integers(_GENERATED_SHAPES, size=count).tolist()
+        return [*map(self._generate_shape, seeds), *super().choose_sources(rng)[count:]]
 
     def score_network(self, network: nn.Module) -> float:
-        return self.scores(network, self.validation).cd_l1
+        return self.score_examples(network, self.validation).cd_l1
 
 
-def _generated(number: int) -> ScannedMesh:
-    rng = np.random.default_rng(number)
-    kinds = [make for make, share in SHAPE_PERCENTAGES.items() for _ in range(share)]
-    return ScannedMesh(kinds[rng.integers(len(kinds))](rng))
+def _generate_shape(seed: int) -> ScannedMesh:
+    rng = np.random.default_rng(seed)
+    generators = [make for make, percent in SHAPE_PERCENTAGES.items() for _ in range(percent)]
+    return ScannedMesh(generators[rng.integers(len(generators))](rng))

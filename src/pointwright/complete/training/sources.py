@@ -1,6 +1,7 @@
-"""Where training examples come from: meshes that are scanned anew each time, or stored pairs.
+"""The sources of training examples: meshes that are scanned anew each time, and stored pairs.
 
-TODO merged: Training examples from stored pairs. They are read when drawn, so a set need not fit memory.
+The order of the random draws is part of the result: a seed gives the same trained weights only
+while it stays the same.
 """
 
 from functools import lru_cache
@@ -10,124 +11,140 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from pointwright.complete.augment import add_ghosts, add_random_faults
-from pointwright.complete.meshes import Mesh, SurfacePoints
+from pointwright.complete.meshes import SurfacePoints, sample_outer_surface
 from pointwright.complete.pairs import read_pair, read_partial, read_truth
 from pointwright.complete.partial import PartialCloud, view_axes
 from pointwright.complete.spec import EARLIER_FRAMES
+from pointwright.complete.training.generated import draw_log_uniform
 from pointwright.geometry.boxes import bounds, footprint_heading
+from pointwright.geometry.mesh import Mesh, sample_surface
 from pointwright.geometry.neighbours import normals_towards
 from pointwright.geometry.transforms import normalise, rotation_about_z
 from pointwright.simulate.rays import RayCaster
 
-TRUE_POINTS = 2048
-"""Of the true surface, in a training example."""
-_POOL = 2 * TRUE_POINTS
-_MOST_RAYS = 6000
-_FEWEST_RETURNS = 16
+_TRUE_POINTS = 2048  # The points on the true surface in a training example.
+_POOL_POINTS = 2 * _TRUE_POINTS
+_MAX_RAYS = 6000
+_MIN_RETURNS = 16
 
 
 class CompletionExample(NamedTuple):
-    """What was seen of a shape, and the whole of it in the same frame."""
+    """A partial cloud and its true shape, in the same frame."""
 
-    seen: PartialCloud
+    partial: PartialCloud
     truth: SurfacePoints
 
 
 class ExampleSource(Protocol):
-    """One shape."""
+    """Gives examples of one shape."""
 
-    def draw(self, rng: np.random.Generator) -> CompletionExample:
-        """A varied example with `TRUE_POINTS`, and with any of a sensor's faults."""
+    def draw_augmented(self, rng: np.random.Generator) -> CompletionExample:
+        """Return an example for training, with random faults and 2,048 true points."""
 
-    def plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
-        """An example as it usually comes, with up to `count` true points."""
+    def draw_plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
+        """Return an example for scoring, without faults and with `count` true points."""
 
 
 class ScannedMesh:
-    """A mesh in any unit, centred, squared to the axes and scaled to a diagonal of 1."""
+    """A mesh in any unit, which is scanned by ray casting for each example.
+
+    Attributes:
+        size: the diagonal of the original mesh, in its own unit.
+        mesh: the mesh centred, aligned with the axes, and scaled to a diagonal of 1.
+    """
 
     def __init__(self, mesh: Mesh) -> None:
         rng = np.random.default_rng(0)
         low, high = bounds(mesh.vertices)
         self.size = float(np.linalg.norm(high - low))
-        """In the file's units."""
-        mesh = Mesh((mesh.vertices - (low + high) / 2) / self.size, mesh.faces)
-        heading = footprint_heading(mesh.sample(512, rng).xyz.astype(np.float32))
-        self.mesh = Mesh(mesh.vertices @ rotation_about_z(heading), mesh.faces)
-        self.caster = RayCaster(*self.mesh)
-        self.pool = SurfacePoints(*np.array(self.mesh.outside(self.caster, _POOL, rng), np.float32))
+        mesh = mesh._replace(vertices=(mesh.vertices - (low + high) / 2) / self.size)
+        heading = footprint_heading(sample_surface(mesh, 512, rng)[0].astype(np.float32))
+        self.mesh = mesh._replace(vertices=mesh.vertices @ rotation_about_z(heading))
+        self._caster = RayCaster(self.mesh.vertices, self.mesh.faces)
+        pool = sample_outer_surface(self.mesh, self._caster, _POOL_POINTS, rng)
+        self._pool = SurfacePoints(*np.array(pool, np.float32))
 
-    def plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
-        sensor = _position(rng.uniform(0, 2 * np.pi), rng.uniform(10, 45), rng.uniform(3, 8))
-        seen = self.scan(np.eye(3), sensor, 2048, rng.uniform(0.002, 0.01), rng)
-        return CompletionExample(seen, self.mesh.outside(self.caster, count, rng))
+    def draw_plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
+        sensor = _place_sensor(rng.uniform(0, 2 * np.pi), rng.uniform(10, 45), rng.uniform(3, 8))
+        partial = self._scan(np.eye(3), sensor, 2048, rng.uniform(0.002, 0.01), rng)
+        return CompletionExample(partial, sample_outer_surface(self.mesh, self._caster, count, rng))
 
-    def draw(self, rng: np.random.Generator) -> CompletionExample:
-        warp = _warp(rng)
-        bearing, distance = rng.uniform(0, 2 * np.pi), _log_uniform(2, 15, rng)
+    def draw_augmented(self, rng: np.random.Generator) -> CompletionExample:
+        warp = _draw_warp(rng)
+        bearing, distance = rng.uniform(0, 2 * np.pi), draw_log_uniform(2, 15, rng)
         elevation = rng.uniform(8, 50) if rng.random() < 0.8 else rng.uniform(-5, 88)
-        returns = int(_log_uniform(*((900, 2500) if rng.random() < 0.72 else (100, 900)), rng))
-        noise = _log_uniform(0.001, 0.018, rng)
+        fewest, most = (900, 2500) if rng.random() < 0.72 else (100, 900)
+        returns = int(draw_log_uniform(fewest, most, rng))
+        noise = draw_log_uniform(0.001, 0.018, rng)
+        drift = rng.normal(0, 0.2)  # The sensor's turn around the object, in radians a frame.
+        has_earlier, earlier_count = rng.random() < 0.1, rng.integers(1, EARLIER_FRAMES + 1)
         frames = []
-        drift = rng.normal(0, 0.2)
-        for age in range(1 + (rng.random() < 0.1) * rng.integers(1, EARLIER_FRAMES + 1)):
-            sensor = _position(bearing + age * drift, elevation, distance)
-            frames.append(self.scan(warp, sensor, returns // (1 + (age > 0)), noise, rng))
-        seen = add_random_faults(frames[0], rng).after(frames[1:])
+        for age in range(1 + earlier_count if has_earlier else 1):
+            sensor = _place_sensor(bearing + age * drift, elevation, distance)
+            frames.append(self._scan(warp, sensor, returns // 2 if age else returns, noise, rng))
+        partial = add_random_faults(frames[0], rng).add_earlier_frames(frames[1:])
         if rng.random() < 0.6:
-            seen = seen._replace(intensity=np.zeros(len(seen.xyz)))
+            partial = partial._replace(intensity=np.zeros(len(partial.xyz)))
         if rng.random() < 0.04:
-            seen = add_ghosts(seen, rng.uniform(0.02, 0.3), rng)
+            partial = add_ghosts(partial, rng.uniform(0.02, 0.3), rng)
         if rng.random() < 0.05:  # A cloud that was centred, so that its viewpoint is lost.
-            seen = seen._replace(sensor=np.zeros(3))
-        elif rng.random() < 0.03:  # One in a robot's frame, whose origin is not the sensor.
-            wrong = _position(rng.uniform(0, 2 * np.pi), rng.uniform(-30, 20), distance)
-            seen = seen._replace(sensor=wrong)
-        return CompletionExample(seen, self._warped_surface(warp, rng))
+            partial = partial._replace(sensor=np.zeros(3))
+        elif rng.random() < 0.03:  # A cloud in a robot's frame, whose origin is not the sensor.
+            wrong = _place_sensor(rng.uniform(0, 2 * np.pi), rng.uniform(-30, 20), distance)
+            partial = partial._replace(sensor=wrong)
+        return CompletionExample(partial, self._sample_warped_surface(warp, rng))
 
-    def scan(
-        self, warp: np.ndarray, sensor: np.ndarray, returns: int, noise: float,
+    def _scan(
+        self,
+        warp: np.ndarray,
+        sensor: np.ndarray,
+        returns: int,
+        noise: float,
         rng: np.random.Generator,
-    ) -> PartialCloud:  # fmt: skip
-        """About `returns` noisy points of the mesh under the (3, 3) linear map `warp`."""
+    ) -> PartialCloud:
+        """Return about `returns` noisy points of the mesh under the (3, 3) linear map `warp`.
+
+        The rays are warped in reverse, so that one ray caster serves every warp.
+        """
         axes, unwarp = view_axes(-sensor), np.linalg.inv(warp)
-        outline = (self.pool.xyz[:256] @ warp.T - sensor) @ axes.T
+        outline = (self._pool.xyz[:256] @ warp.T - sensor) @ axes.T
         outline /= outline[:, :1]
         low, high = bounds(outline)[:, 1:] + np.array([[-0.03], [0.03]]) / np.linalg.norm(sensor)
         # Most sensors have their lines farther apart than the points along them.
         aspect = 1.0 if rng.random() < 0.7 else rng.uniform(1, 6)
         rays = 100.0
-        for _ in range(2):  # The first, coarse pass finds how much of the window is filled.
+        for _ in range(2):  # The first, coarse pass finds how much of the window the mesh fills.
             step = np.sqrt(np.prod(high - low) / rays / aspect) * np.array([1, aspect])
             left, up = map(np.arange, low - rng.random(2) * step, high, step)
             grid = axes[0] + left[:, None, None] * axes[1] + up[:, None] * axes[2]
             directions = normalise(grid.reshape(-1, 3) @ unwarp.T)
-            hits = self.caster.cast(unwarp @ sensor, directions)
+            hits = self._caster.cast(unwarp @ sensor, directions)
             # A beam that grazes a surface seldom comes back.
-            back = np.flatnonzero(hits.cosines > rng.uniform(0, 0.15))
-            rays = min(returns * len(directions) / (len(back) + 1), _MOST_RAYS)
-        if len(back) < _FEWEST_RETURNS:  # A sheet or a wire, seen edge on.
-            return PartialCloud.of(self.pool.xyz[:returns] @ warp.T, sensor)
-        beams = (directions[back] * hits.ranges[back, None]) @ warp.T
-        xyz = sensor + beams + normalise(beams) * rng.normal(0, noise, (len(back), 1))
+            rows = np.flatnonzero(hits.cosines > rng.uniform(0, 0.15))
+            rays = min(returns * len(directions) / (len(rows) + 1), _MAX_RAYS)
+        if len(rows) < _MIN_RETURNS:  # A thin plate or a wire, seen from its edge.
+            return PartialCloud.from_points(self._pool.xyz[:returns] @ warp.T, sensor)
+        beams = (directions[rows] * hits.ranges[rows, None]) @ warp.T
+        xyz = sensor + beams + normalise(beams) * rng.normal(0, noise, (len(rows), 1))
         xyz += rng.normal(0, noise * rng.choice([0.1, 0.3, 0.7]), xyz.shape)
-        shade = rng.uniform(0.1, 0.6) * (0.3 + 0.7 * hits.cosines[back])
-        speckle = rng.normal(0, _log_uniform(0.01, 0.2, rng), len(back))
-        return PartialCloud.of(xyz, sensor, (shade + speckle).clip(0.02, 0.65))
+        shade = rng.uniform(0.1, 0.6) * (0.3 + 0.7 * hits.cosines[rows])
+        speckle = rng.normal(0, draw_log_uniform(0.01, 0.2, rng), len(rows))
+        return PartialCloud.from_points(xyz, sensor, (shade + speckle).clip(0.02, 0.65))
 
-    def _warped_surface(self, warp: np.ndarray, rng: np.random.Generator) -> SurfacePoints:
-        normals = self.pool.normals @ np.linalg.inv(warp)
-        # A normal grows as the area around it does, so this keeps the points even.
+    def _sample_warped_surface(self, warp: np.ndarray, rng: np.random.Generator) -> SurfacePoints:
+        """Return 2,048 points that are spread evenly over the warped mesh."""
+        normals = self._pool.normals @ np.linalg.inv(warp)
+        # A normal's length grows as the area around it does, so it weights the draw.
         areas = np.sqrt(np.einsum("ij,ij->i", normals, normals))
-        rows = np.argpartition(rng.random(_POOL) / areas, TRUE_POINTS)[:TRUE_POINTS]
+        rows = np.argpartition(rng.random(_POOL_POINTS) / areas, _TRUE_POINTS)[:_TRUE_POINTS]
         rng.shuffle(rows)
-        return SurfacePoints(self.pool.xyz[rows] @ warp.T, normals[rows] / areas[rows, None])
+        return SurfacePoints(self._pool.xyz[rows] @ warp.T, normals[rows] / areas[rows, None])
 
 
-def _warp(rng: np.random.Generator) -> np.ndarray:
-    """A stretch that mostly keeps round things round; sometimes onto a side, or a tilt."""
+def _draw_warp(rng: np.random.Generator) -> np.ndarray:
+    """Return a random (3, 3) stretch, which sometimes also tilts the mesh or lays it on a side."""
     stretch = np.exp(rng.uniform(-0.3, 0.3, 3))
-    if rng.random() < 0.65:
+    if rng.random() < 0.65:  # This keeps round things round.
         stretch[1] = stretch[0]
     warp, chance = np.diag(stretch / np.cbrt(stretch.prod())), rng.random()
     if chance < 0.15:
@@ -137,37 +154,37 @@ def _warp(rng: np.random.Generator) -> np.ndarray:
     return warp
 
 
-def _position(bearing: float, elevation_degrees: float, distance: float) -> np.ndarray:
-    level, height = np.cos(np.radians(elevation_degrees)), np.sin(np.radians(elevation_degrees))
+def _place_sensor(bearing: float, elevation_deg: float, distance: float) -> np.ndarray:
+    """Return the (3,) position with these spherical coordinates. `bearing` is in radians."""
+    level, height = np.cos(np.radians(elevation_deg)), np.sin(np.radians(elevation_deg))
     return distance * np.array([level * np.cos(bearing), level * np.sin(bearing), height])
 
 
-def _log_uniform(low: float, high: float, rng: np.random.Generator) -> float:
-    return float(low * (high / low) ** rng.random())
-
-
 class StoredPair:
-    """A partial cloud, seen from the origin, and its complete shape in the same frame."""
+    """The files of a partial cloud, seen from the origin, and of its complete shape.
+
+    They are read for each example, so a data set need not fit in memory.
+    """
 
     def __init__(self, partial: Path, complete: Path) -> None:
         self.partial, self.complete = partial, complete
-        read_pair(partial, complete)  # A bad pair is named before training starts.
+        read_pair(partial, complete)  # This reports a bad pair before training starts.
 
-    def plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
-        return CompletionExample(read_partial(self.partial), _surface(self.complete, count))
+    def draw_plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
+        return CompletionExample(read_partial(self.partial), self._sample_truth(count))
 
-    def draw(self, rng: np.random.Generator) -> CompletionExample:
-        seen = add_random_faults(read_partial(self.partial), rng)
-        return CompletionExample(seen, _surface(self.complete, TRUE_POINTS))
+    def draw_augmented(self, rng: np.random.Generator) -> CompletionExample:
+        partial = add_random_faults(read_partial(self.partial), rng)
+        return CompletionExample(partial, self._sample_truth(_TRUE_POINTS))
 
-
-def _surface(path: Path, count: int) -> SurfacePoints:
-    return _cached_surface(path, path.stat().st_mtime_ns, count)
+    def _sample_truth(self, count: int) -> SurfacePoints:
+        return _read_surface(self.complete, self.complete.stat().st_mtime_ns, count)
 
 
 @lru_cache(maxsize=4096)
-def _cached_surface(path: Path, _modified: int, count: int) -> SurfacePoints:
+def _read_surface(path: Path, _modified: int, count: int) -> SurfacePoints:
+    """Return `count` of a file's points with estimated normals. `_modified` keys the cache."""
     xyz = read_truth(path)
     chosen = xyz[np.resize(np.random.default_rng(0).permutation(len(xyz)), count)]
-    # A cloud has no inside, so away from its middle stands for outward.
+    # A cloud has no inside, so normals that point away from its centroid count as outward.
     return SurfacePoints(chosen, normals_towards(xyz, chosen, chosen - xyz.mean(axis=0)))
