@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pointwright.geometry import planes as fits
+from pointwright.geometry import planes
 from pointwright.geometry.cylinders import fit_cylinder
 from pointwright.geometry.least_squares import median
 from pointwright.geometry.transforms import axes_from_z, normalise
@@ -23,35 +23,35 @@ def ram(rng, frame, centre, count=1500, arc=2.0):
 def test_a_plane_without_outliers_agrees_with_least_squares():
     points = slab(np.random.default_rng(0), 2000, [0.3, 0.1, -0.05])
     plain = np.linalg.lstsq(np.column_stack([np.ones(2000), points[:, :2]]), points[:, 2])[0]
-    assert fits.fit_plane(points, plain + 0.005, 0.02).coefficients == pytest.approx(
+    assert planes.fit_plane(points, plain + 0.005, 0.02).coefficients == pytest.approx(
         plain, abs=1e-3
     )
 
 
 def test_a_planes_errors_are_as_large_as_it_says():
     rng, true = np.random.default_rng(1), np.array([0.0, 0.1, 0.2])
-    planes = [fits.fit_plane(slab(rng, 300, true), true, 0.01) for _ in range(100)]
-    scores = [(plane.coefficients - true) / np.sqrt(np.diag(plane.covariance)) for plane in planes]
+    fitted = [planes.fit_plane(slab(rng, 300, true), true, 0.01) for _ in range(100)]
+    scores = [(plane.coefficients - true) / np.sqrt(np.diag(plane.covariance)) for plane in fitted]
     assert 0.6 < np.std(scores) < 1.1
 
 
 def test_the_top_plane_is_the_plate_though_its_ribs_show_more():
     rng = np.random.default_rng(2)
     points = np.vstack([slab(rng, 600, [0, 0.1, 0]), slab(rng, 1000, [-0.08, 0.1, 0])])
-    assert fits.find_top_plane(points, (0.3, 0.3)) == pytest.approx([0, 0.1, 0], abs=0.012)
+    assert planes.find_top_plane(points, (0.3, 0.3)) == pytest.approx([0, 0.1, 0], abs=0.012)
 
 
 def test_the_bottom_plane_ignores_what_stands_on_it():
     rng = np.random.default_rng(3)
     points = slab(rng, 1000, [-1, 0.05, -0.03], noise=0.002)
     points[:700, 2] += rng.uniform(0.1, 1, 700)
-    found = fits.find_bottom_plane(points, (0.2, 0.2), np.zeros(2), 0.03)
+    found = planes.find_bottom_plane(points, (0.2, 0.2), np.zeros(2), 0.03)
     assert found == pytest.approx([-1, 0.05, -0.03], abs=0.01)
 
 
 def test_too_few_points_give_no_plane():
-    assert fits.fit_plane(np.eye(3), np.zeros(3), 0.01) is None
-    assert fits.find_plane(np.eye(3), 1, 0.01) is None
+    assert planes.fit_plane(np.eye(3), np.zeros(3), 0.01) is None
+    assert planes.find_plane(np.eye(3), 1, 0.01) is None
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -70,3 +70,26 @@ def test_a_stepped_cylinder_is_found_from_one_side_among_outliers(seed):
 def test_the_median_is_numpys(shape):
     values = np.random.default_rng(0).normal(size=shape)
     np.testing.assert_array_equal(median(values), np.median(values, axis=-1))
+
+
+def ground_with_a_box(rng):
+    """Return 4,000 points of a sloping ground, and then 1,000 of a box 1 m above it."""
+    ground = slab(rng, 4000, np.array([0.0, 0.05, -0.02]), noise=0.001) * 10
+    return np.vstack([ground, rng.uniform((0, 0, 1), (2, 2, 3), (1000, 3))])
+
+
+def test_the_ground_of_a_sweep_is_the_band_around_its_plane():
+    is_ground = planes.find_ground_by_band(ground_with_a_box(np.random.default_rng(0)))
+    assert np.array_equal(is_ground, np.arange(5000) < 4000)
+
+
+def test_the_ground_of_a_scene_comes_with_its_noise():
+    plane, noise = planes.find_ground_by_noise(ground_with_a_box(np.random.default_rng(0)), 0.05)
+    assert plane == pytest.approx([0, 0.05, -0.02], abs=0.002)
+    assert noise == pytest.approx(0.01, rel=0.15)
+
+
+def test_a_wall_is_no_ground():
+    wall = slab(np.random.default_rng(0), 2000, np.zeros(3), noise=0)[:, ::-1]
+    assert planes.find_ground_by_band(wall) is None
+    assert planes.find_ground_by_noise(wall, 0.05) is None

@@ -99,7 +99,7 @@ def test_a_sample_is_fair_and_the_same_however_the_scan_is_cut():
     cloud.xyz[::4] = np.nan
     whole = sample_scan([cloud], 900)
     cut = sample_scan((cloud.take(slice(at, at + 700)) for at in range(0, len(cloud), 700)), 900)
-    assert (len(whole.rows), cut.located, cut.total) == (900, 15_000, 20_000)
+    assert (len(whole.rows), cut.valid, cut.total) == (900, 15_000, 20_000)
     assert np.array_equal(whole.rows, cut.rows)
     assert np.array_equal(cut.cloud.xyz, cloud.xyz[cut.rows])
     assert np.bincount(cut.rows // 5000) == pytest.approx([225] * 4, rel=0.2)

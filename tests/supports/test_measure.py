@@ -212,7 +212,7 @@ def test_since_reports_the_support_that_moved_and_only_that(sound, surveyed, tmp
 
 
 @pytest.mark.parametrize(
-    ("options", "remedy"), [({"first_number": 2}, "number 1;"), ({"reverse": True}, "--reverse")]
+    ("options", "remedy"), [({"first_number": 2}, "number 1;"), ({"reverse": True}, "reverse=True")]
 )
 def test_since_refuses_another_numbering(sound, surveyed, options, remedy):
     with pytest.raises(pw.DataError, match=remedy):
@@ -245,7 +245,7 @@ def test_a_scan_without_supports_exits_1_and_writes_nothing(run, sound, tmp_path
 
 @pytest.mark.parametrize(("factor", "unit"), [(1000, "mm"), (100, "cm"), (1 / 0.3048, "ft")])
 def test_a_scan_in_other_units_is_caught_with_the_remedy(sound, factor, unit):
-    with pytest.raises(pw.DataError, match=f"--units {unit}"):
+    with pytest.raises(pw.DataError, match=f"units='{unit}'"):
         pw.measure(pw.PointCloud(sound.cloud.xyz * factor), sound.sheet)
 
 
@@ -324,7 +324,7 @@ def test_a_survey_is_replaced_only_on_request_and_as_a_set(sound, tmp_path, monk
         raise KeyboardInterrupt
 
     (tmp_path / "supports.csv").write_text("old")
-    with pytest.raises(pw.FileError, match="--overwrite"):
+    with pytest.raises(pw.FileError, match="overwrite=True"):
         sound.measure(out=tmp_path)
     monkeypatch.setattr("pointwright.api.measure.write_face_page", interrupt)
     with pytest.raises(KeyboardInterrupt):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -17,19 +19,30 @@ def faces(tmp_path_factory):
     return pw.simulate_face(folder, seed=500, faces=4, supports=8, points=10_000)
 
 
-def pooled_miou(model, scans):
-    return Scores.pooled([model.score(pw.read(scan)) for scan in scans]).miou
+def score_scans(model, scans):
+    return [model.score(pw.read(scan)) for scan in scans]
 
 
-@pytest.mark.parametrize("name", ["face.laz", "frame.ply"])
-def test_unseen_faces_of_our_own_are_labelled(model, faces, name):
-    assert pooled_miou(model, (face.folder / name for face in faces)) >= 92
+def read_published_scores(title):
+    """Return the rows of the table of `supports` in the manual, from the one with this title on."""
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text("utf-8")
+    lines = page[page.index(f"| {title}") :].partition("\n\n")[0].splitlines()
+    return [[float(cell) for cell in line.split("|")[2:-1]] for line in lines]
 
 
-@pytest.mark.parametrize(("name", "promised"), [("face.laz", 90), ("frame.ply", 85)])
-def test_faces_of_another_simulator_reach_the_promised_score(model, data, name, promised):
-    for scan in data.glob(f"faces/*/{name}"):
-        assert pooled_miou(model, [scan]) >= promised
+@pytest.mark.parametrize(("name", "measured"), [("face.laz", 96.3), ("frame.ply", 94.0)])
+def test_unseen_faces_of_our_own_keep_their_score(model, faces, name, measured):
+    scores = score_scans(model, [face.folder / name for face in faces])
+    assert Scores.pool(scores).miou == pytest.approx(measured, abs=1)
+
+
+@pytest.mark.parametrize(("name", "row"), [("face.laz", 0), ("frame.ply", 1)])
+def test_faces_of_another_simulator_reach_the_published_scores(model, data, name, row):
+    scores = score_scans(model, sorted(data.glob(f"faces/*/{name}")))
+    assert len(scores) == 2
+    pooled, worst = Scores.pool(scores), min(one.miou for one in scores)
+    published = read_published_scores("Two faces from another simulator")[row]
+    assert [pooled.miou, *pooled.iou, worst] == pytest.approx(published, abs=1)
 
 
 def test_heading_place_and_intensity_do_not_matter(model, faces):

@@ -1,3 +1,6 @@
+"""The `measure` command."""
+
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +25,7 @@ from pointwright.cli.options import (
     option,
 )
 from pointwright.cli.output import print_json
+from pointwright.options import spell_flags
 
 
 def measure(
@@ -83,6 +87,7 @@ def measure(
         overwrite=overwrite,
         device=device,
     )
+    survey = replace(survey, notes=[spell_flags(note) for note in survey.notes])
     if as_json:
         print_json(survey)
     else:

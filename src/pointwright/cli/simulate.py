@@ -1,3 +1,5 @@
+"""The `simulate face` command."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""The `view` command."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +16,7 @@ from pointwright.cli.options import (
     option,
 )
 from pointwright.cli.output import print_json
+from pointwright.report.options import DEFAULT_POINTS
 
 
 def view(
@@ -51,7 +54,7 @@ def view(
         tuple[float, float] | None,
         option("AZIMUTH ELEVATION", "Degrees from x towards y, and above the horizon."),
     ] = None,
-    points: Annotated[int, option("N", "Thin a larger scan to this many.")] = 1_000_000,
+    points: Annotated[int, option("N", "Thin a larger scan to this many.")] = DEFAULT_POINTS,
     label_field: LabelField = None,
     units: Units = None,
     up: Up = None,
@@ -66,10 +69,24 @@ def view(
     A result of `complete` is shown beside what was seen.
     """
     written = pw.view(
-        scan, out, label_field, model=model, columns=columns, colour=colour, hide=hide or (),
-        classes=classes, truth=truth, truth_field=truth_field, beside=beside, look_from=look_from,
-        points=points, units=units, up=up, crs=crs, overwrite=overwrite,
-    )  # fmt: skip
+        scan,
+        out,
+        label_field=label_field,
+        model=model,
+        columns=columns,
+        colour=colour,
+        hide=hide or (),
+        classes=classes,
+        truth=truth,
+        truth_field=truth_field,
+        beside=beside,
+        look_from=look_from,
+        points=points,
+        units=units,
+        up=up,
+        crs=crs,
+        overwrite=overwrite,
+    )
     if as_json:
         print_json({"output": written})
     else:

@@ -1,7 +1,4 @@
-"""Self-contained HTML pages. Whatever a template is given stays text.
-
-TODO merged: A scene as the data of `pages/viewer.html`, which any page may include.
-"""
+"""Writing a scene as a self-contained HTML page. The templates escape all text."""
 
 import zlib
 from base64 import b64encode
@@ -13,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import pointwright
 from pointwright.geometry.sampling import is_inside_box, sample_for_quantiles
 from pointwright.io.atomic import atomic_write
+from pointwright.options import spell_flags
 from pointwright.report.palette import hex_to_rgb
 from pointwright.report.scene import Scene, SceneTransform
 
@@ -26,6 +24,7 @@ def write_page(template: str, scene: Scene, path: Path, **values: object) -> Non
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    pages.filters["spell_flags"] = spell_flags
     shared = {"scene": scene, "data": _encode_scene(scene), "version": pointwright.__version__}
     text = pages.get_template(template).render(values | shared)
     with atomic_write(path) as temporary:
@@ -33,14 +32,12 @@ def write_page(template: str, scene: Scene, path: Path, **values: object) -> Non
 
 
 _MORTON_CELLS = 2**16
-_MAX_REACH_BOXES = (
-    500  # Times the box. Strays farther out would not fit the 32 bits of a coordinate.
-)
+_MAX_REACH_BOXES = 500  # Times the box. Points farther out would overflow a 32-bit coordinate.
 _SPACING_STRIDE = 6
 
 
 def _encode_scene(scene: Scene) -> dict[str, object]:
-    """What `viewer.html` takes as `data`, beside the `scene` itself."""
+    """Return the points and the settings that `viewer.html` passes to its JavaScript."""
     size = float(np.ptp(scene.box, axis=0).max()) or 1.0
     rows = np.flatnonzero(
         is_inside_box(scene.xyz, scene.box + _MAX_REACH_BOXES * size * np.array([[-1], [1]]))
@@ -49,17 +46,17 @@ def _encode_scene(scene: Scene) -> dict[str, object]:
     xyz = scene.xyz.take(rows, axis=0)
     spacing = _estimate_spacing(xyz) or size / 100
 
-    # A round number of the scan's own units, so that a point's coordinates read as in its file.
+    # The step is a power of ten in the scan's units, so that coordinates read as in its file.
     origin, metres, rotation = scene.coordinates or SceneTransform(np.zeros(3), np.ones(3))
     decimals = np.ceil(-np.log10(max(spacing / 10, size / 1e5) / metres))
     steps, rounded = 10**-decimals, np.rint(origin * 10**decimals) / 10**decimals
-    whole = np.rint((xyz / metres + (origin - rounded)) / steps).astype(np.int32)
+    quantised = np.rint((xyz / metres + (origin - rounded)) / steps).astype(np.int32)
 
     panels = sum(panel.rows.astype(np.uint8) << bit for bit, panel in enumerate(scene.panels))
     planes = [np.take(codes, rows) for codes in (panels, *(one.codes for one in scene.colourings))]
     return {
         "count": len(rows),
-        "packed": _compress_points(whole, planes),
+        "packed": _compress_points(quantised, planes),
         "step": (steps * metres).tolist(),
         "spacing": spacing,
         "box": scene.box.tolist(),
@@ -87,9 +84,10 @@ def _encode_scene(scene: Scene) -> dict[str, object]:
 
 
 def _morton_order(unit: np.ndarray) -> np.ndarray:
-    """The Morton order of (N, 3) points from 0 to 1.
+    """Return the Morton order of (N, 3) points from 0 to 1.
 
-    Neighbours in it are near in space, so they pack well, and every k-th is an even sample.
+    Neighbours in this order are near in space, so their differences compress well, and every k-th
+    point is an even sample.
     """
     numbers = np.arange(_MORTON_CELLS)
     spread = np.sum([(numbers >> bit & 1) << 3 * bit for bit in range(16)], axis=0)
@@ -100,16 +98,19 @@ def _morton_order(unit: np.ndarray) -> np.ndarray:
 
 
 def _estimate_spacing(ordered: np.ndarray) -> float:
-    """The usual distance between neighbours on a surface, or 0 for too few different points."""
+    """Return the usual distance between points in Morton order, or 0 if too few are distinct."""
     starts = sample_for_quantiles(np.arange(len(ordered) - _SPACING_STRIDE))
     gaps = np.linalg.norm(ordered[starts + _SPACING_STRIDE] - ordered[starts], axis=1)
     return float(np.median(gaps[gaps > 0]) / np.sqrt(_SPACING_STRIDE)) if gaps.any() else 0.0
 
 
-def _compress_points(whole: np.ndarray, planes: list[np.ndarray]) -> str:
-    """Planes of bytes, each holding differences from the point before. `points.js` reads them."""
-    moves = np.diff(whole, axis=0, prepend=np.zeros((1, 3), np.int32))
-    unsigned = (moves << 1 ^ moves >> 31).astype("<i4")  # Small either way stays small.
+def _compress_points(quantised: np.ndarray, planes: list[np.ndarray]) -> str:
+    """Return (N, 3) int32 positions and (N,) byte `planes` as text, which `points.js` reads.
+
+    The steps are delta coding, zigzag coding, splitting into planes of bytes, zlib and Base64.
+    """
+    moves = np.diff(quantised, axis=0, prepend=np.zeros((1, 3), np.int32))
+    unsigned = (moves << 1 ^ moves >> 31).astype("<i4")
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
     changes = [np.diff(plane, prepend=np.uint8(0)) for plane in planes]
     chunks = [packer.compress(plane.tobytes()) for plane in (*unsigned.view(np.uint8).T, *changes)]

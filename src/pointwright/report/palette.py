@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# Each two stay apart when protanopia, deuteranopia and tritanopia are simulated. A test holds that.
+# A test checks that every pair differs under simulated protanopia, deuteranopia and tritanopia.
 COLOURS = (
     *("#305CB2", "#EEA515", "#268F5A", "#AF3A78", "#78C5F0", "#D04D17", "#E1C28C", "#3A2688"),
     *("#F5EE5A", "#7A4A1C", "#9CE4BD", "#AC89E8", "#055250", "#CB8C8B", "#82A440", "#5A172D"),
@@ -34,7 +34,7 @@ _CONVENTIONAL_COLOURS = {
 
 
 def assign_colours(names: Sequence[str]) -> list[str]:
-    """A colour for each class, with green for vegetation and the like. Those left over are grey."""
+    """Return a colour for each class: green for vegetation and so on, and grey if none is left."""
     free, chosen = list(COLOURS), {}
     for index, name in enumerate(names[: len(COLOURS)]):
         if (colour := _CONVENTIONAL_COLOURS.get(name.lower())) in free:
@@ -44,12 +44,12 @@ def assign_colours(names: Sequence[str]) -> list[str]:
 
 
 def hex_to_rgb(colours: Sequence[str]) -> np.ndarray:
-    """(N, 3) uint8 from #RRGGBB."""
+    """Return (N, 3) uint8 colours from text of the form #RRGGBB."""
     return np.array([list(bytes.fromhex(colour[1:])) for colour in colours], np.uint8)
 
 
 def interpolate_ramp(ramp: Sequence[str], steps: int) -> np.ndarray:
-    """(steps, 3) uint8, evenly from the ramp's first colour to its last."""
+    """Return (steps, 3) uint8 colours, evenly spaced from the ramp's first to its last."""
     places = np.linspace(0, len(ramp) - 1, steps)
     channels = [np.interp(places, range(len(ramp)), channel) for channel in hex_to_rgb(ramp).T]
     return np.rint(np.column_stack(channels)).astype(np.uint8)

@@ -1,35 +1,51 @@
-"""Matplotlib figures as PNG files. Whatever they are given stays text.
+"""PNG pictures by Matplotlib: a scene, training curves, and completed shapes."""
 
-TODO merged: A picture of how a run went.
-
-TODO merged: A sheet of completed shapes, each beside what was seen and the truth.
-"""
-
+import math
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from textwrap import wrap
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
+from pointwright.geometry.sampling import is_inside_box
 from pointwright.io.atomic import atomic_write
-from pointwright.learn.schedule import History
-from pointwright.report.palette import AMBER, BLUE, GREEN, GREY, RED, SKY, hex_to_rgb
+from pointwright.options import spell_flags
+from pointwright.report.palette import (
+    AMBER,
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    RED,
+    SKY,
+    hex_to_rgb,
+    interpolate_ramp,
+)
 from pointwright.report.raster import rasterise, screen_axes
+from pointwright.report.scene import Colouring, Scene
+
+if TYPE_CHECKING:
+    from pointwright.learn.schedule import History
 
 _FAST_PNG = {"compress_type": zlib.Z_RLE}
 
+_SCENE_PIXELS = 1100
+
 
 @contextmanager
-def write_figure(
+def _write_figure(
     path: Path, inches: tuple[float, float], dpi: int, laid_out: bool = True
 ) -> Iterator[Figure]:
-    """A figure that is written to `path` if the block succeeds. It needs no display."""
-    # Names may hold dollar signs.
+    """Yield a figure, and write it to `path` if the block succeeds. It needs no display."""
+    # A user's names may hold dollar signs, which must not be read as mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # It shows as a box.
         figure = Figure(figsize=inches, dpi=dpi, layout="constrained" if laid_out else None)
@@ -38,16 +54,16 @@ def write_figure(
             figure.savefig(temporary, format="png", dpi=dpi, pil_kwargs=_FAST_PNG)
 
 
-def shorten_text(name: str, letters: int) -> str:
-    """A user's name on one line of at most this length, without what a font must refuse."""
+def _shorten_text(name: str, letters: int) -> str:
+    """Return a user's text as one line of at most `letters` valid characters."""
     text = " ".join(name.encode(errors="replace").decode().split())
     return text if len(text) <= letters else f"{text[: letters // 2]}…{text[1 - letters // 2 :]}"
 
 
-def draw_curves(history: History, score_name: str, path: Path) -> None:
-    """The training loss beside the validation score, with the kept weights marked."""
+def draw_curves(history: "History", score_name: str, path: Path) -> None:
+    """Write a PNG of the training loss and the validation score, with the best round marked."""
     epochs, best = [done.epoch for done in history.rounds], history.best
-    with write_figure(path, (9, 3.4), dpi=110) as figure:
+    with _write_figure(path, (9, 3.4), dpi=110) as figure:
         loss, score = figure.subplots(1, 2, sharex=True)
         loss.plot(epochs, [done.loss for done in history.rounds], "o-", color=BLUE, markersize=4)
         score.plot(epochs, [done.score for done in history.rounds], "o-", color=GREEN, markersize=4)
@@ -64,7 +80,7 @@ _SHAPE_AZIMUTH_DEG, _SHAPE_ELEVATION_DEG = 125, 22
 
 
 class ShapeComparison(NamedTuple):
-    """(N, 3) points in one frame."""
+    """One completed shape. Its three (N, 3) clouds and its (3,) sensor share one frame."""
 
     caption: str
     sensor: np.ndarray
@@ -73,26 +89,27 @@ class ShapeComparison(NamedTuple):
     truth: np.ndarray
 
 
-def draw_shapes(exhibits: Sequence[ShapeComparison], title: str, path: Path) -> None:
+def draw_shapes(comparisons: Sequence[ShapeComparison], title: str, path: Path) -> None:
     """Write a PNG that looks at each shape from behind, where the sensor could not."""
-    across = min(len(exhibits), _SHAPES_PER_ROW)
-    down = -(-len(exhibits) // across)
-    with write_figure(path, (max(6 * across, 9), 2.25 * down + 0.7), dpi=100) as figure:
+    across = min(len(comparisons), _SHAPES_PER_ROW)
+    down = -(-len(comparisons) // across)
+    with _write_figure(path, (max(6 * across, 9), 2.25 * down + 0.7), dpi=100) as figure:
         figure.suptitle(f"{title}\nFrom behind: seen (orange), completed (blue) and true (grey)")
         grid = figure.subplots(down, across, squeeze=False).ravel()
         for axes in grid:
             axes.set_axis_off()
-        for axes, exhibit in zip(grid, exhibits, strict=False):
-            axes.imshow(_render_comparison(exhibit))
-            axes.set_title(shorten_text(exhibit.caption, 80), fontsize=10)
+        for axes, comparison in zip(grid, comparisons, strict=False):
+            axes.imshow(_render_comparison(comparison))
+            axes.set_title(_shorten_text(comparison.caption, 80), fontsize=10)
 
 
-def _render_comparison(exhibit: ShapeComparison) -> np.ndarray:
-    centre = (exhibit.truth.min(axis=0) + exhibit.truth.max(axis=0)) / 2
-    x, y, _ = exhibit.sensor - centre
+def _render_comparison(comparison: ShapeComparison) -> np.ndarray:
+    """Return an image of the seen, the completed and the true points, side by side."""
+    centre = (comparison.truth.min(axis=0) + comparison.truth.max(axis=0)) / 2
+    x, y, _ = comparison.sensor - centre
     axes = screen_axes(np.degrees(np.arctan2(y, x)) + _SHAPE_AZIMUTH_DEG, _SHAPE_ELEVATION_DEG)
-    window = 1.08 * np.abs((exhibit.truth - centre) @ axes).max() * np.array([[-1, -1], [1, 1]])
-    clouds = exhibit.seen, exhibit.completed, exhibit.truth
+    window = 1.08 * np.abs((comparison.truth - centre) @ axes).max() * np.array([[-1, -1], [1, 1]])
+    clouds = comparison.seen, comparison.completed, comparison.truth
     panels = [
         rasterise(
             (xyz - centre) @ axes,
@@ -104,3 +121,88 @@ def _render_comparison(exhibit: ShapeComparison) -> np.ndarray:
         for xyz, colour in zip(clouds, hex_to_rgb([AMBER, SKY, GREY]), strict=True)
     ]
     return np.hstack(panels)
+
+
+def draw_scene(scene: Scene, path: Path) -> None:
+    """Write a PNG of one scan from above and at a slant, or of two panels from one camera."""
+    framed = is_inside_box(scene.xyz, scene.box)
+    xyz = scene.xyz[framed] - scene.box[0]
+    colours = scene.chosen.table[scene.chosen.codes[framed]]
+
+    def paint(axes: Axes, seen: np.ndarray, rows: np.ndarray | slice = slice(None)) -> None:
+        window = _find_window(seen)
+        image = rasterise(seen[rows], colours[rows], window, _SCENE_PIXELS)
+        axes.imshow(image, extent=tuple(window.T.ravel()))
+
+    slant = xyz @ screen_axes(scene.camera.azimuth, scene.camera.elevation)
+    # Placed by hand: a layout engine would draw the images twice.
+    with _write_figure(path, (16, 8), dpi=130, laid_out=False) as figure:
+        heading = wrap(
+            _shorten_text(" ".join([*scene.notes, spell_flags(scene.chosen.note)]), 400), 170
+        )
+        figure.text(0.5, 0.985, _shorten_text(scene.title, 120), ha="center", va="top", size=15)
+        figure.text(0.5, 0.945, "\n".join(heading), ha="center", va="top", size=11)
+        floor = _draw_colour_bar(figure, scene.chosen) + _draw_legend(figure, scene)
+        margins = {"top": 0.9 - 0.025 * len(heading), "bottom": floor + 0.08, "wspace": 0.04}
+        figure.subplots_adjust(left=0.045, right=0.99, **margins)
+        if len(scene.panels) > 1:
+            for axes, panel in zip(figure.subplots(1, 2), scene.panels, strict=True):
+                paint(axes, slant, panel.rows[framed])
+                axes.set_title(_shorten_text(panel.title, 70))
+                axes.set_axis_off()
+        else:
+            plan, side = figure.subplots(1, 2, width_ratios=(1, 1.4))
+            paint(plan, xyz @ screen_axes(scene.camera.plan_azimuth, 90))
+            x, y = _name_plan_axes(scene)
+            plan.set(title="From above", xlabel=f"metres along {x}", ylabel=f"metres along {y}")
+            paint(side, slant)
+            side.set_title("At a slant")
+            side.set_axis_off()
+
+
+def _name_plan_axes(scene: Scene) -> list[str]:
+    """Return the scan's own names of the two level axes, such as "x" and "-z"."""
+    rotation = np.eye(3) if scene.coordinates is None else scene.coordinates.rotation
+    return [("-" if row.sum() < 0 else "") + "xyz"[np.abs(row).argmax()] for row in rotation[:2]]
+
+
+def _find_window(seen: np.ndarray) -> np.ndarray:
+    """Return the (2, 2) corners around the x and y of the points, with a margin."""
+    corners = np.array([(axis.min(), axis.max()) for axis in seen.T[:2]]).T
+    margin = 0.02 * np.ptp(corners, axis=0).max() or 1.0
+    return np.asarray(corners + np.array([[-margin], [margin]]))
+
+
+def _draw_colour_bar(figure: Figure, colouring: Colouring) -> float:
+    """Draw the colour bar, if any, at the bottom. Return its share of the figure's height."""
+    if not (bar := colouring.bar):
+        return 0
+    axes = figure.add_axes((0.35, 0.07, 0.3, 0.025), xlabel=colouring.title, yticks=[])
+    axes.imshow(
+        interpolate_ramp(bar.ramp, 256)[None], aspect="auto", extent=(0, len(bar.ticks) - 1, 0, 1)
+    )
+    axes.set_xticks(range(len(bar.ticks)), bar.ticks)
+    return 0.1
+
+
+def _draw_legend(figure: Figure, scene: Scene) -> float:
+    """Draw the legend, if any, at the bottom. Return its share of the figure's height.
+
+    If there are more classes than colours, the grey ones share one entry.
+    """
+    if not (entries := scene.chosen.entries):
+        return 0
+    many = len(entries) > len(COLOURS) + 1
+    patches = [
+        Patch(
+            color=entry.colour,
+            label=f"{_shorten_text(entry.caption, 30)}: {' | '.join(shares)}",
+        )
+        for entry, shares in zip(entries, scene.format_shares(scene.chosen), strict=True)
+        if not (many and entry.colour == GREY)
+    ]
+    if many:
+        patches.append(Patch(color=GREY, label="rarer classes"))
+    columns = max(170 // (8 + max(len(str(patch.get_label())) for patch in patches)), 1)
+    figure.legend(handles=patches, loc="lower center", ncols=columns, frameon=False, fontsize=12)
+    return 0.02 + 0.032 * math.ceil(len(patches) / columns)

@@ -1,4 +1,4 @@
-"""Points to pixels, shaded so that shapes stand out. `pages/renderer.js` does so for pages."""
+"""Rendering points with a depth buffer and eye-dome lighting, as `pages/renderer.js` does."""
 
 import numpy as np
 
@@ -7,32 +7,33 @@ _BLOCK_PIXELS = 24
 
 
 def screen_axes(azimuth: float, elevation: float) -> np.ndarray:
-    """(3, 3) columns: right, up and towards a viewer who looks from these angles, in degrees."""
-    turn, rise = np.radians([azimuth, elevation])
-    right = np.array([-np.sin(turn), np.cos(turn), 0])
-    towards = np.array([np.cos(turn) * np.cos(rise), np.sin(turn) * np.cos(rise), np.sin(rise)])
+    """Return (3, 3) columns: right, up and towards a viewer at these angles in degrees."""
+    radians = np.radians([azimuth, elevation])
+    (cos_az, cos_el), (sin_az, sin_el) = np.cos(radians), np.sin(radians)
+    right = np.array([-sin_az, cos_az, 0])
+    towards = np.array([cos_az * cos_el, sin_az * cos_el, sin_el])
     return np.column_stack([right, np.cross(towards, right), towards])
 
 
 def rasterise(
-    seen: np.ndarray, colours: np.ndarray, window: np.ndarray, pixels: int, dot: int | None = None
+    xyz: np.ndarray, colours: np.ndarray, window: np.ndarray, pixels: int, dot: int | None = None
 ) -> np.ndarray:
-    """An (H, W, 3) image on white, with row 0 at the top.
+    """Return an (H, W, 3) orthographic image of points on white, with row 0 at the top.
 
     Args:
-        seen: (N, 3) points along `screen_axes`.
+        xyz: (N, 3) points along `screen_axes`.
         colours: (N, 3) uint8.
         window: the (2, 2) lower left and upper right corners.
-        pixels: along its longer side.
+        pixels: the length of the image's longer side.
         dot: pixels across a point; by default enough to close the gaps where most points are.
     """
     pixel = np.ptp(window, axis=0).max() / pixels
     width, height = np.ceil(np.ptp(window, axis=0) / pixel).astype(int)
-    x, y = (seen[:, 0] - window[0, 0]) / pixel, (window[1, 1] - seen[:, 1]) / pixel
+    x, y = (xyz[:, 0] - window[0, 0]) / pixel, (window[1, 1] - xyz[:, 1]) / pixel
     rows = np.flatnonzero((x >= 0) & (x < width) & (y >= 0) & (y < height))
     if not len(rows):
         return np.full((height, width, 3), 255, np.uint8)
-    x, y, nearness = x[rows].astype(np.intp), y[rows].astype(np.intp), seen[rows, 2] / pixel
+    x, y, nearness = x[rows].astype(np.intp), y[rows].astype(np.intp), xyz[rows, 2] / pixel
     dot = dot or _choose_dot_size(x, y)
 
     # One number holds a point's nearness and its colour, so the nearest is simply the greatest.
@@ -48,13 +49,14 @@ def rasterise(
 
 
 def _choose_dot_size(x: np.ndarray, y: np.ndarray) -> int:
+    """Return the width of dot that closes the gaps between pixels at the usual density."""
     counts = np.bincount(x // _BLOCK_PIXELS * (y.max() // _BLOCK_PIXELS + 1) + y // _BLOCK_PIXELS)
     typical = np.median(counts.repeat(counts))
     return int(np.clip(np.ceil(1.8 * _BLOCK_PIXELS / np.sqrt(typical)), 2, 14))
 
 
 def _dilate(front: np.ndarray, dot: int) -> np.ndarray:
-    """Each pixel grown to a disc."""
+    """Return the depth buffer with each pixel grown to a disc that is `dot` pixels wide."""
     height, width = front.shape
     padded, grown = np.pad(front, dot, constant_values=_EMPTY), front.copy()
     for down, across in np.ndindex(dot, dot):
@@ -65,10 +67,10 @@ def _dilate(front: np.ndarray, dot: int) -> np.ndarray:
 
 
 def _shade(nearness: np.ndarray, reach: int) -> np.ndarray:
-    """From 0 to 1. NaN is the background.
+    """Return each pixel's brightness from 0 to 1. A nearness of NaN is the background.
 
-    It is darker behind close neighbours, which outlines things, and behind those farther up and
-    to the left, which casts a shadow.
+    A pixel is darker if it lies behind its close neighbours, which outlines objects. It is also
+    darker behind pixels farther up and to the left, which looks like a shadow.
     """
     height, width = nearness.shape
     padded = np.pad(nearness, 4 * reach, constant_values=np.nan)

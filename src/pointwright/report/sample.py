@@ -1,43 +1,53 @@
-"""A fair sample of a scan of any size, taken in one pass and in bounded memory.
-
-TODO merged: The true labels of a sample's points, from a field of the scan or from another scan.
-"""
+"""A random sample of a scan of any size, taken in one pass, and the true labels of its points."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pointwright import fields as usual
 from pointwright.cloud import PointCloud, concatenate_clouds, with_label_field
 from pointwright.errors import DataError
-from pointwright.fields import ORIGINAL_LABEL, is_blank
+from pointwright.fields import (
+    COLOUR_CHANNEL_NAMES,
+    COLOUR_NAMES,
+    CONFIDENCE,
+    INTENSITY_NAMES,
+    LABEL_NAMES,
+    ORIGINAL_LABEL,
+    find_names,
+    is_blank,
+)
 from pointwright.report.framing import bulk_box
 from pointwright.valid import has_position
 
 _DRAWN_FIELDS = (
-    *usual.LABEL_NAMES,
-    usual.ORIGINAL_LABEL,
-    usual.CONFIDENCE,
-    *usual.INTENSITY_NAMES,
-    *usual.COLOUR_NAMES,
-    *(name for names in usual.COLOUR_CHANNEL_NAMES for name in names),
+    *LABEL_NAMES,
+    ORIGINAL_LABEL,
+    CONFIDENCE,
+    *INTENSITY_NAMES,
+    *COLOUR_NAMES,
+    *(name for names in COLOUR_CHANNEL_NAMES for name in names),
     "seen",
     "reliable",
 )
 # Each class keeps this share of the sample, or all its points. A legend shows it as "<0.1%".
 _MIN_CLASS_SHARE = 0.0005
 _MAX_CLASSES = 250
+_MAX_HELD_SHARE = 1.5  # The reservoir is trimmed when it grows to this many times the sample.
+_MAX_MISMATCH_SHARE = 0.05  # Of the scan's size, between two copies of the same points.
 
 
 class ScanSubsample(NamedTuple):
+    """The points of a scan that will be drawn."""
+
     cloud: PointCloud
     """Points that have a position, with the fields that can be drawn."""
     rows: np.ndarray
     """Their rows in the scan, in order."""
-    located: int
+    valid: int
     """How many of the scan's rows have a position."""
     total: int
+    """How many rows the scan has."""
 
     def take(self, rows: np.ndarray) -> "ScanSubsample":
         """Return the sample with only these of its points."""
@@ -61,12 +71,12 @@ class _Candidates(NamedTuple):
 
 
 def sample_scan(parts: Iterable[PointCloud], most: int, also: Sequence[str] = ()) -> ScanSubsample:
-    """At most `most` points, the same however the scan is cut into parts. `also` names fields.
+    """Return at most `most` points, the same however the scan is cut into `parts`.
 
-    This is reservoir sampling: each row gets a random key, and the lowest keys are kept. A stride
-    would beat against the scan lines. A rare class keeps its points with the lowest keys too.
+    This is reservoir sampling: each row gets a random key, and the lowest keys are kept. A rare
+    class also keeps its points with the lowest keys. `also` names more fields to keep.
     """
-    rng, cutoff, located, total = np.random.default_rng(0), 1.0, 0, 0
+    rng, cutoff, valid, total = np.random.default_rng(0), 1.0, 0, 0
     quota = max(int(most * _MIN_CLASS_SHARE), 1)
     held: list[_Candidates] = []
     full_ids = np.empty(0, np.int64)  # Classes whose quota is filled by keys under the cutoff.
@@ -76,28 +86,31 @@ def sample_scan(parts: Iterable[PointCloud], most: int, also: Sequence[str] = ()
         if quota and cutoff < 1:
             is_wanted |= ~np.isin(_get_labels(cloud), full_ids, kind="sort")  # Quick for a few ids.
         is_wanted &= has_place
-        drawn = _Candidates(cloud, np.arange(total, total + len(part)), keys)
-        held.append(drawn if is_wanted.all() else drawn.take(np.flatnonzero(is_wanted)))
-        located, total = located + int(np.count_nonzero(has_place)), total + len(part)
-        if sum(len(one.rows) for one in held) > 1.5 * most:
-            drawn = _Candidates.join(held)
-            labels, cutoff = _get_labels(drawn.cloud), np.partition(drawn.keys, most)[most]
-            is_rare, full_ids, quota = _fill_quotas(labels, drawn.keys, cutoff, quota)
-            held = [drawn.take(np.flatnonzero(is_rare | (drawn.keys <= cutoff)))]
-    drawn = _Candidates.join(held)
-    if not located:
-        raise DataError(f"{drawn.cloud.name} has no points to draw")
-    if len(drawn.rows) > most:
+        candidates = _Candidates(cloud, np.arange(total, total + len(part)), keys)
+        held.append(candidates if is_wanted.all() else candidates.take(np.flatnonzero(is_wanted)))
+        valid, total = valid + int(np.count_nonzero(has_place)), total + len(part)
+        if sum(len(one.rows) for one in held) > _MAX_HELD_SHARE * most:
+            candidates = _Candidates.join(held)
+            labels, cutoff = (
+                _get_labels(candidates.cloud),
+                np.partition(candidates.keys, most)[most],
+            )
+            is_rare, full_ids, quota = _fill_quotas(labels, candidates.keys, cutoff, quota)
+            held = [candidates.take(np.flatnonzero(is_rare | (candidates.keys <= cutoff)))]
+    candidates = _Candidates.join(held)
+    if not valid:
+        raise DataError(f"{candidates.cloud.name} has no points to draw")
+    if len(candidates.rows) > most:
         # The lower half of the keys stays, whatever the rare classes take.
-        cutoff = np.partition(drawn.keys, most // 2)[most // 2]
-        is_rare, _, _ = _fill_quotas(_get_labels(drawn.cloud), drawn.keys, cutoff, quota)
-        keys = np.where(is_rare, drawn.keys - 1, drawn.keys)
-        drawn = drawn.take(np.sort(np.argpartition(keys, most)[:most]))
-    return ScanSubsample(drawn.cloud, drawn.rows, located, total)
+        cutoff = np.partition(candidates.keys, most // 2)[most // 2]
+        is_rare, _, _ = _fill_quotas(_get_labels(candidates.cloud), candidates.keys, cutoff, quota)
+        keys = np.where(is_rare, candidates.keys - 1, candidates.keys)
+        candidates = candidates.take(np.sort(np.argpartition(keys, most)[:most]))
+    return ScanSubsample(candidates.cloud, candidates.rows, valid, total)
 
 
 def _take_same_rows(parts: Iterable[PointCloud], sample: ScanSubsample) -> PointCloud:
-    """The sample's rows of another scan, which must have as many rows as the sample's has."""
+    """Return the sample's rows of another scan, which must be as long as the sample's scan."""
     found, start = [], 0
     for part in parts:
         first, last = np.searchsorted(sample.rows, [start, start + len(part)])
@@ -112,9 +125,10 @@ def _take_same_rows(parts: Iterable[PointCloud], sample: ScanSubsample) -> Point
 
 
 def _keep_drawn_fields(part: PointCloud, also: Sequence[str] = ()) -> PointCloud:
-    # Asked first, so that a wrong --label-field is answered with all the fields.
+    """Return the cloud with only the fields that can be drawn, and those that `also` names."""
+    # This comes first, so that the error for a wrong `label_field` can list all the fields.
     named = part.label_candidates if part.label_field else []
-    names = usual.find_names(part.fields, [*_DRAWN_FIELDS, *named, *also])
+    names = find_names(part.fields, [*_DRAWN_FIELDS, *named, *also])
     return part.with_arrays(part.xyz, {name: part.fields[name] for name in names})
 
 
@@ -147,7 +161,7 @@ def _fill_quotas(
 
 
 def get_own_truth(cloud: PointCloud, field: str | None) -> np.ndarray | None:
-    """By default the labels that the scan had before `segment`, if it had any."""
+    """Return the labels in `field`, or by default those that the scan had before `segment`."""
     if field is not None:
         if cloud.field(field) is None:
             raise DataError(f"{cloud.name} has no field '{field}'; `pointwright info` lists them")
@@ -163,10 +177,10 @@ def get_own_truth(cloud: PointCloud, field: str | None) -> np.ndarray | None:
 
 
 def read_truth(parts: Iterable[PointCloud], sample: ScanSubsample) -> np.ndarray | None:
-    """From a scan of the same points in the same order, which is checked."""
+    """Return the sample's labels in another scan, which must have the same points in order."""
     cloud = _take_same_rows(parts, sample)
     if not cloud.is_labelled:
-        raise DataError(f"{cloud.name} has no labels; --truth-field names their field")
+        raise DataError(f"{cloud.name} has no labels; `truth_field=` names their field")
     if not are_same_points(sample.cloud.xyz, cloud.xyz):
         raise DataError(
             f"{cloud.name} does not hold the points of {sample.cloud.name} in the same order"
@@ -178,4 +192,4 @@ def are_same_points(first: np.ndarray, second: np.ndarray) -> bool:
     """Return whether two (N, 3) arrays hold the same points in the same order."""
     # Another format may have rounded the coordinates, and another program may have shifted them.
     spread = np.ptp(bulk_box(np.nan_to_num(second - first)), axis=0).max()
-    return bool(spread <= 0.05 * np.ptp(bulk_box(first), axis=0).max())
+    return bool(spread <= _MAX_MISMATCH_SHARE * np.ptp(bulk_box(first), axis=0).max())

@@ -1,62 +1,109 @@
-"""The scene of one scan, or of two side by side.
+"""Building the scene of `view` from one scan, or from two side by side."""
 
-TODO merged: Which points `--hide` leaves out of a page or a picture.
-"""
-
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
+from pointwright.cloud import PointCloud, with_label_field
 from pointwright.errors import DataError, UsageError
 from pointwright.geometry.sampling import is_inside_box, sample_for_quantiles
-from pointwright.io import units
+from pointwright.io.formats import StrPath, report_label_choice
+from pointwright.io.options import ReadOptions
+from pointwright.io.units import Coordinates
 from pointwright.report import framing
 from pointwright.report.colourings import (
-    COLOURINGS,
     choose_colouring,
+    colour_by_height,
     colour_by_legends,
     colour_by_values,
     get_seen_mask,
 )
 from pointwright.report.labels import ClassNames
-from pointwright.report.sample import ScanSubsample, are_same_points
+from pointwright.report.options import COLOURINGS, ViewOptions
+from pointwright.report.sample import (
+    ScanSubsample,
+    are_same_points,
+    get_own_truth,
+    read_truth,
+    sample_scan,
+)
 from pointwright.report.scene import Camera, Colouring, LegendEntry, Panel, Scene, SceneTransform
-from pointwright.report.values import colour_by_height
+
+log = logging.getLogger("pointwright")
 
 _AZIMUTH_DEG, _ELEVATION_DEG = -60.0, 32.0
-_MAX_COORDINATE_M = (
-    1e30  # Metres. A damaged row may hold any number, and its square must be one too.
-)
+_AZIMUTH_FROM_FILLED_DEG = 70  # So that both the seen and the filled-in side show.
+_AZIMUTH_FROM_ACROSS_DEG = 25  # So that a long scan shows in perspective.
+_MIN_LONG_VARIANCE_RATIO = 4  # A scan is long if it is twice as long as it is wide.
+_MAX_GAP_SIZES = 10  # Two scans that lie farther apart are in different coordinates.
+_MAX_COORDINATE_M = 1e30  # A damaged row may hold any number, and its square must stay finite.
+_MAX_NAMES_LISTED = 30
 
 
-class ViewOptions(NamedTuple):
-    colour: str | None
-    hide: Sequence[str]
-    look_from: Sequence[float] | None
-    coordinates: units.Coordinates
+def read_scan_scene(
+    scans: Sequence[StrPath | PointCloud],
+    truth: StrPath | PointCloud | None,
+    class_names: ClassNames,
+    options: ViewOptions,
+    reading: ReadOptions,
+) -> Scene:
+    """Sample one or two scans and their true labels, and return their scene.
+
+    The `label_field` of `reading` applies only to the first scan.
+    """
+    most, truth_field = options.points // len(scans), options.truth_field
+    samples = [
+        sample_scan(_iter_chunks(scan, field, reading), most, [truth_field or ""])
+        for scan, field in zip(scans, (reading.label_field, None), strict=False)
+    ]
+    for sample in samples:
+        report_label_choice(sample.cloud)
+    truths = [
+        get_own_truth(sample.cloud, truth_field)
+        if truth is None
+        else read_truth(_iter_chunks(truth, truth_field, reading), sample)
+        for sample in samples
+    ]
+    scene = _build_scene(samples, truths, class_names, options, reading.coordinates)
+    if class_names.labels and not {"label", "truth"} & {one.key for one in scene.colourings}:
+        log.warning(
+            "%s has no labels, so the classes' names are not used; `segment` labels it.",
+            samples[0].cloud.name,
+        )
+    return scene
+
+
+def _iter_chunks(
+    scan: StrPath | PointCloud, label_field: str | None, reading: ReadOptions
+) -> Iterable[PointCloud]:
+    if isinstance(scan, PointCloud):
+        return [with_label_field(scan, label_field)]
+    return replace(reading, label_field=label_field).iter_chunks(scan)
 
 
 @np.errstate(over="ignore")
-def build_scan_scene(
+def _build_scene(
     samples: Sequence[ScanSubsample],
     truths: Sequence[np.ndarray | None],
-    naming: ClassNames,
-    choices: ViewOptions,
+    class_names: ClassNames,
+    options: ViewOptions,
+    coordinates: Coordinates,
 ) -> Scene:
-    """`truths` has the true ids of each sample that has any."""
-    legends = colour_by_legends([sample.cloud for sample in samples], truths, naming)
+    """Return the scene of the samples. `truths` has the true ids of each sample, or None."""
+    legends = colour_by_legends([sample.cloud for sample in samples], truths, class_names)
     notes = [_describe_counts(sample) for sample in samples]
-    if choices.hide:  # First, so that not even the frame or a colour bar tells of hidden points.
-        visible = find_visible(samples, legends, choices.hide)
+    if options.hide:  # First, so that the box and the colour bars reveal no hidden points.
+        visible = _find_visible(samples, legends, options.hide)
         legends = [legend.take(np.concatenate(visible)) for legend in legends]
         samples = [sample.take(rows) for sample, rows in zip(samples, visible, strict=True)]
         notes = [
             f"{note} Hidden, and left out: {np.count_nonzero(~rows):,}."
             for note, rows in zip(notes, visible, strict=True)
         ]
-    clouds, coordinates = [sample.cloud for sample in samples], choices.coordinates
+    clouds = [sample.cloud for sample in samples]
     metres, remark = framing.estimate_metres_per_unit(
         max(clouds, key=lambda c: bool(c.crs)), coordinates
     )
@@ -78,20 +125,20 @@ def build_scan_scene(
     if len(samples) > 1:
         notes = [f"First: {notes[0]}", f"Second: {notes[1]}"]
     notes += [remark] if remark else []
-    if strays := int(np.count_nonzero(~in_view)):
-        notes.append(f"Out of view, far from the rest: {strays:,}.")
+    if outliers := int(np.count_nonzero(~in_view)):
+        notes.append(f"Out of view, far from the rest: {outliers:,}.")
     seen = found[0].codes == 0 if found[0].key == "seen" else None
-    azimuth, elevation = choices.look_from or (_choose_azimuth(xyz, in_view, seen), _ELEVATION_DEG)
+    azimuth, elevation = options.look_from or (_choose_azimuth(xyz, in_view, seen), _ELEVATION_DEG)
     return Scene(
-        xyz,
-        box,
-        found,
-        choose_colouring(found, choices.colour, title),
-        _make_panels(samples),
-        Camera(azimuth, elevation),
-        title,
-        notes,
-        SceneTransform(origin, metres, coordinates.rotation),
+        xyz=xyz,
+        box=box,
+        colourings=found,
+        chosen=choose_colouring(found, options.colour, title),
+        panels=_make_panels(samples),
+        camera=Camera(azimuth, elevation),
+        title=title,
+        notes=notes,
+        coordinates=SceneTransform(origin, metres, coordinates.rotation),
     )
 
 
@@ -100,17 +147,19 @@ def _get_file_name(sample: ScanSubsample) -> str:
 
 
 def _describe_counts(sample: ScanSubsample) -> str:
-    shown, absent = len(sample.cloud), sample.total - sample.located
-    text = f"{shown:,} point{'s' * (shown != 1)}."
-    if shown < sample.located:
-        text = f"Thinned at random to {shown:,} of {sample.located:,} points; shares are of those."
-    return text + f" Left out, without a position: {absent:,}." * bool(absent)
+    """Return a note of how many points are shown, and how many were left out."""
+    shown, absent = len(sample.cloud), sample.total - sample.valid
+    text = "1 point." if shown == 1 else f"{shown:,} points."
+    if shown < sample.valid:
+        text = f"Thinned at random to {shown:,} of {sample.valid:,} points; shares are of those."
+    return f"{text} Left out, without a position: {absent:,}." if absent else text
 
 
 def _find_shared_box(local: Sequence[np.ndarray], samples: Sequence[ScanSubsample]) -> np.ndarray:
+    """Return the (2, 3) corners around the samples' `local` points, or refuse distant scans."""
     boxes = np.array([framing.box_without_strays(xyz) for xyz in local])
     gap = (boxes[:, 0].max(axis=0) - boxes[:, 1].min(axis=0)).max()
-    if gap > 10 * np.ptp(boxes, axis=1).max():
+    if gap > _MAX_GAP_SIZES * np.ptp(boxes, axis=1).max():
         raise DataError(
             f"{' and '.join(sample.cloud.name for sample in samples)} lie {gap:,.0f} m apart; "
             "to share a camera they need the same coordinates"
@@ -119,11 +168,11 @@ def _find_shared_box(local: Sequence[np.ndarray], samples: Sequence[ScanSubsampl
 
 
 def _make_panels(samples: Sequence[ScanSubsample]) -> list[Panel]:
-    """A panel for each scan; or for a completed one, what was seen beside the whole."""
+    """Return a panel for each scan. One completed scan gets two: its seen points, and all."""
     owners = np.arange(len(samples)).repeat([len(sample.cloud) for sample in samples])
     if len(samples) > 1:
         names = [_get_file_name(sample) for sample in samples]
-        if names[0] == names[1]:  # Their folders would tell them apart, but a page is sent on.
+        if names[0] == names[1]:  # A page may be shared, so it does not name their folders.
             names = [f"First: {names[0]}", f"Second: {names[1]}"]
         return [Panel(name, owners == index) for index, name in enumerate(names)]
     if (seen := get_seen_mask(samples[0].cloud)) is not None:
@@ -132,21 +181,19 @@ def _make_panels(samples: Sequence[ScanSubsample]) -> list[Panel]:
 
 
 def _choose_azimuth(xyz: np.ndarray, in_view: np.ndarray, seen: np.ndarray | None) -> float:
-    """From a side that shows what was filled in; else across a scan that is long and narrow."""
+    """Return an azimuth that shows what was filled in, or else looks across a long scan."""
     if seen is not None and (~seen & in_view).any() and (seen & in_view).any():
         x, y, _ = xyz[~seen & in_view].mean(axis=0) - xyz[seen & in_view].mean(axis=0)
-        return float(np.degrees(np.arctan2(y, x))) + 70
+        return float(np.degrees(np.arctan2(y, x))) + _AZIMUTH_FROM_FILLED_DEG
     plan = sample_for_quantiles(xyz[in_view])[:, :2]
     spreads, axes = np.linalg.eigh(np.cov(plan.T, bias=True))
-    if spreads[1] <= 4 * spreads[0]:
+    if spreads[1] <= _MIN_LONG_VARIANCE_RATIO * spreads[0]:
         return _AZIMUTH_DEG
-    return float(np.degrees(np.arctan2(axes[1, 0], axes[0, 0])) % 180 - 180 + 25)
+    across = np.degrees(np.arctan2(axes[1, 0], axes[0, 0])) % 180 - 180
+    return float(across + _AZIMUTH_FROM_ACROSS_DEG)
 
 
-_MAX_NAMES_LISTED = 30
-
-
-def find_visible(
+def _find_visible(
     samples: Sequence[ScanSubsample], legends: Sequence[Colouring], hide: Sequence[str]
 ) -> list[np.ndarray]:
     """Return, for each sample, whether each point stays.
@@ -168,7 +215,7 @@ def find_visible(
                 visible[own] &= _follow_labelled(samples[own], samples[other], visible[other])
     for sample, rows in zip(samples, visible, strict=True):
         if not rows.any():
-            raise DataError(f"--hide leaves no point of {sample.cloud.name} to draw")
+            raise DataError(f"`hide=` leaves no point of {sample.cloud.name} to draw")
     return visible
 
 
@@ -183,7 +230,7 @@ def _find_names(legends: Sequence[Colouring], hide: Sequence[str]) -> set[str]:
         if not found:
             listed = list(dict.fromkeys(entry.name for entry in entries))[:_MAX_NAMES_LISTED]
             raise UsageError(
-                f"--hide {word} is in no legend; they list {', '.join(listed) or 'nothing'}"
+                f"`hide={word}` is in no legend; they list {', '.join(listed) or 'nothing'}"
             )
         names |= found
     return names
@@ -204,8 +251,8 @@ def _follow_labelled(
         and are_same_points(unlabelled.cloud.xyz[own], labelled.cloud.xyz[other])
     ):
         raise DataError(
-            f"{unlabelled.cloud.name} has no labels, so it would still show what --hide names; "
-            "label it first, or leave out --beside"
+            f"{unlabelled.cloud.name} has no labels, so it would still show what `hide=` names; "
+            "label it first, or leave out `beside=`"
         )
     stays = np.zeros(len(unlabelled.rows), bool)
     stays[own] = visible[other]

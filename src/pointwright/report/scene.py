@@ -1,4 +1,4 @@
-"""What is to be shown, whether as a page or as a picture."""
+"""The scene: coloured points, legends and a camera, which a page or a picture then shows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,12 +16,13 @@ class LegendEntry(NamedTuple):
     colour: str
     """As #RRGGBB."""
     ids: tuple[int, ...] = ()
+    """The label ids that it stands for."""
     shown: bool = True
 
     @property
     def caption(self) -> str:
         """The name, with the label ids that it stands for."""
-        ids = ", ".join(map(str, self.ids[:4])) + ", …" * (len(self.ids) > 4)
+        ids = ", ".join(map(str, self.ids[:4])) + (", …" if len(self.ids) > 4 else "")
         return self.name if ids in ("", self.name) else f"{self.name} ({ids})"
 
 
@@ -47,10 +48,10 @@ class Colouring(NamedTuple):
     note: str = ""
 
     @classmethod
-    def of_entries(
+    def from_legend(
         cls, key: str, title: str, codes: np.ndarray, entries: Sequence[LegendEntry], note: str = ""
     ) -> "Colouring":
-        """With a legend of the entries that some point has."""
+        """Return a colouring whose legend has those `entries` that some of the (N,) codes use."""
         used = np.bincount(codes, minlength=len(entries)) > 0
         kept = [entry for entry, is_used in zip(entries, used, strict=True) if is_used]
         codes = (used.cumsum() - 1).astype(np.uint8)[codes]
@@ -58,7 +59,7 @@ class Colouring(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Colouring":
         """Return a colouring with a legend for these points alone, without the unused entries."""
-        return self.of_entries(self.key, self.title, self.codes[rows], self.entries, self.note)
+        return self.from_legend(self.key, self.title, self.codes[rows], self.entries, self.note)
 
 
 class Panel(NamedTuple):
@@ -66,21 +67,25 @@ class Panel(NamedTuple):
 
     title: str
     rows: np.ndarray
-    """(N,) bool."""
+    """(N,) whether each point is in this panel."""
 
 
 class Camera(NamedTuple):
+    """The first view of a scene. Angles are in degrees."""
+
     azimuth: float
-    """Degrees from x towards y, of the camera as seen from what it looks at."""
+    """From x towards y, of the camera as seen from its target."""
     elevation: float
     target: np.ndarray | None = None
     distance: float | None = None
-    """Without these two, it takes in the scene's box."""
+    """In metres. Without a target and a distance, the camera shows the scene's whole box."""
     plan_azimuth: float = -90
     """For the view from above, which by default has y at its top."""
 
 
 class Lines(NamedTuple):
+    """Line segments of one colour, which are `pixels` wide."""
+
     entry: LegendEntry
     ends: np.ndarray
     """(2 M, 3): each two rows are the ends of a line."""
@@ -88,7 +93,7 @@ class Lines(NamedTuple):
 
 
 class Marker(NamedTuple):
-    """A label at a place. A page's `lookAt(text)` brings it close."""
+    """A label at a position. In a page, `lookAt(text)` moves the camera close to it."""
 
     text: str
     colour: str
@@ -96,7 +101,7 @@ class Marker(NamedTuple):
 
 
 class SceneTransform(NamedTuple):
-    """A scan's own are `(origin + xyz / metres) @ rotation`."""
+    """Leads from a scene's points to the scan's own: `(origin + xyz / metres) @ rotation`."""
 
     origin: np.ndarray
     metres: np.ndarray
@@ -106,12 +111,14 @@ class SceneTransform(NamedTuple):
 
 @dataclass(frozen=True)
 class Scene:
+    """Everything that a page or a picture shows of some points."""
+
     xyz: np.ndarray
     """(N, 3) in metres, near the origin, with z up. N > 0."""
     box: np.ndarray
-    """(2, 3) corners around all but the strays."""
+    """(2, 3) corners around all points but the far outliers."""
     colourings: Sequence[Colouring]
-    """What the first one's legend hides stays hidden in the others."""
+    """In a page, points that the first one's legend hides stay hidden in the others."""
     chosen: Colouring
     panels: Sequence[Panel]
     camera: Camera
@@ -121,14 +128,14 @@ class Scene:
     lines: Sequence[Lines] = ()
     marks: Sequence[Marker] = ()
 
-    def shares(self, colouring: Colouring) -> list[list[str]]:
-        """For each entry, its share of each panel's points."""
+    def format_shares(self, colouring: Colouring) -> list[list[str]]:
+        """Return, for each entry of the legend, its percentage of each panel's points."""
         size = len(colouring.entries)
         counts = [np.bincount(colouring.codes[one.rows], minlength=size) for one in self.panels]
         return [[format_percent(own[row], own.sum()) for own in counts] for row in range(size)]
 
 
 def format_percent(part: int, whole: int) -> str:
-    """Never rounded to none or to all."""
+    """Return a share as a percentage, which is never rounded to 0% or to 100%."""
     share = part / whole
     return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"

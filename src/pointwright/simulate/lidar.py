@@ -75,7 +75,7 @@ def load_beams(source: str | os.PathLike[str]) -> Beams:
         return BEAM_LAYOUTS[str(source).lower()]
     path = Path(source)
     if not path.is_file():
-        raise UsageError(f"--beams {source} is not a file, nor one of {', '.join(BEAM_LAYOUTS)}")
+        raise UsageError(f"`beams={source}` is not a file, nor one of {', '.join(BEAM_LAYOUTS)}")
     try:
         return _parse_ouster_metadata(json.loads(path.read_bytes()))
     except OSError as error:

@@ -59,7 +59,7 @@ def compare_surveys(
     """
     survey = face.survey
     if not any(support.number in earlier for support in survey.supports):
-        raise DataError("the earlier survey has none of its support numbers; see --first-number")
+        raise DataError("the earlier survey has none of its support numbers; see `first_number=`")
     absent = Support(number=0, status="unknown", faults=[], unknown=[], advanced=None, figures={})
     matches = [(support, earlier.get(support.number, absent)) for support in survey.supports]
     shifts = [_measure_shift(now, before, face.frame, transform) for now, before in matches]
@@ -90,7 +90,11 @@ def _measure_shift(
     now: Support, before: Support, frame: np.ndarray, transform: ScanTransform
 ) -> list[Measurement]:
     """Return the metres that a support has moved towards the coal, to the left and up."""
-    moves = [_subtract_column(now, before, axis) for axis in "xyz"]
+    ends, starts = (
+        transform.position_to_upright([one.figures.get(axis, Measurement()) for axis in "xyz"])
+        for one in (now, before)
+    )
+    moves = [end - start for end, start in zip(ends, starts, strict=True)]
     values, sd = np.array([(move.value, move.sd) for move in moves]).T * transform.metres_per_unit
     # Over a long advance, the error of the face's direction looks like a shift across it.
     heading_error = _HEADING_SD_RAD * (values @ frame[0])
@@ -121,7 +125,9 @@ def _positions_are_comparable(
     slips = face.direction * left / sheet.centre_distance_m
     slope = np.polyfit(numbers, slips, 1)[0] if np.ptp(numbers) else 0
     if abs(slope - _REVERSED_SLOPE) < _REVERSED_SLOPE_TOLERANCE:
-        raise DataError("the earlier survey is numbered from the other end; add or drop --reverse")
+        raise DataError(
+            "the earlier survey is numbered from the other end; add or drop `reverse=True`"
+        )
     slip = np.median(slips)
     if abs(slip) < _MAX_CREEP_CENTRES:
         return np.median(np.abs(slips - slip)) < _MAX_CREEP_SCATTER_CENTRES
@@ -129,6 +135,6 @@ def _positions_are_comparable(
         first = face.survey.supports[0].number
         raise DataError(
             f"its support {first} stands where the earlier survey would have number "
-            f"{first + round(slip)}; if they are the same, give that as --first-number"
+            f"{first + round(slip)}; if they are the same, give that as `first_number=`"
         )
     return False

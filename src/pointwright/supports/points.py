@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.geometry.transforms import axes_from_z
+from pointwright.io.units import Coordinates
 from pointwright.segment.classes import Classes
+from pointwright.supports.measurement import Measurement
 from pointwright.supports.sheet import Sheet
 
 PART_IDS = Classes(names=("leg", "canopy", "shield", "other"), ids=((0,), (1,), (2,), (3,)))
@@ -35,23 +37,50 @@ def labels_to_parts(labels: np.ndarray, classes: Classes) -> np.ndarray:
 
 
 class ScanTransform(NamedTuple):
-    """Converts between a scan's own coordinates and metres near the origin, which the fits use."""
+    """Converts between a scan's own coordinates and those of the fits.
+
+    The fits use metres near the origin, with z up. "Upright" coordinates lie between the two:
+    they have z up, but the scan's own units and origin.
+    """
 
     origin: np.ndarray
-    """(3,) in the scan's coordinates."""
+    """(3,) in upright coordinates."""
     metres_per_unit: np.ndarray
-    """(3,) for x, y and z."""
+    """(3,) for the upright x, y and z."""
+    coordinates: Coordinates
 
     @classmethod
-    def centre_on(cls, xyz: np.ndarray, metres_per_unit: np.ndarray) -> "ScanTransform":
-        """Return the transform whose origin is the median of the (N, 3) points."""
-        return cls(np.median(xyz[::_ORIGIN_STRIDE], axis=0), metres_per_unit)
+    def centre_on(
+        cls, upright: np.ndarray, metres_per_unit: np.ndarray, coordinates: Coordinates
+    ) -> "ScanTransform":
+        """Return the transform whose origin is the median of the (N, 3) upright points."""
+        return cls(np.median(upright[::_ORIGIN_STRIDE], axis=0), metres_per_unit, coordinates)
 
-    def to_metres(self, xyz: np.ndarray) -> np.ndarray:
-        return (xyz - self.origin) * self.metres_per_unit
+    def to_metres(self, upright: np.ndarray) -> np.ndarray:
+        """Return (N, 3) upright points in the coordinates of the fits."""
+        return (upright - self.origin) * self.metres_per_unit
 
     def to_scan(self, xyz: np.ndarray) -> np.ndarray:
-        return self.origin + xyz / self.metres_per_unit
+        """Return (N, 3) points of the fits in the scan's own coordinates."""
+        return self.coordinates.from_z_up(self.origin + xyz / self.metres_per_unit)
+
+    def position_to_scan(self, xyz: list[Measurement]) -> list[Measurement]:
+        """Return the measured x, y and z of a fit in the scan's own coordinates."""
+        upright = []
+        for metres, origin, unit in zip(xyz, self.origin, self.metres_per_unit, strict=True):
+            local = metres.scale(1 / unit)
+            upright.append(Measurement(local.value + origin, local.sd))
+        return _swap_axes(upright, self.coordinates.rotation.T)
+
+    def position_to_upright(self, xyz: list[Measurement]) -> list[Measurement]:
+        """Return a measured x, y and z of the scan in upright coordinates."""
+        return _swap_axes(xyz, self.coordinates.rotation)
+
+
+def _swap_axes(xyz: list[Measurement], rotation: np.ndarray) -> list[Measurement]:
+    """Apply a (3, 3) rotation that only swaps and reverses axes."""
+    axes = np.abs(rotation).argmax(axis=1)
+    return [xyz[axis].scale(row[axis]) for row, axis in zip(rotation, axes, strict=True)]
 
 
 class LocalFrame(NamedTuple):

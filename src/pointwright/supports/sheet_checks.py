@@ -64,7 +64,9 @@ def check_scan_size(xyz: np.ndarray, metres_per_unit: np.ndarray, sheet: Sheet) 
         for unit in ("mm", "cm", "ft")
         if low / _UNIT_HINT_DIVISOR < height * METRES_IN[unit] < _UNIT_HINT_FACTOR * high
     ]
-    remedy = f"; if its unit is {units[0]}, give --units {units[0]}" if units else "; check --units"
+    remedy = (
+        f"; if its unit is {units[0]}, give `units={units[0]!r}`" if units else "; check `units=`"
+    )
     raise DataError(
         f"it shows no supports {low:g} to {high:g} m high: "
         f"read in metres, it is about {height:,.6g} m high{remedy}"
@@ -77,7 +79,7 @@ def check_parts_found(legs: list[Cylinder], parts: np.ndarray, sheet: Sheet) -> 
         raise DataError(
             f"it shows no supports with legs {sheet.leg_diameter_m:g} m thick and "
             f"{sheet.leg_spacing_m:g} m apart under a canopy; check that it is of a face, that z "
-            "is up, and the sheet and --units"
+            "is up, and the sheet and `units=`"
         )
 
 
@@ -192,5 +194,5 @@ def _check_value(name: str, measured: np.ndarray, sheet: Sheet, tolerance: float
 def _contradiction_error(name: str, stated: object, measured: float) -> DataError:
     return DataError(
         f"it contradicts the sheet: {name} is {stated} there, but the scan shows {measured:g}; "
-        "check that the sheet is this face's, and --units"
+        "check that the sheet is this face's, and `units=`"
     )

@@ -152,11 +152,8 @@ def check_face(
 
 def _tabulate_posture(posture: Posture, transform: ScanTransform) -> dict[str, Measurement]:
     """Return a posture by the names of its columns, with the position in the scan's coordinates."""
-    figures = {}
-    for name, axis, origin, metres in zip("xyz", np.eye(3), *transform, strict=True):
-        local = posture.project_position(axis, absolute=True).scale(1 / metres)
-        figures[name] = Measurement(local.value + origin, local.sd)
-    return figures | {
+    position = [posture.project_position(axis, absolute=True) for axis in np.eye(3)]
+    return dict(zip("xyz", transform.position_to_scan(position), strict=True)) | {
         "height_m": posture.height,
         "canopy_pitch_deg": posture.canopy_pitch,
         "canopy_roll_deg": posture.canopy_roll,
@@ -201,5 +198,5 @@ def _describe_miscount(found: int, expect: int, first: int) -> str:
     return (
         f"Missing from the scan, and listed last: {expect - found} of the {expect} expected "
         f"supports. If the first that it shows is not number {first}, give its number with "
-        "--first-number."
+        "`first_number=`."
     )

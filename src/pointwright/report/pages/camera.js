@@ -1,12 +1,12 @@
 const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 const moved = (xyz, direction, by) => xyz.map((value, axis) => value + by * direction[axis]);
 
-// Circles `target` with z up. Lengths are in metres, and angles in degrees.
+// An orbit camera around `target`, with z up. Lengths are in metres, and angles in degrees.
 class Camera {
-  // In pixels, for a view of this size.
+  // Returns the focal length in pixels, for a view of this size.
   static focal = (width, height) => Math.max(1.2 * width, 1.6 * height);
 
-  // The screen's right, its up, and the direction of view.
+  // Returns three unit vectors: the screen's right, its up, and the direction of view.
   get axes() {
     const [turn, rise] = [this.azimuth, this.elevation].map((angle) => (angle * Math.PI) / 180);
     const [c, s, level, up] = [Math.cos(turn), Math.sin(turn), Math.cos(rise), Math.sin(rise)];
@@ -17,7 +17,7 @@ class Camera {
     return moved(this.target, this.axes[2], -this.distance);
   }
 
-  // Gives a function from a place to its pixel and its depth, which is positive in front.
+  // Returns a function that projects a position to its pixel and its depth, which is positive in front.
   projector(width, height) {
     const [axes, eye, focal] = [this.axes, this.eye, Camera.focal(width, height)];
     return (xyz) => {
@@ -37,14 +37,14 @@ class Camera {
     this.target = moved(moved(this.target, across, -right * this.distance), up, down * this.distance);
   }
 
-  // `fixed` keeps its place on the screen.
+  // Zooms so that the position `fixed` stays on the same pixel.
   zoom(factor, fixed = this.target) {
     factor = Math.max(this.nearest, Math.min(this.farthest, this.distance * factor)) / this.distance;
     this.target = moved(fixed, moved(this.target, fixed, -1), factor);
     this.distance *= factor;
   }
 
-  // Stands as near as it can, at its present angles, with all the places in view.
+  // Moves as close as it can while all the places stay in view. The angles do not change.
   frame(places, width, height) {
     const axes = this.axes, focal = Camera.focal(width, height);
     const reach = (along) => places.reduce((most, xyz) => Math.max(most, dot(xyz, along)), -Infinity);

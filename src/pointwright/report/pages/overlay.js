@@ -1,9 +1,9 @@
-// What is drawn over the points: labels at places, a ring round the chosen point, axes and a scale.
+// Draws over the points: the markers, a ring around the chosen point, the axes and a scale bar.
 function drawOverlay(context, camera, marks, chosen, own) {
   const { clientWidth: width, clientHeight: height } = context.canvas, project = camera.projector(width, height);
   Object.assign(context, { font: "600 12px sans-serif", textAlign: "center", textBaseline: "middle", lineJoin: "round" });
 
-  // A white edge keeps these clear against any points.
+  // A white outline keeps these readable on any colour.
   function haloed(trace, text, x, y) {
     context.beginPath();
     trace();
@@ -41,7 +41,7 @@ function drawOverlay(context, camera, marks, chosen, own) {
     if (Math.hypot(right[axis], up[axis]) > 0.2) haloed(line(at(0), at(20)), "xyz"[i], ...at(29));
   });
 
-  // In perspective it holds at the depth that the camera turns about.
+  // In perspective, the scale bar is right only at the depth of the camera's target.
   const pixelsAMetre = Camera.focal(width, height) / camera.distance;
   const power = 10 ** Math.floor(Math.log10(120 / pixelsAMetre));
   const metres = [5, 2, 1].map((factor) => factor * power).find((length) => length * pixelsAMetre <= 120.01);

@@ -1,4 +1,4 @@
-// Reads what viewer.py has packed: whole steps along x, y and z, and then a plane of bytes for
+// Decodes what page.py has compressed: integer x, y and z, and then a plane of bytes for
 // the panels and one for each colouring.
 async function unpackPoints({ packed, count, colourings }) {
   const text = atob(packed), deflated = new Uint8Array(text.length);

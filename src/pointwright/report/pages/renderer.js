@@ -59,8 +59,8 @@ class Renderer {
     }
   }
 
-  // Darker behind its close neighbours, which outlines things, and behind those farther up and to
-  // the left, which casts a shadow.
+  // Eye-dome lighting: a pixel is darker behind its close neighbours, which outlines objects, and
+  // behind pixels farther up and to the left, which looks like a shadow.
   #shade(reach) {
     const { colours, depths, owners, pixels } = this, { width, height } = this.image;
     const steep = reach / Camera.focal(width, height);
@@ -83,7 +83,7 @@ class Renderer {
     }
   }
 
-  // Each six numbers of `ends` are a line. It is brought `forward`, as points scatter about it.
+  // Each six numbers of `ends` are a line. It is moved `forward`, or noisy points would hide it.
   drawLines(camera, ends, colour, thickness, forward) {
     const { depths, pixels } = this, { width, height } = this.image, project = camera.projector(width, height);
     for (let first = 0; first < ends.length; first += 6) {
@@ -103,7 +103,7 @@ class Renderer {
     }
   }
 
-  // Shows the image, and gives the context for drawing over it in the page's pixels.
+  // Shows the image, and returns the context for drawing over it in the page's pixels.
   present() {
     const scale = this.image.width / (this.canvas.clientWidth || 1);
     this.context.putImageData(this.image, 0, 0);
@@ -111,7 +111,7 @@ class Renderer {
     return this.context;
   }
 
-  // The point that shows at this place in the page's pixels, or close to it; else -1.
+  // Returns the index of the point that shows at or near this pixel of the page, or -1.
   pointAt(x, y) {
     const { width, height } = this.image, scale = width / this.canvas.clientWidth, reach = Math.ceil(8 * scale);
     const [u, v] = [x, y].map((n) => Math.floor(n * scale));

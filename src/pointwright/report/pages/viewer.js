@@ -1,4 +1,4 @@
-// Joins the panels, their one camera and the legends. `root.ariaBusy` is "false" once all is drawn.
+// Connects the panels, their shared camera and the legends. `root.ariaBusy` is "false" once all is drawn.
 async function createViewer(root, data) {
   const FRAME_MS = 14, SETTLE_MS = 150, MOST_PIXELS = 3e6;
   const all = (selector, within = root) => [...within.querySelectorAll(selector)];
@@ -44,7 +44,7 @@ async function createViewer(root, data) {
       });
       drawOverlay(renderer.present(), camera, data.marks, chosen, data.coordinates);
     }
-    // The next moving frame is as fine as this machine can draw in time.
+    // Adapts the next frame's coarseness, so that motion stays smooth on this machine.
     const wanted = k * Math.sqrt((performance.now() - started) / FRAME_MS);
     if (k === 1 || Math.abs(wanted / k - 1) > 0.15) coarseness = Math.max(1, Math.min(wanted, 4));
   }

@@ -1,6 +1,8 @@
 """Writing the files of a simulated face."""
 
+import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +10,19 @@ import yaml
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import UsageError
+from pointwright.extras import require_extra
 from pointwright.io import write
-from pointwright.io.atomic import atomic_write
+from pointwright.io.atomic import atomic_write, atomic_write_folder, refuse_existing
 from pointwright.io.formats import check_output_path
+from pointwright.options import check_range
 from pointwright.progress import show_progress
 from pointwright.supports.simulation.face import FaceScene
 from pointwright.supports.simulation.layout import TruePosture
 from pointwright.supports.simulation.materials import CLASSES
-from pointwright.supports.simulation.scanner import SimulatedSweep
+from pointwright.supports.simulation.options import FaceOptions
+from pointwright.supports.simulation.scanner import SimulatedSweep, make_scanner
+
+log = logging.getLogger("pointwright")
 
 SCAN = "face.laz"
 FRAME = "frame.ply"
@@ -26,9 +33,101 @@ CLASS_FILE = "classes.yaml"
 
 _HEADING = "# The classes of a face simulated by pointwright."
 _POSES_PER_SWEEP = 5
+_MAX_FACES = 100_000
+_MAX_BAG_SWEEPS = 20_000
 
 
-def refuse_foreign_files(folder: Path) -> None:
+@dataclass(frozen=True)
+class SimulatedFace:
+    """One face that `simulate_face` wrote.
+
+    Attributes:
+        folder: where its files are.
+        seed: the seed that gives this face again.
+        support: the name on its sheet.
+        supports: the number of its supports.
+        faults: the faults that were planted, by the number of the support.
+        points: the number of points in face.laz.
+        mount: how the sensor was mounted.
+        frame_origin: add this to the points of frame.ply to align them with face.laz and truth.csv.
+    """
+
+    folder: Path
+    seed: int
+    support: str
+    supports: int
+    faults: dict[int, str]
+    points: int
+    mount: str
+    frame_origin: list[float]
+
+
+def write_faces(
+    out: Path,
+    seed: int,
+    faces: int,
+    options: FaceOptions,
+    *,
+    bag_speed: float | None,
+    overwrite: bool,
+) -> list[SimulatedFace]:
+    """Simulate and write one face in `out`, or several in a folder each.
+
+    With a `bag_speed` in metres a second, each face also gets a bag of the sensor's run.
+    """
+    check_range("faces", faces, 1, _MAX_FACES)
+    if bag_speed:
+        require_extra("recordings")
+    seeds = range(seed, seed + faces)
+    folders = [out] if faces == 1 else [out / f"face-{number:04}" for number in seeds]
+    for folder in [out, *folders]:
+        _refuse_foreign_files(folder)
+    names = _list_file_names(bag=bool(bag_speed))
+    refuse_existing((folder / name for folder in folders for name in names), overwrite)
+    done = []
+    with show_progress("Simulating", faces) as report:
+        for folder, number in zip(folders, seeds, strict=True):
+            done.append(_write_face(folder, number, options, bag_speed))
+            report(len(done))
+    if overwrite or not (out / CLASS_FILE).exists():  # Earlier faces may share the folder.
+        _write_classes(out)
+    return done
+
+
+def _write_face(
+    folder: Path, seed: int, options: FaceOptions, bag_speed: float | None
+) -> SimulatedFace:
+    """Simulate one face, and write all of its files or none."""
+    scanner, rng = make_scanner(seed, options)
+    if bag_speed and scanner.count_sweeps(bag_speed) > _MAX_BAG_SWEEPS:
+        raise UsageError(f"the bag would hold over {_MAX_BAG_SWEEPS:,} sweeps: raise `speed=`")
+    (frame, origin), scan = scanner.scan_frame(rng), scanner.scan_face(rng)
+    with atomic_write_folder(folder, _list_file_names(bag=bool(bag_speed))) as staging:
+        _write_scans(staging, scanner.face, scan, frame)
+        if bag_speed:
+            sweeps = scanner.scan_sweeps(bag_speed, rng.spawn(1)[0])
+            _write_run(staging, sweeps, scanner.count_sweeps(bag_speed))
+    if not bag_speed and (folder / BAG).exists():
+        log.warning("%s is from an earlier run, and may show another face.", folder / BAG)
+    truth = scanner.face.truth
+    return SimulatedFace(
+        folder=folder,
+        seed=seed,
+        support=str(scanner.face.design.to_sheet()["name"]),
+        supports=len(truth),
+        faults={row.support: row.faults for row in truth if row.faults},
+        points=len(scan),
+        mount=scanner.mount,
+        frame_origin=origin.tolist(),
+    )
+
+
+def _list_file_names(*, bag: bool) -> list[str]:
+    names = [SCAN, FRAME, SHEET, TRUTH, CLASS_FILE]
+    return [*names, BAG] if bag else names
+
+
+def _refuse_foreign_files(folder: Path) -> None:
     """Raise a `UsageError` if writing here would replace files that no simulation wrote."""
     paths = [folder / name for name in (SCAN, FRAME, BAG, SHEET, TRUTH, CLASS_FILE)]
     for path in paths:
@@ -38,12 +137,12 @@ def refuse_foreign_files(folder: Path) -> None:
     marked = classes in found and classes.read_bytes().startswith(_HEADING.encode())
     # The classes file may have been copied to a mine's own scans, but these have no truth.
     if found and not (marked and (folder / TRUTH in found or found == [classes])):
-        raise UsageError(f"{found[0]} is not from an earlier simulation; choose another --out")
+        raise UsageError(f"{found[0]} is not from an earlier simulation; choose another `out=`")
 
 
-def write_face(folder: Path, face: FaceScene, scan: PointCloud, frame: PointCloud) -> None:
+def _write_scans(folder: Path, face: FaceScene, scan: PointCloud, frame: PointCloud) -> None:
     """Write the classes, the true postures, the sheet, the whole scan and the single sweep."""
-    write_classes(folder)
+    _write_classes(folder)
     rows = [
         ",".join([str(number), *(f"{value:.4f}" for value in values), str(faults)])
         for number, *values, faults in face.truth
@@ -55,13 +154,13 @@ def write_face(folder: Path, face: FaceScene, scan: PointCloud, frame: PointClou
     write(frame, folder / FRAME)
 
 
-def write_classes(folder: Path) -> None:
+def _write_classes(folder: Path) -> None:
     """Write the class file. Its first line marks the folder as that of a simulation."""
     lines = [f"{name}: [{label}]" for name, label in CLASSES.items()]
     _write_lines(folder / CLASS_FILE, [_HEADING, *lines])
 
 
-def write_run(folder: Path, sweeps: Iterable[SimulatedSweep], count: int) -> None:
+def _write_run(folder: Path, sweeps: Iterable[SimulatedSweep], count: int) -> None:
     """Write `count` sweeps as a ROS 2 bag, each with a few of its true poses."""
     from pointwright.sensor.bag_writer import write_bag
 

@@ -10,10 +10,12 @@ from typing import TypeVar
 import numpy as np
 
 from pointwright.errors import UsageError
+from pointwright.options import check_choice, check_range
 
 FAULTS = ("straightness", "spacing", "pitch", "lean")
 MOUNTS = ("upright", "tilted", "sideways")
 MIN_STEPPED_SUPPORTS = 6
+DEFAULT_SPEED = 0.5  # Of the sensor along the face, in metres a second.
 
 _RANGES = {
     "supports": (1, 2000),
@@ -42,6 +44,13 @@ def keep_with_chance(value: float, chance: float, rng: np.random.Generator) -> f
     return value if rng.random() < chance else 0.0
 
 
+def check_seed_and_speed(seed: int, speed: float) -> None:
+    """Raise a `UsageError` unless a run along a face can have this seed and speed."""
+    if seed < 0:
+        raise UsageError(f"`seed=` must be 0 or more, not {seed}")
+    check_range("speed", speed, 0.01, 20)
+
+
 def max_faults(supports: int, stepped: bool) -> int:
     """Return how many faults fit into a face.
 
@@ -52,59 +61,45 @@ def max_faults(supports: int, stepped: bool) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class FaceOptions:
-    """The fixed properties of a simulated face. Whatever is None is drawn from the seed."""
+    """The fixed properties of a simulated face, which `simulate_face` describes."""
 
     supports: int | None = None
     legs: int | None = None
-    """2 or 4."""
     size: str | None = None
-    """The least and the greatest height in decimetres, such as "20/40"."""
-    faults: Sequence[str] | None = None
-    """One of `FAULTS` for each fault to plant; empty for a sound face."""
+    faults: str | Sequence[str] | None = None
+    """Once the options are built: one of `FAULTS` for each fault to plant, or None."""
     stepped: bool | None = None
-    """Whether some of the supports have advanced by a step."""
     dip: float | None = None
-    """Degrees by which the seam rises along the face, to the left."""
     cross_dip: float | None = None
-    """Degrees by which it rises towards the coal."""
     detail: float | None = None
-    """From 0, for bare plates and cylinders, to 1, for every rib, hose and fitting."""
     mount: str | None = None
-    """One of `MOUNTS`."""
     beams: str | os.PathLike[str] | None = None
-    """The name of a beam layout, or an Ouster metadata file."""
     dust: float | None = None
-    """From 0, for clear air, to 1."""
     noise: float | None = None
-    """The standard deviation of a range, in metres."""
     points: int | None = None
-    """Points for each support in the accumulated scan."""
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
-            flag = name.replace("_", "-")
-            if value is not None and not low <= value <= high:
-                raise UsageError(f"--{flag} must be between {low:,} and {high:,}, not {value}")
+            if value is not None:
+                check_range(name, value, low, high)
             if name in ("supports", "points") and not isinstance(value, Integral | None):
-                raise UsageError(f"--{flag} must be a whole number, not {value}")
-        if self.legs not in (None, 2, 4):
-            raise UsageError(f"--legs must be 2 or 4, not {self.legs}")
-        if self.mount not in (None, *MOUNTS):
-            raise UsageError(f"--mount must be one of {', '.join(MOUNTS)}, not {self.mount!r}")
+                raise UsageError(f"`{name}=` must be a whole number, not {value}")
+        check_choice("legs", self.legs, (None, 2, 4))
+        check_choice("mount", self.mount, (None, *MOUNTS))
         if isinstance(self.faults, str):
             names = re.findall(r"[^\s,;]+", self.faults.lower())
             object.__setattr__(self, "faults", [] if names == ["none"] else names)
         for fault in self.faults or ():
             if fault not in FAULTS:
-                raise UsageError(f"--faults takes {', '.join(FAULTS)} or none, not {fault!r}")
+                raise UsageError(f"`faults=` takes {', '.join(FAULTS)} or none, not {fault!r}")
         if override(self.supports, self.min_supports) < self.min_supports:
             raise UsageError(
                 f"these faults and steps need {self.min_supports} supports or more, "
                 f"not {self.supports}"
             )
         if override(self.supports, self.min_supports) * override(self.points, 0) > _MAX_POINTS:
-            raise UsageError(f"a scan may have {_MAX_POINTS:,} points: lower --points")
+            raise UsageError(f"a scan may have {_MAX_POINTS:,} points: lower `points=`")
         _ = self.height_range  # Raises if `size` is not valid.
 
     @property
@@ -122,7 +117,7 @@ class FaceOptions:
         low, high = (float(found[1]) / 10, float(found[2]) / 10) if found else (0, 0)
         if not (1.8 <= high <= 8 and 0.3 * high <= low <= 0.7 * high):
             raise UsageError(
-                f"--size takes two heights in decimetres, such as 20/40, not {self.size!r}: "
+                f"`size=` takes two heights in decimetres, such as 20/40, not {self.size!r}: "
                 "the greatest from 18 to 80, and the least 30% to 70% of it"
             )
         return low, high

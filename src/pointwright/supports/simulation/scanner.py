@@ -8,10 +8,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pointwright.cloud import PointCloud
+from pointwright.geometry.sampling import random_indices
 from pointwright.geometry.transforms import transform_from_euler, transform_points
 from pointwright.progress import show_progress
 from pointwright.simulate.lidar import BEAM_LAYOUTS, DUST, Dust, Lidar, Returns, load_beams
-from pointwright.supports.simulation.face import FaceScene
+from pointwright.supports.simulation.face import FaceScene, draw_face
 from pointwright.supports.simulation.materials import (
     CLASSES,
     draw_reflectivity,
@@ -91,7 +92,7 @@ class SimulatedScanner:
                 points_due += wanted / stops
                 count = int(np.clip(min(points_due, 2 * wanted / stops), 1, rays))
                 pose = self._seam_from_lidar(y)
-                rows = np.sort(rng.choice(rays, count, replace=False, shuffle=False))
+                rows = random_indices(rays, count, rng)
                 directions = self.beams.directions[rows] @ pose[:3, :3].T
                 returns = self._lidar.cast_rays(pose[:3, 3], directions, rng)
                 points_due -= len(returns.rays)
@@ -184,3 +185,9 @@ class SimulatedScanner:
             depths=amount * uniform(0.05, 0.5, count),
             haze=amount * uniform(0, 0.02),
         )
+
+
+def make_scanner(seed: int, options: FaceOptions) -> tuple[SimulatedScanner, np.random.Generator]:
+    """Draw a face and its sensor from a seed. Return them, and the generator for the rays."""
+    scene, sensor, rays = np.random.default_rng(seed).spawn(3)
+    return SimulatedScanner(draw_face(options, scene), options, sensor), rays
