@@ -6,14 +6,15 @@ import tempfile
 from pathlib import Path
 
 import pointwright as pw
-from pointwright.learn.checkpoint import get_weights
+from pointwright.learn.devices import get_weights
 from pointwright.learn.model_file import write_model
+from pointwright.learn.run import build_starting_network
 from pointwright.progress import show_progress
 from pointwright.segment.classes import Classes
 from pointwright.segment.networks.swift_settings import SwiftSettings, SwiftStageSettings
 from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.task import SegmentTask
 from pointwright.segment.training.recipes import LONGWALL
-from pointwright.segment.training.start import starting_network
 from pointwright.supports.simulation.materials import CLASSES
 from shipped.supports.scans import write_scans
 
@@ -38,7 +39,8 @@ def write_untrained(path: Path) -> None:
     spec = SegmentSpec(
         network=NETWORK, classes=classes, inputs=(), voxel=0.07, patch=LONGWALL.patch
     )
-    write_model(path, get_weights(starting_network(spec, 0, None)), spec.model_dump())
+    network = build_starting_network(SegmentTask(), spec, seed=0)
+    write_model(path, get_weights(network), spec.model_dump())
 
 
 def main() -> None:

@@ -16,19 +16,19 @@ if TYPE_CHECKING:
     from pointwright.api.complete import complete_files, evaluate_complete
     from pointwright.api.doctor import doctor
     from pointwright.api.export import export
-    from pointwright.api.files import ModelInfo, ScanInfo, convert, info
+    from pointwright.api.files import convert, info
     from pointwright.api.live import run_live
     from pointwright.api.measure import measure
     from pointwright.api.models import load_model
-    from pointwright.api.prune import prune
     from pointwright.api.recordings import prepare, read_sweeps
     from pointwright.api.segment import evaluate_segment, segment_files
     from pointwright.api.simulate import simulate_face, simulate_sweeps
-    from pointwright.api.train import train_segment
-    from pointwright.api.train_complete import train_complete
+    from pointwright.api.train import prune, train_complete, train_segment
     from pointwright.api.view import view
     from pointwright.cloud import PointCloud
     from pointwright.io import read, write
+    from pointwright.io.info import ScanInfo
+    from pointwright.learn.model_file import ModelInfo
     from pointwright.sensor.info import RecordingInfo
 
 __version__ = "0.3.0"
@@ -68,10 +68,10 @@ __all__ = [
 
 # Loaded on first use, so that a command pays only for the libraries that it needs.
 _MODULE_OF = {
-    "ModelInfo": "api.files",
+    "ModelInfo": "learn.model_file",
     "PointCloud": "cloud",
     "RecordingInfo": "sensor.info",
-    "ScanInfo": "api.files",
+    "ScanInfo": "io.info",
     "complete_files": "api.complete",
     "convert": "api.files",
     "doctor": "api.doctor",
@@ -82,14 +82,14 @@ _MODULE_OF = {
     "load_model": "api.models",
     "measure": "api.measure",
     "prepare": "api.recordings",
-    "prune": "api.prune",
+    "prune": "api.train",
     "read": "io",
     "read_sweeps": "api.recordings",
     "run_live": "api.live",
     "segment_files": "api.segment",
     "simulate_face": "api.simulate",
     "simulate_sweeps": "api.simulate",
-    "train_complete": "api.train_complete",
+    "train_complete": "api.train",
     "train_segment": "api.train",
     "view": "api.view",
     "write": "io",

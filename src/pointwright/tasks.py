@@ -202,7 +202,3 @@ def read_any_model(path: Path) -> Any:
 
 
 read_any_spec = read_any_model
-FOR_LABELLED_SCANS, AnySpec = "is for labelled scans, and this model completes shapes", Any
-ModelSource.open = staticmethod(read_model_source)
-ModelSource.load = lambda s, device: s.task.wrap_network(s.spec, s.build_network(), device)
-exported_model = lambda spec, run: get_task(spec.task).wrap_graph(spec, run)

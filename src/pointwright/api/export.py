@@ -2,24 +2,18 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
-from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from pointwright.batch.outputs import refuse_recording
-from pointwright.complete import onnx as shapes
-from pointwright.complete.export_sample import ViewSample
 from pointwright.errors import UsageError
 from pointwright.extras import require_extra
-from pointwright.io import refuse_overwrite
-from pointwright.io.atomic import atomic_write, refuse_existing
-from pointwright.io.formats import Columns, StrPath, check_output_path
-from pointwright.io.options import refuse_unused
-from pointwright.io.units import Coordinates
+from pointwright.io.atomic import atomic_write
+from pointwright.io.formats import Columns, StrPath
+from pointwright.io.options import ReadOptions, refuse_unused
+from pointwright.io.outputs import check_outputs
 from pointwright.learn.comparison import (
-    SCORE_NAMES,
     Comparison,
     ExportSample,
     ModelStats,
@@ -30,34 +24,45 @@ from pointwright.learn.model_file import ONNX_SUFFIX
 from pointwright.learn.onnx.providers import check_device
 from pointwright.learn.onnx.runtime import CALIBRATED_PRECISIONS, PRECISIONS, OnnxSession
 from pointwright.learn.onnx.signature import GraphFunction
+from pointwright.learn.task import DataRequest, Model, ModelSource
+from pointwright.options import check_choice
 from pointwright.progress import show_progress, track_progress
 from pointwright.runtime.guards import guard_kernels
-from pointwright.segment import onnx as labels
-from pointwright.segment.classes import read_class_ids
-from pointwright.segment.export_sample import ScanSample
-from pointwright.segment.spec import SegmentSpec
-from pointwright.tasks import FOR_LABELLED_SCANS, AnySpec, Model, ModelSource, exported_model
+from pointwright.sensor.paths import refuse_recording
+from pointwright.tasks import read_model_source
 
 log = logging.getLogger("pointwright")
 
-_MOST_MIOU_LOST = 1
-_MOST_CD_GAINED = 1.03
 _TIMING_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class ExportResult:
+    """What `export` wrote, and what the export cost.
+
+    Attributes:
+        path, precision, file_bytes: the ONNX file, its precision and its size.
+        deviation: how far the fp32 graph is from PyTorch, as a share of the outputs' magnitude.
+        device: where the graph was timed.
+        comparison: with the fp32 graph, or for that graph with PyTorch. It is None for an fp32
+            export without data.
+        labels_alike: the percentage of points to which those two models give the same label.
+        shapes_apart: the CD-L1 between the completions of those two models.
+        calibrated_on, scored_on: the amount of data that was used, such as "12 views".
+        failed: the files of the data that could not be used, with the reason for each.
+    """
+
     path: Path
     precision: str
     file_bytes: int
-    deviation: float  # Of the float graph from PyTorch, as a share of the outputs' size.
-    device: str  # Where the graph was timed.
-    comparison: Comparison | None  # With the float graph; for that itself, with PyTorch.
-    labels_alike: float | None  # Percent, between the same two.
-    shapes_apart: float | None  # CD-L1 between their completions.
-    calibrated_on: str | None
-    scored_on: str | None
-    failed: dict[Path, str]  # Files of the data that could not be used, with the reason for each.
+    deviation: float
+    device: str
+    comparison: Comparison | None
+    labels_alike: float | None = field(repr=False)
+    shapes_apart: float | None = field(repr=False)
+    calibrated_on: str | None = field(repr=False)
+    scored_on: str | None = field(repr=False)
+    failed: dict[Path, str] = field(repr=False)
 
 
 @guard_kernels
@@ -84,128 +89,99 @@ def export(
         data: scans, with labels or without; for completion, pairs, meshes or scans of one object
             each. INT8 is calibrated on one half, and the result is scored on the other.
         classes: a classes file with the model's class names, for scans that use other ids.
-        label_field, columns, units, up, crs: of the data.
+        label_field, columns, units, up, crs: as for `read` and `SegmentModel.segment`.
         device: where the result is scored and timed; as for `load_model`.
         overwrite: replace `out` if it exists.
     """
-    source, out = ModelSource.open(model), Path(out)
-    spec, coordinates = source.spec, Coordinates(units, up, crs)
-    _check_request(out, precision, data)
-    for_scans = {"classes": classes, "label_field": label_field}
-    if data is None:
-        refuse_unused(
-            "describes the data, so it needs --data",
-            **for_scans,
-            columns=columns,
-            **asdict(coordinates),
+    source, out = read_model_source(model), Path(out)
+    task, spec = source.task, source.spec
+    reading = ReadOptions(label_field=label_field, columns=columns, units=units, up=up, crs=crs)
+    check_choice("precision", precision, PRECISIONS)
+    calibrating = precision in CALIBRATED_PRECISIONS
+    if calibrating and data is None:
+        raise UsageError(
+            f'`precision="{precision}"` needs `data=`: scans like yours, to calibrate on'
         )
-    elif not isinstance(spec, SegmentSpec):
-        refuse_unused(FOR_LABELLED_SCANS, **for_scans)
-    refuse_overwrite([out], filter(None, [source.path, classes]))
-    check_output_path(out)
-    refuse_existing([out], overwrite)
+    if out.suffix.lower() != ONNX_SUFFIX:
+        raise UsageError(f"`out=` must name an {ONNX_SUFFIX} file, not {out}")
+    if data is None:
+        refuse_unused("describes the data, so it needs `data=`", classes=classes, **asdict(reading))
+    check_outputs([out], [source.path, classes], overwrite=overwrite)
     require_extra("export")
     check_device(device)
-    calibrating = precision in CALIBRATED_PRECISIONS
-    sample = _sample(data, spec, calibrating, classes, label_field, columns, coordinates)
+    sample = None
+    if data is not None:
+        refuse_recording(data)
+        request = DataRequest(data=data, reading=reading, classes=classes)
+        sample = task.read_export_sample(request, spec, calibrating)
 
     from pointwright.learn.devices import keep_random_state
 
     with show_progress("Exporting", 3) as report, keep_random_state():
         from pointwright.learn.onnx.export import OnnxExporter
 
-        original: Any = source.load("cpu")
-        signature = (
-            labels.build_signature(spec)
-            if isinstance(spec, SegmentSpec)
-            else shapes.build_signature(spec)
-        )
-        count = sum(array.size for array in source.weights.values())
+        network, signature = source.build_network().eval(), task.build_signature(spec)
         report(1, "tracing")
-        exporter = OnnxExporter(
-            original.predictor.network, signature, spec.model_dump(mode="json"), count
-        )
+        metadata = spec.model_dump(mode="json")
+        exporter = OnnxExporter(network, signature, metadata, source.count_weights())
         report(2, "checking")
-        written = full = exporter.build_model()
-        deviation = exporter.check_outputs(full)
-    before, size = original, source.count_bytes()
-    if precision != "fp32":
-        before, size = exported_model(spec, OnnxSession(full, device)), len(full.content)
-        written = exporter.lower_precision(precision, partial(_calibrate, sample, spec))
+        written = in_fp32 = exporter.build_model()
+        deviation = exporter.check_outputs(in_fp32)
+    if precision == "fp32":
+        before, bytes_before = task.wrap_network(spec, network, "cpu"), source.count_bytes()
+    else:
+        before = task.wrap_graph(spec, OnnxSession(in_fp32, device))
+        bytes_before = len(in_fp32.content)
+        written = exporter.lower_precision(precision, partial(_calibrate, source, sample))
 
-    runner = OnnxSession(written, device)
-    models, sizes = (before, exported_model(spec, runner)), (size, len(written.content))
-    trial = sample.score(models) if sample else PairedScores([None, None])
-    compared = None
+    session = OnnxSession(written, device)
+    models = before, task.wrap_graph(spec, session)
+    paired = sample.score(models) if sample else PairedScores()
+    comparison = None
     if sample or precision != "fp32":
-        compared = _compare(models, sizes, count, sample, trial)
+        comparison = _compare(source, models, (bytes_before, len(written.content)), sample, paired)
     with atomic_write(out) as temporary:
         temporary.write_bytes(written.content)
     return ExportResult(
-        out, precision, sizes[1], deviation, runner.device, compared, trial.labels_alike,
-        trial.shapes_apart,
-        calibrated_on=sample.describe(sample.calibration) if sample and calibrating else None,
-        scored_on=sample.describe(sample.trial) if sample else None,
+        path=out,
+        precision=precision,
+        file_bytes=len(written.content),
+        deviation=deviation,
+        device=session.device,
+        comparison=comparison,
+        labels_alike=paired.labels_alike,
+        shapes_apart=paired.shapes_apart,
+        calibrated_on=sample.describe(sample.for_calibration) if sample and calibrating else None,
+        scored_on=sample.describe(sample.for_scoring) if sample else None,
         failed=sample.failed if sample else {},
-    )  # fmt: skip
+    )
 
 
-def _check_request(out: Path, precision: str, data: StrPath | None) -> None:
-    if precision not in PRECISIONS:
-        raise UsageError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}")
-    if precision in CALIBRATED_PRECISIONS and data is None:
-        raise UsageError(f"--precision {precision} needs --data: scans like yours, to calibrate on")
-    if out.suffix.lower() != ONNX_SUFFIX:
-        raise UsageError(f"--out must name an {ONNX_SUFFIX} file, not {out}")
-
-
-def _sample(
-    data: StrPath | None,
-    spec: AnySpec,
-    calibrating: bool,
-    classes: StrPath | None,
-    label_field: str | None,
-    columns: Columns,
-    coordinates: Coordinates,
-) -> ExportSample[Any] | None:
-    if data is None:
-        return None
-    refuse_recording(data)
-    if isinstance(spec, SegmentSpec):
-        own = read_class_ids(classes, spec.classes)
-        return ScanSample(Path(data), spec, own, calibrating, label_field, columns, coordinates)
-    return ViewSample(Path(data), calibrating, columns, coordinates)
-
-
-def _calibrate(sample: ExportSample[Any] | None, spec: AnySpec, probe: GraphFunction) -> None:
+def _calibrate(
+    source: ModelSource[Any], sample: ExportSample[Any, Any] | None, calibrator: GraphFunction
+) -> None:
     assert sample is not None
-    model = exported_model(spec, probe)
-    for item in track_progress("Calibrating", sample.calibration):
+    model = source.task.wrap_graph(source.spec, calibrator)
+    for item in track_progress("Calibrating", sample.for_calibration):
         sample.predict(model, item)
 
 
 def _compare(
+    source: ModelSource[Any],
     models: Sequence[Model],
-    sizes: Sequence[int],
-    parameters: int,
-    sample: ExportSample[Any] | None,
-    trial: PairedScores,
+    file_sizes: Sequence[int],
+    sample: ExportSample[Any, Any] | None,
+    paired: PairedScores,
 ) -> Comparison:
     """Time both networks, on a made-up input if there are no data, and warn of a poor score."""
-    spec = models[0].spec
-    if sample:
-        given = sample.network_input(models[1])
-    else:
-        given = (
-            [labels.make_example(spec)]
-            if isinstance(spec, SegmentSpec)
-            else shapes.make_example(spec)
-        )
-    times = time_interleaved([model.predictor for model in models], [given], _TIMING_SECONDS)
-    before, after = map(ModelStats, sizes, repeat(parameters), times, trial.scores)
-    if before.score is not None and after.score is not None:
-        lost_miou = spec.task == "segment" and before.score - after.score > _MOST_MIOU_LOST
-        gained_cd = spec.task == "complete" and after.score > before.score * _MOST_CD_GAINED
-        if lost_miou or gained_cd:
-            log.warning("This precision costs more than usual; try more data, or a higher one.")
-    return Comparison(SCORE_NAMES[spec.task], before, after)
+    task = source.task
+    inputs = sample.capture_network_input(models[1]) if sample else task.make_example(source.spec)
+    times = time_interleaved([model.predictor for model in models], [inputs], _TIMING_SECONDS)
+    before, after = (
+        ModelStats(size, source.count_weights(), ms, score)
+        for size, ms, score in zip(file_sizes, times, paired.scores, strict=True)
+    )
+    old, new = before.score, after.score
+    if old is not None and new is not None and task.is_much_worse(old, new):
+        log.warning("This precision costs more than usual; try more data, or a higher one.")
+    return Comparison(task.score_name, before, after)

@@ -1,49 +1,63 @@
-"""Training a model on labelled scans."""
+"""Training a model of either task, and pruning one."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-from pointwright.api.segment import Scoring
+from pointwright.complete.training.options import BATCH, CompleteTrainingOptions
 from pointwright.io.formats import Columns, StrPath
-from pointwright.learn.run import TrainingRun
+from pointwright.io.options import ReadOptions
+from pointwright.learn.comparison import Comparison
+from pointwright.learn.pruning.options import PruneOptions
+from pointwright.learn.run import TrainingRun, train_model
+from pointwright.learn.task import DataRequest, Model
 from pointwright.options import validate_options
+from pointwright.report.plots import draw_curves
 from pointwright.runtime.guards import guard_kernels
 from pointwright.runtime.threads import get_rank
-from pointwright.segment.classes import read_classes
-from pointwright.segment.scan_check import PROFILE_KEY, summarise_profiles
-from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.training.auto_config import choose_spec
-from pointwright.segment.training.dataset import ScanReading, TrainingScans
-from pointwright.segment.training.options import SegmentTrainingOptions
-from pointwright.tasks import Model, ModelSource, segment_model
+from pointwright.tasks import get_task, open_model, read_model_source
 
 log = logging.getLogger("pointwright")
-
-# The parts of a model's spec that a resumed run must share with the interrupted one.
-_RESUMED_SETTINGS = {"task", "network", "classes", "inputs", "voxel", "patch", "cube"}
 
 
 @dataclass(frozen=True)
 class SegmentTrainingResult:
+    """What `train_segment` wrote, and how the run went.
+
+    Attributes:
+        model, curves: the model's file, and the picture of the loss and the validation score.
+        validation_miou: the mIoU of the weights that were kept, in percent.
+        epochs, steps, seconds: the length of the run.
+        points_per_second: scan points trained on, with the making of batches included.
+        voxels_per_second: the voxels that those points made, which the network sees.
+        failed: the scans that could not be read, with the reason for each.
+        test: the scores on the scans of `test`, as `Scores.as_dict` gives them, or None.
+        unlabelled: the scans that were left out because they have no labels.
+        left_out: the files that are not scans, with the reason for each.
+        unused_points: the number of points that were not trained on, for each reason.
+        metres_assumed: the scans that state no unit, and were taken to be in metres.
+        predicted: the scans whose labels a model wrote.
+        notices: the warnings about the scans.
+    """
+
     model: Path
     curves: Path
-    validation_miou: float  # Of the weights that were kept.
+    validation_miou: float
     epochs: float
     steps: int
     seconds: float
-    points_per_second: float  # Scan points, with the making of batches included.
-    voxels_per_second: float  # The voxels that they made, which the network sees.
-    failed: dict[Path, str]  # Scans that could not be read, with the reason for each.
-    test: dict[str, Any] | None = None  # The scores on the scans of `test`, as `Scores.as_dict`.
-    unlabelled: list[Path] = field(default_factory=list)
-    left_out: dict[Path, str] = field(default_factory=dict)  # Files that are not scans, and why.
-    unused_points: dict[str, int] = field(default_factory=dict)  # The number for each reason.
-    metres_assumed: list[Path] = field(default_factory=list)
-    predicted: list[Path] = field(default_factory=list)  # Scans whose labels a model wrote.
-    notices: list[str] = field(default_factory=list)
+    points_per_second: float = field(repr=False)
+    voxels_per_second: float = field(repr=False)
+    failed: dict[Path, str] = field(repr=False)
+    test: dict[str, Any] | None = field(repr=False)
+    unlabelled: list[Path] = field(repr=False)
+    left_out: dict[Path, str] = field(repr=False)
+    unused_points: dict[str, int] = field(repr=False)
+    metres_assumed: list[Path] = field(repr=False)
+    predicted: list[Path] = field(repr=False)
+    notices: list[str] = field(repr=False)
 
 
 @guard_kernels
@@ -86,14 +100,15 @@ def train_segment(
         network: swift (the default), randla, randla-compact or nfe.
         recipe: default, aerial, longwall, indoor or supports.
         minutes: the time that this call may take, preparation included.
-        epochs: passes over the data. With `minutes` too, whichever ends first.
+        epochs: passes over the data. With `minutes` too, the run ends with the first of the two.
         val: scans to validate on. Without them, patches of `data` are held out.
         init: a model to fine-tune, on the same classes or on others.
         resume: go on from the checkpoint that an interrupted run left beside `out`.
         overwrite: replace the model and its curves if they exist.
+        seed: with `epochs`, the same seed gives the same weights on the same machine.
         voxel: the voxel size in metres. By default it comes from the data.
         fields: any of intensity, returns and colour. By default, those that most scans have.
-        batch: crops in a step.
+        batch: the number of crops in a step.
         sampling, pooling, upsampling: RandLA-Net's options.
         label_field, columns, units, up, crs: as for `read` and `SegmentModel.segment`.
         cache: the folder for prepared scans; by default `.pointwright-cache` beside `out`.
@@ -103,6 +118,11 @@ def train_segment(
         topic: a recording's cloud topic, if it has several.
         device: as for `load_model`.
     """
+    from pointwright.segment.classes import read_classes
+    from pointwright.segment.evaluation import score_files
+    from pointwright.segment.training.dataset import ScanDataset
+    from pointwright.segment.training.options import SegmentTrainingOptions
+
     options = validate_options(
         SegmentTrainingOptions,
         network=network,
@@ -120,58 +140,35 @@ def train_segment(
         overwrite=overwrite,
         device=device,
     )
+    reading = ReadOptions(
+        label_field=label_field, columns=columns, units=units, up=up, crs=crs, topic=topic
+    )
+    request = DataRequest(
+        data=data,
+        reading=reading,
+        val=val,
+        test=test,
+        classes=classes,
+        cache=cache,
+        model_folder=Path(out).parent,
+    )
     listed = None if classes is None else read_classes(Path(classes))
-    source = None if init is None else ModelSource.open(init, "segment")
-    base = None if source is None else cast("SegmentSpec", source.spec)
-    reading = ScanReading(
-        out,
-        cache,
-        label_field,
-        units,
-        columns,
-        topic,
-        up=up,
-        crs=crs,
-        classes=listed,
-        base=base and base.model_copy(update={"voxel": options.voxel or base.voxel}),
-    )
-    found = TrainingScans(data, val, test, reading, classes)
-    run = TrainingRun.checked(
-        out, [*found.files, classes, source.path if source else None], options
-    )
+    base = None if init is None else read_model_source(init, "segment")
+    base_spec = base and base.spec.model_copy(update={"voxel": options.voxel or base.spec.voxel})
+    dataset = ScanDataset(request, listed, base_spec)
+    inputs = [*dataset.files, base.path if base else None]
+    run = TrainingRun.start(get_task("segment"), options, out, inputs, draw_curves)
+    origin = {"init": base.name if base else None, "credit": credit}
+    plan, history = train_model(run, dataset, base, origin)
 
-    from pointwright.segment.training.start import starting_network
-    from pointwright.segment.training.task import SegmentTrainingTask
-
-    interrupted = run.interrupted()
-    # An id that is a class of the interrupted run keeps that meaning.
-    resumed_ids = [] if listed else interrupted.get("classes", {}).get("ids", [])
-    scans = found.prepare([label for ids in resumed_ids for label in ids])
-    spec = choose_spec(scans.training, listed or found.own_classes(), options, base)
-    task = SegmentTrainingTask(*scans.split(spec), spec, options.chosen_recipe())
-    notices = found.log_notices(scans)
-    _announce(task.points, spec)
-
-    identity = {"data": scans.stamp, "recipe": recipe, "batch": options.batch}
-    identity |= spec.model_dump(mode="json", include=_RESUMED_SETTINGS)
-    identity |= reading.identity(interrupted)
-    if not interrupted or "scans to validate on" in interrupted:
-        identity["scans to validate on"] = len(scans.held)
-    start = None if source is None or base is None else (base, source.weights)
-    state = run.train(starting_network(spec, seed, start), task, identity)
-    profile = summarise_profiles([scan.facts.profile for scan in scans.training])
-    record = {"recipe": recipe, "init": source and source.name, "credit": credit}
-    run.finish(state, task, spec, **record, **{PROFILE_KEY: profile})
-
-    history, seconds, scores, failed = state.history, run.seconds, None, scans.failed
+    seconds, report, scores = run.seconds, plan.report, None
     if test is not None and get_rank() == 0:
-        model = segment_model(run.model, device)
-        scoring = Scoring(model, None, label_field, columns, found.coordinates)
-        tested = scoring.evaluate(found.tested, test)
-        scores, failed = tested.scores.as_dict(), failed | tested.failed
-    if missed := task.missed_classes(history.best.score):
+        model = open_model(run.model, device, "segment")
+        tested = score_files(model, dataset.test_files, test, reading)
+        scores = tested.scores.as_dict()
+        report = replace(report, failed=report.failed | tested.failed)
+    if missed := plan.training_task.missed_classes(history.best.score):
         log.warning("In validation it never finds these classes: %s.", ", ".join(missed))
-    facts = {scan.source: scan.facts for scan in scans.training + scans.held}
     return SegmentTrainingResult(
         model=run.model,
         curves=run.curves,
@@ -179,22 +176,202 @@ def train_segment(
         epochs=history.epochs,
         steps=history.steps,
         seconds=seconds,
-        points_per_second=history.rate(history.points),
-        voxels_per_second=history.rate(history.voxels),
-        failed=failed,
+        points_per_second=history.compute_rate(history.points),
+        voxels_per_second=history.compute_rate(history.samples),
         test=scores,
-        unlabelled=scans.unlabelled,
-        left_out=found.left_out,
-        unused_points=scans.unused_points,
-        metres_assumed=[path for path, one in facts.items() if one.metres_assumed],
-        predicted=[path for path, one in facts.items() if one.is_prediction],
-        notices=notices,
+        **vars(report),
     )
 
 
-def _announce(points: int, spec: SegmentSpec) -> None:
-    fields = ", ".join(["position", *(item.name for item in spec.inputs)])
-    log.info(
-        f"Training {spec.network.network} on {points:,} points: "
-        f"{len(spec.classes)} classes, voxels of {spec.voxel:g} m, from {fields}."
+@dataclass(frozen=True)
+class CompleteTrainingResult:
+    """What `train_complete` wrote, and how the run went.
+
+    Attributes:
+        model, curves: the model's file, and the picture of the loss and the validation score.
+        validation_f_score: the F-score of the weights that were kept, from 0 to 1.
+        epochs, steps, seconds: the length of the run.
+        views_per_second: views trained on, with their scanning and preparation included.
+        failed: the files that could not be used, with the reason for each.
+    """
+
+    model: Path
+    curves: Path
+    validation_f_score: float
+    epochs: float
+    steps: int
+    seconds: float
+    views_per_second: float = field(repr=False)
+    failed: dict[Path, str] = field(repr=False)
+
+
+@guard_kernels
+def train_complete(
+    data: StrPath,
+    out: StrPath,
+    *,
+    network: str | None = None,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    val: StrPath | None = None,
+    init: StrPath | Model | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    seed: int = 0,
+    batch: int = BATCH,
+    pooling: str | None = None,
+    without: Sequence[str] = (),
+    credit: str | None = None,
+    device: str = "auto",
+) -> CompleteTrainingResult:
+    """Train on meshes or on pairs, and write the best model to `out`.
+
+    Args:
+        data: a folder of meshes, one with `partial` and `complete`, or the PCN benchmark.
+        network: anchor (the default) or pcn.
+        val: meshes or pairs to validate on. Without them, a tenth of the shapes is held out.
+        init: a model to fine-tune.
+        batch: the number of views in a step.
+        pooling: attention (the default) or max.
+        without: parts of anchor to leave out: box, refinement, intensity or frames.
+
+    The other arguments are those of `train_segment`.
+    """
+    from pointwright.complete.training.dataset import ShapeDataset
+
+    options = validate_options(
+        CompleteTrainingOptions,
+        network=network,
+        minutes=minutes,
+        epochs=epochs,
+        seed=seed,
+        batch=batch,
+        pooling=pooling,
+        without=without,
+        resume=resume,
+        overwrite=overwrite,
+        device=device,
+    )
+    base = None if init is None else read_model_source(init, "complete")
+    dataset = ShapeDataset(data, val)
+    inputs = [*dataset.files, base.path if base else None]
+    run = TrainingRun.start(get_task("complete"), options, out, inputs, draw_curves)
+    base_name = Path(init).name if isinstance(init, str) else base and base.name
+    plan, history = train_model(run, dataset, base, {"init": base_name, "credit": credit})
+    return CompleteTrainingResult(
+        model=run.model,
+        curves=run.curves,
+        validation_f_score=history.best.score / 100,
+        epochs=history.epochs,
+        steps=history.steps,
+        seconds=run.seconds,
+        views_per_second=history.compute_rate(history.samples),
+        failed=plan.report.failed,
+    )
+
+
+@dataclass(frozen=True)
+class PruneResult(Comparison):
+    """What `prune` wrote, and the `Comparison` of the pruned model with the original.
+
+    The scores are on the validation data, which the original may have been trained on.
+
+    Attributes:
+        channels: the width of each layer that is now narrower, or 0 if it is gone.
+
+    The other attributes are those of `SegmentTrainingResult`.
+    """
+
+    model: Path
+    curves: Path
+    channels: dict[str, int] = field(repr=False)
+    epochs: float
+    steps: int
+    seconds: float
+    failed: dict[Path, str] = field(repr=False)
+    left_out: dict[Path, str] = field(repr=False)
+    unlabelled: list[Path] = field(repr=False)
+    unused_points: dict[str, int] = field(repr=False)
+    metres_assumed: list[Path] = field(repr=False)
+
+
+@guard_kernels
+def prune(
+    model: StrPath | Model,
+    data: StrPath,
+    out: StrPath,
+    *,
+    keep: float = 0.5,
+    speedup: float | None = None,
+    minutes: float | None = None,
+    epochs: int | None = None,
+    val: StrPath | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    seed: int = 0,
+    classes: StrPath | None = None,
+    label_field: str | None = None,
+    units: str | None = None,
+    up: str | None = None,
+    crs: str | None = None,
+    columns: Columns = None,
+    topic: str | None = None,
+    cache: StrPath | None = None,
+    device: str = "auto",
+) -> PruneResult:
+    """Remove the channels that matter least, fine-tune on `data`, and write the model to `out`.
+
+    Args:
+        model: a model file, a shipped model's name or a loaded model, for either task.
+        data: what `train_segment` or `train_complete` takes, whichever suits the model.
+        keep: the largest share of the file's size that stays.
+        speedup: also cut until the network is about this many times as fast on a CPU. The
+            default is 1, or `min(2 - keep, 1.5)` when a model that completes is first pruned.
+        minutes, epochs: the length of the run. By default it is a fixed number of steps.
+        classes: a classes file with the model's class names, for scans that use other ids.
+
+    The other arguments are those of `train_segment`.
+    """
+    options = validate_options(
+        PruneOptions,
+        keep=keep,
+        speedup=speedup,
+        minutes=minutes,
+        epochs=epochs,
+        seed=seed,
+        resume=resume,
+        overwrite=overwrite,
+        device=device,
+    )
+    reading = ReadOptions(
+        label_field=label_field, columns=columns, units=units, up=up, crs=crs, topic=topic
+    )
+    request = DataRequest(
+        data=data,
+        reading=reading,
+        val=val,
+        classes=classes,
+        cache=cache,
+        model_folder=Path(out).parent,
+    )
+    source = read_model_source(model)
+    dataset = source.task.find_dataset(request, source.spec)
+    run = TrainingRun.start(source.task, options, out, [source.path, *dataset.files], draw_curves)
+
+    from pointwright.learn.pruning.run import prune_model
+
+    plan, history, comparison = prune_model(run, dataset, source, options)
+    return PruneResult(
+        **vars(comparison),
+        model=run.model,
+        curves=run.curves,
+        channels=plan.spec.network.channels,
+        epochs=history.epochs,
+        steps=history.steps,
+        seconds=run.seconds,
+        failed=plan.report.failed,
+        left_out=plan.report.left_out,
+        unlabelled=plan.report.unlabelled,
+        unused_points=plan.report.unused_points,
+        metres_assumed=plan.report.metres_assumed,
     )

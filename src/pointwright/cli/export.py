@@ -1,3 +1,5 @@
+"""The command `export`, and the table that compares two models."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -75,10 +77,10 @@ def _print_summary(done: "ExportResult") -> None:
     if done.comparison is not None:
         before = "PyTorch on cpu" if done.precision == "fp32" else "fp32"
         print_comparison(done.comparison, before, f"{done.precision} on {done.device}")
-        print(_agreement(done))
+        print(_describe_agreement(done))
 
 
-def _agreement(done: "ExportResult") -> str:
+def _describe_agreement(done: "ExportResult") -> str:
     if done.scored_on is None:
         return "Timed on a made-up input. To see the cost in score, add --data."
     if done.labels_alike is not None:
@@ -91,21 +93,21 @@ def _agreement(done: "ExportResult") -> str:
 
 
 def print_comparison(compared: "Comparison", before: str = "Before", after: str = "After") -> None:
-    """Size, speed and score side by side, under these headings."""
+    """Print the size, speed and score of two models side by side, under these headings."""
     old, new = compared.before, compared.after
     rows = [
         ("", before, after, "Change"),
-        _row("File, MB", old.file_bytes / 1e6, new.file_bytes / 1e6, ".2f"),
-        _row("Parameters", old.parameters, new.parameters, ","),
-        _row("Network, ms", old.network_ms, new.network_ms, ".1f"),
+        _format_row("File, MB", old.file_bytes / 1e6, new.file_bytes / 1e6, ".2f"),
+        _format_row("Parameters", old.parameters, new.parameters, ","),
+        _format_row("Network, ms", old.network_ms, new.network_ms, ".1f"),
     ]
     if old.score is not None and new.score is not None:
-        *cells, share = _row(compared.score_name, old.score, new.score, ".2f")
+        *cells, share = _format_row(compared.score_name, old.score, new.score, ".2f")
         # mIoU is a percentage already, so it changes by points.
         change = f"{new.score - old.score:+.2f}" if compared.score_name == "mIoU" else share
         rows.append((cells[0], cells[1], cells[2], change))
     print_table(rows)
 
 
-def _row(name: str, old: float, new: float, style: str) -> tuple[str, str, str, str]:
+def _format_row(name: str, old: float, new: float, style: str) -> tuple[str, str, str, str]:
     return name, format(old, style), format(new, style), f"{new / old - 1:+.1%}" if old else "-"

@@ -1,4 +1,4 @@
-"""What the commands that train share."""
+"""The commands `train segment`, `train complete` and `prune`."""
 
 import sys
 from collections.abc import Callable
@@ -36,32 +36,12 @@ from pointwright.cli.output import print_json, print_remarks
 from pointwright.runtime.threads import get_rank
 
 if TYPE_CHECKING:
-    from pointwright.api.prune import PruneResult
-    from pointwright.api.train import SegmentTrainingResult
-    from pointwright.api.train_complete import CompleteTrainingResult
+    from pointwright.api.train import CompleteTrainingResult, PruneResult, SegmentTrainingResult
 
 Cache = Annotated[
     Path | None,
     option("DIR", "For prepared scans. Default: .pointwright-cache beside the model.", "--cache"),
 ]
-
-
-def end_run(
-    done: "SegmentTrainingResult | CompleteTrainingResult | PruneResult",
-    as_json: bool,
-    outcome: str,
-    print_details: Callable[[], None] = lambda: None,
-) -> None:
-    """Report the run, with an exit status of 1 if a file could not be used."""
-    if get_rank() > 0:
-        return
-    if as_json:
-        print_json(done)
-    else:
-        length = f"{done.epochs:.1f} epochs in {done.seconds:.0f} s"
-        print(f"Wrote {done.model} and {done.curves}: {outcome} after {length}")
-        print_details()
-    raise typer.Exit(1 if done.failed else 0)
 
 
 def segment(
@@ -147,10 +127,10 @@ def segment(
     def print_details() -> None:
         print_remarks("Not trained on", done.unused_points, done.metres_assumed)
         if done.test:
-            figures = (f"{name} {done.test[name.lower()]:.1f}" for name in ("mIoU", "OA", "mAcc"))
-            print(f"On {test}: {', '.join(figures)}")
+            scores = (f"{name} {done.test[name.lower()]:.1f}" for name in ("mIoU", "OA", "mAcc"))
+            print(f"On {test}: {', '.join(scores)}")
 
-    end_run(done, as_json, f"validation mIoU {done.validation_miou:.1f}", print_details)
+    _report_run(done, as_json, f"validation mIoU {done.validation_miou:.1f}", print_details)
 
 
 def complete(
@@ -184,11 +164,23 @@ def complete(
     dropouts, ghosts and occluders.
     """
     done = pw.train_complete(
-        data, out, network=network, minutes=minutes, epochs=epochs, val=val, init=init,
-        resume=resume, overwrite=overwrite, seed=seed, batch=batch, pooling=pooling,
-        without=without.replace(",", " ").split(), credit=credit, device=device,
-    )  # fmt: skip
-    end_run(done, as_json, f"validation F-score {done.validation_f_score:.3f}")
+        data,
+        out,
+        network=network,
+        minutes=minutes,
+        epochs=epochs,
+        val=val,
+        init=init,
+        resume=resume,
+        overwrite=overwrite,
+        seed=seed,
+        batch=batch,
+        pooling=pooling,
+        without=without.replace(",", " ").split(),
+        credit=credit,
+        device=device,
+    )
+    _report_run(done, as_json, f"validation F-score {done.validation_f_score:.3f}")
 
 
 def prune(
@@ -230,11 +222,27 @@ def prune(
     teacher. Prints size, speed and score, before and after.
     """
     done = pw.prune(
-        model, data, out, keep=keep, speedup=speedup, minutes=minutes, epochs=epochs, val=val,
-        resume=resume, seed=seed, classes=classes, label_field=label_field, units=units,
-        up=up, crs=crs, columns=columns, topic=topic, cache=cache, device=device,
+        model,
+        data,
+        out,
+        keep=keep,
+        speedup=speedup,
+        minutes=minutes,
+        epochs=epochs,
+        val=val,
+        resume=resume,
+        seed=seed,
+        classes=classes,
+        label_field=label_field,
+        units=units,
+        up=up,
+        crs=crs,
+        columns=columns,
+        topic=topic,
+        cache=cache,
+        device=device,
         overwrite=overwrite,
-    )  # fmt: skip
+    )
 
     def print_details() -> None:
         print_comparison(done)
@@ -247,4 +255,22 @@ def prune(
         )
 
     share = done.after.file_bytes / done.before.file_bytes
-    end_run(done, as_json, f"{share:.0%} of the size", print_details)
+    _report_run(done, as_json, f"{share:.0%} of the size", print_details)
+
+
+def _report_run(
+    done: "SegmentTrainingResult | CompleteTrainingResult | PruneResult",
+    as_json: bool,
+    outcome: str,
+    print_details: Callable[[], None] = lambda: None,
+) -> None:
+    """Print the result, and exit with status 1 if a file could not be used."""
+    if get_rank() > 0:
+        return
+    if as_json:
+        print_json(done)
+    else:
+        length = f"{done.epochs:.1f} epochs in {done.seconds:.0f} s"
+        print(f"Wrote {done.model} and {done.curves}: {outcome} after {length}")
+        print_details()
+    raise typer.Exit(1 if done.failed else 0)

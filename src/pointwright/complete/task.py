@@ -50,9 +50,7 @@ class CompleteTask:
         return SpecSummary(inputs, classes={}, voxel=None)
 
     def build_network(self, spec: CompleteSpec) -> "nn.Module":
-        from pointwright.complete.networks.predictor import build_network  # TEMP
-
-        return build_network(spec)
+        return spec.network.build()
 
     def wrap_network(self, spec: CompleteSpec, network: "nn.Module", device: str) -> CompleteModel:
         from pointwright.complete.networks.predictor import CompleteTorchPredictor

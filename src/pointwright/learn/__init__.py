@@ -1,1 +1,1 @@
-"""Training, model files and the neighbourhood operations that networks are written against."""
+"""What all tasks share: model files, training, pruning, ONNX and the operations of networks."""

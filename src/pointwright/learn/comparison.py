@@ -1,7 +1,4 @@
-"""A model before and after it was made smaller or portable.
-
-TODO merged: The user's data for an export: one part to calibrate on, and another to score on.
-"""
+"""Comparing a model before and after it was pruned or exported: its size, speed and score."""
 
 import time
 from abc import ABC, abstractmethod
@@ -15,22 +12,40 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from pointwright.errors import DataError
+from pointwright.learn.task import ModelT
 
-SCORE_NAMES = {"segment": "mIoU", "complete": "CD-L1"}
+Item = TypeVar("Item")
+
 _FEWEST_ROUNDS = 5
 
 
 @dataclass(frozen=True)
 class ModelStats:
+    """The size, speed and score of one model.
+
+    Attributes:
+        file_bytes: the size of its file.
+        parameters: the number of its weights.
+        network_ms: the network's time for one input, without the preparation of that input.
+        score: its score, or None if the data have no truth to score against.
+    """
+
     file_bytes: int
     parameters: int
-    network_ms: float  # For one input, without its preparation.
-    score: float | None  # None without truth to score against.
+    network_ms: float
+    score: float | None
 
 
 @dataclass(frozen=True)
 class Comparison:
-    score_name: str  # One of SCORE_NAMES.
+    """A model before and after a change.
+
+    Attributes:
+        score_name: "mIoU" for a model that labels, or "CD-L1" for one that completes.
+        before, after: the figures of the two models.
+    """
+
+    score_name: str
     before: ModelStats
     after: ModelStats
 
@@ -38,12 +53,13 @@ class Comparison:
 def time_interleaved(
     predictors: Sequence[Callable[..., Any]], inputs: Sequence[Sequence[Any]], seconds: float = 1.0
 ) -> list[float]:
-    """Each predictor's milliseconds a call at best; `inputs` holds the arguments of each call.
+    """Return each predictor's best time for a call, in milliseconds.
 
-    They take turns, so that a busy spell of the machine slows all alike.
+    `inputs` holds the arguments of each call. The predictors take turns, so that other work on the
+    machine slows all of them alike.
     """
 
-    def one_round(predictor: Callable[..., Any]) -> float:
+    def time_round(predictor: Callable[..., Any]) -> float:
         started = time.perf_counter()
         for arguments in inputs:
             predictor(*arguments)
@@ -54,23 +70,25 @@ def time_interleaved(
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + seconds
     while len(rounds) < _FEWEST_ROUNDS or time.perf_counter() < deadline:
-        rounds.append([one_round(predictor) for predictor in predictors])
+        rounds.append([time_round(predictor) for predictor in predictors])
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
-Item = TypeVar("Item")
-
-
 class PairedScores(NamedTuple):
-    """Two models on the same data."""
+    """The scores of two models on the same data, and how far their results agree."""
 
-    scores: Sequence[float | None]
+    scores: Sequence[float | None] = (None, None)
     labels_alike: float | None = None
+    """The percentage of points that get the same label."""
     shapes_apart: float | None = None
+    """The CD-L1 between the two completions."""
 
 
-class ExportSample(ABC, Generic[Item]):
-    """Groups of items go to the two parts by turns. Without calibration, all are scored."""
+class ExportSample(ABC, Generic[ModelT, Item]):
+    """The user's data for an export, in one part to calibrate on and another to score on.
+
+    The groups of items go to the two parts in turn. Without calibration, all are scored.
+    """
 
     def __init__(
         self,
@@ -79,40 +97,34 @@ class ExportSample(ABC, Generic[Item]):
         calibrating: bool,
         failed: dict[Path, str],
     ) -> None:
-        self.failed = failed
         if not groups:
             raise DataError(f"nothing in {data} could be read")
-        self.calibration = list(chain(*groups[::2])) if calibrating else []
-        self.trial = list(chain(*(groups[1::2] if calibrating else groups)))
+        self.failed = failed
+        self.for_calibration = list(chain(*groups[::2])) if calibrating else []
+        self.for_scoring = list(chain(*(groups[1::2] if calibrating else groups)))
 
     @abstractmethod
     def describe(self, items: Sequence[Item]) -> str:
-        """How much data this is."""
+        """Return the amount of data in words, such as "12 views"."""
 
     @abstractmethod
-    def predict(self, model: Any, item: Item) -> np.ndarray:
-        """What the model makes of it, by the steps that it takes in earnest."""
+    def predict(self, model: ModelT, item: Item) -> np.ndarray:
+        """Run the normal inference pipeline on one item, and return the result."""
 
     @abstractmethod
-    def score(self, models: Sequence[Any]) -> PairedScores:
-        """Try a model before and after."""
+    def score(self, models: Sequence[ModelT]) -> PairedScores:
+        """Run two models on the part for scoring, and compare them."""
 
-    def network_input(self, model: Any) -> Sequence[Any]:
-        """The arguments of the model's first call of its network."""
-        calls, watched = [], copy(model)
+    def capture_network_input(self, model: ModelT) -> Sequence[Any]:
+        """Return the arguments of the first call of the model's predictor on these data."""
+        calls: list[Sequence[Any]] = []
 
-        def watch(*arguments: Any) -> Any:
-            calls.append(arguments)
-            del calls[1:]
+        def record_call(*arguments: Any) -> Any:
+            if not calls:
+                calls.append(arguments)
             return model.predictor(*arguments)
 
-        watched.predictor = watch
-        self.predict(watched, self.trial[0])
+        recorder: Any = copy(model)
+        recorder.predictor = record_call
+        self.predict(recorder, self.for_scoring[0])
         return calls[0]
-
-
-def spread(files: Sequence[Path], most: int) -> list[Path]:
-    """Up to `most`, evenly from first to last."""
-    return [
-        files[n] for n in np.linspace(0, len(files) - 1, min(len(files), most)).round().astype(int)
-    ]

@@ -1,4 +1,4 @@
-"""Where PyTorch runs a network, and at what precision."""
+"""Running a network in PyTorch: its device, its precision, its random numbers and its weights."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pointwright.errors import PointwrightError, UsageError
+from pointwright.errors import PointwrightError
+from pointwright.options import check_choice
 from pointwright.runtime.threads import set_default_variable
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
@@ -18,9 +19,8 @@ CPU = torch.device("cpu")
 
 
 def pick_device(name: str) -> torch.device:
-    """The device of this name. `auto` leaves MPS out, where training does not repeat."""
-    if name not in DEVICES:
-        raise UsageError(f"--device must be one of {', '.join(DEVICES)} here, not {name!r}")
+    """Return the device of this name. `auto` never takes MPS, where training does not repeat."""
+    check_choice("device", name, DEVICES)
     if name in ("auto", "cuda") and torch.cuda.is_available():
         # Under torchrun, a machine's processes take its GPUs in turn.
         return torch.device(
@@ -31,7 +31,7 @@ def pick_device(name: str) -> torch.device:
     if name in ("auto", "cpu"):
         return CPU
     raise PointwrightError(
-        f"--device {name} was asked for, but PyTorch {torch.__version__} finds no such GPU"
+        f'`device="{name}"` was asked for, but PyTorch {torch.__version__} finds no such GPU'
     )
 
 
@@ -40,19 +40,25 @@ def device_of(network: nn.Module) -> torch.device:
 
 
 def tensor_on(device: torch.device, array: np.ndarray) -> Tensor:
-    """On the CPU, it shares the array's memory."""
+    """Return the array as a tensor on the device. On the CPU, it shares the array's memory."""
     return torch.from_numpy(array).to(device)
 
 
 def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
-    """Products in bfloat16 on the GPUs that have it. It has float32's range, so no loss scaling."""
+    """Return a context that autocasts to bfloat16, on the GPUs that have it.
+
+    bfloat16 has the range of float32, so the loss needs no scaling.
+    """
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.autocast("cuda", torch.bfloat16)
     return nullcontext()
 
 
 def call_in_float32(work: Callable[..., Tensor], first: Tensor, *others: Any) -> Tensor:
-    """Work on coordinates, which stays in float32 inside `mixed_precision`."""
+    """Return `work(first, *others)` in float32, even inside `mixed_precision`.
+
+    It is for work on coordinates, which bfloat16 would round.
+    """
     if not torch.is_autocast_enabled(first.device.type):
         return work(first, *others)
     with torch.autocast(first.device.type, enabled=False):
@@ -60,12 +66,13 @@ def call_in_float32(work: Callable[..., Tensor], first: Tensor, *others: Any) ->
 
 
 def seed_draws(device: torch.device, seed: int) -> None:
-    """`torch.manual_seed` reaches every kind of device, which is too slow for a step on the CPU."""
+    """Seed the generators that a network on this device draws from."""
+    # `torch.manual_seed` seeds every kind of device, which is too slow for a step on the CPU.
     (torch.default_generator if device == CPU else torch).manual_seed(seed)
 
 
 def keep_random_state(device: torch.device = CPU) -> AbstractContextManager[None]:
-    """Restore the generators that `seed_draws` seeds after the block. They are the host's."""
+    """Return a context that restores the host program's generators, which `seed_draws` changes."""
     if device.type == "cuda":
         return torch.random.fork_rng(range(torch.cuda.device_count()))
     if device.type == "mps":
@@ -75,7 +82,7 @@ def keep_random_state(device: torch.device = CPU) -> AbstractContextManager[None
 
 @contextmanager
 def use_deterministic_kernels(device: torch.device) -> Iterator[None]:
-    """CUDA otherwise sums gradients in the order in which its threads happen to finish."""
+    """Make CUDA repeatable. It otherwise sums gradients in the order that its threads finish."""
     if device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
         yield
         return
@@ -88,8 +95,8 @@ def use_deterministic_kernels(device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def translate_oom(remedy: str) -> Iterator[None]:
-    """Turn a full GPU into an error of ours."""
+def translate_oom(remedy: str = 'try `device="cpu"`') -> Iterator[None]:
+    """Turn PyTorch's out-of-memory error into a `PointwrightError` that names the remedy."""
     try:
         yield
     except torch.OutOfMemoryError as error:
@@ -97,17 +104,20 @@ def translate_oom(remedy: str) -> Iterator[None]:
 
 
 class TorchPredictor:
-    """A trained network on a device. Without a device's name, it stays where it is."""
+    """A trained network on a device. Each task's subclass calls it on arrays.
 
-    @translate_oom("try --device cpu")
+    Without a device's name, the network stays where it is.
+    """
+
+    @translate_oom()
     def __init__(self, network: nn.Module, device: str | None = None) -> None:
-        self._asked = device
+        self._requested_device = device
         self.network = (network if device is None else network.to(pick_device(device))).eval()
         self.device = device_of(self.network)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker picks from the devices of its own machine."""
-        return type(self), (deepcopy(self.network).cpu(), self._asked)
+        """Pickle the requested device, so that a worker picks from those of its own machine."""
+        return type(self), (deepcopy(self.network).cpu(), self._requested_device)
 
 
 def get_weights(network: nn.Module) -> dict[str, np.ndarray]:

@@ -1,4 +1,4 @@
-"""The processes that `torchrun` starts to train one network. Without it, the team is of one."""
+"""Data-parallel training under `torchrun`. Without it, the group has one process."""
 
 import atexit
 import os
@@ -18,15 +18,15 @@ _LOOPBACK_INTERFACE = "lo0" if sys.platform == "darwin" else "lo"
 
 
 class ProcessGroup:
-    """Every member must make the same calls in the same order."""
+    """The processes that train one network. Each must make the same calls in the same order."""
 
     def __init__(self) -> None:
         self.size, self.rank = get_world_size(), get_rank()
         if self.size > 1 and not dist.is_initialized():
-            _join(self.size, self.rank)
+            _init_process_group(self.size, self.rank)
 
-    def first(self, work: Callable[[], float | None]) -> float:
-        """Let the first member alone do the work, and give all its result, or 0."""
+    def run_on_rank0(self, work: Callable[[], float | None]) -> float:
+        """Run `work` in the first process only, and return its result in all. None becomes 0."""
         result = (work() if self.rank == 0 else None) or 0.0
         if self.size == 1:
             return result
@@ -35,7 +35,7 @@ class ProcessGroup:
         return shared.item()
 
     def average(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each tensor by its mean over the members, in one exchange."""
+        """Replace each tensor by its mean over the processes, in one exchange."""
         flat = torch.cat([tensor.flatten().cpu() for tensor in tensors])
         dist.all_reduce(flat)
         means = flat.div_(self.size).split([tensor.numel() for tensor in tensors])
@@ -43,8 +43,8 @@ class ProcessGroup:
             tensor.copy_(mean.view_as(tensor))
 
 
-def _join(size: int, rank: int) -> None:
-    """A team on one machine listens on loopback only, which is not PyTorch's own default."""
+def _init_process_group(size: int, rank: int) -> None:
+    """Join the other processes. On one machine, listen on loopback only, unlike PyTorch."""
     store = None
     with ExitStack() as stack:
         if os.environ.get("LOCAL_WORLD_SIZE") == str(size):

@@ -27,58 +27,60 @@ _ROUNDS = 10
 _CHECKPOINT_SECONDS = 10.0
 # Kept back from a time budget for writing the model and drawing its curves.
 _CLOSING_SECONDS = 2.0
-# Validation may take this share of the time; rounds are dropped to keep it so.
+# With a time budget, validations are skipped if they would take more than this share of it.
 _VALIDATION_SHARE = 0.05
 
 
 class Batch(NamedTuple):
-    """A batch's loss, with the scan points that it covered and the voxels that they made."""
+    """The loss of a batch, and its size."""
 
     loss: Tensor
     points: int
-    voxels: int
+    """The scan points that it covered."""
+    samples: int
+    """What the network was shown: voxels for labelling, and views for completion."""
 
 
-class Task(Protocol):
-    """What is to be learnt."""
+class TrainingTask(Protocol):
+    """The data, the loss and the optimiser settings with which a network is trained."""
 
     steps_per_epoch: int
     score_name: str
-
-    def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
-        """Draw a training batch by `rng` alone and run it."""
-
-    def validate(self, network: nn.Module) -> float:
-        """The score on validation data; higher is better."""
-
-
-class TrainingTask(Task, Protocol):
-    """A task with the way to learn it."""
-
     optimisation: Optimisation
     usual_epochs: float | None
-    """The length of a run for which none is given, unless that is a time."""
+    """The length of a run for which none is given, or None if that is a time."""
+
+    def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
+        """Draw a training batch, with `rng` as the only source of chance, and return its loss."""
+
+    def validate(self, network: nn.Module) -> float:
+        """Return the score on the validation data. Higher is better."""
 
     def record(self, score: float) -> dict[str, Any]:
-        """What a model's file says of the lesson, given the best validation score."""
+        """Return entries for the model's record of training, given the best validation score."""
 
 
-@translate_oom("try a smaller --batch, or --device cpu")
+@translate_oom('try a smaller `batch=`, or `device="cpu"`')
 def fit(
-    state: RunState, task: Task, recipe: Optimisation, budget: Budget, seed: int, checkpoint: Path
+    state: RunState,
+    task: TrainingTask,
+    optimisation: Optimisation,
+    budget: Budget,
+    seed: int,
+    checkpoint: Path,
 ) -> None:
     """Train until the budget is spent. `state.best` then holds the weights that scored best.
 
     Under `torchrun`, each process draws its own batches and all take the mean of their steps.
     """
-    history, team = state.history, ProcessGroup()
-    epoch_steps = math.ceil(task.steps_per_epoch / team.size)
+    history, group = state.history, ProcessGroup()
+    epoch_steps = math.ceil(task.steps_per_epoch / group.size)
 
-    def clock() -> float:
-        """By one clock, all processes validate and stop at the same step."""
-        return team.first(time.monotonic)
+    def read_clock() -> float:
+        """Return the first process's time, so that all validate and stop at the same step."""
+        return group.run_on_rank0(time.monotonic)
 
-    started = team.first(lambda: budget.started) - history.seconds
+    started = group.run_on_rank0(lambda: budget.started) - history.seconds
     last_step = math.inf if budget.epochs is None else budget.epochs * epoch_steps
     deadline = started + (budget.seconds or math.inf) - _CLOSING_SECONDS
     saved_at = validated_at = -math.inf
@@ -91,13 +93,13 @@ def fit(
         keep_random_state(device),
     ):
         while history.progress < 1:
-            before, round_before = clock(), int(history.progress * _ROUNDS)
-            batch = _step(state, task, recipe, seed, team, history.steps // epoch_steps)
-            now = clock()
+            before, round_before = read_clock(), int(history.progress * _ROUNDS)
+            batch = _take_step(state, task, optimisation, seed, group, history.steps // epoch_steps)
+            now = read_clock()
             if history.steps > first_step + 1:
                 history.step_seconds += now - before
                 history.points += batch.points
-                history.voxels += batch.voxels
+                history.samples += batch.samples
                 # What is left of the schedule is spread over what is left of the time, so
                 # start-up and validation shorten it evenly rather than cut off its end.
                 left = max(deadline - validation_seconds - before, now - before)
@@ -105,12 +107,14 @@ def fit(
             history.progress = max(history.progress, history.steps / last_step)
             finished = history.progress > 1 - 1e-9
 
-            rested = (now - validated_at) * _VALIDATION_SHARE >= validation_seconds
-            due = int(history.progress * _ROUNDS) > round_before and (rested or not budget.seconds)
+            is_affordable = (now - validated_at) * _VALIDATION_SHARE >= validation_seconds
+            due = int(history.progress * _ROUNDS) > round_before and (
+                is_affordable or not budget.seconds
+            )
             if due or finished:
-                score = team.first(lambda: task.validate(state.average))
+                score = group.run_on_rank0(lambda: task.validate(state.average))
                 _end_round(state, history.steps / epoch_steps, now - started, score)
-                validated_at = clock()
+                validated_at = read_clock()
                 validation_seconds = validated_at - now
                 last = history.rounds[-1]
                 note = f"loss {last.loss:.3f}, validation {task.score_name} {last.score:.1f}"
@@ -118,51 +122,56 @@ def fit(
             if finished:
                 history.progress = 1.0
             elif due or now - saved_at > _CHECKPOINT_SECONDS:
-                team.first(lambda: state.save(checkpoint))
+                group.run_on_rank0(lambda: state.save(checkpoint))
                 saved_at = now
             report(history.progress, note)
 
 
-def _step(
-    state: RunState, task: Task, recipe: Optimisation, seed: int, team: ProcessGroup, epoch: int
+def _take_step(
+    state: RunState,
+    task: TrainingTask,
+    optimisation: Optimisation,
+    seed: int,
+    group: ProcessGroup,
+    epoch: int,
 ) -> Batch:
     history = state.history
     # Seeded by the step, so a resumed run draws what an unbroken one would.
-    rng = np.random.default_rng([seed, history.steps, team.rank])
+    rng = np.random.default_rng([seed, history.steps, group.rank])
     seed_draws(device_of(state.live), int(rng.integers(2**63)))
-    if history.progress >= recipe.settle:
+    if history.progress >= optimisation.settle:
         for norm in state.norms:
             norm.training = False
     batch = task.run_batch(state.live, rng)
     batch.loss.backward()
-    if team.size > 1:
-        batch = _shared(batch, state.live, team)
+    if group.size > 1:
+        batch = _average_over_processes(batch, state.live, group)
     if not batch.loss.isfinite():
-        raise DataError(f"training diverged at step {history.steps}; try another --recipe")
-    if recipe.gradient_norm is not None:
-        nn.utils.clip_grad_norm_(state.live.parameters(), recipe.gradient_norm)
+        raise DataError(f"training diverged at step {history.steps}; try another `recipe=`")
+    if optimisation.gradient_norm is not None:
+        nn.utils.clip_grad_norm_(state.live.parameters(), optimisation.gradient_norm)
     for optimiser in state.optimisers:
         for group in optimiser.param_groups:
-            group["lr"] = recipe.rate_at(history.progress, epoch)
+            group["lr"] = optimisation.rate_at(history.progress, epoch)
         optimiser.step()
         optimiser.zero_grad()
     history.steps += 1
     history.losses.append(batch.loss.item())
-    state.update_average(1 / recipe.averaged_steps(history.steps))
+    state.update_average(1 / optimisation.count_averaged_steps(history.steps))
     return batch
 
 
 @torch.no_grad()
-def _shared(batch: Batch, network: nn.Module, team: ProcessGroup) -> Batch:
-    """Average the gradients and batch norm's statistics, and give the whole team's batch."""
-    figures = torch.tensor([batch.loss.item(), batch.points, batch.voxels])
-    tensors = [figures, *(part for part in network.buffers() if part.is_floating_point())]
+def _average_over_processes(batch: Batch, network: nn.Module, group: ProcessGroup) -> Batch:
+    """Average the gradients and batch norm's statistics, and return the batch of all processes."""
+    totals = torch.tensor([batch.loss.item(), batch.points, batch.samples])
+    tensors = [totals, *(part for part in network.buffers() if part.is_floating_point())]
     for parameter in network.parameters():
-        if parameter.grad is None:  # Another member's batch may have used it.
+        if parameter.grad is None:  # Another process's batch may have used it.
             parameter.grad = torch.zeros_like(parameter)
         tensors.append(parameter.grad)
-    team.average(tensors)
-    return Batch(figures[0], *(round(mean * team.size) for mean in figures[1:].tolist()))
+    group.average(tensors)
+    return Batch(totals[0], *(round(mean * group.size) for mean in totals[1:].tolist()))
 
 
 def _end_round(state: RunState, epoch: float, seconds: float, score: float) -> None:

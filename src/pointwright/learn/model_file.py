@@ -15,7 +15,7 @@ from safetensors.numpy import save
 
 from pointwright.errors import DataError, FileError
 from pointwright.io.atomic import atomic_write
-from pointwright.io.formats import MODULE_OF_SUFFIX, StrPath
+from pointwright.io.formats import StrPath, can_write
 
 FORMAT_VERSION = 3
 """The format that is written, and the newest that can be read.
@@ -81,7 +81,7 @@ def locate_model(model: StrPath) -> Path:
 def is_model_path(name: StrPath) -> bool:
     """Return whether a path or name is meant for a model, and not for a scan."""
     path = Path(name)
-    if path.suffix.lower() in MODULE_OF_SUFFIX:  # TEMP
+    if can_write(path):
         return False
     if not path.is_file():
         return str(name) in list_shipped_models()

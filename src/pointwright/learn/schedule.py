@@ -1,13 +1,11 @@
-"""How weights are optimised, apart from what they learn.
-
-TODO merged: How long a run may last, and how far it has come.
-"""
+"""The plan and the progress of a run: learning rate, budget and history. It imports no PyTorch."""
 
 import math
 import time
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+# Before this many steps, the average of the weights covers a smaller share of them.
 _MATURE_STEPS = 2000
 
 
@@ -16,25 +14,27 @@ class Optimisation:
     """An optimiser and its schedule."""
 
     optimiser: Literal["muon", "adamw"]
-    """`muon` moves weight matrices by orthogonalised momentum, and the rest by AdamW."""
+    """`muon` moves weight matrices by orthogonalised momentum, and the other weights by AdamW."""
     rate: float
+    """The highest learning rate."""
     weight_decay: float = 0.0
     warm_up: float = 0.0
-    """The share of the run in which the rate rises from a hundredth."""
+    """The share of the run in which the rate rises linearly from a hundredth of `rate`."""
     epoch_decay: float | None = None
-    """The rate's factor for each epoch. Without it the rate falls along a cosine."""
+    """The rate is multiplied by this after each epoch. Without it, it falls along a cosine."""
     gradient_norm: float | None = None
+    """Gradients with a larger norm are scaled down to this."""
     settle: float = 1.0
-    """The share of the run after which batch norm keeps its statistics, as it does in use."""
+    """The share of the run after which the statistics of batch norm are frozen, as in use."""
     averaging: float = 0.0
-    """The share of the steps so far that the kept weights average over."""
+    """The share of the steps so far that the moving average of the weights covers."""
 
-    def averaged_steps(self, steps: int) -> float:
-        """How far back the average reaches. Early weights are poor, so at first it is not far."""
+    def count_averaged_steps(self, steps: int) -> float:
+        """Return how many steps the average covers. Early weights are poor, so at first, few."""
         return max(steps * min(self.averaging, steps / _MATURE_STEPS), 1)
 
     def rate_at(self, progress: float, epoch: int) -> float:
-        """The learning rate at a share `progress` of the run."""
+        """Return the learning rate at a share `progress` of the run."""
         if progress < self.warm_up:
             return self.rate * (0.01 + 0.99 * progress / self.warm_up)
         if self.epoch_decay is not None:
@@ -58,36 +58,40 @@ class Round(NamedTuple):
     epoch: float
     seconds: float
     loss: float
-    """The mean since the round before."""
+    """The mean training loss since the validation before."""
     score: float
 
 
 @dataclass
 class History:
-    """All that a run counts. It is stored with each checkpoint."""
+    """The counters and the validations of a run. It is stored with each checkpoint."""
 
     steps: int = 0
     progress: float = 0.0
     """The share of the budget that is spent."""
     seconds: float = 0.0
     step_seconds: float = 0.0
-    """Time in steps, making batches included. It and the counts leave out steps that compile."""
+    """The time in steps, with the making of batches.
+
+    This, `points` and `samples` leave out the first step of each process, which compiles kernels.
+    """
     points: int = 0
-    voxels: int = 0
+    samples: int = 0
+    """The sum of `Batch.samples`."""
     losses: list[float] = field(default_factory=list)
-    """Of the steps since the last round."""
+    """The losses of the steps since the last validation."""
     rounds: list[Round] = field(default_factory=list)
 
-    def rate(self, count: float) -> float:
-        """One of the counts, for each second in steps."""
+    def compute_rate(self, count: float) -> float:
+        """Return `points` or `samples` for each second that was spent in steps."""
         return count / (self.step_seconds or 1)
 
     @property
     def epochs(self) -> float:
-        """At the last round."""
+        """The number of epochs at the last validation."""
         return self.rounds[-1].epoch
 
     @property
     def best(self) -> Round:
-        """The last round with the highest score."""
+        """The validation with the highest score. Of equal ones, it is the last."""
         return max(reversed(self.rounds), key=lambda done: done.score)

@@ -1,21 +1,19 @@
-"""Scans to calibrate and score an exported model that labels."""
+"""The scans on which an exported labelling model is calibrated and scored."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pointwright.batch.executor import map_files
 from pointwright.cloud import PointCloud, concatenate_clouds
 from pointwright.errors import DataError
-from pointwright.io import find_scans
-from pointwright.io.formats import Columns, read_parts
-from pointwright.io.units import Coordinates
-from pointwright.learn.comparison import ExportSample, PairedScores, spread
+from pointwright.geometry.sampling import uniform_indices
+from pointwright.learn.comparison import ExportSample, PairedScores
+from pointwright.learn.task import DataRequest
 from pointwright.progress import track_progress
-from pointwright.segment.classes import Classes
+from pointwright.segment.classes import read_class_ids
 from pointwright.segment.metrics import Scores
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.spec import SegmentSpec
@@ -24,33 +22,26 @@ from pointwright.valid import find_usable_rows
 MOST_SCANS = 16
 MOST_POINTS = 500_000
 FEWEST_VOXELS = 1000
+# About this many points are enough to tell whether a cloud fills the fewest voxels.
+_POINTS_TO_COUNT = 20 * FEWEST_VOXELS
 
 
-class ScanSample(ExportSample[PointCloud]):
-    """Of a lone scan, the two sides are the two parts. `own` has the ids of their labels."""
+class ScanSample(ExportSample[SegmentModel, PointCloud]):
+    """Scans from all over a folder. A lone scan is cut in half to calibrate and to score."""
 
-    def __init__(
-        self,
-        data: Path,
-        spec: SegmentSpec,
-        own: Classes,
-        calibrating: bool,
-        label_field: str | None,
-        columns: Columns,
-        coordinates: Coordinates,
-    ) -> None:
-        self.spec, self.own, self.coordinates = spec, own, coordinates
-        scans = spread(find_scans(data, columns), MOST_SCANS)
-        read = map_files(
-            "Reading",
-            scans,
-            lambda path: _piece(path, label_field, columns, coordinates, own.known_ids),
-        )
-        clouds = list(read.done.values())
+    def __init__(self, request: DataRequest, spec: SegmentSpec, calibrating: bool) -> None:
+        self.spec, self.reading = spec, request.reading
+        self.data_classes = read_class_ids(request.classes, spec.classes)
+        data = Path(request.data)
+        found = self.reading.find_scans(data)
+        files = [found[index] for index in uniform_indices(len(found), MOST_SCANS)]
+        results = map_files("Reading", files, self._read_square)
+        clouds = list(results.done.values())
         if calibrating and len(clouds) == 1:
-            clouds = _sides(clouds[0], coordinates)
-        super().__init__(data, [[cloud] for cloud in clouds], calibrating, read.failed)
-        if calibrating and (voxels := sum(map(self._voxels, self.calibration))) < FEWEST_VOXELS:
+            clouds = self._cut_in_half(clouds[0])
+        super().__init__(data, [[cloud] for cloud in clouds], calibrating, results.failed)
+        voxels = sum(map(self._count_voxels, self.for_calibration))
+        if calibrating and voxels < FEWEST_VOXELS:
             raise DataError(
                 f"{data} is too little to calibrate on: half of it fills {voxels:,} of the "
                 f"model's voxels of {spec.voxel:g} m, and {FEWEST_VOXELS:,} are needed"
@@ -60,54 +51,48 @@ class ScanSample(ExportSample[PointCloud]):
         return f"{sum(map(len, items)):,} points"
 
     def predict(self, model: SegmentModel, item: PointCloud) -> np.ndarray:
-        """Each point's class index."""
-        labels = model.segment(item, relabel_all=True, **asdict(self.coordinates)).labels
+        """Return each point's class index."""
+        labels = model.segment(item, relabel_all=True, **asdict(self.reading.coordinates)).labels
         assert labels is not None
         return self.spec.classes.indices(labels)
 
-    def score(self, models: Sequence[Any]) -> PairedScores:
-        classes, alike, scored = self.spec.classes, [], []
-        for cloud in track_progress("Scoring", self.trial):
+    def score(self, models: Sequence[SegmentModel]) -> PairedScores:
+        names, agreement, by_cloud = self.spec.classes.names, [], []
+        for cloud in track_progress("Scoring", self.for_scoring):
             both = [self.predict(model, cloud) for model in models]
-            alike.append(Scores.of(classes.names, *both))
+            agreement.append(Scores.from_indices(names, *both))
             if cloud.is_labelled and (labels := cloud.labels) is not None:
-                truth = self.own.indices(labels)
-                scored.append([Scores.of(classes.names, truth, found) for found in both])
-        pooled = [Scores.pooled(parts) for parts in zip(*scored, strict=True)]
-        scores = [one.miou for one in pooled if one.points]
-        return PairedScores(scores or [None, None], labels_alike=Scores.pooled(alike).oa)
+                truth = self.data_classes.indices(labels)
+                by_cloud.append([Scores.from_indices(names, truth, found) for found in both])
+        by_model = [Scores.pool(parts) for parts in zip(*by_cloud, strict=True)]
+        mious = [scores.miou for scores in by_model if scores.points]
+        return PairedScores(mious or [None, None], labels_alike=Scores.pool(agreement).oa)
 
-    def _voxels(self, cloud: PointCloud) -> int:
-        """At least this many; a few points tell whether there are enough."""
-        xyz = cloud.xyz[:: len(cloud) // (20 * FEWEST_VOXELS) + 1]
-        metres = self.coordinates.to_z_up(xyz) * self.coordinates.metres_per_unit(cloud)
+    def _read_square(self, path: Path) -> PointCloud:
+        """Return a scan's usable points. Of a large scan, only one square is kept, unthinned."""
+        kept, centre = None, None
+        for chunk in self.reading.iter_chunks(path):
+            usable = chunk.take(find_usable_rows(chunk, self.data_classes.known_ids))
+            kept = usable if kept is None else concatenate_clouds([kept, usable])
+            if len(kept) > MOST_POINTS:
+                xy = self.reading.coordinates.to_z_up(kept.xyz)[:, :2]
+                centre = np.median(xy, axis=0) if centre is None else centre
+                distances = np.maximum(*np.abs(xy - centre).T)
+                kept = kept.take(np.sort(np.argpartition(distances, MOST_POINTS)[:MOST_POINTS]))
+        if kept is None or not len(kept):
+            raise DataError(f"{path} has no points with a position that are not withheld or noise")
+        return kept
+
+    def _cut_in_half(self, cloud: PointCloud) -> list[PointCloud]:
+        """Split a cloud at the median of its longer horizontal axis."""
+        xy = self.reading.coordinates.to_z_up(cloud.xyz)[:, :2]
+        along = xy[:, np.ptp(xy, axis=0).argmax()]
+        is_low = along < np.median(along)
+        return [cloud.take(is_low), cloud.take(~is_low)]
+
+    def _count_voxels(self, cloud: PointCloud) -> int:
+        """Return a lower bound on the number of the model's voxels that a cloud fills."""
+        coordinates = self.reading.coordinates
+        xyz = cloud.xyz[:: len(cloud) // _POINTS_TO_COUNT + 1]
+        metres = coordinates.to_z_up(xyz) * coordinates.metres_per_unit(cloud)
         return len(np.unique(metres // self.spec.voxel, axis=0))
-
-
-def _piece(
-    path: Path,
-    label_field: str | None,
-    columns: Columns,
-    coordinates: Coordinates,
-    known_ids: Collection[int],
-) -> PointCloud:
-    """Return the scan's usable points. Of a large scan, those of one square, none thinned."""
-    kept, centre = None, None
-    for part in read_parts(path, label_field, columns):
-        part = part.take(find_usable_rows(part, known_ids))
-        kept = part if kept is None else concatenate_clouds([kept, part])
-        if len(kept) > MOST_POINTS:
-            plan = coordinates.to_z_up(kept.xyz)[:, :2]
-            centre = np.median(plan, axis=0) if centre is None else centre
-            reach = np.maximum(*np.abs(plan - centre).T)
-            kept = kept.take(np.sort(np.argpartition(reach, MOST_POINTS)[:MOST_POINTS]))
-    if kept is None or not len(kept):
-        raise DataError(f"{path} has no points with a position that are not withheld or noise")
-    return kept
-
-
-def _sides(cloud: PointCloud, coordinates: Coordinates) -> list[PointCloud]:
-    plan = coordinates.to_z_up(cloud.xyz)[:, :2]
-    along = plan[:, np.ptp(plan, axis=0).argmax()]
-    low = along < np.median(along)
-    return [cloud.take(low), cloud.take(~low)]

@@ -14,7 +14,7 @@ from pointwright.learn.task import DataRequest, ModelSource, SpecSummary
 from pointwright.segment.graph import Graph
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.onnx import SegmentOnnxPredictor, build_signature, make_example
-from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.spec import SegmentSpec, migrate_spec
 
 if TYPE_CHECKING:
     from torch import nn
@@ -34,19 +34,17 @@ class SegmentTask:
     keeps_rows = True
 
     def migrate_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(metadata)  # TEMP
+        return migrate_spec(metadata)
 
     def parse_spec(self, metadata: Mapping[str, Any]) -> SegmentSpec:
         return SegmentSpec.model_validate(metadata)
 
     def summarise_spec(self, spec: SegmentSpec) -> SpecSummary:
         classes = dict(zip(spec.classes.names, spec.classes.ids, strict=True))
-        return SpecSummary([item.model_dump() for item in spec.inputs], classes, spec.voxel)
+        return SpecSummary([item.describe() for item in spec.inputs], classes, spec.voxel)
 
     def build_network(self, spec: SegmentSpec) -> "nn.Module":
-        from pointwright.segment.networks.predictor import build_network  # TEMP
-
-        return build_network(spec)
+        return spec.build_network()
 
     def wrap_network(self, spec: SegmentSpec, network: "nn.Module", device: str) -> SegmentModel:
         from pointwright.segment.networks.predictor import SegmentTorchPredictor

@@ -75,7 +75,7 @@ def _default_variable(name: str, value: str) -> Iterator[None]:
 
 
 class TensorRtSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    """The settings of `--device tensorrt:workspace=3,cache=DIR,points=N`."""
+    """The settings of `device="tensorrt:workspace=3,cache=DIR,points=N"`."""
 
     workspace: float = Field(default=3, gt=0, le=1024)
     """The scratch memory that TensorRT may use, in GiB."""
@@ -134,15 +134,16 @@ def parse_device(device: str) -> tuple[str, TensorRtSettings]:
     """Return a device's name, and the settings that may follow `tensorrt:`."""
     name, _, settings = device.partition(":")
     if name not in ("auto", *PROVIDER_OF) or (settings and name != "tensorrt"):
-        raise UsageError(f"--device must be one of auto, {', '.join(PROVIDER_OF)}, not {device!r}")
+        raise UsageError(f"`device=` must be one of auto, {', '.join(PROVIDER_OF)}, not {device!r}")
     pairs = (setting.partition("=") for setting in settings.split(",") if setting.strip())
     try:
         return name, TensorRtSettings.model_validate(
             {k.strip(): v.strip() or [] for k, _, v in pairs}
         )
     except ValidationError as error:
+        setting = error.errors()[0]["loc"][0]
         raise UsageError(
-            f"--device {device}: `{error.errors()[0]['loc'][0]}` is wrong; the settings are as in "
+            f'`device="{device}"`: `{setting}` is wrong; the settings are as in '
             "tensorrt:workspace=3,cache=engines,points=250000"
         ) from error
 
@@ -153,8 +154,8 @@ def check_device(device: str) -> tuple[str, TensorRtSettings]:
     if name != "auto" and PROVIDER_OF[name] not in list_providers():
         remedy = "it needs macOS" if name == "mps" else "it is part of onnxruntime-gpu"
         raise PointwrightError(
-            f"--device {name} was asked for, but this ONNX Runtime has no {PROVIDER_OF[name]}; "
-            + remedy
+            f'`device="{name}"` was asked for, but this ONNX Runtime has no '
+            f"{PROVIDER_OF[name]}; {remedy}"
         )
     return name, settings
 

@@ -11,6 +11,13 @@ GraphFunction = Callable[[Feeds], Sequence[np.ndarray]]
 """Runs a graph, and returns its outputs in order."""
 
 
+class OnnxPredictor:
+    """The base of each task's predictor that runs an exported graph, as `TorchPredictor` is."""
+
+    def __init__(self, run: GraphFunction) -> None:
+        self.run = run
+
+
 class DimRange(NamedTuple):
     """The range of a dynamic dimension. An input may be larger; TensorRT then builds again."""
 

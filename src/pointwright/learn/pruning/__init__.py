@@ -1,6 +1,7 @@
 """Structured pruning: removing whole channels from a trained network.
 
-`shrink.shrink_network` has the steps. `channel_graph` finds the weights that each channel touches
+`run.prune_model` is a whole run, and `shrink.shrink_network` has the steps that remove channels.
+`channel_graph` finds the weights that each channel touches
 and what they cost, and `sensitivity` estimates how much the loss needs each channel.
 
 The torch-pruning library is not used. It finds the channels that belong together by following

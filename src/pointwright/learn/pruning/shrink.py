@@ -63,36 +63,42 @@ class Distillation(TrainingTask, Protocol):
 
     def predictor(self, network: nn.Module) -> Callable[..., Any]: ...
 
-    def build_student(self, channels: Mapping[str, int]) -> nn.Module:
-        """Return the teacher's network with these group widths and random weights."""
-
     def score_network(self, network: nn.Module) -> float:
         """Return the task's usual score, such as mIoU, on the validation data."""
 
 
-@translate_oom("try --device cpu")
+@translate_oom()
 def shrink_network(
-    lesson: Distillation, file_bytes: int, options: PruneOptions, speedup: float
+    distillation: Distillation,
+    build_student: Callable[[Mapping[str, int]], nn.Module],
+    file_bytes: int,
+    options: PruneOptions,
+    speedup: float,
 ) -> tuple[dict[str, int], nn.Module]:
     """Prune the teacher, whose file has `file_bytes`, to `options.keep` of its size and `speedup`.
 
+    `build_student` returns the teacher's network with some group widths and random weights.
     Returns the new width of each group that changes, and the narrower network, which is ready to be
     fine-tuned.
     """
-    wide, device = deepcopy(lesson.teacher), device_of(lesson.teacher)
-    costs = CostModel(wide, lambda network: lesson.predictor(network)(*lesson.samples[0]))
-    check_channel_graph(wide, costs.groups, lesson.build_student)
+    wide, device = deepcopy(distillation.teacher), device_of(distillation.teacher)
+    costs = CostModel(
+        wide, lambda network: distillation.predictor(network)(*distillation.samples[0])
+    )
+    check_channel_graph(wide, costs.groups, build_student)
     limits = _compute_limits(costs, file_bytes, options.keep, speedup)
     deadline = options.started + _TIME_SHARE * 60 * (options.minutes or math.inf)
-    rng, team = np.random.default_rng(options.seed), ProcessGroup()
+    rng, processes = np.random.default_rng(options.seed), ProcessGroup()
     seed_draws(device, options.seed)
 
     def compute_losses(title: str, network: nn.Module, count: int) -> Iterator[Tensor]:
         with show_progress(title, count) as report:
             for done in range(count):
-                if done >= _FEWEST_BATCHES and team.first(lambda: time.monotonic() > deadline):
+                if done >= _FEWEST_BATCHES and processes.run_on_rank0(
+                    lambda: time.monotonic() > deadline
+                ):
                     break
-                yield lesson.run_batch(network.train(), rng).loss
+                yield distillation.run_batch(network.train(), rng).loss
                 report(done + 1)
 
     with use_deterministic_kernels(device):
@@ -106,7 +112,7 @@ def shrink_network(
             if count < group.count:
                 channels[group.name] = count
                 removed.update((group, index) for index in ranking.order[: group.count - count])
-        narrow = lesson.build_student(channels).to(device)
+        narrow = build_student(channels).to(device)
         copy_kept_weights(wide, narrow, removed, curvatures)
         recalibrate_batch_norms(
             narrow, compute_losses("Settling batch norm", narrow, _NORM_BATCHES)
@@ -121,7 +127,7 @@ def _compute_limits(costs: CostModel, file_bytes: int, keep: float, speedup: flo
     header = file_bytes - whole_bytes + _SPARE_BYTES
     if (least := (least_bytes + header) / file_bytes) > keep:
         raise UsageError(
-            f"--keep {keep:g} is too little: this model cannot go below {least + 0.005:.2f}"
+            f"`keep={keep:g}` is too little: this model cannot go below {least + 0.005:.2f}"
         )
     most = whole_time / (least_time + _LEAST_TIME * (whole_time - least_time))
     if speedup > most:

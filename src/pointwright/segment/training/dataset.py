@@ -1,100 +1,65 @@
-"""The labelled scans of a run: finding them, preparing them, and holding some out."""
+"""The labelled scans of a run: finding them, preparing them, and planning what is trained."""
 
 import hashlib
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from pointwright.batch.executor import map_files
 from pointwright.errors import DataError, UsageError
-from pointwright.fields import ORIGINAL_LABEL, normalise_name
-from pointwright.io import find_scans, s3dis
-from pointwright.io.columns import parse_column_names
-from pointwright.io.formats import Columns, StrPath
+from pointwright.fields import ORIGINAL_LABEL
+from pointwright.io import s3dis
+from pointwright.io.formats import StrPath
 from pointwright.io.paths import exclude_paths, filter_by_name
-from pointwright.io.units import Coordinates
-from pointwright.learn.run import CACHE_NAME
+from pointwright.learn.pruning.options import require_enough, require_usable_file
+from pointwright.learn.task import DataReport, DataRequest, TrainingPlan
 from pointwright.runtime.threads import get_rank, get_world_size
 from pointwright.segment.classes import Classes
+from pointwright.segment.scan_check import PROFILE_KEY, summarise_profiles
 from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.training.auto_config import attach_classes
+from pointwright.segment.training.auto_config import attach_classes, choose_spec
 from pointwright.segment.training.crops import LabelledScan, split_validation
+from pointwright.segment.training.options import SegmentTrainingOptions
 from pointwright.segment.training.store import PreparedScan, prepare_scan
 from pointwright.sensor.paths import is_recording
 
+if TYPE_CHECKING:
+    from torch import nn
+
+    from pointwright.segment.training.distillation import SegmentDistillation
+    from pointwright.segment.training.task import SegmentTrainingTask
+
 log = logging.getLogger("pointwright")
 
-
-@dataclass(frozen=True)
-class ScanReading:
-    """How scans are read, and where they are kept once prepared.
-
-    Attributes:
-        classes: the classes that give the scans' ids a meaning, if they are known already.
-        base: the model that the scans must suit, if there is one.
-    """
-
-    out: StrPath
-    cache: StrPath | None
-    label_field: str | None
-    units: str | None
-    columns: Columns
-    topic: str | None
-    up: str | None = None
-    crs: str | None = None
-    classes: Classes | None = None
-    base: SegmentSpec | None = None
-
-    @property
-    def coordinates(self) -> Coordinates:
-        return Coordinates(self.units, self.up, self.crs)
-
-    def identity(self, interrupted: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the options that a resumed run must repeat, under the names that messages use.
-
-        `interrupted` is the checkpoint's identity, if any. What it does not record is not compared.
-        """
-        options = {
-            "labels (--label-field)": normalise_name(self.label_field or ""),
-            "units (--units)": self.units or "m",
-            "columns (--columns)": list(parse_column_names(self.columns) or ()),
-            "up axis (--up)": self.up or "z",
-            "CRS (--crs)": self.crs,
-        }
-        return {k: v for k, v in options.items() if not interrupted or k in interrupted}
-
-    @property
-    def folder(self) -> Path:
-        return Path(self.cache or Path(self.out).parent / CACHE_NAME)
-
-    def find(
-        self, path: StrPath, left_out: dict[Path, str], companions: Sequence[Path]
-    ) -> list[Path]:
-        """The scans of a folder, or a recording's sweeps as files."""
-        if not is_recording(path):
-            return find_scans(path, self.columns, left_out, companions=companions)
-        from pointwright.learn.distributed import ProcessGroup
-        from pointwright.sensor.outputs import cache_sweeps
-
-        # The other processes find them written.
-        ProcessGroup().first(lambda: len(cache_sweeps(path, self.folder, self.topic)))
-        return cache_sweeps(path, self.folder, self.topic)
+CACHE_NAME = ".pointwright-cache"
+_FEWEST_POINTS_TO_PRUNE = 10_000
+# The parts of a model's spec that a resumed run must share with the interrupted one.
+_RESUMED_SETTINGS = {"task", "network", "classes", "inputs", "voxel", "patch", "cube"}
 
 
 @dataclass(frozen=True)
 class PreparedScans:
+    """The scans that are ready in the cache, and those that could not be used."""
+
     training: list[PreparedScan]
-    held: list[PreparedScan]  # Those of `val`.
+    validation: list[PreparedScan]
+    """The scans of `val`. Without any, patches of the training scans are held out."""
     failed: dict[Path, str]
     unlabelled: list[Path]
 
     @property
+    def scans(self) -> list[PreparedScan]:
+        return self.training + self.validation
+
+    @property
     def unused_points(self) -> dict[str, int]:
         """The number of rows that take no part, for each reason."""
-        facts = [scan.facts for scan in self.training + self.held]
+        facts = [scan.facts for scan in self.scans]
         return {
             "withheld_or_noise": sum(one.withheld + one.noise for one in facts),
             "overlap": sum(one.overlap for one in facts),
@@ -102,110 +67,197 @@ class PreparedScans:
             "far_away": sum(one.far_away for one in facts),
         }
 
-    @property
-    def stamp(self) -> str:
-        """What a resumed run's data must share with that of the one that was interrupted."""
-        stamps = "".join(scan.stamp for scan in self.training + self.held)
-        return hashlib.sha256(stamps.encode()).hexdigest()
+    def compute_stamp(self) -> str:
+        """Return a hash by which a resumed run knows that it has the same data."""
+        return hashlib.sha256("".join(scan.stamp for scan in self.scans).encode()).hexdigest()
 
     def split(self, spec: SegmentSpec) -> tuple[list[LabelledScan], list[LabelledScan]]:
-        """The scans as training and as validation see them."""
+        """Return the scans to train on and to validate on, with the model's classes and inputs."""
         training = attach_classes(self.training, spec)
-        return (
-            (training, attach_classes(self.held, spec)) if self.held else split_validation(training)
-        )
+        if self.validation:
+            return training, attach_classes(self.validation, spec)
+        return split_validation(training)
 
 
-class TrainingScans:
-    """The files to train, to validate and to test on. None is in two of them."""
+class ScanDataset:
+    """The files to train, to validate and to test on. None is in two of these.
+
+    Args:
+        classes: the classes that give the scans' ids a meaning, if they are known already.
+        base: the model that the scans must suit, if there is one.
+    """
 
     def __init__(
-        self,
-        data: StrPath,
-        val: StrPath | None,
-        test: StrPath | None,
-        reading: ScanReading,
-        classes_file: StrPath | None = None,
+        self, request: DataRequest, classes: Classes | None = None, base: SegmentSpec | None = None
     ) -> None:
-        self.data, self.val, self.reading = data, val, reading
-        places = [place for place in (data, val, test) if place is not None]
-        if reading.topic is not None and not any(map(is_recording, places)):
-            raise UsageError(f"--topic is for recordings, and {data} is not one")
-        if reading.columns is not None and all(map(is_recording, places)):
-            raise UsageError(f"--columns is for tables of points, and {data} is a recording")
-        self.coordinates = reading.coordinates
+        self.request, self.classes, self.base = request, classes, base
+        self.cache = Path(request.cache or request.model_folder / CACHE_NAME)
         self.left_out: dict[Path, str] = {}
-        companions = [Path(classes_file)] if classes_file else []
-        find = partial(reading.find, left_out=self.left_out, companions=companions)
-        found, self.tested = find(data), []
-        if test is not None:
-            is_place = Path(test).exists()
-            self.tested = find(test) if is_place else filter_by_name(found, str(test), Path(data))
-        self.held = [] if val is None else exclude_paths(find(val), self.tested)
-        if val is not None and not self.held:
-            raise UsageError("--test takes every scan of --val, and leaves none to validate on")
-        self.training = exclude_paths(found, self.held + self.tested)
-        if not self.training:
-            option = "--val" if exclude_paths(found, self.tested) else "--test"
-            raise UsageError(f"{option} takes every scan, and leaves none to train on")
+        data, val, test = request.data, request.val, request.test
+        places = [place for place in (data, val, test) if place is not None]
+        if request.reading.topic is not None and not any(map(is_recording, places)):
+            raise UsageError(f"`topic=` is for recordings, and {data} is not one")
+        if request.reading.columns is not None and all(map(is_recording, places)):
+            raise UsageError(f"`columns=` is for tables of points, and {data} is a recording")
+
+        found = self._find_scans(data)
+        self.test_files: list[Path] = []
+        if test is not None and Path(test).exists():
+            self.test_files = self._find_scans(test)
+        elif test is not None:
+            self.test_files = filter_by_name(found, str(test), Path(data))
+        held_out = [] if val is None else self._find_scans(val)
+        self.validation_files = exclude_paths(held_out, self.test_files)
+        if val is not None and not self.validation_files:
+            raise UsageError("`test=` takes every scan of `val=`, and leaves none to validate on")
+        self.training_files = exclude_paths(found, self.validation_files + self.test_files)
+        if not self.training_files:
+            option = "val" if exclude_paths(found, self.test_files) else "test"
+            raise UsageError(f"`{option}=` takes every scan, and leaves none to train on")
 
     @property
     def files(self) -> list[StrPath]:
-        return [self.data, *self.training, *self.held, *self.tested]
+        scans = self.training_files + self.validation_files + self.test_files
+        return [self.request.data, *scans, *self._companions]
 
-    def own_classes(self) -> Classes | None:
-        """Those of S3DIS, if all the scans are its rooms."""
-        if not all(map(s3dis.list_object_files, self.training)):
-            return None
-        return Classes(names=s3dis.CLASSES, ids=tuple((i,) for i in range(len(s3dis.CLASSES))))
+    def plan_training(
+        self,
+        options: SegmentTrainingOptions,
+        base: SegmentSpec | None,
+        interrupted: Mapping[str, Any],
+    ) -> "TrainingPlan[SegmentSpec, SegmentTrainingTask]":
+        """Prepare the scans, and choose from them the classes, inputs and voxel size."""
+        from pointwright.segment.training.task import SegmentTrainingTask
 
-    def prepare_one(self, scan: Path, also_known: Collection[int] = ()) -> PreparedScan:
-        """Return the prepared scan. The ids `also_known` are neither noise nor overlap."""
-        reading = self.reading
-        classes = reading.classes or (reading.base and reading.base.classes)
-        return prepare_scan(
-            scan,
-            reading.folder,
-            reading.label_field,
-            self.coordinates,
-            reading.columns,
-            known_ids=[*(classes.known_ids if classes else ()), *also_known],
-            base=reading.base,
+        # An id that is a class of the interrupted run keeps that meaning.
+        resumed_ids = [] if self.classes else interrupted.get("classes", {}).get("ids", [])
+        prepared = self.prepare([label for ids in resumed_ids for label in ids])
+        classes = self.classes or self._find_s3dis_classes()
+        spec = choose_spec(prepared.training, classes, options, base)
+        training_task = SegmentTrainingTask(*prepared.split(spec), spec, options.choose_recipe())
+        report = self.report(prepared)
+        fields = ", ".join(["position", *(item.name for item in spec.inputs)])
+        log.info(
+            f"Training {spec.network.network} on {training_task.points:,} points: "
+            f"{len(spec.classes)} classes, voxels of {spec.voxel:g} m, from {fields}."
+        )
+        identity = {
+            "data": prepared.compute_stamp(),
+            "recipe": options.recipe,
+            "batch": options.batch,
+            **spec.model_dump(mode="json", include=_RESUMED_SETTINGS),
+            **self.request.reading.as_identity(),
+            "scans to validate on": len(prepared.validation),
+        }
+        profile = summarise_profiles([scan.facts.profile for scan in prepared.training])
+        # `info` lists the record in this order. The caller fills in the two that are None.
+        record = {"recipe": options.recipe, "init": None, "credit": None, PROFILE_KEY: profile}
+        return TrainingPlan(
+            spec=spec, training_task=training_task, identity=identity, record=record, report=report
         )
 
-    def prepare(self, also_known: Collection[int] = ()) -> PreparedScans:
-        """Prepare the scans. Those that cannot be used are named and left out."""
-        scans = self.training + self.held
+    def plan_distillation(
+        self, spec: SegmentSpec, teacher: "nn.Module"
+    ) -> "TrainingPlan[SegmentSpec, SegmentDistillation]":
+        """Prepare the scans, and check that they have enough points of the model's classes."""
+        from pointwright.segment.training.distillation import SegmentDistillation
+
+        need = "labels points, and needs labelled scans"
+        require_usable_file(self.training_files, self._prepare_scan, need)
+        prepared = self.prepare()
+        with_own_ids = spec.model_copy(update={"classes": self.classes or spec.classes})
+        scans = attach_classes(prepared.training, with_own_ids)
+        counts = np.concatenate([scan.class_counts() for scan in scans]).sum(axis=0)
+        unit = "points of the model's classes"
+        require_enough(counts.sum(), _FEWEST_POINTS_TO_PRUNE, unit, self.request.data)
+        if absent := [name for name, n in zip(spec.classes.names, counts, strict=True) if not n]:
+            log.warning("No point is of these classes, so they may be lost: %s.", ", ".join(absent))
+        report = self.report(prepared)
+        stamp = prepared.compute_stamp() + repr(with_own_ids.classes.ids)
+        return TrainingPlan(
+            spec=spec,
+            training_task=SegmentDistillation(*prepared.split(with_own_ids), with_own_ids, teacher),
+            identity={**self.request.reading.as_identity(), "data": stamp},
+            record={key: spec.training.get(key) for key in ("recipe", "credit", PROFILE_KEY)},
+            report=report,
+        )
+
+    def prepare(self, more_known_ids: Collection[int] = ()) -> PreparedScans:
+        """Prepare the scans in the cache. Those that cannot be used are logged and left out.
+
+        Like the ids of the classes, `more_known_ids` do not count as LAS's noise or overlap.
+        """
+        files = self.training_files + self.validation_files
         # Under torchrun each process starts elsewhere, and finds the others' scans in the cache.
-        start = len(scans) * get_rank() // get_world_size()
-        work = partial(self.prepare_one, also_known=also_known)
-        done, unlabelled, failed = map_files("Preparing", scans[start:] + scans[:start], work)
+        start = len(files) * get_rank() // get_world_size()
+        work = partial(self._prepare_scan, more_known_ids=more_known_ids)
+        done, unlabelled, failed = map_files("Preparing", files[start:] + files[:start], work)
 
-        def usable(wanted: list[Path], place: StrPath | None) -> list[PreparedScan]:
+        def collect_scans(wanted: list[Path], place: StrPath | None) -> list[PreparedScan]:
             if wanted and done.keys().isdisjoint(wanted):
-                state = "that can be used" if failed.keys() & set(wanted) else ""
-                raise DataError(f"{place} holds no labelled scan {state}".rstrip())
-            return [done[scan] for scan in wanted if scan in done]
+                ending = " that can be used" if failed.keys() & set(wanted) else ""
+                raise DataError(f"{place} holds no labelled scan{ending}")
+            return [done[file] for file in wanted if file in done]
 
-        training, held = usable(self.training, self.data), usable(self.held, self.val)
-        return PreparedScans(training, held, failed, unlabelled)
+        training = collect_scans(self.training_files, self.request.data)
+        validation = collect_scans(self.validation_files, self.request.val)
+        return PreparedScans(training, validation, failed, unlabelled)
 
-    def log_notices(self, prepared: PreparedScans) -> list[str]:
-        """Log and return what the user should know of the scans, once training is certain."""
-        scans = prepared.training + prepared.held
+    def report(self, prepared: PreparedScans) -> DataReport:
+        """Log the notices about the scans, and return them with what became of each file."""
+        scans = prepared.scans
         notices = [scan.facts.notice for scan in scans if scan.facts.notice]
         if predicted := [scan.source for scan in scans if scan.facts.is_prediction]:
             notices.append(
                 f"A model wrote the labels of {len(predicted)} of the scans, such as "
                 f"{predicted[0]}. Unless you have corrected them, train on any earlier ones with "
-                f"--label-field {ORIGINAL_LABEL}."
+                f'`label_field="{ORIGINAL_LABEL}"`.'
             )
         unlearned = sum(scan.facts.noise + scan.facts.overlap for scan in scans)
-        if unlearned and self.reading.classes is None:
+        if unlearned and self.classes is None:
             notices.append(
                 f"{unlearned:,} points have LAS's ids for noise (7 and 18) or overlap (12), so "
-                "their labels are not learned. If those ids are your own, list them in --classes."
+                "their labels are not learned. If those ids are your own, list them in `classes=`."
             )
         for notice in notices:
             log.warning("%s", notice)
-        return notices
+        return DataReport(
+            failed=prepared.failed,
+            left_out=self.left_out,
+            unlabelled=prepared.unlabelled,
+            unused_points=prepared.unused_points,
+            metres_assumed=[scan.source for scan in scans if scan.facts.metres_assumed],
+            predicted=predicted,
+            notices=notices,
+        )
+
+    @property
+    def _companions(self) -> list[Path]:
+        """The inputs that may lie among the scans, and are not scans."""
+        return [Path(self.request.classes)] if self.request.classes else []
+
+    def _find_scans(self, path: StrPath) -> list[Path]:
+        """Return the scans of a folder, or a recording's sweeps as files in the cache."""
+        reading = self.request.reading
+        if not is_recording(path):
+            return reading.find_scans(path, self.left_out, companions=self._companions)
+        from pointwright.learn.distributed import ProcessGroup
+        from pointwright.sensor.outputs import cache_sweeps
+
+        # One process writes the files, and the others then find them.
+        ProcessGroup().run_on_rank0(lambda: len(cache_sweeps(path, self.cache, reading)))
+        return cache_sweeps(path, self.cache, reading)
+
+    def _find_s3dis_classes(self) -> Classes | None:
+        """Return the classes of S3DIS if all the scans are its rooms, and else None."""
+        if not all(map(s3dis.list_object_files, self.training_files)):
+            return None
+        return Classes(names=s3dis.CLASSES, ids=tuple((i,) for i in range(len(s3dis.CLASSES))))
+
+    def _prepare_scan(self, file: Path, more_known_ids: Collection[int] = ()) -> PreparedScan:
+        classes = self.classes or (self.base.classes if self.base else None)
+        known_ids = [*(classes.known_ids if classes else ()), *more_known_ids]
+        r = self.request.reading  # TEMP
+        return prepare_scan(
+            file, self.cache, r.label_field, r.coordinates, r.columns, known_ids, self.base
+        )

@@ -1,6 +1,6 @@
-"""Teaching a pruned network to label as the original does."""
+"""Fine-tuning a pruned network to label as the original does (Hinton et al. 2015)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pointwright.learn.schedule import Optimisation
 from pointwright.segment.graph import Level
-from pointwright.segment.networks.predictor import SegmentTorchPredictor, build_network
+from pointwright.segment.networks.predictor import SegmentTorchPredictor
 from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.training.batches import draw_batch
 from pointwright.segment.training.crops import LabelledScan
@@ -17,13 +17,14 @@ from pointwright.segment.training.recipes import RECIPES
 from pointwright.segment.training.task import SegmentTrainingTask
 
 _OPTIMISATION = Optimisation("muon", 1e-3, warm_up=0.03, settle=0.0, averaging=0.05)
+# A run for which no length is given sees this many voxels.
 _USUAL_VOXELS = 20_000_000
 _TEMPERATURE = 2.0
-_LABELS = 0.1
+_LABEL_WEIGHT = 0.1
 
 
 class SegmentDistillation(SegmentTrainingTask):
-    """The original's scores are the targets, for it has often seen more than these scans hold."""
+    """Learns mostly from the original's class scores, as it has often seen more than these scans."""
 
     predictor = SegmentTorchPredictor
 
@@ -34,25 +35,20 @@ class SegmentDistillation(SegmentTrainingTask):
         spec: SegmentSpec,
         teacher: nn.Module,
     ) -> None:
-        own = RECIPES.get(spec.training.get("recipe", ""), RECIPES["default"])
-        recipe = replace(own, optimisation=_OPTIMISATION, balance=max(own.balance, 0.5))
+        original = RECIPES.get(spec.training.get("recipe", ""), RECIPES["default"])
+        recipe = replace(original, optimisation=_OPTIMISATION, balance=max(original.balance, 0.5))
         super().__init__(training, validation, spec, recipe)
         self.teacher = teacher
         self.usual_epochs = _USUAL_VOXELS // (recipe.batch * spec.patch) / self.steps_per_epoch
         self.samples = [(draw_batch(self.sampler, spec, recipe, np.random.default_rng(0)).graph,)]
 
     def loss(self, logits: Tensor, levels: list[Level[Tensor]], targets: Tensor) -> Tensor:
-        """The divergence from the teacher's softened chances, and a little of the labels' loss."""
+        """Return the KL divergence from the teacher's softened output, plus some label loss."""
         with torch.no_grad():
             wanted = (self.teacher(levels).T / _TEMPERATURE).log_softmax(dim=0)
         given = (logits.T / _TEMPERATURE).log_softmax(dim=0)
         divergence = _TEMPERATURE**2 * (wanted.exp() * (wanted - given)).sum() / len(logits)
-        return divergence + _LABELS * super().loss(logits, levels, targets)
-
-    def build_student(self, channels: Mapping[str, int]) -> nn.Module:
-        return build_network(
-            self.spec.model_copy(update={"network": self.spec.network.with_channels(channels)})
-        )
+        return divergence + _LABEL_WEIGHT * super().loss(logits, levels, targets)
 
     def score_network(self, network: nn.Module) -> float:
-        return self.scores(network).miou
+        return self.score_validation(network).miou
