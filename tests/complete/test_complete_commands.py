@@ -123,7 +123,7 @@ def test_las_noise_is_left_out_unless_it_is_the_class_asked_for(model, seen, tmp
 
 def test_pairs_in_other_units_and_axes_need_the_options(pairs, model):
     expected = pw.evaluate_complete(pairs, model).scores.completed.cd_l1_mm
-    for file in list(pairs.glob("*/carton.ply")):
+    for file in (pairs / "partial" / "carton.ply", pairs / "complete" / "carton.ply"):
         pw.write(pw.PointCloud(pw.read(file).xyz[:, [0, 2, 1]] * (1000, 1000, -1000)), file)
     with pytest.raises(pw.DataError, match='`units="mm"`'):
         pw.evaluate_complete(pairs, model)

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import trimesh
@@ -230,3 +233,32 @@ def test_withheld_points_steer_nothing_and_are_counted(model, seen):
     result = model.complete(pw.PointCloud(np.vstack([seen, seen + 0.05]), {"withheld": withheld}))
     assert np.array_equal(result.xyz, model.complete(pw.PointCloud(seen)).xyz)
     assert result.unused_points == {"withheld_or_noise": len(seen), "no_position": 0}
+
+
+def test_templates_may_be_a_path_or_an_object_for_clouds_and_for_files(model, seen, tmp_path):
+    trimesh.creation.box((0.3, 0.2, 0.15)).export(tmp_path / "box.stl")
+    pw.write(pw.PointCloud(seen[::13]), tmp_path / "in.ply")
+    templates = Templates(tmp_path / "box.stl")
+    whole = model.complete(pw.read(tmp_path / "in.ply"), templates=tmp_path / "box.stl")
+    done = pw.complete_files(tmp_path / "in.ply", model, tmp_path / "out.ply", templates=templates)
+    assert whole.objects[0].template == done.files[0].objects[0].template == "box.stl"
+    assert repr(templates).endswith("box.stl', meshes=1)")
+
+
+def test_a_model_and_its_results_describe_themselves_in_one_short_line(model, seen):
+    whole = model.complete(pw.PointCloud(seen[:100]))
+    assert repr(model) == "CompleteModel(network='anchor', inputs=['intensity', 'frames'])"
+    assert repr(whole).startswith("Completion(objects=1, unreliable=1, points=16384, ")
+    box = r"[\d.]+ x [\d.]+ x [\d.]+ at \(.*\), heading -?\d+ deg"
+    assert re.fullmatch(f"<CompletedObject 1: {box}; unreliable: only .*>", repr(whole.objects[0]))
+
+
+def test_the_shipped_model_has_the_scores_that_the_manual_gives(model, data):
+    manual = (Path(__file__).parents[2] / "docs" / "models.md").read_text(encoding="utf-8")
+    (row,) = re.findall(r"^\| `objects` \|(.*)\|$", manual, re.MULTILINE)
+    cd_l1, cd_l1_mm, _, f_score = map(float, row.split("|"))
+    found = pw.evaluate_complete(data / "objects" / "pairs", model)
+    assert (len(found.views), found.failed) == (48, {})
+    assert found.scores.completed.cd_l1 == pytest.approx(cd_l1, rel=0.03)
+    assert found.scores.completed.cd_l1_mm == pytest.approx(cd_l1_mm, rel=0.03)
+    assert found.scores.completed.f_score == pytest.approx(f_score, abs=0.01)

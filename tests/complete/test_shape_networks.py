@@ -3,12 +3,13 @@ import pytest
 import torch
 
 from benchmarks.plain_pcn import run_plain_pcn
-from pointwright.complete.inference import prepare_input
+from pointwright.complete.inference import ShapePrediction, prepare_input
 from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.discs import Discs, make_fill_matrix, make_sunflower_pattern
+from pointwright.complete.networks.losses import TrainingBatch
 from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.partial import PartialCloud
-from pointwright.complete.spec import AnchorSettings, PcnSettings
+from pointwright.complete.spec import NETWORKS, AnchorSettings, PcnSettings
 from pointwright.learn.ops.nearest import (
     chamfer_distance,
     find_nearest,
@@ -90,3 +91,16 @@ def test_discs_are_filled_flat_and_within_their_radius_as_the_definition_has_it(
     offsets = discs.fill(spread)[0].unflatten(1, (1024, 16)) - centres[:, :, None]
     assert (offsets * normals[:, :, None]).sum(dim=3).abs().max() < 1e-5
     torch.testing.assert_close(offsets.norm(dim=3), radii * make_sunflower_pattern().norm(dim=1))
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_settings_agree_with_the_network_that_they_build(name):
+    settings = NETWORKS[name].from_options(pooling=None, without=())
+    network, truth = settings.build(), torch.rand(1, 1024, 3)
+    points, view = torch.rand(1, 64, 5), torch.rand(1, 5)
+    with torch.no_grad():
+        assert settings.outputs == ShapePrediction._fields[: len(network(points, view))]
+    assert {*settings.decoder_layers} < {layer for layer, _ in network.named_children()}
+    box = torch.stack(truth.aminmax(dim=1), dim=1)
+    settings.loss(network, TrainingBatch(points, view, truth, truth, box)).backward()
+    assert all(weights.grad.isfinite().all() for weights in network.parameters())

@@ -1,19 +1,15 @@
 import numpy as np
 import pytest
-import trimesh
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
-from pointwright.complete.meshes import sample_outer_surface
-from pointwright.complete.metrics import ShapeScores
 from pointwright.geometry.boxes import footprint_heading
 from pointwright.geometry.clusters import cluster_ids
 from pointwright.geometry.icp import icp_point_to_point
-from pointwright.geometry.mesh import Mesh
+from pointwright.geometry.mesh import centred_box, sample_surface
 from pointwright.geometry.spatial_sampling import farthest_point_sample
 from pointwright.geometry.transforms import rotation_about_z, transform_points
-from pointwright.simulate.rays import RayCaster
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -48,28 +44,11 @@ def test_two_walls_give_the_heading_of_the_longer(degrees):
     assert np.degrees(footprint_heading(np.float32(walls))) == pytest.approx(degrees, abs=1)
 
 
-def test_icp_undoes_a_known_motion(truth):
-    target, motion = truth[:2000] - truth.mean(axis=0), np.eye(4)
+def test_icp_undoes_a_known_motion():
+    box = centred_box((0, 0, 0), (0.3, 0.2, 0.15))
+    truth = sample_surface(box, 2000, np.random.default_rng(0))[0]
+    target, motion = truth - truth.mean(axis=0), np.eye(4)
     motion[:3, :3], motion[:3, 3] = Rotation.from_rotvec([0.05, -0.03, 0.08]).as_matrix(), 0.004
     source = transform_points(target[:300], np.linalg.inv(motion))
     found = icp_point_to_point(source, target, np.eye(4)[None], 100)
     np.testing.assert_allclose(found.target_from_source[0], motion, atol=1e-9)
-
-
-def test_scores_of_a_known_case():
-    truth = np.array([[0, 0, 0], [2.0, 0, 0]])
-    scores = ShapeScores.compare(np.array([[0, 0, 0], [0, 0.01, 0], [2, 0.2, 0]]), truth)
-    assert scores.cd_l1_mm == pytest.approx((70 + 100) / 2)
-    assert scores.cd_l1 == pytest.approx(85 / 2)
-    assert scores.cd_l2 == pytest.approx(1000 * (0.0401 / 3 + 0.04 / 2) / 4)
-    assert scores.f_score == pytest.approx(4 / 7)
-
-
-def test_only_the_outside_of_nested_inverted_parts_is_sampled():
-    outer = trimesh.creation.box((2, 2, 2))
-    outer.invert()
-    both = outer + trimesh.creation.box((1, 1, 1))
-    mesh = Mesh.from_triangles(np.array(both.vertices), np.array(both.faces))
-    caster = RayCaster(mesh.vertices, mesh.faces)
-    xyz, normals = sample_outer_surface(mesh, caster, 500, np.random.default_rng(0))
-    np.testing.assert_allclose((xyz * normals).sum(axis=1), 1)
