@@ -27,7 +27,7 @@ from pointwright.learn.model_file import is_model_path, list_shipped_models
 from pointwright.learn.task import Model
 from pointwright.options import validate_options
 from pointwright.runtime.guards import guard_kernels
-from pointwright.segment.classes import Classes, read_classes
+from pointwright.segment.classes import Classes, find_class_ids, read_classes
 from pointwright.segment.selection import ClassSelection
 from pointwright.segment.spec import SegmentSpec
 from pointwright.tasks import open_model, read_model_spec
@@ -179,8 +179,6 @@ def _select_class(
         raise UsageError("`segment_with=` brings its own classes, so leave `classes=` out")
     model = open_model(segment_with, device, "segment") if segment_with else None
     schemes = [model.classes] if model else _read_class_schemes(classes)
-    from pointwright.segment.classes import find_class_ids
-
     ids = find_class_ids(label, schemes)
     return ClassSelection(ids, (*ids, *schemes[0].known_ids) if model or classes else ids, model)
 
