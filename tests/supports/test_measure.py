@@ -267,9 +267,9 @@ def test_a_scan_that_contradicts_the_sheet_names_the_value(sound, name, wrong):
 
 
 def test_supports_that_all_lean_together_are_not_taken_for_a_dipping_seam(simulated, monkeypatch):
-    upright = layout.rigid_transform
+    upright = layout.transform_from_euler
     monkeypatch.setattr(
-        layout, "rigid_transform", lambda **angles: upright(**angles | {"roll": 6.5})
+        layout, "transform_from_euler", lambda **angles: upright(**angles | {"roll": 6.5})
     )
     survey = simulated(seed=9, supports=4).measure()
     assert values(survey, "lean_deg")[:, 0] == pytest.approx([6.5] * 4, abs=0.7)
@@ -334,5 +334,5 @@ def test_a_survey_is_replaced_only_on_request_and_as_a_set(sound, tmp_path, monk
 
 @pytest.mark.parametrize("option", ["topic", "poses", "frame", "columns"])
 def test_an_option_that_does_not_apply_is_refused(sound, option):
-    with pytest.raises(pw.UsageError, match=f"--{option}"):
-        sound.measure(**{option: "x"})
+    with pytest.raises(pw.UsageError, match=f"`{option}=` is for"):
+        sound.measure(**{option: "x,y,z"})

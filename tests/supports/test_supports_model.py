@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pointwright as pw
-from pointwright.segment.inference import classify_points
+from pointwright.segment.inference import Labeller
 from pointwright.segment.metrics import Scores
 
 
@@ -55,8 +55,9 @@ def test_heading_place_and_intensity_do_not_matter(model, faces):
 def test_tiles_of_a_long_face_give_what_the_whole_would(model, tmp_path):
     pw.simulate_face(tmp_path, seed=500, supports=30, points=5000)
     xyz = pw.read(tmp_path / "face.laz").xyz
-    given = xyz, np.empty((len(xyz), 0), np.float32), np.ones(3), model.spec, model.predictor
-    whole, tiled = (classify_points(*given, tile_voxels)[0] for tile_voxels in (10**6, 40_000))
+    given = xyz, np.empty((len(xyz), 0), np.float32), np.ones(3)
+    labellers = (Labeller(model.spec, model.predictor, voxels) for voxels in (10**6, 40_000))
+    whole, tiled = (labeller.classify_points(*given)[0] for labeller in labellers)
     assert (whole == tiled).mean() > 0.995
 
 
