@@ -16,7 +16,7 @@ from pointwright.learn.model_file import read_model
 def _quick(monkeypatch):
     monkeypatch.setattr(task, "_VIEWS_TO_VALIDATE", 1)
     monkeypatch.setattr("pointwright.learn.loop._ROUNDS", 2)
-    monkeypatch.setattr("pointwright.learn.run.draw_curves", lambda *_: None)
+    monkeypatch.setattr("pointwright.api.train.draw_curves", lambda *_: None)
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def meshes(tmp_path, carton):
 def test_simulated_views_lie_on_their_true_surface(meshes):
     source, rng = ScannedMesh(read_mesh(meshes / "mm.STL")), np.random.default_rng(0)
     for _ in range(20):
-        seen, truth = source.draw(rng)
+        seen, truth = source.draw_augmented(rng)
         assert np.median(k_nearest(truth.xyz, seen.xyz, 1)[0]) < 0.035
         assert ((truth.xyz * truth.normals).sum(axis=1) > 0).all()
 

@@ -7,11 +7,10 @@ import torch
 
 import pointwright as pw
 from pointwright.complete.metrics import ShapeScores
-from pointwright.complete.networks.predictor import build_network
 from pointwright.complete.spec import CompleteSpec, PcnSettings
 from pointwright.complete.training.distillation import CompleteDistillation
 from pointwright.complete.training.sources import StoredPair
-from pointwright.learn.checkpoint import get_weights
+from pointwright.learn.devices import get_weights
 from pointwright.learn.model_file import write_model
 
 PCN = CompleteSpec(
@@ -24,11 +23,11 @@ PCN = CompleteSpec(
 def _quick(monkeypatch):
     monkeypatch.setattr("pointwright.learn.pruning.shrink._RANKING_BATCHES", 4)
     monkeypatch.setattr("pointwright.complete.training.task._VIEWS_TO_VALIDATE", 1)
-    monkeypatch.setattr("pointwright.complete.training.distillation._FEW", 1)
+    monkeypatch.setattr("pointwright.complete.training.distillation._FEW_VIEWS", 1)
     monkeypatch.setattr("pointwright.complete.training.distillation._GENERATED_SHAPES", 2)
     monkeypatch.setattr("pointwright.learn.loop._ROUNDS", 1)
-    monkeypatch.setattr("pointwright.learn.run.draw_curves", lambda *_: None)
-    monkeypatch.setattr("pointwright.api.prune._TIMING_SECONDS", 0)
+    monkeypatch.setattr("pointwright.api.train.draw_curves", lambda *_: None)
+    monkeypatch.setattr("pointwright.learn.pruning.run._TIMING_SECONDS", 0)
 
 
 def test_a_pruned_anchor_loses_blocks_and_still_completes(model, carton, seen, truth, tmp_path):
@@ -39,18 +38,18 @@ def test_a_pruned_anchor_loses_blocks_and_still_completes(model, carton, seen, t
     done = pw.prune(model, tmp_path, tmp_path / "m", epochs=1)
     assert (torch.get_rng_state().tolist(), random.getstate()) == generators
     np.testing.assert_equal(get_weights(model.predictor.network), weights)
-    with pytest.raises(pw.FileError, match="--overwrite"):
+    with pytest.raises(pw.FileError, match="`overwrite=True`"):
         pw.prune(model, tmp_path, tmp_path / "m", epochs=1)
     assert done.after.file_bytes <= done.before.file_bytes / 2
     assert 0 in done.channels.values()
     pruned = pw.load_model(done.model)
     assert pruned.spec.training["credit"] == model.spec.training["credit"]
     whole = pruned.complete(pw.PointCloud(seen)).xyz
-    assert ShapeScores.of(whole, truth).cd_l1 < 0.4 * ShapeScores.of(seen, truth).cd_l1
+    assert ShapeScores.compare(whole, truth).cd_l1 < 0.4 * ShapeScores.compare(seen, truth).cd_l1
 
 
 def test_pcn_is_pruned_on_pairs(pairs, tmp_path):
-    write_model(tmp_path / "pcn", get_weights(build_network(PCN)), PCN.model_dump())
+    write_model(tmp_path / "pcn", get_weights(PCN.network.build()), PCN.model_dump())
     done = pw.prune(tmp_path / "pcn", pairs, tmp_path / "m", epochs=1, keep=0.6)
     assert done.after.file_bytes <= 0.6 * done.before.file_bytes
     scores = pw.evaluate_complete(pairs, done.model).scores.completed
@@ -59,6 +58,7 @@ def test_pcn_is_pruned_on_pairs(pairs, tmp_path):
 
 def test_generated_shapes_join_in_only_if_the_original_knows_them(model, pairs):
     own = [StoredPair(pairs / "partial" / "carton.ply", pairs / "complete" / "carton.ply")]
-    for spec, teacher in ((model.spec, model.predictor.network), (PCN, build_network(PCN))):
-        chosen = CompleteDistillation(own, own, spec, teacher).choose(np.random.default_rng(0))
+    for spec, teacher in ((model.spec, model.predictor.network), (PCN, PCN.network.build())):
+        distillation = CompleteDistillation(own, own, spec, teacher)
+        chosen = distillation.choose_sources(np.random.default_rng(0))
         assert (chosen == 8 * own) == (spec is PCN)

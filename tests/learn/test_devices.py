@@ -13,11 +13,13 @@ import pointwright as pw
 from pointwright.complete.metrics import ShapeScores
 from pointwright.complete.networks import losses
 from pointwright.complete.spec import CompleteSpec, PcnSettings
+from pointwright.complete.task import CompleteTask
 from pointwright.complete.training.sources import ScannedMesh
-from pointwright.complete.training.task import CompleteTrainingTask, starting_network
+from pointwright.complete.training.task import CompleteTrainingTask
 from pointwright.geometry.voxels import voxelise
 from pointwright.learn import devices
-from pointwright.segment.networks.predictor import build_network, to_tensors
+from pointwright.learn.run import build_starting_network
+from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.networks.randla_settings import COMPACT, NfeSettings, RandlaSettings
 
 NO_GPU = not (torch.cuda.is_available() or torch.backends.mps.is_available())
@@ -64,7 +66,9 @@ def test_every_network_trains_and_runs_on_another_device(scan, tmp_path):
     on_cpu = pw.load_model("aerial", "cpu").segment(pw.read(scan))
     assert np.mean(pw.read(tmp_path / "labelled.ply").labels == on_cpu.labels) >= 0.999
     whole = pw.load_model("objects", "cpu").complete(pw.read(tmp_path / "seen.ply"))
-    scores = [ShapeScores.of(one.xyz, truth) for one in (pw.read(tmp_path / "whole.ply"), whole)]
+    scores = [
+        ShapeScores.compare(one.xyz, truth) for one in (pw.read(tmp_path / "whole.ply"), whole)
+    ]
     assert scores[0].cd_l1 == pytest.approx(scores[1].cd_l1, rel=0.005)
     assert len(pw.load_model(tmp_path / "nfe", "cpu").segment(pw.read(scan))) == 3000
 
@@ -82,7 +86,7 @@ def test_mixed_precision_keeps_the_labels_far_from_the_centre_of_a_tile(settings
     spec, network = model.spec, model.predictor.network
     if settings is not None:
         spec = spec.model_copy(update={"network": settings})
-        network = build_network(spec).eval()
+        network = spec.build_network().eval()
     xyz = village(16, 1000).xyz
     xyz = np.concatenate([xyz, xyz + np.array([400, 400, 0])])
     voxels, _ = voxelise(xyz, np.zeros((len(xyz), 5), np.float32), np.full(3, spec.voxel))
@@ -102,7 +106,7 @@ def test_mixed_precision_keeps_the_loss_of_a_completion(small_pcn, monkeypatch):
     if small_pcn:
         widths = dict.fromkeys(["first", "second", "coarse", "folding"], (16, 16))
         spec = CompleteSpec(network=PcnSettings(**widths))
-        network = starting_network(spec, 0, None)
+        network = build_starting_network(CompleteTask(), spec, seed=0)
     task = CompleteTrainingTask([ScannedMesh(trimesh.creation.box((0.3, 0.2, 0.1)))], [], spec, 2)
 
     def loss():
@@ -129,7 +133,7 @@ def test_a_missing_device_gets_one_line_and_no_result(run, scan, command, device
     assert not out.exists()
 
 
-def test_auto_takes_cuda_and_the_processes_of_a_team_take_turns(monkeypatch):
+def test_auto_takes_cuda_and_the_processes_of_torchrun_take_turns(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     assert devices.pick_device("auto") == torch.device("cuda", 0)

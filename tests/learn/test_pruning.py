@@ -39,7 +39,7 @@ NETWORKS = {
     "randla": RandlaSettings(**SMALL),
     "randla-compact": COMPACT.model_copy(update=SMALL),
     "nfe": NfeSettings(**SMALL),
-    "nfe-1": NfeSettings.ablated(1).model_copy(update=SMALL),
+    "nfe-1": NfeSettings.for_ablation(1).model_copy(update=SMALL),
     "anchor": AnchorSettings(),
     "anchor-bare": AnchorSettings(pooling="max", box=False, refinement=False),
     "pcn": PcnSettings(first=(16, 24), second=(32, 40), coarse=(24, 16), folding=(16, 24)),

@@ -15,7 +15,7 @@ from tests.manual.pages import GUIDES, blocks
 SET_UP = ("pip", "make", "python", ".venv/bin/python")
 LEAST_TRAINING = {"minutes": 0.001, "epochs": None, "batch": 2}
 LEAST_PRUNING = {
-    "api.prune._TIMING_SECONDS": 0,
+    "learn.pruning.run._TIMING_SECONDS": 0,
     "complete.training.distillation._FEW": 1,
     "complete.training.distillation._GENERATED_SHAPES": 2,
     "learn.pruning.shrink._NORM_BATCHES": 1,

@@ -15,8 +15,8 @@ def _quick(monkeypatch):
     monkeypatch.setattr("pointwright.learn.pruning.shrink._RANKING_BATCHES", 4)
     monkeypatch.setattr("pointwright.learn.pruning.shrink._NORM_BATCHES", 2)
     monkeypatch.setattr("pointwright.learn.loop._ROUNDS", 2)
-    monkeypatch.setattr("pointwright.learn.run.draw_curves", lambda *_: None)
-    monkeypatch.setattr("pointwright.api.prune._TIMING_SECONDS", 0)
+    monkeypatch.setattr("pointwright.api.train.draw_curves", lambda *_: None)
+    monkeypatch.setattr("pointwright.learn.pruning.run._TIMING_SECONDS", 0)
 
 
 def test_half_the_model_labels_as_well_and_is_an_ordinary_file(
@@ -29,8 +29,8 @@ def test_half_the_model_labels_as_well_and_is_an_ordinary_file(
     assert "so they may be lost: car" in done.stderr
     assert 0.45 < half.stat().st_size / model_path.stat().st_size <= 0.5
     assert pw.load_model(half).score(yard(7)).miou > model.score(yard(7)).miou - 2
-    for path, version in ((model_path, "1"), (half, "2")):
-        assert safe_open(path, "numpy").metadata()["format_version"] == version
+    for path in (model_path, half):
+        assert safe_open(path, "numpy").metadata()["format_version"] == "3"
 
     pw.write(yard(1, ids=(1, 2, 3)), tmp_path / "other.ply")
     (tmp_path / "ids.yaml").write_text("bush: 3\nwall: 2\nground: 1\ncar: 9")
@@ -60,7 +60,7 @@ def test_a_killed_run_resumes_without_ranking_again(model_path, yards, tmp_path,
     with pytest.raises(KeyboardInterrupt):
         pw.prune(*given, tmp_path / "b", epochs=1)
     monkeypatch.delattr("pointwright.learn.pruning.shrink.estimate_curvatures")
-    with pytest.raises(pw.DataError, match="other keep"):
+    with pytest.raises(pw.DataError, match="differs from the interrupted one in `keep=`:"):
         pw.prune(*given, tmp_path / "b", epochs=1, keep=0.4, resume=True)
     pw.prune(*given, tmp_path / "b", epochs=1, resume=True)
     (first, _), (second, _) = read_model(tmp_path / "a"), read_model(tmp_path / "b")

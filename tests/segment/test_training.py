@@ -51,7 +51,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
     monkeypatch.setattr(SegmentTrainingTask, "run_batch", dying)
     with pytest.raises(KeyboardInterrupt):
         pw.train_segment(yards, tmp_path / "b", **settings)
-    with pytest.raises(pw.FileError, match="--resume"):
+    with pytest.raises(pw.FileError, match="`resume=True`"):
         pw.train_segment(yards, tmp_path / "b", **settings)
     with pytest.raises(pw.DataError, match="other seed"):
         pw.train_segment(yards, tmp_path / "b", **settings | {"seed": 4}, resume=True)
@@ -176,7 +176,7 @@ def test_the_cache_is_reused_until_the_labels_change(yard, tmp_path, monkeypatch
 def test_no_label_that_validates_is_trained_on(yards, tmp_path):
     prepared = store.prepare_scan(yards / "0.ply", tmp_path, None, None)
     scan = LabelledScan(
-        prepared, Classes.of_ids([4, 12, 14]), (), np.ones(len(prepared.counts), bool), 2
+        prepared, Classes.from_ids([4, 12, 14]), (), np.ones(len(prepared.counts), bool), 2
     )
     training, validation = split_validation([scan])
 

@@ -4,17 +4,19 @@ import numpy as np
 import pytest
 
 import pointwright as pw
+from pointwright.io.options import ReadOptions
 from pointwright.learn.checkpoint import RunState
+from pointwright.learn.task import DataRequest
 from pointwright.options import validate_options
 from pointwright.segment.classes import Classes
 from pointwright.segment.training.auto_config import find_classes
-from pointwright.segment.training.dataset import ScanReading, TrainingScans
+from pointwright.segment.training.dataset import ScanDataset
 from pointwright.segment.training.options import SegmentTrainingOptions
 
 
 def prepared(path, classes=None, up=None):
-    reading = ScanReading(path.parent / "m", None, None, None, None, None, up=up, classes=classes)
-    return TrainingScans(path, None, None, reading).prepare()
+    request = DataRequest(data=path, reading=ReadOptions(up=up), model_folder=path.parent)
+    return ScanDataset(request, classes).prepare()
 
 
 def table_of(scans):
@@ -33,7 +35,7 @@ def test_withheld_points_and_noise_leave_no_trace_in_the_training_data(yard, tmp
     noisy = prepared(tmp_path / "noisy.las")
     assert np.array_equal(table_of(noisy), table_of(prepared(tmp_path / "clean.las")))
     assert noisy.unused_points["withheld_or_noise"] == 50
-    listed = prepared(tmp_path / "noisy.las", Classes.of_ids([2, 7]))
+    listed = prepared(tmp_path / "noisy.las", Classes.from_ids([2, 7]))
     assert listed.training[0].ids.tolist() == [2, 5, 6, 7]
 
 
@@ -43,16 +45,17 @@ def test_ids_for_noise_and_overlap_become_classes_only_if_listed(yard, tmp_path)
     pw.write(scan, tmp_path / "a.las")
 
     def classes_and_notices(label_field=None, classes=None):
-        reading = ScanReading(tmp_path / "m", None, label_field, None, None, None, classes=classes)
-        found = TrainingScans(tmp_path / "a.las", None, None, reading)
+        reading = ReadOptions(label_field=label_field)
+        request = DataRequest(data=tmp_path / "a.las", reading=reading, model_folder=tmp_path)
+        found = ScanDataset(request, classes)
         scans = found.prepare()
-        return find_classes(scans.training).known_ids, found.log_notices(scans)
+        return find_classes(scans.training).known_ids, found.report(scans).notices
 
     ids, (notice,) = classes_and_notices()
     assert ids == [5]
     assert notice.startswith(f"{np.count_nonzero(scan.labels != 5):,} points")
-    assert "--classes" in notice
-    assert classes_and_notices(classes=Classes.of_ids([5, 7, 12])) == ([5, 7, 12], [])
+    assert "`classes=`" in notice
+    assert classes_and_notices(classes=Classes.from_ids([5, 7, 12])) == ([5, 7, 12], [])
     assert 12 in classes_and_notices("kind")[0]
 
 
@@ -78,14 +81,14 @@ def test_resuming_refuses_another_reading_of_the_same_files(yard, tmp_path, monk
     with pytest.raises(KeyboardInterrupt):
         pw.train_segment(tmp_path / "a.txt", tmp_path / "m", **settings)
     changes = {
-        "--label-field": {"label_field": "other"},
-        "--units": {"units": "ft"},
-        "--columns": {"columns": "y,x,z,label,other"},
-        "--up": {"up": "-z"},
-        "--crs": {"crs": "none"},
+        "`label_field=`": {"label_field": "other"},
+        "`units=`": {"units": "ft"},
+        "`columns=`": {"columns": "y,x,z,label,other"},
+        "`up=`": {"up": "-z"},
+        "`crs=`": {"crs": "none"},
     }
     for option, change in changes.items():
-        with pytest.raises(pw.DataError, match=f"interrupted run had other .*{option}"):
+        with pytest.raises(pw.DataError, match=f"from the interrupted one in .*{option}"):
             pw.train_segment(tmp_path / "a.txt", tmp_path / "m", **settings | change, resume=True)
     with pytest.raises(KeyboardInterrupt):
         pw.train_segment(tmp_path / "a.txt", tmp_path / "m", **settings, units="m", resume=True)
@@ -93,9 +96,9 @@ def test_resuming_refuses_another_reading_of_the_same_files(yard, tmp_path, monk
 
 def test_an_existing_model_and_a_topic_without_a_recording_are_refused(yards, tmp_path):
     (tmp_path / "m").write_text("mine")
-    with pytest.raises(pw.FileError, match="--overwrite"):
+    with pytest.raises(pw.FileError, match="`overwrite=True`"):
         pw.train_segment(yards, tmp_path / "m")
-    with pytest.raises(pw.UsageError, match="--topic"):
+    with pytest.raises(pw.UsageError, match="`topic=`"):
         pw.train_segment(yards, tmp_path / "new", topic="/points")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 

@@ -1,7 +1,8 @@
 """The scans on which an exported labelling model is calibrated and scored."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from pointwright.batch.executor import map_files
 from pointwright.cloud import PointCloud, concatenate_clouds
 from pointwright.errors import DataError
 from pointwright.geometry.sampling import uniform_indices
+from pointwright.io.options import ReadOptions
 from pointwright.learn.comparison import ExportSample, PairedScores
 from pointwright.learn.task import DataRequest
 from pointwright.progress import track_progress
@@ -35,7 +37,8 @@ class ScanSample(ExportSample[SegmentModel, PointCloud]):
         data = Path(request.data)
         found = self.reading.find_scans(data)
         files = [found[index] for index in uniform_indices(len(found), MOST_SCANS)]
-        results = map_files("Reading", files, self._read_square)
+        read = partial(read_square, reading=self.reading, known_ids=self.data_classes.known_ids)
+        results = map_files("Reading", files, read)
         clouds = list(results.done.values())
         if calibrating and len(clouds) == 1:
             clouds = self._cut_in_half(clouds[0])
@@ -68,21 +71,6 @@ class ScanSample(ExportSample[SegmentModel, PointCloud]):
         mious = [scores.miou for scores in by_model if scores.points]
         return PairedScores(mious or [None, None], labels_alike=Scores.pool(agreement).oa)
 
-    def _read_square(self, path: Path) -> PointCloud:
-        """Return a scan's usable points. Of a large scan, only one square is kept, unthinned."""
-        kept, centre = None, None
-        for chunk in self.reading.iter_chunks(path):
-            usable = chunk.take(find_usable_rows(chunk, self.data_classes.known_ids))
-            kept = usable if kept is None else concatenate_clouds([kept, usable])
-            if len(kept) > MOST_POINTS:
-                xy = self.reading.coordinates.to_z_up(kept.xyz)[:, :2]
-                centre = np.median(xy, axis=0) if centre is None else centre
-                distances = np.maximum(*np.abs(xy - centre).T)
-                kept = kept.take(np.sort(np.argpartition(distances, MOST_POINTS)[:MOST_POINTS]))
-        if kept is None or not len(kept):
-            raise DataError(f"{path} has no points with a position that are not withheld or noise")
-        return kept
-
     def _cut_in_half(self, cloud: PointCloud) -> list[PointCloud]:
         """Split a cloud at the median of its longer horizontal axis."""
         xy = self.reading.coordinates.to_z_up(cloud.xyz)[:, :2]
@@ -96,3 +84,19 @@ class ScanSample(ExportSample[SegmentModel, PointCloud]):
         xyz = cloud.xyz[:: len(cloud) // _POINTS_TO_COUNT + 1]
         metres = coordinates.to_z_up(xyz) * coordinates.metres_per_unit(cloud)
         return len(np.unique(metres // self.spec.voxel, axis=0))
+
+
+def read_square(path: Path, reading: ReadOptions, known_ids: Collection[int]) -> PointCloud:
+    """Return a scan's usable points. Of a large scan, only one square is kept, unthinned."""
+    kept, centre = None, None
+    for chunk in reading.iter_chunks(path):
+        usable = chunk.take(find_usable_rows(chunk, known_ids))
+        kept = usable if kept is None else concatenate_clouds([kept, usable])
+        if len(kept) > MOST_POINTS:
+            xy = reading.coordinates.to_z_up(kept.xyz)[:, :2]
+            centre = np.median(xy, axis=0) if centre is None else centre
+            distances = np.maximum(*np.abs(xy - centre).T)
+            kept = kept.take(np.sort(np.argpartition(distances, MOST_POINTS)[:MOST_POINTS]))
+    if kept is None or not len(kept):
+        raise DataError(f"{path} has no points with a position that are not withheld or noise")
+    return kept

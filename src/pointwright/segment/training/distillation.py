@@ -24,7 +24,7 @@ _LABEL_WEIGHT = 0.1
 
 
 class SegmentDistillation(SegmentTrainingTask):
-    """Learns mostly from the original's class scores, as it has often seen more than these scans."""
+    """Learns mostly from the original's class scores, which reflect more data than these scans."""
 
     predictor = SegmentTorchPredictor
 

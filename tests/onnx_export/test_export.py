@@ -6,14 +6,14 @@ import pytest
 import torch
 
 import pointwright as pw
-from pointwright.complete import onnx as shapes
 from pointwright.complete.metrics import ShapeScores
 from pointwright.complete.spec import AnchorSettings, PcnSettings
+from pointwright.complete.task import CompleteTask
 from pointwright.learn.model_file import FORMAT_VERSION
 from pointwright.learn.onnx import export
-from pointwright.segment import onnx as labels
 from pointwright.segment.networks.randla_settings import NfeSettings, RandlaSettings
-from tests.portable.models import carton, write_untrained
+from pointwright.segment.onnx import make_example
+from tests.onnx_export.models import carton, write_untrained
 
 ONE_LEVEL = {"widths": (16,), "ratios": (4,), "head_widths": (8,), "neighbours": 8}
 
@@ -27,7 +27,7 @@ def assert_labels_agree(source, exported, cloud):
 
 def assert_shapes_agree(source, exported):
     (seen, whole), models = carton(0), [pw.load_model(path) for path in (source, exported)]
-    wanted, found = (ShapeScores.of(model.complete(seen).xyz, whole.xyz) for model in models)
+    wanted, found = (ShapeScores.compare(model.complete(seen).xyz, whole.xyz) for model in models)
     assert found.cd_l1 == pytest.approx(wanted.cd_l1, rel=0.005)
 
 
@@ -72,13 +72,13 @@ def test_other_completion_networks_score_as_they_do_in_pytorch(settings, tmp_pat
 @pytest.mark.parametrize("points", [1, 2, 3, 17, 999])
 def test_any_number_of_voxels_is_taken(swift, labeller, points):
     wanted, found = pw.load_model(swift), pw.load_model(labeller)
-    graph = labels.make_example(wanted.spec, points)
+    graph = make_example(wanted.spec, points)
     np.testing.assert_allclose(found.predictor(graph), wanted.predictor(graph), atol=1e-4)
 
 
 def test_any_number_of_points_is_completed(completer):
     wanted, found = pw.load_model("objects"), pw.load_model(completer)
-    given = shapes.make_example(wanted.spec, 777)
+    given = CompleteTask().make_example(wanted.spec.model_copy(update={"points": 777}))
     assert np.median(np.abs(found.predictor(*given).xyz - wanted.predictor(*given).xyz)) < 1e-3
 
 

@@ -13,8 +13,9 @@ import pytest
 
 import pointwright as pw
 from pointwright.learn.onnx.providers import import_onnxruntime
-from pointwright.segment import onnx as labels
-from tests.portable.models import carton
+from pointwright.segment.model import fingerprint_model
+from pointwright.segment.onnx import make_example
+from tests.onnx_export.models import carton
 
 onnxruntime = import_onnxruntime()
 
@@ -86,7 +87,7 @@ def test_commands_run_without_torch(swift, labeller, completer, yards, tmp_path)
 def test_a_worker_gets_the_model_by_pickle_and_starts_it_once(labeller, gpu):
     model = pw.load_model(labeller, "cpu")
     sent, gpu.started[:] = pickle.dumps(model), []
-    assert {pickle.loads(sent).fingerprint() for _ in range(3)} == {model.fingerprint()}
+    assert {fingerprint_model(pickle.loads(sent)) for _ in range(3)} == {fingerprint_model(model)}
     assert len(gpu.started) == 1
 
 
@@ -148,7 +149,7 @@ def test_tensorrt_gets_a_profile_a_workspace_and_a_cache(labeller, completer, gp
 def test_a_tile_beyond_the_profile_gets_a_larger_engine(labeller, gpu):
     model = pw.load_model(labeller, "tensorrt:points=100")
     assert profile(gpu.started[-1][TENSORRT], "max")["neighbours_0"] == [100, 8]
-    graph, before = labels.make_example(model.spec, 300), len(gpu.started)
+    graph, before = make_example(model.spec, 300), len(gpu.started)
     np.testing.assert_array_equal(model.predictor(graph), model.predictor(graph))
     assert len(gpu.started) == before + 1
     least, usual, most = (profile(gpu.started[-1][TENSORRT], end) for end in ("min", "opt", "max"))
@@ -162,7 +163,7 @@ def test_a_tile_beyond_the_profile_gets_a_larger_engine(labeller, gpu):
     "device", ["gpu", "cuda:points=5", "tensorrt:workspace=-1", "tensorrt:cache", "tensorrt:a=1"]
 )
 def test_a_mistyped_device_is_wrong_usage(labeller, device):
-    with pytest.raises(pw.UsageError, match="--device"):
+    with pytest.raises(pw.UsageError, match="`device="):
         pw.load_model(labeller, device)
 
 

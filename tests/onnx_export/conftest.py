@@ -3,7 +3,7 @@ import pytest
 
 import pointwright as pw
 from pointwright.learn.onnx import export
-from tests.portable.models import SWIFT, write_untrained
+from tests.onnx_export.models import SWIFT, write_untrained
 from tests.segment.conftest import make_yard
 
 
@@ -11,10 +11,10 @@ from tests.segment.conftest import make_yard
 def _trace_each_network_once():
     traced, trace = {}, export.trace_network
 
-    def remembered(flat):
-        key = b"".join(weight.detach().numpy().tobytes() for weight in flat.parameters())
+    def remembered(wrapper):
+        key = b"".join(weight.detach().numpy().tobytes() for weight in wrapper.parameters())
         if key not in traced:
-            traced[key] = ir.to_proto(trace(flat))
+            traced[key] = ir.to_proto(trace(wrapper))
         return ir.from_proto(type(traced[key]).FromString(traced[key].SerializeToString()))
 
     with pytest.MonkeyPatch.context() as patch:
@@ -25,7 +25,7 @@ def _trace_each_network_once():
 
 @pytest.fixture(scope="session")
 def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("portable")
+    return tmp_path_factory.mktemp("exported")
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 import json
 import re
+from functools import partial
 
 import numpy as np
 import onnx
@@ -8,11 +9,11 @@ import trimesh
 from onnx.reference import ReferenceEvaluator
 
 import pointwright as pw
-from pointwright.io.units import Coordinates
+from pointwright.io.options import ReadOptions
 from pointwright.segment import export_sample
-from pointwright.segment import onnx as labels
-from pointwright.tasks import exported_model
-from tests.portable.models import carton
+from pointwright.segment.onnx import make_example
+from pointwright.segment.task import SegmentTask
+from tests.onnx_export.models import carton
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +80,8 @@ def test_quantise_nodes_are_signed_and_symmetric_as_tensorrt_needs(lowered):
 def test_real_half_floats_hold_far_from_a_tile_s_centre(swift, lowered):
     """ONNX Runtime computes FP16 in float32 on the CPU, and the reference evaluator does not."""
     model, exact = pw.load_model(swift), ReferenceEvaluator(str(lowered["fp16"].path))
-    graph = [level._replace(xyz=level.xyz + 2000) for level in labels.make_example(model.spec, 300)]
-    found = exported_model(model.spec, lambda feeds: exact.run(None, feeds)).predictor(graph)
+    graph = [level._replace(xyz=level.xyz + 2000) for level in make_example(model.spec, 300)]
+    found = SegmentTask().wrap_graph(model.spec, partial(exact.run, None)).predictor(graph)
     assert 1e-5 < np.abs(found - model.predictor(graph)).max() < 0.01
 
 
@@ -125,7 +126,7 @@ def test_a_lone_scan_without_labels_is_halved_and_gives_agreement(run, swift, ya
 def test_a_large_scan_is_cut_to_a_square_at_its_full_density(yards, monkeypatch):
     monkeypatch.setattr(export_sample, "MOST_POINTS", 2000)
     whole = pw.read(yards / "0.ply")
-    piece = export_sample._piece(yards / "0.ply", None, None, Coordinates(), ())
+    piece = export_sample.read_square(yards / "0.ply", ReadOptions(), ())
     low, high = piece.xyz.min(axis=0), piece.xyz.max(axis=0)
     inside = ((whole.xyz > low) & (whole.xyz < high))[:, :2].all(axis=1)
     assert inside.sum() <= len(piece) == 2000
@@ -134,7 +135,7 @@ def test_a_large_scan_is_cut_to_a_square_at_its_full_density(yards, monkeypatch)
 def test_withheld_points_and_noise_are_not_in_the_sample(tmp_path):
     fields = {"classification": [2, 7, 18, 2], "withheld": [0, 0, 0, 1]}
     pw.write(pw.PointCloud(np.arange(12.0).reshape(4, 3), fields), tmp_path / "a.las")
-    piece = export_sample._piece(tmp_path / "a.las", None, None, Coordinates(), [18])
+    piece = export_sample.read_square(tmp_path / "a.las", ReadOptions(), [18])
     assert piece.labels.tolist() == [2, 18]
 
 

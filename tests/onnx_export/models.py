@@ -4,11 +4,10 @@ import numpy as np
 import torch
 
 import pointwright as pw
-from pointwright.complete.networks import predictor as shapes
 from pointwright.complete.spec import AnchorSettings, CompleteSpec, PcnSettings
 from pointwright.learn.model_file import write_model
 from pointwright.segment.classes import Classes
-from pointwright.segment.networks import predictor as labels
+from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.networks.swift_settings import SwiftSettings, SwiftStageSettings
 from pointwright.segment.onnx import make_example
 from pointwright.segment.spec import SegmentSpec
@@ -30,15 +29,15 @@ def write_untrained(path, settings):
     torch.manual_seed(0)
     if isinstance(settings, AnchorSettings | PcnSettings):
         spec = CompleteSpec(network=settings, points=256)
-        network = shapes.build_network(spec)
+        network = settings.build()
     else:
         spec = SegmentSpec(network=settings, classes=CLASSES, inputs=(), voxel=0.3, patch=1500)
-        network = labels.build_network(spec)
+        network = spec.build_network()
         for name, values in network.state_dict().items():
             if "norm" in name and values.is_floating_point():
                 values.add_(0.3 * torch.rand_like(values))
         with torch.no_grad():  # So that every class wins somewhere.
-            logits = network.eval()(labels.to_tensors(make_example(spec, 1500)))
+            logits = network.eval()(to_tensors(make_example(spec, 1500)))
             spread = 2 * logits.std(dim=0).mean()
             network.classifier.bias.sub_(logits.mean(dim=0)).div_(spread)
             network.classifier.weight.div_(spread)
