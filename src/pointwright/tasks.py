@@ -182,23 +182,3 @@ def _check_task(spec: ModelSpec, task: str | None, name: StrPath) -> None:
             f"{name} is a model that {get_task(spec.task).purpose}; "
             f"here one that {get_task(task).purpose} is needed"
         )
-
-
-# OLD SPELLINGS, deleted once their users have switched.
-def segment_model(model: StrPath | Model, device: str = "auto") -> "SegmentModel":
-    return open_model(model, device, "segment")
-
-
-def complete_model(model: StrPath | Model, device: str = "auto") -> "CompleteModel":
-    return open_model(model, device, "complete")
-
-
-def model_classes(model: StrPath | Model) -> Any:
-    return read_model_spec(model, "segment").classes
-
-
-def read_any_model(path: Path) -> Any:
-    return _read_model_file(path)[1:]
-
-
-read_any_spec = read_any_model

@@ -86,9 +86,9 @@ def test_pcn_trains_on_its_benchmarks_layout(tmp_path, seen, truth):
 @pytest.mark.parametrize(
     ("options", "line"),
     [
-        ({"network": "swift"}, "--network should be 'anchor' or 'pcn'"),
-        ({"network": "pcn", "pooling": "max"}, "need --network anchor"),
-        ({"init": "objects", "without": ["box"]}, "--init brings its own"),
+        ({"network": "swift"}, "`network=` should be 'anchor' or 'pcn'"),
+        ({"network": "pcn", "pooling": "max"}, 'need `network="anchor"`'),
+        ({"init": "objects", "without": ["box"]}, "`init=` brings its own"),
         ({"init": "aerial"}, "one that completes shapes is needed"),
     ],
 )

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -105,7 +105,8 @@ def export(
     if out.suffix.lower() != ONNX_SUFFIX:
         raise UsageError(f"`out=` must name an {ONNX_SUFFIX} file, not {out}")
     if data is None:
-        refuse_unused("describes the data, so it needs `data=`", classes=classes, **asdict(reading))
+        reason = "describes the data, so it needs `data=`"
+        refuse_unused(reason, classes=classes, **reading._get_values())
     check_outputs([out], [source.path, classes], overwrite=overwrite)
     require_extra("export")
     check_device(device)

@@ -154,7 +154,9 @@ def train_segment(
     )
     listed = None if classes is None else read_classes(Path(classes))
     base = None if init is None else read_model_source(init, "segment")
-    base_spec = base and base.spec.model_copy(update={"voxel": options.voxel or base.spec.voxel})
+    base_spec = base.spec if base else None
+    if base_spec and options.voxel:
+        base_spec = base_spec.model_copy(update={"voxel": options.voxel})
     dataset = ScanDataset(request, listed, base_spec)
     inputs = [*dataset.files, base.path if base else None]
     run = TrainingRun.start(get_task("segment"), options, out, inputs, draw_curves)

@@ -4,7 +4,6 @@ Opening a model imports this module, so the code for training and exporting is i
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -63,7 +62,7 @@ class CompleteTask:
     def find_dataset(self, request: DataRequest, spec: CompleteSpec) -> "ShapeDataset":
         from pointwright.complete.training.dataset import ShapeDataset
 
-        reading = asdict(request.reading)
+        reading = request.reading._get_values()
         refuse_unused(_ONLY_FOR_SCANS, classes=request.classes, **reading, cache=request.cache)
         return ShapeDataset(request.data, request.val)
 

@@ -1,4 +1,4 @@
-"""The one training loop. It knows a task only by its loss and its validation score."""
+"""The one training loop. It knows a task only as a `TrainingTask`."""
 
 import math
 import time
@@ -25,7 +25,7 @@ from pointwright.progress import show_progress
 
 _ROUNDS = 10
 _CHECKPOINT_SECONDS = 10.0
-# Kept back from a time budget for writing the model and drawing its curves.
+# This much of a time budget is kept for writing the model and drawing its curves.
 _CLOSING_SECONDS = 2.0
 # With a time budget, validations are skipped if they would take more than this share of it.
 _VALIDATION_SHARE = 0.05
@@ -108,9 +108,8 @@ def fit(
             finished = history.progress > 1 - 1e-9
 
             is_affordable = (now - validated_at) * _VALIDATION_SHARE >= validation_seconds
-            due = int(history.progress * _ROUNDS) > round_before and (
-                is_affordable or not budget.seconds
-            )
+            is_new_round = int(history.progress * _ROUNDS) > round_before
+            due = is_new_round and (is_affordable or not budget.seconds)
             if due or finished:
                 score = group.run_on_rank0(lambda: task.validate(state.average))
                 _end_round(state, history.steps / epoch_steps, now - started, score)
@@ -151,8 +150,8 @@ def _take_step(
     if optimisation.gradient_norm is not None:
         nn.utils.clip_grad_norm_(state.live.parameters(), optimisation.gradient_norm)
     for optimiser in state.optimisers:
-        for group in optimiser.param_groups:
-            group["lr"] = optimisation.rate_at(history.progress, epoch)
+        for settings in optimiser.param_groups:
+            settings["lr"] = optimisation.rate_at(history.progress, epoch)
         optimiser.step()
         optimiser.zero_grad()
     history.steps += 1

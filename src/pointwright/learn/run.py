@@ -54,12 +54,11 @@ _NAME_OF_ENTRY = {
     "inputs": "the input fields",
     "patch": "the size of the crops",
     "cube": "the size of the crops",
-    "training": "the task",
     "scans to validate on": "`val=`",
     "number of processes": "the number of processes",
 }
-# Older checkpoints lack these entries, which then cannot be compared.
-_NEWER_ENTRIES = {"label_field", "units", "columns", "up", "crs", "scans to validate on"}
+# An entry that an older checkpoint lacks is not compared. These tell training from pruning.
+_REQUIRED_ENTRIES = ("task", "model")
 
 
 class RunOptions(BaseModel, frozen=True, allow_inf_nan=False):
@@ -163,11 +162,11 @@ class TrainingRun:
         return state
 
     def _check_identity(self, identity: Mapping[str, Any]) -> None:
-        earlier = {"number of processes": 1, **self.interrupted}
+        earlier = {**dict.fromkeys(_REQUIRED_ENTRIES), "number of processes": 1, **self.interrupted}
         changed = {
             _NAME_OF_ENTRY.get(key, f"`{key}=`"): None
             for key, value in identity.items()
-            if earlier.get(key, value if key in _NEWER_ENTRIES else None) != value
+            if earlier.get(key, value) != value
         }
         if changed:
             raise DataError(
