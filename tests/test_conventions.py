@@ -3,8 +3,12 @@
 import ast
 import inspect
 import re
+import subprocess
+import sys
+import tomllib
 import typing
 from collections import defaultdict
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -49,6 +53,33 @@ def test_no_class_name_is_defined_twice(modules):
                 places[node.name.lstrip("_")].append(name)
     assert places["PointCloud"] == ["cloud.py"]
     assert {name: files for name, files in places.items() if len(files) > 1} == {}
+
+
+IMPORT_WITHOUT_TORCH = """
+import importlib, sys
+
+sys.modules["torch"] = None
+for name in sys.argv[1:]:
+    try:
+        importlib.import_module(name)
+    except ModuleNotFoundError as error:  # An extra may have no wheel for this system.
+        if error.name.startswith(("torch", "pointwright")):
+            raise
+"""
+
+
+def test_only_the_listed_modules_load_torch(modules):
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8"))
+    contracts = project["tool"]["importlinter"]["contracts"]
+    (allowed,) = (c["allowed_importers"] for c in contracts if c["type"] == "protected")
+    names = [f"pointwright.{file.removesuffix('.py').replace('/', '.')}" for file in modules]
+    others = [
+        name.removesuffix(".__init__")
+        for name in names
+        if not any(fnmatch(f"{name}.", f"{pattern}.*") for pattern in allowed)
+    ]
+    assert {"pointwright.segment.model", "pointwright.learn.onnx.runtime"} <= set(others)
+    subprocess.run([sys.executable, "-c", IMPORT_WITHOUT_TORCH, *others], check=True)
 
 
 def list_public_functions():
