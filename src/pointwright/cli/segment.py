@@ -30,7 +30,7 @@ from pointwright.cli.options import (
 from pointwright.cli.output import MAX_LISTED, format_count, print_json, print_remarks, print_table
 
 if TYPE_CHECKING:
-    from pointwright.api.segment import LabelledFile
+    from pointwright.segment.files import LabelledFile
     from pointwright.segment.metrics import Scores
 
 

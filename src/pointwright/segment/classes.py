@@ -1,7 +1,8 @@
-"""Class names and the user's own label ids."""
+"""The classes of a model: their names, and the label ids that stand for them in scans."""
 
+import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -9,24 +10,33 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from pointwright.errors import DataError, FileError
+from pointwright.errors import DataError, FileError, UsageError
 from pointwright.io.formats import StrPath
 from pointwright.io.typed_yaml import read_yaml_nodes
 
+log = logging.getLogger("pointwright")
+
 MAX_CLASSES = 255
 IGNORED = -1
+"""The class index of a point that belongs to no class."""
+_MAX_CLASSES_IN_REPR = 16
 
 LabelId = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 
 
 class Classes(BaseModel, frozen=True, extra="forbid"):
-    """Each class's name and the ids that count as it. The first id is the one written."""
+    """The classes that a model tells apart.
+
+    Attributes:
+        names: the name of each class.
+        ids: for each class, the label ids that count as it. Results get the first one.
+    """
 
     names: tuple[str, ...] = Field(min_length=1, max_length=MAX_CLASSES)
     ids: tuple[Annotated[tuple[LabelId, ...], Field(min_length=1)], ...]
 
     @model_validator(mode="after")
-    def _each_once(self) -> Self:
+    def _refuse_duplicates(self) -> Self:
         owners: dict[int, str] = {}
         for name, ids in zip(self.names, self.ids, strict=True):
             if self.names.count(name) > 1:
@@ -37,18 +47,26 @@ class Classes(BaseModel, frozen=True, extra="forbid"):
         return self
 
     @classmethod
-    def of_ids(cls, ids: Iterable[int]) -> "Classes":
-        """One class for each id, named after it."""
+    def from_ids(cls, ids: Iterable[int]) -> "Classes":
+        """Return one class for each id, named after it."""
         found = sorted(ids)
         if len(found) > MAX_CLASSES:
             raise DataError(
                 f"the labels hold {len(found):,} different ids and the limit is {MAX_CLASSES} "
-                "classes: group them with --classes, or name the right field with --label-field"
+                "classes: group them with `classes=`, or name the right field with `label_field=`"
             )
         return cls(names=tuple(map(str, found)), ids=tuple((label,) for label in found))
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def __repr__(self) -> str:
+        entries = [f"{name}: {list(ids)}" for name, ids in zip(self.names, self.ids, strict=True)]
+        if len(entries) > _MAX_CLASSES_IN_REPR:
+            entries[_MAX_CLASSES_IN_REPR:] = [f"and {len(entries) - _MAX_CLASSES_IN_REPR} more"]
+        return f"Classes({', '.join(entries)})"
+
+    __str__ = __repr__
 
     @property
     def known_ids(self) -> list[int]:
@@ -62,13 +80,13 @@ class Classes(BaseModel, frozen=True, extra="forbid"):
 
     @property
     def unlabelled_id(self) -> int:
-        """For rows with no position: 0, or the highest free id that a LAS class can hold."""
+        """The id for rows with no position: 0 if it is free, or else the highest free LAS class."""
         known = set(self.known_ids)
         choices = (0, *range(255, 0, -1), max(known) + 1)
         return next(label for label in choices if label not in known)
 
     def indices(self, labels: np.ndarray) -> np.ndarray:
-        """The int16 class index of each id, or `IGNORED`."""
+        """Return the int16 class index of each label id, or `IGNORED` for an id of no class."""
         known = np.array(self.known_ids)
         owners = np.repeat(np.arange(len(self), dtype=np.int16), [len(ids) for ids in self.ids])
         order = np.argsort(known)
@@ -77,7 +95,7 @@ class Classes(BaseModel, frozen=True, extra="forbid"):
 
 
 def read_classes(path: Path) -> Classes:
-    """Read YAML lines of `name: [id, ...]`."""
+    """Return the classes of a YAML file whose lines are `name: [id, ...]`."""
     document = read_yaml_nodes(path)
     if not isinstance(document, yaml.MappingNode) or not document.value:
         raise FileError(f"{path} must hold a line for each class, such as `ground: [2]`")
@@ -100,14 +118,35 @@ def read_classes(path: Path) -> Classes:
         raise FileError(f"{path}: {reason}") from error
 
 
-def read_class_ids(file: StrPath | None, models: Classes) -> Classes:
-    """The model's classes, with the ids of the user's classes file if there is one."""
+def read_class_ids(file: StrPath | None, model_classes: Classes) -> Classes:
+    """Return the model's classes in its own order, with the ids of a classes file if given."""
     if file is None:
-        return models
-    own = read_classes(Path(file))
-    if set(own.names) != set(models.names):
-        raise DataError(
-            f"the classes file must name the model's classes: {', '.join(models.names)}"
-        )
-    ids = dict(zip(own.names, own.ids, strict=True))
-    return Classes(names=models.names, ids=tuple(ids[name] for name in models.names))
+        return model_classes
+    names, listed = model_classes.names, read_classes(Path(file))
+    if set(listed.names) != set(names):
+        raise DataError(f"the classes file must name the model's classes: {', '.join(names)}")
+    ids = dict(zip(listed.names, listed.ids, strict=True))
+    return Classes(names=names, ids=tuple(ids[name] for name in names))
+
+
+def find_class_ids(label: str, schemes: Sequence[Classes]) -> tuple[int, ...]:
+    """Return the ids of the class `label`: an exact name, a name in any letter case, or an id.
+
+    Raises:
+        UsageError: if no scheme has that name, or if the schemes give it different ids.
+    """
+    named = [pair for scheme in schemes for pair in zip(scheme.names, scheme.ids, strict=True)]
+    found = {ids for name, ids in named if name == label} or {
+        ids for name, ids in named if name.casefold() == label.casefold()
+    }
+    if len(found) == 1:
+        (ids,) = found
+        log.info("The class %s is id %s.", label, ", ".join(map(str, ids)))
+        return ids
+    if label.removeprefix("-").isdecimal():
+        return (int(label),)
+    known = ", ".join(dict.fromkeys(name for name, _ in named))
+    problem = "has several ids" if found else f"is not one of {known}"
+    raise UsageError(
+        f'`label="{label}"` {problem}: give an id, or the scan\'s model with `classes=`'
+    )

@@ -1,4 +1,4 @@
-"""What a segmentation network takes: levels of points, finest first, and the links between them."""
+"""The input of a segmentation network: levels of points, finest first, and links between them."""
 
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -9,31 +9,31 @@ Array = TypeVar("Array")
 
 
 class Level(NamedTuple, Generic[Array]):
-    """N points at one resolution, as NumPy arrays or as tensors. Unused parts have no columns."""
+    """N points at one resolution, as NumPy arrays or as tensors. Unused arrays have no columns."""
 
     xyz: Array
     """(N, 3) float32 local positions."""
     features: Array
     """(N, F) float32 inputs."""
     neighbours: Array
-    """(N, K) int32 rows of this level, the point itself first. Short lists repeat a row."""
+    """(N, K) int32 rows of this level, the point itself first. A short list repeats a row."""
     finer: Array
     """(N, P) int32 rows of the finer level that each point pools."""
     coarser: Array
     """(N, U) int32 rows of the coarser level that each point is upsampled from."""
     coarser_weights: Array
-    """(N, U) float32 shares of those rows, which sum to 1."""
+    """(N, U) float32 weights of those rows, which sum to 1."""
 
 
 Graph = list[Level[np.ndarray]]
 
 
 def batch_graphs(graphs: Sequence[Graph]) -> Graph:
-    """Join graphs into one in which they share no link."""
+    """Return one graph that holds all of these graphs, with no link between any two."""
     counts = np.array([[len(level.xyz) for level in graph] for graph in graphs])
-    # The padding lets the first and last level look one step past the end.
+    # The padding gives the first level an offset for `finer`, and the last one for `coarser`.
     starts = np.pad(np.cumsum(counts, axis=0) - counts, ((0, 0), (1, 1))).tolist()
-    joined = []
+    batch = []
     for depth, levels in enumerate(zip(*graphs, strict=True)):
         shifted = [
             level._replace(
@@ -43,5 +43,5 @@ def batch_graphs(graphs: Sequence[Graph]) -> Graph:
             )
             for level, start in zip(levels, starts, strict=True)
         ]
-        joined.append(Level(*map(np.concatenate, zip(*shifted, strict=True))))
-    return joined
+        batch.append(Level(*map(np.concatenate, zip(*shifted, strict=True))))
+    return batch

@@ -1,159 +1,180 @@
-"""From points to classes: voxels, tiles, a predictor, and back to the points."""
+"""The steps from points to classes: voxels, tiles, the network, and blending.
+
+Each step is a generator over groups of voxels. Workers can thus run the tiles of later groups
+while an earlier group is being blended. `labelling.classify_cloud` shows the steps in order.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from typing import Any, TypeVar
+from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 from numba import prange
 
+from pointwright.batch.executor import Executor
 from pointwright.errors import DataError
 from pointwright.geometry.boxes import bounds
 from pointwright.geometry.voxels import MAX_CELLS, Voxels, voxelise
-from pointwright.progress import track_progress
-from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.jit import parallel_kernel
+from pointwright.segment.classes import IGNORED
 from pointwright.segment.graph import Graph
-from pointwright.segment.networks.swift_settings import SwiftSettings
 from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.tiling import Tile, cube_tiles, split_tiles
+from pointwright.segment.tiling import TILE_VOXELS, Tile, blend_tiles
 
 Predictor = Callable[[Graph], np.ndarray]
-"""Gives (N, classes) float32 probabilities for the points of a graph's finest level."""
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
-"""Like `map`, though it may work elsewhere, and on some items ahead."""
-Tag = TypeVar("Tag")
+"""Returns (N, classes) float32 probabilities for the points of a graph's finest level."""
 
-TILE_VOXELS = 200_000
 MAX_ISLANDS = 1000
-_SWIFT_MARGIN = 24
-# More of a small tile lies near its edge, so it must see farther for as many labels to agree.
-_SMALL_TILE_MARGIN = 40
-_RANDLA_MARGIN = 6
-# Blocks are not blended, so they see farther than tiles do.
-_BLOCK_MARGIN = 64
 
 
-def classify_points(
-    xyz: np.ndarray,
-    values: np.ndarray,
-    metres_per_unit: np.ndarray,
-    spec: SegmentSpec,
-    predictor: Predictor,
-    tile_voxels: int = TILE_VOXELS,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The (N,) class index and probability of (N, 3) finite points with (N, F) input values."""
-    return Labeller(spec, predictor, tile_voxels).classify(xyz, values, metres_per_unit)
+class PointClasses(NamedTuple):
+    """The prediction for N points."""
+
+    indices: np.ndarray
+    """(N,) class indices, with `IGNORED` for a row that was left out."""
+    confidence: np.ndarray
+    """(N,) float32 probabilities of those classes."""
+
+    @classmethod
+    def make_blank(cls, count: int) -> "PointClasses":
+        """Return int16 indices and confidences for `count` rows that are all left out."""
+        return cls(np.full(count, IGNORED, np.int16), np.zeros(count, np.float32))
+
+
+class VoxelGroup(NamedTuple):
+    """Voxels on one grid, and the points that take their labels."""
+
+    voxels: Voxels
+    rows: np.ndarray | slice
+    voxel_of_point: np.ndarray
+    """The voxel of each of `rows`."""
+
+
+TiledGroup = tuple[VoxelGroup, list[Tile]]
+PredictedGroup = tuple[VoxelGroup, list[Tile], Iterator[np.ndarray]]
+"""Its last part yields each tile's probabilities, and must be used up before the next group."""
+BlendedGroup = tuple[VoxelGroup, np.ndarray]
+"""Its last part has (V, classes) probabilities, whose rows are not normalised."""
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """A model, the size of its tiles, and where they are run."""
+    """A model's spec and network, the size of its tiles, and the executor that runs them."""
 
     spec: SegmentSpec
     predictor: Predictor
     tile_voxels: int = TILE_VOXELS
-    run: Map = map
+    executor: Executor = map
 
-    @property
-    def margin(self) -> float:
-        """How far around a block of a large scan its voxels are labelled with it, in voxels."""
-        return max(_BLOCK_MARGIN, (self.spec.cube or 0) / self.spec.voxel)
+    def split_tiles(self, groups: Iterable[VoxelGroup]) -> Iterator[TiledGroup]:
+        """Yield each group with its overlapping tiles."""
+        for group in groups:
+            yield group, list(self.spec.split_tiles(group.voxels.xyz, self.tile_voxels))
 
-    def classify(
-        self, xyz: np.ndarray, values: np.ndarray, metres_per_unit: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """As the function `classify`."""
-        indices, confidence = np.empty(len(xyz), np.uint8), np.empty(len(xyz), np.float32)
-        size = self.spec.voxel / metres_per_unit
+    def run_network(self, tiled: Iterable[TiledGroup]) -> Iterator[PredictedGroup]:
+        """Yield each group with the network's probabilities for its tiles."""
+        submitted: deque[TiledGroup] = deque()
 
-        def gridded(rows: np.ndarray | slice) -> tuple[tuple[Any, np.ndarray], Voxels]:
-            voxels, voxel_of_point = voxelise(xyz[rows], values[rows], size)
-            return (rows, voxel_of_point), voxels
+        def iter_tile_voxels() -> Iterator[Voxels]:
+            for group, tiles in tiled:
+                submitted.append((group, tiles))
+                if len(tiles) == 1:
+                    yield group.voxels
+                else:
+                    yield from (group.voxels.take(tile.rows) for tile in tiles)
 
-        for (rows, own), best, share in self.label(map(gridded, _islands(xyz, size * MAX_CELLS))):
-            indices[rows], confidence[rows] = best.take(own), share.take(own)
-        return indices, confidence
+        results = self.executor(
+            partial(_predict_tile, self.spec, self.predictor), iter_tile_voxels()
+        )
+        for first in results:
+            group, tiles = submitted.popleft()
+            yield group, tiles, chain([first], islice(results, len(tiles) - 1))
 
-    def label(
-        self, groups: Iterable[tuple[Tag, Voxels]]
-    ) -> Iterator[tuple[Tag, np.ndarray, np.ndarray]]:
-        """Each group's tag, with the (V,) class index and probability of its voxels."""
-        # Workers may take tiles from later groups while this one's are still being blended.
-        begun: deque[tuple[Tag, Voxels, list[Tile]]] = deque()
+    def predict_groups(self, groups: Iterable[VoxelGroup]) -> Iterator[BlendedGroup]:
+        """Yield each group with its voxels' probabilities: tile it, run the network and blend."""
+        return blend_groups(self.run_network(self.split_tiles(groups)))
 
-        def tiled() -> Iterator[Voxels]:
-            for tag, voxels in groups:
-                tiles = list(_tiles(voxels.xyz, self.spec, self.tile_voxels))
-                begun.append((tag, voxels, tiles))
-                yield from [voxels] if len(tiles) == 1 else (voxels.take(t.rows) for t in tiles)
-
-        predictions = self.run(partial(_predict, self.spec, self.predictor), tiled())
-        for first in predictions:
-            tag, voxels, tiles = begun.popleft()
-            own, classes = chain([first], predictions), len(self.spec.classes)
-            total = first if len(tiles) == 1 else _blended(voxels, tiles, own, classes)
-            yield tag, *_winners(total)
+    def classify_points(
+        self, xyz: np.ndarray, features: np.ndarray, metres_per_unit: np.ndarray
+    ) -> PointClasses:
+        """Return the classes of (N, 3) finite points with z up and (N, F) scaled features."""
+        groups = voxelise_islands(xyz, features, self.spec.voxel / metres_per_unit)
+        return label_points(self.predict_groups(groups), len(xyz))
 
 
-def _predict(spec: SegmentSpec, predictor: Predictor, voxels: Voxels) -> np.ndarray:
+def classify_points(
+    xyz: np.ndarray,
+    features: np.ndarray,
+    metres_per_unit: np.ndarray,
+    spec: SegmentSpec,
+    predictor: Predictor,
+) -> PointClasses:
+    """Return what `Labeller.classify_points` does, with default tiles and in this process."""
+    return Labeller(spec, predictor).classify_points(xyz, features, metres_per_unit)
+
+
+def voxelise_islands(
+    xyz: np.ndarray, features: np.ndarray, size: np.ndarray
+) -> Iterator[VoxelGroup]:
+    """Yield the voxels of (N, 3) points, with cells of (3,) `size` in the points' units.
+
+    There is one group, unless outliers lie so far away that one grid cannot hold all points.
+    """
+    for rows in _split_islands(xyz, size * MAX_CELLS):
+        voxels, voxel_of_point = voxelise(xyz[rows], features[rows], size)
+        yield VoxelGroup(voxels, rows, voxel_of_point)
+
+
+def blend_groups(predicted: Iterable[PredictedGroup]) -> Iterator[BlendedGroup]:
+    """Yield each group with the weighted sum of its tiles' probabilities."""
+    for group, tiles, probabilities in predicted:
+        yield group, blend_tiles(group.voxels.xyz, tiles, probabilities)
+
+
+def label_points(blended: Iterable[BlendedGroup], count: int) -> PointClasses:
+    """Return the most probable class of each point's voxel, as uint8. The groups hold all rows."""
+    indices, confidence = np.empty(count, np.uint8), np.empty(count, np.float32)
+    for group, probabilities in blended:
+        voxel_classes, voxel_confidence = _choose_classes(probabilities)
+        indices[group.rows] = voxel_classes.take(group.voxel_of_point)
+        confidence[group.rows] = voxel_confidence.take(group.voxel_of_point)
+    return PointClasses(indices, confidence)
+
+
+def _predict_tile(spec: SegmentSpec, predictor: Predictor, voxels: Voxels) -> np.ndarray:
+    # The fixed seed makes any random subsampling the same in every run.
     return predictor(spec.graph(voxels, np.random.default_rng(0)))
 
 
-def _blended(
-    voxels: Voxels, tiles: list[Tile], predictions: Iterator[np.ndarray], classes: int
-) -> np.ndarray:
-    """(V, classes) weighted sums of the tiles' probabilities."""
-    total = np.zeros((len(voxels.keys), classes), np.float32)
-    for tile, probabilities in zip(track_progress("Labelling", tiles), predictions, strict=False):
-        weights = tile.weights(voxels.xyz.take(tile.rows, axis=0))
-        _add_rows(total, tile.rows, probabilities, weights)
-    return total
-
-
-@kernel
-def _add_rows(total: np.ndarray, rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> None:
-    for i in range(len(rows)):
-        for c in range(total.shape[1]):
-            total[rows[i], c] += weights[i] * values[i, c]
-
-
-def _tiles(xyz: np.ndarray, spec: SegmentSpec, tile_voxels: int) -> Iterator[Tile]:
-    if spec.cube is not None:
-        return cube_tiles(xyz, spec.cube / spec.voxel)
-    if isinstance(spec.network, SwiftSettings):
-        margin = _SMALL_TILE_MARGIN if tile_voxels < TILE_VOXELS else _SWIFT_MARGIN
-        return split_tiles(xyz, tile_voxels, margin)
-    # RandLA-Net sees absolute positions, so its tiles must be about as large as its crops were.
-    return split_tiles(xyz, min(tile_voxels, spec.patch * 4 // 3), _RANDLA_MARGIN)
-
-
-def _islands(xyz: np.ndarray, span: np.ndarray) -> list[np.ndarray | slice]:
-    """Groups of rows that each fit one grid. There are several only if points lie far astray."""
+def _split_islands(xyz: np.ndarray, span: np.ndarray) -> list[np.ndarray | slice]:
+    """Return groups of rows that each fit in a box of (3,) `span`."""
     if not len(xyz):
         return []
     low, high = bounds(xyz)
+    # Coordinates are halved so that a difference of huge ones cannot overflow.
     if (high / 2 - low / 2 < span / 2).all():
         return [slice(None)]
     islands: list[np.ndarray | slice] = []
-    left = np.arange(len(xyz))
-    while len(left):
+    remaining = np.arange(len(xyz))
+    while len(remaining):
         if len(islands) == MAX_ISLANDS:
             raise DataError(
                 f"the points lie in over {MAX_ISLANDS:,} groups far apart; is the file damaged?"
             )
-        halves = xyz[left] / 2
-        middle = np.argpartition(halves[:, 0], len(left) // 2)[len(left) // 2]
-        near = (np.abs(halves - halves[middle]) < span / 4).all(axis=1)
-        islands.append(left[near])
-        left = left[~near]
+        halves = xyz[remaining] / 2
+        median = np.argpartition(halves[:, 0], len(remaining) // 2)[len(remaining) // 2]
+        is_near = (np.abs(halves - halves[median]) < span / 4).all(axis=1)
+        islands.append(remaining[is_near])
+        remaining = remaining[~is_near]
     return islands
 
 
 @parallel_kernel
-def _winners(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _choose_classes(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the argmax of each row, and its share of the row's sum."""
     best, share = np.empty(len(weights), np.uint8), np.empty(len(weights), np.float32)
     for i in prange(len(weights)):
         winner, total = 0, np.float32(0)

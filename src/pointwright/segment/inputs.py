@@ -1,113 +1,147 @@
-"""The fields that a model reads beside positions, scaled so that any sensor's look alike.
+"""What a network is given of a scan: which points, and which of their fields at what scale.
 
-TODO merged: The points of a scan that a network is shown.
+Fields are scaled for each scan, so that the values of different sensors look alike.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, model_validator
 
-from pointwright import fields as usual
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UnlabelledError
+from pointwright.fields import LAS_LABEL, ORIGINAL_LABEL, WITHHELD, find_names
 from pointwright.io.chunked import ChunkedCloud
+from pointwright.io.colour import FULL_SCALES, guess_full_scale
 from pointwright.io.units import Coordinates
 from pointwright.valid import find_usable_rows, find_valid_rows
 
 FieldName = Literal["intensity", "returns", "colour"]
 FIELD_NAMES: tuple[FieldName, ...] = get_args(FieldName)
 COLUMNS: dict[FieldName, int] = {"intensity": 1, "returns": 2, "colour": 3}
-SCALING: dict[FieldName, str] = {
-    "intensity": "0 at the scan's 1st percentile and 1 at its 90th, clipped to 0..2.5",
-    "returns": "1 if a later return follows; 1 if an earlier one came before",
-    "colour": "0..1, from floats, 8 or 16 bits",
-}
 
-_SAMPLE = 16_384
-# In fewer points than this, one value throughout may be chance rather than an unfilled field.
-_TELLS_BLANK = 1000
+_PERCENTILE_SAMPLE = 16_384
+# In fewer points than this, one value throughout may be chance and not an unfilled field.
+_MIN_POINTS_TO_REFUSE_CONSTANT = 1000
+
+
+class IntensityScaling(BaseModel, frozen=True, extra="forbid"):
+    """Maps two percentiles of the scan's intensity to 0 and 1, and clips the result."""
+
+    low_percentile: float = Field(ge=0, le=100)
+    high_percentile: float = Field(ge=0, le=100)
+    clip: PositiveFloat
+    """The highest value that the network is given."""
+
+    def apply(self, values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Scale (N,) values in place by the percentiles of `reference`, and return (N, 1)."""
+        sample = reference[:: sample_stride(len(reference))]
+        low, high = np.percentile(sample, (self.low_percentile, self.high_percentile))
+        values -= low
+        values /= high - low if high > low else np.ptp(reference)
+        return values.clip(0, self.clip, out=values)[:, None]
+
+    def __str__(self) -> str:
+        return (
+            f"0 at the scan's {_format_ordinal(self.low_percentile)} percentile and 1 at its "
+            f"{_format_ordinal(self.high_percentile)}, clipped to 0..{self.clip:g}"
+        )
+
+
+class ColourScaling(BaseModel, frozen=True, extra="forbid"):
+    """Divides colour by the first of `full_scales` that holds its highest value, or the last."""
+
+    full_scales: tuple[PositiveInt, ...] = Field(min_length=1)
+
+    def apply(self, values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Return (N, 3) colours from 0 to 1, on the scale that `reference` shows."""
+        full_scale = guess_full_scale(reference.max(), self.full_scales)
+        return values / min(full_scale, self.full_scales[-1])
+
+    def __str__(self) -> str:
+        bits = " or ".join(str(scale.bit_length()) for scale in self.full_scales if scale > 1)
+        sources = ["floats" if 1 in self.full_scales else "", bits and f"{bits} bits"]
+        return "0..1, from " + ", ".join(filter(None, sources))
+
+
+class ReturnsScaling(BaseModel, frozen=True, extra="forbid"):
+    """Leaves the two flags for multiple returns as they are."""
+
+    def apply(self, values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Return the (N, 2) flags."""
+        return values
+
+    def __str__(self) -> str:
+        return "1 if a later return follows; 1 if an earlier one came before"
+
+
+Scaling = IntensityScaling | ColourScaling | ReturnsScaling
+DEFAULT_SCALING: dict[FieldName, Scaling] = {
+    "intensity": IntensityScaling(low_percentile=1, high_percentile=90, clip=2.5),
+    "returns": ReturnsScaling(),
+    "colour": ColourScaling(full_scales=FULL_SCALES),
+}
+"""The scaling that a new model gets. A trained model uses the one in its own file."""
 
 
 class InputField(BaseModel, frozen=True, extra="forbid"):
-    """One field of a model's input."""
+    """One field that a model reads beside the positions."""
 
     name: FieldName
     optional: bool
     """Whether the model was also trained without it. One more column then says if it is there."""
-    scaling: str
+    scaling: Scaling
+
+    @model_validator(mode="after")
+    def _check_scaling(self) -> Self:
+        if type(self.scaling) is not type(DEFAULT_SCALING[self.name]):
+            raise ValueError(f"{self.name} has the scaling of another field")
+        return self
+
+    @property
+    def width(self) -> int:
+        """The number of input columns that the field fills."""
+        return COLUMNS[self.name] + (1 if self.optional else 0)
+
+    def describe(self) -> dict[str, Any]:
+        """Return plain values for `info`, with the scaling in words."""
+        return {"name": self.name, "optional": self.optional, "scaling": str(self.scaling)}
+
+
+@dataclass(frozen=True)
+class PointSelection:
+    """Chooses the rows that influence a prediction, and rotates them so that z is up.
+
+    Attributes:
+        coordinates: what the user says about the scan's units and axes.
+        known_ids: the ids that a model or a classes file names, which are thus not LAS's noise.
+        with_flagged: whether withheld points and noise are chosen too.
+    """
+
+    coordinates: Coordinates
+    known_ids: Collection[int]
+    with_flagged: bool = False
+
+    def select(self, cloud: PointCloud) -> tuple[np.ndarray | slice, np.ndarray]:
+        """Return the chosen rows, and their (N, 3) positions in the file's units."""
+        if self.with_flagged:
+            rows = find_valid_rows(cloud.xyz)
+        else:
+            rows = find_usable_rows(cloud, self.known_ids)
+        return rows, self.coordinates.to_z_up(cloud.xyz[rows])
+
+
+def iter_flag_chunks(scan: ChunkedCloud) -> Iterator[PointCloud]:
+    """Yield each chunk with only its LAS classes and withheld flags, which is quick to read."""
+    classes = [LAS_LABEL, ORIGINAL_LABEL] if scan.summary.is_las else []
+    return scan.iter_fields(find_names(scan.summary.fields, [WITHHELD, *classes]))
 
 
 def count_columns(inputs: Sequence[InputField]) -> int:
-    """How many columns these inputs fill."""
-    return sum(COLUMNS[item.name] + item.optional for item in inputs)
-
-
-def sample_stride(count: int) -> int:
-    """Of this many values, the scale of intensity is taken from one in so many."""
-    # An odd stride does not fall in step with a sensor's power-of-two beam count.
-    return count // _SAMPLE | 1
-
-
-def read_raw_values(
-    cloud: PointCloud, name: FieldName, rows: np.ndarray | slice
-) -> np.ndarray | None:
-    """The field at these rows as new float32 values, on the file's own scale."""
-    raw = getattr(cloud, name)
-    if raw is None:
-        return None
-    if name == "returns":
-        number, total = (part[rows] for part in raw)
-        return np.stack([number < total, (number > 1) & (total > 1)], axis=1).astype(np.float32)
-    return np.array(raw[rows], np.float32)
-
-
-def scale_field(
-    cloud: PointCloud,
-    name: FieldName,
-    rows: np.ndarray | slice,
-    reference: np.ndarray | None = None,
-) -> np.ndarray | None:
-    """The field at these rows as float32 columns; None if it is absent or the same throughout.
-
-    A part of a scan takes its scale from `reference`: a sample of the whole scan's finite
-    `read_raw_values`, with their least and greatest.
-    """
-    values = read_raw_values(cloud, name, rows)
-    if values is None:
-        return None
-    if name == "returns":
-        return values if (values if reference is None else reference).any() else None
-    finite = np.isfinite(values)
-    known = reference if reference is not None else values if finite.all() else values[finite]
-    if not known.size or known.min() == known.max():
-        return None
-    if not finite.all():
-        values[~finite] = np.median(known)
-    if name == "colour":
-        return values / next((top for top in (1, 255) if known.max() <= top), 65535)
-    low, high = np.percentile(known[:: sample_stride(len(known))], (1, 90))
-    values -= low
-    values /= high - low if high > low else np.ptp(known)
-    return values.clip(0, 2.5, out=values)[:, None]
-
-
-def assemble_inputs(
-    inputs: Sequence[InputField], parts: Sequence[np.ndarray | None], count: int
-) -> np.ndarray:
-    """(count, width) float32 input columns from each input's scaled field, or None."""
-    values = np.zeros((count, count_columns(inputs)), np.float32)
-    start = 0
-    for item, part in zip(inputs, parts, strict=True):
-        if part is not None:
-            for column in range(COLUMNS[item.name]):
-                values[:, start + column] = part[:, column]
-            if item.optional:
-                values[:, start + COLUMNS[item.name]] = 1
-        start += COLUMNS[item.name] + item.optional
-    return values
+    """Return the number of columns that these inputs fill."""
+    return sum(item.width for item in inputs)
 
 
 def read_inputs(
@@ -117,62 +151,111 @@ def read_inputs(
     count: int,
     references: Mapping[FieldName, np.ndarray] | None = None,
 ) -> np.ndarray:
-    """The model's input columns for `count` rows. Refuses a scan that lacks a needed field."""
-    parts = [
-        scale_field(cloud, item.name, rows, (references or {}).get(item.name)) for item in inputs
-    ]
-    for item, part in zip(inputs, parts, strict=True):
-        absent = getattr(cloud, item.name) is None
-        if part is None and not item.optional and count and (absent or count >= _TELLS_BLANK):
-            raise missing_field_error(cloud.name, item.name, absent=absent)
-    return assemble_inputs(inputs, parts, count)
+    """Return the model's (count, F) float32 input columns for these rows.
+
+    `references` gives each field's `reference` for `scale_field`, if the cloud is a chunk.
+
+    Raises:
+        DataError: if a field that the model needs is absent, or has one value throughout.
+    """
+    columns = []
+    for item in inputs:
+        values = scale_field(
+            cloud, item.name, item.scaling, rows, (references or {}).get(item.name)
+        )
+        if values is None and not item.optional and count:
+            is_absent = getattr(cloud, item.name) is None
+            if is_absent or count >= _MIN_POINTS_TO_REFUSE_CONSTANT:
+                raise missing_field_error(cloud.name, item.name, is_absent=is_absent)
+        columns.append(values)
+    return assemble_inputs(inputs, columns, count)
 
 
-def missing_field_error(scan: str, name: FieldName, *, absent: bool = True) -> DataError:
-    """The error for a scan without a field that the model needs."""
-    state = f"has no {name}" if absent else f"has the same {name} at every point"
+def scale_field(
+    cloud: PointCloud,
+    name: FieldName,
+    scaling: Scaling,
+    rows: np.ndarray | slice,
+    reference: np.ndarray | None = None,
+) -> np.ndarray | None:
+    """Return a field's scaled float32 columns at these rows; None if it is absent or constant.
+
+    Values that are not finite become the median. A chunk of a scan takes its scale from
+    `reference`: a sample of the whole scan's finite raw values, with their minimum and maximum.
+    """
+    values = read_raw_values(cloud, name, rows)
+    if values is None:
+        return None
+    if name == "returns":
+        reference = values if reference is None else reference
+        return scaling.apply(values, reference) if reference.any() else None
+    finite = np.isfinite(values)
+    if reference is None:
+        reference = values if finite.all() else values[finite]
+    if not reference.size or reference.min() == reference.max():
+        return None
+    if not finite.all():
+        values[~finite] = np.median(reference)
+    return scaling.apply(values, reference)
+
+
+def read_raw_values(
+    cloud: PointCloud, name: FieldName, rows: np.ndarray | slice
+) -> np.ndarray | None:
+    """Return a float32 copy of a field at these rows, on the file's own scale, or None.
+
+    Returns become two flags: whether a later return follows, and whether an earlier one exists.
+    """
+    raw = getattr(cloud, name)
+    if raw is None:
+        return None
+    if name == "returns":
+        number, total = (column[rows] for column in raw)
+        return np.stack([number < total, (number > 1) & (total > 1)], axis=1).astype(np.float32)
+    return np.array(raw[rows], np.float32)
+
+
+def sample_stride(count: int) -> int:
+    """Return the stride at which `count` values are sampled for their percentiles."""
+    # An odd stride does not fall in step with a sensor's number of beams, a power of two.
+    return count // _PERCENTILE_SAMPLE | 1
+
+
+def assemble_inputs(
+    inputs: Sequence[InputField], columns: Sequence[np.ndarray | None], count: int
+) -> np.ndarray:
+    """Return (count, F) float32 columns from each input's scaled field. None gives zeros."""
+    values = np.zeros((count, count_columns(inputs)), np.float32)
+    start = 0
+    for item, field in zip(inputs, columns, strict=True):
+        if field is not None:
+            for column in range(COLUMNS[item.name]):
+                values[:, start + column] = field[:, column]
+            if item.optional:
+                values[:, start + COLUMNS[item.name]] = 1
+        start += item.width
+    return values
+
+
+def missing_field_error(scan: str, name: FieldName, *, is_absent: bool = True) -> DataError:
+    """Return the error for a scan without a field that the model needs."""
+    state = f"has no {name}" if is_absent else f"has the same {name} at every point"
     return DataError(
-        f"{scan} {state}, and the model needs it; train a model without it by --fields"
+        f"{scan} {state}, and the model needs it; train a model without it by `fields=`"
     )
 
 
 def require_labels(cloud: PointCloud) -> np.ndarray:
-    """The labels to train on or score against."""
+    """Return the (N,) label ids to train on or score against, or raise `UnlabelledError`."""
     labels = cloud.labels
     if labels is None:
-        raise UnlabelledError(f"{cloud.name} has no labels (--label-field names their field)")
+        raise UnlabelledError(f"{cloud.name} has no labels (`label_field=` names their field)")
     if not cloud.is_labelled:
         raise UnlabelledError(f"{cloud.name} has not been labelled: its classes are all 0 or all 1")
     return labels
 
 
-@dataclass(frozen=True)
-class PointSelection:
-    """Chooses the rows that steer a prediction, and rotates them so that z is up.
-
-    Attributes:
-        known_ids: the ids that have a meaning, and so are not LAS's noise.
-        with_flagged: whether withheld points and noise are chosen too.
-    """
-
-    coordinates: Coordinates
-    known_ids: Collection[int]
-    with_flagged: bool = False
-
-    def points(self, cloud: PointCloud, count: int) -> tuple[np.ndarray | slice, np.ndarray]:
-        """Return the chosen rows among the first `count`, and their (N, 3) positions."""
-        own = cloud.view(slice(count))
-        rows = (
-            find_valid_rows(own.xyz) if self.with_flagged else find_usable_rows(own, self.known_ids)
-        )
-        rows = slice(count) if isinstance(rows, slice) else rows
-        return rows, self.coordinates.to_z_up(cloud.xyz[rows])
-
-
-def iter_flag_chunks(scan: ChunkedCloud) -> Iterator[PointCloud]:
-    """Yield each part with only its classes and withheld flags, which is quick for a large scan."""
-    wanted = [usual.LAS_LABEL, usual.ORIGINAL_LABEL] if scan.outline.is_las else []
-    names = usual.find_names(scan.outline.fields, [usual.WITHHELD, *wanted])
-    for columns in zip(*map(scan.field, names), strict=True):
-        no_positions = np.empty((len(columns[0]), 0))
-        yield scan.outline.with_arrays(no_positions, dict(zip(names, columns, strict=True)))
+def _format_ordinal(number: float) -> str:
+    is_teen = 10 < number < 14
+    suffix = "th" if is_teen else {1.0: "st", 2.0: "nd", 3.0: "rd"}.get(number % 10, "th")
+    return f"{number:g}{suffix}"

@@ -1,4 +1,4 @@
-"""Scores of a labelling, all from one confusion matrix."""
+"""The scores of predicted labels, all computed from one confusion matrix."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,90 +8,102 @@ from typing import Any
 import numpy as np
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Scores:
-    """Percentages. One that is undefined, as for a class in neither truth nor result, is NaN."""
+    """Scores in percent. An undefined score, such as that of an absent class, is NaN.
+
+    Attributes:
+        names: the names of the C classes.
+        confusion: (C, C) the number of points by true class (rows) and predicted class (columns).
+        not_scored: the number of rows that were left out, for each reason.
+    """
 
     names: tuple[str, ...]
     confusion: np.ndarray
-    """(C, C) points by true class (rows) and predicted class (columns)."""
     not_scored: dict[str, int] = field(default_factory=dict)
-    """The number of rows that were left out, for each reason."""
 
     @classmethod
-    def of(cls, names: Sequence[str], truth: np.ndarray, predicted: np.ndarray) -> "Scores":
-        """Score class indices. Rows where either is negative are left out."""
+    def from_indices(
+        cls, names: Sequence[str], truth: np.ndarray, predicted: np.ndarray
+    ) -> "Scores":
+        """Return the scores of (N,) class indices. Rows where either is negative are left out."""
         scored = (truth >= 0) & (predicted >= 0)
         pairs = truth[scored].astype(np.int64) * len(names) + predicted[scored]
         counts = np.bincount(pairs, minlength=len(names) ** 2)
         return cls(tuple(names), counts.reshape(len(names), len(names)))
 
     @classmethod
-    def pooled(cls, parts: Sequence["Scores"]) -> "Scores":
-        """The scores of all the parts' points together."""
+    def pool(cls, parts: Sequence["Scores"]) -> "Scores":
+        """Return the scores of all the parts' points together."""
         not_scored: Counter[str] = Counter()
         for part in parts:
             not_scored.update(part.not_scored)
         confusion = np.sum([part.confusion for part in parts], axis=0)
         return cls(parts[0].names, confusion, dict(not_scored))
 
+    def __repr__(self) -> str:
+        return (
+            f"Scores(miou={self.miou:.1f}, oa={self.oa:.1f}, macc={self.macc:.1f}, "
+            f"mean_f1={self.mean_f1:.1f}, classes={len(self.names)}, points={self.points})"
+        )
+
     @property
     def points(self) -> int:
-        """How many points were scored."""
+        """The number of points that were scored."""
         return int(self.confusion.sum())
 
     @property
     def iou(self) -> np.ndarray:
-        """(C,) intersection over union."""
+        """(C,) the intersection over union of each class."""
         hits = self.confusion.diagonal()
-        return _percent(hits, self.confusion.sum(0) + self.confusion.sum(1) - hits)
+        return _to_percent(hits, self.confusion.sum(0) + self.confusion.sum(1) - hits)
 
     @property
     def accuracy(self) -> np.ndarray:
-        """(C,) share of each true class that was found: its recall."""
-        return _percent(self.confusion.diagonal(), self.confusion.sum(1))
+        """(C,) the recall of each class: the share of its true points that were found."""
+        return _to_percent(self.confusion.diagonal(), self.confusion.sum(1))
 
     @property
     def f1(self) -> np.ndarray:
-        """(C,) harmonic mean of precision and recall."""
+        """(C,) the harmonic mean of each class's precision and recall."""
         both = self.confusion.sum(0) + self.confusion.sum(1)
-        return _percent(2 * self.confusion.diagonal(), both)
+        return _to_percent(2 * self.confusion.diagonal(), both)
 
     @property
     def miou(self) -> float:
-        """Mean IoU of the classes in the truth or the result."""
-        return _mean(self.iou)
+        """The mean IoU of the classes that occur in the truth or the prediction."""
+        return _nanmean(self.iou)
 
     @property
     def macc(self) -> float:
-        """Mean accuracy of the classes in the truth."""
-        return _mean(self.accuracy)
+        """The mean accuracy of the classes that occur in the truth."""
+        return _nanmean(self.accuracy)
 
     @property
     def mean_f1(self) -> float:
-        """Mean F1 of the classes in the truth or the result."""
-        return _mean(self.f1)
+        """The mean F1 of the classes that occur in the truth or the prediction."""
+        return _nanmean(self.f1)
 
     @property
     def oa(self) -> float:
-        """Overall accuracy: the share of points that are right."""
-        return float(_percent(self.confusion.trace(), self.confusion.sum()))
+        """The overall accuracy: the share of points whose label is right."""
+        return float(_to_percent(self.confusion.trace(), self.confusion.sum()))
 
     def as_dict(self) -> dict[str, Any]:
-        """Plain values for JSON, with None for NaN."""
+        """Return plain values for JSON, with None for NaN. Its top-level `f1` is `mean_f1`."""
         columns = zip(self.iou, self.accuracy, self.f1, self.confusion.sum(1), strict=True)
         return {
             "points": self.points,
             "not_scored": self.not_scored,
-            "miou": _plain(self.miou),
-            "oa": _plain(self.oa),
-            "macc": _plain(self.macc),
-            "f1": _plain(self.mean_f1),
+            "miou": _to_json_number(self.miou),
+            "oa": _to_json_number(self.oa),
+            "macc": _to_json_number(self.macc),
+            "f1": _to_json_number(self.mean_f1),
             "classes": {
                 name: {
-                    "iou": _plain(iou),
-                    "accuracy": _plain(accuracy),
-                    "f1": _plain(f1),
+                    "iou": _to_json_number(iou),
+                    "accuracy": _to_json_number(accuracy),
+                    "f1": _to_json_number(f1),
                     "points": int(points),
                     "absent": bool(np.isnan(iou)),
                 }
@@ -101,13 +113,13 @@ class Scores:
         }
 
 
-def _percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def _to_percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return 100 * part / np.where(whole > 0, whole, np.nan)
 
 
-def _mean(values: np.ndarray) -> float:
+def _nanmean(values: np.ndarray) -> float:
     return float("nan") if np.isnan(values).all() else float(np.nanmean(values))
 
 
-def _plain(value: float) -> float | None:
+def _to_json_number(value: float) -> float | None:
     return None if np.isnan(value) else float(value)

@@ -1,121 +1,209 @@
-"""Writing a model's labels into a scan, without losing the labels that the scan holds."""
+"""The rules for storing a model's labels in a scan, so that no label of the scan is lost.
+
+- The labels that the scan had become `original_label`.
+- In LAS, withheld points and classes that the model does not know are left as they are.
+- If the scan is an earlier result, its labels may have been corrected by hand. They are kept in
+  `previous_label`.
+"""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 
-from pointwright import fields as usual
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
+from pointwright.fields import (
+    CONFIDENCE,
+    LABEL,
+    LAS_LABEL,
+    LAS_OVERLAP_ID,
+    MODEL_LABEL,
+    ORIGINAL_LABEL,
+    OVERLAP,
+    PREVIOUS_LABEL,
+    choose_integer_type,
+    find_names,
+    is_blank,
+    make_unique_name,
+    normalise_name,
+    replace_labels,
+)
 from pointwright.io.chunked import ChunkedCloud
 from pointwright.segment.classes import IGNORED, MAX_CLASSES, Classes
 from pointwright.segment.inputs import iter_flag_chunks
 
 log = logging.getLogger("pointwright")
 
-# A model's confidence on another device differs from this one's by less than this.
-_SAME_CONFIDENCE = 1e-3
+# One model's confidence differs between devices by less than this.
+_CONFIDENCE_TOLERANCE = 1e-3
 
 
 @dataclass
 class PointCounts:
     """What became of a scan's rows. Each row is counted once."""
 
-    classes: dict[str, int]  # The points that the model gave each class.
+    classes: dict[str, int]
+    """The number of points that the model gave each class."""
     kept_class: int = 0
     no_position: int = 0
 
+    def add(self, indices: np.ndarray, is_kept: np.ndarray) -> None:
+        """Count rows with these (N,) class indices, of which some keep their own class."""
+        labelled = indices[~is_kept] if is_kept.any() else indices
+        self.kept_class += len(indices) - len(labelled)
+        no_position, *by_class = np.bincount(labelled - IGNORED, minlength=len(self.classes) + 1)
+        self.no_position += int(no_position)
+        for name, count in zip(self.classes, by_class, strict=True):
+            self.classes[name] += int(count)
 
-def prediction_field(scan: ChunkedCloud) -> str | None:
-    """Return the name of the field that holds an earlier run's labels, if the scan is a result.
 
-    A result has `original_label`, unless its input had no labels. It is then known by its
-    `confidence`, which holds the probabilities of winning classes.
+def store_predictions(
+    scan: ChunkedCloud,
+    predictions: Iterable[tuple[np.ndarray, np.ndarray]],
+    classes: Classes,
+    relabel_all: bool,
+) -> tuple[ChunkedCloud, PointCounts]:
+    """Return the scan with its predictions, and the counts of what became of its rows.
+
+    `predictions` gives each chunk's class indices and confidences.
     """
-    cloud = _with_usual_labels(scan.outline)
-    name = cloud.label_name
-    if name is None or not usual.find_names([name], [usual.LABEL, usual.LAS_LABEL]):
-        return None
-    if cloud.predicted or usual.find_names(cloud.fields, [usual.ORIGINAL_LABEL, usual.MODEL_LABEL]):
-        return name
-    named_as_truth = scan.outline.label_field is not None and scan.outline.label_name == name
-    return name if not named_as_truth and _has_model_confidence(scan) else None
+    # The unlabelled id comes last, where the index IGNORED (-1) finds it.
+    ids = np.array([*classes.written_ids, classes.unlabelled_id], np.int32)
+    known_ids, counts = list_replaceable_ids(classes), PointCounts(dict.fromkeys(classes.names, 0))
+    earlier = find_prediction_field(scan)
+    corrections = None if earlier is None else _Corrections(scan.summary, earlier)
+    has_overlap = LAS_OVERLAP_ID not in known_ids and _has_overlap_class(scan)
+
+    def count_predictions() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for flags, (indices, confidence) in zip(iter_flag_chunks(scan), predictions, strict=True):
+            is_kept = np.zeros(len(flags), bool) if relabel_all else keeps_class(flags, known_ids)
+            counts.add(indices, is_kept)
+            yield indices, confidence
+
+    def label_chunk(chunk: PointCloud, indices: np.ndarray, confidence: np.ndarray) -> PointCloud:
+        source = chunk if corrections is None else corrections.mark_as_prediction(chunk)
+        result = apply_prediction(source, ids.take(indices), confidence, known_ids, relabel_all)
+        if corrections is not None:
+            corrections.add_fields(chunk, result)
+        if has_overlap:
+            _flag_overlap(chunk, result)
+        return result
+
+    result = scan.map_chunks(label_chunk, count_predictions())
+    if corrections is not None:
+        result = corrections.drop_unneeded_fields(result)
+    return result, counts
 
 
-def labels_are_predicted(scan: ChunkedCloud) -> bool:
-    """Return whether the labels that would serve as the truth were written by a model."""
-    cloud = scan.outline
-    if cloud.confidence is None or (cloud.label_field is not None and not cloud.predicted):
-        return False
-    return prediction_field(scan) is not None
+def apply_prediction(
+    cloud: PointCloud,
+    labels: np.ndarray,
+    confidence: np.ndarray,
+    known_ids: Iterable[int],
+    relabel_all: bool = False,
+) -> PointCloud:
+    """Return a cloud with these (N,) label ids and confidences. It shares the other arrays.
+
+    The cloud's labels become `original_label`, unless that field exists or they are a prediction
+    themselves. The points of `keeps_class` keep their class, with a confidence of 0, unless
+    `relabel_all` is set.
+    """
+    if labels.shape != (len(cloud),) or confidence.shape != (len(cloud),):
+        raise DataError(f"{cloud.name}: a prediction needs one label and confidence a point")
+    confidence = confidence.astype(np.float32, copy=False)
+    if not relabel_all and (is_kept := keeps_class(cloud, known_ids)).any():
+        labels = np.where(is_kept, cloud.fields[LAS_LABEL], labels)
+        confidence = np.where(is_kept, np.float32(0), confidence)
+    # Every format can store the smallest type that holds the ids.
+    dtype = choose_integer_type(int(labels.min(initial=0)), int(labels.max(initial=0)))
+
+    fields = dict(cloud.fields)
+    source, target = cloud.label_name, cloud.default_label_name
+    is_first_run = not cloud.predicted and cloud.field(ORIGINAL_LABEL) is None
+    if is_first_run and source is not None:
+        fields[ORIGINAL_LABEL] = fields[source]
+    for name in find_names(fields, [CONFIDENCE]):
+        earlier = fields.pop(name)
+        if is_first_run or earlier.dtype.kind != "f":  # Some scanners record their own.
+            fields[make_unique_name(f"original_{name}", fields)] = earlier
+    replaced = source if source and normalise_name(source) == target else None
+    fields = replace_labels(fields, target, labels.astype(dtype, copy=False), replaced)
+    fields[CONFIDENCE] = confidence
+
+    result = copy(cloud)
+    result.fields, result.label_field, result.predicted = fields, target, True
+    return result
 
 
-def has_original_labels(cloud: PointCloud) -> bool:
-    """Return whether a result's input had been labelled."""
-    original = cloud.field(usual.ORIGINAL_LABEL)
-    return original is not None and not usual.is_blank(original)
+def keeps_class(cloud: PointCloud, known_ids: Iterable[int]) -> np.ndarray:
+    """Return (N,) whether a prediction leaves each point's class as it is.
+
+    In LAS that holds for withheld points, and for classes above 1 that are neither in `known_ids`
+    nor overlap. In other formats it holds for no point.
+    """
+    if not _has_las_classes(cloud):
+        return np.zeros(len(cloud), bool)
+    classes = np.ascontiguousarray(cloud.fields[LAS_LABEL])
+    is_kept = classes > 1
+    for known in {*known_ids, LAS_OVERLAP_ID}:
+        is_kept &= classes != int(known)
+    return np.asarray(is_kept | cloud.withheld)
+
+
+def list_replaceable_ids(classes: Classes) -> list[int]:
+    """Return the ids that a model may have written, and so may replace."""
+    return [*classes.known_ids, classes.unlabelled_id]
 
 
 def refuse_if_all_kept(scan: ChunkedCloud, classes: Classes) -> None:
     """Raise `DataError` if every point of a LAS scan would keep its class."""
-    known = meaningful_ids(classes)
-    may_keep = len(scan) and scan.outline.is_las and usual.LAS_LABEL in scan.outline.fields
-    if may_keep and all(part.keeps_class(known).all() for part in iter_flag_chunks(scan)):
-        raise all_kept_error(scan.outline.name)
+    if not len(scan) or not _has_las_classes(scan.summary):
+        return
+    known_ids = list_replaceable_ids(classes)
+    if all(keeps_class(chunk, known_ids).all() for chunk in iter_flag_chunks(scan)):
+        raise all_kept_error(scan.summary.name)
 
 
 def all_kept_error(name: str) -> DataError:
     """Return the error for a scan in which no point may be labelled."""
     return DataError(
         f"no point of {name} would be labelled, since each is withheld or has a class that the "
-        "model does not know; add --relabel-all to label them"
+        "model does not know; add `relabel_all=True` to label them"
     )
 
 
-def meaningful_ids(classes: Classes) -> list[int]:
-    """Return the ids that a model may have written, and so may replace."""
-    return [*classes.known_ids, classes.unlabelled_id]
+def find_prediction_field(scan: ChunkedCloud) -> str | None:
+    """Return the name of the field that holds an earlier run's labels, if the scan is a result.
 
-
-def store_predictions(
-    scan: ChunkedCloud,
-    found: Iterator[tuple[np.ndarray, np.ndarray]],
-    classes: Classes,
-    relabel_all: bool,
-) -> tuple[ChunkedCloud, PointCounts]:
-    """Return the scan with its predictions, and the counts of what became of its rows.
-
-    `found` gives each part's class indices and confidences.
+    A result has `original_label`, unless its input had no labels. It is then recognised by its
+    `confidence`, which holds the probabilities of winning classes.
     """
-    # The unlabelled id comes last, where the index IGNORED finds it.
-    ids = np.array([*classes.written_ids, classes.unlabelled_id], np.int32)
-    known, counts = meaningful_ids(classes), PointCounts(dict.fromkeys(classes.names, 0))
-    earlier = prediction_field(scan)
-    corrections = None if earlier is None else _Corrections(scan.outline, earlier)
-    has_overlap = usual.LAS_OVERLAP_ID not in known and _has_overlap_class(scan)
+    cloud = copy(scan.summary)
+    cloud.label_field = None
+    name = cloud.label_name
+    if name is None or not find_names([name], [LABEL, LAS_LABEL]):
+        return None
+    if cloud.predicted or find_names(cloud.fields, [ORIGINAL_LABEL, MODEL_LABEL]):
+        return name
+    is_named_as_truth = scan.summary.label_field is not None and scan.summary.label_name == name
+    return name if not is_named_as_truth and _has_model_confidence(scan) else None
 
-    def label_part(part: PointCloud) -> PointCloud:
-        indices, confidence = next(found)
-        count = len(indices)
-        kept = np.zeros(count, bool) if relabel_all else part.keeps_class(known)[:count]
-        _add_counts(counts, indices, kept)
-        if extreme_rows := len(part) - count:
-            indices, confidence = (np.pad(a, (0, extreme_rows)) for a in (indices, confidence))
-        source = part if corrections is None else corrections.as_prediction(part)
-        result = source.with_prediction(ids.take(indices), confidence, known, relabel_all)
-        if corrections is not None:
-            corrections.keep(part, result, count)
-        if has_overlap:
-            _flag_overlap(part, result)
-        return result
 
-    result = scan.changed(label_part)
-    if corrections is not None:
-        result = corrections.finish(result)
-    return result, counts
+def labels_are_predicted(scan: ChunkedCloud) -> bool:
+    """Return whether the labels that would serve as the truth were written by a model."""
+    cloud = scan.summary
+    if cloud.confidence is None or (cloud.label_field is not None and not cloud.predicted):
+        return False
+    return find_prediction_field(scan) is not None
+
+
+def has_original_labels(cloud: PointCloud) -> bool:
+    """Return whether the input of a result had been labelled."""
+    original = cloud.field(ORIGINAL_LABEL)
+    return original is not None and not is_blank(original)
 
 
 class _Corrections:
@@ -125,104 +213,92 @@ class _Corrections:
     prediction is then also stored as `model_label`, and later runs take only what differs from it.
     """
 
-    def __init__(self, outline: PointCloud, label_name: str) -> None:
+    def __init__(self, summary: PointCloud, label_name: str) -> None:
         self._label_name = label_name
         self._is_tracked = all(
-            outline.field(name) is not None for name in (usual.PREVIOUS_LABEL, usual.MODEL_LABEL)
+            summary.field(name) is not None for name in (PREVIOUS_LABEL, MODEL_LABEL)
         )
         # Without these signs the confidence may be a scanner's own, which must not be lost.
-        self._is_certain = (
-            outline.predicted or self._is_tracked or outline.field(usual.ORIGINAL_LABEL) is not None
+        self._is_surely_result = (
+            summary.predicted or self._is_tracked or summary.field(ORIGINAL_LABEL) is not None
         )
         self._labels_differ = self._confidence_differs = False
-        self._saved_confidence: list[str] = []
-        self._displaced: dict[str, str] = {}
+        self._confidence_copy: str | None = None
+        self._renamed: dict[str, str] = {}
 
-    def as_prediction(self, part: PointCloud) -> PointCloud:
-        """Return the part marked as a result, so that its labels do not become `original_label`."""
-        marked = copy(part)
+    def mark_as_prediction(self, chunk: PointCloud) -> PointCloud:
+        """Return the chunk marked as a result, so its labels do not become `original_label`."""
+        marked = copy(chunk)
         marked.label_field, marked.predicted = self._label_name, True
         return marked
 
-    def keep(self, part: PointCloud, result: PointCloud, count: int) -> None:
-        """Add the fields that hold the corrections to `result`. Its own rows number `count`."""
-        before, after = part.fields[self._label_name], result.fields[str(result.label_field)]
-        self._labels_differ |= not np.array_equal(before[:count], after[:count])
-        fields, names = result.fields, (usual.PREVIOUS_LABEL, usual.MODEL_LABEL)
-        present = usual.find_names(fields, names)
+    def add_fields(self, chunk: PointCloud, result: PointCloud) -> None:
+        """Add the fields that hold the chunk's earlier labels and confidence to its `result`."""
+        before, after = chunk.fields[self._label_name], result.fields[str(result.label_field)]
+        self._labels_differ |= not np.array_equal(before, after)
+        fields, names = result.fields, (PREVIOUS_LABEL, MODEL_LABEL)
         if self._is_tracked:
-            previous, predicted = (fields.pop(usual.find_names(fields, [n])[0]) for n in names)
+            previous, predicted = (fields.pop(find_names(fields, [name])[0]) for name in names)
             before = np.where(before != predicted, before, previous)
         else:
-            for name in present:
-                self._displaced[name] = usual.make_unique_name(f"original_{name}", fields)
-                fields[self._displaced[name]] = fields.pop(name)
-        fields[usual.PREVIOUS_LABEL], fields[usual.MODEL_LABEL] = before, after.copy()
-        if not self._is_certain and (earlier := part.confidence) is not None:
-            gap = np.abs(earlier[:count] - fields[usual.CONFIDENCE][:count])
-            self._confidence_differs |= bool((gap > _SAME_CONFIDENCE).any())
-            self._saved_confidence = [
-                usual.make_unique_name(f"original_{usual.CONFIDENCE}", fields)
-            ]
-            fields[self._saved_confidence[0]] = earlier
+            for name in find_names(fields, names):
+                self._renamed[name] = make_unique_name(f"original_{name}", fields)
+                fields[self._renamed[name]] = fields.pop(name)
+        fields[PREVIOUS_LABEL], fields[MODEL_LABEL] = before, after.copy()
+        if not self._is_surely_result and (earlier := chunk.confidence) is not None:
+            gap = np.abs(earlier - fields[CONFIDENCE])
+            self._confidence_differs |= bool((gap > _CONFIDENCE_TOLERANCE).any())
+            self._confidence_copy = make_unique_name(f"original_{CONFIDENCE}", fields)
+            fields[self._confidence_copy] = earlier
 
-    def finish(self, result: ChunkedCloud) -> ChunkedCloud:
-        """Return the result without those of the added fields that turned out to hold nothing."""
-        unneeded = [] if self._confidence_differs else list(self._saved_confidence)
+    def drop_unneeded_fields(self, result: ChunkedCloud) -> ChunkedCloud:
+        """Return the result without the added fields that, over all chunks, hold nothing new."""
+        unneeded = []
+        if self._confidence_copy is not None and not self._confidence_differs:
+            unneeded.append(self._confidence_copy)
         former_names = {}
         if self._is_tracked or self._labels_differ or self._confidence_differs:
             log.info(
                 "A scan had been labelled by a model before. Those labels, with any corrections, "
                 "are kept as '%s'.",
-                usual.PREVIOUS_LABEL,
+                PREVIOUS_LABEL,
             )
         else:
-            unneeded += [usual.PREVIOUS_LABEL, usual.MODEL_LABEL]
-            former_names = {new: old for old, new in self._displaced.items()}
+            unneeded += [PREVIOUS_LABEL, MODEL_LABEL]
+            former_names = {new: old for old, new in self._renamed.items()}
 
-        def drop_fields(part: PointCloud) -> PointCloud:
-            needed = (name for name in part.fields if name not in unneeded)
-            fields = {former_names.get(name, name): part.fields[name] for name in needed}
-            return part.with_arrays(part.xyz, fields)
+        def drop_fields(chunk: PointCloud) -> PointCloud:
+            needed = (name for name in chunk.fields if name not in unneeded)
+            fields = {former_names.get(name, name): chunk.fields[name] for name in needed}
+            return chunk.with_arrays(chunk.xyz, fields)
 
-        return result.changed(drop_fields) if unneeded else result
+        return result.map_chunks(drop_fields) if unneeded else result
 
 
-def _with_usual_labels(cloud: PointCloud) -> PointCloud:
-    result = copy(cloud)
-    result.label_field = None
-    return result
+def _has_las_classes(cloud: PointCloud) -> bool:
+    return cloud.is_las and LAS_LABEL in cloud.fields
 
 
 def _has_model_confidence(scan: ChunkedCloud) -> bool:
     """Return whether `confidence` varies, and each value is 0 or could be a winning probability."""
-    extremes = scan.outline.confidence
+    extremes = scan.summary.confidence
     if extremes is None or extremes.dtype.kind != "f" or not len(extremes):
         return False
     if not 0 <= extremes.min() < extremes.max() <= 1:
         return False
-    parts = scan.field(usual.find_names(scan.outline.fields, [usual.CONFIDENCE])[0])
-    return not any(((values > 0) & (values < 1 / MAX_CLASSES)).any() for values in parts)
+    chunks = scan.iter_field(find_names(scan.summary.fields, [CONFIDENCE])[0])
+    return not any(((values > 0) & (values < 1 / MAX_CLASSES)).any() for values in chunks)
 
 
 def _has_overlap_class(scan: ChunkedCloud) -> bool:
-    if not scan.outline.is_las or usual.LAS_LABEL not in scan.outline.fields:
+    if not _has_las_classes(scan.summary):
         return False
-    return any((classes == usual.LAS_OVERLAP_ID).any() for classes in scan.field(usual.LAS_LABEL))
+    return any((classes == LAS_OVERLAP_ID).any() for classes in scan.iter_field(LAS_LABEL))
 
 
-def _flag_overlap(part: PointCloud, result: PointCloud) -> None:
-    """Set the overlap flag in `result` on the points whose class in `part` was LAS's overlap."""
-    name = next(iter(usual.find_names(part.fields, [usual.OVERLAP])), usual.OVERLAP)
-    flags = part.fields[name].copy() if name in part.fields else np.zeros(len(part), np.uint8)
-    flags[part.fields[usual.LAS_LABEL] == usual.LAS_OVERLAP_ID] = 1
+def _flag_overlap(chunk: PointCloud, result: PointCloud) -> None:
+    """Set the overlap flag in `result` on the points whose class in `chunk` was LAS's overlap."""
+    name = next(iter(find_names(chunk.fields, [OVERLAP])), OVERLAP)
+    flags = chunk.fields[name].copy() if name in chunk.fields else np.zeros(len(chunk), np.uint8)
+    flags[chunk.fields[LAS_LABEL] == LAS_OVERLAP_ID] = 1
     result.fields[name] = flags
-
-
-def _add_counts(counts: PointCounts, indices: np.ndarray, kept: np.ndarray) -> None:
-    labelled = indices[~kept] if kept.any() else indices
-    counts.kept_class += len(indices) - len(labelled)
-    no_position, *by_class = np.bincount(labelled - IGNORED, minlength=len(counts.classes) + 1)
-    counts.no_position += int(no_position)
-    for name, count in zip(counts.classes, by_class, strict=True):
-        counts.classes[name] += int(count)

@@ -1,7 +1,7 @@
-"""Checking that a scan's units and up axis are what the work takes them to be.
+"""Checking from a scan's shape that its units and up axis are as assumed.
 
-A scan is refused only where its shape leaves little doubt, and never against the user's word.
-Lesser differences from a model's training scans give a notice.
+A scan is refused only if its shape leaves little doubt, and never for a unit or an axis that the
+user has stated. A smaller difference from a model's training scans gives a notice.
 """
 
 import logging
@@ -19,14 +19,16 @@ from pointwright.geometry.scan_shape import ScanShape
 from pointwright.io.units import METRES_IN, NO_CRS, Coordinates
 from pointwright.segment.spec import SegmentSpec
 
+log = logging.getLogger("pointwright")
+
 SAMPLE_POINTS = 2048
 """The size of the sample that is measured. A smaller scan is too small to judge."""
 PROFILE_KEY = "scan_profile"
-"""The key in a model's `training` metadata under which `summarise_profiles` is stored."""
+"""The key in a model's `training` metadata that holds the result of `summarise_profiles`."""
 
 
 class MeasureRange(NamedTuple):
-    """The values that one measure has in the scans that a model was trained on."""
+    """The range of one measure in the scans that a model was trained on."""
 
     low: float
     median: float
@@ -42,7 +44,7 @@ class ScanProfile(NamedTuple):
     unevenness: MeasureRange
     incline: MeasureRange
     openness: MeasureRange
-    """The area that a scan covers from above, over the most that it covers from a side."""
+    """The area that a scan covers from above, divided by the most that it covers from a side."""
 
     @property
     def is_terrain(self) -> bool:
@@ -51,7 +53,8 @@ class ScanProfile(NamedTuple):
 
 
 _PROFILE = TypeAdapter(ScanProfile)
-# For models that hold no profile. Measured on LiDAR HD and AHN tiles, and on simulated faces.
+# These serve models that hold no profile. They were measured on LiDAR HD and AHN tiles, and on
+# simulated faces.
 _PROFILE_OF_RECIPE = {
     "aerial": ScanProfile(
         spacing=MeasureRange(0.1, 0.3, 4),
@@ -72,15 +75,15 @@ _PROFILE_OF_RECIPE = {
 }
 
 # The sparsest airborne surveys have a point every 4 m, and few trees or houses reach 60 m.
-_MOST_SPACING_METRES = 8.0
-_MOST_SPACING_VOXELS = 20
-_MOST_OBJECT_METRES = 120.0
-# A header's CRS is believed further than the guess of metres.
+_MAX_SPACING_METRES = 8.0
+_MAX_SPACING_VOXELS = 20
+_MAX_OBJECT_METRES = 120.0
+# A CRS in the file is trusted more than the assumption of metres, so its limits are wider.
 _CRS_SPACING_METRES = 100.0
 _CRS_OBJECT_METRES = 600.0
 _USUAL_SPACING_METRES = 0.15
-# Points that fill a volume, with no surface, say less of their unit: their limits are wider.
-_LEAST_SURFACE_SHARE, _VOLUME_ALLOWANCE = 0.2, 2
+# Points that fill a volume and show no surface say less about their unit, so they get more room.
+_MIN_SURFACE_SHARE, _VOLUME_ALLOWANCE = 0.2, 2
 _HIGHEST_SUMMIT_METRES = 9000.0
 
 _OPEN_RATIO = 1.6
@@ -100,7 +103,7 @@ _ROUGH_METRES, _ROUGH_RATIO = 1.0, 4
 _UNLIKE_RATIO = 3
 _UNEVEN_RATIO = 1.8
 _BOTH_RATIO = 1.2
-_FEWEST_VOXELS_ACROSS = 20
+_MIN_VOXELS_ACROSS = 20
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ class ScanCheck:
     """What the check of one scan found."""
 
     metres_assumed: bool
-    """Whether neither a CRS nor `--units` gave the scan's unit."""
+    """Whether neither a CRS nor `units=` gave the scan's unit."""
     notice: str | None = None
     """A sentence for the user, if the scan is unlike those that the model was trained on."""
     profile: dict[str, float] | None = None
@@ -130,10 +133,10 @@ def check_scan(
     """Return what was assumed of a scan, or raise `DataError` if its units or up axis are wrong.
 
     Args:
-        cloud: the scan or its outline, for its name and CRS.
+        cloud: the scan or its summary, for its name and CRS.
         sample: (N, 3) usable points from all over the scan, in the file's own axes and units.
         count: how many usable points the scan has.
-        coordinates: what the user says of the scan. That is never refused.
+        coordinates: what the user says about the scan, which is always accepted.
         spec: the model that will label the scan or start the training, if there is one.
     """
     has_crs, assumed = coordinates.crs_tells_units(cloud), coordinates.assumes_metres(cloud)
@@ -144,7 +147,7 @@ def check_scan(
     # Without `units`, the warning that a CRS overrules them is not given a second time.
     metres = (replace(coordinates, units=None) if has_crs else coordinates).metres_per_unit(cloud)
     xyz = coordinates.to_z_up(sample) * metres
-    shape, trained = ScanShape(xyz, count), _profile_of(spec)
+    shape, trained = ScanShape(xyz, count), _get_profile(spec)
     if not shape.spacing:  # Most of the points lie on each other.
         return ScanCheck(assumed)
     if not coordinates.states_units(cloud):
@@ -152,12 +155,18 @@ def check_scan(
     # A CRS says that z is up, so a cliff or a cross-section that has one is believed.
     if coordinates.up is None and not (has_crs and _is_on_map(xyz)):
         _refuse_wrong_up(cloud.name, shape, trained, has_crs)
-    notice = _notice(cloud.name, shape, spec, trained, assumed) if spec else None
-    return ScanCheck(assumed, notice, _measures(shape))
+    notice = _compose_notice(cloud.name, shape, spec, trained, assumed) if spec else None
+    return ScanCheck(assumed, notice, _measure_shape(shape))
+
+
+def log_notice(check: ScanCheck) -> None:
+    """Log the check's notice as a warning, if it has one."""
+    if check.notice:
+        log.warning("%s", check.notice)
 
 
 def summarise_profiles(profiles: Sequence[dict[str, float] | None]) -> dict[str, list[float]]:
-    """Return the least, median and greatest of each measure of a model's training scans."""
+    """Return the minimum, median and maximum of each measure over a model's training scans."""
     known = [profile for profile in profiles if profile]
     return {
         name: [float(f"{v:.3g}") for v in np.quantile([one[name] for one in known], (0, 0.5, 1))]
@@ -165,7 +174,8 @@ def summarise_profiles(profiles: Sequence[dict[str, float] | None]) -> dict[str,
     }
 
 
-def _profile_of(spec: SegmentSpec | None) -> ScanProfile | None:
+def _get_profile(spec: SegmentSpec | None) -> ScanProfile | None:
+    """Return the model's stored profile, or else the usual one of its recipe, if any."""
     if spec is None:
         return None
     try:
@@ -174,7 +184,7 @@ def _profile_of(spec: SegmentSpec | None) -> ScanProfile | None:
         return _PROFILE_OF_RECIPE.get(str(spec.training.get("recipe")))
 
 
-def _measures(shape: ScanShape) -> dict[str, float]:
+def _measure_shape(shape: ScanShape) -> dict[str, float]:
     _, breadth, thickness = shape.extents.tolist()
     openness = shape.area_seen_along(2) / max(shape.area_seen_along(0), shape.area_seen_along(1))
     values = shape.spacing, breadth, thickness, shape.unevenness, shape.incline, openness
@@ -195,35 +205,32 @@ def _refuse_wrong_units(
     has_crs: bool,
 ) -> None:
     """Refuse a scan whose points are too far apart, or whose objects are too tall, for metres."""
-    most_spacing = _MOST_SPACING_VOXELS * spec.voxel if spec else _MOST_SPACING_METRES
-    most_height = _CRS_OBJECT_METRES if has_crs else _MOST_OBJECT_METRES
+    max_spacing = _MAX_SPACING_VOXELS * spec.voxel if spec else _MAX_SPACING_METRES
+    max_height = _CRS_OBJECT_METRES if has_crs else _MAX_OBJECT_METRES
     if has_crs:
-        most_spacing = max(most_spacing, _CRS_SPACING_METRES)
+        max_spacing = max(max_spacing, _CRS_SPACING_METRES)
     if trained:
-        most_spacing = max(most_spacing, 2 * trained.spacing.high)
-        most_height = max(most_height, 2 * trained.thickness.high)
-    excess = shape.spacing / most_spacing + shape.object_height / most_height
+        max_spacing = max(max_spacing, 2 * trained.spacing.high)
+        max_height = max(max_height, 2 * trained.thickness.high)
+    excess = shape.spacing / max_spacing + shape.object_height / max_height
     if excess <= 1:
         return
-    if (
-        excess <= _VOLUME_ALLOWANCE
-        and max(map(shape.share_facing, range(3))) < _LEAST_SURFACE_SHARE
-    ):
+    if excess <= _VOLUME_ALLOWANCE and max(map(shape.share_facing, range(3))) < _MIN_SURFACE_SHARE:
         return
     usual = spec.voxel if spec else _USUAL_SPACING_METRES
     possible = [unit for unit in ("mm", "cm", "ft") if excess * METRES_IN[unit] <= 1] or ["mm"]
     possible.sort(key=lambda unit: abs(np.log(shape.spacing * METRES_IN[unit] / usual)))
-    units = " or ".join(f"--units {unit}" for unit in possible)
+    units = " or ".join(f'`units="{unit}"`' for unit in possible)
     found = (
-        f"it is {_metres(shape.extents[0])} long and {_metres(shape.span(2))} high, "
-        f"with points {_metres(shape.spacing)} apart"
+        f"it is {_format_metres(shape.extents[0])} long and {_format_metres(shape.span(2))} high, "
+        f"with points {_format_metres(shape.spacing)} apart"
     )
     if has_crs:
         raise DataError(
-            f"{name}: in the units of its CRS {found}; give its true CRS as --crs, "
-            f"or --crs {NO_CRS} with {units}"
+            f"{name}: in the units of its CRS {found}; give its true CRS as `crs=`, "
+            f'or `crs="{NO_CRS}"` with {units}'
         )
-    raise DataError(f"{name}: read in metres, {found}; give {units}, or --units m if that is so")
+    raise DataError(f'{name}: read in metres, {found}; give {units}, or `units="m"` if that is so')
 
 
 def _refuse_wrong_up(
@@ -233,41 +240,41 @@ def _refuse_wrong_up(
     expects_terrain = trained is not None and trained.is_terrain
     if has_crs and not expects_terrain:
         return
-    if (axis := _ground_axis(shape, trained)) is not None:
+    if (axis := _find_ground_axis(shape, trained)) is not None:
         problem = f"its ground seems to face along {'xy'[axis]}"
     elif trained and not expects_terrain and _stands_on_end(shape, trained):
         axis = int(shape.span(1) < shape.span(0))
         problem = f"it slopes at {shape.incline:.0f} degrees, far more than the model's scans"
     elif trained and not expects_terrain and _lies_on_side(shape, trained):
         axis = int(np.abs(shape.thinnest_direction[:2]).argmax())
-        problem = f"it is {_metres(shape.extents[1])} high and {_metres(shape.extents[2])} wide"
+        problem = f"it is {_format_metres(shape.extents[1])} high and {_format_metres(shape.extents[2])} wide"
     elif expects_terrain and _is_upside_down(shape):
         raise DataError(
             f"{name}: it seems upside down, with smooth ground above rough objects; "
-            "give --up -z, or --up z if z does point up"
+            'give `up="-z"`, or `up="z"` if z does point up'
         )
     else:
         return
     up = "xy"[axis]
     raise DataError(
-        f"{name}: z does not seem to be up, as {problem}; give --up {up} "
-        f"(--up -{up} if {up} points down), or --up z if z does point up"
+        f'{name}: z does not seem to be up, as {problem}; give `up="{up}"` '
+        f'(`up="-{up}"` if {up} points down), or `up="z"` if z does point up'
     )
 
 
-def _ground_axis(shape: ScanShape, trained: ScanProfile | None) -> int | None:
+def _find_ground_axis(shape: ScanShape, trained: ScanProfile | None) -> int | None:
     """Return 0 or 1 if the scan looks like open ground that faces along x or y."""
     _, breadth, thickness = shape.extents
-    least_breadth = _TERRAIN_BREADTH_METRES
+    min_breadth = _TERRAIN_BREADTH_METRES
     if trained and trained.is_terrain:
-        least_breadth = min(least_breadth, trained.breadth.low / 2)
+        min_breadth = min(min_breadth, trained.breadth.low / 2)
     elif breadth < _FACADE_BREADTH_METRES and thickness < _FACADE_THICKNESS_METRES:
         return None
     elif trained and trained.openness.low < 1 / _OPEN_RATIO:  # The model knows upright walls.
-        least_breadth = max(least_breadth, 2 * trained.breadth.high)
+        min_breadth = max(min_breadth, 2 * trained.breadth.high)
     axis = max((0, 1), key=shape.area_seen_along)
     is_ground = (
-        breadth > least_breadth
+        breadth > min_breadth
         and shape.area_seen_along(axis) > _OPEN_RATIO * shape.area_seen_along(2)
         and shape.share_facing(axis) > _ONE_SIDED_RATIO * shape.share_facing(1 - axis)
         and shape.share_facing(axis) > shape.share_facing(2)
@@ -277,6 +284,7 @@ def _ground_axis(shape: ScanShape, trained: ScanProfile | None) -> int | None:
 
 
 def _stands_on_end(shape: ScanShape, trained: ScanProfile) -> bool:
+    """Return whether a scan is far steeper than the model's, and higher than they are wide."""
     steepest = max(_STEEP_DEGREES, trained.incline.high + _INCLINE_MARGIN_DEGREES)
     return shape.incline > steepest and shape.span(2) > trained.breadth.high
 
@@ -294,13 +302,14 @@ def _lies_on_side(shape: ScanShape, trained: ScanProfile) -> bool:
 
 
 def _is_upside_down(shape: ScanShape) -> bool:
+    """Return whether open terrain is rough at the bottom and smooth at the top."""
     if shape.extents[1] < _TERRAIN_BREADTH_METRES:
         return False
     lower, upper = shape.envelope_roughness
     return lower > max(_ROUGH_METRES, _ROUGH_RATIO * upper)
 
 
-def _notice(
+def _compose_notice(
     name: str,
     shape: ScanShape,
     spec: SegmentSpec,
@@ -308,32 +317,33 @@ def _notice(
     metres_assumed: bool,
 ) -> str | None:
     """Return a sentence that says how the scan differs from the model's own, if it does."""
-    difference = _difference(shape, spec, trained)
+    difference = _describe_difference(shape, spec, trained)
     if difference is None:
         return None
-    advice = "Check the labels" + (", and whether it needs --units." if metres_assumed else ".")
+    advice = "Check the labels" + (", and whether it needs `units=`." if metres_assumed else ".")
     return f"{name} is unlike the scans that the model was trained on: {difference}. {advice}"
 
 
-def _difference(shape: ScanShape, spec: SegmentSpec, trained: ScanProfile | None) -> str | None:
+def _describe_difference(
+    shape: ScanShape, spec: SegmentSpec, trained: ScanProfile | None
+) -> str | None:
+    """Return a clause for the first way in which a scan is unlike the model's, or None."""
     length, breadth, thickness = shape.extents
     widest_spacing = trained.spacing.high if trained else spec.voxel
     if shape.spacing > _UNLIKE_RATIO * widest_spacing:
-        return (
-            f"its points lie {_metres(shape.spacing)} apart, not {_metres(widest_spacing)} or less"
-        )
+        return f"its points lie {_format_metres(shape.spacing)} apart, not {_format_metres(widest_spacing)} or less"
     if trained is None:
-        if length < _FEWEST_VOXELS_ACROSS * spec.voxel:
-            return f"it is only {_metres(length)} long, for voxels of {_metres(spec.voxel)}"
+        if length < _MIN_VOXELS_ACROSS * spec.voxel:
+            return f"it is only {_format_metres(length)} long, for voxels of {_format_metres(spec.voxel)}"
         return None
     if breadth < trained.breadth.low / _UNLIKE_RATIO:
-        return f"it is {_metres(breadth)} wide, not {_metres(trained.breadth.low)} or more"
+        return f"it is {_format_metres(breadth)} wide, not {_format_metres(trained.breadth.low)} or more"
     if not trained.is_terrain and breadth > _UNLIKE_RATIO * trained.breadth.high:
-        return f"it is {_metres(breadth)} wide, not {_metres(trained.breadth.high)} or less"
+        return f"it is {_format_metres(breadth)} wide, not {_format_metres(trained.breadth.high)} or less"
     # A scan in feet is sparser and taller at once, though neither by much.
     is_sparser = shape.spacing > _BOTH_RATIO * trained.spacing.high
     if is_sparser and thickness > _BOTH_RATIO * trained.thickness.high:
-        return f"it is {_metres(thickness)} high, with points {_metres(shape.spacing)} apart"
+        return f"it is {_format_metres(thickness)} high, with points {_format_metres(shape.spacing)} apart"
     if shape.unevenness > _UNEVEN_RATIO * trained.unevenness.high:
         return "its points crowd in some places, as in a scan from the ground"
     if shape.unevenness < trained.unevenness.low / _UNEVEN_RATIO:
@@ -341,14 +351,6 @@ def _difference(shape: ScanShape, spec: SegmentSpec, trained: ScanProfile | None
     return None
 
 
-def _metres(length: float) -> str:
+def _format_metres(length: float) -> str:
+    """Return a length to two significant digits, such as "1,200 m"."""
     return f"{float(f'{length:.2g}'):,.10g} m"
-
-
-log = logging.getLogger("pointwright")
-
-
-def log_notice(check: ScanCheck) -> None:
-    """Log what the check of a scan has to say, if anything."""
-    if check.notice:
-        log.warning("%s", check.notice)

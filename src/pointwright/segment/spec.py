@@ -1,49 +1,81 @@
-"""All that a segmentation model is, apart from its weights."""
+"""Everything that defines a segmentation model apart from its weights."""
 
-from typing import Any, Literal
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
-from pointwright.geometry.boxes import bounds
-from pointwright.geometry.ground import floor_height
 from pointwright.geometry.voxels import Voxels
 from pointwright.segment.classes import Classes
 from pointwright.segment.graph import Graph
-from pointwright.segment.inputs import InputField
-from pointwright.segment.networks.randla_settings import (
-    NfeSettings,
-    RandlaSettings,
-    build_randla_graph,
-)
-from pointwright.segment.networks.swift_settings import SwiftSettings, build_swift_graph
+from pointwright.segment.inputs import InputField, count_columns
+from pointwright.segment.networks.table import AnySegmentNetwork
+from pointwright.segment.tiling import Tile, cube_tiles, split_tiles
 
-AnySegmentNetwork = SwiftSettings | RandlaSettings | NfeSettings
+if TYPE_CHECKING:
+    from torch import nn
 
 
 class SegmentSpec(BaseModel, frozen=True, extra="forbid"):
-    """A model file's metadata."""
+    """The metadata of a model file."""
 
     task: Literal["segment"] = "segment"
     network: AnySegmentNetwork = Field(discriminator="network")
     classes: Classes
     inputs: tuple[InputField, ...]
     voxel: PositiveFloat
-    """Metres."""
+    """The size of a voxel in metres."""
     patch: PositiveInt
-    """Voxels in one training crop."""
+    """The number of voxels in one training crop."""
     cube: PositiveFloat | None = None
-    """The side in metres of the cubes that stand in for crops and tiles, if any do."""
+    """The side in metres of the cubes that replace crops and tiles, if the recipe uses cubes."""
     training: dict[str, Any] = {}
+    """A record of how the model was trained."""
+
+    def build_network(self) -> "nn.Module":
+        """Return the network with random weights. This loads PyTorch."""
+        return self.network.build(count_columns(self.inputs), len(self.classes))
 
     def graph(self, voxels: Voxels, rng: np.random.Generator) -> Graph:
-        """The network's input for one crop or tile."""
-        if isinstance(self.network, SwiftSettings):
-            return build_swift_graph(voxels, self.network)
-        centre = bounds(voxels.xyz).mean(axis=0)
-        if self.cube is None:
-            # RandLA-Net reads height from position, so it counts from the floor.
-            centre[2] = floor_height(voxels.xyz[:, 2])
-        return build_randla_graph(
-            (voxels.xyz - centre) * self.voxel, voxels.values, self.network, rng
-        )
+        """Return the network's input for one crop or tile."""
+        return self.network.graph(voxels, rng, voxel=self.voxel, is_cube=self.cube is not None)
+
+    def split_tiles(self, xyz: np.ndarray, tile_voxels: int) -> Iterator[Tile]:
+        """Yield the tiles in which the network labels voxels at (V, 3) positions, in voxels."""
+        if self.cube is not None:
+            return cube_tiles(xyz, self.cube / self.voxel)
+        return split_tiles(xyz, *self.network.tiling(tile_voxels, self.patch))
+
+    def tile_sizes(self) -> tuple[int, int]:
+        """Return the usual and the largest number of voxels in one call of the network."""
+        if self.cube is not None:
+            return self.patch, 2 * self.patch
+        return self.network.tile_sizes(self.patch)
+
+
+# Formats 1 and 2 described each scaling in a sentence, and the code held these numbers.
+# They must stay as they are, even if new models get other defaults.
+_SCALING_BEFORE_FORMAT_3: dict[str, dict[str, Any]] = {
+    "intensity": {"low_percentile": 1.0, "high_percentile": 90.0, "clip": 2.5},
+    "returns": {},
+    "colour": {"full_scales": [1, 255, 65535]},
+}
+
+
+def migrate_spec(dump: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a dump of a spec in format 3, which stores the scaling of inputs as numbers.
+
+    `dump` is the metadata of a model or ONNX file, or the `run` of a checkpoint. Anything else in
+    it is returned unchanged, and so is a dump that is already in format 3.
+    """
+    inputs = dump.get("inputs")
+    if not isinstance(inputs, list):
+        return dict(dump)
+    return {**dump, "inputs": [_migrate_input(item) for item in inputs]}
+
+
+def _migrate_input(item: Any) -> Any:
+    if not isinstance(item, dict) or not isinstance(item.get("scaling"), str):
+        return item
+    return {**item, "scaling": _SCALING_BEFORE_FORMAT_3.get(str(item.get("name")))}

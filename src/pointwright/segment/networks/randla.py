@@ -11,7 +11,6 @@ from torch.nn import functional
 from pointwright.learn.devices import call_in_float32
 from pointwright.learn.ops.gather import gather_max, gather_sum
 from pointwright.segment.graph import Level
-from pointwright.segment.networks.nfe import NfeAggregation
 from pointwright.segment.networks.randla_ops.attentive_pooling import (
     attentive_pool,
     encode_and_pool,
@@ -21,7 +20,7 @@ from pointwright.segment.networks.randla_ops.edge_features import (
     encode_relative_positions,
 )
 from pointwright.segment.networks.randla_ops.narrow_dense import NarrowDense
-from pointwright.segment.networks.randla_settings import NfeSettings, RandlaSettings
+from pointwright.segment.networks.randla_settings import RandlaBaseSettings
 
 _SLOPE = 0.2
 # Open3D-ML ends a block with this slope, and its weights depend on it.
@@ -31,7 +30,7 @@ _BLOCK_SLOPE = 0.01
 class Randla(nn.Module):
     """The network. It returns class logits for each point of the first level."""
 
-    def __init__(self, settings: RandlaSettings | NfeSettings, features: int, classes: int) -> None:
+    def __init__(self, settings: RandlaBaseSettings, features: int, classes: int) -> None:
         super().__init__()
         doubled = [2 * width for width in settings.widths]
         inputs = [
@@ -77,20 +76,9 @@ class Randla(nn.Module):
 class DilatedResidualBlock(nn.Module):
     """RandLA-Net's encoder block. Its aggregation goes from width / 2 to width channels."""
 
-    def __init__(
-        self, settings: RandlaSettings | NfeSettings, depth: int, inputs: int, outputs: int
-    ) -> None:
+    def __init__(self, settings: RandlaBaseSettings, depth: int, inputs: int, outputs: int) -> None:
         super().__init__()
-        name, width = f"encoder.{depth}", settings.widths[depth]
-        steps = 1 if isinstance(settings, NfeSettings) and not settings.dilation else 2
-        widths = settings.each_width(f"{name}.features", [width // 2] * steps + [width])
-        if isinstance(settings, NfeSettings):
-            codes = settings.each_width(f"{name}.codes", [width // 2] * steps)
-            aggregation: nn.Module = NfeAggregation(settings, widths, codes)
-        elif settings.pooling == "attentive":
-            aggregation = AttentiveAggregation(widths, settings.width(f"{name}.codes", width // 2))
-        else:
-            aggregation = MaxAggregation(widths)
+        aggregation, widths = settings.build_aggregation(f"encoder.{depth}", settings.widths[depth])
         self.narrow = NarrowDense(inputs, widths[0], _SLOPE)
         self.aggregation = aggregation
         self.widen = NarrowDense(widths[-1], outputs, None)

@@ -1,23 +1,34 @@
-"""The settings of RandLA-Net and of `nfe`, and the levels of points that both take."""
+"""The settings of RandLA-Net and of `nfe`, and the subsampled levels of points that both take."""
 
-from typing import Annotated, Literal, Self
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from pointwright.geometry.boxes import bounds
+from pointwright.geometry.ground import floor_height
 from pointwright.geometry.neighbours import inverse_distance_weights, k_nearest, neighbourhoods
 from pointwright.geometry.sampling import random_indices
 from pointwright.geometry.spatial_sampling import most_curved_indices, sparsest_indices
-from pointwright.learn.widths import PrunableSettings
+from pointwright.geometry.voxels import Voxels
+from pointwright.learn.widths import Width
 from pointwright.segment.graph import Graph, Level
+from pointwright.segment.networks.settings import NetworkPreset, SegmentNetworkSettings
+from pointwright.segment.tiling import Tiling
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _TwoOrMore = Annotated[int, Field(ge=2)]
 # Batch norm cannot train on one row.
-_FEWEST_POINTS = 2
+_MIN_LEVEL_POINTS = 2
+_MARGIN_VOXELS = 6
+_COMPACT_PATCH = 4096
 
 
-class SampledSettings(PrunableSettings, frozen=True):
-    """RandLA-Net's frame. The defaults are the paper's for outdoor scans."""
+class RandlaBaseSettings(SegmentNetworkSettings, frozen=True):
+    """RandLA-Net apart from its aggregation. The defaults are the paper's for outdoor scans."""
 
     widths: tuple[_TwoOrMore, ...] = Field(default=(16, 64, 128, 256), min_length=1)
     """Each level's width d. Its block gives 2d channels, and the decoder mirrors the blocks."""
@@ -28,40 +39,71 @@ class SampledSettings(PrunableSettings, frozen=True):
     head_widths: tuple[PositiveInt, ...] = (64, 32)
     dropout: float = Field(default=0.5, ge=0, lt=1)
     sampling: Literal["random", "sparse", "normals"] = "random"
-    """Keep any points, the most isolated, or those where the normal changes most."""
+    """Keep random points, the most isolated, or those where the normal changes most."""
     upsampling: Literal["nearest", "three"] = "nearest"
     unit: PositiveFloat = 1.0
-    """Metres to one unit of the positions that the network sees."""
+    """The length in metres of one unit of the positions that the network sees."""
+
+    decoder_layers: ClassVar[tuple[str, ...]] = ("decoder", "head", "classifier")
 
     @model_validator(mode="after")
-    def _has_a_ratio_for_each_width(self) -> Self:
+    def _check_ratios(self) -> Self:
         if len(self.ratios) != len(self.widths):
             raise ValueError(f"{len(self.widths)} widths need as many ratios")
         return self
 
+    def build(self, features: int, classes: int) -> "nn.Module":
+        from pointwright.segment.networks.randla import Randla
 
-class RandlaSettings(SampledSettings, frozen=True):
+        return Randla(self, features, classes)
+
+    @abstractmethod
+    def build_aggregation(self, name: str, width: int) -> "tuple[nn.Module, list[Width]]":
+        """Return the neighbourhood aggregation of the block `name`, and its widths.
+
+        The widths are those before and after each of its steps, from `width / 2` to `width`.
+        """
+
+    def graph(
+        self, voxels: Voxels, rng: np.random.Generator, *, voxel: float, is_cube: bool
+    ) -> Graph:
+        centre = bounds(voxels.xyz).mean(axis=0)
+        if not is_cube:
+            # The network takes height from the position, so z must count from the floor.
+            centre[2] = floor_height(voxels.xyz[:, 2])
+        return build_randla_graph((voxels.xyz - centre) * voxel, voxels.values, self, rng)
+
+    def tiling(self, tile_voxels: int, patch: int) -> Tiling:
+        # The network sees absolute positions, so its tiles must be about as large as its crops.
+        return Tiling(min(tile_voxels, patch * 4 // 3), _MARGIN_VOXELS)
+
+    def _in_cube_units(self, cube: float | None) -> Self:
+        """Return the settings with positions measured in sides of the cube, if there is one."""
+        return self.model_copy(update={"unit": cube or 1.0})
+
+
+class RandlaSettings(RandlaBaseSettings, frozen=True):
     """The shape of a RandLA-Net."""
 
     network: Literal["randla"] = "randla"
     pooling: Literal["attentive", "max"] = "attentive"
 
+    option_names: ClassVar[tuple[str, ...]] = ("sampling", "pooling", "upsampling")
 
-class NfeSettings(SampledSettings, frozen=True):
-    """The shape of `nfe`. With all four parts off, it is a RandLA-Net with one pooling a block."""
+    def build_aggregation(self, name: str, width: int) -> "tuple[nn.Module, list[Width]]":
+        from pointwright.segment.networks.randla import AttentiveAggregation, MaxAggregation
 
-    network: Literal["nfe"] = "nfe"
-    widths: tuple[_TwoOrMore, ...] = Field(default=(16, 32, 64, 128), min_length=1)
-    ratios: tuple[PositiveInt, ...] = (4, 4, 4, 2)
-    encoding: bool = True
-    gate: bool = True
-    hybrid: bool = True
-    dilation: bool = True
+        widths = self.each_width(f"{name}.features", [width // 2, width // 2, width])
+        if self.pooling == "max":
+            return MaxAggregation(widths), widths
+        return AttentiveAggregation(widths, self.width(f"{name}.codes", width // 2)), widths
 
     @classmethod
-    def ablated(cls, step: int) -> Self:
-        """Step 1 to 5 of the ablation, each of which adds a part."""
-        return cls(encoding=step > 1, gate=step > 2, hybrid=step > 3, dilation=step > 4)
+    def presets(cls, cube: float | None) -> dict[str, NetworkPreset]:
+        return {
+            "randla": NetworkPreset((INDOOR if cube else OUTDOOR)._in_cube_units(cube)),
+            "randla-compact": NetworkPreset(COMPACT._in_cube_units(cube), _COMPACT_PATCH),
+        }
 
 
 OUTDOOR = RandlaSettings()
@@ -71,27 +113,56 @@ COMPACT = RandlaSettings(
 )
 
 
-def build_randla_graph(
-    xyz: np.ndarray, features: np.ndarray, settings: SampledSettings, rng: np.random.Generator
-) -> Graph:
-    """One level for each block and one below them, from a patch of at least one point.
+class NfeSettings(RandlaBaseSettings, frozen=True):
+    """The shape of `nfe`. With all four parts off, it is RandLA-Net with one pooling per block."""
 
-    `xyz` is (N, 3) metres from the patch's centre and `features` is (N, F). The first level has
-    the patch's rows, and every level keeps their order.
+    network: Literal["nfe"] = "nfe"
+    widths: tuple[_TwoOrMore, ...] = Field(default=(16, 32, 64, 128), min_length=1)
+    ratios: tuple[PositiveInt, ...] = (4, 4, 4, 2)
+    encoding: bool = True
+    gate: bool = True
+    hybrid: bool = True
+    dilation: bool = True
+
+    def build_aggregation(self, name: str, width: int) -> "tuple[nn.Module, list[Width]]":
+        from pointwright.segment.networks.nfe import NfeAggregation
+
+        halves = [width // 2] * (2 if self.dilation else 1)
+        widths = self.each_width(f"{name}.features", [*halves, width])
+        return NfeAggregation(self, widths, self.each_width(f"{name}.codes", halves)), widths
+
+    @classmethod
+    def for_ablation(cls, step: int) -> Self:
+        """Return the settings for step 1 to 5 of the paper's ablation. Each step adds one part."""
+        return cls(encoding=step > 1, gate=step > 2, hybrid=step > 3, dilation=step > 4)
+
+    @classmethod
+    def presets(cls, cube: float | None) -> dict[str, NetworkPreset]:
+        variants = {"nfe": cls(), **{f"nfe-{step}": cls.for_ablation(step) for step in range(1, 5)}}
+        return {name: NetworkPreset(one._in_cube_units(cube)) for name, one in variants.items()}
+
+
+def build_randla_graph(
+    xyz: np.ndarray, features: np.ndarray, settings: RandlaBaseSettings, rng: np.random.Generator
+) -> Graph:
+    """Return one level for each encoder block and one for the bottleneck, by subsampling.
+
+    `xyz` is (N, 3) metres from the crop's centre, with N at least 1, and `features` is (N, F).
+    The first level has these rows, and every level keeps their order.
     """
-    level = _unlinked(np.asarray(xyz / settings.unit, np.float32))
+    level = _make_unlinked_level(np.asarray(xyz / settings.unit, np.float32))
     level = level._replace(features=np.asarray(features, np.float32))
     graph = []
     for ratio in settings.ratios:
         distances, neighbours = neighbourhoods(level.xyz, settings.neighbours)
-        count = min(len(neighbours), max(len(neighbours) // ratio, _FEWEST_POINTS))
+        count = min(len(neighbours), max(len(neighbours) // ratio, _MIN_LEVEL_POINTS))
         if settings.sampling == "sparse":
             kept = sparsest_indices(distances, count, rng)
         elif settings.sampling == "normals":
             kept = most_curved_indices(level.xyz, neighbours, count, rng)
         else:
             kept = random_indices(len(neighbours), count, rng)
-        below = _unlinked(level.xyz[kept])._replace(finer=neighbours[kept])
+        below = _make_unlinked_level(level.xyz[kept])._replace(finer=neighbours[kept])
         gaps, coarser = k_nearest(below.xyz, level.xyz, 3 if settings.upsampling == "three" else 1)
         weights = inverse_distance_weights(gaps)
         graph.append(
@@ -101,6 +172,6 @@ def build_randla_graph(
     return [*graph, level]
 
 
-def _unlinked(xyz: np.ndarray) -> Level[np.ndarray]:
+def _make_unlinked_level(xyz: np.ndarray) -> Level[np.ndarray]:
     no_values, no_rows = np.empty((len(xyz), 0), np.float32), np.empty((len(xyz), 0), np.int32)
     return Level(xyz, no_values, no_rows, no_rows, no_rows, no_values)

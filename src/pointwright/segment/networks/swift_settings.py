@@ -1,6 +1,6 @@
-"""The settings of `swift`, and its input: a voxel pyramid with shape and height at each level."""
+"""The settings of `swift`, and its input: an octree with shape and height features."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from pydantic import BaseModel, PositiveInt
@@ -10,30 +10,42 @@ from pointwright.geometry.features import SHAPE_FEATURE_COUNT, compute_shape_fea
 from pointwright.geometry.ground import ground_height
 from pointwright.geometry.octree import build_octree
 from pointwright.geometry.voxels import Voxels
-from pointwright.learn.widths import PrunableSettings
 from pointwright.runtime.jit import kernel
 from pointwright.segment.graph import Graph, Level
+from pointwright.segment.networks.settings import SegmentNetworkSettings
+from pointwright.segment.tiling import TILE_VOXELS, Tiling
 
-# Column width in voxels and radius in columns: openings 12, 40 and 112 voxels across.
+if TYPE_CHECKING:
+    from torch import nn
+
+# Each pair is a raster cell's width in voxels and a radius in cells. The ground is estimated by
+# morphological openings with these windows, which are 12, 40 and 112 voxels wide.
 _GROUND_WINDOWS = ((4, 1), (8, 2), (16, 3))
-_WIDEST_COLUMN = _GROUND_WINDOWS[-1][0]
+_WIDEST_CELL = _GROUND_WINDOWS[-1][0]
 GEOMETRY_COLUMNS = SHAPE_FEATURE_COUNT + len(_GROUND_WINDOWS)
+"""The features of every level: local shape, and height above each estimate of the ground."""
 OCCUPANCY_COLUMNS = 2
+"""Further features of the finest level: how many points a voxel has, and how high they reach."""
+
+_MARGIN_VOXELS = 24
+# More of a small tile lies near its edge, so it needs more context for the same labels.
+_SMALL_TILE_MARGIN_VOXELS = 40
+_VOXELS_PER_SWEEP = 50_000
 
 
 class SwiftStageSettings(BaseModel, frozen=True, extra="forbid"):
-    """One level of the pyramid."""
+    """The layers at one level of the octree."""
 
     width: PositiveInt
     neighbours: Literal[8, 12, 16, 20, 24]
     hidden: tuple[int, ...]
-    """For each block, the width of the MLP that follows its mixing; 0 for none."""
+    """For each encoder block, the width of its MLP, or 0 if it has none."""
     smoothing: tuple[int, ...] = ()
-    """The same for blocks on the sum of this and the coarser levels, which hide cell borders."""
+    """The same for the decoder blocks, which hide the borders of the coarser level's cells."""
 
 
-class SwiftSettings(PrunableSettings, frozen=True):
-    """The width of every layer."""
+class SwiftSettings(SegmentNetworkSettings, frozen=True):
+    """The width of every layer of `swift`."""
 
     network: Literal["swift"] = "swift"
     stages: tuple[SwiftStageSettings, ...] = (
@@ -44,39 +56,65 @@ class SwiftSettings(PrunableSettings, frozen=True):
         SwiftStageSettings(width=128, neighbours=16, hidden=(256,)),
     )
     summed: PositiveInt = 32
+    """The width of the decoder, in which all levels are summed."""
     head: PositiveInt = 32
+
+    decoder_layers: ClassVar[tuple[str, ...]] = ("exit", "smoothing", "head", "classifier")
+
+    def build(self, features: int, classes: int) -> "nn.Module":
+        from pointwright.segment.networks.swift import Swift
+
+        return Swift(self, features, classes)
+
+    def graph(
+        self, voxels: Voxels, rng: np.random.Generator, *, voxel: float, is_cube: bool
+    ) -> Graph:
+        return build_swift_graph(voxels, self)
+
+    def tiling(self, tile_voxels: int, patch: int) -> Tiling:
+        is_small = tile_voxels < TILE_VOXELS
+        return Tiling(tile_voxels, _SMALL_TILE_MARGIN_VOXELS if is_small else _MARGIN_VOXELS)
+
+    def tile_sizes(self, patch: int) -> tuple[int, int]:
+        return _VOXELS_PER_SWEEP, TILE_VOXELS
 
 
 def build_swift_graph(voxels: Voxels, settings: SwiftSettings) -> Graph:
-    """The pyramid over one or more voxels. Each level's positions are in its own cells."""
+    """Return the octree over one or more voxels, with each level's positions in its own cells."""
     low, high = bounds(voxels.xyz)
     centre = np.round((low + high) / 2)
-    xyz = _recentred(voxels.xyz, centre)
-    tiers = build_octree(voxels.keys, xyz, tuple(stage.neighbours for stage in settings.stages))
-    # Columns lie on the scan's own grid, so a tile finds the ground that the whole scan would.
-    corner = (low // _WIDEST_COLUMN * _WIDEST_COLUMN - centre)[:2].astype(np.float32)
+    xyz = _subtract_centre(voxels.xyz, centre)
+    octree = build_octree(voxels.keys, xyz, tuple(stage.neighbours for stage in settings.stages))
+    # The raster lies on the scan's own grid, so a tile finds the ground that the whole scan would.
+    corner = (low // _WIDEST_CELL * _WIDEST_CELL - centre)[:2].astype(np.float32)
     ground = np.stack([ground_height(xyz, corner, *window) for window in _GROUND_WINDOWS])
 
     graph = []
-    for depth, tier in enumerate(tiers):
-        own = OCCUPANCY_COLUMNS + voxels.values.shape[1] if depth == 0 else 0
-        features = np.empty((len(tier.xyz), GEOMETRY_COLUMNS + own), np.float32)
-        compute_shape_features(tier.xyz, tier.neighbours, 2.0**depth, features)
+    for depth, level in enumerate(octree):
+        voxel_columns = OCCUPANCY_COLUMNS + voxels.values.shape[1] if depth == 0 else 0
+        features = np.empty((len(level.xyz), GEOMETRY_COLUMNS + voxel_columns), np.float32)
+        compute_shape_features(level.xyz, level.neighbours, 2.0**depth, features)
         if depth == 0:
-            _describe_contents(voxels.counts, voxels.heights, voxels.values, features)
+            _write_voxel_features(voxels.counts, voxels.heights, voxels.values, features)
         else:
-            ground = np.take(ground, tier.children[:, 0], axis=1)
-        _describe_heights(tier.xyz, ground, features)
-        parents = tier.parents[:, None] if depth < len(tiers) - 1 else tier.neighbours[:, :0]
-        weights = np.ones(parents.shape, np.float32)
+            ground = np.take(ground, level.children[:, 0], axis=1)
+        _write_height_features(level.xyz, ground, features)
+        parents = level.parents[:, None] if depth < len(octree) - 1 else level.neighbours[:, :0]
         graph.append(
-            Level(tier.xyz / 2**depth, features, tier.neighbours, tier.children, parents, weights)
+            Level(
+                xyz=level.xyz / 2**depth,
+                features=features,
+                neighbours=level.neighbours,
+                finer=level.children,
+                coarser=parents,
+                coarser_weights=np.ones(parents.shape, np.float32),
+            )
         )
     return graph
 
 
 @kernel
-def _recentred(xyz: np.ndarray, centre: np.ndarray) -> np.ndarray:
+def _subtract_centre(xyz: np.ndarray, centre: np.ndarray) -> np.ndarray:
     local = np.empty(xyz.shape, np.float32)
     for i in range(len(xyz)):
         for axis in range(3):
@@ -85,10 +123,10 @@ def _recentred(xyz: np.ndarray, centre: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _describe_heights(xyz: np.ndarray, ground: np.ndarray, out: np.ndarray) -> None:
+def _write_height_features(xyz: np.ndarray, ground: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(xyz)):
         for window in range(len(ground)):
-            # Finer windows resolve lower things; none tells a tall thing from a taller one.
+            # The feature saturates at 2, and does so at a lower height for a smaller window.
             height = max(xyz[i, 2] - ground[window, i], np.float32(0))
             out[i, SHAPE_FEATURE_COUNT + window] = (
                 2 * height / (height + np.float32(1 << 2 * window))
@@ -96,7 +134,7 @@ def _describe_heights(xyz: np.ndarray, ground: np.ndarray, out: np.ndarray) -> N
 
 
 @kernel
-def _describe_contents(
+def _write_voxel_features(
     counts: np.ndarray, heights: np.ndarray, values: np.ndarray, out: np.ndarray
 ) -> None:
     for i in range(len(counts)):

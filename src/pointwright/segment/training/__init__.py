@@ -1,1 +1,1 @@
-"""Training a segmentation model: prepared scans, crops, augmentation and the loss."""
+"""Training a segmentation model: the cache of prepared scans, crops, augmentation and the loss."""

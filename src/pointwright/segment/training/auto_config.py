@@ -1,7 +1,4 @@
-"""From options and prepared scans to the model that is to be trained.
-
-TODO merged: Settings that come from the training data: classes, input fields and voxel size.
-"""
+"""Choosing a new model's classes, input fields and voxel size from the training scans."""
 
 import logging
 from collections.abc import Sequence
@@ -14,8 +11,8 @@ from pointwright.fields import LAS_OVERLAP_ID
 from pointwright.geometry.voxels import voxelise
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import (
+    DEFAULT_SCALING,
     FIELD_NAMES,
-    SCALING,
     FieldName,
     InputField,
     missing_field_error,
@@ -23,10 +20,21 @@ from pointwright.segment.inputs import (
 from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.training.crops import LabelledScan
 from pointwright.segment.training.options import SegmentTrainingOptions
-from pointwright.segment.training.recipes import RECIPES
 from pointwright.segment.training.store import PreparedScan
 
 log = logging.getLogger("pointwright")
+
+_POINTS_PER_VOXEL = 2.4
+# The voxel sizes to choose from, from 1 mm to 8 m.
+_VOXEL_SIZES_M = (
+    np.outer(10.0 ** np.arange(-3, 1), [1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8]).ravel().round(5)
+)
+_MAX_VOXELS_IN_HEIGHT = 100
+_MAX_HEIGHT_BOUND_M = 0.05
+_SAMPLED_SCANS = 9
+_SAMPLED_CHUNKS = 256
+_CHUNKS_PER_RUN = 16
+_SCENE_IGNORED_ID = -1
 
 
 def choose_spec(
@@ -35,64 +43,48 @@ def choose_spec(
     options: SegmentTrainingOptions,
     base: SegmentSpec | None,
 ) -> SegmentSpec:
-    """A new model for these scans, or `base` with their classes."""
-    classes = classes or _unnamed_classes(scans, base)
-    found = {int(index) for scan in scans for index in classes.indices(scan.ids)}
-    absent = [name for index, name in enumerate(classes.names) if index not in found]
-    if len(absent) == len(classes):
-        ids = sorted({label for scan in scans for label in scan.ids.tolist()})
-        raise DataError(f"no point has an id of the classes file; the scans hold {ids[:20]}")
-    if absent:
-        log.warning("No training point is of these classes: %s.", ", ".join(absent))
-    if base is not None:
-        if options.network is not None and options.network_settings() != base.network:
-            raise UsageError("--init fixes the network; leave out --network")
-        if options.fields is not None and set(options.fields) != {i.name for i in base.inputs}:
-            raise UsageError("--init fixes the input fields; leave out --fields")
-        if RECIPES[options.recipe].cube not in (None, base.cube):
-            log.warning("--init fixes the shape of the crops, so the recipe's cubes are not used.")
-        return base.model_copy(update={"classes": classes, "voxel": options.voxel or base.voxel})
-    recipe = RECIPES[options.recipe]
-    return SegmentSpec(
-        network=options.network_settings(),
-        classes=classes,
-        inputs=choose_inputs(scans, options.fields, recipe.optional_fields),
-        voxel=options.voxel or choose_voxel(scans),
-        patch=options.patch,
-        cube=recipe.cube,
-    )
-
-
-def _unnamed_classes(scans: Sequence[PreparedScan], base: SegmentSpec | None) -> Classes:
-    """A class for each id. A base model with just these ids lends its names."""
-    found = find_classes(scans)
-    covered = base is not None and set(found.known_ids) == set(base.classes.written_ids)
-    return base.classes if base is not None and covered else found
+    """Return the spec of a new model for these scans, or that of `base` with their classes."""
+    classes = classes or _choose_classes(scans, base)
+    _check_classes_occur(scans, classes)
+    recipe, preset = options.choose_recipe(), options.choose_network()
+    if base is None:
+        return SegmentSpec(
+            network=preset.settings,
+            classes=classes,
+            inputs=choose_inputs(scans, options.fields, recipe.optional_fields),
+            voxel=options.voxel or choose_voxel(scans),
+            patch=preset.patch or recipe.patch,
+            cube=recipe.cube,
+        )
+    if options.network is not None and preset.settings != base.network:
+        raise UsageError("`init=` fixes the network; leave out `network=`")
+    if options.fields is not None and set(options.fields) != {item.name for item in base.inputs}:
+        raise UsageError("`init=` fixes the input fields; leave out `fields=`")
+    if recipe.cube not in (None, base.cube):
+        log.warning("`init=` fixes the shape of the crops, so the recipe's cubes are not used.")
+    return base.model_copy(update={"classes": classes, "voxel": options.voxel or base.voxel})
 
 
 def attach_classes(scans: Sequence[PreparedScan], spec: SegmentSpec) -> list[LabelledScan]:
-    """The scans with all their labels. Refuses one that lacks a field that the model needs."""
+    """Return the scans with the model's classes and inputs, and with all their labels in use.
+
+    Raises:
+        DataError: if a scan lacks a field that the model needs.
+    """
     for scan in scans:
         for item in spec.inputs:
             if not item.optional and item.name not in scan.fields:
                 raise missing_field_error(str(scan.source), item.name)
     return [
         LabelledScan(
-            scan,
-            spec.classes,
-            spec.inputs,
-            np.ones(len(scan.counts), bool),
-            measure_points_per_voxel(scan, spec.voxel),
+            prepared=scan,
+            classes=spec.classes,
+            inputs=spec.inputs,
+            labelled=np.ones(len(scan.counts), bool),
+            points_per_voxel=_measure_points_per_voxel(_sample_points(scan), spec.voxel),
         )
         for scan in scans
     ]
-
-
-_POINTS_PER_VOXEL = 2.4
-_SIZES = np.outer(10.0 ** np.arange(-3, 1), [1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 6, 8]).ravel().round(5)
-_SAMPLED_SCANS = 9
-_SAMPLED_CHUNKS = 256
-_SCENE_IGNORED_ID = -1
 
 
 def find_classes(scans: Sequence[PreparedScan]) -> Classes:
@@ -108,58 +100,74 @@ def find_classes(scans: Sequence[PreparedScan]) -> Classes:
     if not found:
         raise DataError(
             f"no point has a label other than {_SCENE_IGNORED_ID} (none) or {LAS_OVERLAP_ID} "
-            "(overlap in LAS); if that is a class, list it in --classes"
+            "(overlap in LAS); if that is a class, list it in `classes=`"
         )
-    return Classes.of_ids(found)
+    return Classes.from_ids(found)
 
 
 def choose_inputs(
-    scans: Sequence[PreparedScan], wanted: Sequence[FieldName] | None, optional: bool
+    scans: Sequence[PreparedScan], wanted: Sequence[FieldName] | None, all_optional: bool
 ) -> tuple[InputField, ...]:
-    """The wanted fields, or else those that most scans have, as optional if some lack them."""
+    """Return the wanted fields, or else those that most scans have, optional if some lack them."""
     inputs = []
     for name in FIELD_NAMES:
         share = fmean(name in scan.fields for scan in scans)
-        if share > 0.5 if wanted is None else name in wanted:
-            # A scan of bare ground has single returns only, which looks like no such field.
-            spared = optional or name == "returns" or (wanted is None and share < 1)
-            inputs.append(
-                InputField(name=name, optional=spared and share > 0, scaling=SCALING[name])
-            )
+        is_used = share > 0.5 if wanted is None else name in wanted
+        if is_used:
+            # A scan of bare ground has only single returns, which looks like having no such field.
+            may_be_absent = all_optional or name == "returns" or (wanted is None and share < 1)
+            optional = may_be_absent and share > 0
+            inputs.append(InputField(name=name, optional=optional, scaling=DEFAULT_SCALING[name]))
     return tuple(inputs)
 
 
 def choose_voxel(scans: Sequence[PreparedScan]) -> float:
-    """The least round size in metres at which a typical scan has 2.4 points to a voxel.
+    """Return the smallest round size in metres that gives the median scan 2.4 points per voxel.
 
-    On very dense scans that would leave the network too short a view, so the size is at least
-    a hundredth of the scan's height, up to 5 cm.
+    On very dense scans the network would then see too little context. The size is therefore at
+    least a hundredth of the scan's height, or 5 cm if that is less.
     """
     sizes = []
     for scan in scans[:: -(-len(scans) // _SAMPLED_SCANS)]:
-        xyz = _sample(scan)
-        low, high = 0, len(_SIZES) - 1
-        while low < high:
+        xyz = _sample_points(scan)
+        low, high = 0, len(_VOXEL_SIZES_M) - 1
+        while low < high:  # A binary search.
             middle = (low + high) // 2
-            enough = _occupancy(xyz, _SIZES[middle]) >= _POINTS_PER_VOXEL
-            low, high = (low, middle) if enough else (middle + 1, high)
-        least = min(np.ptp(np.quantile(xyz[:, 2], (0.01, 0.99))) / 100, 0.05)
-        sizes.append(_SIZES[max(low, np.searchsorted(_SIZES, least))])
+            is_large = _measure_points_per_voxel(xyz, _VOXEL_SIZES_M[middle]) >= _POINTS_PER_VOXEL
+            low, high = (low, middle) if is_large else (middle + 1, high)
+        height = np.ptp(np.quantile(xyz[:, 2], (0.01, 0.99)))
+        smallest = min(height / _MAX_VOXELS_IN_HEIGHT, _MAX_HEIGHT_BOUND_M)
+        sizes.append(_VOXEL_SIZES_M[max(low, np.searchsorted(_VOXEL_SIZES_M, smallest))])
     return float(np.quantile(sizes, 0.5, method="higher"))
 
 
-def measure_points_per_voxel(scan: PreparedScan, voxel: float) -> float:
-    """The mean number of points in an occupied voxel."""
-    return _occupancy(_sample(scan), voxel)
+def _choose_classes(scans: Sequence[PreparedScan], base: SegmentSpec | None) -> Classes:
+    """Return a class for each id, or the base model's classes if it writes exactly these ids."""
+    found = find_classes(scans)
+    if base is not None and set(found.known_ids) == set(base.classes.written_ids):
+        return base.classes
+    return found
 
 
-def _sample(scan: PreparedScan) -> np.ndarray:
-    """Runs of 16 chunks from all over the scan, each compact enough to have its true density."""
+def _check_classes_occur(scans: Sequence[PreparedScan], classes: Classes) -> None:
+    """Warn about classes that no point has, and raise `DataError` if that is all of them."""
+    found = {int(index) for scan in scans for index in classes.indices(scan.ids)}
+    absent = [name for index, name in enumerate(classes.names) if index not in found]
+    if len(absent) == len(classes):
+        ids = sorted({label for scan in scans for label in scan.ids.tolist()})
+        raise DataError(f"no point has an id of the classes file; the scans hold {ids[:20]}")
+    if absent:
+        log.warning("No training point is of these classes: %s.", ", ".join(absent))
+
+
+def _sample_points(scan: PreparedScan) -> np.ndarray:
+    """Return the points of runs of chunks from all over the scan. A run keeps its true density."""
     chunks = np.arange(len(scan.starts) - 1)
     stride = -(-len(chunks) // _SAMPLED_CHUNKS)
-    return scan.read(chunks[chunks // 16 % stride == 0])["xyz"].astype(np.float64)
+    return scan.read(chunks[chunks // _CHUNKS_PER_RUN % stride == 0])["xyz"].astype(np.float64)
 
 
-def _occupancy(xyz: np.ndarray, size: float) -> float:
+def _measure_points_per_voxel(xyz: np.ndarray, size: float) -> float:
+    """Return the mean number of points in an occupied voxel."""
     voxels, _ = voxelise(xyz, np.empty((len(xyz), 0), np.float32), np.full(3, size))
     return len(xyz) / len(voxels.keys)

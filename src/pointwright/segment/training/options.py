@@ -1,4 +1,4 @@
-"""What a user may choose for a run, checked before any work starts."""
+"""The options of a run that trains a segmentation model. They are checked before any work."""
 
 from dataclasses import replace
 from typing import Annotated, Literal, Self
@@ -7,21 +7,18 @@ from pydantic import Field, field_validator, model_validator
 
 from pointwright.errors import UsageError
 from pointwright.learn.run import RunOptions
+from pointwright.options import check_choice
 from pointwright.segment.inputs import FieldName
-from pointwright.segment.networks.randla_settings import COMPACT, INDOOR, OUTDOOR, NfeSettings
-from pointwright.segment.networks.swift_settings import SwiftSettings
-from pointwright.segment.spec import AnySegmentNetwork
+from pointwright.segment.networks.settings import NetworkPreset
+from pointwright.segment.networks.table import DEFAULT_NETWORK, list_presets
 from pointwright.segment.training.recipes import RECIPES, SegmentRecipe
-
-_COMPACT_PATCH = 4096
-_Ablation = Literal["nfe-1", "nfe-2", "nfe-3", "nfe-4"]
 
 
 class SegmentTrainingOptions(RunOptions, frozen=True):
-    """`pointwright.train_segment` says what each means."""
+    """The docstring of `pointwright.train_segment` says what each option means."""
 
-    network: Literal["swift", "randla", "randla-compact", "nfe", _Ablation] | None
-    recipe: Literal["default", "aerial", "longwall", "indoor", "supports"]
+    network: str | None
+    recipe: str
     voxel: Annotated[float, Field(ge=1e-4, le=100)] | None
     fields: tuple[FieldName, ...] | None
     batch: Annotated[int, Field(ge=2, le=64)] | None  # One crop may leave batch norm one row.
@@ -40,34 +37,28 @@ class SegmentTrainingOptions(RunOptions, frozen=True):
         return tuple("colour" if word == "color" else word for word in words if word != "none")
 
     @model_validator(mode="after")
-    def _randla_options_need_randla(self) -> Self:
-        if self._randla_choices and self.network not in ("randla", "randla-compact"):
-            raise UsageError(f"--{next(iter(self._randla_choices))} needs --network randla")
+    def _check_choices(self) -> Self:
+        presets = list_presets()
+        check_choice("network", self.network, [None, *presets])
+        check_choice("recipe", self.recipe, RECIPES)
+        for option in self._network_options:
+            offered_by = [
+                name for name, one in presets.items() if option in one.settings.option_names
+            ]
+            if (self.network or DEFAULT_NETWORK) not in offered_by:
+                raise UsageError(f'`{option}=` needs `network="{offered_by[0]}"`')
         return self
 
     @property
-    def _randla_choices(self) -> dict[str, str]:
+    def _network_options(self) -> dict[str, str]:
         return self.model_dump(include={"sampling", "pooling", "upsampling"}, exclude_none=True)
 
-    @property
-    def patch(self) -> int:
-        """Voxels in a crop."""
-        return _COMPACT_PATCH if self.network == "randla-compact" else RECIPES[self.recipe].patch
-
-    def chosen_recipe(self) -> SegmentRecipe:
+    def choose_recipe(self) -> SegmentRecipe:
+        """Return the named recipe, with the user's batch size if one was given."""
         recipe = RECIPES[self.recipe]
         return replace(recipe, batch=self.batch or recipe.batch)
 
-    def network_settings(self) -> AnySegmentNetwork:
-        """The chosen network's shape."""
-        if self.network in (None, "swift"):
-            return SwiftSettings()
-        cube = RECIPES[self.recipe].cube
-        presets: dict[str | None, AnySegmentNetwork] = {
-            "randla": INDOOR if cube else OUTDOOR,
-            "randla-compact": COMPACT,
-            "nfe": NfeSettings(),
-            **{f"nfe-{step}": NfeSettings.ablated(step) for step in range(1, 5)},
-        }
-        preset = presets[self.network]
-        return preset.model_copy(update={**self._randla_choices, "unit": cube or 1.0})
+    def choose_network(self) -> NetworkPreset:
+        """Return the named preset, with the user's options for its network."""
+        preset = list_presets(RECIPES[self.recipe].cube)[self.network or DEFAULT_NETWORK]
+        return preset._replace(settings=preset.settings.model_copy(update=self._network_options))

@@ -1,9 +1,4 @@
-"""What a recipe for segmentation settles.
-
-TODO merged: The recipe of the shipped `supports` model, and for fine-tuning it.
-
-TODO merged: Named ways to train a segmentation network.
-"""
+"""The named recipes: how a segmentation network is optimised, and on what crops."""
 
 from dataclasses import dataclass, replace
 
@@ -13,29 +8,31 @@ from pointwright.segment.training.augment import Augmentation
 
 @dataclass(frozen=True)
 class SegmentRecipe:
-    """All that training leaves neither to the data nor to the network."""
+    """The settings of training that depend neither on the data nor on the network."""
 
     optimisation: Optimisation
     augmentation: Augmentation
     batch: int
+    """The number of crops in a step."""
     patch: int = 8192
-    """Voxels in a crop."""
+    """The number of voxels in a crop."""
     cube: float | None = None
-    """Train and label on cubes of this side in metres, in place of crops and tiles."""
-    fewest_in_cube: int = 1024
+    """The side in metres of cubes that replace the crops in training and the tiles in labelling."""
+    min_cube_points: int = 1024
     epochs: int | None = None
-    """The length of a run for which none is given; without it, `DEFAULT_MINUTES`."""
+    """The length of a run if the user gives none. Without it, a run takes `DEFAULT_MINUTES`."""
     label_smoothing: float = 0.0
     overlap_loss: float = 0.0
-    """The weight, beside cross-entropy, of one minus the soft IoU."""
+    """The weight of the soft IoU loss, which is added to the cross-entropy."""
     class_weighting: float = 0.5
-    """A class weighs its share of the points to the minus this power."""
+    """A class's weight in the loss is `share_of_points ** -class_weighting`."""
     balance: float = 0.0
-    """How far crops favour rare classes, from 0 to 1."""
+    """How strongly the crops favour rare classes, from 0 to 1."""
     optional_fields: bool = False
-    """Also train without each field, so that scans may lack any."""
+    """Whether to train also without each field, so that scans may lack any of them."""
 
 
+# The recipe of the shipped `supports` model.
 LONGWALL = SegmentRecipe(
     Optimisation("muon", 0.01, weight_decay=0.05, warm_up=0.03, settle=0.75, averaging=0.06),
     Augmentation(mirror=True, scale=0.12, stretch=0.08, slope=0.03, sparsest=0.35),
@@ -48,10 +45,10 @@ LONGWALL = SegmentRecipe(
 
 
 _DEFAULT = SegmentRecipe(
-    # On a few scenes, small crops or a short average get worse on unseen ones as a run goes on.
+    # With few scenes, small crops or a short average of the weights would overfit in a long run.
     Optimisation("muon", 0.01, weight_decay=0.05, warm_up=0.03, averaging=0.5),
-    # Kinds of ground differ by a little roughness, height and shade, which noise, overlaid scenes
-    # and changes of intensity would hide. So there is no noise, and little of the rest.
+    # Kinds of ground differ only slightly in roughness, height and intensity. Noise, mixing and
+    # changes of intensity would hide that, so there is no noise and little of the other two.
     Augmentation(
         mirror=True,
         scale=0.15,
@@ -101,6 +98,7 @@ RECIPES = {
         epochs=200,
         label_smoothing=0.1,
     ),
+    # The recipe published with `nfe`. The shipped `supports` model was trained with "longwall".
     "supports": SegmentRecipe(
         Optimisation("adamw", 0.01, epoch_decay=0.95),
         Augmentation(scale=0.1),

@@ -79,7 +79,7 @@ def test_the_aggregation_follows_the_method():
 @pytest.mark.parametrize("step", [1, 2, 3, 4, 5])
 def test_kernels_give_the_definitions_results_and_gradients(step):
     torch.manual_seed(0)
-    settings = NfeSettings.ablated(step)
+    settings = NfeSettings.for_ablation(step)
     fused = NfeAggregation(settings, [8] * (1 + settings.dilation) + [16], (8, 8))
     plain = copy.deepcopy(fused).double()
     rows, pull, results = torch.randn(60, 8), torch.randn(60, 16), []

@@ -1,0 +1,71 @@
+"""What the settings of every segmentation network must supply."""
+
+from abc import abstractmethod
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+import numpy as np
+
+from pointwright.geometry.voxels import Voxels
+from pointwright.learn.widths import PrunableSettings
+from pointwright.segment.graph import Graph
+from pointwright.segment.tiling import Tiling
+
+if TYPE_CHECKING:
+    from torch import nn
+
+
+class SegmentNetworkSettings(PrunableSettings, frozen=True):
+    """The shape of a network, as a model file stores it.
+
+    A subclass has a field `network`, whose `Literal` value names it in model files.
+    """
+
+    decoder_layers: ClassVar[tuple[str, ...]] = ("classifier",)
+    """The layers that an export in mixed precision treats as the decoder."""
+    option_names: ClassVar[tuple[str, ...]] = ()
+    """The fields that `train_segment` may set by keywords of the same names."""
+
+    @abstractmethod
+    def build(self, features: int, classes: int) -> "nn.Module":
+        """Return the network with random weights. Import PyTorch only inside this method.
+
+        The network takes the levels of `graph`, and returns (N, classes) logits. Its last layer
+        is named `classifier`, so that fine-tuning can change the classes.
+        """
+
+    @abstractmethod
+    def graph(
+        self, voxels: Voxels, rng: np.random.Generator, *, voxel: float, is_cube: bool
+    ) -> Graph:
+        """Return the network's input for one crop or tile.
+
+        Args:
+            voxels: at least one voxel, with positions in voxels.
+            rng: the source of any random subsampling.
+            voxel: the size of a voxel in metres.
+            is_cube: whether the voxels are a cube of the scan, and not an upright column.
+        """
+
+    @abstractmethod
+    def tiling(self, tile_voxels: int, patch: int) -> Tiling:
+        """Return how a scan is cut, given the user's limit and the voxels in a training crop."""
+
+    def tile_sizes(self, patch: int) -> tuple[int, int]:
+        """Return the usual and the largest number of voxels in a tile, for TensorRT's profiles."""
+        return patch, 2 * patch
+
+    @classmethod
+    def presets(cls, cube: float | None) -> dict[str, "NetworkPreset"]:
+        """Return the variants that `network=` offers, by name.
+
+        `cube` is the side in metres of the recipe's cubes, if it trains on cubes.
+        """
+        return {cls.model_fields["network"].default: NetworkPreset(cls())}
+
+
+class NetworkPreset(NamedTuple):
+    """One choice of `network=` in training."""
+
+    settings: SegmentNetworkSettings
+    patch: int | None = None
+    """The voxels in a training crop, if the network needs another number than the recipe's."""
