@@ -50,7 +50,7 @@ def test_a_weight_that_is_not_finite_gets_one_line(dtype, value):
 def test_a_result_that_is_not_finite_gets_one_line():
     session = OnnxSession(build_model(4 * np.eye(2, dtype=np.float32)), "cpu")
     assert session(ROWS)[0].tolist() == [[4, 8]]
-    with pytest.raises(pw.PointwrightError, match=r"^[^\n]*NaN or infinite results[^\n]*$"):
+    with pytest.raises(pw.DataError, match=r"^[^\n]*gives NaN or infinity[^\n]*$"):
         session({"rows": np.full((1, 2), 3e38, np.float32)})
 
 

@@ -182,7 +182,7 @@ def test_a_file_is_known_by_its_content_and_is_never_overwritten(run, swift, lab
     assert misnamed.read_bytes() == swift.read_bytes()
 
 
-def test_a_graph_with_nan_weights_is_refused_when_it_runs(labeller, completer, yards, tmp_path):
+def test_a_graph_with_nan_weights_is_refused_when_it_is_opened(labeller, completer, tmp_path):
     for exported in (labeller, completer):
         graph = onnx.load(exported)
         for weight in graph.graph.initializer:
@@ -190,7 +190,5 @@ def test_a_graph_with_nan_weights_is_refused_when_it_runs(labeller, completer, y
                 damaged = np.full(weight.dims, np.nan, np.float32)
                 weight.CopyFrom(onnx.numpy_helper.from_array(damaged, weight.name))
         onnx.save(graph, tmp_path / exported.name)
-    with pytest.raises(pw.DataError, match="gives NaN"):
-        pw.load_model(tmp_path / labeller.name).segment(pw.read(yards / "0.ply"))
-    with pytest.raises(pw.DataError, match="gives NaN"):
-        pw.load_model(tmp_path / completer.name).complete(carton(0)[0])
+        with pytest.raises(pw.FileError, match="weights are NaN"):
+            pw.load_model(tmp_path / exported.name)

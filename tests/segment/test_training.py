@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pointwright as pw
+from pointwright.io.options import ReadOptions
 from pointwright.learn.model_file import read_model
 from pointwright.segment.classes import Classes
 from pointwright.segment.training import store
@@ -164,17 +165,17 @@ def test_the_model_to_fine_tune_is_not_overwritten(model_path, yards, tmp_path):
 def test_the_cache_is_reused_until_the_labels_change(yard, tmp_path, monkeypatch):
     source, cache = tmp_path / "scan.bin", tmp_path / "cache"
     pw.write(yard(0), source)
-    first = store.prepare_scan(source, cache, None, None)
+    first = store.prepare_scan(source, cache, ReadOptions())
     with monkeypatch.context() as patch:
         patch.setattr(store, "read", None)
-        assert store.prepare_scan(source, cache, None, None).stamp == first.stamp
+        assert store.prepare_scan(source, cache, ReadOptions()).stamp == first.stamp
     np.full(len(first), 7, np.uint32).tofile(tmp_path / "scan.label")
-    assert store.prepare_scan(source, cache, None, None).ids.tolist() == [7]
+    assert store.prepare_scan(source, cache, ReadOptions()).ids.tolist() == [7]
     assert len(list(cache.iterdir())) == 2
 
 
 def test_no_label_that_validates_is_trained_on(yards, tmp_path):
-    prepared = store.prepare_scan(yards / "0.ply", tmp_path, None, None)
+    prepared = store.prepare_scan(yards / "0.ply", tmp_path, ReadOptions())
     scan = LabelledScan(
         prepared, Classes.from_ids([4, 12, 14]), (), np.ones(len(prepared.counts), bool), 2
     )
@@ -189,4 +190,4 @@ def test_no_label_that_validates_is_trained_on(yards, tmp_path):
     assert len(held | trained) == len(prepared)
     assert 0.03 < len(held) / len(prepared) < 0.1
     sampler, rng = CropSampler(training, 1), np.random.default_rng(0)
-    assert {tuple(sampler.point(rng)[2]) for _ in range(100)} <= trained
+    assert {tuple(sampler.draw_point(rng)[2]) for _ in range(100)} <= trained

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pointwright.geometry.voxels import voxelise
-from pointwright.learn.model_file import check_output
 from pointwright.learn.onnx.signature import DimRange, Feeds, GraphSignature, OnnxPredictor
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.inputs import count_columns
@@ -19,7 +18,7 @@ class SegmentOnnxPredictor(OnnxPredictor):
     """Returns the (N, classes) probabilities of the points of a graph's finest level."""
 
     def __call__(self, graph: Graph) -> np.ndarray:
-        return check_output(self.run(_to_feeds(graph))[0])
+        return self.run(_to_feeds(graph))[0]
 
 
 def build_signature(spec: SegmentSpec) -> GraphSignature:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from pointwright.errors import FileError, PointwrightError
-from pointwright.learn.model_file import decode_metadata
+from pointwright.learn.model_file import check_output, decode_metadata
 from pointwright.learn.onnx.providers import (
     CORE_ML,
     CPU,
@@ -143,12 +143,7 @@ class OnnxSession:
             raise PointwrightError(
                 f"ONNX Runtime could not run the model on {self.device}: {summarise_error(error)}"
             ) from error
-        if not all(np.isfinite(output).all() for output in outputs):
-            raise PointwrightError(
-                f"the ONNX model gave NaN or infinite results on {self.device}; check the input "
-                "for extreme values, or export the model again at a higher precision"
-            )
-        return outputs
+        return [check_output(output) for output in outputs]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the requested device, so that a worker chooses from its own providers."""

@@ -167,7 +167,7 @@ class ScanDataset:
         prepared = self.prepare()
         with_own_ids = spec.model_copy(update={"classes": self.classes or spec.classes})
         scans = attach_classes(prepared.training, with_own_ids)
-        counts = np.concatenate([scan.class_counts() for scan in scans]).sum(axis=0)
+        counts = np.concatenate([scan.count_classes() for scan in scans]).sum(axis=0)
         unit = "points of the model's classes"
         require_enough(counts.sum(), _FEWEST_POINTS_TO_PRUNE, unit, self.request.data)
         if absent := [name for name, n in zip(spec.classes.names, counts, strict=True) if not n]:
@@ -257,7 +257,4 @@ class ScanDataset:
     def _prepare_scan(self, file: Path, more_known_ids: Collection[int] = ()) -> PreparedScan:
         classes = self.classes or (self.base.classes if self.base else None)
         known_ids = [*(classes.known_ids if classes else ()), *more_known_ids]
-        r = self.request.reading  # TEMP
-        return prepare_scan(
-            file, self.cache, r.label_field, r.coordinates, r.columns, known_ids, self.base
-        )
+        return prepare_scan(file, self.cache, self.request.reading, known_ids, self.base)
