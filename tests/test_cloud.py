@@ -11,10 +11,6 @@ def cloud_with(las=False, label_field=None, **fields):
     return PointCloud(np.ones((count, 3)), fields, las_header=header, label_field=label_field)
 
 
-def predict(cloud, labels, known=(1, 2, 6), **options):
-    return cloud.with_prediction(np.array(labels), np.full(len(labels), 0.5), known, **options)
-
-
 @pytest.mark.parametrize("name", ["label", "class", "Classification", "scalar_Label", "SEM_CLASS"])
 def test_labels_are_found_under_their_usual_names(name):
     assert cloud_with(**{name: [4, 12, 14]}).labels.tolist() == [4, 12, 14]
@@ -70,12 +66,6 @@ def test_only_a_las_file_can_be_blank(classes, labelled):
     assert cloud_with(label=classes).is_labelled
 
 
-def test_the_blank_classes_of_an_input_are_no_truth_for_its_result():
-    result = predict(cloud_with(las=True, classification=[1, 1]), [2, 6])
-    result.label_field = "original_label"
-    assert not result.is_labelled
-
-
 def test_a_copy_has_the_metadata_and_can_change_its_own():
     cloud = PointCloud(np.ones((3, 3)), metadata={"comments": ["a"]})
     cloud.take(np.array([0])).metadata["other"] = 1
@@ -88,40 +78,3 @@ def test_arrays_of_the_wrong_shape_are_refused():
         PointCloud(np.zeros((4, 2)))
     with pytest.raises(DataError, match="'label'"):
         PointCloud(np.zeros((4, 3)), {"label": [1]})
-
-
-def test_a_prediction_keeps_the_labels_and_leaves_its_input_alone():
-    cloud = cloud_with(scalar_Label=[4.0, 12.0])
-    first = predict(cloud, [1, 2])
-    second = predict(first, [6, 300])
-    assert list(cloud.fields) == ["scalar_Label"]
-    assert first.labels.tolist() == [1, 2]
-    assert {name: values.tolist() for name, values in second.fields.items()} == {
-        "original_label": [4, 12],
-        "label": [6, 300],
-        "confidence": [0.5, 0.5],
-    }
-    assert second.confidence.dtype == np.float32
-
-
-def test_a_prediction_loses_no_field_whose_name_it_takes():
-    cloud = cloud_with(label_field="kind", kind=[7, 8], label=[3, 4], confidence=[0.1, 0.2])
-    fields = predict(cloud, [1, 2]).fields
-    kept = [values.tolist() for values in fields.values()]
-    assert fields["original_label"].tolist() == [7, 8]
-    assert fields["original_confidence"].tolist() == [0.1, 0.2]
-    assert [3, 4] in kept
-
-
-def test_withheld_points_and_unknown_classes_keep_their_class_in_las():
-    cloud = cloud_with(las=True, classification=[0, 1, 2, 9, 2], withheld=[0, 0, 0, 0, 1])
-    result = predict(cloud, [6] * 5)
-    assert result.fields["classification"].tolist() == [6, 6, 6, 9, 2]
-    assert result.confidence.tolist() == [0.5, 0.5, 0.5, 0, 0]
-    assert predict(cloud, [6] * 5, relabel_all=True).labels.tolist() == [6] * 5
-    assert predict(cloud_with(label=[9]), [6]).labels.tolist() == [6]
-
-
-@pytest.mark.parametrize("ids", [[0, 255], [256, 0], [-1, 128], [-129, 5], [70_000, 1]])
-def test_no_predicted_id_wraps(ids):
-    assert predict(cloud_with(label=[0, 0]), ids).labels.tolist() == ids

@@ -16,16 +16,13 @@ from pointwright.fields import (
     LABEL,
     LABEL_NAMES,
     LAS_LABEL,
-    LAS_OVERLAP_ID,
     ORIGINAL_LABEL,
     RETURN_COUNT_NAMES,
     RETURN_NUMBER_NAMES,
     WITHHELD,
-    choose_integer_type,
     find_names,
     is_blank,
     is_numeric_column,
-    make_unique_name,
     normalise_name,
     replace_labels,
     to_label_ids,
@@ -243,57 +240,6 @@ class PointCloud:
         flags = self._get_column([WITHHELD])
         return np.zeros(len(self), bool) if flags is None else flags > 0
 
-    def keeps_class(self, known_ids: Iterable[int]) -> np.ndarray:
-        """Return (N,) whether a prediction leaves each point's class as it is.
-
-        In LAS that holds for withheld points, and for classes above 1 that are neither in
-        `known_ids` nor overlap. In other formats it holds for no point.
-        """
-        if not self.is_las or LAS_LABEL not in self.fields:
-            return np.zeros(len(self), bool)
-        classes = np.ascontiguousarray(self.fields[LAS_LABEL])
-        kept = classes > 1
-        for known in {*known_ids, LAS_OVERLAP_ID}:
-            kept &= classes != int(known)
-        return np.asarray(kept | self.withheld)
-
-    def with_prediction(
-        self,
-        labels: np.ndarray,
-        confidence: np.ndarray,
-        known_ids: Iterable[int],
-        relabel_all: bool = False,
-    ) -> "PointCloud":
-        """Return a cloud with these (N,) labels and confidences. It shares this one's other arrays.
-
-        The labels that this cloud has become `original_label`, unless that field exists or they
-        are a prediction themselves. The points of `keeps_class` keep their class, with a
-        confidence of 0, unless `relabel_all` is set.
-        """
-        if labels.shape != (len(self),) or confidence.shape != (len(self),):
-            raise DataError(f"{self.name}: a prediction needs one label and confidence a point")
-        confidence = confidence.astype(np.float32, copy=False)
-        if not relabel_all and (kept := self.keeps_class(known_ids)).any():
-            labels = np.where(kept, self.fields[LAS_LABEL], labels)
-            confidence = np.where(kept, np.float32(0), confidence)
-
-        fields = dict(self.fields)
-        source, target = self.label_name, self.default_label_name
-        first_run = not self.predicted and self.field(ORIGINAL_LABEL) is None
-        if first_run and source is not None:
-            fields[ORIGINAL_LABEL] = fields[source]
-        for name in find_names(fields, [CONFIDENCE]):
-            earlier = fields.pop(name)
-            if first_run or earlier.dtype.kind != "f":  # Some scanners record their own.
-                fields[make_unique_name(f"original_{name}", fields)] = earlier
-        replaced = source if source and normalise_name(source) == target else None
-        fields = replace_labels(fields, target, _narrowed(labels), replaced)
-        fields[CONFIDENCE] = confidence
-
-        result = copy(self)
-        result.fields, result.label_field, result.predicted = fields, target, True
-        return result
-
     def with_label_name(self, target: str) -> "PointCloud":
         """Return a cloud whose labels, if it has any, are moved to the field `target`."""
         source = self.label_name
@@ -308,8 +254,6 @@ class PointCloud:
     def default_label_name(self) -> str:
         """The field that this cloud's format uses for labels."""
         return LAS_LABEL if self.is_las else LABEL
-
-    _own_label_name = default_label_name  # OLD
 
     def _find_columns(self, wanted: Iterable[str]) -> list[str]:
         """Return the keys of the wanted fields that hold one number for each point, best first."""
@@ -338,9 +282,3 @@ def concatenate_clouds(clouds: Sequence[PointCloud]) -> PointCloud:
     result = first.with_arrays(np.concatenate([part.xyz for part in filled]), fields)
     result.single_precision = all(part.single_precision for part in filled)
     return result
-
-
-def _narrowed(labels: np.ndarray) -> np.ndarray:
-    """The ids in the smallest type that holds them, which every format can store."""
-    dtype = choose_integer_type(int(labels.min(initial=0)), int(labels.max(initial=0)))
-    return labels.astype(dtype, copy=False)

@@ -4,6 +4,8 @@ import laspy
 import numpy as np
 import pytest
 
+from pointwright.segment.prediction import apply_prediction
+
 
 @pytest.fixture
 def make_las(tmp_path):
@@ -32,7 +34,7 @@ def predicted():
 
     def predict(cloud, label):
         labels, confidence = np.full(len(cloud), label), np.full(len(cloud), 0.75)
-        return cloud.with_prediction(labels, confidence, [label], relabel_all=True)
+        return apply_prediction(cloud, labels, confidence, [label], relabel_all=True)
 
     return predict
 

@@ -125,29 +125,6 @@ class ChunkedCloud:
     def _list_sizes(self) -> list[int]:
         return [len(self)]
 
-    # OLD-BEGIN
-    @property
-    def outline(self) -> PointCloud:
-        return self.summary
-
-    def parts(self, title: str) -> Iterator[tuple[PointCloud, int]]:
-        return self.iter_padded_chunks()
-
-    def field(self, name: str) -> Iterator[np.ndarray]:
-        return self.iter_field(name)
-
-    def changed(self, change: Callable[..., PointCloud]) -> "ChunkedCloud":
-        return self.map_chunks(change)
-
-    def filtered(self, keeps: Callable[[np.ndarray], np.ndarray]) -> "ChunkedCloud":
-        return self.filter_rows(keeps)
-
-    def shelf(self) -> AbstractContextManager[Spill]:
-        return self.open_spill()
-
-    tables = iter_records
-    # OLD-END
-
 
 class _StoredChunk(NamedTuple):
     xyz: SpilledArray

@@ -223,27 +223,3 @@ def check_output_path(path: Path) -> None:
 def find_existing_parent(path: Path) -> Path:
     """Return the closest of the path's parents that exists."""
     return next(parent for parent in path.absolute().parents if os.path.exists(parent))
-
-
-# OLD-BEGIN
-MODULE_OF_SUFFIX = {suffix: one.module for suffix, one in FORMATS.items() if one.writable}
-
-
-def choose_module(path: Path, has_columns: bool) -> str:
-    return detect_format(path, has_columns).module
-
-
-def read_parts(path, label_field, columns, *, in_parts=True):  # type: ignore
-    from pointwright.io.options import ReadOptions
-
-    options = ReadOptions(label_field=label_field, columns=columns)
-    return read_chunks(Path(path), ReadRequest(options, in_parts))
-
-
-def open_scan(path, label_field, columns, scratch):  # type: ignore
-    from pointwright.io.options import ReadOptions
-
-    return ReadOptions(label_field=label_field, columns=columns).open(path, scratch)
-
-
-# OLD-END

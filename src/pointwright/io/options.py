@@ -85,12 +85,12 @@ class ReadOptions:
 
     def fingerprint(self) -> str:
         """Return a SHA-256 hash that changes when any option does."""
-        values = self._get_values() | {"columns": self.column_names}
+        values = self.get_values() | {"columns": self.column_names}
         return digest_values(values | {"poses": self.poses and os.fspath(self.poses)})
 
     def as_identity(self) -> dict[str, Any]:
         """Return the options for scans as a checkpoint stores them, with defaults filled in."""
-        values = {k: v for k, v in self._get_values().items() if k not in _RECORDING_OPTIONS}
+        values = {k: v for k, v in self.get_values().items() if k not in _RECORDING_OPTIONS}
         return values | {
             "label_field": normalise_name(self.label_field or ""),
             "columns": list(self.column_names or ()),
@@ -106,7 +106,8 @@ class ReadOptions:
             **{name: getattr(self, name) for name in _RECORDING_OPTIONS},
         )
 
-    def _get_values(self) -> dict[str, Any]:
+    def get_values(self) -> dict[str, Any]:
+        """Return every option under its keyword, as it was given."""
         return {option.name: getattr(self, option.name) for option in fields(self) if option.init}
 
 
@@ -129,11 +130,3 @@ def refuse_unused(reason: str, **options: object) -> None:
     for name, value in options.items():
         if value is not None:
             raise UsageError(f"`{name}=` {reason}")
-
-
-# OLD-BEGIN
-def refuse_recording_options(topic: Any, poses: Any, frame: Any) -> None:
-    ReadOptions(topic=topic, poses=poses, frame=frame).refuse_recording_options()
-
-
-# OLD-END

@@ -53,19 +53,6 @@ class ReadRequest:
             kind = "folders of this kind" if path.is_dir() else f"these {path.suffix} files"
             log.warning("`columns=` is not used for %s, which name their own fields.", kind)
 
-    # OLD-BEGIN
-    sizes = chunk_sizes
-
-    @property
-    def label_field(self) -> str | None:
-        return self.options.label_field
-
-    @property
-    def in_parts(self) -> bool:
-        return self.in_chunks
-
-    # OLD-END
-
 
 def check_width(numbers: int) -> None:
     """Raise `ValueError` if a file's header gives each point more than `MOST_FIELDS` numbers."""

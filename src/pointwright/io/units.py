@@ -213,15 +213,6 @@ class Coordinates:
         return np.asarray(lengths / (*compute_projection_scale(crs, x, y), 1.0))
 
 
-# OLD-BEGIN
-def metres_per_unit(cloud: PointCloud, units: str | None = None) -> np.ndarray:
-    """Return the (3,) metres in a unit of x, y and z, for a cloud whose z is up."""
-    return Coordinates(units).metres_per_unit(cloud)
-
-
-# OLD-END
-
-
 def _pick_location(xyz: np.ndarray) -> np.ndarray:
     """Return a place in the scan: its first row, or else its corner farthest from the origin.
 
