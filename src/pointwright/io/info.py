@@ -53,7 +53,8 @@ class ScanInfo:
 def describe_scan(path: Path, options: ReadOptions) -> ScanInfo:
     """Return the scan's description. Only one chunk is in memory at a time."""
     points = finite_points = 0
-    corners, extremes = [], []
+    corners: list[list[float]] = []
+    extremes: list[PointCloud] = []
     histograms: dict[str, Counter[int]] = defaultdict(Counter)
     for chunk in options.iter_chunks(path):
         finite = is_finite(chunk.xyz)
