@@ -17,6 +17,7 @@ import numpy as np
 
 from benchmarks.table import Row, print_table
 from pointwright.api.simulate import simulate_sweeps
+from pointwright.geometry.transforms import transforms_to_quaternions
 from pointwright.live import network
 from pointwright.live.topics import (
     SENSOR_DATA_QOS,
@@ -27,7 +28,6 @@ from pointwright.live.topics import (
     TfMessage,
 )
 from pointwright.sensor.drivers import ros
-from pointwright.sensor.motion.trajectory import pose_rows
 from tests.sensor.bags import Bag, ouster_layout
 
 MODEL, DOMAIN, SECONDS = "supports", 96, 15
@@ -64,7 +64,9 @@ def _simulate_messages() -> list[tuple[bytes, np.ndarray]]:
         points = ouster_layout(xyz, np.tile(np.arange(COLUMNS) / COLUMNS / 10, BEAMS))
         points["intensity"][rows] = cloud.intensity
         message = Bag().cloud(0, points, height=BEAMS).messages[0][-1]
-        messages.append((message, pose_rows(poses[np.linspace(0, COLUMNS - 1, 11).astype(int)])))
+        messages.append(
+            (message, transforms_to_quaternions(poses[np.linspace(0, COLUMNS - 1, 11).astype(int)]))
+        )
         if len(messages) == DISTINCT_SWEEPS:
             break
     return messages

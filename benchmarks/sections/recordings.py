@@ -61,7 +61,7 @@ def _measure_odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
     (scratch / "calib.txt").write_text(CALIBRATION)
     truth = read_poses(
         Path(shutil.copy(sequence / "poses.txt", scratch / "true.txt")), lambda: times
-    ).at(times)
+    ).interpolate(times)
     found: dict[str, np.ndarray] = {}
 
     def run_ours() -> None:
@@ -72,7 +72,7 @@ def _measure_odometry(sequence: Path, scratch: Path) -> Iterator[Row]:
             voxel=0.5,
             overwrite=True,
         )
-        found["ours"] = read_poses(scratch / "poses.txt", lambda: times).at(times)
+        found["ours"] = read_poses(scratch / "poses.txt", lambda: times).interpolate(times)
 
     def run_kiss_icp() -> None:
         icp, poses = KissICP(load_config(None)), []

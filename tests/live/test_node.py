@@ -20,6 +20,7 @@ from pointwright.live import network
 from pointwright.live.notices import limit_warnings
 from pointwright.live.topics import CloudMessage
 from pointwright.segment.model import SegmentModel
+from pointwright.segment.prediction import apply_prediction
 from tests.live.peer import TILT, points
 from tests.sensor.bags import Bag, store
 from tests.sensor.world import EPOCH, ROOM, pose, turn
@@ -32,7 +33,7 @@ class Floors(SegmentModel):
 
     def segment(self, cloud):
         floor = np.abs(cloud.xyz[:, 2] - ROOM[0, 2]) < 1e-3
-        return cloud.with_prediction(floor.astype(np.int32), np.ones(len(cloud)), [0, 1])
+        return apply_prediction(cloud, floor.astype(np.int32), np.ones(len(cloud)), [0, 1])
 
 
 class SlowCopier(CompleteModel):
@@ -107,7 +108,7 @@ def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_command_cleanly(run, monkeypatch, tmp_path, caplog, number):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pointwright.api.live.opened", lambda *_: Floors(None, None))
+    monkeypatch.setattr("pointwright.api.live.open_model", lambda *_: Floors(None, None))
     before = signal.getsignal(number)
 
     def interrupt():

@@ -111,7 +111,7 @@ def test_a_sweep_that_was_recorded_before_it_ended_gets_a_notice(tmp_path):
     bag = Bag(epoch=EPOCH).sweeps(2, beams=2).moving(0, 0.3)
     bag.messages = [(logged - 3599_995_000_000, *rest) for logged, *rest in bag.messages]
     (notice,) = pw.prepare(bag.write(tmp_path / "a.mcap"), tmp_path / "out").notices
-    assert "--time-offset -0.099" in notice
+    assert "`time_offset=-0.099`" in notice
 
 
 def on_tai(tmp_path, recorder_delay=3600):

@@ -6,6 +6,9 @@ import pytest
 
 import pointwright as pw
 from pointwright.extras import is_installed
+from pointwright.io.options import ReadOptions
+from pointwright.options import spell_flags
+from pointwright.sensor.outputs import cache_sweeps
 from pointwright.supports.table import TABLE_NAME
 from tests.sensor.bags import JAZZY_METADATA, Bag, table
 from tests.sensor.world import turn
@@ -53,14 +56,12 @@ def test_segment_labels_the_sweeps_that_prepare_gives(folder, tmp_path, run):
 
 
 def test_training_gets_a_bag_s_labelled_sweeps_once(folder, tmp_path):
-    from pointwright.sensor.outputs import cache_sweeps
-
-    files = cache_sweeps(folder, tmp_path / "cache", "/labelled")
+    files = cache_sweeps(folder, tmp_path / "cache", ReadOptions(topic="/labelled"))
     assert np.array_equal(pw.read(files[2]).labels, turn(2).truth[:, 2] < -1.19)
     written = [file.stat().st_mtime_ns for file in files]
-    again = cache_sweeps(folder, tmp_path / "cache", "/labelled")
+    again = cache_sweeps(folder, tmp_path / "cache", ReadOptions(topic="/labelled"))
     assert [file.stat().st_mtime_ns for file in again] == written
-    assert len(cache_sweeps(folder, tmp_path / "cache", "/points")) == 1
+    assert len(cache_sweeps(folder, tmp_path / "cache", ReadOptions(topic="/points"))) == 1
 
 
 @pytest.fixture(scope="module")
@@ -107,9 +108,9 @@ def test_scoring_a_result_against_itself_names_the_earlier_labels(tmp_path, capl
     scan, model = pw.PointCloud(turn(0).xyz, {"label": np.full(1024, 2)}), pw.load_model("aerial")
     pw.write(model.segment(scan), tmp_path / "a.ply")
     earlier = pw.evaluate_segment(tmp_path / "a.ply", model, label_field="original_label")
-    assert "--label-field" not in caplog.text
+    assert "label_field=" not in caplog.text
     assert pw.evaluate_segment(tmp_path / "a.ply", model).scores.oa == earlier.scores.oa < 100
-    assert "--label-field original_label" in caplog.text
+    assert "--label-field original_label" in spell_flags(caplog.text)
 
 
 def test_a_sweep_without_returns_raises_no_doubt_about_deskewing(tmp_path):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -85,3 +87,15 @@ def test_it_says_why_deskewing_is_off(tmp_path, run, scale, moves, reason):
     outcome = run("prepare", bag.write(tmp_path / "a.mcap"), "--out", tmp_path / "out")
     assert f"Deskewing is off: {reason}" in outcome.stderr
     assert np.array_equal(pw.read(tmp_path / "out" / "000000.ply").xyz, turn(0).xyz.astype("f4"))
+
+
+def test_turning_deskewing_off_is_counted_without_a_notice(tmp_path):
+    path = Bag().sweeps(2, beams=2).moving(0, 0.3).write(tmp_path / "a.mcap")
+    done = pw.prepare(path, tmp_path / "out", deskew=False)
+    assert (done.deskewed, done.not_deskewed, done.notices) == (0, {"it was turned off": 2}, [])
+
+
+def test_the_command_s_json_names_the_missing_motion_by_its_flag(tmp_path, run):
+    path = Bag().sweeps(1, beams=2).write(tmp_path / "a.mcap")
+    found = json.loads(run("prepare", path, "--out", tmp_path / "out", "--json").stdout)
+    assert found["not_deskewed"] == {"there is no motion from tf, odometry or --poses": 1}

@@ -3,13 +3,13 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import pointwright as pw
+from pointwright.geometry.voxels import VoxelSet
 from pointwright.sensor.filters import (
     find_dust,
     find_ground,
     find_radius_outliers,
     find_statistical_outliers,
 )
-from pointwright.sensor.thinning import VoxelSet
 from tests.sensor.bags import Bag
 from tests.sensor.world import FURNITURE, ROOM, turn
 

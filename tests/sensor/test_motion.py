@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation, Slerp
 
 import pointwright as pw
+from pointwright.io.options import ReadOptions
 from pointwright.sensor.motion.trajectory import Trajectory
 from pointwright.sensor.outputs import iter_upright_clouds, read_map
 from tests.sensor.bags import Bag
@@ -35,7 +36,7 @@ def test_poses_between_samples_match_scipy():
     times, turns = np.sort(rng.random(30)), Rotation.from_quat(rng.normal(size=(30, 4)))
     rows = np.column_stack([times, rng.normal(size=(30, 3)), turns.as_quat()])
     asked = rng.uniform(times[0], times[-1], 200)
-    found = Trajectory(rng.permutation(np.vstack([rows, rows[:5]]))).at(asked)
+    found = Trajectory(rng.permutation(np.vstack([rows, rows[:5]]))).interpolate(asked)
     assert np.allclose(found[:, :3, :3], Slerp(times, turns)(asked).as_matrix())
     assert np.allclose(found[:, 1, 3], np.interp(asked, times, rows[:, 2]))
 
@@ -62,7 +63,7 @@ def test_an_odometry_topic_moves_the_vehicle_and_several_need_a_choice(tmp_path)
     assert (done.frame, done.motion) == ("odom", "/odom")
     assert off_the_walls(xyz) < 1e-3
     path = bag.odometry(0, np.eye(4), topic="/wheels").write(tmp_path / "b.mcap")
-    with pytest.raises(pw.UsageError, match="--poses chooses: /odom, /wheels"):
+    with pytest.raises(pw.UsageError, match="`poses=` chooses: /odom, /wheels"):
         map_of(path)
     assert off_the_walls(map_of(path, poses="/odom")[1]) < 1e-3
 
@@ -159,7 +160,7 @@ def test_a_camera_s_poses_without_the_way_to_the_lidar_are_refused(tmp_path):
 def test_too_large_a_map_is_refused_early(tmp_path, monkeypatch):
     monkeypatch.setattr("pointwright.sensor.pipeline.MAX_MAP_POINTS", 30 * 256)
     path = Bag().sweeps(40, beams=2).moving(0, 2.5, step=0.1).write(tmp_path / "a.mcap")
-    with pytest.raises(pw.DataError, match="--voxel thins it"):
+    with pytest.raises(pw.DataError, match="`voxel=` thins it"):
         map_of(path)
     assert map_of(path, voxel=1)[0].sweeps == 25
 
@@ -197,12 +198,14 @@ def test_an_imu_that_does_not_read_1_g_is_not_believed(tmp_path):
     path = Bag().sweeps(1).imu(0, [5, 0, 9.81]).write(tmp_path / "a.mcap")
     with pytest.raises(pw.DataError, match=r"reads 1\.12 g"):
         map_of(path, level=True)
-    assert np.array_equal(read_map(path, voxel=None).xyz, next(pw.read_sweeps(path)).xyz)
+    assert np.array_equal(
+        read_map(path, ReadOptions(), voxel=None).xyz, next(pw.read_sweeps(path)).xyz
+    )
 
 
 def test_models_get_a_tilted_sensor_s_sweeps_with_z_up(tmp_path):
     path = Bag().sweeps(1, tilt=0.8).moving(0, 0.1, tilt=0.8).write(tmp_path / "a.mcap")
-    ((cloud, file, _),) = iter_upright_clouds(path, tmp_path / "out")
+    ((cloud, file, _),) = iter_upright_clouds(path, tmp_path / "out", ReadOptions())
     assert file == tmp_path / "out" / "000000.ply"
     assert off_the_walls(cloud.xyz) < 1e-3
 

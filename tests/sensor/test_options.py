@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import pointwright as pw
+from pointwright.io.options import ReadOptions
 from pointwright.sensor.motion.pose_files import read_poses
 from pointwright.sensor.outputs import iter_upright_clouds
 from tests.sensor.bags import Bag, table
@@ -63,7 +64,7 @@ def write_table(path, heading, order):
 )
 def test_a_pose_file_is_read_by_its_headings(tmp_path, heading, order):
     found = read_poses(write_table(tmp_path / "p.csv", heading, order), lambda: EPOCH + TIMES)
-    assert np.abs(found.at(EPOCH + TIMES) - POSES).max() < 1e-5
+    assert np.abs(found.interpolate(EPOCH + TIMES) - POSES).max() < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -103,13 +104,13 @@ def test_a_sequence_is_placed_by_poses_and_frame_without_its_no_returns(sequence
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"poses": "poses.txt"}, "--poses would change nothing"),
-        ({"poses": "icp"}, "--poses would change nothing"),
+        ({"poses": "poses.txt"}, "`poses=` would change nothing"),
+        ({"poses": "icp"}, "`poses=` would change nothing"),
         ({"poses": "tf"}, "tf does not reach the sensor"),
         ({"poses": "poses.txt", "frame": "base_link"}, "nothing fixes it to the frame"),
         ({"frame": "base_link"}, "no transform from 'lidar' to 'base_link'"),
-        ({"metadata": "poses.txt"}, "--metadata is for Ouster and Velodyne"),
-        ({"time_offset": 0.1}, "no times for --time-offset"),
+        ({"metadata": "poses.txt"}, "`metadata=` is for Ouster and Velodyne"),
+        ({"time_offset": 0.1}, "no times for `time_offset=`"),
     ],
 )
 def test_an_option_that_would_have_no_effect_is_refused(sequence, monkeypatch, options, message):
@@ -138,7 +139,7 @@ def test_earlier_results_are_refused_before_the_recording_is_read(tmp_path, run,
     assert (outcome.code, "--overwrite" in outcome.stderr) == (1, True)
     assert (tmp_path / earlier).read_text() == "mine"
     if earlier != "poses.txt":
-        with pytest.raises(pw.FileError, match="--overwrite"):
-            next(iter_upright_clouds(path, out))
+        with pytest.raises(pw.FileError, match="overwrite=True"):
+            next(iter_upright_clouds(path, out, ReadOptions()))
     Bag().sweeps(2, beams=2).moving(0, 0.2).write(path)
     assert run(*arguments, "--overwrite").code == 0

@@ -101,7 +101,7 @@ def test_a_velodyne_capture_gives_what_its_packets_give_in_a_bag(recordings, tmp
 
 def test_a_cut_off_ouster_capture_gives_its_whole_sweeps(recordings, tmp_path):
     (tmp_path / "a.pcap").write_bytes((recordings / f"{STREET}.pcap").read_bytes()[:1_400_000])
-    with pytest.raises(pw.FileError, match="--metadata"):
+    with pytest.raises(pw.FileError, match="`metadata=`"):
         pw.prepare(tmp_path / "a.pcap", tmp_path / "out")
     shutil.copy(recordings / "ouster_pcap/OS-1-32-G_v2.1.1_1024x10.json", tmp_path)
     with pytest.raises(pw.DataError, match="no Ouster packets that fit"):

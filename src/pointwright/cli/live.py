@@ -1,3 +1,5 @@
+"""The command `live`."""
+
 from typing import Annotated
 
 import typer
@@ -35,17 +37,25 @@ def live(
     Labels or completes the newest sweep of a ROS 2 topic, and publishes it under the same header,
     until Ctrl-C. It stays on loopback unless an interface is named.
     """
-    done = pw.run_live(
-        model, topic, out_topic=out_topic, interface=interface, domain=domain, seconds=seconds,
-        sweeps=sweeps, max_objects=max_objects, one_object=one_object, device=device,
-    )  # fmt: skip
+    result = pw.run_live(
+        model,
+        topic,
+        out_topic=out_topic,
+        interface=interface,
+        domain=domain,
+        seconds=seconds,
+        sweeps=sweeps,
+        max_objects=max_objects,
+        one_object=one_object,
+        device=device,
+    )
     if as_json:
-        print_json(done)
+        print_json(result)
     else:
         print(
-            f"Published {done.published:,} of {done.received:,} sweeps on {done.out_topic}: "
-            f"{done.dropped:,} dropped, {done.failed:,} failed, {done.lost:,} lost on the way"
+            f"Published {result.published:,} of {result.received:,} sweeps on {result.out_topic}: "
+            f"{result.dropped:,} dropped, {result.failed:,} failed, {result.lost:,} lost on the way"
         )
-        if done.published:
-            print("Latency:", ", ".join(f"{k} {ms:.0f} ms" for k, ms in done.latency_ms.items()))
-    raise typer.Exit(1 if done.failed and not done.published else 0)
+        if result.published:
+            print("Latency:", ", ".join(f"{k} {ms:.0f} ms" for k, ms in result.latency_ms.items()))
+    raise typer.Exit(1 if result.failed and not result.published else 0)

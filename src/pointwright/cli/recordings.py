@@ -1,7 +1,4 @@
-"""TODO: describe.
-
-TODO merged: How `info` prints a recording.
-"""
+"""The command `prepare`, and how `info` prints a recording."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -74,56 +71,75 @@ def prepare(
     Writes a recording as one .ply a sweep, or as one map. Sweeps are deskewed wherever there are
     point times and motion. No filter runs unless it is asked for.
     """
-    done = pw.prepare(
-        recording, out, topic=topic, frame=frame, poses=poses, poses_out=poses_out,
-        deskew=not no_deskew, level=level, time_offset=time_offset, metadata=metadata, voxel=voxel,
-        min_range=min_range, max_range=max_range, min_intensity=min_intensity,
-        max_intensity=max_intensity, box=box, exclude_box=exclude_box, dust=dust,
-        statistical_outliers=statistical_outliers, radius_outliers=radius_outliers,
-        remove_ground=remove_ground, overwrite=overwrite,
-    )  # fmt: skip
+    result = pw.prepare(
+        recording,
+        out,
+        topic=topic,
+        frame=frame,
+        poses=poses,
+        poses_out=poses_out,
+        deskew=not no_deskew,
+        level=level,
+        time_offset=time_offset,
+        metadata=metadata,
+        voxel=voxel,
+        min_range=min_range,
+        max_range=max_range,
+        min_intensity=min_intensity,
+        max_intensity=max_intensity,
+        box=box,
+        exclude_box=exclude_box,
+        dust=dust,
+        statistical_outliers=statistical_outliers,
+        radius_outliers=radius_outliers,
+        remove_ground=remove_ground,
+        overwrite=overwrite,
+    )
     if as_json:
-        print_json(done)
+        print_json(result)
     else:
-        _print_summary(done)
-    raise typer.Exit(1 if done.damage else 0)
+        _print_summary(result)
+    raise typer.Exit(1 if result.damage else 0)
 
 
-def _print_summary(done: "PrepareResult") -> None:
-    points, sweeps = format_count(done.points, "point"), format_count(done.sweeps, "sweep")
-    motion = f", with motion from {done.motion}" if done.motion else ""
+def _print_summary(result: "PrepareResult") -> None:
+    points, sweeps = format_count(result.points, "point"), format_count(result.sweeps, "sweep")
+    motion = f", with motion from {result.motion}" if result.motion else ""
     print(
-        f"Wrote {done.output}: {points} of {sweeps} in the frame '{done.frame}', "
-        f"{done.deskewed:,} deskewed{motion}"
+        f"Wrote {result.output}: {points} of {sweeps} in the frame '{result.frame}', "
+        f"{result.deskewed:,} deskewed{motion}"
     )
     exceptions = [
-        (len(done.left_out), "sweep", "left out"),
-        (len(done.bad_stamps), "stamp", "replaced"),
-        (done.other_clock, "sweep", "with point times on another clock"),
-        (done.wild_times, "point", "with a wild time"),
-        (done.no_returns, "row", "without a return removed"),
+        (len(result.left_out), "sweep", "left out"),
+        (len(result.bad_stamps), "stamp", "replaced"),
+        (result.other_clock, "sweep", "with point times on another clock"),
+        (result.wild_times, "point", "with a wild time"),
+        (result.no_returns, "row", "without a return removed"),
     ]
     facts = [f"{format_count(count, noun)} {what}" for count, noun, what in exceptions if count]
-    if done.time_offset:
-        facts.append(f"times shifted by {done.time_offset:+g} s")
-    faults = dict.fromkeys(filter(None, [done.damage, done.cut_off]))
+    if result.time_offset:
+        facts.append(f"times shifted by {result.time_offset:+g} s")
+    faults = dict.fromkeys(filter(None, [result.damage, result.cut_off]))
     facts += [f"the recording {fault}" for fault in faults]
     if facts:
         print(f"Of the input: {'; '.join(facts)}")
 
 
-def print_recording(found: "RecordingInfo") -> None:
-    rows = [("File", str(found.path)), ("Format", found.format)]
-    rows += [("Incomplete", f"It {found.cut_off}")] if found.cut_off else []
-    rows += [("Damaged", f"It {found.damage}")] if found.damage not in (None, found.cut_off) else []
-    print_table([*rows, ("Frames", ", ".join(found.frames) or "none")], text_columns=2)
+def print_recording(info: "RecordingInfo") -> None:
+    """Print the file, its topics, the first sweep of each cloud topic, and the tf tree."""
+    rows = [("File", str(info.path)), ("Format", info.format)]
+    if info.cut_off:
+        rows.append(("Incomplete", f"It {info.cut_off}"))
+    if info.damage not in (None, info.cut_off):
+        rows.append(("Damaged", f"It {info.damage}"))
+    print_table([*rows, ("Frames", ", ".join(info.frames) or "none")], text_columns=2)
     print()
     topics = [
         (t.name, t.type, t.frame or "", f"{t.messages:,}", f"{t.rate:,.1f}" if t.rate else "")
-        for t in found.topics
+        for t in info.topics
     ]
     print_table([("Topic", "Type", "Frame", "Messages", "Hz"), *topics], text_columns=3)
-    for topic in found.topics:
+    for topic in info.topics:
         if topic.cloud is not None:
             print()
             fields = [f"{name} ({kind})" for name, kind in topic.cloud.fields.items()]
@@ -136,19 +152,26 @@ def print_recording(found: "RecordingInfo") -> None:
                 ("Times", topic.cloud.times),
             ]
             print_table(rows, text_columns=2)
-    for namespace in sorted({link.namespace for link in found.tf}):
+    _print_tf(info.tf)
+
+
+def _print_tf(links: "list[LinkInfo]") -> None:
+    for namespace in sorted({link.namespace for link in links}):
         print(f"\ntf of {namespace}" if namespace else "\ntf")
-        left = [link for link in found.tf if link.namespace == namespace]
-        children = {link.child for link in left}
+        unprinted = [link for link in links if link.namespace == namespace]
+        children = {link.child for link in unprinted}
         # Frames that are each other's parents have no root, and come last.
-        for root in sorted({link.parent for link in left}, key=lambda f: (f in children, f)):
-            if lines := list(_format_branches(root, left, 2)):
+        for root in sorted({link.parent for link in unprinted}, key=lambda f: (f in children, f)):
+            if lines := list(_format_branches(root, unprinted, 2)):
                 print(f"  {root}", *lines, sep="\n")
 
 
-def _format_branches(parent: str, left: "list[LinkInfo]", depth: int) -> Iterator[str]:
-    links = sorted((link for link in left if link.parent == parent), key=lambda link: link.child)
-    left[:] = [link for link in left if link.parent != parent]
+def _format_branches(parent: str, unprinted: "list[LinkInfo]", depth: int) -> Iterator[str]:
+    """Yield an indented line for each frame below `parent`, and remove its link from the list."""
+    links = sorted(
+        (link for link in unprinted if link.parent == parent), key=lambda link: link.child
+    )
+    unprinted[:] = [link for link in unprinted if link.parent != parent]
     for link in links:
         yield f"{'  ' * depth}{link.child} ({'static' if link.static else f'{link.poses:,} poses'})"
-        yield from _format_branches(link.child, left, depth + 1)
+        yield from _format_branches(link.child, unprinted, depth + 1)

@@ -1,1 +1,1 @@
-"""The ROS 2 node."""
+"""The ROS 2 node of `run_live`. Start at `node.LiveNode`."""

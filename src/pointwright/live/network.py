@@ -1,4 +1,4 @@
-"""A participant in a DDS domain, which stays on this machine unless an interface is named."""
+"""Joining a DDS domain. The traffic stays on this machine unless an interface is named."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ log = logging.getLogger("pointwright")
 _LOOPBACK_ADDRESS = "127.0.0.1"
 _ADDRESS = re.compile(r"\d{1,3}(\.\d{1,3}){3}")
 _HIGHEST_DOMAIN = 232
-_FIRST_PORT, _PORTS_A_DOMAIN = 7400, 250
+_FIRST_PORT, _PORTS_PER_DOMAIN = 7400, 250
 _CONFIG = """<CycloneDDS><Domain Id="any">
   <General>
     <Interfaces><NetworkInterface {interface}/></Interfaces>
@@ -37,7 +37,10 @@ _CONFIG = """<CycloneDDS><Domain Id="any">
 
 
 def build_configuration(interface: str | None) -> str:
-    """Cyclone's settings. They stand in place of CYCLONEDDS_URI, which could widen them."""
+    """Return Cyclone's settings as XML, or raise `UsageError` if there is no such interface.
+
+    They replace those of CYCLONEDDS_URI, which could open the node to a network.
+    """
     if _is_loopback(interface):
         peers = f'<Peer address="{_LOOPBACK_ADDRESS}"/>'
         where = f'address="{_LOOPBACK_ADDRESS}"'
@@ -57,7 +60,7 @@ def _is_loopback(interface: str | None) -> bool:
 
 
 def resolve_domain(domain: int | None) -> int:
-    """The one given, or else ROS_DOMAIN_ID."""
+    """Return the domain that is given, or else that of ROS_DOMAIN_ID, or else 0."""
     text = str((os.environ.get("ROS_DOMAIN_ID") or 0) if domain is None else domain).strip()
     if not text.isdecimal() or int(text) > _HIGHEST_DOMAIN:
         raise UsageError(f"a ROS domain is a number from 0 to {_HIGHEST_DOMAIN}, not '{text}'")
@@ -66,7 +69,7 @@ def resolve_domain(domain: int | None) -> int:
 
 @contextmanager
 def join_domain(domain: int, interface: str | None = None) -> Iterator[DomainParticipant]:
-    """Leaves the domain at the end, so that peers see it go."""
+    """Yield a participant in the domain, and leave it at the end so that peers see it go."""
     earlier = _list_sockets()
     try:
         owner = Domain(domain, build_configuration(interface))
@@ -98,7 +101,7 @@ def _listen_on_loopback_only(descriptors: list[int], domain: int) -> None:
 
     Cyclone sends from the address that it is given, but listens on all; it has no setting.
     """
-    first, confined = _FIRST_PORT + _PORTS_A_DOMAIN * domain, 0
+    first, confined = _FIRST_PORT + _PORTS_PER_DOMAIN * domain, 0
     for number in descriptors:
         with suppress(OSError):
             # With this type, Python does not apply its default timeout to the descriptor.
@@ -106,7 +109,7 @@ def _listen_on_loopback_only(descriptors: list[int], domain: int) -> None:
             try:
                 kind = found.getsockopt(socket.SOL_SOCKET, socket.SO_TYPE)
                 is_udp = (found.family, kind) == (socket.AF_INET, socket.SOCK_DGRAM)
-                if is_udp and first <= found.getsockname()[1] < first + _PORTS_A_DOMAIN:
+                if is_udp and first <= found.getsockname()[1] < first + _PORTS_PER_DOMAIN:
                     found.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
                     confined += 1
             finally:
@@ -114,5 +117,5 @@ def _listen_on_loopback_only(descriptors: list[int], domain: int) -> None:
     if not confined:
         log.warning(
             "Nothing is sent beyond loopback, but on this system other machines can send to UDP "
-            f"ports {first} to {first + _PORTS_A_DOMAIN - 1}, unless a firewall blocks them."
+            f"ports {first} to {first + _PORTS_PER_DOMAIN - 1}, unless a firewall blocks them."
         )

@@ -1,9 +1,8 @@
-"""ROS 2's topics on DDS: their names, types and QoS.
+"""ROS 2's topics on DDS: their names, types and QoS, and their readers and writers.
 
-The types tell peers what is on the wire. Samples stay as bytes, because the binding would make a
-Python integer of each byte of a cloud.
-
-TODO merged: The newest sweep of a topic, and the count of those that were passed over.
+The types only tell peers what is on the wire. Samples stay as bytes, because cyclonedds would make
+a Python integer of each byte of a cloud. That relies on how cyclonedds calls a type's `serialize`
+and `deserialize`, which is not public, so its version has an upper bound.
 """
 
 import re
@@ -24,6 +23,7 @@ from cyclonedds.topic import Topic
 from pointwright.errors import UsageError
 
 _NAME = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
+_POLL_NANOSECONDS = 10**8
 _RELIABLE = Policy.Reliability.Reliable(max_blocking_time=10**8)
 _PLAIN_CDR = Policy.DataRepresentation(use_cdrv0_representation=True)
 
@@ -34,16 +34,20 @@ TF_STATIC_QOS = Qos(Policy.Durability.TransientLocal, base=TF_QOS)
 
 @dataclass
 class SerialisedSample:
+    """What a reader returns in place of a decoded message. cyclonedds sets `sample_info`."""
+
     data: bytes
     sample_info: Any = None
 
 
 def _define_struct(ros_name: str, **fields: Any) -> Any:
+    """Return the IDL type with these fields, under the name that ROS 2 gives it on DDS."""
     package, name = ros_name.split("/")
     return make_idl_struct(name, f"{package}::msg::dds_::{name}_", fields)
 
 
 def _bypass_serialisation(struct: Any) -> Any:
+    """Return the IDL type, changed so that its samples are read and written as bytes."""
     struct.deserialize = SerialisedSample
     struct.serialize = lambda sample, **_: sample.serialised
     return struct
@@ -78,19 +82,22 @@ CloudMessage = _bypass_serialisation(
 
 
 def normalise_topic(topic: str) -> str:
+    """Return the topic's name with a leading slash, or raise `UsageError` if ROS forbids it."""
     if not _NAME.fullmatch(topic):
         raise UsageError(f"'{topic}' is not the name of a ROS topic, such as /ouster/points")
     return "/" + topic.lstrip("/")
 
 
 class Subscription:
+    """A reader of one ROS topic's serialised messages."""
+
     def __init__(
-        self, participant: DomainParticipant, name: str, kind: type[IdlStruct], qos: Qos
+        self, participant: DomainParticipant, name: str, message_type: type[IdlStruct], qos: Qos
     ) -> None:
-        self.reader = DataReader(participant, Topic(participant, f"rt{name}", kind), qos)
+        self.reader = DataReader(participant, Topic(participant, f"rt{name}", message_type), qos)
 
     def take(self) -> list[bytes]:
-        """All that is waiting, oldest first."""
+        """Return all the messages that are waiting, oldest first."""
         taken = []
         while samples := self.reader.take(64):
             taken += [sample.data for sample in samples if isinstance(sample, SerialisedSample)]
@@ -98,28 +105,36 @@ class Subscription:
 
 
 class Publication:
+    """A writer of serialised messages to one ROS topic."""
+
     def __init__(
-        self, participant: DomainParticipant, name: str, kind: type[IdlStruct], qos: Qos
+        self, participant: DomainParticipant, name: str, message_type: type[IdlStruct], qos: Qos
     ) -> None:
-        self.writer = DataWriter(participant, Topic(participant, f"rt{name}", kind), qos)
-        self._sample = object.__new__(kind)
+        self.writer = DataWriter(participant, Topic(participant, f"rt{name}", message_type), qos)
+        self._sample = object.__new__(message_type)
 
     def publish(self, data: bytes) -> None:
         self._sample.serialised = data
         self.writer.write(self._sample)
 
 
-_POLL_NANOSECONDS = 10**8
-
-
 class Arrival(NamedTuple):
+    """A serialised message, and when it arrived by `time.monotonic`."""
+
     data: bytes
     time: float
-    """By `time.monotonic`."""
 
 
 class LatestMessageQueue:
-    """A thread takes each sweep as it comes, since DDS does not count those that it overwrites."""
+    """A subscription to a cloud topic that keeps only the newest message.
+
+    Inside a `with` block, a thread takes each message as it comes, since DDS does not count those
+    that it overwrites.
+
+    Attributes:
+        received: the number of messages that arrived.
+        dropped: the number of those that nobody took.
+    """
 
     def __init__(self, participant: DomainParticipant, topic: str) -> None:
         self._subscription = Subscription(participant, topic, CloudMessage, SENSOR_DATA_QOS)
@@ -144,11 +159,11 @@ class LatestMessageQueue:
 
     @property
     def lost(self) -> int:
-        """Sweeps that were sent, and did not arrive whole."""
+        """The number of messages that were sent, and did not arrive whole."""
         return int(self._subscription.reader.get_sample_lost_status().total_count)
 
     def take(self, seconds: float) -> Arrival | None:
-        """The newest sweep, waiting at most that long for one."""
+        """Return the newest message, or None if none comes within that many seconds."""
         with self._changed:
             self._changed.wait_for(lambda: self._newest, seconds)
             newest, self._newest = self._newest, None

@@ -8,13 +8,13 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.extras import require_extra
+from pointwright.geometry.transforms import transforms_to_quaternions
 from pointwright.io.atomic import atomic_write
-from pointwright.sensor.motion.trajectory import pose_rows
 from pointwright.sensor.times import TIME
 
 _WORLD, _SENSOR = "map", "lidar"
 _EPOCH = 1_000_000_000.0
-"""Added to every time, because tf takes a stamp of 0 for the latest."""
+"""The seconds added to every time, because in tf a stamp of 0 asks for the latest pose."""
 
 
 def write_bag(path: Path, sweeps: Iterable[tuple[PointCloud, np.ndarray, np.ndarray]]) -> None:
@@ -27,16 +27,15 @@ def write_bag(path: Path, sweeps: Iterable[tuple[PointCloud, np.ndarray, np.ndar
     from mcap.writer import CompressionType, Writer
 
     from pointwright.sensor.drivers import ros
-    from pointwright.sensor.drivers import ros as point_cloud2
 
     with atomic_write(path) as temporary, temporary.open("wb") as stream:
         writer = Writer(stream, compression=CompressionType.NONE)
         writer.start("ros2", "pointwright")
         channels = {}
-        for topic, kind in (("/points", ros.CLOUD), ("/tf", ros.TF)):
-            text, _ = ros.load_typestore("cdr").generate_msgdef(kind, ros_version=2)
-            schema = writer.register_schema(kind, "ros2msg", text.encode())
-            channels[kind] = writer.register_channel(
+        for topic, type_name in (("/points", ros.CLOUD), ("/tf", ros.TF)):
+            text, _ = ros.load_typestore("cdr").generate_msgdef(type_name, ros_version=2)
+            schema = writer.register_schema(type_name, "ros2msg", text.encode())
+            channels[type_name] = writer.register_channel(
                 topic, "cdr", schema, {"offered_qos_profiles": ""}
             )
 
@@ -46,13 +45,13 @@ def write_bag(path: Path, sweeps: Iterable[tuple[PointCloud, np.ndarray, np.ndar
                 channels[message.__msgtype__], logged, ros.serialise(message), logged
             )
 
-        written = -np.inf
+        latest_pose_time = -np.inf
         for cloud, times, map_from_sensor in sweeps:
-            for time, pose in zip(times, pose_rows(map_from_sensor), strict=True):
-                if time > written + 1e-6:
+            for time, pose in zip(times, transforms_to_quaternions(map_from_sensor), strict=True):
+                if time > latest_pose_time + 1e-6:
                     write(ros.build_transform(_EPOCH + time, _WORLD, _SENSOR, pose), time)
-                    written = time
+                    latest_pose_time = time
             fields = {**cloud.fields, TIME: (cloud.fields[TIME] - times[0]).astype(np.float32)}
             header = ros.build_header(_EPOCH + times[0], _SENSOR)
-            write(point_cloud2.encode_cloud(PointCloud(cloud.xyz, fields), header), times[-1])
+            write(ros.encode_cloud(PointCloud(cloud.xyz, fields), header), times[-1])
         writer.finish()

@@ -1,4 +1,8 @@
-"""Ouster packets and frames, by ouster-sdk."""
+"""Decoding Ouster's packets with ouster-sdk.
+
+In the SDK's words, a frame is the range image of one revolution, and `info` is the sensor's
+metadata, a `SensorInfo`.
+"""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -10,21 +14,25 @@ import numpy as np
 from pointwright.cloud import PointCloud
 from pointwright.errors import FileError
 from pointwright.extras import require_extra
+from pointwright.geometry.transforms import transforms_to_quaternions
 from pointwright.sensor.motion.tf import FrameLink, FrameTree
-from pointwright.sensor.motion.trajectory import Trajectory, pose_rows
+from pointwright.sensor.motion.trajectory import Trajectory, to_pose_rows
+from pointwright.sensor.recording import ImuReadings
 from pointwright.sensor.sweep import Revolution, Sweep
 
 FRAME = "os_sensor"
-_COLUMNS_A_POSE = 16
+_COLUMNS_PER_POSE = 16
 _LONGEST_FRAME = 0.25
-"""Seconds, at the slowest rate of 5 Hz."""
+"""The most seconds that a frame lasts, at the slowest rate of 5 Hz."""
 
 
 def is_packet_topic(topic: str, type_name: str) -> bool:
+    """Return whether a bag's topic holds the packets of an Ouster's LiDAR."""
     return type_name.startswith("ouster") and topic.endswith("lidar_packets")
 
 
 def load_sdk() -> Any:
+    """Return the module `ouster.sdk.core`, with its logging off."""
     require_extra("ouster")
     from ouster.sdk import core
 
@@ -33,7 +41,7 @@ def load_sdk() -> Any:
 
 
 def find_metadata_files(recording: Path) -> list[Path]:
-    """The JSON files whose names share the longest start with the recording's."""
+    """Return the nearby JSON files whose names share the longest start with the recording's."""
     shared = {
         file: len(os.path.commonprefix([file.name, recording.name]))  # noqa: RUF071
         for file in [*recording.glob("*.json")] or recording.parent.glob("*.json")
@@ -41,12 +49,13 @@ def find_metadata_files(recording: Path) -> list[Path]:
     if not shared:
         raise FileError(
             f"Ouster packets need the sensor's metadata, and there is no .json beside {recording}; "
-            "name it with --metadata"
+            "name it with `metadata=`"
         )
     return sorted(file for file, letters in shared.items() if letters == max(shared.values()))
 
 
 def read_metadata(file: Path) -> Any:
+    """Return the `SensorInfo` in a JSON file, or raise `FileError`."""
     try:
         return load_sdk().SensorInfo(file.read_text("utf-8-sig"))
     except (RuntimeError, ValueError) as error:
@@ -54,7 +63,7 @@ def read_metadata(file: Path) -> Any:
 
 
 def parse_packets(buffers: Iterable[bytes], info: Any, imu: bool = False) -> Iterator[Any]:
-    """The buffers that this sensor sent. Old drivers add a byte to each."""
+    """Yield the buffers that this sensor sent, as packets. Old drivers add a byte to each."""
     core = load_sdk()
     layout = core.PacketFormat(info)
     size = layout.imu_packet_size if imu else layout.lidar_packet_size
@@ -68,7 +77,7 @@ def parse_packets(buffers: Iterable[bytes], info: Any, imu: bool = False) -> Ite
 
 
 def batch_frames(packets: Iterable[Any], info: Any) -> Iterator[Any]:
-    """Frames from lidar packets. The last one may be partial."""
+    """Yield the frames that LiDAR packets make up. The last one may be partial."""
     core = load_sdk()
     batcher, frame = core.FrameBatcher(info), core.LidarFrame(info)
     for packet in packets:
@@ -79,7 +88,7 @@ def batch_frames(packets: Iterable[Any], info: Any) -> Iterator[Any]:
 
 
 def decode_frames(frames: Iterable[Any], info: Any, name: str) -> Iterator[Revolution]:
-    """First returns, in the sensor's frame and on its clock."""
+    """Yield the first returns of each frame, in the sensor's axes and on its clock."""
     project = load_sdk().XYZLut(info)
     start, end = info.format.column_window
     last_column = end if start <= end else -1
@@ -99,15 +108,16 @@ def decode_frames(frames: Iterable[Any], info: Any, name: str) -> Iterator[Revol
         fields["ring"], fields["time"] = ring.astype(np.uint16), times.take(column)
         xyz = project(frame).reshape(-1, 3).take(rows, axis=0).astype(np.float32)
         sweep = Sweep(PointCloud(xyz, fields, name=name), FRAME, _find_start(times[valid]))
-        yield Revolution(sweep, bool(valid[last_column]))
+        yield Revolution(sweep, is_complete=bool(valid[last_column]))
 
 
 def _find_start(times: np.ndarray) -> float:
-    """Return the earliest of the columns' times, without those of a packet whose clock was wild."""
+    """Return the earliest of the columns' times, without those of a packet with a wrong clock."""
     return float(times[times >= np.median(times) - _LONGEST_FRAME].min())
 
 
 def uses_ptp(info: Any) -> bool:
+    """Return whether PTP sets the sensor's clock."""
     return bool(info.config.timestamp_mode == load_sdk().TimestampMode.TIME_FROM_PTP_1588)
 
 
@@ -119,21 +129,22 @@ def read_frame_tree(frames: Iterable[Any], info: Any) -> FrameTree:
     times, poses = [], []
     for frame in frames:
         columns = np.flatnonzero(frame.status & 1)
-        columns = np.append(columns[::_COLUMNS_A_POSE], columns[-1:])
+        columns = np.append(columns[::_COLUMNS_PER_POSE], columns[-1:])
         times.append(frame.timestamp[columns] * 1e-9)
         poses.append(frame.body_to_world[columns])
     if all((some == np.eye(4)).all() for some in poses):
         return FrameTree()
-    rows = np.column_stack([np.concatenate(times), pose_rows(np.concatenate(poses))])
+    rows = to_pose_rows(np.concatenate(times), np.concatenate(poses))
     tree = FrameTree([FrameLink("map", "body", Trajectory(rows))])
-    tree.add("body", FRAME, None, pose_rows(np.array([info.sensor_to_body]))[0].tolist())
+    mount = transforms_to_quaternions(np.array([info.sensor_to_body]))[0]
+    tree.add_pose("body", FRAME, None, mount.tolist())
     return tree
 
 
-def read_accelerations(packets: Iterable[Any], offset: float) -> np.ndarray:
-    """Return (M, 4) times, `offset` later, and accelerations in the sensor's axes."""
+def decode_imu(packets: Iterable[Any], offset: float) -> ImuReadings:
+    """Return the accelerations of IMU packets, with `offset` seconds added to their times."""
     rows = [
         (np.mean(packet.timestamp()) * 1e-9, *np.reshape(packet.accel(), (-1, 3)).mean(axis=0))
         for packet in packets
     ]
-    return np.reshape(rows, (-1, 4)) + np.array([offset, 0, 0, 0])
+    return ImuReadings(FRAME, np.reshape(rows, (-1, 4)) + np.array([offset, 0, 0, 0]))

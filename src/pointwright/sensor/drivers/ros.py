@@ -1,8 +1,7 @@
-"""The standard ROS messages. Only rosbags' types are used, which all its releases share.
+"""ROS messages: serialising the standard types, and converting clouds to and from sweeps.
 
-TODO merged: `sensor_msgs/PointCloud2`, to and from a cloud.
-
-TODO merged: Livox `CustomMsg`, as one array: a message library would make an object of each point.
+Of the rosbags library, only the type system is used, because all its releases share that.
+An `encoding` is "ros1", or "cdr" for ROS 2.
 """
 
 import math
@@ -31,10 +30,12 @@ TF = "tf2_msgs/msg/TFMessage"
 OLD_TF = "tf/msg/tfMessage"
 VELODYNE_SCAN = "velodyne_msgs/msg/VelodyneScan"
 HEADER_BYTES = 272
+"""Enough for a header whose frame has a name of 256 bytes."""
 
 
 @cache
 def load_typestore(encoding: str) -> Any:
+    """Return rosbags' store of the standard types, with those of tf and Velodyne added."""
     store = get_typestore(Stores.ROS1_NOETIC if encoding == "ros1" else Stores.ROS2_HUMBLE)
     definitions = {
         TF: "geometry_msgs/TransformStamped[] transforms",
@@ -48,21 +49,24 @@ def load_typestore(encoding: str) -> Any:
 
 
 def deserialise(data: bytes, type_name: str, encoding: str) -> Any:
+    """Return the message that these bytes hold, as an object with its fields."""
     store, type_name = load_typestore(encoding), TF if type_name == OLD_TF else type_name
     decode = store.deserialize_ros1 if encoding == "ros1" else store.deserialize_cdr
     return decode(memoryview(data), type_name)
 
 
 def serialise(message: Any) -> bytes:
+    """Return the bytes of a ROS 2 message."""
     return bytes(load_typestore("cdr").serialize_cdr(message, message.__msgtype__))
 
 
 def build_message(type_name: str, *values: Any) -> Any:
-    """A ROS 2 message, from its fields in order."""
+    """Return a ROS 2 message, from the values of its fields in order."""
     return load_typestore("cdr").types[type_name](*values)
 
 
 def build_header(stamp: float, frame: str) -> Any:
+    """Return a `Header` with a stamp in seconds."""
     whole = int(stamp // 1)
     carry, nanoseconds = divmod(round((stamp - whole) * 1e9), 10**9)
     time = build_message("builtin_interfaces/msg/Time", whole + carry, nanoseconds)
@@ -70,24 +74,27 @@ def build_header(stamp: float, frame: str) -> Any:
 
 
 def build_transform(stamp: float, parent: str, child: str, pose: Iterable[float]) -> Any:
-    """A `TFMessage` of one link, from x, y, z, qx, qy, qz, qw."""
-    x, y, z, *turn = pose
-    shift = build_message("geometry_msgs/msg/Vector3", x, y, z)
-    both = build_message(
-        "geometry_msgs/msg/Transform", shift, build_message("geometry_msgs/msg/Quaternion", *turn)
+    """Return a `TFMessage` of one link, whose pose is x, y, z, qx, qy, qz, qw."""
+    x, y, z, *quaternion = pose
+    translation = build_message("geometry_msgs/msg/Vector3", x, y, z)
+    transform = build_message(
+        "geometry_msgs/msg/Transform",
+        translation,
+        build_message("geometry_msgs/msg/Quaternion", *quaternion),
     )
     link = build_message(
-        "geometry_msgs/msg/TransformStamped", build_header(stamp, parent), child, both
+        "geometry_msgs/msg/TransformStamped", build_header(stamp, parent), child, transform
     )
     return build_message(TF, [link])
 
 
 def get_byte_order(data: bytes, encoding: str) -> str:
+    """Return "<" or ">" for the numbers of a serialised message."""
     return "<" if encoding == "ros1" or data[1] else ">"
 
 
 def peek_header(data: bytes, encoding: str) -> tuple[float, str, int]:
-    """The stamp, the frame and the header's end, from the start of a message that has one."""
+    """Return the stamp, the frame and the offset of the header's end, from a message's start."""
     whole, nanoseconds, letters = struct.unpack_from(
         f"{get_byte_order(data, encoding)}iII", data, 4
     )
@@ -96,38 +103,47 @@ def peek_header(data: bytes, encoding: str) -> tuple[float, str, int]:
 
 
 def to_seconds(time: Any) -> float:
+    """Return a `Time` message in seconds."""
     return time.sec + time.nanosec * 1e-9
 
 
 def normalise_frame(frame: str) -> str:
-    """As in tf, a leading slash means nothing."""
+    """Return a frame's name without a leading slash, which means nothing in tf."""
     return frame.lstrip("/")
 
 
-def to_pose_row(position: Any, turn: Any) -> tuple[float, ...]:
-    return position.x, position.y, position.z, turn.x, turn.y, turn.z, turn.w
+def flatten_pose(position: Any, rotation: Any) -> tuple[float, ...]:
+    """Return x, y, z, qx, qy, qz, qw from the messages of a position and a quaternion."""
+    return position.x, position.y, position.z, rotation.x, rotation.y, rotation.z, rotation.w
 
 
 def add_transforms(tree: FrameTree, message: Any, static: bool) -> None:
     """Put the links of a `TFMessage` into the tree, except those that tf2 rejects."""
     for link in message.transforms:
         parent, child = normalise_frame(link.header.frame_id), normalise_frame(link.child_frame_id)
-        pose = to_pose_row(link.transform.translation, link.transform.rotation)
+        pose = flatten_pose(link.transform.translation, link.transform.rotation)
         valid = math.isfinite(sum(pose)) and abs(math.hypot(*pose[3:]) - 1) < QUATERNION_SLACK
         if valid and parent and child and parent != child:
-            tree.add(parent, child, None if static else to_seconds(link.header.stamp), pose)
+            tree.add_pose(parent, child, None if static else to_seconds(link.header.stamp), pose)
 
 
-_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "?"), 1))
+# sensor_msgs/PointCloud2.
+
+_FIELD_TYPES = dict(enumerate(("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8", "i8", "u8", "?"), 1))
 # Only the first eight are known to every ROS release.
-_CODES = {np.dtype(name): code for code, name in _TYPES.items() if code <= 8}
+_FIELD_CODES = {np.dtype(name): code for code, name in _FIELD_TYPES.items() if code <= 8}
 _FLOAT32_REACH = 2000.0
+"""The metres from the origin within which coordinates are sent in single precision."""
 _PLAUSIBLE_METRES = 1e-6, 1e8
 _BYTE_ORDER_PROBES = 200
 
 
 def decode_cloud(message: Any, name: str) -> Sweep:
-    """A row for each of the message's points, no-returns included."""
+    """Return a `PointCloud2` as a sweep with all its rows, including those without a return.
+
+    Raises:
+        DataError: it has no coordinates, or its layout or byte order does not fit its data.
+    """
     columns = _read_columns(message, name)
     axes = [find_names(columns, [axis]) for axis in AXES]
     if not all(axes) and message.height * message.width:
@@ -150,7 +166,7 @@ def decode_cloud(message: Any, name: str) -> Sweep:
 
 
 def _is_byte_swapped(axes: list[np.ndarray]) -> bool:
-    """Return whether far more of the coordinates are plausible in the opposite byte order."""
+    """Return whether is_far more of the coordinates are plausible in the opposite byte order."""
     probes = np.concatenate([axis[:: len(axis) // _BYTE_ORDER_PROBES + 1] for axis in axes])
     if probes.dtype.kind != "f":
         return False
@@ -173,6 +189,7 @@ def _find_row_step(message: Any) -> int:
 
 
 def _read_columns(message: Any, name: str) -> dict[str, np.ndarray]:
+    """Return each field of a `PointCloud2`, as (N,) or (N, count) in native byte order."""
     height, width, step = message.height, message.width, message.point_step
     row_step = _find_row_step(message)
     if width and len(message.data) < (height - 1) * row_step + width * step:
@@ -181,9 +198,9 @@ def _read_columns(message: Any, name: str) -> dict[str, np.ndarray]:
     for field in message.fields:
         if field.name in ("", "_"):  # PCL's padding.
             continue
-        if field.datatype not in _TYPES:
+        if field.datatype not in _FIELD_TYPES:
             raise DataError(f"{name}: field '{field.name}' has the unknown type {field.datatype}")
-        native, count = np.dtype(_TYPES[field.datatype]), max(field.count, 1)
+        native, count = np.dtype(_FIELD_TYPES[field.datatype]), max(field.count, 1)
         if field.offset + count * native.itemsize > step:
             raise DataError(f"{name}: field '{field.name}' lies outside a point's {step} bytes")
         values = np.empty((height, width, count), native)
@@ -191,23 +208,28 @@ def _read_columns(message: Any, name: str) -> dict[str, np.ndarray]:
             stored = native.newbyteorder(">" if message.is_bigendian else "<")
             strides = (row_step, step, native.itemsize)
             values[:] = np.ndarray(values.shape, stored, message.data, field.offset, strides)
-        columns[make_unique_name(field.name, columns)] = values.reshape(-1, *[count] * (count > 1))
+        shape = (-1, count) if count > 1 else (-1,)
+        columns[make_unique_name(field.name, columns)] = values.reshape(shape)
     return columns
 
 
 def encode_cloud(cloud: PointCloud, header: Any, height: int = 1) -> Any:
-    """A ROS 2 message. Coordinates near the origin are float32, and 64-bit integers float64."""
-    given = dict(cloud.fields)
-    if "rgb" in given and given["rgb"].shape == cloud.xyz.shape:
-        given["rgb"] = colour.pack_rgba(list(given["rgb"].T)).view(np.float32)
+    """Return the cloud as a ROS 2 `PointCloud2` of `height` rows.
+
+    Coordinates near the origin become float32. Fields of a type that ROS lacks, such as 64-bit
+    integers, become float64.
+    """
+    fields_to_send = dict(cloud.fields)
+    if "rgb" in fields_to_send and fields_to_send["rgb"].shape == cloud.xyz.shape:
+        fields_to_send["rgb"] = colour.pack_rgba(list(fields_to_send["rgb"].T)).view(np.float32)
     columns = {
-        name: values if values.dtype in _CODES else values.astype(np.float64)
-        for name, values in select_numeric_columns(given, "PointCloud2").items()
+        name: values if values.dtype in _FIELD_CODES else values.astype(np.float64)
+        for name, values in select_numeric_columns(fields_to_send, "PointCloud2").items()
     }
-    far = not cloud.single_precision and (np.abs(cloud.xyz) > _FLOAT32_REACH).any()
-    table = build_table(cloud.xyz if far else cloud.xyz.astype(np.float32), columns)
+    is_far = not cloud.single_precision and (np.abs(cloud.xyz) > _FLOAT32_REACH).any()
+    table = build_table(cloud.xyz if is_far else cloud.xyz.astype(np.float32), columns)
     fields = [
-        build_message("sensor_msgs/msg/PointField", name, offset, _CODES[dtype], 1)
+        build_message("sensor_msgs/msg/PointField", name, offset, _FIELD_CODES[dtype], 1)
         for name, (dtype, offset, *_) in (table.dtype.fields or {}).items()
     ]
     width, step = len(cloud) // height, table.itemsize
@@ -217,21 +239,31 @@ def encode_cloud(cloud: PointCloud, header: Any, height: int = 1) -> Any:
     )
 
 
+# Livox's CustomMsg.
+
+
 def is_livox(type_name: str) -> bool:
+    """Return whether the type is the `CustomMsg` of one of Livox's drivers."""
     return type_name.startswith("livox") and type_name.endswith("/CustomMsg")
 
 
 def decode_livox(data: bytes, encoding: str, name: str) -> Sweep:
+    """Return a serialised `CustomMsg` as a sweep.
+
+    The points are read as one array, where a message library would make an object of each.
+    """
     stamp, frame, at = peek_header(data, encoding)
-    order, aligned = get_byte_order(data, encoding), encoding == "cdr"
-    at += -(at - 4) % 8 * aligned
+    order, padding = get_byte_order(data, encoding), 0
+    if encoding == "cdr":  # It aligns the timebase to 8 bytes, and each point to 4.
+        at += -(at - 4) % 8
+        padding = 1
     timebase, count = struct.unpack_from(f"{order}Q8xI", data, at)
-    bytes_ = [(field, "u1") for field in ("intensity", "tag", "line")]
-    point = np.dtype([("offset_time", f"{order}u4"), ("xyz", f"{order}f4", 3), *bytes_])
-    points = np.ndarray(count, point, data, at + 20, (point.itemsize + aligned,))
-    fields = {field: points[field].copy() for field, _ in bytes_}
+    byte_fields = [(field, "u1") for field in ("intensity", "tag", "line")]
+    point = np.dtype([("offset_time", f"{order}u4"), ("xyz", f"{order}f4", 3), *byte_fields])
+    points = np.ndarray(count, point, data, at + 20, (point.itemsize + padding,))
+    fields = {field: points[field].copy() for field, _ in byte_fields}
     fields["offset_time"] = points["offset_time"].astype(np.uint32)
-    # The offsets count from the timebase. One that is far from the header is on another clock.
+    # The offsets count from the timebase. One that is is_far from the header is on another clock.
     start = timebase * 1e-9
     fields["time"] = (start if abs(start - stamp) < 1 else stamp) + fields["offset_time"] * 1e-9
     return Sweep(PointCloud(points["xyz"], fields, name=name), frame, stamp)

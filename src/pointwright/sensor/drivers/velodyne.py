@@ -1,4 +1,4 @@
-"""Velodyne packets, by velodyne-decoder, which finds the model in them."""
+"""Decoding Velodyne's packets with velodyne-decoder, which finds the sensor's model in them."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,16 +18,18 @@ _FIELDS = {
     "ring": np.uint8,
     "return_type": np.uint8,
 }
-_FARTHEST = 1000.0
-_WHOLE_SHARE = 0.98
+_MAX_RANGE = 1000.0
+_COMPLETE_SHARE = 0.98
+"""A revolution is complete if it lasts this share of the one before."""
 
 
 def build_scan_decoder(calibration: Path | None) -> Any:
+    """Return the decoder that `decode_scan` takes. By default it uses the model's calibration."""
     return velodyne_decoder.ScanDecoder(_build_config(calibration))
 
 
 def decode_scan(decoder: Any, message: Any, name: str) -> Sweep:
-    """A `velodyne_msgs/VelodyneScan`."""
+    """Return a `velodyne_msgs/VelodyneScan` as a sweep."""
     frame, stamp = normalise_frame(message.header.frame_id), to_seconds(message.header.stamp)
     if not message.packets:
         return Sweep(PointCloud(np.empty((0, 3)), name=name), frame, stamp)
@@ -42,30 +44,31 @@ def decode_scan(decoder: Any, message: Any, name: str) -> Sweep:
 def decode_stream(
     packets: Iterable[tuple[float, bytes]], calibration: Path | None, name: str
 ) -> Iterator[Revolution]:
-    """Sweeps from packets and their times of arrival."""
+    """Yield the revolutions of a stream of packets, each given with its time of arrival."""
     decoder = velodyne_decoder.StreamDecoder(_build_config(calibration))
 
-    def turns() -> Iterator[Any]:
+    def decode_packets() -> Iterator[Any]:
         for arrived, data in packets:
             yield decoder.decode(arrived, list(data))
         yield decoder.finish()
 
-    earlier = 0.0
-    for start, points in filter(None, turns()):
+    previous_duration = 0.0
+    for start, points in filter(None, decode_packets()):
         duration = float(points[:, 4].max(initial=0))
         sweep = Sweep(_build_cloud(points, start.host, name), "velodyne", start.host)
-        yield Revolution(sweep, duration >= _WHOLE_SHARE * earlier)
-        earlier = duration
+        yield Revolution(sweep, is_complete=duration >= _COMPLETE_SHARE * previous_duration)
+        previous_duration = duration
 
 
 def _build_config(calibration: Path | None) -> Any:
     beams = calibration and velodyne_decoder.Calibration.read(str(calibration))
     return velodyne_decoder.Config(
-        calibration=beams, max_range=_FARTHEST, timestamp_first_packet=True
+        calibration=beams, max_range=_MAX_RANGE, timestamp_first_packet=True
     )
 
 
 def _build_cloud(points: np.ndarray, start: float, name: str) -> PointCloud:
+    """Return the decoder's (N, 8) rows as a cloud, with `start` added to their times."""
     fields = {key: points[:, at].astype(kind) for at, (key, kind) in enumerate(_FIELDS.items(), 3)}
     fields["time"] = fields["time"].astype(np.float64) + start
     return PointCloud(points[:, :3], fields, name=name)

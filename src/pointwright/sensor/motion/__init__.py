@@ -1,1 +1,1 @@
-"""Where the sensor was, and when."""
+"""The poses of the sensor: from tf, odometry topics, pose files, ICP or an IMU."""

@@ -1,60 +1,71 @@
-"""Which way is up, from an accelerometer."""
+"""Finding which way is up, from an accelerometer or from tf."""
 
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.sensor.motion.tf import FrameTree, TransformChain
+from pointwright.sensor.motion.tf import FrameTree, TransformChain, is_vehicle
 from pointwright.sensor.recording import ImuReadings
+from pointwright.sensor.sweep import Sweep
 
 _G = 9.80665
 _LARGEST_MISMATCH = 0.06
-_SPEED_SECONDS = 1.0
+"""The share of 1 g by which a mean reading may differ from it."""
+_VELOCITY_SECONDS = 1.0
+"""The velocities at the start and the end of a run are measured over this long."""
 _MOST_SAMPLES = 50_000
 _STEADY_COSINE = np.cos(np.radians(2))
+"""A sensor never tilted if the mean reading of each second is within this angle of the run's."""
 
 
 class GravityEstimator:
-    """An IMU's readings in the sensor's axes. Averaged, they point up."""
+    """Finds up as the mean of an accelerometer's readings. Its vectors are (3,), in m/s².
+
+    Its methods raise `DataError` if the readings do not cover the time, or are far from 1 g.
+    """
 
     def __init__(self, imus: list[ImuReadings], tf: FrameTree, sensor: str, name: str) -> None:
+        """Take the first IMU that `tf` fixes to the frame `sensor`. `name` is for messages."""
         imus = [ImuReadings(frame, rows[np.isfinite(rows).all(axis=1)]) for frame, rows in imus]
         imus = [imu for imu in imus if imu.rows[:, 1:].any()]
         if not imus:
             raise DataError(f"{name} has no IMU readings to level it by")
-        fixed = tf.rigid
-        frame, rows = next((imu for imu in imus if fixed.find(sensor, imu.frame)), imus[0])
+        static = tf.static_tree
+        frame, rows = next((imu for imu in imus if static.find_chain(sensor, imu.frame)), imus[0])
         rows = rows[np.argsort(rows[:, 0])]
+        sensor_from_imu = static.require_chain(sensor, frame).interpolate([0.0])[0]
         self._times = rows[:, 0].copy()
-        self._forces = rows[:, 1:] @ fixed.chain(sensor, frame).at([0.0])[0, :3, :3].T
+        self._forces = rows[:, 1:] @ sensor_from_imu[:3, :3].T
         self._name = name
-        # Livox and some other drivers count in g.
-        self._forces *= _G if np.median(np.linalg.norm(self._forces, axis=1)) < _G / 3 else 1
+        if np.median(np.linalg.norm(self._forces, axis=1)) < _G / 3:
+            self._forces *= _G  # Livox and some other drivers count in g.
 
-    def up_in_sensor(self, time: float, reach: float) -> np.ndarray:
-        """The mean within `reach` seconds of that time."""
+    def find_up_in_sensor(self, time: float, reach: float) -> np.ndarray:
+        """Return the mean reading within `reach` seconds of that time, in the sensor's frame."""
         first, last = np.searchsorted(self._times, [time - reach, time + reach])
         if last == first:
-            return self._steady_up(time)
-        return self._checked(self._forces[first:last].mean(axis=0), time)
+            return self._find_steady_up(time)
+        return self._check_magnitude(self._forces[first:last].mean(axis=0), time)
 
-    def up_in_world(
+    def find_up_in_world(
         self, world_from_sensor: TransformChain, start: float, end: float
     ) -> np.ndarray:
-        """The mean over a whole run, less what changed the sensor's speed."""
+        """Return the mean reading of a run in the world's frame, less its mean acceleration."""
         during = (self._times >= start) & (self._times <= end)
         rows = np.flatnonzero(during & world_from_sensor.covers(self._times, self._times))
         if len(rows) < 2:
-            return world_from_sensor.at([start])[0, :3, :3] @ self._steady_up(start)
+            return world_from_sensor.interpolate([start])[0, :3, :3] @ self._find_steady_up(start)
         rows = rows[:: len(rows) // _MOST_SAMPLES + 1]
         first, last = self._times[rows[[0, -1]]]
-        turns = world_from_sensor.at(self._times[rows])[:, :3, :3]
-        force = np.einsum("kij,kj->i", turns, self._forces[rows]) / len(rows)
-        step = min((last - first) / 2, _SPEED_SECONDS) or np.nan
-        a, b, c, d = world_from_sensor.at([first, first + step, last - step, last])[:, :3, 3]
-        return self._checked(force - ((d - c) - (b - a)) / step / (last - first - step), start)
+        rotations = world_from_sensor.interpolate(self._times[rows])[:, :3, :3]
+        force = np.einsum("kij,kj->i", rotations, self._forces[rows]) / len(rows)
+        step = min((last - first) / 2, _VELOCITY_SECONDS) or np.nan
+        times = [first, first + step, last - step, last]
+        a, b, c, d = world_from_sensor.interpolate(times)[:, :3, 3]
+        acceleration = ((d - c) - (b - a)) / step / (last - first - step)
+        return self._check_magnitude(force - acceleration, start)
 
-    def _steady_up(self, time: float) -> np.ndarray:
-        """An IMU on another clock will still do, if the sensor never tilted."""
+    def _find_steady_up(self, time: float) -> np.ndarray:
+        """Return the mean of all readings, for an IMU on another clock that never tilted."""
         seconds = (self._times - self._times[0]).astype(np.int64)
         sums = np.add.reduceat(self._forces, np.unique(seconds, return_index=True)[1])
         up = self._forces.mean(axis=0)
@@ -63,9 +74,10 @@ class GravityEstimator:
                 f"{self._name}: the IMU runs from {self._times[0]:.3f} to {self._times[-1]:.3f} s, "
                 f"and does not cover a sweep at {time:.3f} s"
             )
-        return self._checked(up, time)
+        return self._check_magnitude(up, time)
 
-    def _checked(self, force: np.ndarray, time: float) -> np.ndarray:
+    def _check_magnitude(self, force: np.ndarray, time: float) -> np.ndarray:
+        """Return the force, or raise `DataError` if it is not about 1 g."""
         share = np.linalg.norm(force) / _G
         if not abs(share - 1) < _LARGEST_MISMATCH:
             raise DataError(
@@ -75,15 +87,16 @@ class GravityEstimator:
         return force
 
 
-def rotation_to_z(up: np.ndarray) -> np.ndarray:
-    """The (4, 4) least turn that makes `up` the z axis."""
-    x, y, z = up / np.linalg.norm(up)
-    if z < -1 + 1e-9:
-        return np.diag([1.0, -1.0, -1.0, 1.0])
-    cross = np.array([[0, 0, -x, 0], [0, 0, -y, 0], [x, y, 0, 0], [0, 0, 0, 0]])
-    return np.eye(4) + cross + cross @ cross / (1 + z)
+def find_up_in_tf(tree: FrameTree, sweep: Sweep) -> np.ndarray | None:
+    """Return the (3,) z axis of the world or the vehicle in the sweep's frame, or None.
 
-
-def measure_tilt(up: np.ndarray) -> float:
-    """Degrees between `up` and the z axis."""
-    return float(np.degrees(np.arctan2(np.hypot(up[0], up[1]), up[2])))
+    It is taken at the sweep's stamp, or at the nearest time that tf has.
+    """
+    root = tree.find_world(sweep.frame)
+    if not (tree.reaches_world(sweep.frame) or is_vehicle(root)):
+        # By ROS's convention, a camera's optical frame has y down.
+        return np.array([0.0, -1.0, 0.0]) if sweep.frame.endswith("optical_frame") else None
+    chain = tree.require_chain(root, sweep.frame)
+    if not all(len(link.trajectory.times) for link, _ in chain.steps):
+        return None
+    return chain.interpolate([sweep.stamp])[0, 2, :3]

@@ -1,6 +1,7 @@
-"""What the headings of a pose file's columns mean.
+"""Reading and writing pose files.
 
-TODO merged: Pose files: KITTI's, with a matrix for each sweep, and TUM's, with times.
+TUM's format has `time x y z qx qy qz qw` on each line. KITTI's has a 3 x 4 matrix for each sweep,
+and no times. Any other table is read by its headings, from which each column gets a role.
 """
 
 import csv
@@ -12,21 +13,23 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.errors import DataError, FileError
+from pointwright.geometry.transforms import transforms_from_quaternions
 from pointwright.io.atomic import atomic_write
-from pointwright.sensor.motion.trajectory import Trajectory, pose_matrices, pose_rows
+from pointwright.sensor.motion.trajectory import Trajectory, to_pose_rows
 
-TIME_ROLE, NANOSECONDS, INDEX, OTHER_SYSTEM = "time", "nanoseconds", "index", "other system"
-POSITION, QUATERNION = ("x", "y", "z"), ("qx", "qy", "qz", "qw")
-MATRIX = "matrix "
+# The roles that a column can have.
+_TIME, _NANOSECONDS, _INDEX, _OTHER_SYSTEM = "time", "nanoseconds", "index", "other system"
+_POSITION, _QUATERNION = ("x", "y", "z"), ("qx", "qy", "qz", "qw")
+_MATRIX = "matrix "
 
 _UNIT = re.compile(r"\s*[\[(](.*?)[\])]|(?<=.)_(s|ms|us|ns|m|cm|mm|ft)$")
 _FRAMES = r"(?:_[a-z]{2}(?:_[a-z])?)?"  # As in EuRoC's p_RS_R_x and q_RS_w.
 # Each heading takes the first role that fits. Of two columns, that of the earlier pattern wins.
 _ROLES = (
-    (r".*stamp_(?:nsecs?|nanosecs?)|nsecs?|nanosecs?", NANOSECONDS),
-    (r".*header_stamp(?:_secs?)?", TIME_ROLE),
-    (r"t|ts|secs?|seconds|(?:.*_)?(?:time|stamp|timestamp)s?(?:_secs?)?", TIME_ROLE),
-    (r"(?:.*_)?(?:index|idx|id|frame|seq|scan|sweep|number|no)", INDEX),
+    (r".*stamp_(?:nsecs?|nanosecs?)|nsecs?|nanosecs?", _NANOSECONDS),
+    (r".*header_stamp(?:_secs?)?", _TIME),
+    (r"t|ts|secs?|seconds|(?:.*_)?(?:time|stamp|timestamp)s?(?:_secs?)?", _TIME),
+    (r"(?:.*_)?(?:index|idx|id|frame|seq|scan|sweep|number|no)", _INDEX),
     (rf"(?:.*_)?(?:q|quat|quaternion|orientation|ori|rotation|rot){_FRAMES}_?([xyzw])", r"q\1"),
     (r"[or]?w|q_?r", "qw"),
     (r"q_?i", "qx"),
@@ -36,39 +39,30 @@ _ROLES = (
     (rf"(?:(?:.*_)?(?:t|p|pos|position|translation|trans|pose){_FRAMES}_?)?([xyz])", r"\1"),
     (r"east(?:ing)?", "x"),
     (r"north(?:ing)?", "y"),
-    (r"[rm]_?(\d)_?(\d)", MATRIX + r"\1\2"),
-    (r"roll|pitch|yaw|lat|lon|latitude|longitude|q_?[0-4]", OTHER_SYSTEM),
+    (r"[rm]_?(\d)_?(\d)", _MATRIX + r"\1\2"),
+    (r"roll|pitch|yaw|lat|lon|latitude|longitude|q_?[0-4]", _OTHER_SYSTEM),
 )
 
 
-class PoseColumn(NamedTuple):
-    number: int
-    unit: str
-
-
-def find_roles(headings: Sequence[str]) -> dict[str, PoseColumn]:
-    """Return the column of each role, such as "time", "x" or "qw", that the headings name."""
-    found = []
-    for number, heading in enumerate(headings):
-        unit = _UNIT.search(heading.lower())
-        name = "_".join(re.findall(r"[a-z\d]+", _UNIT.sub("", heading.lower())))
-        for rank, (pattern, role) in enumerate(_ROLES):
-            if match := re.fullmatch(pattern, name):
-                column = PoseColumn(number, (unit[1] or unit[2] or "").strip() if unit else "")
-                found.append((rank, column, match.expand(role)))
-                break
-    return {role: column for _, column, role in sorted(found, reverse=True)}
-
-
-_TUM_ROLES = (TIME_ROLE, *POSITION, *QUATERNION)
+_TUM_ROLES = (_TIME, *_POSITION, *_QUATERNION)
 _SECONDS = {"s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 _METRES = ("", "m", "metre", "metres", "meter", "meters")
 _NANOSECONDS_FROM = 1e14
+_ROTATION_SLACK = 0.01
+"""By how much a quaternion may differ from length 1, or a matrix from being orthogonal."""
 # A word, with the unit that may follow it in brackets.
 _WORD = re.compile(r"""[^\s,;"'\[(]+(?:\s*[\[(][^\])]*[\])])?""")
 
 
+class _PoseColumn(NamedTuple):
+    number: int
+    unit: str
+    """As the heading gives it, or ""."""
+
+
 class _PoseTable(NamedTuple):
+    """A text file, split into cells."""
+
     path: Path
     preamble: list[str]
     """The lines above the first row, which may hold headings."""
@@ -79,8 +73,8 @@ class _PoseTable(NamedTuple):
     def width(self) -> int:
         return len(next(iter(self.rows.values())))
 
-    def numbers(self, columns: list[int] | None = None) -> np.ndarray:
-        """Return these columns, or all of them, as finite numbers."""
+    def parse_numbers(self, columns: list[int] | None = None) -> np.ndarray:
+        """Return these columns, or all of them. Raise `FileError` if a cell is no finite number."""
         width, found = self.width, []
         for line, cells in self.rows.items():
             if len(cells) != width:
@@ -95,65 +89,38 @@ class _PoseTable(NamedTuple):
         return np.array(found)
 
 
-def read_poses(path: Path, sweep_stamps: Callable[[], np.ndarray]) -> Trajectory:
-    """Return the sensor's poses. The stamps are asked for only if the file has no times.
+def read_poses(path: Path, read_stamps: Callable[[], np.ndarray]) -> Trajectory:
+    """Return the sensor's poses from a TUM file, a KITTI file or a table with headings.
 
-    Columns are read by their headings, and without any in the order of TUM or of KITTI.
+    `read_stamps` returns the stamps of the sweeps. It is called only if the file has no times.
     """
     table = _read_table(path)
     roles = _find_columns(table)
     poses = _read_matrices(table, roles)
-    if TIME_ROLE in roles:
-        return Trajectory(np.column_stack([_read_times(table, roles), pose_rows(poses)]))
-    is_kitti = QUATERNION[0] not in roles
-    if (
-        is_kitti
-        and (camera_from_lidar := _read_calibration(path.with_name("calib.txt"))) is not None
-    ):
+    if _TIME in roles:
+        return Trajectory(to_pose_rows(_read_times(table, roles), poses))
+    is_kitti = _QUATERNION[0] not in roles
+    camera_from_lidar = _read_calibration(path.with_name("calib.txt")) if is_kitti else None
+    if camera_from_lidar is not None:
         poses = np.linalg.inv(camera_from_lidar) @ poses @ camera_from_lidar
-    stamps = sweep_stamps()
+    stamps = read_stamps()
     if len(stamps) != len(poses):
         raise DataError(f"{path} has {len(poses)} poses for {len(stamps)} sweeps; each needs one")
-    return Trajectory.of_sweeps(stamps, poses)
+    return Trajectory.from_sweep_poses(stamps, poses)
 
 
-def _find_columns(table: _PoseTable) -> dict[str, PoseColumn]:
+def _find_columns(table: _PoseTable) -> dict[str, _PoseColumn]:
     """Return the column of each role. A KITTI file without headings has none."""
-    lines = [line.rpartition(":")[2].lstrip("#% ") for line in table.preamble]
-    # Headings between tabs may have spaces in them.
-    candidates = [
-        c if len(c := line.split("\t")) == table.width else _split_cells(line) for line in lines
-    ]
-    candidates = [cells[-table.width :] for cells in candidates if len(cells) >= table.width]
-    headings = max(reversed(candidates), key=lambda cells: len(find_roles(cells)), default=[])
-    roles = find_roles(headings)
-    if roles.keys() <= {TIME_ROLE, INDEX}:
-        roles = {}  # It is a comment.
-    turned = set(QUATERNION) <= roles.keys() or len(_list_matrix_roles(roles)) == 9
-    in_tum_order = all(
-        _TUM_ROLES.index(name) == column.number
-        for name, column in roles.items()
-        if name in _TUM_ROLES and table.width == len(_TUM_ROLES)
-    )
-    if (
-        table.width == len(_TUM_ROLES)
-        and OTHER_SYSTEM not in roles
-        and (turned or in_tum_order)
-        # Programs differ on where w stands, so headings that are there must show it.
-        and not (roles and roles.keys().isdisjoint(QUATERNION))
-    ):
-        # Columns with unknown headings, or none, take the remaining roles in TUM's order.
-        free = sorted(set(range(table.width)) - {column.number for column in roles.values()})
-        missing = [name for name in _TUM_ROLES if name not in roles]
-        if len(free) == len(missing):
-            roles |= {
-                name: PoseColumn(number, "") for name, number in zip(missing, free, strict=True)
-            }
-            turned = True
-    if turned and set(POSITION) <= roles.keys():
+    headings = _find_headings(table)
+    roles = _find_roles(headings)
+    if roles.keys() <= {_TIME, _INDEX}:
+        roles = {}  # The line is a comment.
+    if table.width == len(_TUM_ROLES):
+        roles |= _guess_tum_columns(roles)
+    if _has_rotation(roles) and set(_POSITION) <= roles.keys():
         return roles
-    shifts = [roles[axis].number for axis in POSITION if axis in roles]
-    if table.width in (12, 16) and shifts in ([], [3, 7, 11]):
+    translation = [roles[axis].number for axis in _POSITION if axis in roles]
+    if table.width in (12, 16) and translation in ([], [3, 7, 11]):
         return {}
     if roles:
         raise DataError(
@@ -166,48 +133,95 @@ def _find_columns(table: _PoseTable) -> dict[str, PoseColumn]:
     )
 
 
-def _list_matrix_roles(roles: dict[str, PoseColumn]) -> list[str]:
-    return sorted(name for name in roles if name.startswith(MATRIX))
+def _find_headings(table: _PoseTable) -> list[str]:
+    """Return the cells of the line above the numbers that names the most roles, or []."""
+    lines = [line.rpartition(":")[2].lstrip("#% ") for line in table.preamble]
+    # Headings between tabs may have spaces in them.
+    candidates = [
+        c if len(c := line.split("\t")) == table.width else _split_cells(line) for line in lines
+    ]
+    candidates = [cells[-table.width :] for cells in candidates if len(cells) >= table.width]
+    return max(reversed(candidates), key=lambda cells: len(_find_roles(cells)), default=[])
 
 
-def _read_matrices(table: _PoseTable, roles: dict[str, PoseColumn]) -> np.ndarray:
-    """Return the (K, 4, 4) poses."""
+def _guess_tum_columns(roles: dict[str, _PoseColumn]) -> dict[str, _PoseColumn]:
+    """Return the missing roles of a table of eight columns, in TUM's order, if that is safe."""
+    in_tum_order = all(
+        _TUM_ROLES.index(name) == column.number
+        for name, column in roles.items()
+        if name in _TUM_ROLES
+    )
+    # Programs differ on where w stands, so headings that are there must show it.
+    hides_order = roles and roles.keys().isdisjoint(_QUATERNION)
+    if _OTHER_SYSTEM in roles or hides_order or not (_has_rotation(roles) or in_tum_order):
+        return {}
+    free = sorted(set(range(len(_TUM_ROLES))) - {column.number for column in roles.values()})
+    missing = [name for name in _TUM_ROLES if name not in roles]
+    if len(free) != len(missing):
+        return {}
+    return {name: _PoseColumn(number, "") for name, number in zip(missing, free, strict=True)}
+
+
+def _has_rotation(roles: dict[str, _PoseColumn]) -> bool:
+    return set(_QUATERNION) <= roles.keys() or len(_list_matrix_roles(roles)) == 9
+
+
+def _find_roles(headings: Sequence[str]) -> dict[str, _PoseColumn]:
+    """Return the column of each role, such as "time", "x" or "qw", that the headings name."""
+    found = []
+    for number, heading in enumerate(headings):
+        unit = _UNIT.search(heading.lower())
+        name = "_".join(re.findall(r"[a-z\d]+", _UNIT.sub("", heading.lower())))
+        for rank, (pattern, role) in enumerate(_ROLES):
+            if match := re.fullmatch(pattern, name):
+                column = _PoseColumn(number, (unit[1] or unit[2] or "").strip() if unit else "")
+                found.append((rank, column, match.expand(role)))
+                break
+    return {role: column for _, column, role in sorted(found, reverse=True)}
+
+
+def _list_matrix_roles(roles: dict[str, _PoseColumn]) -> list[str]:
+    return sorted(name for name in roles if name.startswith(_MATRIX))
+
+
+def _read_matrices(table: _PoseTable, roles: dict[str, _PoseColumn]) -> np.ndarray:
+    """Return the (K, 4, 4) poses of the table's rows."""
     if not roles:
-        return _build_matrices(table.numbers(), table.path)
-    for axis in POSITION:
+        return _build_matrices(table.parse_numbers(), table.path)
+    for axis in _POSITION:
         if roles[axis].unit not in _METRES:
             raise DataError(f"{table.path} has {axis} in '{roles[axis].unit}'; give it in metres")
-    positions = table.numbers([roles[axis].number for axis in POSITION])
-    if not set(QUATERNION) <= roles.keys():
-        turns = table.numbers([roles[name].number for name in _list_matrix_roles(roles)])
-        rows = np.dstack([turns.reshape(-1, 3, 3), positions])
+    positions = table.parse_numbers([roles[axis].number for axis in _POSITION])
+    if not set(_QUATERNION) <= roles.keys():
+        rotations = table.parse_numbers([roles[name].number for name in _list_matrix_roles(roles)])
+        rows = np.dstack([rotations.reshape(-1, 3, 3), positions])
         return _build_matrices(rows.reshape(-1, 12), table.path)
-    turns = table.numbers([roles[name].number for name in QUATERNION])
-    if (wrong := np.abs(np.linalg.norm(turns, axis=1) - 1) > 0.01).any():
+    quaternions = table.parse_numbers([roles[name].number for name in _QUATERNION])
+    if (wrong := np.abs(np.linalg.norm(quaternions, axis=1) - 1) > _ROTATION_SLACK).any():
         raise DataError(f"{table.path}: pose {wrong.argmax() + 1} has no unit quaternion")
-    return pose_matrices(positions, turns)
+    return transforms_from_quaternions(positions, quaternions)
 
 
-def _read_times(table: _PoseTable, roles: dict[str, PoseColumn]) -> np.ndarray:
+def _read_times(table: _PoseTable, roles: dict[str, _PoseColumn]) -> np.ndarray:
     """Return the (K,) times in seconds. Without a unit in the heading, their size tells it."""
-    times = table.numbers([roles[TIME_ROLE].number])[:, 0]
-    if NANOSECONDS in roles:
-        return times + 1e-9 * table.numbers([roles[NANOSECONDS].number])[:, 0]
+    times = table.parse_numbers([roles[_TIME].number])[:, 0]
+    if _NANOSECONDS in roles:
+        return times + 1e-9 * table.parse_numbers([roles[_NANOSECONDS].number])[:, 0]
     middle = np.median(times)
     usual = 1e-9 if middle > _NANOSECONDS_FROM else 1.0
     dated = next((unit for unit in _SECONDS.values() if 1e9 < middle * unit < 4e9), usual)
-    return times * _SECONDS.get(roles[TIME_ROLE].unit, dated)
+    return times * _SECONDS.get(roles[_TIME].unit, dated)
 
 
 def write_poses(path: Path, times: np.ndarray, poses: np.ndarray) -> None:
-    """(K,) times and (K, 4, 4) poses, in TUM's format."""
+    """Write (K,) times and (K, 4, 4) poses in TUM's format."""
     with atomic_write(path) as temporary:
-        np.savetxt(temporary, np.column_stack([times, pose_rows(poses)]), "%.9f")
+        np.savetxt(temporary, to_pose_rows(times, poses), "%.9f")
 
 
 def read_numbers(path: Path) -> np.ndarray:
-    """Return a table of numbers, without its comments and headings."""
-    return _read_table(path).numbers()
+    """Return the (rows, columns) numbers of a text file, without its comments and headings."""
+    return _read_table(path).parse_numbers()
 
 
 def _read_table(path: Path) -> _PoseTable:
@@ -234,17 +248,24 @@ def _split_cells(line: str) -> list[str]:
 
 
 def _build_matrices(rows: np.ndarray, path: Path) -> np.ndarray:
+    """Return (K, 4, 4) poses from rows of 3 x 4 matrices, or raise `DataError` for a false one."""
     poses = np.tile(np.eye(4), (len(rows), 1, 1))
     poses[:, :3] = rows[:, :12].reshape(-1, 3, 4)
-    turns = poses[:, :3, :3]
-    wrong = np.abs(turns @ turns.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2)) > 0.01
-    if (wrong := wrong | (np.linalg.det(turns) < 0)).any():
+    rotations = poses[:, :3, :3]
+    wrong = (
+        np.abs(rotations @ rotations.transpose(0, 2, 1) - np.eye(3)).max(axis=(1, 2))
+        > _ROTATION_SLACK
+    )
+    if (wrong := wrong | (np.linalg.det(rotations) < 0)).any():
         raise DataError(f"{path}: pose {wrong.argmax() + 1} is not a rotation and a shift")
     return poses
 
 
 def _read_calibration(path: Path) -> np.ndarray | None:
-    """KITTI's own poses are the camera's, and `Tr` in the file beside them leads to it."""
+    """Return the (4, 4) `camera_from_lidar` of KITTI's calib.txt, or None if there is no such file.
+
+    KITTI's own poses are the camera's, and the line `Tr:` converts them.
+    """
     text = path.read_text("utf-8-sig") if path.is_file() else ""
     if found := re.search(r"(?m)^Tr:(.*)", text):
         return _build_matrices(np.array([found[1].split()], float), path)[0]

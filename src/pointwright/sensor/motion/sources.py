@@ -1,6 +1,7 @@
-"""Choosing where a recording's motion comes from.
+"""Choosing where the sensor's motion comes from, and checking that it fits the sweeps.
 
-TODO merged: Telling whether a sensor counts in TAI, as under PTP, while its motion counts in UTC.
+The source is tf, an odometry topic, a pose file, ICP, or none. Whichever it is, the result is a
+`FrameTree` that leads from a world to the sensor.
 """
 
 import os
@@ -16,7 +17,6 @@ from pointwright.sensor.motion.tf import (
     WORLD_NAMES,
     FrameLink,
     FrameTree,
-    TransformChain,
     is_vehicle,
     keep_one_parent,
     list_namespaces,
@@ -26,59 +26,140 @@ from pointwright.sensor.recording import Recording, find_topic, translate_read_e
 from pointwright.sensor.sweep import Sweep
 
 TF, ICP, NONE = "tf", "icp", "none"
+TAI_AHEAD = 37.0
+"""The seconds by which TAI has been ahead of UTC since 2017."""
+_YEAR_2017 = 1_483_228_800.0
+_LONGEST_DELAY = 1.5
+"""The most seconds between the sensing of something and its recording."""
 _IDENTITY_POSE = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 
-
-class SensorMotion(NamedTuple):
-    tree: FrameTree
-    source: str
-    """tf, icp, none, a topic or a file."""
-    surveyed: bool = True
-    """Whether its world is a real one, with z up, rather than wherever the sensor started."""
+SweepReader = Callable[[str], Iterator[Sweep]]
+"""Reads the sweeps from the start, under a progress bar with the given title."""
 
 
 class MotionRequest(NamedTuple):
-    """What motion is wanted for."""
+    """What the motion is wanted for.
+
+    Attributes:
+        topic, first: the cloud topic, and its first sweep.
+        poses: the source that the user asked for, if any.
+        world: the frame of the map, if one is wanted.
+        is_single_sweep: whether the topic has only one sweep.
+        time_offset: the seconds that the user has added to the sweeps' times.
+    """
 
     topic: str
     first: Sweep
     poses: str | None
-    """The source that the user asked for."""
     world: str | None
-    """The frame of the map, if one is wanted."""
-    alone: bool
-    """Whether there is only one sweep."""
+    is_single_sweep: bool
     time_offset: float
 
 
-def choose_motion(
-    recording: Recording, request: MotionRequest, sweeps: Callable[[str], Iterator[Sweep]]
-) -> SensorMotion:
-    """Return the source that was asked for, or the best that the recording has.
+class SensorMotion(NamedTuple):
+    """The motion that was chosen.
 
-    `sweeps(title)` reads the sweeps anew.
+    Attributes:
+        tree: the frames, including the sensor's.
+        source: "tf", "icp", "none", a topic or a file.
+        is_recorded: whether it is the recording's own tf or odometry. Then its world has z up;
+            otherwise the world may be wherever the sensor started.
     """
+
+    tree: FrameTree
+    source: str
+    is_recorded: bool
+
+
+def choose_motion(
+    recording: Recording, request: MotionRequest, read_sweeps: SweepReader
+) -> SensorMotion:
+    """Return the motion from the source that was asked for, or from the best one there is."""
     sensor, world = request.first.frame, request.world
     _resolve_parents(recording, request)
     tf = recording.tf
-    asked = request.poses or _choose_default_source(recording, request)
-    if asked == ICP and request.alone:
-        asked = NONE
-    if asked == TF:
-        return SensorMotion(tf, TF)
-    if topic := find_topic(asked, recording.odometry):
-        return SensorMotion(_attach_odometry(tf, recording.odometry[topic], sensor), topic)
+    source = request.poses or _choose_default_source(recording, request)
+    if source == ICP and request.is_single_sweep:
+        source = NONE
+    if source == TF:
+        return SensorMotion(tf, TF, is_recorded=True)
+    if topic := find_topic(source, recording.odometry):
+        tree = _attach_odometry(tf, recording.odometry[topic], sensor)
+        return SensorMotion(tree, topic, is_recorded=True)
     if world and not _is_world_frame(tf, world):
         raise UsageError(
-            f"--poses {asked} places the sensor in a world, and nothing fixes it to the frame "
-            f"'{world}'; give --frame map, or leave --frame out"
+            f'`poses="{source}"` places the sensor in a world, and nothing fixes it to the frame '
+            f"'{world}'; give `frame=\"map\"`, or leave `frame=` out"
         )
-    link = FrameLink(world or "map", sensor)
-    if asked == NONE:
-        link.add(None, _IDENTITY_POSE)
+    if source == NONE:
+        link = FrameLink(world or "map", sensor)
+        link.add_pose(None, _IDENTITY_POSE)
+    elif source == ICP:
+        from pointwright.sensor.motion.odometry import estimate_trajectory  # It loads Numba.
+
+        trajectory = estimate_trajectory(read_sweeps("Finding the motion"), str(recording.path))
+        link = FrameLink(world or "map", sensor, trajectory)
     else:
-        link = FrameLink(link.parent, sensor, _load_trajectory(recording, request, asked, sweeps))
-    return SensorMotion(_attach_to_world(link, tf), asked, surveyed=False)
+        trajectory = _read_pose_file(source, recording, request, read_sweeps)
+        link = FrameLink(world or "map", sensor, trajectory)
+    return SensorMotion(_attach_to_world(tf, link), source, is_recorded=False)
+
+
+def _resolve_parents(recording: Recording, request: MotionRequest) -> None:
+    """Give each frame of the recording's tf one parent, or refuse if that leaves it in doubt."""
+    recording.tf, changes = keep_one_parent(recording.tf, request.world or "map")
+    for link, parents, ambiguous in changes:
+        if link.child not in recording.tf.list_ancestors(request.first.frame):
+            continue
+        fact = f"tf gives '{link.child}' several parents ({', '.join(parents)})"
+        if ambiguous and request.poses in (None, TF):
+            raise DataError(
+                f"{recording.path}: {fact} at the same time, and they disagree; "
+                "a frame has one parent, so give other motion with `poses=`"
+            )
+        recording.add_notice(f"{fact}; its poses are taken in '{link.parent}'.")
+
+
+def _choose_default_source(recording: Recording, request: MotionRequest) -> str:
+    """Return "tf" if it moves the sensor, else a fitting odometry topic, else "icp" for a map."""
+    tf, sensor = recording.tf, request.first.frame
+    root = tf.find_world(sensor)
+    if root in WORLD_NAMES:
+        return TF
+    children = {
+        topic: tree.children
+        for topic, tree in recording.odometry.items()
+        if recording.topics[topic].type.startswith("nav") and not recording.is_of_other_robot(topic)
+    }
+    ancestors = {"", *tf.list_ancestors(sensor)}
+    fitting = [
+        topic
+        for topic, frames in children.items()
+        if any(tf.find_chain(root, frame) or frame in ancestors for frame in frames)
+    ]
+    if tf.require_chain(root, sensor).moves and not (fitting and root in children[fitting[0]]):
+        return TF
+    robot = list_namespaces(request.topic)[1:2]
+    fitting = [
+        topic for topic in fitting if robot and list_namespaces(topic)[1:2] == robot
+    ] or fitting
+    if len(fitting) > 1:
+        listed = ", ".join(fitting)
+        raise UsageError(
+            f"{recording.path} has several odometry topics; `poses=` chooses: {listed}"
+        )
+    if fitting or request.world is None:
+        return next(iter(fitting), TF)
+    # Motion that is not linked to the sensor is chosen all the same, so that the missing link is
+    # reported. ICP would hide the fault.
+    if children:
+        return next(iter(children))
+    if not tf.links and any(tree.links for tree in recording.trees.values()):
+        raise DataError(
+            f"{recording.path} has tf only outside the namespace of {request.topic}, for frames "
+            "that may be another robot's; give the motion with `poses=`"
+        )
+    return TF if set(WORLD_NAMES) & set(tf.frames) else ICP
 
 
 def _is_world_frame(tf: FrameTree, frame: str) -> bool:
@@ -86,106 +167,47 @@ def _is_world_frame(tf: FrameTree, frame: str) -> bool:
     return frame.rpartition("/")[2] in WORLD_NAMES or (is_root and not is_vehicle(frame))
 
 
-def _resolve_parents(recording: Recording, request: MotionRequest) -> None:
-    """Give each frame of the recording's tf one parent, or refuse if that leaves it in doubt."""
-    recording.tf, changes = keep_one_parent(recording.tf, request.world or "map")
-    for link, parents, ambiguous in changes:
-        if link.child not in recording.tf.ancestors(request.first.frame):
-            continue
-        fact = f"tf gives '{link.child}' several parents ({', '.join(parents)})"
-        if ambiguous and request.poses in (None, TF):
-            raise DataError(
-                f"{recording.path}: {fact} at the same time, and they disagree; "
-                "a frame has one parent, so give other motion with --poses"
-            )
-        recording.note(f"{fact}; its poses are taken in '{link.parent}'.")
-
-
-def _choose_default_source(recording: Recording, request: MotionRequest) -> str:
-    tf, sensor = recording.tf, request.first.frame
-    root = tf.world(sensor)
-    if root in WORLD_NAMES:
-        return TF
-    topics = [name for name in recording.odometry if recording.topics[name].type.startswith("nav")]
-    topics = [name for name in topics if not recording.is_of_other_robot(name)]
-    line = {"", *tf.ancestors(sensor)}
-    fitting = [
-        t
-        for t in topics
-        if any(tf.find(root, c) or c in line for c in _list_children(recording, t))
-    ]
-    if tf.chain(root, sensor).moves and not (
-        fitting and root in _list_children(recording, fitting[0])
-    ):
-        return TF
-    robot = list_namespaces(request.topic)[1:2]
-    fitting = [name for name in fitting if robot and list_namespaces(name)[1:2] == robot] or fitting
-    if len(fitting) > 1:
-        listed = ", ".join(fitting)
-        raise UsageError(f"{recording.path} has several odometry topics; --poses chooses: {listed}")
-    if fitting or request.world is None:
-        return next(iter(fitting), TF)
-    # Motion that the sensor is not linked to is a fault to name, not one to guess round.
-    if topics:
-        return topics[0]
-    if not tf.links and any(tree.links for tree in recording.trees.values()):
-        raise DataError(
-            f"{recording.path} has tf only outside the namespace of {request.topic}, for frames "
-            "that may be another robot's; give the motion with --poses"
-        )
-    return TF if set(WORLD_NAMES) & set(tf.frames) else ICP
-
-
-def _list_children(recording: Recording, topic: str) -> list[str]:
-    return [child for _, child in recording.odometry[topic].links]
-
-
 def _attach_odometry(tf: FrameTree, odometry: FrameTree, sensor: str) -> FrameTree:
-    """The tree with the topic's link in place of the moving ones that lead to the same frame."""
+    """Return the tree with the topic's link in place of the moving links above its child."""
     given = max(odometry.links.values(), key=lambda link: len(link.trajectory.times))
     link = FrameLink(given.parent, given.child or sensor, given.trajectory)
-    above = set(tf.ancestors(link.child))
-    return FrameTree([*(k for k in tf.links.values() if k.static or k.child not in above), link])
+    above = set(tf.list_ancestors(link.child))
+    kept = [other for other in tf.links.values() if other.static or other.child not in above]
+    return FrameTree([*kept, link])
 
 
-def _attach_to_world(link: FrameLink, tf: FrameTree) -> FrameTree:
-    """The link from the world to the sensor, and the recording's fixed links outside that world."""
-    fixed = [k for k in tf.links.values() if k.static and link.parent not in (k.parent, k.child)]
-    return FrameTree([*fixed, link])
+def _attach_to_world(tf: FrameTree, link: FrameLink) -> FrameTree:
+    """Return a tree of `link`, from a world to the sensor, and the static links of other frames."""
+    static = tf.static_tree.links
+    return FrameTree([*(static[pair] for pair in static if link.parent not in pair), link])
 
 
-def _load_trajectory(
-    recording: Recording,
-    request: MotionRequest,
-    asked: str,
-    sweeps: Callable[[str], Iterator[Sweep]],
+def _read_pose_file(
+    file: str, recording: Recording, request: MotionRequest, read_sweeps: SweepReader
 ) -> Trajectory:
-    if asked == ICP:
-        from pointwright.sensor.motion.odometry import estimate_trajectory
-
-        return estimate_trajectory(sweeps("Finding the motion"), str(recording.path))
-    if not os.path.isfile(asked):
+    """Return the poses of a file, on the clock of the sweeps' stamps."""
+    if not os.path.isfile(file):
         choices = ", ".join([TF, ICP, NONE, *recording.odometry])
-        raise FileError(f"--poses {asked} is not a file, nor one of: {choices}")
+        raise FileError(f'`poses="{file}"` is not a file, nor one of: {choices}')
 
-    def stamps() -> np.ndarray:
-        found = np.array([sweep.stamp for sweep in sweeps("Reading the stamps")])
-        if (np.diff(found) <= 0).any():
-            raise DataError(f"{asked} has no times, and the sweeps' stamps do not rise")
-        return found - request.time_offset  # The poses stay at the headers' own stamps.
+    def read_stamps() -> np.ndarray:
+        stamps = np.array([sweep.stamp for sweep in read_sweeps("Reading the stamps")])
+        if (np.diff(stamps) <= 0).any():
+            raise DataError(f"{file} has no times, and the sweeps' stamps do not rise")
+        return stamps - request.time_offset  # The poses stay at the headers' own stamps.
 
-    with translate_read_errors(Path(asked)):
-        poses = read_poses(Path(asked), stamps)
-    if poses.bounded and not (recording.has_times or request.first.stamped):
-        return _match_by_number(poses, stamps(), recording, asked)
+    with translate_read_errors(Path(file)):
+        poses = read_poses(Path(file), read_stamps)
+    if poses.bounded and not (recording.has_times or request.first.has_stamp):
+        return _match_by_number(poses, read_stamps(), recording, file)
     return poses
 
 
 def _match_by_number(
     poses: Trajectory, guesses: np.ndarray, recording: Recording, file: str
 ) -> Trajectory:
-    """Return timed poses on the clock of scans whose stamps are only guesses."""
-    # --poses-out writes the guessed stamps, and may add the end of the last sweep.
+    """Return timed poses, in their order, at the guessed stamps of scans that have no times."""
+    # A file that `prepare` wrote has the guessed stamps, and may add the end of the last sweep.
     if len(poses.times) == len(guesses) + 1 and np.allclose(poses.times[:-1], guesses, atol=0.01):
         return poses
     if len(poses.times) != len(guesses):
@@ -193,40 +215,52 @@ def _match_by_number(
             f"{file} has {len(poses.times)} poses with times, and the {len(guesses)} scans have no "
             "times; list theirs in a times.txt beside them"
         )
-    recording.note(f"The scans have no times, so they take the poses of {file} in order.")
-    return Trajectory.of_sweeps(guesses, poses.at(poses.times))
+    recording.add_notice(f"The scans have no times, so they take the poses of {file} in order.")
+    return Trajectory.from_sweep_poses(guesses, poses.interpolate(poses.times))
 
 
-TAI_AHEAD = 37.0
-"""Seconds by which TAI has been ahead of UTC since 2017."""
-_YEAR_2017 = 1_483_228_800.0
-_LONGEST_DELAY = 1.5
-"""Seconds between the sensing of something and its recording."""
+def refuse_unlinked_sensor(
+    recording: Recording, request: MotionRequest, motion: SensorMotion
+) -> None:
+    """Raise `DataError` if tf or odometry does not say where the sensor is in the world."""
+    tree, sensor = motion.tree, request.first.frame
+    root, missing = tree.find_world(sensor), tree.describe_missing_link(sensor)
+    if root in WORLD_NAMES:
+        return
+    # A sensor may rotate on a vehicle that is itself not linked to the world.
+    if not tree.require_chain(root, sensor).moves or (missing and is_vehicle(root)):
+        fault = missing or f"no moving transform leads to '{sensor}'"
+        raise DataError(
+            f"{recording.path}: {motion.source} does not reach the sensor: {fault}; "
+            'record that link, or give `poses="icp"`, a file, or none if the sensor stood still'
+        )
 
 
-def runs_on_tai(
-    recording: Recording, topic: str, start: float, movement: TransformChain, recorded: bool
-) -> bool:
-    """Return whether the sweeps, which begin at `start`, are 37 s ahead of the motion.
+def runs_on_tai(recording: Recording, request: MotionRequest, motion: SensorMotion) -> bool:
+    """Return whether the sweeps count in TAI, as under PTP, while the motion counts in UTC.
 
-    Motion that is `recorded` beside the sweeps is compared with them through the recorder's clock.
-    That of a file is compared by how much of the run it covers.
+    Recorded motion is compared with the sweeps through the recorder's clock. A file's is compared
+    by how much of the run it covers. It is False if the user's offset corrects the clock already.
     """
-    tracks = [link.trajectory for link, _ in movement.steps if link.trajectory.bounded]
-    if start < _YEAR_2017 or not tracks or not all(len(track.times) for track in tracks):
+    if abs(request.time_offset) > TAI_AHEAD / 2:
         return False
-    sweeps = recording.topics[topic]
-    lead = start - sweeps.first_logged - (recording.motion_lead if recorded else 0)
-    ahead = abs(lead - TAI_AHEAD) < _LONGEST_DELAY
-    if ahead and recorded:
+    sensor, start = request.first.frame, request.first.stamp - request.time_offset
+    chain = motion.tree.require_chain(motion.tree.find_world(sensor), sensor)
+    link_times = [link.trajectory.times for link, _ in chain.steps if link.trajectory.bounded]
+    if start < _YEAR_2017 or not link_times or not all(len(times) for times in link_times):
+        return False
+    topic = recording.topics[request.topic]
+    lead = start - topic.first_logged - (recording.motion_lead if motion.is_recorded else 0)
+    is_ahead = abs(lead - TAI_AHEAD) < _LONGEST_DELAY
+    if is_ahead and motion.is_recorded:
         return True
-    first, last = max(t.times[0] for t in tracks), min(t.times[-1] for t in tracks)
-    length = sweeps.length + _LONGEST_DELAY
-    as_given, shifted = (
-        round(max(min(last, begin + length) - max(first, begin), 0), 3)
+    first, last = max(times[0] for times in link_times), min(times[-1] for times in link_times)
+    duration = topic.duration + _LONGEST_DELAY
+    overlap, shifted_overlap = (
+        round(max(min(last, begin + duration) - max(first, begin), 0), 3)
         for begin in (start, start - TAI_AHEAD)
     )
-    if ahead:
-        return shifted >= as_given and shifted > 0
+    if is_ahead:
+        return shifted_overlap >= overlap and shifted_overlap > 0
     # A PTP clock may also be set to UTC, so its mode alone proves nothing.
-    return shifted > 0 and not as_given and recording.uses_ptp(topic)
+    return shifted_overlap > 0 and not overlap and recording.uses_ptp(request.topic)

@@ -1,8 +1,8 @@
-"""Coordinate frames and the links between them, as tf has them.
+"""Coordinate frames and the links between them, by the rules of ROS's tf2.
 
-TODO merged: tf2's rule that a frame has one parent at a time, for frames that move in several.
-
-TODO merged: ROS namespaces. Two robots may use the same frame names, each on tf topics of its own.
+A `FrameTree` holds a `FrameLink` for each pair of parent and child, and finds the `TransformChain`
+between two frames. The functions after it give each frame one parent, and keep apart the trees
+of robots that use the same frame names in different namespaces.
 """
 
 from array import array
@@ -14,10 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.sensor.motion.trajectory import Trajectory, pose_rows
+from pointwright.sensor.motion.trajectory import Trajectory, to_pose_rows
 
 WORLD_NAMES = ("map", "world", "odom")
-_ROW = 8
+_ROW_LENGTH = 8
+_LARGEST_DISAGREEMENT = 0.05
+"""By how much two parents' poses of a frame may differ: in metres, and about in radians."""
+_STRAY_SHARE = 0.1
+"""A parent with a smaller share of a frame's poses is taken for a mistake."""
 
 
 def is_vehicle(frame: str) -> bool:
@@ -26,7 +30,7 @@ def is_vehicle(frame: str) -> bool:
 
 
 class FrameLink:
-    """The pose of a child frame in its parent."""
+    """The pose of a child frame in its parent, which is static or changes with time."""
 
     def __init__(self, parent: str, child: str, trajectory: Trajectory | None = None) -> None:
         self.parent, self.child = parent, child
@@ -34,8 +38,8 @@ class FrameLink:
         self._rows = array("d")
         self._trajectory = trajectory
 
-    def add(self, time: float | None, pose: Sequence[float]) -> None:
-        """x, y, z, qx, qy, qz, qw at that time, or for all time."""
+    def add_pose(self, time: float | None, pose: Sequence[float]) -> None:
+        """Add the pose x, y, z, qx, qy, qz, qw at that time. With None, it holds for all time."""
         if time is None or self.static:
             del self._rows[:]
         self.static = time is None
@@ -43,46 +47,52 @@ class FrameLink:
         self._trajectory = None
 
     def keep_last(self, poses: int) -> None:
-        del self._rows[: -poses * _ROW]
+        """Forget all but that many of the poses that were added last."""
+        del self._rows[: -poses * _ROW_LENGTH]
 
     @property
     def latest_time(self) -> float:
         """The time of the pose that was added last."""
-        return self._rows[-_ROW]
+        return self._rows[-_ROW_LENGTH]
 
     @property
     def trajectory(self) -> Trajectory:
+        """The poses so far. It is built again after a pose has been added."""
         if self._trajectory is None:
-            self._trajectory = Trajectory(np.reshape(self._rows, (-1, _ROW)), not self.static)
+            rows = np.reshape(self._rows, (-1, _ROW_LENGTH))
+            self._trajectory = Trajectory(rows, bounded=not self.static)
         return self._trajectory
 
 
 @dataclass(frozen=True)
 class TransformChain:
-    """The pose of one frame in another: links, each with whether it is walked from its child."""
+    """The pose of one frame in another, as a path through the links of a tree."""
 
     steps: tuple[tuple[FrameLink, bool], ...]
+    """Each link, and whether the path goes from its child to its parent, which inverts it."""
 
     @property
     def moves(self) -> bool:
+        """Whether any of its links changes with time."""
         return any(not link.static for link, _ in self.steps)
 
     def covers(self, start: np.ndarray | float, end: np.ndarray | float) -> np.ndarray:
+        """Return whether every link has poses from `start` to `end`, with no gap."""
         covered = np.full(np.shape(start), True)
         for link, _ in self.steps:
             covered &= link.trajectory.covers(start, end)
         return covered
 
-    def at(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
-        """(K, 4, 4)."""
+    def interpolate(self, times: Sequence[float] | np.ndarray) -> np.ndarray:
+        """Return the (K, 4, 4) transforms at K times."""
         poses = np.tile(np.eye(4), (len(times), 1, 1))
-        for link, backwards in self.steps:
-            step = link.trajectory.at(np.asarray(times[:1] if link.static else times))
-            poses = poses @ (np.linalg.inv(step) if backwards else step)
+        for link, inverted in self.steps:
+            step = link.trajectory.interpolate(np.asarray(times[:1] if link.static else times))
+            poses = poses @ (np.linalg.inv(step) if inverted else step)
         return poses
 
-    def shortfall(self, start: float, end: float) -> str:
-        """Which link does not cover these times, and what it does cover."""
+    def describe_gap(self, start: float, end: float) -> str:
+        """Return a phrase that names the link that does not cover these times, and its extent."""
         link = next(link for link, _ in self.steps if not link.trajectory.covers(start, end))
         times, name = link.trajectory.times, f"{link.parent} -> {link.child}"
         if not len(times):
@@ -93,11 +103,13 @@ class TransformChain:
 
 
 class FrameTree:
+    """Frames, and the links between them by (parent, child). It may have several roots."""
+
     def __init__(self, links: Sequence[FrameLink] = ()) -> None:
         self.links = {(link.parent, link.child): link for link in links}
 
-    def add(self, parent: str, child: str, time: float | None, pose: Sequence[float]) -> None:
-        """Add a pose, which is static if it has no time.
+    def add_pose(self, parent: str, child: str, time: float | None, pose: Sequence[float]) -> None:
+        """Add the pose x, y, z, qx, qy, qz, qw of a child, which is static if it has no time.
 
         As in tf2, a static link replaces the child's other links, and is replaced by a later one.
         """
@@ -109,7 +121,7 @@ class FrameTree:
                 if other.child != child or not (time is None or other.static)
             }
             link = self.links[parent, child] = FrameLink(parent, child)
-        link.add(time, pose)
+        link.add_pose(time, pose)
 
     @property
     def children(self) -> set[str]:
@@ -118,45 +130,39 @@ class FrameTree:
 
     @property
     def frames(self) -> list[str]:
+        """The names of all the frames, sorted."""
         return sorted({frame for pair in self.links for frame in pair})
 
     @property
-    def rigid(self) -> "FrameTree":
-        """The static links alone."""
+    def static_tree(self) -> "FrameTree":
+        """The tree of the static links alone."""
         return FrameTree([link for link in self.links.values() if link.static])
 
-    def ancestors(self, frame: str) -> list[str]:
-        """The frame, its parent, and so on to the root."""
+    def list_ancestors(self, frame: str) -> list[str]:
+        """Return the frame, its parent, and so on up to the root."""
         parents = {child: parent for parent, child in self.links}
         line = [frame]
         while line[-1] in parents and parents[line[-1]] not in line:
             line.append(parents[line[-1]])
         return line
 
-    def world(self, frame: str) -> str:
-        """The frame in which a map of this sensor belongs."""
-        line = self.ancestors(frame)
-        return "map" if "map" in line else line[-1]
+    def find_world(self, frame: str) -> str:
+        """Return the frame in which a map of this sensor belongs: `map`, or else its root."""
+        ancestors = self.list_ancestors(frame)
+        return "map" if "map" in ancestors else ancestors[-1]
 
-    def describe_missing_link(self, frame: str) -> str:
-        """Return a phrase that names the link by which the frame would reach a world, or ""."""
-        others = [other for other in self.frames if other not in self.ancestors(frame)]
-        worlds = [name for name in WORLD_NAMES if name in others and not self.find(name, frame)]
-        moving = [k for k in self.links.values() if not k.static and not self.find(k.child, frame)]
-        if not worlds and not moving:
-            return ""
-        world = worlds[0] if worlds else self.world(moving[0].child)
-        joined = ", ".join(other for other in others if self.find(world, other))
-        root = self.ancestors(frame)[-1]
-        return f"there is no transform from '{root}' to '{world}' or its frames ({joined})"
+    def reaches_world(self, frame: str) -> bool:
+        """Return whether the frame's world has a world's name, or the frame moves in it."""
+        root = self.find_world(frame)
+        return root in WORLD_NAMES or self.require_chain(root, frame).moves
 
-    def steady(self, frame: str) -> str:
-        """The frame against which to deskew: odom where there is one, since map may jump."""
-        smooth = "odom" in self.ancestors(frame) and self.chain("odom", frame).moves
-        return "odom" if smooth else self.world(frame)
+    def find_deskew_frame(self, frame: str) -> str:
+        """Return the frame against which to deskew: `odom` if it will do, since `map` may jump."""
+        has_odom = "odom" in self.list_ancestors(frame) and self.require_chain("odom", frame).moves
+        return "odom" if has_odom else self.find_world(frame)
 
-    def find(self, target: str, source: str) -> TransformChain | None:
-        """The chain that gives `target_from_source`."""
+    def find_chain(self, target: str, source: str) -> TransformChain | None:
+        """Return the chain that gives `target_from_source`, by breadth-first search, or None."""
         waiting: deque[tuple[str, tuple[tuple[FrameLink, bool], ...]]] = deque([(target, ())])
         seen = {target}
         while waiting:
@@ -170,22 +176,35 @@ class FrameTree:
                     waiting.append((other, (*steps, (link, frame == child))))
         return None
 
-    def chain(self, target: str, source: str) -> TransformChain:
-        if (found := self.find(target, source)) is None:
+    def require_chain(self, target: str, source: str) -> TransformChain:
+        """Return the chain that gives `target_from_source`, or raise `DataError`."""
+        if (found := self.find_chain(target, source)) is None:
             frames = ", ".join(sorted({*self.frames, source}))
             raise DataError(
                 f"there is no transform from '{source}' to '{target}'; the frames are: {frames}"
             )
         return found
 
-
-_LARGEST_DISAGREEMENT = 0.05
-"""Metres, and for a rotation about radians."""
-_STRAY_SHARE = 0.1
-"""A parent with a smaller share of a frame's poses is taken for a mistake."""
+    def describe_missing_link(self, frame: str) -> str:
+        """Return a phrase that names the link by which the frame would reach a world, or ""."""
+        ancestors = self.list_ancestors(frame)
+        others = [other for other in self.frames if other not in ancestors]
+        worlds = [w for w in WORLD_NAMES if w in others and not self.find_chain(w, frame)]
+        moving = [
+            link
+            for link in self.links.values()
+            if not link.static and not self.find_chain(link.child, frame)
+        ]
+        if not worlds and not moving:
+            return ""
+        world = worlds[0] if worlds else self.find_world(moving[0].child)
+        joined = ", ".join(other for other in others if self.find_chain(world, other))
+        return f"there is no transform from '{ancestors[-1]}' to '{world}' or its frames ({joined})"
 
 
 class Reparenting(NamedTuple):
+    """What was done with a frame that has poses in several parents."""
+
     link: FrameLink
     """The frame's poses in the parent that was chosen."""
     parents: list[str]
@@ -209,13 +228,13 @@ def keep_one_parent(tree: FrameTree, world: str) -> tuple[FrameTree, list[Repare
         rest = FrameTree([link for link in tree.links.values() if link.child != child])
         fewest = _STRAY_SHARE * max(len(link.trajectory.times) for link in links)
         choices = [
-            _merge_parents(k, links, rest, fewest)
-            for k in links
-            if len(k.trajectory.times) >= fewest
+            _merge_parents(link, links, rest, fewest)
+            for link in links
+            if len(link.trajectory.times) >= fewest
         ]
         ranks = [
-            (rest.find(world, choice.link.parent) is not None, len(choice.link.trajectory.times))
-            for choice in choices
+            (rest.find_chain(world, merged.parent) is not None, len(merged.trajectory.times))
+            for merged, _, _ in choices
         ]
         changes.append(choices[ranks.index(max(ranks))])
         tree = FrameTree([*rest.links.values(), changes[-1].link])
@@ -225,22 +244,26 @@ def keep_one_parent(tree: FrameTree, world: str) -> tuple[FrameTree, list[Repare
 def _merge_parents(
     main: FrameLink, links: list[FrameLink], rest: FrameTree, fewest: float
 ) -> Reparenting:
-    """Return `main` with the poses of the other links, wherever `rest` leads to their parents."""
+    """Return `main` with the poses of the other links, wherever `rest` leads to their parents.
+
+    Two links are compared only if more than `fewest` of their poses overlap in time.
+    """
     own = main.trajectory
-    rows, ambiguous = [np.column_stack([own.times, own.positions, own.turns])], False
+    rows, ambiguous = [np.column_stack([own.times, own.positions, own.quaternions])], False
     for link in links:
-        between = rest.find(main.parent, link.parent)
+        between = rest.find_chain(main.parent, link.parent)
         if link is main or between is None:
             continue
         times = link.trajectory.times
         times = times[between.covers(times, times)]
         if not len(times):
             continue
-        poses, shared = between.at(times) @ link.trajectory.at(times), own.covers(times, times)
+        poses = between.interpolate(times) @ link.trajectory.interpolate(times)
+        shared = own.covers(times, times)
         if shared.sum() > max(fewest, 1):
-            errors = np.abs(poses[shared] - own.at(times[shared])).max(axis=(1, 2))
+            errors = np.abs(poses[shared] - own.interpolate(times[shared])).max(axis=(1, 2))
             ambiguous |= bool(np.median(errors) > _LARGEST_DISAGREEMENT)
-        rows.append(np.column_stack([times, pose_rows(poses)])[~shared])
+        rows.append(to_pose_rows(times, poses)[~shared])
     merged = FrameLink(main.parent, main.child, Trajectory(np.vstack(rows)))
     return Reparenting(merged, [link.parent for link in links], ambiguous)
 

@@ -1,51 +1,59 @@
-"""A pose that changes with time."""
+"""A pose that changes with time, interpolated between samples."""
 
 import numpy as np
 
+from pointwright.geometry.transforms import (
+    normalise,
+    transforms_from_quaternions,
+    transforms_to_quaternions,
+)
+
 QUATERNION_SLACK = 0.1
 """By how much a quaternion's length may differ from 1."""
-_SLACK = 2e-4
-"""Seconds by which rounding may put a point outside the poses that were meant to cover it."""
-_SHORTEST_GAP = 1.0
-_STEPS_IN_A_GAP = 5
+_TIME_SLACK = 2e-4
+"""The seconds by which rounding may put a point outside the poses that were meant to cover it."""
+_SHORTEST_GAP, _STEPS_IN_A_GAP = 1.0, 5
+"""A step between poses is a gap if it is longer than both these seconds and these usual steps."""
 
 
 class Trajectory:
-    """Poses at times, joined by straight lines and even turns."""
+    """Poses at times. Between them, positions are linear and rotations follow SLERP.
+
+    Attributes:
+        times, positions, quaternions: (N,) rising seconds, (N, 3) metres and (N, 4) x, y, z, w.
+        bounded: whether it covers only the times between its poses. If not, it has one pose for
+            each sweep, and the first and the last sweep go on at the speed of their neighbours.
+    """
 
     def __init__(self, rows: np.ndarray, bounded: bool = True) -> None:
-        """(N, 8) rows of time, x, y, z, qx, qy, qz, qw, in any order. Broken ones are ignored.
-
-        One that is not `bounded` has a pose for each sweep, which stands for the whole of it:
-        the first and the last sweep go on at the speed of their neighbours.
-        """
+        """Take (N, 8) rows of time, x, y, z, qx, qy, qz, qw in any order, and drop invalid ones."""
         lengths = np.linalg.norm(rows[:, 4:], axis=1)
         rows = rows[np.isfinite(rows).all(axis=1) & (np.abs(lengths - 1) < QUATERNION_SLACK)]
         rows = rows[np.unique(rows[:, 0], return_index=True)[1]]
         self.times, self.positions = rows[:, 0].copy(), rows[:, 1:4]
-        self.turns = rows[:, 4:] / np.linalg.norm(rows[:, 4:], axis=1, keepdims=True)
+        self.quaternions = normalise(rows[:, 4:])
         self.bounded = bounded
         steps = np.diff(self.times)
-        # The lower median, so that a gap does not excuse itself among few steps.
+        # The lower median, so that among few steps a gap is not taken for the usual step.
         usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else 0
         gaps = np.flatnonzero(steps > max(_SHORTEST_GAP, _STEPS_IN_A_GAP * usual))
-        self._starts = np.append(self.times[:1], self.times[gaps + 1]) - _SLACK
-        self._ends = np.append(self.times[gaps], self.times[-1:]) + _SLACK
+        self._starts = np.append(self.times[:1], self.times[gaps + 1]) - _TIME_SLACK
+        self._ends = np.append(self.times[gaps], self.times[-1:]) + _TIME_SLACK
 
     @classmethod
-    def of_sweeps(cls, times: np.ndarray, poses: np.ndarray) -> "Trajectory":
-        """From a (4, 4) pose for each sweep."""
-        return cls(np.column_stack([times, pose_rows(poses)]), bounded=False)
+    def from_sweep_poses(cls, times: np.ndarray, poses: np.ndarray) -> "Trajectory":
+        """Return the unbounded trajectory with one of (N, 4, 4) poses for each sweep."""
+        return cls(to_pose_rows(times, poses), bounded=False)
 
     def covers(self, start: np.ndarray | float, end: np.ndarray | float) -> np.ndarray:
-        """Whether there are poses from `start` to `end`, with no gap among them."""
+        """Return whether there are poses from `start` to `end`, with no gap among them."""
         if not len(self.times) or not self.bounded:
             return np.full(np.shape(start), len(self.times) > 0)
         stretch = np.searchsorted(self._starts, start, "right") - 1
         return (stretch >= 0) & (end <= self._ends[stretch])
 
-    def at(self, times: np.ndarray) -> np.ndarray:
-        """(K, 4, 4) poses. Outside the poses that it has, a bounded one holds the nearest."""
+    def interpolate(self, times: np.ndarray) -> np.ndarray:
+        """Return the (K, 4, 4) poses at (K,) times. A bounded trajectory holds its end poses."""
         after = np.searchsorted(self.times, times).clip(min(1, len(self.times) - 1), None)
         after = after.clip(None, len(self.times) - 1)
         before = np.maximum(after - 1, 0)
@@ -53,31 +61,17 @@ class Trajectory:
         share = ((times - self.times[before]) / np.where(step > 0, step, np.inf))[:, None]
         if self.bounded:
             share = share.clip(0, 1)
-        first, second = self.turns[before], self.turns[after]
+        # SLERP without its divisor, which normalising replaces. With sinc, an angle may be 0.
+        first, second = self.quaternions[before], self.quaternions[after]
         cosine = np.einsum("ij,ij->i", first, second)[:, None]
-        half_turns = np.arccos(np.abs(cosine).clip(None, 1)) / np.pi
-        turns = (1 - share) * np.sinc((1 - share) * half_turns) * first
-        turns += share * np.sinc(share * half_turns) * np.where(cosine < 0, -second, second)
+        angle_by_pi = np.arccos(np.abs(cosine).clip(None, 1)) / np.pi
+        quaternions = (1 - share) * np.sinc((1 - share) * angle_by_pi) * first
+        quaternions += share * np.sinc(share * angle_by_pi) * np.where(cosine < 0, -second, second)
         start = self.positions[before]
-        return pose_matrices(start + share * (self.positions[after] - start), turns)
+        positions = start + share * (self.positions[after] - start)
+        return transforms_from_quaternions(positions, quaternions)
 
 
-def pose_matrices(positions: np.ndarray, turns: np.ndarray) -> np.ndarray:
-    """(K, 4, 4) from (K, 3) positions and (K, 4) quaternions x, y, z, w of any length."""
-    x, y, z, w = (turns / np.linalg.norm(turns, axis=1, keepdims=True)).T
-    rotation = [
-        [0.5 - y * y - z * z, x * y - z * w, x * z + y * w],
-        [x * y + z * w, 0.5 - x * x - z * z, y * z - x * w],
-        [x * z - y * w, y * z + x * w, 0.5 - x * x - y * y],
-    ]
-    poses = np.zeros((len(turns), 4, 4))
-    poses[:, :3, :3] = 2 * np.array(rotation).transpose(2, 0, 1)
-    poses[:, :3, 3], poses[:, 3, 3] = positions, 1
-    return poses
-
-
-def pose_rows(poses: np.ndarray) -> np.ndarray:
-    """(K, 7) x, y, z, qx, qy, qz, qw of (K, 4, 4) poses."""
-    from scipy.spatial.transform import Rotation  # Slow to load, and tf does not need it.
-
-    return np.column_stack([poses[:, :3, 3], Rotation.from_matrix(poses[:, :3, :3]).as_quat()])
+def to_pose_rows(times: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """Return the (K, 8) rows time, x, y, z, qx, qy, qz, qw of (K,) times and (K, 4, 4) poses."""
+    return np.column_stack([times, transforms_to_quaternions(poses)])

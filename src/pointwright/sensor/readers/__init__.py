@@ -1,1 +1,1 @@
-"""TODO: describe."""
+"""The kinds of `Recording`: ROS bags, packet captures and sequences of scans."""

@@ -1,4 +1,4 @@
-"""Scans on disk as the sweeps of a run, such as a KITTI sequence."""
+"""A folder of scans, such as a KITTI sequence, as a `Recording` with a sweep for each scan."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,12 @@ def find_sequence(path: Path, left_out: dict[Path, str] | None = None) -> list[P
 
 
 class ScanSequence(Recording):
+    """Scans in the order of their names.
+
+    Their stamps come from a times.txt. Without one they are guessed, from names that are Unix
+    times, or else from the scans' numbers at 10 Hz.
+    """
+
     def __init__(self, path: Path) -> None:
         super().__init__(path, "Scans")
         if path.is_dir() and (inside := sorted(filter(is_recording, path.iterdir()))):
@@ -35,14 +41,16 @@ class ScanSequence(Recording):
         self.inputs = list(self._scans)
         # `find_scans` has logged them.
         self.notices += [f"Left out {file}: {reason}." for file, reason in left_out.items()]
-        self._stamps = self._listed_times(folders[0]) if path.is_dir() else None
+        self._stamps = self._read_times(folders[0]) if path.is_dir() else None
         self.has_times = bool(self._stamps or _TIME_AS_NAME.fullmatch(self._scans[0].stem))
         self.cloud_topics = [_TOPIC]
         self.topics = {_TOPIC: TopicStats(_TOPIC, "scans", len(self._scans))}
 
-    def _listed_times(self, folder: Path) -> list[float] | None:
-        for file in [folder / "times.txt", folder.parent / "times.txt"][: 1 + _is_kitti(folder)]:
-            if file.is_file():
+    def _read_times(self, folder: Path) -> list[float] | None:
+        """Return the times of a times.txt beside the scans, or above KITTI's folder `velodyne`."""
+        places = [folder, folder.parent] if folder.name == "velodyne" else [folder]
+        for place in places:
+            if (file := place / "times.txt").is_file():
                 times = read_numbers(file)[:, 0]
                 if len(times) != len(self._scans):
                     raise DataError(f"{file} has {len(times)} times for {len(self._scans)} scans")
@@ -50,15 +58,11 @@ class ScanSequence(Recording):
                 return times.tolist()
         return None
 
-    def _decoded(self, topic: str) -> Iterator[Sweep]:
+    def _decode_sweeps(self, topic: str) -> Iterator[Sweep]:
         for number, scan in enumerate(self._scans):
             if self._stamps:
                 yield Sweep(read(scan), "lidar", self._stamps[number])
             else:
                 timed = _TIME_AS_NAME.fullmatch(scan.stem)
                 guess = float(f"{timed[1]}.{timed[2]}") if timed else number * _USUAL_PERIOD
-                yield Sweep(read(scan), "lidar", guess, stamped=False)
-
-
-def _is_kitti(folder: Path) -> bool:
-    return folder.name == "velodyne"
+                yield Sweep(read(scan), "lidar", guess, has_stamp=False)

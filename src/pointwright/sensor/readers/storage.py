@@ -1,4 +1,4 @@
-"""The files that make up a bag, and the container of each."""
+"""Finding the files that make up a bag, and reading the messages of each, in any container."""
 
 import shutil
 import tarfile
@@ -14,16 +14,20 @@ from pointwright.sensor.paths import (
     sort_by_number,
     split_part_name,
 )
-from pointwright.sensor.readers import mcap_file, ros1, sqlite
-from pointwright.sensor.readers.messages import BagChannel, BagMessage, decompress
+from pointwright.sensor.readers import containers
+from pointwright.sensor.readers.containers import BagChannel, BagMessage
 
+_ROS1, _MCAP, _SQLITE, _LONE_MESSAGE = "ROS 1 bag", "MCAP", "ROS 2 bag in SQLite", "ROS 2 message"
+_MAGICS = {
+    _ROS1: containers.ROS1_MAGIC,
+    _MCAP: containers.MCAP_MAGIC,
+    _SQLITE: containers.SQLITE_MAGIC,
+}
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_CONTAINERS = {"ROS 1 bag": ros1, "MCAP": mcap_file, "ROS 2 bag in SQLite": sqlite}
-_LONE = "ROS 2 message"
 
 
 def find_storage_files(path: Path, scratch: Path) -> list[Path]:
-    """The bag's files in their order. Those that are packed are unpacked into `scratch`."""
+    """Return the bag's files in their order. Archived or compressed ones go into `scratch`."""
     if ".tar" in path.name.lower() and tarfile.is_tarfile(path):
         files = _unpack_archive(path, scratch)
     else:
@@ -32,56 +36,56 @@ def find_storage_files(path: Path, scratch: Path) -> list[Path]:
 
 
 def identify_container(file: Path) -> str:
+    """Return the name of the file's container, by its first bytes, or raise `FileError`."""
     with file.open("rb") as stream:
         start = stream.read(16)
-    for name, container in _CONTAINERS.items():
-        if start.startswith(container.MAGIC):
+    for name, magic in _MAGICS.items():
+        if start.startswith(magic):
             return name
     if is_lone_message(file):
-        return _LONE
+        return _LONE_MESSAGE
     raise FileError(f"{file} is {'not a ROS bag or MCAP file' if start else 'empty'}")
 
 
 def read_messages(file: Path, damaged: set[int], verify: bool = False) -> Iterator[BagMessage]:
     """Yield the file's messages.
 
-    `damaged` holds the offsets of the chunks to pass over, and gains those that are found.
-    `verify` compares MCAP's checksums, which once is enough.
+    `damaged` holds the offsets of the chunks to skip, and gains those that are found. `verify`
+    compares MCAP's checksums, which is needed only on the first pass.
     """
-    name = identify_container(file)
-    if name == _LONE:
-        channel, data = (
-            BagChannel("/points", "sensor_msgs/msg/PointCloud2", "cdr"),
-            file.read_bytes(),
-        )
-        yield BagMessage(channel, 0.0, lambda size: data if size < 0 else data[:size])
+    container = identify_container(file)
+    if container == _LONE_MESSAGE:
+        data = file.read_bytes()
+        channel = BagChannel("/points", "sensor_msgs/msg/PointCloud2", "cdr")
+        yield BagMessage(channel, 0.0, lambda most: data if most < 0 else data[:most])
         return
-    container = _CONTAINERS[name]
-    if container is mcap_file:
-        found = mcap_file.read_mcap(file, damaged, verify)
+    if container == _MCAP:
+        messages = containers.read_mcap(file, damaged, verify)
+    elif container == _ROS1:
+        messages = containers.read_ros1(file, damaged)
     else:
-        found = ros1.read_ros1(file, damaged) if container is ros1 else sqlite.read_sqlite(file)
-    for message in found:
-        yield BagMessage(
-            message.channel, message.logged, partial(_read_uncompressed, message), message.lost
-        )
+        messages = containers.read_sqlite(file)
+    for message in messages:
+        read = partial(_read_uncompressed, message)
+        yield BagMessage(message.channel, message.logged, read, message.lost)
 
 
-def _read_uncompressed(message: BagMessage, size: int) -> bytes:
-    """ROS 2 can compress each message by itself."""
-    data = message.read(size)
+def _read_uncompressed(message: BagMessage, most: int) -> bytes:
+    """Return a message's bytes. One that ROS 2 compressed by itself is decompressed, whole."""
+    data = message.read(most)
     if message.channel.encoding == "cdr" and data.startswith(_ZSTD_MAGIC):
-        return decompress(message.read(-1), "zstd")
+        return containers.decompress(message.read(-1), "zstd")
     return data
 
 
 def _list_folder(folder: Path) -> list[Path]:
+    """Return the files that the bag's metadata lists, or else all its storage files."""
     files = sort_by_number(file for file in folder.iterdir() if STORAGE_NAME.search(file.name))
     if (folder / BAG_METADATA).is_file():
         import yaml
 
-        described = yaml.safe_load((folder / BAG_METADATA).read_bytes()) or {}
-        listed = described.get("rosbag2_bagfile_information", {}).get("relative_file_paths", [])
+        metadata = yaml.safe_load((folder / BAG_METADATA).read_bytes()) or {}
+        listed = metadata.get("rosbag2_bagfile_information", {}).get("relative_file_paths", [])
         wanted = [folder / Path(name).name for name in listed]
         if wanted and all(file.exists() for file in wanted):
             return wanted
@@ -94,18 +98,19 @@ def _list_folder(folder: Path) -> list[Path]:
 
 
 def _unpack_archive(archive: Path, scratch: Path) -> list[Path]:
-    files, folders = [], set()
+    """Return the storage files of the one bag in a tar archive, copied into `scratch`."""
+    files, bags = [], set()
     with tarfile.open(archive, "r|*") as members:
         for member in members:
             name = Path(member.name)
             if member.isfile() and STORAGE_NAME.search(name.name) and not name.name.startswith("."):
                 files.append(scratch / name.name)
                 run, _ = split_part_name(name.name) or (name.name, 0)
-                folders.add(name.parent if name.suffix != ".bag" else name.parent / run)
+                bags.add(name.parent if name.suffix != ".bag" else name.parent / run)
                 with files[-1].open("wb") as target:
                     shutil.copyfileobj(members.extractfile(member), target)  # type: ignore[arg-type]
-    if len(folders) != 1:
-        raise FileError(f"{archive} must hold one bag, and it holds {len(folders)}")
+    if len(bags) != 1:
+        raise FileError(f"{archive} must hold one bag, and it holds {len(bags)}")
     return sort_by_number(files)
 
 
