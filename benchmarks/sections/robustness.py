@@ -25,7 +25,7 @@ def run(bench: Bench) -> Iterator[Row]:
     tiles = [pw.read(path) for path in bench.list_scans("aerial/test")]
     for name, change in CHANGES.items():
         rng = np.random.default_rng(bench.seed)
-        scores = Scores.pooled([score(model, tile, change, rng) for tile in tiles])
+        scores = Scores.pool([score(model, tile, change, rng) for tile in tiles])
         yield Row(name, "mIoU", scores.miou)
 
 
@@ -33,7 +33,7 @@ def score(model: Any, tile: pw.PointCloud, change: Change, rng: np.random.Genera
     fields = _drop_field(tile.fields, tile.label_name)
     xyz, fields, truth = change(tile.xyz, fields, model.classes.indices(tile.labels), rng)
     predicted = model.classes.indices(model.segment(pw.PointCloud(xyz, fields)).labels)
-    return Scores.of(model.classes.names, truth, predicted)
+    return Scores.from_indices(model.classes.names, truth, predicted)
 
 
 def _drop_field(fields: Fields, unwanted: str | None) -> Fields:

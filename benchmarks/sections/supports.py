@@ -36,7 +36,7 @@ def run(bench: Bench) -> Iterator[Row]:
 
 def _score(what: str, model: Any, scans: Iterable[Path]) -> Row:
     each = [model.score(pw.read(scan)) for scan in scans]
-    pooled = Scores.pooled(each)
+    pooled = Scores.pool(each)
     classes = ", ".join(f"{n} {iou:.1f}" for n, iou in zip(pooled.names, pooled.iou, strict=True))
     return Row(
         what, "mIoU", pooled.miou, note=f"{classes}; worst scan {min(s.miou for s in each):.1f}"

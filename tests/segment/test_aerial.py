@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import laspy
 import numpy as np
 import pytest
@@ -8,6 +10,20 @@ from pointwright.segment.metrics import Scores
 from shipped.aerial.flight import scan_site
 from shipped.aerial.site import BUILDING, CELLS, GROUND, Plot, Site
 
+# The mIoU that docs/models.md gives for each change to the test tiles.
+PUBLISHED = {
+    "as is": 76.4,
+    "intensity x 1/256": 76.4,
+    "intensity x 16": 76.4,
+    "no intensity": 75.9,
+    "xyz only": 77.2,
+    "a quarter of the points": 76.7,
+    "four times the points": 73.8,
+    "30% slope": 75.2,
+    "0.5% stray points": 76.0,
+    "moved by 10^6 m": 76.4,
+}
+
 
 @pytest.fixture(scope="module")
 def aerial():
@@ -16,7 +32,9 @@ def aerial():
 
 @pytest.fixture(scope="module")
 def tiles(data):
-    return [pw.read(path) for path in sorted(data.glob("aerial/test/*.laz"))]
+    paths = sorted(data.glob("aerial/test/*.laz"))
+    assert paths
+    return [pw.read(path) for path in paths]
 
 
 def test_a_house_and_a_tree_on_a_lawn_are_found_from_positions_alone(aerial):
@@ -37,15 +55,22 @@ def test_the_model_credits_its_data_and_is_small():
     assert found.path.stat().st_size < 5_000_000
 
 
-def test_real_tiles_reach_the_promised_score(data):
-    assert pw.evaluate_segment(data / "aerial" / "test", "aerial").scores.miou >= 66
+def test_the_scores_that_are_held_here_are_those_of_the_manual():
+    page = (Path(__file__).parents[2] / "docs" / "models.md").read_text("utf-8")
+    assert PUBLISHED.keys() == robustness.CHANGES.keys()
+    assert [miou for miou in PUBLISHED.values() if f"| {miou:.1f} |" not in page] == []
 
 
-@pytest.mark.parametrize("change", robustness.CHANGES)
+def test_real_tiles_reach_the_published_score(data):
+    scores = pw.evaluate_segment(data / "aerial" / "test", "aerial").scores
+    assert scores.miou == pytest.approx(PUBLISHED["as is"], abs=1)
+
+
+@pytest.mark.parametrize("change", PUBLISHED)
 def test_real_tiles_hold_up_as_other_surveys_would_have_them(aerial, tiles, change):
     rng = np.random.default_rng(0)
     scores = [robustness.score(aerial, tile, robustness.CHANGES[change], rng) for tile in tiles]
-    assert Scores.pooled(scores).miou >= 66
+    assert Scores.pool(scores).miou == pytest.approx(PUBLISHED[change], abs=1)
 
 
 def test_a_real_tile_changes_in_nothing_but_its_class(run, data, tmp_path):

@@ -3,7 +3,7 @@
 import pytest
 
 import pointwright as pw
-from pointwright.api import segment as segment_api
+from pointwright.segment import files
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,7 @@ def written(monkeypatch):
         if names == ["a", "b"]:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(segment_api, "write", write)
+    monkeypatch.setattr(files, "write", write)
     return names
 
 
@@ -41,7 +41,7 @@ def test_an_existing_file_is_refused_before_any_work(aerial, folders, scan, take
     pw.write(pw.read(scans / "a.ply"), scans / scan)
     out.mkdir()
     (out / taken).write_text("mine")
-    with pytest.raises(pw.FileError, match="--overwrite"):
+    with pytest.raises(pw.FileError, match="`overwrite=True`"):
         pw.segment_files(scans, "no such model", out)
     assert [path.read_text() for path in out.iterdir()] == ["mine"]
     pw.segment_files(scans, aerial, out, overwrite=True)
@@ -53,7 +53,7 @@ def test_a_run_killed_before_noting_a_result_goes_on(aerial, folders, written):
         pw.segment_files(folders[0], aerial, folders[1])
     assert len(pw.segment_files(folders[0], aerial, folders[1]).files) == 3
     assert written == ["a", "b", "c"]
-    with pytest.raises(pw.FileError, match="--overwrite"):
+    with pytest.raises(pw.FileError, match="`overwrite=True`"):
         pw.segment_files(folders[0], aerial, folders[1])
 
 
@@ -73,7 +73,7 @@ def test_a_rerun_does_only_the_scans_that_failed(aerial, folders, tmp_path):
     (scans / "d.ply").touch()
     assert list(pw.segment_files(scans, aerial, out).failed) == [scans / "d.ply"]
     before = (out / "a.ply").stat().st_mtime_ns
-    with pytest.raises(pw.FileError, match="--overwrite"):
+    with pytest.raises(pw.FileError, match="`overwrite=True`"):
         pw.segment_files(scans, aerial, out, units="ft")
     (scans / "d.ply").write_bytes((scans / "a.ply").read_bytes())
     assert len(pw.segment_files(scans, aerial, out).files) == 4

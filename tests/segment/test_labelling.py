@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -61,9 +63,9 @@ def test_rows_with_no_position_keep_their_place_and_change_no_other(model, yard)
 
 
 def test_the_unlabelled_id_is_never_a_class():
-    assert Classes.of_ids([1, 2]).unlabelled_id == 0
-    assert Classes.of_ids([0, 2]).unlabelled_id == 255
-    assert Classes.of_ids([0, 255]).unlabelled_id == 254
+    assert Classes.from_ids([1, 2]).unlabelled_id == 0
+    assert Classes.from_ids([0, 2]).unlabelled_id == 255
+    assert Classes.from_ids([0, 255]).unlabelled_id == 254
 
 
 def test_points_far_astray_and_unreadable_intensities_spoil_nothing(model, yard):
@@ -91,3 +93,19 @@ def test_a_field_that_the_model_needs_is_named(model, yard, blank):
     fields = {"intensity": np.zeros(len(xyz))} if blank else {}
     with pytest.raises(pw.DataError, match="intensity"):
         model.segment(pw.PointCloud(xyz, fields))
+
+
+@pytest.mark.parametrize("given", ["tile.laz", Path("tile.laz"), np.zeros((5, 3))])
+def test_anything_but_a_cloud_is_refused_with_the_function_for_files(model, given):
+    with pytest.raises(pw.UsageError, match=r"pointwright\.read.*segment_files"):
+        model.segment(given)
+    with pytest.raises(pw.UsageError, match="evaluate_segment"):
+        model.score(given)
+
+
+def test_a_model_its_classes_and_its_scores_describe_themselves_in_a_line(model, yard):
+    assert repr(model.classes) == "Classes(ground: [4], wall: [12, 13], bush: [14], car: [20])"
+    assert repr(model).startswith("SegmentModel(network='swift', voxel=")
+    assert repr(Classes.from_ids(range(200))).endswith("15: [15], and 184 more)")
+    scores = model.score(yard(10))
+    assert repr(scores).startswith(f"Scores(miou={scores.miou:.1f}, oa=")

@@ -119,7 +119,10 @@ def test_the_summary_counts_each_row_once(run, tile, tmp_path):
 def test_a_scan_with_nothing_to_label_is_refused(aerial, yard, tmp_path):
     pw.write(yard(3, side=10.0, ids=(40, 50, 70)), tmp_path / "own.las")
     pw.write(pw.PointCloud(np.zeros((9, 3))), tmp_path / "void.ply")
-    for name, words in (("own.las", "--relabel-all"), ("void.ply", "no point with a position")):
+    for name, words in (
+        ("own.las", "`relabel_all=True`"),
+        ("void.ply", "no point with a position"),
+    ):
         with pytest.raises(pw.DataError, match=words):
             pw.segment_files(tmp_path / name, aerial, tmp_path / "out.ply")
     assert not (tmp_path / "out.ply").exists()
@@ -184,9 +187,9 @@ def test_a_scan_with_y_up_gets_the_same_labels_in_its_own_axes(aerial, tile, eit
 def test_millimetres_are_refused_wherever_a_scan_is_read(aerial, tile, tmp_path):
     path = tmp_path / "mm.ply"
     pw.write(pw.PointCloud(tile.xyz * 1000, tile.fields), path)
-    with pytest.raises(pw.DataError, match="--units mm"):
+    with pytest.raises(pw.DataError, match='`units="mm"`'):
         pw.segment_files(path, aerial, tmp_path / "out.ply")
-    with pytest.raises(pw.DataError, match="--units mm"):
+    with pytest.raises(pw.DataError, match='`units="mm"`'):
         pw.evaluate_segment(path, aerial)
-    with pytest.raises(pw.DataError, match="--units mm"):
+    with pytest.raises(pw.DataError, match='`units="mm"`'):
         pw.train_segment(path, tmp_path / "m", epochs=1)

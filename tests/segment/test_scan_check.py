@@ -3,14 +3,10 @@ import pytest
 
 import pointwright as pw
 from pointwright.io.units import Coordinates
-from pointwright.learn.model_file import list_shipped_models, read_model
 from pointwright.segment.scan_check import PROFILE_KEY, check_scan, summarise_profiles
-from pointwright.segment.spec import SegmentSpec
+from pointwright.tasks import read_model_spec
 
-AERIAL, SUPPORTS = (
-    SegmentSpec.model_validate(read_model(list_shipped_models()[name])[1])
-    for name in ("aerial", "supports")
-)
+AERIAL, SUPPORTS = read_model_spec("aerial"), read_model_spec("supports")
 
 
 def forest(side=60, slope=0.0, count=20_000):
@@ -49,12 +45,12 @@ def check(xyz, spec=None, header=None, **options):
 @pytest.mark.parametrize(
     ("xyz", "remedy", "word"),
     [
-        (forest() * 1000, "--units mm", {"units": "m"}),
-        (forest() * 100, "--units cm", {"units": "m"}),
+        (forest() * 1000, '`units="mm"`', {"units": "m"}),
+        (forest() * 100, '`units="cm"`', {"units": "m"}),
         (in_degrees(forest()), "reproject", {"units": "m", "up": "z"}),
         (in_degrees(forest() * (1, 1, 0)), "reproject", {"units": "m"}),
-        (y_up(forest()), "--up y", {"up": "z"}),
-        (forest()[:, [2, 0, 1]], "--up x", {"up": "z"}),
+        (y_up(forest()), '`up="y"`', {"up": "z"}),
+        (forest()[:, [2, 0, 1]], '`up="x"`', {"up": "z"}),
     ],
 )
 def test_wrong_coordinates_are_refused_unless_the_user_insists(spec, xyz, remedy, word):
@@ -70,7 +66,7 @@ def test_the_remedy_gives_the_measures_of_the_true_scan():
 
 
 def test_a_header_that_the_numbers_contradict_names_the_option_crs():
-    with pytest.raises(pw.DataError, match="--crs none with --units mm"):
+    with pytest.raises(pw.DataError, match='`crs="none"` with `units="mm"`'):
         check(forest() * 1000, AERIAL, "EPSG:2154")
     assert check(forest() * 1000, AERIAL, "EPSG:2154", crs="none", units="mm").notice is None
 
@@ -98,7 +94,7 @@ def test_facades_may_be_trained_on_but_are_fields_on_their_side_to_a_model_of_te
     facade = box((30, 1, 20), [1])
     trained = {PROFILE_KEY: summarise_profiles([check(facade).profile])}
     assert check(facade, AERIAL.model_copy(update={"training": trained})).notice is None
-    with pytest.raises(pw.DataError, match="--up y"):
+    with pytest.raises(pw.DataError, match='`up="y"`'):
         check(facade, AERIAL)
 
 
@@ -114,28 +110,28 @@ def test_a_scan_too_small_to_judge_passes_with_metres_assumed():
 
 
 def test_a_face_on_its_end_is_refused_by_a_model_of_faces():
-    with pytest.raises(pw.DataError, match="--up y"):
+    with pytest.raises(pw.DataError, match='`up="y"`'):
         check(y_up(box((5, 30, 3))), SUPPORTS)
 
 
 def test_a_face_on_its_side_is_refused_by_a_model_of_faces():
     face = box((30, 8, 3), [0, 2, 3, 5])
     check(face, SUPPORTS)
-    with pytest.raises(pw.DataError, match="--up y"):
+    with pytest.raises(pw.DataError, match='`up="y"`'):
         check(y_up(face), SUPPORTS)
 
 
 def test_a_cliff_with_a_crs_is_believed_but_a_northing_is_no_height():
     place = np.array([700_000, 6_600_000, 300])
     check(box((90, 1, 50), [1]) + place, AERIAL, "EPSG:2154")
-    with pytest.raises(pw.DataError, match="--up y"):
+    with pytest.raises(pw.DataError, match='`up="y"`'):
         check(y_up(forest() + place), AERIAL, "EPSG:2154")
 
 
 def test_a_model_takes_scans_like_those_that_it_was_trained_on():
     coarse = forest(side=3000)
     profile = summarise_profiles([check(coarse, units="m").profile, None])
-    with pytest.raises(pw.DataError, match="--units"):
+    with pytest.raises(pw.DataError, match="`units="):
         check(coarse, AERIAL)
     assert (
         check(coarse, AERIAL.model_copy(update={"training": {PROFILE_KEY: profile}})).notice is None

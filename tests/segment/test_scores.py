@@ -11,8 +11,8 @@ from pointwright.segment.training.task import compute_segment_loss
 @pytest.mark.parametrize("seed", range(4))
 def test_scores_are_scikit_learns(seed):
     truth, predicted = np.random.default_rng(seed).integers(4, size=(2, 300))
-    halves = [Scores.of("abcd", truth[half], predicted[half]) for half in np.s_[:40, 40:]]
-    scores = Scores.pooled(halves)
+    halves = [Scores.from_indices("abcd", truth[half], predicted[half]) for half in np.s_[:40, 40:]]
+    scores = Scores.pool(halves)
     np.testing.assert_array_equal(scores.confusion, metrics.confusion_matrix(truth, predicted))
     expected = [
         metrics.jaccard_score(truth, predicted, average="macro"),
@@ -25,13 +25,13 @@ def test_scores_are_scikit_learns(seed):
 
 
 def test_an_absent_class_is_left_out_but_a_falsely_predicted_one_counts():
-    scores = Scores.of("abcd", np.array([0, 0, 1, 1]), np.array([0, 0, 1, 2]))
+    scores = Scores.from_indices("abcd", np.array([0, 0, 1, 1]), np.array([0, 0, 1, 2]))
     assert scores.miou == pytest.approx((100 + 50 + 0) / 3)
     assert [row["absent"] for row in scores.as_dict()["classes"].values()] == [0, 0, 0, 1]
 
 
 def test_ignored_ids_change_no_score():
-    scores = Scores.of("ab", np.array([0, 1, -1, -1]), np.array([0, 1, 0, 1]))
+    scores = Scores.from_indices("ab", np.array([0, 1, -1, -1]), np.array([0, 1, 0, 1]))
     assert (scores.miou, scores.points) == (100, 2)
 
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import pointwright as pw
-from pointwright.api import segment as segment_api
 from pointwright.io import reading
-from pointwright.segment import streaming
+from pointwright.segment import files, streaming
 from pointwright.segment.streaming import is_within_block, list_blocks, partition_rows, split_blocks
 
 
@@ -58,7 +57,7 @@ def test_a_streamed_file_gets_the_labels_of_the_whole_scan(model, yard, stream, 
 def test_a_streamed_scan_is_checked_as_a_whole_one_is(model, yard, stream):
     scan = yard(11)
     stream()
-    with pytest.raises(pw.DataError, match="--units mm"):
+    with pytest.raises(pw.DataError, match='`units="mm"`'):
         model.segment(pw.PointCloud(scan.xyz * 1000, scan.fields), tile_voxels=10**7)
 
 
@@ -98,7 +97,7 @@ def test_an_interrupted_folder_goes_on_where_it_stopped(
             raise KeyboardInterrupt
         pw.write(scan, path)
 
-    monkeypatch.setattr(segment_api, "write", write)
+    monkeypatch.setattr(files, "write", write)
     command = ["segment", tmp_path / "in", "--model", model_path, "--out", tmp_path / "out"]
     assert run(*command, "--units", "cm").code == 130
     assert run(*command).code == 130

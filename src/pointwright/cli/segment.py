@@ -1,3 +1,5 @@
+"""The commands `segment` and `evaluate segment`."""
+
 import math
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,7 +67,7 @@ def segment(
     Gives every point a label and a confidence. All else in the scan stays as it is.
     After an interruption, the same command goes on with the scans that are left.
     """
-    done = pw.segment_files(
+    result = pw.segment_files(
         scans,
         model,
         out,
@@ -85,16 +87,19 @@ def segment(
         device=device,
     )
     if as_json:
-        print_json(done)
-    elif len(done.files) > MAX_LISTED:
-        print(f"Wrote {out}: {format_count(len(done.files), 'scan')}, {_described(done.files)}")
+        print_json(result)
+    elif len(result.files) > MAX_LISTED:
+        print(
+            f"Wrote {out}: {format_count(len(result.files), 'scan')}, {_summarise_files(result.files)}"
+        )
     else:
-        for file in done.files:
-            print(f"Wrote {file.output}: {_described([file])}")
-    raise typer.Exit(1 if done.failed else 0)
+        for file in result.files:
+            print(f"Wrote {file.output}: {_summarise_files([file])}")
+    raise typer.Exit(1 if result.failed else 0)
 
 
-def _described(files: "list[LabelledFile]") -> str:
+def _summarise_files(files: "list[LabelledFile]") -> str:
+    """Return one line with the files' points, the share of each class, and any remarks."""
     points = sum(file.points for file in files)
     classes = {name: sum(file.classes[name] for file in files) for name in files[0].classes}
     shares = [f"{name} {count / points:.1%}" for name, count in classes.items() if count]
@@ -131,7 +136,7 @@ def evaluate_segment(
 
     Scores a model against the scans' own labels, pooled over all points and for each file.
     """
-    done = pw.evaluate_segment(
+    result = pw.evaluate_segment(
         data,
         model,
         classes=classes,
@@ -147,23 +152,26 @@ def evaluate_segment(
         device=device,
     )
     if as_json:
-        print_json(done.as_dict())
+        print_json(result.as_dict())
     else:
-        _print_classes(done.scores)
-        names = (str(path.relative_to(data) if path != data else path.name) for path in done.files)
-        rows = [*zip(names, done.files.values(), strict=True), ("All", done.scores)]
+        _print_classes(result.scores)
+        names = (
+            str(path.relative_to(data) if path != data else path.name) for path in result.files
+        )
+        rows = [*zip(names, result.files.values(), strict=True), ("All", result.scores)]
         header = ("File", "Points", "mIoU", "OA", "mAcc", "F1")
-        print_table([header, *(_summary(*row) for row in rows)])
-        print_remarks("Not scored", done.scores.not_scored, done.metres_assumed)
-    raise typer.Exit(1 if done.failed else 0)
+        print_table([header, *(_format_score_row(*row) for row in rows)])
+        print_remarks("Not scored", result.scores.not_scored, result.metres_assumed)
+    raise typer.Exit(1 if result.failed else 0)
 
 
 def _print_classes(scores: "Scores") -> None:
+    """Print the table of each class's scores, and the confusion matrix."""
     rows = [("Class", "Points", "IoU", "Accuracy", "F1")]
     columns = scores.names, scores.confusion.sum(axis=1), scores.iou, scores.accuracy, scores.f1
     for name, points, iou, accuracy, f1 in zip(*columns, strict=True):
-        overlap = "absent" if math.isnan(iou) else _percent(iou)
-        rows.append((name, f"{points:,}", overlap, _percent(accuracy), _percent(f1)))
+        iou_text = "absent" if math.isnan(iou) else _format_percent(iou)
+        rows.append((name, f"{points:,}", iou_text, _format_percent(accuracy), _format_percent(f1)))
     print_table(rows)
     print()
     counts = zip(scores.names, scores.confusion, strict=True)
@@ -172,10 +180,10 @@ def _print_classes(scores: "Scores") -> None:
     print()
 
 
-def _summary(name: str, scores: "Scores") -> tuple[str, ...]:
+def _format_score_row(name: str, scores: "Scores") -> tuple[str, ...]:
     figures = scores.miou, scores.oa, scores.macc, scores.mean_f1
-    return name, f"{scores.points:,}", *map(_percent, figures)
+    return name, f"{scores.points:,}", *map(_format_percent, figures)
 
 
-def _percent(value: float) -> str:
+def _format_percent(value: float) -> str:
     return "-" if math.isnan(value) else f"{value:.1f}"

@@ -222,8 +222,8 @@ def _refuse_wrong_units(
     possible.sort(key=lambda unit: abs(np.log(shape.spacing * METRES_IN[unit] / usual)))
     units = " or ".join(f'`units="{unit}"`' for unit in possible)
     found = (
-        f"it is {_format_metres(shape.extents[0])} long and {_format_metres(shape.span(2))} high, "
-        f"with points {_format_metres(shape.spacing)} apart"
+        f"it is {_format_m(shape.extents[0])} long and {_format_m(shape.span(2))} high, "
+        f"with points {_format_m(shape.spacing)} apart"
     )
     if has_crs:
         raise DataError(
@@ -247,7 +247,8 @@ def _refuse_wrong_up(
         problem = f"it slopes at {shape.incline:.0f} degrees, far more than the model's scans"
     elif trained and not expects_terrain and _lies_on_side(shape, trained):
         axis = int(np.abs(shape.thinnest_direction[:2]).argmax())
-        problem = f"it is {_format_metres(shape.extents[1])} high and {_format_metres(shape.extents[2])} wide"
+        _, height, width = map(_format_m, shape.extents)
+        problem = f"it is {height} high and {width} wide"
     elif expects_terrain and _is_upside_down(shape):
         raise DataError(
             f"{name}: it seems upside down, with smooth ground above rough objects; "
@@ -329,21 +330,22 @@ def _describe_difference(
 ) -> str | None:
     """Return a clause for the first way in which a scan is unlike the model's, or None."""
     length, breadth, thickness = shape.extents
+    spacing = _format_m(shape.spacing)
     widest_spacing = trained.spacing.high if trained else spec.voxel
     if shape.spacing > _UNLIKE_RATIO * widest_spacing:
-        return f"its points lie {_format_metres(shape.spacing)} apart, not {_format_metres(widest_spacing)} or less"
+        return f"its points lie {spacing} apart, not {_format_m(widest_spacing)} or less"
     if trained is None:
         if length < _MIN_VOXELS_ACROSS * spec.voxel:
-            return f"it is only {_format_metres(length)} long, for voxels of {_format_metres(spec.voxel)}"
+            return f"it is only {_format_m(length)} long, for voxels of {_format_m(spec.voxel)}"
         return None
     if breadth < trained.breadth.low / _UNLIKE_RATIO:
-        return f"it is {_format_metres(breadth)} wide, not {_format_metres(trained.breadth.low)} or more"
+        return f"it is {_format_m(breadth)} wide, not {_format_m(trained.breadth.low)} or more"
     if not trained.is_terrain and breadth > _UNLIKE_RATIO * trained.breadth.high:
-        return f"it is {_format_metres(breadth)} wide, not {_format_metres(trained.breadth.high)} or less"
+        return f"it is {_format_m(breadth)} wide, not {_format_m(trained.breadth.high)} or less"
     # A scan in feet is sparser and taller at once, though neither by much.
     is_sparser = shape.spacing > _BOTH_RATIO * trained.spacing.high
     if is_sparser and thickness > _BOTH_RATIO * trained.thickness.high:
-        return f"it is {_format_metres(thickness)} high, with points {_format_metres(shape.spacing)} apart"
+        return f"it is {_format_m(thickness)} high, with points {spacing} apart"
     if shape.unevenness > _UNEVEN_RATIO * trained.unevenness.high:
         return "its points crowd in some places, as in a scan from the ground"
     if shape.unevenness < trained.unevenness.low / _UNEVEN_RATIO:
@@ -351,6 +353,6 @@ def _describe_difference(
     return None
 
 
-def _format_metres(length: float) -> str:
+def _format_m(length: float) -> str:
     """Return a length to two significant digits, such as "1,200 m"."""
     return f"{float(f'{length:.2g}'):,.10g} m"
