@@ -19,7 +19,8 @@ from pointwright.segment.model import SegmentModel
 
 PACKAGE = Path(pw.__file__).parent
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z\d-]*")
-OTHER_PROGRAMS_FLAGS = {"--index-url"}
+# A command for the user to type is the same wherever the message is shown.
+WHOLE_COMMAND = re.compile(r"`pointwright [^`]*`|^pip install .*")
 
 
 @pytest.fixture(scope="module")
@@ -30,11 +31,20 @@ def modules():
     return {path.relative_to(PACKAGE).as_posix(): ast.parse(path.read_bytes()) for path in paths}
 
 
+def iter_strings(node):
+    """Yield the strings and docstrings below a node. An f-string is yielded whole."""
+    if isinstance(node, ast.JoinedStr):
+        yield ast.unparse(node)
+    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+        yield node.value
+    else:
+        for child in ast.iter_child_nodes(node):
+            yield from iter_strings(child)
+
+
 def find_flags(tree):
-    """Return the flags in a module's strings and docstrings."""
-    constants = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    texts = (value for value in constants if isinstance(value, str))
-    return {flag for text in texts for flag in FLAG.findall(text)} - OTHER_PROGRAMS_FLAGS
+    texts = (WHOLE_COMMAND.sub("", text) for text in iter_strings(tree))
+    return {flag for text in texts for flag in FLAG.findall(text)}
 
 
 def test_only_the_command_line_spells_flags(modules):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from pointwright.errors import FileError, UsageError
+from pointwright.errors import UsageError
 from pointwright.io import find_scans
 from pointwright.io.formats import (
     COPC_SUFFIX,
@@ -52,12 +52,6 @@ def plan_output_paths(
                 name = path.resolve().name if scan == path else scan.relative_to(path)
                 files[scan] = out / name
     return _make_names_writable(files), recordings
-
-
-def refuse_recording(path: StrPath) -> None:
-    """For the commands that take only scans."""
-    if is_recording(path):
-        raise FileError(f"{path} is a recording; `pointwright prepare` turns it into scans")
 
 
 def _make_names_writable(files: dict[Path, Path]) -> dict[Path, Path]:

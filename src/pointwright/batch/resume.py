@@ -65,8 +65,6 @@ class ResumeLog:
         """Record that the result has been written."""
         self._write_done_entry(source, result, self._make_entry(source, facts))
 
-    of_folder, recall, note_start, note_end = for_folder, get_facts, mark_started, mark_done
-
     def close(self, out: Path, is_complete: bool) -> None:
         """Remove the log from `out`. If scans failed, keep it beside `out` for the next run."""
         if is_complete:

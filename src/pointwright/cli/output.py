@@ -40,7 +40,7 @@ def _to_json_value(value: object) -> object:
     if dataclasses.is_dataclass(value):
         return {f.name: _to_json_value(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, Mapping):
-        return {str(key): _to_json_value(item) for key, item in value.items()}
+        return {spell_flags(str(key)): _to_json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_to_json_value(item) for item in value]
     if hasattr(value, "tolist"):
