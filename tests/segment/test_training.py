@@ -54,7 +54,7 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(
         pw.train_segment(yards, tmp_path / "b", **settings)
     with pytest.raises(pw.FileError, match="`resume=True`"):
         pw.train_segment(yards, tmp_path / "b", **settings)
-    with pytest.raises(pw.DataError, match="other seed"):
+    with pytest.raises(pw.DataError, match="in `seed=`:"):
         pw.train_segment(yards, tmp_path / "b", **settings | {"seed": 4}, resume=True)
     pw.train_segment(yards, tmp_path / "b", **settings, resume=True)
     assert len(steps) < 1.5 * unbroken.steps
@@ -143,7 +143,7 @@ def test_validation_scans_inside_the_data_are_not_trained_on(yards, tmp_path):
     ("arguments", "code", "words"),
     [
         (["--minutes", "0"], 2, "--minutes"),
-        (["--network", "pointnet"], 2, "'swift'"),
+        (["--network", "pointnet"], 2, "must be one of swift"),
         (["--pooling", "max"], 2, "--network randla"),
         (["--fields", "colour"], 1, "has no colour"),
         (["--init", "nothing"], 1, "no model file"),
@@ -167,7 +167,7 @@ def test_the_cache_is_reused_until_the_labels_change(yard, tmp_path, monkeypatch
     pw.write(yard(0), source)
     first = store.prepare_scan(source, cache, ReadOptions())
     with monkeypatch.context() as patch:
-        patch.setattr(store, "read", None)
+        patch.setattr(ReadOptions, "read", None)
         assert store.prepare_scan(source, cache, ReadOptions()).stamp == first.stamp
     np.full(len(first), 7, np.uint32).tofile(tmp_path / "scan.label")
     assert store.prepare_scan(source, cache, ReadOptions()).ids.tolist() == [7]

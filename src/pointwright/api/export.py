@@ -106,7 +106,7 @@ def export(
         raise UsageError(f"`out=` must name an {ONNX_SUFFIX} file, not {out}")
     if data is None:
         reason = "describes the data, so it needs `data=`"
-        refuse_unused(reason, classes=classes, **reading._get_values())
+        refuse_unused(reason, classes=classes, **reading.get_values())
     check_outputs([out], [source.path, classes], overwrite=overwrite)
     require_extra("export")
     check_device(device)

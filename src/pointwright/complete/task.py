@@ -62,7 +62,7 @@ class CompleteTask:
     def find_dataset(self, request: DataRequest, spec: CompleteSpec) -> "ShapeDataset":
         from pointwright.complete.training.dataset import ShapeDataset
 
-        reading = request.reading._get_values()
+        reading = request.reading.get_values()
         refuse_unused(_ONLY_FOR_SCANS, classes=request.classes, **reading, cache=request.cache)
         return ShapeDataset(request.data, request.val)
 

@@ -31,8 +31,6 @@ class LiveStep(NamedTuple):
         run = task.bind_live(model, one_object, max_objects)
         return cls(run, task.result_name, task.keeps_rows)
 
-    of = for_model  # OLD SPELLING
-
     def warm_up(self) -> None:
         """Run on a random cloud, so that the first sweeps do not wait for kernels to load."""
         values = np.random.default_rng(0).random((4096, 4))
