@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -175,3 +177,9 @@ def test_a_grasp_on_slopes_steeper_than_friction_slips():
     faces = [(0, 2, 1), (3, 4, 5), (0, 1, 4), (0, 4, 3), (1, 2, 5), (1, 5, 4), (2, 0, 3), (2, 3, 5)]
     pinch = Grasp(np.array([0, 0, 0.015]), np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]]), 0.09)
     assert simulate_grasps(Mesh.from_triangles(vertices, np.array(faces)), [pinch]) == [False]
+
+
+def test_importing_the_functions_does_not_load_what_only_scoring_needs():
+    slow = "scipy.spatial", "scipy.stats", "matplotlib", "pybullet", "torch"
+    code = f"import sys, pointwright.api.complete; print(*{{*sys.modules}} & {{*{slow}}})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

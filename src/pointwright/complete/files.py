@@ -45,7 +45,7 @@ class CompletedFile:
         return f"CompletedFile(output={str(self.output)!r}, objects={len(self.objects)})"
 
 
-class PointSelection(Protocol):
+class ObjectSelection(Protocol):
     """Chooses the points of a scene that belong to objects, such as those of one class."""
 
     @property
@@ -66,7 +66,7 @@ class FileCompleter:
     sensor_is_given: bool
     """If it is not, a recording's poses give the sensor's position."""
     scene: bool
-    selection: PointSelection | None
+    selection: ObjectSelection | None
     previous: list[PointCloud]
     templates: Templates | None
     overwrite: bool

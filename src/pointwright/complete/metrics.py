@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from pointwright.geometry.icp import icp_point_to_point
 from pointwright.geometry.neighbours import k_nearest
@@ -75,6 +74,8 @@ class IcpScores:
     @classmethod
     def compare(cls, xyz: np.ndarray, truth: np.ndarray) -> "IcpScores":
         """Return the scores of aligning (N, 3) points to (M, 3) true ones, both in metres."""
+        from scipy.spatial.transform import Rotation  # Slow to load; `complete` does not need it.
+
         rng, centre = np.random.default_rng(0), truth.mean(axis=0)
         xyz, truth = xyz[rng.permutation(len(xyz))[:_ICP_POINTS]] - centre, truth - centre
         axes, directions = normalise(rng.normal(size=(2, _ICP_STARTS, 3)))

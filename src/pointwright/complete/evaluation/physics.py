@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from pointwright.complete.evaluation.grasps import (
     FINGER_LENGTH,
@@ -71,6 +70,8 @@ def _try_grasp(bullet: "_World", body: int, grasp: Grasp, inertia: float) -> boo
 
 def _create_gripper(bullet: "_World", grasp: Grasp, inertia: float) -> int:
     """Return the id of a body at the object's centre that has two sliding fingers and a palm."""
+    from scipy.spatial.transform import Rotation  # Slow to load; `complete` does not need it.
+
     finger = np.array([FINGER_THICKNESS, FINGER_WIDTH, FINGER_LENGTH])
     palm = np.array([OPENING + 2 * finger[0], PALM_WIDTH, PALM_DEPTH])
     out = (grasp.opening + finger[0]) / 2

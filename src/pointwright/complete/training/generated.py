@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from pointwright.geometry.mesh import Mesh, join_meshes
 
@@ -42,6 +41,8 @@ def _place(
     mesh: Mesh, size: ArrayLike = 1.0, at: ArrayLike = 0.0, angles: ArrayLike = (0, 0, 0)
 ) -> Mesh:
     """Return the mesh scaled, then rotated by degrees about x, y and z, then moved."""
+    from scipy.spatial.transform import Rotation  # Slow to load; `complete` does not need it.
+
     rotated = Rotation.from_euler("xyz", angles, degrees=True).apply(mesh.vertices * size)
     return mesh._replace(vertices=rotated + at)
 
@@ -61,6 +62,8 @@ def _draw_solid(rng: Generator) -> Mesh:
 
 def _make_rod(start: ArrayLike, end: ArrayLike, radius: float, rng: Generator) -> Mesh:
     """Return a rod between two points, with a random cross-section and random ends."""
+    from scipy.spatial.transform import Rotation  # Slow to load; `complete` does not need it.
+
     along = np.subtract(end, start)
     rotation = Rotation.align_vectors([along], [[0, 0, 1]])[0]
     rod = _make_superellipsoid(rng.choice([3, 6, 30]), rng.choice([2, 2, 5]))
