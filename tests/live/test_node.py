@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,12 +32,18 @@ DOMAIN = 70 + os.getpid() % 25
 class Floors(SegmentModel):
     """Labels the floor, which is only at its height in a sweep that is deskewed and upright."""
 
+    def __init__(self):
+        super().__init__(SimpleNamespace(task="segment"), None)
+
     def segment(self, cloud):
         floor = np.abs(cloud.xyz[:, 2] - ROOM[0, 2]) < 1e-3
         return apply_prediction(cloud, floor.astype(np.int32), np.ones(len(cloud)), [0, 1])
 
 
 class SlowCopier(CompleteModel):
+    def __init__(self):
+        super().__init__(SimpleNamespace(task="complete"), None)
+
     def complete_scene(self, cloud, max_objects):
         time.sleep(0.15)
         return pw.PointCloud(cloud.xyz)
@@ -74,12 +81,13 @@ def number_of(message):
 def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path):
     done, answers = exchange(
         tmp_path,
-        lambda stop: pw.run_live(Floors(None, None), "points", domain=DOMAIN, stop=stop),
+        lambda stop: pw.run_live(Floors(), "points", domain=DOMAIN, stop=stop),
         "/points/labelled",
         sweeps=5,
     )
     assert done.published == done.deskewed == len(answers) == 5 - done.dropped - done.lost
     assert 0 < done.latency_ms["median"] <= done.latency_ms["max"]
+    assert answers
     for answer in answers:
         number, got = number_of(answer), columns(answer)
         sent, truth = points(number, 8, 128), turn(number, tilt=TILT).truth
@@ -92,7 +100,7 @@ def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path):
 def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
     done, answers = exchange(
         tmp_path,
-        lambda stop: pw.run_live(SlowCopier(None, None), "/points", domain=DOMAIN, stop=stop),
+        lambda stop: pw.run_live(SlowCopier(), "/points", domain=DOMAIN, stop=stop),
         "/points/completed",
         sweeps=20,
         pause=0.01,
@@ -108,7 +116,7 @@ def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_command_cleanly(run, monkeypatch, tmp_path, caplog, number):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pointwright.api.live.open_model", lambda *_: Floors(None, None))
+    monkeypatch.setattr("pointwright.api.live.open_model", lambda *_: Floors())
     before = signal.getsignal(number)
 
     def interrupt():
@@ -193,7 +201,7 @@ def test_the_host_s_own_sockets_are_left_as_they_were():
 @pytest.mark.parametrize("options", [{"one_object": True}, {"max_objects": 4}])
 def test_options_for_completing_are_refused_with_a_model_that_labels(options):
     with pytest.raises(pw.UsageError, match="need a model that completes"):
-        pw.run_live(Floors(None, None), "/points", domain=DOMAIN, seconds=0.1, **options)
+        pw.run_live(Floors(), "/points", domain=DOMAIN, seconds=0.1, **options)
 
 
 def test_a_warning_that_every_sweep_causes_is_logged_once(caplog):

@@ -72,7 +72,9 @@ def test_packed_bags_are_unpacked_out_of_sight(tmp_path):
     folder = split_bag(tmp_path / "run", "sqlite3", 2)
     with tarfile.open(tmp_path / "run.tar.gz", "w:gz") as archive:
         archive.add(folder, "run")
-    for part in folder.glob("*.db3"):
+    parts = list(folder.glob("*.db3"))
+    assert parts
+    for part in parts:
         part.with_suffix(".db3.zstd").write_bytes(zstandard.compress(part.read_bytes()))
         part.unlink()
     before = sorted(tmp_path.rglob("*"))

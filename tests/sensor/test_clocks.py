@@ -62,7 +62,7 @@ def test_stamps_that_are_not_yet_set_cost_only_their_sweeps(tmp_path):
 )
 def test_swapped_messages_pauses_and_coarse_stamps_are_not_bad(stamps):
     sweeps = (Sweep(pw.PointCloud(np.ones((1, 3))), "lidar", stamp) for stamp in stamps)
-    assert not any(sweep.bad_stamp for sweep, _ in check_stamps(sweeps, 0.1))
+    assert [sweep.bad_stamp for sweep, _ in check_stamps(sweeps, 0.1)] == [False] * len(stamps)
 
 
 @pytest.mark.parametrize("number", [0, 3])
@@ -82,7 +82,7 @@ def test_a_few_wild_times_cost_only_their_points(tmp_path, absolute, number, err
     path = record(tmp_path, absolute, change=spoil)
     done = map_on_the_walls(path)
     assert (done.deskewed, done.wild_times, done.points) == (SWEEPS, 3, SWEEPS * 256 - 3)
-    assert all(len(cloud) == 256 for cloud in pw.read_sweeps(path, deskew=False))
+    assert [len(cloud) for cloud in pw.read_sweeps(path, deskew=False)] == [256] * SWEEPS
 
 
 @pytest.mark.parametrize("absolute", [True, False])

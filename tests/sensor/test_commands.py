@@ -48,7 +48,7 @@ def test_segment_labels_the_sweeps_that_prepare_gives(folder, tmp_path, run):
     assert run("segment", folder, *options, tmp_path / "out").code == 0
     assert run("segment", folder, *options, tmp_path / "map.laz").code == 0
     model = pw.load_model("aerial")
-    for number, sweep in enumerate(pw.read_sweeps(folder, topic="/labelled")):
+    for number, sweep in zip(range(3), pw.read_sweeps(folder, topic="/labelled"), strict=True):
         found = pw.read(tmp_path / "out" / f"{number:06}.ply")
         assert np.array_equal(found.xyz, sweep.xyz)
         assert np.array_equal(found.labels, model.segment(sweep).labels)

@@ -59,7 +59,7 @@ def test_at_1_m_and_0_6_rad_a_second_no_point_is_2_mm_off_the_wall(tmp_path, run
 @pytest.mark.parametrize("share", [0.4, 0.02])
 def test_a_partial_sweep_is_not_stretched_to_a_full_period(tmp_path, share):
     path = Bag().sweeps(3, share=share).moving(0, 0.3).write(tmp_path / "a.mcap")
-    for number, cloud in enumerate(pw.read_sweeps(path, frame="map")):
+    for number, cloud in zip(range(3), pw.read_sweeps(path, frame="map"), strict=True):
         assert np.abs(cloud.xyz - turn(number, share=share).truth).max() < 1e-4
 
 

@@ -1,5 +1,7 @@
 """Each option of `prepare` is obeyed or refused, and earlier results are kept."""
 
+import inspect
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -125,8 +127,15 @@ def test_a_time_offset_shifts_the_sweeps_against_a_kitti_file(tmp_path):
         bag.cloud(made.start + 0.1, table(made.xyz, time=made.offsets))
     np.savetxt(tmp_path / "p.txt", pose(TIMES + 0.1, **motion)[:, :3].reshape(-1, 12))
     options = {"poses": tmp_path / "p.txt", "frame": "map", "time_offset": -0.1}
-    for cloud in pw.read_sweeps(bag.write(tmp_path / "a.mcap"), **options):
-        assert off_the_walls(cloud.xyz) < 1e-3
+    clouds = pw.read_sweeps(bag.write(tmp_path / "a.mcap"), **options)
+    assert [off_the_walls(cloud.xyz) < 1e-3 for cloud in clouds] == [True] * 3
+
+
+def test_read_sweeps_has_the_keywords_of_prepare_except_those_for_writing():
+    expected = dict(inspect.signature(pw.prepare).parameters)
+    for name in ("out", "poses_out", "overwrite"):
+        del expected[name]
+    assert dict(inspect.signature(pw.read_sweeps).parameters) == expected
 
 
 @pytest.mark.parametrize("earlier", ["map.bin", "out/000007.ply", "poses.txt"])
