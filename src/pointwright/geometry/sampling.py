@@ -63,5 +63,6 @@ def voxel_downsample(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray
 
 def is_inside_box(xyz: np.ndarray, corners: np.ndarray) -> np.ndarray:
     """Return which of (N, 3) points lie in or on the box with (2, 3) low and high corners."""
-    within = (xyz >= corners[0]) & (xyz <= corners[1])
-    return np.asarray(within[:, 0] & within[:, 1] & within[:, 2])
+    # One axis at a time, because NumPy is slow to broadcast over rows of three.
+    x, y, z = ((xyz[:, i] >= corners[0][i]) & (xyz[:, i] <= corners[1][i]) for i in range(3))
+    return np.asarray(x & y & z)
