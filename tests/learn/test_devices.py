@@ -16,6 +16,7 @@ from pointwright.complete.spec import CompleteSpec, PcnSettings
 from pointwright.complete.task import CompleteTask
 from pointwright.complete.training.sources import ScannedMesh
 from pointwright.complete.training.task import CompleteTrainingTask
+from pointwright.geometry.mesh import Mesh
 from pointwright.geometry.voxels import voxelise
 from pointwright.learn import devices
 from pointwright.learn.run import build_starting_network
@@ -107,7 +108,9 @@ def test_mixed_precision_keeps_the_loss_of_a_completion(small_pcn, monkeypatch):
         widths = dict.fromkeys(["first", "second", "coarse", "folding"], (16, 16))
         spec = CompleteSpec(network=PcnSettings(**widths))
         network = build_starting_network(CompleteTask(), spec, seed=0)
-    task = CompleteTrainingTask([ScannedMesh(trimesh.creation.box((0.3, 0.2, 0.1)))], [], spec, 2)
+    box = trimesh.creation.box((0.3, 0.2, 0.1))
+    mesh = Mesh.from_triangles(box.vertices, box.faces)
+    task = CompleteTrainingTask([ScannedMesh(mesh)], [], spec, 2)
 
     def loss():
         torch.manual_seed(0)
