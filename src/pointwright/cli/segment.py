@@ -89,9 +89,8 @@ def segment(
     if as_json:
         print_json(result)
     elif len(result.files) > MAX_LISTED:
-        print(
-            f"Wrote {out}: {format_count(len(result.files), 'scan')}, {_summarise_files(result.files)}"
-        )
+        count = format_count(len(result.files), "scan")
+        print(f"Wrote {out}: {count}, {_summarise_files(result.files)}")
     else:
         for file in result.files:
             print(f"Wrote {file.output}: {_summarise_files([file])}")
