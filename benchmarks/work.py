@@ -2,7 +2,6 @@
 
 import ast
 import tomllib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +13,6 @@ class Work(NamedTuple):
     call: str = ""
     command: str = ""
     floor: str = ""
-    covers: Sequence[str] = ()
     beside: str = ""
 
     @property

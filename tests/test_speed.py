@@ -35,7 +35,7 @@ def test_every_public_function_and_method_of_a_model_is_timed():
     public = {name for name, value in members.items() if inspect.isfunction(value)}
     timed = set()
     for work in WORKS.values():
-        timed |= {*re.findall(r"\b(?:pw|model)\.(\w+)\(", work.call), *work.covers}
+        timed.update(re.findall(r"\b(?:pw|model)\.(\w+)\(", work.call))
     assert {name for name in public if not name.startswith("_")} == timed | {"tune_process"}
 
 

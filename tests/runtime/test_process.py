@@ -93,10 +93,10 @@ STOPPED_COMMAND = """
 import ctypes, signal, sys, time
 from pathlib import Path
 from pointwright.cli.stopping import run_until_stopped
-from pointwright.io.atomic import replacing
+from pointwright.io.atomic import atomic_write
 
 def command():
-    with replacing(Path("a.txt")):
+    with atomic_write(Path("a.txt")):
         # A callback from compiled code drops the exception, as LLVM's do.
         ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(int(sys.argv[1])))()
         for _ in range(3000):
