@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from statistics import fmean
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from pointwright.segment.inputs import (
     InputField,
     missing_field_error,
 )
+from pointwright.segment.networks.table import AnySegmentNetwork
 from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.training.crops import LabelledScan
 from pointwright.segment.training.options import SegmentTrainingOptions
@@ -49,7 +51,7 @@ def choose_spec(
     recipe, preset = options.choose_recipe(), options.choose_network()
     if base is None:
         return SegmentSpec(
-            network=preset.settings,
+            network=cast(AnySegmentNetwork, preset.settings),
             classes=classes,
             inputs=choose_inputs(scans, options.fields, recipe.optional_fields),
             voxel=options.voxel or choose_voxel(scans),
