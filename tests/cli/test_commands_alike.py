@@ -15,8 +15,8 @@ import typer
 
 import pointwright as pw
 from pointwright.api.complete import CompletedFile, CompleteResult
-from pointwright.segment.files import LabelledFile, LabelledFiles
 from pointwright.cli.app import app, main
+from pointwright.segment.files import LabelledFile, LabelledFiles
 
 ROOT = typer.main.get_command(app)
 

@@ -44,22 +44,16 @@ _COMMANDS: Commands = {
     "export": (export.export, "Write a model as ONNX, to run without PyTorch."),
     "doctor": (doctor.doctor, "Show devices, threads and optional parts."),
 }
-_GROUPS: dict[str, tuple[str, Commands]] = {
-    "train": (
-        "Train a model.",
-        {"segment": (train.segment, _LABELS), "complete": (train.complete, _COMPLETES)},
-    ),
-    "evaluate": (
-        "Score a model.",
-        {
-            "segment": (segment.evaluate_segment, _LABELS),
-            "complete": (complete.evaluate_complete, _COMPLETES),
-        },
-    ),
-    "simulate": (
-        "Make labelled scans.",
-        {"face": (simulate.face, "A longwall face, with true postures.")},
-    ),
+_TRAIN: Commands = {"segment": (train.segment, _LABELS), "complete": (train.complete, _COMPLETES)}
+_EVALUATE: Commands = {
+    "segment": (segment.evaluate_segment, _LABELS),
+    "complete": (complete.evaluate_complete, _COMPLETES),
+}
+_SIMULATE: Commands = {"face": (simulate.face, "A longwall face, with true postures.")}
+_GROUPS = {
+    "train": ("Train a model.", _TRAIN),
+    "evaluate": ("Score a model.", _EVALUATE),
+    "simulate": ("Make labelled scans.", _SIMULATE),
 }
 
 
