@@ -16,7 +16,7 @@ import typer
 import pointwright as pw
 from pointwright.api.complete import CompletedFile, CompleteResult
 from pointwright.cli.app import app, main
-from pointwright.segment.files import LabelledFile, LabelledFiles
+from pointwright.segment.files import LabelledFile, SegmentResult
 
 ROOT = typer.main.get_command(app)
 
@@ -80,7 +80,7 @@ def test_many_results_get_a_summary(run, monkeypatch):
         Path("a.bag"), Path("out/1.ply"), 100, 0.0, {"a": 25, "b": 75}, 0, 0, False, None
     )
     whole = CompletedFile(Path("a.bag"), Path("out/1.ply"), 0.0, [], 0, {}, False)
-    monkeypatch.setattr(pw, "segment_files", lambda *_, **__: LabelledFiles([labelled] * 12, {}))
+    monkeypatch.setattr(pw, "segment_files", lambda *_, **__: SegmentResult([labelled] * 12, {}))
     monkeypatch.setattr(
         pw, "complete_files", lambda *_, **__: CompleteResult([whole] * 12, {}, {}, [])
     )
