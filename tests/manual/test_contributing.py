@@ -10,7 +10,7 @@ import torch
 
 import pointwright as pw
 from pointwright.geometry.voxels import voxelise
-from pointwright.io.formats import MODULE_OF_SUFFIX
+from pointwright.io.formats import FORMATS, FileFormat
 from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.networks.swift_settings import build_swift_graph
 from tests.manual.pages import ROOT, blocks
@@ -32,15 +32,15 @@ def added(monkeypatch):
 
 @pytest.mark.usefixtures("added")
 def test_the_new_format_reads_what_it_wrote(monkeypatch, tmp_path):
-    monkeypatch.setitem(MODULE_OF_SUFFIX, ".f64", "doubles")
+    monkeypatch.setitem(FORMATS, ".f64", FileFormat("doubles"))
     pw.write(pw.PointCloud(XYZ), tmp_path / "a.f64")
     assert (tmp_path / "a.f64").read_bytes() == XYZ.tobytes()
     assert np.array_equal(pw.read(tmp_path / "a.f64").xyz, XYZ)
 
 
 def test_every_weight_of_the_new_network_learns_from_a_scan(added):
-    settings = added["plain_graph"].PlainSettings()
-    network = added["plain"].Plain(settings, 0, 2)
+    settings = added["plain_settings"].PlainSettings()
+    network = settings.build(0, 2)
     voxels, _ = voxelise(XYZ, np.empty((len(XYZ), 0), np.float32), np.ones(3))
     logits = network(to_tensors(build_swift_graph(voxels, settings)))
     torch.nn.functional.cross_entropy(

@@ -15,7 +15,7 @@ LIBRARIES = ("numpy", "numba", "scipy", "pykdtree", "laspy", "lazrs", "pyproj", 
 
 
 @dataclass(frozen=True)
-class Installation:
+class DoctorResult:
     """What `doctor` found.
 
     Attributes:
@@ -41,7 +41,7 @@ class Installation:
     providers: list[str]
 
 
-def doctor() -> Installation:
+def doctor() -> DoctorResult:
     """Return the versions, devices, threads, extras and shipped models of this installation."""
     devices, threads = ["cpu"], {"numba": numba.config.NUMBA_NUM_THREADS}
     if is_installed("torch"):
@@ -52,7 +52,7 @@ def doctor() -> Installation:
         devices += [f"cuda:{index} ({torch.cuda.get_device_name(index)})" for index in gpus]
         if torch.backends.mps.is_available():
             devices.append("mps")
-    return Installation(
+    return DoctorResult(
         version=pointwright.__version__,
         python=platform.python_version(),
         platform=platform.platform(),

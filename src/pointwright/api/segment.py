@@ -12,7 +12,7 @@ from pointwright.learn.task import Model
 from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.classes import read_class_ids
 from pointwright.segment.evaluation import SegmentEvaluation, score_files
-from pointwright.segment.files import LabelledFiles, label_files
+from pointwright.segment.files import SegmentResult, label_files
 from pointwright.segment.tiling import TILE_VOXELS
 from pointwright.sensor.paths import refuse_recording
 from pointwright.tasks import open_model
@@ -39,7 +39,7 @@ def segment_files(
     poses: StrPath | None = None,
     frame: str | None = None,
     device: str = "auto",
-) -> LabelledFiles:
+) -> SegmentResult:
     """Label one scan into the file `out`, or files, folders and recordings into the folder `out`.
 
     If one of several scans fails, it is logged and listed in the result, and the others are still

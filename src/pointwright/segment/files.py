@@ -61,7 +61,7 @@ class LabelledFile:
 
 
 @dataclass(frozen=True, repr=False)
-class LabelledFiles:
+class SegmentResult:
     """The result of `segment_files`.
 
     Attributes:
@@ -79,7 +79,7 @@ class LabelledFiles:
     def __repr__(self) -> str:
         points = sum(file.points for file in self.files)
         return (
-            f"LabelledFiles(files={len(self.files)}, points={points}, "
+            f"SegmentResult(files={len(self.files)}, points={points}, "
             f"failed={len(self.failed)}, left_out={len(self.left_out)})"
         )
 
@@ -96,7 +96,7 @@ def label_files(
     jobs: int,
     scheduler: str | None,
     scratch: StrPath | None,
-) -> LabelledFiles:
+) -> SegmentResult:
     """Do the work of `pointwright.segment_files`, which describes the options.
 
     `load_model` is called after the paths have been checked, while the workers are starting.
@@ -142,7 +142,7 @@ def label_files(
         resume_log.close(home / out, is_complete=not failed)
     labelled = [file for result in done.values() for file in result.files]
     notices = {path: result.notices for path, result in done.items() if result.notices}
-    return LabelledFiles(labelled, failed, left_out, notices)
+    return SegmentResult(labelled, failed, left_out, notices)
 
 
 def _refuse_unused_options(
