@@ -16,7 +16,7 @@ SET_UP = ("pip", "make", "python", ".venv/bin/python")
 LEAST_TRAINING = {"minutes": 0.001, "epochs": None, "batch": 2}
 LEAST_PRUNING = {
     "learn.pruning.run._TIMING_SECONDS": 0,
-    "complete.training.distillation._FEW": 1,
+    "complete.training.distillation._FEW_VIEWS": 1,
     "complete.training.distillation._GENERATED_SHAPES": 2,
     "learn.pruning.shrink._NORM_BATCHES": 1,
     "learn.pruning.shrink._RANKING_BATCHES": 2,
