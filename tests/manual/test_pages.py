@@ -1,6 +1,8 @@
 import ast
 import inspect
 import re
+import subprocess
+import sys
 
 import pytest
 import typer
@@ -81,3 +83,15 @@ def test_the_readme_leads_to_every_page():
 
 def test_the_changelog_opens_with_this_release():
     assert re.search(r"^## (.+)", text_of("CHANGELOG.md"), re.M)[1] == pw.__version__
+
+
+def test_the_readmes_example_passes_mypy_and_a_wrong_call_does_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    code = "".join(block.code for block in blocks(ROOT / "README.md") if block.language == "python")
+    example = tmp_path / "example.py"
+    example.write_text(code + 'pw.load_model("objects").segment(scan)\n', "utf-8")
+    checked = subprocess.run(
+        [sys.executable, "-m", "mypy", example], capture_output=True, encoding="utf-8"
+    )
+    (error,) = [line for line in checked.stdout.splitlines() if "error:" in line]
+    assert '"CompleteModel" has no attribute "segment"' in error
