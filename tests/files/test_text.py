@@ -256,6 +256,22 @@ def test_point_numbers_in_any_order_are_not_taken_for_x(read_text):
     assert len(read_text(grid)) == 12
 
 
+@pytest.mark.parametrize(("numbers", "height"), [((1, 2, 3), "21"), ((1005, 1001, 2001), "21.5")])
+def test_point_numbers_beside_whole_map_coordinates_are_not_taken_for_x(read_text, numbers, height):
+    with pytest.raises(pw.DataError, match="`columns=`"):
+        read_text("".join(f"{n},{6277550 + n},{770500 - n},{height}\n" for n in numbers))
+
+
+@pytest.mark.parametrize(
+    "row", ["{x} 250000 120000 0.5", "77000{i} 6277550 21 9", "{i} {i} {i} 2.5"]
+)
+def test_whole_coordinates_without_point_numbers_are_read(read_text, row):
+    lines = [row.format(i=i, x=x) for i, x in enumerate([5200, 1700, 9100], 1)]
+    assert read_text("\n".join(lines)).xyz.tolist() == [
+        [float(cell) for cell in line.split()[:3]] for line in lines
+    ]
+
+
 @pytest.mark.parametrize("name", ["a.dat", "a", "a.ply", "a.las", "a.npy", "a.ptx"])
 def test_columns_make_a_file_of_any_suffix_text(read_text, name):
     assert read_text("2 1 3\n5 4 6\n", name, columns="y,x,z").xyz[:, 0].tolist() == [1, 4]

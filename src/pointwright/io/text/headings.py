@@ -10,6 +10,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ _GEOGRAPHIC = ("longitude|long|lon|lng", "latitude|lat", "{height}")
 _HEIGHT = "z|elevation|elev|height|altitude|alt|level|rl|h|höhe|hoehe"
 _FILLER = r"(?:pos(?:ition)?|co?ord(?:inate)?|point|value)?"
 
+_LEAST_MAP_COORDINATE = 100_000  # False origins keep most eastings and northings above this.
 _DEGREES = "deg"
 _METRES_IN = METRES_IN | {"km": 1000.0, "dm": 0.1, "um": 1e-6, "in": 0.0254, "yd": 0.9144}
 _METRE = "met(?:re|er)s?"
@@ -222,4 +224,10 @@ def starts_with_ids(rows: Sequence[Sequence[float]]) -> bool:
     # Point numbers may come in any order, but they rarely repeat, unlike the x of a grid.
     are_ids = all(value % 1 == 0 for value in first) and 2 * len(set(first)) > len(first)
     has_fractions = [any(value % 1 > 0 for value in column) for column in others[:3]]
-    return are_ids and (has_fractions[0] if len(rows) > 2 else all(has_fractions))
+    if are_ids and (has_fractions[0] if len(rows) > 2 else all(has_fractions)):
+        return True
+    # Whole eastings and northings are told by their size. A scan in whole millimetres may be as
+    # large, but its x does not keep rising, and its fourth column is no height with decimals.
+    are_on_map = max(map(abs, first)) < _LEAST_MAP_COORDINATE <= min(*others[0], *others[1])
+    is_rising = all(a < b for a, b in pairwise(first))
+    return are_ids and are_on_map and (is_rising or (has_fractions[2] and max(others[2]) > 1))
