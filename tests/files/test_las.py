@@ -129,10 +129,10 @@ def test_no_return_rows_that_las_cannot_reach_are_left_out_with_a_notice(
     monkeypatch.setattr("pointwright.io.reading.CHUNK_POINTS", 2)
     xyz = np.array([[0, 0, 0], [0, 0, 0], [5e5, 6e6, 1], [0, 0, 0], [5e5 + 1, 6e6 + 0.25, 2]])
     pw.write(pw.PointCloud(xyz, {"intensity": np.arange(5, dtype=np.uint8)}), tmp_path / "in.ply")
-    pw.convert(tmp_path / "in.ply", tmp_path / "out.laz")
+    assert pw.convert(tmp_path / "in.ply", tmp_path / "out.laz").points == 2
     result = laspy.read(tmp_path / "out.laz")
     assert (result.xyz.tolist(), result.intensity.tolist()) == (xyz[[2, 4]].tolist(), [2, 4])
-    assert "3 row(s) without a return" in caplog.text
+    assert caplog.text.count("3 row(s) without a return") == 1
 
 
 @pytest.mark.parametrize(("value", "reason"), [(np.nan, "not finite"), (1e9, "too far")])

@@ -249,6 +249,8 @@ def test_a_damaged_chunk_costs_only_its_own_sweep_and_gives_exit_1(
     done = json.loads(outcome.stdout)
     assert (outcome.code, done["sweeps"], done["left_out"]) == (1, 4, [number])
     assert "is damaged" in outcome.stderr
+    described = run("info", path)
+    assert (described.code, "is damaged" in described.stdout) == (1, True)
     for other in set(range(5)) - {number}:
         written = pw.read(tmp_path / "out" / f"{other:06}.ply")
         assert np.array_equal(written.xyz, turn(other).xyz.astype(np.float32))

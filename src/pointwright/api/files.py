@@ -12,6 +12,7 @@ from pointwright.io.formats import (
     StrPath,
     check_writable,
     find_existing_parent,
+    select_writable_rows,
     write,
 )
 from pointwright.io.info import ScanInfo, describe_scan
@@ -32,7 +33,7 @@ class ConvertResult:
     Attributes:
         input: the scan that was read.
         output: the file that was written.
-        points: the number of rows in the input.
+        points: the number of rows that were written.
     """
 
     input: Path
@@ -73,9 +74,10 @@ def convert(
             scan.summary.crs = wkt
         if label_field is not None and not FORMATS[target.suffix.lower()].stores_labels:
             log.warning("`label_field=` changes nothing in %s: fields keep their names.", target)
-        write(scan, target)
+        written = select_writable_rows(scan, target)
+        write(written, target)
         remove_leftovers(list_scan_files(target)[:2])
-        return ConvertResult(Path(source), target, len(scan))
+        return ConvertResult(Path(source), target, len(written))
 
 
 def info(

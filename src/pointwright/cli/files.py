@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 import pointwright as pw
 from pointwright.cli.options import Columns, Crs, Json, LabelField, Overwrite, Scratch, argument
 from pointwright.cli.output import format_count, print_json, print_table
@@ -63,6 +65,8 @@ def info(
         _print_scan(description)
     else:
         print_recording(description)
+    if getattr(description, "damage", None):  # Only a recording is described despite damage.
+        raise typer.Exit(1)
 
 
 def _print_model(model: "pw.ModelInfo") -> None:

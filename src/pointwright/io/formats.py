@@ -187,6 +187,15 @@ def write(cloud: PointCloud | ChunkedCloud, path: StrPath) -> None:
     file_format.load().write(scan, path)
 
 
+def select_writable_rows(scan: ChunkedCloud, path: Path) -> ChunkedCloud:
+    """Return the rows that `write` stores at this path. LAS may leave out no-return rows."""
+    if FORMATS[path.suffix.lower()].module != "las":
+        return scan
+    from pointwright.io.las.writing import drop_unreachable_origin
+
+    return drop_unreachable_origin(scan)
+
+
 def _make_names_utf8(cloud: PointCloud) -> PointCloud:
     """Return the cloud with `_` for each byte of a field's name that is not UTF-8."""
     fields = sanitize_names(cloud.fields, "this format", _NOT_UTF8)

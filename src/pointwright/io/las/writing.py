@@ -49,7 +49,7 @@ def write(scan: ChunkedCloud, path: Path) -> None:
             f"cannot write {path}: LAS cannot hold rows that are not finite, and "
             f"{scan.summary.name} has some; write .ply or .npz"
         )
-    scan = _drop_unreachable_origin(scan)
+    scan = drop_unreachable_origin(scan)
     summary = scan.summary
     layout = plan_layout(summary)
     described = sum(extra.descriptor is not None and not extra.record for extra in layout.extras)
@@ -75,7 +75,7 @@ def write(scan: ChunkedCloud, path: Path) -> None:
         raise FileError(f"cannot write {path}: {error}") from error
 
 
-def _drop_unreachable_origin(scan: ChunkedCloud) -> ChunkedCloud:
+def drop_unreachable_origin(scan: ChunkedCloud) -> ChunkedCloud:
     """Return the scan without its no-return rows, (0, 0, 0), if they are too far for LAS's grid."""
     xyz, widest = scan.summary.xyz, 2 * USUAL_SCALE * LARGEST_STEP_COUNT
     if scan.summary.is_las or max(xyz.max(initial=0), -xyz.min(initial=0)) <= widest:
