@@ -84,6 +84,18 @@ def test_an_earlier_simulation_is_replaced_only_when_asked_and_only_whole(
     assert contents(tmp_path) == before
 
 
+def test_a_new_face_is_not_written_beside_the_bag_of_an_earlier_one(run, tmp_path):
+    simulate(run, tmp_path)
+    (tmp_path / "run.mcap").write_text("an earlier run")
+    before, outcome = contents(tmp_path), simulate(run, tmp_path, "--seed", 1, "--overwrite")
+    assert (outcome.code, "run.mcap" in outcome.stderr, "--bag" in outcome.stderr) == (
+        2,
+        True,
+        True,
+    )
+    assert contents(tmp_path) == before
+
+
 def test_a_bag_holds_the_sweeps_of_the_run(tmp_path):
     from mcap.reader import make_reader
 

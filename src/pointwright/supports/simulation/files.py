@@ -1,6 +1,5 @@
 """Writing the files of a simulated face."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,8 +20,6 @@ from pointwright.supports.simulation.layout import TruePosture
 from pointwright.supports.simulation.materials import CLASSES
 from pointwright.supports.simulation.options import FaceOptions
 from pointwright.supports.simulation.scanner import SimulatedSweep, make_scanner
-
-log = logging.getLogger("pointwright")
 
 SCAN = "face.laz"
 FRAME = "frame.ply"
@@ -84,6 +81,12 @@ def write_faces(
         _refuse_foreign_files(folder)
     names = _list_file_names(bag=bool(bag_speed))
     refuse_existing((folder / name for folder in folders for name in names), overwrite)
+    for folder in folders:
+        if not bag_speed and (folder / BAG).exists():
+            raise UsageError(
+                f"{folder / BAG} is from an earlier run, and may show another face; move it away, "
+                "or replace it too with `bag=True`"
+            )
     done = []
     with show_progress("Simulating", faces) as report:
         for folder, number in zip(folders, seeds, strict=True):
@@ -107,8 +110,6 @@ def _write_face(
         if bag_speed:
             sweeps = scanner.scan_sweeps(bag_speed, rng.spawn(1)[0])
             _write_run(staging, sweeps, scanner.count_sweeps(bag_speed))
-    if not bag_speed and (folder / BAG).exists():
-        log.warning("%s is from an earlier run, and may show another face.", folder / BAG)
     truth = scanner.face.truth
     return SimulatedFace(
         folder=folder,
