@@ -162,6 +162,20 @@ def test_a_scene_whose_ground_faces_along_y_is_refused_until_up_is_given(model, 
     assert len(model.complete_scene(cloud, up="y").objects) == 2
 
 
+def test_a_depth_cameras_image_is_completed_with_y_down(model, scene, tmp_path):
+    width = len(scene) // 2
+    xyz = scene[: 2 * width, [1, 2, 0]] * (-1, -1, 1)
+    header = (
+        f"VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH {width}\n"
+        f"HEIGHT 2\nPOINTS {2 * width}\nDATA binary\n"
+    )
+    (tmp_path / "a.pcd").write_bytes(header.encode() + xyz.astype("<f4").tobytes())
+    cloud = pw.read(tmp_path / "a.pcd")
+    whole = model.complete_scene(cloud)
+    assert len(whole.objects) == 2
+    assert np.array_equal(whole.xyz, model.complete_scene(cloud, up="-y").xyz)
+
+
 def test_bare_ground_gives_no_objects(model):
     xyz = np.random.default_rng(0).normal(size=(5000, 3)) * [1, 1, 0.002] - [0, 0, 1]
     assert len(model.complete_scene(pw.PointCloud(xyz))) == 0

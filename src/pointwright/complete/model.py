@@ -21,9 +21,11 @@ from pointwright.complete.partial import (
 from pointwright.complete.reliability import find_unreliable_reason, is_well_constrained
 from pointwright.complete.result import CompletedObject, CompletedShape, Completion
 from pointwright.complete.scene import (
+    CAMERA_UP,
     crop_object,
     find_ground,
     find_other_up_axis,
+    has_camera_axes,
     measure_extent,
     split_objects,
 )
@@ -170,6 +172,10 @@ class CompleteModel:
         )
         coordinates = Coordinates(units, up, crs)
         frames = join_frames([*previous, cloud], options.sensor, coordinates, known_ids)
+        if up is None and mask is None and has_camera_axes(cloud, frames.partial):
+            log.warning("%s is a depth camera's image, so -y is taken as up.", cloud.name)
+            coordinates = Coordinates(units, CAMERA_UP, crs)
+            frames = join_frames([*previous, cloud], options.sensor, coordinates, known_ids)
         objects = _find_objects(frames, mask, options)
         left_out = len(objects[max_objects:])
         if left_out:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pointwright.cloud import PointCloud
 from pointwright.complete.partial import PartialCloud
 from pointwright.geometry.clusters import cluster_ids
 from pointwright.geometry.ground import ground_height
@@ -9,6 +10,8 @@ from pointwright.geometry.neighbours import k_nearest
 from pointwright.geometry.planes import GROUND_UNEVENNESS, find_ground_by_noise, height_above
 from pointwright.geometry.sampling import is_inside_box, random_subsample
 from pointwright.io.units import Coordinates
+
+CAMERA_UP = "-y"  # In a camera's optical frame, y points down.
 
 _MIN_OBJECT_POINTS = 30
 _SAMPLE_POINTS = 4000
@@ -59,6 +62,15 @@ def find_other_up_axis(xyz: np.ndarray, sensor: np.ndarray) -> str | None:
             if min(position[2], top) > level:
                 return up
     return None
+
+
+def has_camera_axes(scan: PointCloud, partial: PartialCloud) -> bool:
+    """Return whether a scene is a depth camera's image, with z ahead and ground below on y."""
+    is_image = scan.pcd_header is not None and scan.pcd_header.height > 1
+    xyz, sensor = partial.xyz, partial.sensor
+    if not is_image or (xyz[:, 2] <= sensor[2]).any():
+        return False
+    return not find_ground(xyz).any() and find_other_up_axis(xyz, sensor) == CAMERA_UP
 
 
 def crop_object(xyz: np.ndarray, corners: np.ndarray) -> np.ndarray:
