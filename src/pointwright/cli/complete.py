@@ -169,7 +169,7 @@ def _describe_object(one: "CompletedObject") -> str:
 
 def evaluate_complete(
     data: Annotated[
-        Path, argument("DATA", "A folder with partial and evaluate_complete, or meshes.")
+        Path, argument("DATA", "A folder with partial and complete, or meshes.")
     ],
     model: Model,
     sheet: Annotated[Path | None, option("FILE.png", "Draw the shapes in this file.")] = None,
