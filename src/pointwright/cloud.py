@@ -28,6 +28,8 @@ from pointwright.fields import (
     to_label_ids,
 )
 
+_COPY_BLOCK_ROWS = 8192
+
 
 class PointCloud:
     """Points in the order of their file.
@@ -114,7 +116,13 @@ class PointCloud:
 
     def copy(self) -> "PointCloud":
         """Return a cloud that shares no array, header or metadata with this one."""
-        result = self.take(slice(None))
+        fields = {key: np.empty(values.shape, values.dtype) for key, values in self.fields.items()}
+        # Fields are often columns of one table of records, which stays in the cache block by block.
+        for start in range(0, len(self), _COPY_BLOCK_ROWS):
+            rows = slice(start, start + _COPY_BLOCK_ROWS)
+            for key, values in self.fields.items():
+                fields[key][rows] = values[rows]
+        result = self.with_arrays(self.xyz.copy(), fields)
         result.las_header, result.pcd_header, result.metadata = deepcopy(
             (self.las_header, self.pcd_header, self.metadata)
         )
