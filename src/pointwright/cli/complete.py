@@ -168,9 +168,7 @@ def _describe_object(one: "CompletedObject") -> str:
 
 
 def evaluate_complete(
-    data: Annotated[
-        Path, argument("DATA", "A folder with partial and complete, or meshes.")
-    ],
+    data: Annotated[Path, argument("DATA", "A folder with partial and complete, or meshes.")],
     model: Model,
     sheet: Annotated[Path | None, option("FILE.png", "Draw the shapes in this file.")] = None,
     icp: Annotated[bool, flag("--icp", "Align each completion to its true shape.")] = False,
