@@ -1,18 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+PYTEST := $(BIN)/python -X warn_default_encoding -m pytest -q -p no:cacheprovider
+# About half of the tests' time. The two halves run side by side.
+FIRST_TESTS := $(addprefix tests/,segment files sensor live geometry simulate report)
 
 # Recipes take SCAN from the environment, where spaces and quotes in it are safe.
 export SCAN
 
-.PHONY: test demo benchmark wheels
+.PHONY: test first-tests other-tests demo benchmark wheels
 
 test: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -X warn_default_encoding -m pytest
+	$(MAKE) --no-print-directory -j2 first-tests other-tests
+
+first-tests:
+	$(PYTEST) $(FIRST_TESTS)
+
+other-tests:
+	$(PYTEST) $(addprefix --ignore=,$(FIRST_TESTS))
 
 demo: .venv/installed
 ifeq ($(strip $(value SCAN)),)

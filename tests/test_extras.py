@@ -52,7 +52,11 @@ def test_every_extra_is_described_and_is_part_of_all():
 def test_the_remedy_names_the_missing_packages_and_never_pointwright(system):
     system("Windows", "AMD64", "3.12", installed=["torch", "onnx", "onnx-ir", "platformdirs"])
     wanted = extras.explain_install("export").removeprefix("run: pip install ").split()
-    assert {Requirement(text.strip('"')).name for text in wanted} == {"onnxruntime", "onnxscript"}
+    assert {Requirement(text.strip('"')).name for text in wanted} == {
+        "onnxruntime",
+        "onnxscript",
+        "protobuf",
+    }
 
 
 @pytest.mark.parametrize(("name", "told"), [("Linux", True), ("Windows", False)])
