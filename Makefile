@@ -2,8 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := $(BIN)/python -X warn_default_encoding -m pytest -q -p no:cacheprovider
-# About half of the tests' time. The two halves run side by side.
+# About half of the tests' time. The two halves run side by side, on one thread each.
 FIRST_TESTS := $(addprefix tests/,segment files sensor live geometry simulate report)
+# The parallel kernels, which are tested again on all threads.
+THREADED_TESTS := tests/geometry tests/learn/test_gather.py tests/segment/test_attentive.py
 
 # Recipes take SCAN from the environment, where spaces and quotes in it are safe.
 export SCAN
@@ -15,7 +17,8 @@ test: .venv/dev-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(MAKE) --no-print-directory -j2 first-tests other-tests
+	OMP_NUM_THREADS=1 $(MAKE) --no-print-directory -j2 first-tests other-tests
+	$(PYTEST) $(THREADED_TESTS)
 
 first-tests:
 	$(PYTEST) $(FIRST_TESTS)
