@@ -118,7 +118,6 @@ def train_segment(
         topic: a recording's cloud topic, if it has several.
         device: as for `load_model`.
     """
-    from pointwright.segment.classes import read_classes
     from pointwright.segment.evaluation import score_files
     from pointwright.segment.training.dataset import ScanDataset
     from pointwright.segment.training.options import SegmentTrainingOptions
@@ -152,12 +151,11 @@ def train_segment(
         cache=cache,
         model_folder=Path(out).parent,
     )
-    listed = None if classes is None else read_classes(Path(classes))
     base = None if init is None else read_model_source(init, "segment")
     base_spec = base.spec if base else None
     if base_spec and options.voxel:
         base_spec = base_spec.model_copy(update={"voxel": options.voxel})
-    dataset = ScanDataset(request, listed, base_spec)
+    dataset = ScanDataset(request, base=base_spec)
     inputs = [*dataset.files, base.path if base else None]
     run = TrainingRun.start(get_task("segment"), options, out, inputs, draw_curves)
     origin = {"init": base.name if base else None, "credit": credit}

@@ -54,6 +54,7 @@ _NAME_OF_ENTRY = {
     "inputs": "the input fields",
     "patch": "the size of the crops",
     "cube": "the size of the crops",
+    "classes files": "the ids in the classes files",
     "scans to validate on": "`val=`",
     "number of processes": "the number of processes",
 }

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from pointwright.segment.classes import ClassSets, tabulate_members
+
 
 @dataclass(frozen=True, repr=False)
 class Scores:
@@ -16,21 +18,32 @@ class Scores:
         names: the names of the C classes.
         confusion: (C, C) the number of points by true class (rows) and predicted class (columns).
         not_scored: the number of rows that were left out, for each reason.
+        shared_points: the number of points whose true id stands for one of several classes.
+            They are not in `confusion`, and count only in the IoU and F1 of a wrong class.
+        shared_errors: (C,) how many of those were given each class that they cannot be.
     """
 
     names: tuple[str, ...]
     confusion: np.ndarray
     not_scored: dict[str, int] = field(default_factory=dict)
+    shared_points: int = 0
+    shared_errors: np.ndarray | int = 0
 
     @classmethod
     def from_indices(
-        cls, names: Sequence[str], truth: np.ndarray, predicted: np.ndarray
+        cls, names: Sequence[str], truth: np.ndarray, predicted: np.ndarray, sets: ClassSets = ()
     ) -> "Scores":
-        """Return the scores of (N,) class indices. Rows where either is negative are left out."""
+        """Return the scores of (N,) class indices. Rows where either is negative are left out.
+
+        A true index past the classes names one of the `sets`.
+        """
+        members = tabulate_members(len(names), sets)
         scored = (truth >= 0) & (predicted >= 0)
         pairs = truth[scored].astype(np.int64) * len(names) + predicted[scored]
-        counts = np.bincount(pairs, minlength=len(names) ** 2)
-        return cls(tuple(names), counts.reshape(len(names), len(names)))
+        counts = np.bincount(pairs, minlength=members.size).reshape(members.shape)
+        confusion, shared = np.split(counts, [len(names)])
+        errors = np.where(members[len(names) :], 0, shared).sum(axis=0)
+        return cls(tuple(names), confusion, shared_points=int(shared.sum()), shared_errors=errors)
 
     @classmethod
     def pool(cls, parts: Sequence["Scores"]) -> "Scores":
@@ -39,7 +52,9 @@ class Scores:
         for part in parts:
             not_scored.update(part.not_scored)
         confusion = np.sum([part.confusion for part in parts], axis=0)
-        return cls(parts[0].names, confusion, dict(not_scored))
+        shared_points = sum(part.shared_points for part in parts)
+        shared_errors = sum(part.shared_errors for part in parts)
+        return cls(parts[0].names, confusion, dict(not_scored), shared_points, shared_errors)
 
     def __repr__(self) -> str:
         return (
@@ -49,14 +64,19 @@ class Scores:
 
     @property
     def points(self) -> int:
-        """The number of points that were scored."""
+        """The number of points that were scored against one true class."""
         return int(self.confusion.sum())
+
+    @property
+    def _predicted(self) -> np.ndarray:
+        """(C,) the number of points that were given each class, and are known to be it or not."""
+        return self.confusion.sum(0) + self.shared_errors
 
     @property
     def iou(self) -> np.ndarray:
         """(C,) the intersection over union of each class."""
         hits = self.confusion.diagonal()
-        return _to_percent(hits, self.confusion.sum(0) + self.confusion.sum(1) - hits)
+        return _to_percent(hits, self._predicted + self.confusion.sum(1) - hits)
 
     @property
     def accuracy(self) -> np.ndarray:
@@ -66,7 +86,7 @@ class Scores:
     @property
     def f1(self) -> np.ndarray:
         """(C,) the harmonic mean of each class's precision and recall."""
-        both = self.confusion.sum(0) + self.confusion.sum(1)
+        both = self._predicted + self.confusion.sum(1)
         return _to_percent(2 * self.confusion.diagonal(), both)
 
     @property
@@ -94,6 +114,7 @@ class Scores:
         columns = zip(self.iou, self.accuracy, self.f1, self.confusion.sum(1), strict=True)
         return {
             "points": self.points,
+            "shared_points": self.shared_points,
             "not_scored": self.not_scored,
             "miou": _to_json_number(self.miou),
             "oa": _to_json_number(self.oa),

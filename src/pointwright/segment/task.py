@@ -40,7 +40,7 @@ class SegmentTask:
         return SegmentSpec.model_validate(metadata)
 
     def summarise_spec(self, spec: SegmentSpec) -> SpecSummary:
-        classes = dict(zip(spec.classes.names, spec.classes.ids, strict=True))
+        classes = spec.classes.id_lists
         return SpecSummary([item.describe() for item in spec.inputs], classes, spec.voxel)
 
     def build_network(self, spec: SegmentSpec) -> "nn.Module":
@@ -55,10 +55,9 @@ class SegmentTask:
         return SegmentModel(spec, SegmentOnnxPredictor(run))
 
     def find_dataset(self, request: DataRequest, spec: SegmentSpec) -> "ScanDataset":
-        from pointwright.segment.classes import read_class_ids
         from pointwright.segment.training.dataset import ScanDataset
 
-        return ScanDataset(request, read_class_ids(request.classes, spec.classes), spec)
+        return ScanDataset(request, spec.classes, spec)
 
     def adapt_weights(
         self, base: ModelSource[SegmentSpec], spec: SegmentSpec, random: Weights

@@ -1,7 +1,8 @@
 """Choosing a new model's classes, input fields and voxel size from the training scans."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import cast
 
@@ -10,7 +11,7 @@ import numpy as np
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import LAS_OVERLAP_ID
 from pointwright.geometry.voxels import voxelise
-from pointwright.segment.classes import Classes
+from pointwright.segment.classes import Classes, LabelMap
 from pointwright.segment.inputs import (
     DEFAULT_SCALING,
     FIELD_NAMES,
@@ -41,13 +42,11 @@ _SCENE_IGNORED_ID = -1
 
 def choose_spec(
     scans: Sequence[PreparedScan],
-    classes: Classes | None,
+    classes: Classes,
     options: SegmentTrainingOptions,
     base: SegmentSpec | None,
 ) -> SegmentSpec:
     """Return the spec of a new model for these scans, or that of `base` with their classes."""
-    classes = classes or _choose_classes(scans, base)
-    _check_classes_occur(scans, classes)
     recipe, preset = options.choose_recipe(), options.choose_network()
     if base is None:
         return SegmentSpec(
@@ -67,8 +66,12 @@ def choose_spec(
     return base.model_copy(update={"classes": classes, "voxel": options.voxel or base.voxel})
 
 
-def attach_classes(scans: Sequence[PreparedScan], spec: SegmentSpec) -> list[LabelledScan]:
+def attach_classes(
+    scans: Sequence[PreparedScan], spec: SegmentSpec, maps: Mapping[Path, LabelMap] | None = None
+) -> list[LabelledScan]:
     """Return the scans with the model's classes and inputs, and with all their labels in use.
+
+    `maps` says what the ids of each source file mean, if they are not the model's own.
 
     Raises:
         DataError: if a scan lacks a field that the model needs.
@@ -80,7 +83,7 @@ def attach_classes(scans: Sequence[PreparedScan], spec: SegmentSpec) -> list[Lab
     return [
         LabelledScan(
             prepared=scan,
-            classes=spec.classes,
+            classes=maps[scan.source] if maps else spec.classes,
             inputs=spec.inputs,
             labelled=np.ones(len(scan.counts), bool),
             points_per_voxel=_measure_points_per_voxel(_sample_points(scan), spec.voxel),
@@ -118,7 +121,7 @@ def choose_inputs(
         if is_used:
             # A scan of bare ground has only single returns, which looks like having no such field.
             may_be_absent = all_optional or name == "returns" or (wanted is None and share < 1)
-            optional = may_be_absent and share > 0
+            optional = may_be_absent and share > 0 and name != "terrain"
             inputs.append(InputField(name=name, optional=optional, scaling=DEFAULT_SCALING[name]))
     return tuple(inputs)
 
@@ -143,7 +146,7 @@ def choose_voxel(scans: Sequence[PreparedScan]) -> float:
     return float(np.quantile(sizes, 0.5, method="higher"))
 
 
-def _choose_classes(scans: Sequence[PreparedScan], base: SegmentSpec | None) -> Classes:
+def choose_classes(scans: Sequence[PreparedScan], base: SegmentSpec | None) -> Classes:
     """Return a class for each id, or the base model's classes if it writes exactly these ids."""
     found = find_classes(scans)
     if base is not None and set(found.known_ids) == set(base.classes.written_ids):
@@ -151,11 +154,13 @@ def _choose_classes(scans: Sequence[PreparedScan], base: SegmentSpec | None) -> 
     return found
 
 
-def _check_classes_occur(scans: Sequence[PreparedScan], classes: Classes) -> None:
+def check_classes_occur(
+    scans: Sequence[PreparedScan], classes: Classes, maps: Mapping[Path, LabelMap]
+) -> None:
     """Warn about classes that no point has, and raise `DataError` if that is all of them."""
-    found = {int(index) for scan in scans for index in classes.indices(scan.ids)}
+    found = {int(index) for scan in scans for index in maps[scan.source].indices(scan.ids)}
     absent = [name for index, name in enumerate(classes.names) if index not in found]
-    if len(absent) == len(classes):
+    if max(found) < 0:
         ids = sorted({label for scan in scans for label in scan.ids.tolist()})
         raise DataError(f"no point has an id of the classes file; the scans hold {ids[:20]}")
     if absent:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.segment.classes import IGNORED, Classes
+from pointwright.segment.classes import IGNORED, Classes, LabelMap
 from pointwright.segment.inputs import InputField, assemble_inputs
 from pointwright.segment.training.store import PreparedScan
 
@@ -34,7 +34,7 @@ class Crop(NamedTuple):
     values: np.ndarray
     """(N, F) float32 input columns."""
     labels: np.ndarray
-    """(N,) int16 class indices, or `IGNORED`."""
+    """(N,) int16 class indices, or `IGNORED`. An index past the classes names a set of them."""
 
     def take(self, rows: np.ndarray) -> "Crop":
         """Return a copy of the points at these rows."""
@@ -51,7 +51,7 @@ class LabelledScan:
     """A prepared scan as training or validation sees it: only some chunks have their labels."""
 
     prepared: PreparedScan
-    classes: Classes
+    classes: Classes | LabelMap
     inputs: Sequence[InputField]
     labelled: np.ndarray
     """(K,) whether each chunk's labels may be used."""
@@ -59,7 +59,7 @@ class LabelledScan:
 
     @cached_property
     def class_of_id(self) -> np.ndarray:
-        """The class index of each of the scan's ids."""
+        """The index of the class or set of each of the scan's ids."""
         return self.classes.indices(self.prepared.ids)
 
     @cached_property
@@ -68,8 +68,9 @@ class LabelledScan:
         return np.diff(self.prepared.starts)
 
     def count_classes(self) -> np.ndarray:
-        """Return (K, classes) the number of labelled points of each class in each chunk."""
-        is_member = self.class_of_id[:, None] == np.arange(len(self.classes))
+        """Return (K, C + S) the number of labelled points of each class and set in each chunk."""
+        indices = np.arange(len(self.classes.names) + len(self.classes.sets))
+        is_member = self.class_of_id[:, None] == indices
         counts = self.prepared.counts @ is_member.astype(np.int32)
         return np.where(self.labelled[:, None], counts, 0)
 
@@ -108,7 +109,10 @@ class LabelledScan:
 
 
 class CropSampler:
-    """Draws crops around labelled points, and favours the points of rare classes."""
+    """Draws crops around labelled points, and favours the points of rare classes.
+
+    A set of classes that a shared id stands for is drawn like one more class.
+    """
 
     def __init__(self, scans: Sequence[LabelledScan], balance: float) -> None:
         """With a `balance` of 0 all points are equally likely, and with 1 all classes are."""

@@ -15,14 +15,20 @@ from pointwright.errors import DataError, UsageError
 from pointwright.fields import ORIGINAL_LABEL
 from pointwright.io import s3dis
 from pointwright.io.formats import StrPath
-from pointwright.io.paths import exclude_paths, filter_by_name
+from pointwright.io.paths import digest_values, exclude_paths, filter_by_name
 from pointwright.learn.pruning.options import require_enough, require_usable_file
 from pointwright.learn.task import DataReport, DataRequest, TrainingPlan
 from pointwright.runtime.threads import get_rank, get_world_size
-from pointwright.segment.classes import Classes
+from pointwright.segment.classes import Classes, LabelMap, invert_id_lists
+from pointwright.segment.classes_files import ClassesFiles
 from pointwright.segment.scan_check import PROFILE_KEY, summarise_profiles
 from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.training.auto_config import attach_classes, choose_spec
+from pointwright.segment.training.auto_config import (
+    attach_classes,
+    check_classes_occur,
+    choose_classes,
+    choose_spec,
+)
 from pointwright.segment.training.crops import LabelledScan, split_validation
 from pointwright.segment.training.options import SegmentTrainingOptions
 from pointwright.segment.training.store import PreparedScan, prepare_scan
@@ -40,6 +46,7 @@ CACHE_NAME = ".pointwright-cache"
 _FEWEST_POINTS_TO_PRUNE = 10_000
 # The parts of a model's spec that a resumed run must share with the interrupted one.
 _RESUMED_SETTINGS = {"task", "network", "classes", "inputs", "voxel", "patch", "cube"}
+_ID_MEANINGS = "classes files"
 
 
 @dataclass(frozen=True)
@@ -71,11 +78,13 @@ class PreparedScans:
         """Return a hash by which a resumed run knows that it has the same data."""
         return hashlib.sha256("".join(scan.stamp for scan in self.scans).encode()).hexdigest()
 
-    def split(self, spec: SegmentSpec) -> tuple[list[LabelledScan], list[LabelledScan]]:
+    def split(
+        self, spec: SegmentSpec, maps: Mapping[Path, LabelMap] | None = None
+    ) -> tuple[list[LabelledScan], list[LabelledScan]]:
         """Return the scans to train on and to validate on, with the model's classes and inputs."""
-        training = attach_classes(self.training, spec)
+        training = attach_classes(self.training, spec, maps)
         if self.validation:
-            return training, attach_classes(self.validation, spec)
+            return training, attach_classes(self.validation, spec, maps)
         return split_validation(training)
 
 
@@ -83,7 +92,8 @@ class ScanDataset:
     """The files to train, to validate and to test on. None is in two of these.
 
     Args:
-        classes: the classes that give the scans' ids a meaning, if they are known already.
+        classes: the model's classes, if they are known already. Otherwise they come from the
+            classes files, or from the scans' ids.
         base: the model that the scans must suit, if there is one.
     """
 
@@ -93,6 +103,7 @@ class ScanDataset:
         self.request, self.classes, self.base = request, classes, base
         self.cache = Path(request.cache or request.model_folder / CACHE_NAME)
         self.left_out: dict[Path, str] = {}
+        self._with_terrain = False
         data, val, test = request.data, request.val, request.test
         places = [place for place in (data, val, test) if place is not None]
         if request.reading.topic is not None and not any(map(is_recording, places)):
@@ -114,6 +125,10 @@ class ScanDataset:
         if not self.training_files:
             option = "val" if exclude_paths(found, self.test_files) else "test"
             raise UsageError(f"`{option}=` takes every scan, and leaves none to train on")
+        scans = self.training_files + self.validation_files + self.test_files
+        self.classes_files = ClassesFiles.find(scans, places, request.classes)
+        self.label_maps: dict[Path, LabelMap] = {}
+        """What the ids of each scan mean to the model. It is filled when a plan is made."""
 
     @property
     def files(self) -> list[StrPath]:
@@ -129,12 +144,25 @@ class ScanDataset:
         """Prepare the scans, and choose from them the classes, inputs and voxel size."""
         from pointwright.segment.training.task import SegmentTrainingTask
 
+        if interrupted and _ID_MEANINGS not in interrupted:  # That run read no folder's file.
+            self.classes_files = ClassesFiles.find([], [], self.request.classes)
+        base_classes = base.classes if base else None
+        self.classes = self.classes or self.classes_files.list_classes(
+            self.training_files, base_classes
+        )
+        if self.classes:
+            self._map_ids(self.classes)
+        self._with_terrain = options.wants_terrain(interrupted)
         # An id that is a class of the interrupted run keeps that meaning.
         resumed_ids = [] if self.classes else interrupted.get("classes", {}).get("ids", [])
         prepared = self.prepare([label for ids in resumed_ids for label in ids])
         classes = self.classes or self._find_s3dis_classes()
+        classes = classes or choose_classes(prepared.training, base)
+        maps = self.label_maps or self._map_ids(classes)
+        check_classes_occur(prepared.training, classes, maps)
         spec = choose_spec(prepared.training, classes, options, base)
-        training_task = SegmentTrainingTask(*prepared.split(spec), spec, options.choose_recipe())
+        scans = prepared.split(spec, maps)
+        training_task = SegmentTrainingTask(*scans, spec, options.choose_recipe())
         report = self.report(prepared)
         fields = ", ".join(["position", *(item.name for item in spec.inputs)])
         log.info(
@@ -148,6 +176,7 @@ class ScanDataset:
             **spec.model_dump(mode="json", include=_RESUMED_SETTINGS),
             **self.request.reading.as_identity(),
             "scans to validate on": len(prepared.validation),
+            _ID_MEANINGS: self._digest_label_maps(prepared),
         }
         profile = summarise_profiles([scan.facts.profile for scan in prepared.training])
         # `info` lists the record in this order. The caller fills in the two that are None.
@@ -163,21 +192,23 @@ class ScanDataset:
         from pointwright.segment.training.distillation import SegmentDistillation
 
         need = "labels points, and needs labelled scans"
+        maps = self._map_ids(spec.classes)
         require_usable_file(self.training_files, self._prepare_scan, need)
         prepared = self.prepare()
-        with_own_ids = spec.model_copy(update={"classes": self.classes or spec.classes})
-        scans = attach_classes(prepared.training, with_own_ids)
+        scans = attach_classes(prepared.training, spec, maps)
         counts = np.concatenate([scan.count_classes() for scan in scans]).sum(axis=0)
         unit = "points of the model's classes"
         require_enough(counts.sum(), _FEWEST_POINTS_TO_PRUNE, unit, self.request.data)
-        if absent := [name for name, n in zip(spec.classes.names, counts, strict=True) if not n]:
+        if absent := [name for i, name in enumerate(spec.classes.names) if not counts[i]]:
             log.warning("No point is of these classes, so they may be lost: %s.", ", ".join(absent))
         report = self.report(prepared)
-        stamp = prepared.compute_stamp() + repr(with_own_ids.classes.ids)
+        own_ids = self.classes_files.given or spec.classes.id_lists
+        stamp = prepared.compute_stamp() + repr(tuple(map(own_ids.get, spec.classes.names)))
+        identity = {"data": stamp, _ID_MEANINGS: self._digest_label_maps(prepared)}
         return TrainingPlan(
             spec=spec,
-            training_task=SegmentDistillation(*prepared.split(with_own_ids), with_own_ids, teacher),
-            identity={**self.request.reading.as_identity(), "data": stamp},
+            training_task=SegmentDistillation(*prepared.split(spec, maps), spec, teacher),
+            identity={**self.request.reading.as_identity(), **identity},
             record={key: spec.training.get(key) for key in ("recipe", "credit", PROFILE_KEY)},
             report=report,
         )
@@ -236,6 +267,18 @@ class ScanDataset:
         """The inputs that may lie among the scans, and are not scans."""
         return [Path(self.request.classes)] if self.request.classes else []
 
+    def _map_ids(self, classes: Classes) -> dict[Path, LabelMap]:
+        """Work out what the ids of each scan mean to a model with these classes."""
+        scans = self.training_files + self.validation_files + self.test_files
+        self.label_maps = self.classes_files.map_ids(scans, classes)
+        return self.label_maps
+
+    def _digest_label_maps(self, prepared: PreparedScans) -> str:
+        """Return a hash of what the folders' files say, by which a resumed run sees a change."""
+        files = self.classes_files
+        lists = [files.get_id_lists(scan.source) or {} for scan in prepared.scans]
+        return digest_values(*{repr(sorted(invert_id_lists(one).items())): 0 for one in lists})
+
     def _find_scans(self, path: StrPath) -> list[Path]:
         """Return the scans of a folder, or a recording's sweeps as files in the cache."""
         reading = self.request.reading
@@ -255,6 +298,6 @@ class ScanDataset:
         return Classes(names=s3dis.CLASSES, ids=tuple((i,) for i in range(len(s3dis.CLASSES))))
 
     def _prepare_scan(self, file: Path, more_known_ids: Collection[int] = ()) -> PreparedScan:
-        classes = self.classes or (self.base.classes if self.base else None)
+        classes = self.label_maps.get(file) or self.classes or (self.base and self.base.classes)
         known_ids = [*(classes.known_ids if classes else ()), *more_known_ids]
-        return prepare_scan(file, self.cache, self.request.reading, known_ids, self.base)
+        return prepare_scan(file, self.cache, self.request.reading, known_ids, self.base, self._with_terrain)
