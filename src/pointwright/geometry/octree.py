@@ -41,12 +41,15 @@ class OctreeLevel(NamedTuple):
 
 
 def build_octree(
-    keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...]
+    keys: np.ndarray, xyz: np.ndarray, neighbours: tuple[int, ...], scale: int = 1
 ) -> list[OctreeLevel]:
     """Return one level for each count of neighbours (32 at most), the finest first.
 
     `keys` are the sorted Morton keys of the finest cells, and `xyz` their float32 positions.
+    A `scale`, which is a power of two, multiplies the reach, and the cells of all other levels.
     """
+    skipped = scale.bit_length() - 1
+    neighbours = neighbours[:1] * (1 + skipped) + neighbours[1:]
     positions, children = [xyz], [np.empty((len(xyz), 0), np.int32)]
     runs: list[np.ndarray] = []
     parents: list[np.ndarray] = []
@@ -62,9 +65,24 @@ def build_octree(
     near = np.zeros((1, 1), np.int32)
     for depth in reversed(range(len(runs))):
         count = neighbours[min(depth, len(neighbours) - 1)]
-        near = _find_neighbours(positions[depth], runs[depth], near, count, REACH * 2**depth)
+        reach = REACH * max(2**depth, scale)
+        near = _find_neighbours(positions[depth], runs[depth], near, count, reach)
         levels.append(OctreeLevel(positions[depth], near, children[depth], parents[depth]))
-    return levels[::-1][: len(neighbours)]
+    return _skip_levels(levels[::-1][: len(neighbours)], skipped)
+
+
+def _skip_levels(levels: list[OctreeLevel], count: int) -> list[OctreeLevel]:
+    """Return the levels without `count` of them above the finest, which is linked past them."""
+    finest, kept = levels[0], levels[1 + count :]
+    if not count or not kept:
+        return [finest, *kept]
+    parents = finest.parents
+    for level in levels[1 : 1 + count]:
+        parents = level.parents.take(parents)
+    # Of over eight children, eight are taken at even steps.
+    starts = run_starts(parents.astype(np.int64))
+    children = starts[:-1, None] + np.diff(starts)[:, None] * np.arange(8, dtype=np.int32) // 8
+    return [finest._replace(parents=parents), kept[0]._replace(children=children), *kept[1:]]
 
 
 @kernel

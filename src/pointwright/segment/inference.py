@@ -72,7 +72,7 @@ class Labeller:
     def split_tiles(self, groups: Iterable[VoxelGroup]) -> Iterator[TiledGroup]:
         """Yield each group with its overlapping tiles."""
         for group in groups:
-            yield group, list(self.spec.split_tiles(group.voxels.xyz, self.tile_voxels))
+            yield group, list(self.spec.split_tiles(group.voxels, self.tile_voxels))
 
     def run_network(self, tiled: Iterable[TiledGroup]) -> Iterator[PredictedGroup]:
         """Yield each group with the network's probabilities for its tiles."""

@@ -16,11 +16,17 @@ from pointwright.fields import LAS_LABEL, ORIGINAL_LABEL, WITHHELD, find_names
 from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.colour import FULL_SCALES, guess_full_scale
 from pointwright.io.units import Coordinates
+from pointwright.segment.terrain import REACH_M, TERRAIN_COLUMNS, describe_terrain, read_scale
 from pointwright.valid import find_usable_rows, find_valid_rows
 
-FieldName = Literal["intensity", "returns", "colour"]
+FieldName = Literal["intensity", "returns", "colour", "terrain"]
 FIELD_NAMES: tuple[FieldName, ...] = get_args(FieldName)
-COLUMNS: dict[FieldName, int] = {"intensity": 1, "returns": 2, "colour": 3}
+COLUMNS: dict[FieldName, int] = {
+    "intensity": 1,
+    "returns": 2,
+    "colour": 3,
+    "terrain": TERRAIN_COLUMNS,
+}
 
 _PERCENTILE_SAMPLE = 16_384
 # In fewer points than this, one value throughout may be chance and not an unfilled field.
@@ -77,11 +83,25 @@ class ReturnsScaling(BaseModel, frozen=True, extra="forbid"):
         return "1 if a later return follows; 1 if an earlier one came before"
 
 
-Scaling = IntensityScaling | ColourScaling | ReturnsScaling
+class TerrainScaling(BaseModel, frozen=True, extra="forbid"):
+    """Names the definition of the terrain columns, which are computed and need no scaling."""
+
+    version: Literal[1]
+
+    def apply(self, values: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Return the columns."""
+        return values
+
+    def __str__(self) -> str:
+        return f"computed from the lowest points within {REACH_M:g} m"
+
+
+Scaling = IntensityScaling | ColourScaling | ReturnsScaling | TerrainScaling
 DEFAULT_SCALING: dict[FieldName, Scaling] = {
     "intensity": IntensityScaling(low_percentile=1, high_percentile=90, clip=2.5),
     "returns": ReturnsScaling(),
     "colour": ColourScaling(full_scales=FULL_SCALES),
+    "terrain": TerrainScaling(version=1),
 }
 """The scaling that a new model gets. A trained model uses the one in its own file."""
 
@@ -154,6 +174,7 @@ def read_inputs(
     """Return the model's (count, F) float32 input columns for these rows.
 
     `references` gives each field's `reference` for `scale_field`, if the cloud is a chunk.
+    The columns of `terrain` are left at zero, for `add_terrain` or `fill_terrain`.
 
     Raises:
         DataError: if a field that the model needs is absent, or has one value throughout.
@@ -163,12 +184,39 @@ def read_inputs(
         values = scale_field(
             cloud, item.name, item.scaling, rows, (references or {}).get(item.name)
         )
-        if values is None and not item.optional and count:
+        if values is None and not item.optional and count and item.name != "terrain":
             is_absent = getattr(cloud, item.name) is None
             if is_absent or count >= _MIN_POINTS_TO_REFUSE_CONSTANT:
                 raise missing_field_error(cloud.name, item.name, is_absent=is_absent)
         columns.append(values)
     return assemble_inputs(inputs, columns, count)
+
+
+def add_terrain(
+    features: np.ndarray, inputs: Sequence[InputField], xyz: np.ndarray, metres_per_unit: np.ndarray
+) -> None:
+    """Fill the terrain columns of a whole scan's (N, F) features, if the inputs have them."""
+    if _find_terrain_columns(inputs):
+        fill_terrain(features, inputs, describe_terrain(xyz, metres_per_unit))
+
+
+def fill_terrain(features: np.ndarray, inputs: Sequence[InputField], columns: np.ndarray) -> None:
+    """Write the result of `terrain.compute_terrain_inputs` into (N, F) features."""
+    features[:, _find_terrain_columns(inputs)] = columns
+
+
+def find_scale(features: np.ndarray, inputs: Sequence[InputField]) -> int:
+    """Return the `terrain.choose_scale` of the scan with these (N, F) features; 1 if none."""
+    columns = _find_terrain_columns(inputs)
+    return read_scale(features[0, columns]) if columns and len(features) else 1
+
+
+def _find_terrain_columns(inputs: Sequence[InputField]) -> slice | None:
+    for number, item in enumerate(inputs):
+        if item.name == "terrain":
+            start = count_columns(inputs[:number])
+            return slice(start, start + TERRAIN_COLUMNS)
+    return None
 
 
 def scale_field(
@@ -206,7 +254,7 @@ def read_raw_values(
 
     Returns become two flags: whether a later return follows, and whether an earlier one exists.
     """
-    raw = getattr(cloud, name)
+    raw = None if name == "terrain" else getattr(cloud, name)
     if raw is None:
         return None
     if name == "returns":
@@ -229,8 +277,11 @@ def assemble_inputs(
     start = 0
     for item, field in zip(inputs, columns, strict=True):
         if field is not None:
-            for column in range(COLUMNS[item.name]):
-                values[:, start + column] = field[:, column]
+            if item.name == "terrain":
+                values[:, start : start + TERRAIN_COLUMNS] = field
+            else:  # NumPy copies a few columns more quickly one by one.
+                for column in range(COLUMNS[item.name]):
+                    values[:, start + column] = field[:, column]
             if item.optional:
                 values[:, start + COLUMNS[item.name]] = 1
         start += item.width

@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 from pointwright.geometry.voxels import Voxels
 from pointwright.segment.classes import Classes
 from pointwright.segment.graph import Graph
-from pointwright.segment.inputs import InputField, count_columns
+from pointwright.segment.inputs import InputField, count_columns, find_scale
+from pointwright.segment.networks.settings import GridSettings
 from pointwright.segment.networks.table import AnySegmentNetwork
 from pointwright.segment.tiling import Tile, cube_tiles, split_tiles
 
@@ -33,19 +34,28 @@ class SegmentSpec(BaseModel, frozen=True, extra="forbid"):
     training: dict[str, Any] = {}
     """A record of how the model was trained."""
 
+    @property
+    def has_terrain(self) -> bool:
+        """Whether the model reads the computed field `terrain`."""
+        return any(item.name == "terrain" for item in self.inputs)
+
     def build_network(self) -> "nn.Module":
         """Return the network with random weights. This loads PyTorch."""
         return self.network.build(count_columns(self.inputs), len(self.classes))
 
     def graph(self, voxels: Voxels, rng: np.random.Generator) -> Graph:
         """Return the network's input for one crop or tile."""
-        return self.network.graph(voxels, rng, voxel=self.voxel, is_cube=self.cube is not None)
+        scale = find_scale(voxels.values, self.inputs)
+        return self.network.graph(
+            voxels, rng, GridSettings(self.voxel, self.cube is not None, scale)
+        )
 
-    def split_tiles(self, xyz: np.ndarray, tile_voxels: int) -> Iterator[Tile]:
-        """Yield the tiles in which the network labels voxels at (V, 3) positions, in voxels."""
+    def split_tiles(self, voxels: Voxels, tile_voxels: int) -> Iterator[Tile]:
+        """Yield the tiles in which the network labels these voxels."""
         if self.cube is not None:
-            return cube_tiles(xyz, self.cube / self.voxel)
-        return split_tiles(xyz, *self.network.tiling(tile_voxels, self.patch))
+            return cube_tiles(voxels.xyz, self.cube / self.voxel)
+        max_voxels, margin = self.network.tiling(tile_voxels, self.patch)
+        return split_tiles(voxels.xyz, max_voxels, margin * find_scale(voxels.values, self.inputs))
 
     def tile_sizes(self) -> tuple[int, int]:
         """Return the usual and the largest number of voxels in one call of the network."""

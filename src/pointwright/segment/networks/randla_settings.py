@@ -14,7 +14,11 @@ from pointwright.geometry.spatial_sampling import most_curved_indices, sparsest_
 from pointwright.geometry.voxels import Voxels
 from pointwright.learn.widths import Width
 from pointwright.segment.graph import Graph, Level
-from pointwright.segment.networks.settings import NetworkPreset, SegmentNetworkSettings
+from pointwright.segment.networks.settings import (
+    GridSettings,
+    NetworkPreset,
+    SegmentNetworkSettings,
+)
 from pointwright.segment.tiling import Tiling
 
 if TYPE_CHECKING:
@@ -64,14 +68,12 @@ class RandlaBaseSettings(SegmentNetworkSettings, frozen=True):
         The widths are those before and after each of its steps, from `width / 2` to `width`.
         """
 
-    def graph(
-        self, voxels: Voxels, rng: np.random.Generator, *, voxel: float, is_cube: bool
-    ) -> Graph:
+    def graph(self, voxels: Voxels, rng: np.random.Generator, grid: GridSettings) -> Graph:
         centre = bounds(voxels.xyz).mean(axis=0)
-        if not is_cube:
+        if not grid.is_cube:
             # The network takes height from the position, so z must count from the floor.
             centre[2] = floor_height(voxels.xyz[:, 2])
-        return build_randla_graph((voxels.xyz - centre) * voxel, voxels.values, self, rng)
+        return build_randla_graph((voxels.xyz - centre) * grid.voxel, voxels.values, self, rng)
 
     def tiling(self, tile_voxels: int, patch: int) -> Tiling:
         # The network sees absolute positions, so its tiles must be about as large as its crops.

@@ -14,6 +14,17 @@ if TYPE_CHECKING:
     from torch import nn
 
 
+class GridSettings(NamedTuple):
+    """What a network must know about the voxels that it is given."""
+
+    voxel: float
+    """The size of a voxel in metres."""
+    is_cube: bool
+    """Whether the voxels are a cube of the scan, and not an upright column."""
+    scale: int
+    """How many times wider than usual the network should look, because the scan is sparse."""
+
+
 class SegmentNetworkSettings(PrunableSettings, frozen=True):
     """The shape of a network, as a model file stores it.
 
@@ -34,16 +45,13 @@ class SegmentNetworkSettings(PrunableSettings, frozen=True):
         """
 
     @abstractmethod
-    def graph(
-        self, voxels: Voxels, rng: np.random.Generator, *, voxel: float, is_cube: bool
-    ) -> Graph:
+    def graph(self, voxels: Voxels, rng: np.random.Generator, grid: GridSettings) -> Graph:
         """Return the network's input for one crop or tile.
 
         Args:
             voxels: at least one voxel, with positions in voxels.
             rng: the source of any random subsampling.
-            voxel: the size of a voxel in metres.
-            is_cube: whether the voxels are a cube of the scan, and not an upright column.
+            grid: the size of the voxels, and what they were cut from.
         """
 
     @abstractmethod

@@ -12,7 +12,7 @@ from pointwright.geometry.octree import build_octree
 from pointwright.geometry.voxels import Voxels
 from pointwright.runtime.jit import kernel
 from pointwright.segment.graph import Graph, Level
-from pointwright.segment.networks.settings import SegmentNetworkSettings
+from pointwright.segment.networks.settings import GridSettings, SegmentNetworkSettings
 from pointwright.segment.tiling import TILE_VOXELS, Tiling
 
 if TYPE_CHECKING:
@@ -66,10 +66,8 @@ class SwiftSettings(SegmentNetworkSettings, frozen=True):
 
         return Swift(self, features, classes)
 
-    def graph(
-        self, voxels: Voxels, rng: np.random.Generator, *, voxel: float, is_cube: bool
-    ) -> Graph:
-        return build_swift_graph(voxels, self)
+    def graph(self, voxels: Voxels, rng: np.random.Generator, grid: GridSettings) -> Graph:
+        return build_swift_graph(voxels, self, grid.scale)
 
     def tiling(self, tile_voxels: int, patch: int) -> Tiling:
         is_small = tile_voxels < TILE_VOXELS
@@ -79,21 +77,29 @@ class SwiftSettings(SegmentNetworkSettings, frozen=True):
         return _VOXELS_PER_SWEEP, TILE_VOXELS
 
 
-def build_swift_graph(voxels: Voxels, settings: SwiftSettings) -> Graph:
-    """Return the octree over one or more voxels, with each level's positions in its own cells."""
+def build_swift_graph(voxels: Voxels, settings: SwiftSettings, scale: int = 1) -> Graph:
+    """Return the octree over one or more voxels, with each level's positions in its own cells.
+
+    With a `scale`, the finest level keeps its voxels, and all else is that many times larger. The
+    points of a sparse scan thus have neighbours, and each still gets a label of its own.
+    """
     low, high = bounds(voxels.xyz)
     centre = np.round((low + high) / 2)
     xyz = _subtract_centre(voxels.xyz, centre)
-    octree = build_octree(voxels.keys, xyz, tuple(stage.neighbours for stage in settings.stages))
+    neighbours = tuple(stage.neighbours for stage in settings.stages)
+    octree = build_octree(voxels.keys, xyz, neighbours, scale)
     # The raster lies on the scan's own grid, so a tile finds the ground that the whole scan would.
-    corner = (low // _WIDEST_CELL * _WIDEST_CELL - centre)[:2].astype(np.float32)
-    ground = np.stack([ground_height(xyz, corner, *window) for window in _GROUND_WINDOWS])
+    widest = _WIDEST_CELL * scale
+    corner = (low // widest * widest - centre)[:2].astype(np.float32)
+    ground = np.stack(
+        [ground_height(xyz, corner, cell * scale, radius) for cell, radius in _GROUND_WINDOWS]
+    )
 
     graph = []
     for depth, level in enumerate(octree):
         voxel_columns = OCCUPANCY_COLUMNS + voxels.values.shape[1] if depth == 0 else 0
         features = np.empty((len(level.xyz), GEOMETRY_COLUMNS + voxel_columns), np.float32)
-        compute_shape_features(level.xyz, level.neighbours, 2.0**depth, features)
+        compute_shape_features(level.xyz, level.neighbours, scale * 2.0**depth, features)
         if depth == 0:
             _write_voxel_features(voxels.counts, voxels.heights, voxels.values, features)
         else:
@@ -102,7 +108,7 @@ def build_swift_graph(voxels: Voxels, settings: SwiftSettings) -> Graph:
         parents = level.parents[:, None] if depth < len(octree) - 1 else level.neighbours[:, :0]
         graph.append(
             Level(
-                xyz=level.xyz / 2**depth,
+                xyz=level.xyz / (scale << depth),
                 features=features,
                 neighbours=level.neighbours,
                 finer=level.children,

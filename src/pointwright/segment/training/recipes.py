@@ -30,6 +30,8 @@ class SegmentRecipe:
     """How strongly the crops favour rare classes, from 0 to 1."""
     optional_fields: bool = False
     """Whether to train also without each field, so that scans may lack any of them."""
+    terrain: bool = False
+    """Whether the model gets the computed field `terrain`, a wide view of an airborne scan."""
 
 
 # The recipe of the shipped `supports` model.
@@ -76,11 +78,11 @@ RECIPES = {
             mirror=True,
             scale=0.15,
             stretch=0.1,
-            slope=0.2,
+            # `terrain` is computed from the scan as it is, so slope and density change but little.
+            slope=0.03,
             noise_voxels=0.04,
-            sparsest=0.12,
-            densify=0.12,
-            strays=0.3,
+            sparsest=0.4,
+            densify=0.06,
             intensity=0.35,
             drop_optional=0.35,
         ),
@@ -88,6 +90,7 @@ RECIPES = {
         patch=8192,
         class_weighting=0.1,
         optional_fields=True,
+        terrain=True,
     ),
     "longwall": LONGWALL,
     "indoor": SegmentRecipe(

@@ -41,6 +41,7 @@ from pointwright.segment.inputs import (
 from pointwright.segment.prediction import labels_are_predicted
 from pointwright.segment.scan_check import check_scan, choose_check_rows
 from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.terrain import describe_terrain
 from pointwright.valid import find_usable_rows, is_withheld_or_noise
 
 # Raise this whenever the same scan would be prepared differently.
@@ -112,11 +113,13 @@ def prepare_scan(
     reading: ReadOptions,
     known_ids: Collection[int] = (),
     base: SegmentSpec | None = None,
+    with_terrain: bool = False,
 ) -> PreparedScan:
     """Return the scan from the cache, after preparing it if it is missing or out of date.
 
     Withheld points and LAS's noise are left out. An id in `known_ids` is neither noise nor overlap.
     If training starts from a model `base`, the scan is checked against it and scaled as it needs.
+    The field `terrain` is computed only `with_terrain`, or for a `base` that reads it.
     """
     own_ids = [label for label in (*LAS_NOISE_IDS, LAS_OVERLAP_ID) if label in known_ids]
     options = filter(None, [reading.columns, reading.up, reading.crs, own_ids])
@@ -124,14 +127,19 @@ def prepare_scan(
     # Colour is left out where one of its channels holds the labels.
     channel = find_names([reading.label_field or ""], sum(COLOUR_CHANNEL_NAMES, ()))
     stamp = _digest(_STAMP_VERSION, stamp_input(source), *channel)
-    key = _digest(_CACHE_VERSION, stamp, DEFAULT_SCALING, base and base.model_dump_json())
+    with_terrain = base.has_terrain if base else with_terrain
+    key = _digest(
+        _CACHE_VERSION, stamp, DEFAULT_SCALING, base and base.model_dump_json(), with_terrain
+    )
     table_path, index_path = cache / f"{name}.rows", cache / f"{name}.npz"
     try:
         if _read_cached_key(index_path) == key:
             return _open_prepared(source, table_path, index_path)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         pass  # A missing or damaged entry is made again.
-    table, ids, facts = _build_table(reading.read(source), reading.coordinates, own_ids, base)
+    table, ids, facts = _build_table(
+        reading.read(source), reading.coordinates, own_ids, base, with_terrain
+    )
     with atomic_write(table_path) as temporary:
         table.tofile(temporary)
     texts = {"key": key, "stamp": stamp, "facts": json.dumps(asdict(facts))}
@@ -171,6 +179,7 @@ def _build_table(
     coordinates: Coordinates,
     known_ids: Collection[int],
     base: SegmentSpec | None,
+    with_terrain: bool,
 ) -> tuple[np.ndarray, np.ndarray, ScanFacts]:
     """Return the table of a cloud's usable points, the label ids in it, and the scan's facts."""
     labels = require_labels(cloud)
@@ -198,6 +207,8 @@ def _build_table(
         for name in FIELD_NAMES
         if (values := scale_field(cloud, name, scalings[name], rows)) is not None
     }
+    if with_terrain:
+        fields["terrain"] = describe_terrain(xyz[order], np.ones(3))
     table = np.empty(len(rows), _make_row_dtype(fields))
     table["xyz"], table["id"] = xyz[order], id_indices
     for name, values in fields.items():
