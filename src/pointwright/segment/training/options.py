@@ -1,7 +1,8 @@
 """The options of a run that trains a segmentation model. They are checked before any work."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -57,6 +58,14 @@ class SegmentTrainingOptions(RunOptions, frozen=True):
         """Return the named recipe, with the user's batch size if one was given."""
         recipe = RECIPES[self.recipe]
         return replace(recipe, batch=self.batch or recipe.batch)
+
+    def wants_terrain(self, interrupted: Mapping[str, Any]) -> bool:
+        """Return whether the model gets the field `terrain`, given any run that is resumed."""
+        if self.fields is not None:
+            return "terrain" in self.fields
+        if "inputs" in interrupted:
+            return any(item["name"] == "terrain" for item in interrupted["inputs"])
+        return RECIPES[self.recipe].terrain
 
     def choose_network(self) -> NetworkPreset:
         """Return the named preset, with the user's options for its network."""
