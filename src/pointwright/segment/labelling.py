@@ -21,7 +21,13 @@ from pointwright.segment.inference import (
     label_points,
     voxelise_islands,
 )
-from pointwright.segment.inputs import PointSelection, iter_flag_chunks, read_inputs, require_labels
+from pointwright.segment.inputs import (
+    PointSelection,
+    add_terrain,
+    iter_flag_chunks,
+    read_inputs,
+    require_labels,
+)
 from pointwright.segment.metrics import Scores
 from pointwright.segment.prediction import (
     PointCounts,
@@ -58,6 +64,7 @@ def classify_cloud(
     rows, xyz = selection.select(cloud)
     check = _check_selection(cloud, xyz[choose_check_rows(len(xyz))], len(xyz), selection, spec)
     features = read_inputs(cloud, spec.inputs, rows, len(xyz))
+    add_terrain(features, spec.inputs, xyz, metres_per_unit)
     voxels = voxelise_islands(xyz, features, spec.voxel / metres_per_unit)
     tiles = labeller.split_tiles(voxels)
     probabilities = labeller.run_network(tiles)

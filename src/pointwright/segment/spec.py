@@ -31,8 +31,20 @@ class SegmentSpec(BaseModel, frozen=True, extra="forbid"):
     """The number of voxels in one training crop."""
     cube: PositiveFloat | None = None
     """The side in metres of the cubes that replace crops and tiles, if the recipe uses cubes."""
+    # Left out when empty, since checkpoints store a hash of the spec of the model they began from.
+    supplier_classes: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
+    """The classes in which a LAS file's own labels are kept, although the model can predict them.
+
+    They are named, so that a fine-tuned model inherits the rule only for classes that it retains.
+    """
     training: dict[str, Any] = {}
     """A record of how the model was trained."""
+
+    @property
+    def supplier_ids(self) -> list[int]:
+        """The ids of the `supplier_classes`."""
+        ids = self.classes.id_lists
+        return [label for name in self.supplier_classes for label in ids.get(name, ())]
 
     @property
     def has_terrain(self) -> bool:
