@@ -48,3 +48,15 @@ def test_parents_and_children_agree():
             members = np.flatnonzero(below.parents == parent)
             assert set(children) == set(members)
             np.testing.assert_allclose(above.xyz[parent], below.xyz[members].mean(0), atol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [2, 8])
+def test_a_scale_keeps_the_finest_cells_and_enlarges_all_others(scale):
+    xyz = wavy_sheet(0, 3000) * scale
+    voxels, _ = voxelise(xyz, np.empty((len(xyz), 0), np.float32), np.ones(3))
+    finest, second, _ = build_octree(voxels.keys, voxels.xyz.astype(np.float32), (8, 12, 12), scale)
+    cells, parents = np.unique(voxels.keys // (2 * scale) ** 3, return_inverse=True)
+    np.testing.assert_array_equal(finest.parents, parents)
+    assert (parents[second.children] == np.arange(len(cells))[:, None]).all()
+    exact = cKDTree(finest.xyz).query(finest.xyz, 8)[1]
+    assert (exact[:, :, None] == finest.neighbours[:, None]).any(axis=2).mean() > 0.95
