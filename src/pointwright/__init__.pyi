@@ -22,6 +22,7 @@ from .api.segment import evaluate_segment as evaluate_segment
 from .api.segment import segment_files as segment_files
 from .api.simulate import simulate_face as simulate_face
 from .api.simulate import simulate_sweeps as simulate_sweeps
+from .api.teach import teach as teach
 from .api.train import CompleteTrainingResult as CompleteTrainingResult
 from .api.train import PruneResult as PruneResult
 from .api.train import SegmentTrainingResult as SegmentTrainingResult
@@ -56,6 +57,7 @@ from .segment.files import LabelledFile as LabelledFile
 from .segment.files import SegmentResult as SegmentResult
 from .segment.metrics import Scores as Scores
 from .segment.model import SegmentModel as SegmentModel
+from .segment.terrain_scores import TerrainScores as TerrainScores
 from .sensor.info import RecordingInfo as RecordingInfo
 from .supports.measurement import Measurement as Measurement
 from .supports.sheet import Limits as Limits
@@ -64,5 +66,6 @@ from .supports.simulation.files import SimulatedFace as SimulatedFace
 from .supports.simulation.scanner import SimulatedSweep as SimulatedSweep
 from .supports.survey import Support as Support
 from .supports.survey import Survey as Survey
+from .teaching.session import TeachSession as TeachSession
 
 __version__: str

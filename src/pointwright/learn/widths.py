@@ -7,7 +7,7 @@ back, and so finds every weight that a channel touches.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 from pydantic import BaseModel, NonNegativeInt, SerializerFunctionWrapHandler, model_serializer
 
@@ -84,6 +84,9 @@ class PrunableSettings(BaseModel, frozen=True, extra="forbid"):
     channels: dict[str, NonNegativeInt] = {}
     """The width of each channel group that was pruned, by its name."""
 
+    omitted_if_empty: ClassVar[tuple[str, ...]] = ("channels",)
+    """The settings that earlier releases lacked."""
+
     def width(self, name: str, unpruned: int, **rules: Any) -> Width:
         """Return the present width of the group `name`. `rules` are fields of `ChannelGroup`."""
         group = ChannelGroup(name, min(self.channels.get(name, unpruned), unpruned), **rules)
@@ -98,9 +101,10 @@ class PrunableSettings(BaseModel, frozen=True, extra="forbid"):
         return self.model_copy(update={"channels": {**self.channels, **channels}})
 
     @model_serializer(mode="wrap")
-    def _omit_empty_channels(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Leave out `channels` if nothing is pruned.
+    def _omit_empty_settings(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave out each setting of `omitted_if_empty` that is empty or 0.
 
         Stored checkpoints and surveys identify their model by this form, and need it to resume.
         """
-        return {key: value for key, value in dump(self).items() if value or key != "channels"}
+        items = dump(self).items()
+        return {key: value for key, value in items if value or key not in self.omitted_if_empty}

@@ -39,7 +39,7 @@ class _Record(BaseModel):
 
 
 class SessionStart(_Record):
-    """The first entry of a log: what the session began with."""
+    """What a session began with. A log opens with it, and has another if the settings change."""
 
     kind: Literal["start"] = "start"
     model: str | None
@@ -177,7 +177,7 @@ class MarkState:
             return
         if isinstance(entry, SessionStart):
             self.start = entry
-            self._replay([])
+            self._replay(self.edits)
             return
         if isinstance(entry, Undo):
             self._replay(self.edits[:-1])
@@ -244,37 +244,34 @@ class MarksLog:
         self.path = path
         self.state = MarkState()
         self._entries: list[LogEntry] = []
-        self._stored = 0
-        self.refresh()
-
-    def refresh(self) -> None:
-        """Take in the entries that other processes have added to the file."""
-        if self.path is not None and self.path.exists():
+        self._unstored_start: SessionStart | None = None
+        if path is not None and path.exists():
             with self._open_transaction("read") as database:
                 self._read_new_entries(database)
 
     def begin(self, start: SessionStart) -> None:
-        """Give an empty log its first entry, which is stored together with the first edit."""
-        self.state.apply(start)
-        self._entries.append(start)
+        """Record what this session began with. It is stored together with its first edit."""
+        if start != self.state.start:
+            self.state.apply(start)
+            self._unstored_start = start
 
     @contextmanager
     def append(self) -> Iterator[list[LogEntry]]:
         """Yield a list for new entries, while no other process can write. Store them afterwards.
 
-        The state is up to date inside the block, and changes only once the entries are on disk.
+        Inside the block, the state holds what other processes have added. It takes in the new
+        entries only once they are on disk.
         """
-        entries: list[LogEntry] = []
+        entries: list[LogEntry] = [] if self._unstored_start is None else [self._unstored_start]
         if self.path is None:
             yield entries
         else:
             with self._open_transaction("write") as database:
-                self._read_new_entries(database)
+                stored = self._read_new_entries(database)
                 yield entries
-                unstored = [*self._entries[self._stored :], *entries]
-                texts = [(entry.model_dump_json(),) for entry in unstored]
+                texts = [(entry.model_dump_json(),) for entry in self._entries[stored:] + entries]
                 database.executemany("INSERT INTO log (entry) VALUES (?)", texts)
-            self._stored += len(unstored)
+        self._unstored_start = None
         self._entries += entries
         for entry in entries:
             self.state.apply(entry)
@@ -300,29 +297,32 @@ class MarksLog:
         except sqlite3.DatabaseError as error:
             raise self._make_damage_error() from error
 
-    def _read_new_entries(self, database: sqlite3.Connection) -> None:
+    def _read_new_entries(self, database: sqlite3.Connection) -> int:
+        """Take in the entries that are new to this log, and return how many the file holds."""
         if _is_empty(database):
-            self._stored = 0
-            return
+            return 0
         if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise self._make_damage_error()
         if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
             raise FileError(f"{self.path} is from a newer release (format {version}); upgrade")
+        (count,) = database.execute("SELECT count(*) FROM log").fetchone()
+        if not count:  # If the file was deleted meanwhile, it is written again from memory.
+            return 0
+        # The last known entry is read again, to see that this is still the same log.
+        known = self._entries[-1:]
         query = "SELECT entry FROM log WHERE number >= ? ORDER BY number"
-        texts = [text for (text,) in database.execute(query, (self._stored,))]
-        if not texts:  # The file was deleted, so the next write stores everything again.
-            self._stored = 0
-            return
+        texts = [text for (text,) in database.execute(query, (len(self._entries),))]
         try:
             entries = [_ENTRY.validate_json(text) for text in texts]
-            if self._entries and entries.pop(0) != self._entries[max(self._stored - 1, 0)]:
+            starts = [one for one in (self.state.start, *entries) if isinstance(one, SessionStart)]
+            if entries[: len(known)] != known or len({one.classes for one in starts}) > 1:
                 raise FileError(f"another session has replaced {self.path}; start this one again")
-            for entry in entries:
+            for entry in entries[len(known) :]:
                 self.state.apply(entry)
+                self._entries.append(entry)
         except (ValueError, zlib.error, UsageError) as error:
             raise self._make_damage_error() from error
-        self._entries += entries
-        self._stored = len(self._entries)
+        return int(count)
 
     def _make_damage_error(self) -> FileError:
         return FileError(f"{self.path} is not a marks file, or is damaged; choose another name")

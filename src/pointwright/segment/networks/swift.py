@@ -3,6 +3,7 @@
 It is quick because it does no matrix multiplication for each neighbour, only for each voxel.
 """
 
+from collections.abc import Iterator, Sequence
 from typing import cast
 
 import torch
@@ -22,7 +23,8 @@ class Swift(nn.Module):
     """The network for `features` input fields and `classes` classes.
 
     Each level max-pools the finer level and mixes the features of neighbours. The decoder projects
-    all levels to one width, and sums them from the coarsest to the finest.
+    all levels to one width, and sums them from the coarsest to the finest. A model that was
+    taught by marks also has a readout: hidden units that read every level's inputs and features.
     """
 
     def __init__(self, settings: SwiftSettings, features: int, classes: int) -> None:
@@ -31,23 +33,58 @@ class Swift(nn.Module):
         head = settings.width("head", settings.head)
         self.stages = nn.ModuleList()
         below = OCCUPANCY_COLUMNS + features
+        described = []
         for depth in range(len(settings.stages)):
             self.stages.append(stage := _SwiftStage(settings, depth, below, summed))
+            inputs = GEOMETRY_COLUMNS + (0 if depth else below)
             below = stage.entry.linear.out_features
+            described.append(inputs + below + summed + (0 if depth else head))
         self.head = nn.Linear(summed, head)
-        self.classifier = nn.Linear(head, classes)
+        readout = settings.width("readout", settings.readout)
+        self.readout = nn.ModuleList(
+            nn.Linear(width, readout, bias=depth == 0)
+            for depth, width in enumerate(described if readout else [])
+        )
+        self.classifier = nn.Linear(head + readout, classes)
 
     def forward(self, levels: list[Level[Tensor]]) -> Tensor:
         """Return (N, classes) logits for the voxels of the finest level."""
+        if self.readout:
+            return self.describe(levels)[1]
+        for _, total in self._iter_decoded(levels):  # noqa: B007
+            pass
+        return self.classifier(self.head(total).relu_())
+
+    def describe(self, levels: list[Level[Tensor]]) -> tuple[list[Tensor], Tensor]:
+        """Return each level's inputs and features side by side, finest first, and the logits."""
+        decoded = list(self._iter_decoded(levels))[::-1]
+        parts = [[level.features, *pair] for level, pair in zip(levels, decoded, strict=True)]
+        hidden = self.head(parts[0][-1]).relu_()
+        parts[0].append(hidden)
+        described = [torch.cat(part, dim=1) for part in parts]
+        if self.readout:
+            terms = [layer(rows) for layer, rows in zip(self.readout, described, strict=True)]
+            hidden = torch.cat([hidden, sum_levels(terms, levels).relu_()], dim=1)
+        return described, self.classifier(hidden)
+
+    def _iter_decoded(self, levels: list[Level[Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the encoder's and the decoder's features of each level, coarsest first."""
         stages = cast("list[_SwiftStage]", list(self.stages))
         encoded: list[Tensor] = []
         for stage, level in zip(stages, levels, strict=True):
             encoded.append(stage.encode(level, encoded[-1] if encoded else None))
         total = None
         for stage, level in zip(stages[::-1], levels[::-1], strict=True):
-            total = stage.decode(level, encoded.pop(), total)
-        assert total is not None
-        return self.classifier(self.head(total).relu_())
+            total = stage.decode(level, encoded[-1], total)
+            yield encoded.pop(), total
+
+
+def sum_levels(terms: Sequence[Tensor], levels: list[Level[Tensor]]) -> Tensor:
+    """Return the sum of one term for each level, each upsampled to the finest level."""
+    total = terms[-1]
+    for term, level in zip(terms[-2::-1], levels[-2::-1], strict=True):
+        total = gather_sum(total, level.coarser, level.coarser_weights).add_(term)
+    return total
 
 
 class _SwiftStage(nn.Module):

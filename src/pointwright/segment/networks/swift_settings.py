@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from pointwright.geometry.boxes import bounds
 from pointwright.geometry.features import SHAPE_FEATURE_COUNT, compute_shape_features
@@ -58,8 +58,17 @@ class SwiftSettings(SegmentNetworkSettings, frozen=True):
     summed: PositiveInt = 32
     """The width of the decoder, in which all levels are summed."""
     head: PositiveInt = 32
+    readout: NonNegativeInt = 0
+    """The number of further hidden units, which read every level. `teach` adds them."""
 
-    decoder_layers: ClassVar[tuple[str, ...]] = ("exit", "smoothing", "head", "classifier")
+    decoder_layers: ClassVar[tuple[str, ...]] = (
+        "exit",
+        "smoothing",
+        "head",
+        "readout",
+        "classifier",
+    )
+    omitted_if_empty: ClassVar[tuple[str, ...]] = ("channels", "readout")
 
     def build(self, features: int, classes: int) -> "nn.Module":
         from pointwright.segment.networks.swift import Swift
