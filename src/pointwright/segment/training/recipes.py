@@ -93,6 +93,26 @@ RECIPES = {
         terrain=True,
     ),
     "longwall": LONGWALL,
+    # The recipe of the shipped `street` and `general` models, for many scans by many sensors.
+    "street": SegmentRecipe(
+        Optimisation("muon", 0.01, weight_decay=0.03, warm_up=0.03, settle=0.7, averaging=0.06),
+        Augmentation(
+            mirror=True,
+            scale=0.12,
+            stretch=0.06,
+            slope=0.02,
+            sparsest=0.5,
+            intensity=0.25,
+            colour=0.1,
+            drop_optional=0.3,
+        ),
+        batch=3,
+        patch=12_000,
+        overlap_loss=1.0,
+        class_weighting=0.15,
+        balance=0.3,
+        optional_fields=True,
+    ),
     "indoor": SegmentRecipe(
         Optimisation("adamw", 1e-3, weight_decay=1e-4, warm_up=0.05, gradient_norm=1.0),
         Augmentation(yaw_degrees=5, scale=0.05, noise_metres=0.01, colour=0.05),
