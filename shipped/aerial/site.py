@@ -1,91 +1,71 @@
-"""A square of land as rasters: ground, one solid layer above it, and one layer of foliage."""
-
-from dataclasses import dataclass
+"""A square of land as rasters: ground, one solid layer, low plants and tree crowns."""
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, zoom
+from numpy.random import Generator
 
-OTHER, GROUND, VEGETATION, BUILDING = 1, 2, 5, 6
-SIDE = 50.0
-CELL = 0.1
-CELLS = round(SIDE / CELL)
+from shipped.aerial.grid import Frame, Grid, Plot
 
-
-def draw_smooth_noise(rng: np.random.Generator, metres: float) -> np.ndarray:
-    """Return a random raster with a standard deviation of 1, whose bumps are about this wide."""
-    coarse = min(int(3 * SIDE / metres) + 3, CELLS)
-    noise = gaussian_filter(rng.normal(size=(coarse, coarse)), 1.2)
-    return zoom((noise - noise.mean()) / noise.std(), CELLS / coarse, order=1)
+OTHER, GROUND, VEGETATION, BUILDING, LOW_NOISE = 1, 2, 5, 6, 7
+WATER, WIRE, BRIDGE, HIGH_NOISE = 9, 14, 17, 18
+# What the ground is used for. Anything may be put on the uses up to GARDEN.
+WILD, GARDEN, YARD, STREET, HIGHWAY, FLOODED = range(6)
+ABSENT = -1e6
 
 
-def locate_cells(xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the raster index of (N, 2) positions."""
-    across, along = (xy / CELL).astype(int).clip(0, CELLS - 1).T
-    return across, along
+def draw_albedo(rng: Generator) -> float:
+    """Return the brightness of a man-made surface, where that of usual ground is 1."""
+    return float(np.exp(rng.normal(-0.25, 0.5)))
 
 
-@dataclass(frozen=True)
-class Plot:
-    """The cells in a rotated rectangle, with their offsets along and across it in metres."""
+class Site(Grid):
+    """Heights are in metres. The top of a missing layer is `ABSENT`.
 
-    cells: tuple[np.ndarray, np.ndarray]
-    along: np.ndarray
-    across: np.ndarray
+    The ground raster holds the level of the water where the use is `FLOODED`. Foliage stops a
+    beam `density` times a metre. Things that are thinner than a cell are kept as strands.
+    """
 
-    @classmethod
-    def at(cls, centre: np.ndarray, heading: float, length: float, width: float) -> "Plot":
-        reach = np.hypot(length, width) / 2
-        first, last = np.array(locate_cells(np.array([centre - reach, centre + reach]))).T
-        i, j = np.mgrid[first[0] : last[0] + 1, first[1] : last[1] + 1]
-        x, y = (i + 0.5) * CELL - centre[0], (j + 0.5) * CELL - centre[1]
-        along = x * np.cos(heading) + y * np.sin(heading)
-        across = y * np.cos(heading) - x * np.sin(heading)
-        return cls((i, j), along, across).where(
-            (np.abs(along) <= length / 2) & (np.abs(across) <= width / 2)
-        )
+    def __init__(self, side: float, cell: float) -> None:
+        super().__init__(side, cell)
+        self.ground, self.ground_albedo = self.fill(0), self.fill(1)
+        self.top, self.bottom = self.fill(ABSENT), self.fill(ABSENT)
+        self.albedo, self.opacity = self.fill(0), self.fill(0)
+        self.leaf_top, self.leaf_bottom = self.fill(ABSENT), self.fill(ABSENT)
+        self.leaf_density = self.fill(0)
+        self.shrub_height, self.shrub_density = self.fill(0), self.fill(0)
+        self.label, self.use = np.zeros((2, self.size**2), np.uint8)
+        self.strands: list[np.ndarray] = []
 
-    def where(self, kept: np.ndarray) -> "Plot":
-        return Plot((self.cells[0][kept], self.cells[1][kept]), self.along[kept], self.across[kept])
+    def is_free(self, plot: Plot, up_to: int = YARD) -> bool:
+        """Tell whether the plot is empty, and has no use beyond `up_to`."""
+        cells = plot.cells
+        return len(cells) > 0 and not self.label[cells].any() and self.use[cells].max() <= up_to
 
-    def __len__(self) -> int:
-        return len(self.along)
+    def select_free(self, plot: Plot, up_to: int = YARD) -> Plot:
+        return plot.where((self.label[plot.cells] == 0) & (self.use[plot.cells] <= up_to))
 
-
-class Site:
-    """Heights are metres. A layer is absent where its top is minus infinity."""
-
-    def __init__(self, ground: np.ndarray, albedo: np.ndarray) -> None:
-        self.ground, self.ground_albedo = ground, albedo
-        self.top, self.bottom, self.leaf_top, self.leaf_bottom = np.full((4, CELLS, CELLS), -np.inf)
-        self.albedo, self.opacity, self.leaf_density = np.zeros((3, CELLS, CELLS))
-        self.label = np.zeros((CELLS, CELLS), np.uint8)
-
-    def is_free(self, plot: Plot) -> bool:
-        return len(plot) > 0 and not self.label[plot.cells].any()
-
-    def find_highest_ground(self, plot: Plot) -> float:
-        return float(self.ground[plot.cells].max())
+    def find_ground(self, frame: Frame) -> float:
+        return float(self.ground[self.find_cells(np.array([frame.x, frame.y]))])
 
     def build(
         self,
         plot: Plot,
         top: np.ndarray | float,
         label: int,
-        albedo: np.ndarray | float,
-        bottom: np.ndarray | float = -np.inf,
+        albedo: float,
+        thickness: float = -ABSENT,
         opacity: float = 1.0,
     ) -> None:
-        """Put a solid on the plot wherever it is higher than what stands there."""
-        higher = top > self.top[plot.cells]
-        cells = plot.where(higher).cells
-        bottom = np.where(self.label[plot.cells] == BUILDING, -np.inf, bottom)
-        rasters = self.top, self.bottom, self.albedo, self.opacity, self.label
-        for raster, value in zip(rasters, (top, bottom, albedo, opacity, label), strict=True):
-            raster[cells] = np.broadcast_to(value, higher.shape)[higher]
+        """Put a solid on the plot wherever it is higher than the ground and what stands there."""
+        top = np.full(len(plot), top, np.float32)
+        higher = (top > self.top[plot.cells]) & (top > self.ground[plot.cells])
+        cells, top = plot.cells[higher], top[higher]
+        is_bare = self.label[cells] == 0
+        self.bottom[cells[is_bare]] = top[is_bare] - thickness
+        self.opacity[cells] = np.where(is_bare, opacity, 1)
+        self.top[cells], self.albedo[cells], self.label[cells] = top, albedo, label
 
-    def plant(self, plot: Plot, top: np.ndarray, bottom: np.ndarray, density: float) -> None:
-        """Add foliage, which stops a beam `density` times a metre."""
-        higher = top > self.leaf_top[plot.cells]
-        cells = plot.where(higher).cells
-        self.leaf_top[cells], self.leaf_bottom[cells] = top[higher], bottom[higher]
-        self.leaf_density[cells] = density
+    def add_strands(self, starts: np.ndarray, ends: np.ndarray, width: float, label: int) -> None:
+        """Add straight segments between (N, 3) points. Beams within `width` metres see them."""
+        self.strands.append(
+            np.column_stack([starts, ends, np.tile((width, label), (len(ends), 1))])
+        )

@@ -1,204 +1,191 @@
-"""Random built-up land: houses, blocks and halls, vehicles, walls, street furniture and trees."""
+"""Settlements: a grid of streets, whose blocks are suburb, old town, campus, industry or park."""
 
 import numpy as np
 from numpy.random import Generator
 
-from shipped.aerial.site import BUILDING, OTHER, SIDE, Plot, Site, draw_smooth_noise
+from shipped.aerial import buildings
+from shipped.aerial.buildings import FLAT_ROOFS, PITCHED_ROOFS, add_house, add_wing, level_plot
+from shipped.aerial.clutter import add_fence, add_furniture, add_parking
+from shipped.aerial.grid import Course, Frame, draw_log_uniform, draw_option
+from shipped.aerial.roads import add_road
+from shipped.aerial.site import GARDEN, STREET, WILD, YARD, Site, draw_albedo
+from shipped.aerial.vegetation import add_hedge
+
+# A town is no wider than this, so that the widest sites stay quick to make.
+_MAX_EXTENT = 430.0
 
 
-def draw_site(rng: Generator) -> Site:
-    ground = rng.exponential(0.3) * draw_smooth_noise(rng, 40)
-    ground += rng.exponential(0.02) * draw_smooth_noise(rng, 3)
-    site = Site(ground, np.exp(0.15 * draw_smooth_noise(rng, 4)))
-    grid, relief = (
-        rng.uniform(0, np.pi),
-        0.6 * draw_smooth_noise(rng, 1.2) + draw_smooth_noise(rng, 3.5),
-    )
-
-    def draw_heading() -> float:
-        aligned = grid + rng.integers(4) * np.pi / 2
-        is_skewed, skew = rng.random() < 0.25, rng.normal(0, 0.4)
-        return aligned + skew if is_skewed else aligned
-
-    for _ in range(rng.integers(4, 14)):
-        _add_paving(site, rng, draw_heading())
-    scale = rng.choice([1.0, 1.0, 1.5, 2.5])
-    for _ in range(rng.integers(1, 14) if scale < 2 else rng.integers(1, 4)):
-        _add_building(site, rng, draw_heading(), scale)
-    for _ in range(rng.integers(7)):
-        _add_parked_cars(site, rng, draw_heading())
-    for _ in range(rng.integers(9)):
-        _add_wall(site, rng, draw_heading())
-    for _ in range(rng.integers(30)):
-        _add_furniture(site, rng, draw_heading())
-    for _ in range(rng.integers(7)):
-        _add_hedge(site, rng, draw_heading(), relief)
-    for _ in range(rng.integers(40)):
-        _add_tree(site, rng, relief)
-    return site
+def add_town(site: Site, rng: Generator, frame: Frame, style: str) -> list[Course]:
+    """Add a town in which most blocks have this style, and return its streets."""
+    extent = min(site.side * rng.uniform(0.8, 1.9), _MAX_EXTENT)
+    scale = {"campus": 1.6, "industry": 1.7, "old town": 0.9}.get(style, 1.0)
+    edges = []
+    for low, high in ((55, 120), (38, 75)):
+        ends = np.cumsum([0, *rng.uniform(low, high, 14) * scale])
+        ends = ends[: max(np.searchsorted(ends, extent) + 1, 2)]
+        edges.append((ends - ends[-1] / 2).tolist())
+    width = rng.uniform(4, 8) if rng.random() < 0.5 else rng.uniform(7, 15)
+    streets = [Course(frame.move(0, across), 2 * edges[0][-1]) for across in edges[1]]
+    streets += [Course(frame.move(along, 0, np.pi / 2), 2 * edges[1][-1]) for along in edges[0]]
+    streets = [street for street in streets if rng.random() < 0.85]
+    for street in streets:
+        add_road(site, rng, street, width * rng.uniform(0.8, 1), use=STREET)
+    weights = dict.fromkeys(_STYLES, 1.0) | {style: rng.uniform(6, 30)}
+    for back, front in zip(edges[0], edges[0][1:], strict=False):
+        for left, right in zip(edges[1], edges[1][1:], strict=False):
+            block = frame.move((back + front) / 2, (left + right) / 2)
+            size = front - back - width - 0.5, right - left - width - 0.5
+            if site.contains(block, max(size) / 2):
+                cells = site.cover(block, *size).cells
+                site.use[cells[site.use[cells] == WILD]] = GARDEN
+                _STYLES[draw_option(rng, weights)](site, rng, block, *size)
+                for _ in range(rng.integers(14) if site.cell < 0.45 else 0):
+                    add_furniture(site, rng, _draw_place(rng, block, *size))
+    return streets
 
 
-def _draw_position(rng: Generator) -> np.ndarray:
-    return rng.uniform(0, SIDE, 2)
+def add_farms(site: Site, rng: Generator, count: int) -> None:
+    """Add lone houses, some with barns and sheds beside them."""
+    for _ in range(count):
+        farm = site.draw_frame(rng, 0.9)
+        for _ in range(rng.integers(1, 5)):
+            width = draw_log_uniform(rng, 4, 18)
+            size, roof = (width * rng.uniform(1, 2.6), width), draw_option(rng, PITCHED_ROOFS)
+            add_house(site, rng, farm, size, rng.uniform(2.4, 7), roof)
+            farm = farm.move(*rng.normal(0, 18, 2), rng.integers(2) * np.pi / 2)
 
 
-def _draw_albedo(rng: Generator) -> float:
-    return float(np.exp(rng.normal(-0.15, 0.45)))
+def _draw_place(rng: Generator, block: Frame, length: float, width: float) -> Frame:
+    along, across = length * rng.uniform(-0.5, 0.5), width * rng.uniform(-0.5, 0.5)
+    return block.move(along, across, rng.integers(4) * np.pi / 2)
 
 
-def _rotate_offset(heading: float, along: float, across: float) -> np.ndarray:
-    cos, sin = np.cos(heading), np.sin(heading)
-    return np.array([along * cos - across * sin, along * sin + across * cos])
+def _fill_suburb(site: Site, rng: Generator, block: Frame, length: float, width: float) -> None:
+    """Add two rows of houses in gardens."""
+    lots, skew = max(int(length / rng.uniform(13, 28)), 1), rng.exponential(0.08)
+    frontage, storeys, occupied = length / lots, rng.uniform(2.7, 8), rng.uniform(0.6, 1.1)
+    for turn in (0, np.pi):
+        row = block.move(0, 0, turn)
+        for number in range(lots):
+            lot = row.move((number + 0.5) * frontage - length / 2, width / 4)
+            if not site.contains(lot, 12) or rng.random() > occupied:
+                continue
+            size = frontage * rng.uniform(0.45, 0.85), min(rng.uniform(6.5, 12), width * 0.33)
+            setback = (width / 4 - size[1] / 2 - 1) * rng.uniform(0.1, 0.9)
+            house = lot.move(rng.uniform(-1, 1), setback, rng.normal(0, skew))
+            if rng.random() < 0.35:
+                garden = lot.move(0, -width / 8)
+                level_plot(site, garden, frontage, width / 4, site.find_ground(garden), 12)
+            height = max(storeys * rng.uniform(0.7, 1.3), 2.5)
+            add_house(site, rng, house, size, height, draw_option(rng, PITCHED_ROOFS))
+            shed = lot.move(frontage * rng.uniform(-0.35, 0.35), -width * 0.18)
+            if rng.random() < 0.4:
+                size, roof = (rng.uniform(2.5, 7), rng.uniform(2, 4)), draw_option(rng, FLAT_ROOFS)
+                add_wing(site, rng, shed, size, site.find_ground(shed) + rng.uniform(2, 3), roof)
+            for border, reach in (
+                (lot.move(frontage / 2, 0, np.pi / 2), width / 2),
+                (lot.move(0, width / 4 - 0.5), frontage * 0.8),
+            ):
+                if rng.random() < 0.55:
+                    (add_hedge if rng.random() < 0.55 else add_fence)(site, rng, border, reach)
 
 
-def _add_paving(site: Site, rng: Generator, heading: float) -> None:
-    """Add a road, yard or terrace, with its own shade and a kerb, bank or retaining wall."""
-    length, width = rng.uniform(10, 90), rng.uniform(3, 20)
-    plot = Plot.at(_draw_position(rng), heading, length, width)
-    site.ground_albedo[plot.cells] = _draw_albedo(rng)
-    inside = np.minimum(length / 2 - np.abs(plot.along), width / 2 - np.abs(plot.across))
-    if rng.random() < 0.8:
-        site.ground[plot.cells] += rng.uniform(-0.18, 0.18)
+def _fill_old_town(site: Site, rng: Generator, block: Frame, length: float, width: float) -> None:
+    """Add joined houses of different heights around a courtyard."""
+    height, depth = draw_log_uniform(rng, 5, 22), min(rng.uniform(8, 15), width * 0.45)
+    roofs = PITCHED_ROOFS if rng.random() < 0.65 else FLAT_ROOFS
+    variety, frontage = rng.uniform(0, 0.25), draw_log_uniform(rng, 6, 28)
+    for quarter in range(4):
+        reach, offset = (length, width) if quarter % 2 == 0 else (width - depth, length)
+        row = block.move(0, 0, quarter * np.pi / 2).move(0, (offset - depth) / 2)
+        count = max(round(reach / frontage), 1)
+        for number in range(count):
+            house = row.move(((number + 0.5) / count - 0.5) * reach, 0)
+            if not site.contains(house, 15) or rng.random() < 0.06:
+                continue
+            base, size = site.find_ground(house), (reach / count + 0.1, depth)
+            eaves = base + max(height * rng.normal(1, variety), 3)
+            if size[0] < depth and rng.random() < 0.5:
+                house_turned = house.move(0, 0, np.pi / 2)
+                add_wing(site, rng, house_turned, size[::-1], eaves, draw_option(rng, roofs))
+            else:
+                add_wing(site, rng, house, size, eaves, draw_option(rng, roofs))
+            if site.cell < 0.4:
+                buildings.add_roof_details(site, rng, house, size, rng.integers(3), 3)
+            if rng.random() < 0.45:
+                back = house.move(0, -depth * 0.7, np.pi / 2)
+                extent = depth * rng.uniform(0.5, 1.3), min(size[0], 12) * rng.uniform(0.4, 1)
+                eaves = site.find_ground(back) + rng.uniform(2.6, max(height * 0.7, 3))
+                add_wing(site, rng, back, extent, eaves, draw_option(rng, FLAT_ROOFS))
+
+
+def _fill_campus(site: Site, rng: Generator, block: Frame, length: float, width: float) -> None:
+    """Add joined wings and towers, among raised plazas and sunken yards."""
+    for _ in range(rng.integers(3)):
+        _add_plaza(site, rng, _draw_place(rng, block, length * 0.6, width * 0.6))
+    for _ in range(rng.integers(1, 4)):
+        wing = _draw_place(rng, block, length * 0.6, width * 0.6)
+        base, usual = site.find_ground(wing), draw_log_uniform(rng, 6, 28)
+        for _ in range(rng.integers(1, 7)):
+            size = rng.uniform(18, 65), rng.uniform(9, 26)
+            height = draw_option(rng, {usual: 5, usual * rng.uniform(0.4, 1.5): 3, 3.6: 2})
+            if rng.random() < 0.06:
+                size, height = (rng.uniform(15, 30), size[1]), rng.uniform(30, 90)
+            eaves = max(base + height, site.find_ground(wing) + 2.5)
+            add_wing(site, rng, wing, size, eaves, draw_option(rng, FLAT_ROOFS))
+            buildings.add_roof_details(site, rng, wing, size, rng.integers(6), 6)
+            joint = wing.move(size[0] * draw_option(rng, {-0.42: 1, 0.0: 1, 0.42: 1}), 0, np.pi / 2)
+            wing = joint.move(rng.uniform(8, 22) * draw_option(rng, {-1: 1, 1: 1}), 0)
+    add_parking(site, rng, _draw_place(rng, block, length * 0.6, width * 0.6), 35, 18)
+
+
+def _add_plaza(site: Site, rng: Generator, frame: Frame) -> None:
+    """Add a raised plaza or a sunken yard, with a ramp or stairs to the ground around it."""
+    length, width, rise = rng.uniform(12, 55), rng.uniform(8, 35), rng.uniform(0.8, 4.5)
+    level = site.find_ground(frame) + (rise if rng.random() < 0.55 else -rise)
+    cells = level_plot(site, frame, length, width, level, 15).cells
+    site.use[cells], site.ground_albedo[cells] = YARD, draw_albedo(rng)
+    for turn, offset in ((0, length), (np.pi / 2, width), (np.pi, length))[: rng.integers(1, 4)]:
+        run = rise * draw_option(rng, {2.2: 1, 9.0: 1})
+        start = frame.move(0, 0, turn).move((offset + run) / 2, 0)
+        ramp = site.select_free(
+            site.cover(start, run + 1, min(length, width) * rng.uniform(0.3, 1))
+        )
+        share = (0.5 - ramp.along / run).clip(0, 1)
+        site.ground[ramp.cells] += (level - site.ground[ramp.cells]) * share
+
+
+def _fill_industry(site: Site, rng: Generator, block: Frame, length: float, width: float) -> None:
+    """Add a hall, greenhouse or tanks, beside a yard."""
+    share = rng.uniform(0.45, 0.85)
+    place, size = block.move(length * (share - 1) / 2, 0), (length * share - 4, width * share)
+    what = draw_option(rng, {"hall": 6, "greenhouse": 1, "tanks": 1})
+    if what == "hall":
+        buildings.add_hall(site, rng, place, size)
+    elif what == "greenhouse":
+        buildings.add_greenhouse(site, rng, place, size)
     else:
-        rise, run = rng.uniform(-1.8, 1.2), rng.uniform(0.05, 3)
-        site.ground[plot.cells] += rise * (inside / run).clip(0, 1)
+        radius = draw_log_uniform(rng, 3, 20)
+        for _ in range(8):
+            buildings.add_tank(site, rng, _draw_place(rng, place, *size), radius)
+    add_parking(site, rng, block.move(length * share / 2, 0), length * (1 - share), width * 0.8)
+    add_fence(site, rng, block.move(0, width / 2 - 0.5), length)
 
 
-def _add_building(site: Site, rng: Generator, heading: float, scale: float) -> None:
-    """Add a main body with lower or higher wings."""
-    centre, albedo = _draw_position(rng), _draw_albedo(rng)
-    length, width = rng.uniform(7, 18) * scale, rng.uniform(5, 11) * scale
-    plot = Plot.at(centre, heading, length, width)
-    if (site.label[plot.cells] > 0).mean() > 0.25:
-        return
-    floor, height = site.find_highest_ground(plot), 2.4 + rng.exponential(3.0 * scale)
-    pitch = (
-        0.0 if rng.random() < 0.25 * scale else rng.choice([0.3, 0.3, 0.7]) * rng.uniform(0.4, 1.5)
-    )
-    _add_building_body(
-        site, rng, centre, heading, (length, width), floor + min(height, 35), pitch, albedo
-    )
-    for _ in range(rng.integers(4)):
-        shift = _rotate_offset(heading, *rng.uniform(-0.65, 0.65, 2) * (length, width))
-        size = rng.uniform(0.3, 0.9) * length, rng.uniform(0.3, 0.8) * width
-        eaves = floor + max(2.1, min(height, 35) * rng.uniform(0.2, 1.15))
-        turn, alike = rng.integers(2) * np.pi / 2, rng.random() < 0.6
-        style = (pitch, albedo) if alike else (0.0, _draw_albedo(rng))
-        _add_building_body(site, rng, centre + shift, heading + turn, size, eaves, *style)
+def _fill_park(site: Site, rng: Generator, block: Frame, length: float, width: float) -> None:
+    """Add a car park or a level sports ground, or leave the block to the trees."""
+    if rng.random() < 0.65:
+        size, batter = (length * 0.85, width * 0.85), draw_option(rng, {0.6: 2, 10.0: 1})
+        cells = level_plot(site, block, *size, site.find_ground(block), batter).cells
+        site.use[cells], site.ground_albedo[cells] = YARD, draw_log_uniform(rng, 0.15, 1.5)
+        if rng.random() < 0.5:
+            add_parking(site, rng, block, *size)
 
 
-def _add_building_body(
-    site: Site,
-    rng: Generator,
-    centre: np.ndarray,
-    heading: float,
-    size: tuple[float, float],
-    eaves: float,
-    pitch: float,
-    albedo: float,
-) -> None:
-    plot = Plot.at(centre, heading, *size)
-    if not len(plot):
-        return
-    from_end, from_side = size[0] / 2 - np.abs(plot.along), size[1] / 2 - np.abs(plot.across)
-    inside = np.minimum(from_end, from_side)
-    if pitch:
-        hipped, gabled, lean_to = inside, from_side, (plot.across + size[1] / 2) / 2
-        top = eaves + pitch * (hipped, gabled, gabled, lean_to)[rng.integers(4)].clip(0, 8)
-        top += rng.uniform(0, 0.03) * np.sin(plot.along * 25)
-        overhang = rng.uniform(0, 0.8)
-    else:
-        parapet = np.where(inside < rng.uniform(0.2, 0.5), max(rng.uniform(-0.4, 1.1), 0), 0)
-        top, overhang = eaves + parapet + rng.normal(0, 0.015) * plot.across, rng.uniform(-1, 1)
-    bottom = np.where(inside < overhang, top - 0.3, -np.inf)
-    shade = albedo * np.exp(pitch * rng.normal(0, 0.3) * np.sign(plot.across))
-    site.build(plot, top, BUILDING, shade, bottom)
-
-    for _ in range(rng.poisson(size[0] * size[1] / 70)):  # Chimneys, dormers and plant.
-        spot = rng.integers(len(plot))
-        where = centre + _rotate_offset(heading, 0.8 * plot.along[spot], 0.8 * plot.across[spot])
-        box = Plot.at(where, heading, *0.4 + rng.exponential(0.8, 2))
-        site.build(box, top[spot] + rng.uniform(0.2, 1.6), BUILDING, _draw_albedo(rng))
-    for _ in range(rng.poisson(max(eaves - site.find_highest_ground(plot), 0) / 4)):
-        where = centre + _rotate_offset(
-            heading, rng.uniform(-0.4, 0.4) * size[0], rng.choice([-0.5, 0.5]) * size[1]
-        )
-        height = eaves - (eaves - site.find_highest_ground(plot) - 2) * rng.uniform(0.2, 1)
-        balcony = Plot.at(where, heading, rng.uniform(2, 8), rng.uniform(1.5, 3.5))
-        site.build(balcony, height, BUILDING, _draw_albedo(rng), height - 0.4)
-
-
-def _add_parked_cars(site: Site, rng: Generator, heading: float) -> None:
-    start, abreast = _draw_position(rng), rng.random() < 0.5
-    for place in range(rng.integers(1, 8)):
-        shift = (
-            _rotate_offset(heading, 0, 2.6 * place)
-            if abreast
-            else _rotate_offset(heading, 5.7 * place, 0)
-        )
-        van = rng.random() < 0.15
-        length, width = rng.uniform(3.5, 4.8) * (1.3 if van else 1), rng.uniform(1.6, 1.9)
-        width += 0.2 if van else 0
-        plot = Plot.at(
-            start + shift + rng.normal(0, 0.2, 2), heading + rng.normal(0, 0.05), length, width
-        )
-        if not site.is_free(plot) or rng.random() < 0.2:
-            continue
-        roof = rng.uniform(1.9, 2.7) if van else rng.uniform(1.35, 1.75)
-        tail = roof if van else rng.uniform(0.9, 1.3)
-        stations = [-0.5, -0.47, -0.3, 0.28 if van else 0.08, 0.4 if van else 0.26, 0.46, 0.5]
-        outline = np.interp(plot.along / length, stations, [0.6, tail, roof, roof, 1, 0.8, 0.5])
-        outline *= 1 - 0.4 * np.abs(2 * plot.across / width) ** 6
-        glass = (outline > 1.05) & (outline < roof - 0.12)
-        paint = _draw_albedo(rng) * rng.choice([0.15, 0.5, 1]) * np.where(glass, 0.2, 1)
-        base = site.ground[plot.cells].mean()
-        site.build(plot, base + outline, OTHER, paint, base + 0.25)
-
-
-def _add_wall(site: Site, rng: Generator, heading: float) -> None:
-    """Add a garden wall, or a fence that most beams pass."""
-    plot = Plot.at(_draw_position(rng), heading, rng.uniform(4, 30), rng.uniform(0.11, 0.3))
-    top = site.ground[plot.cells] + rng.uniform(0.6, 2.1)
-    site.build(plot, top, OTHER, _draw_albedo(rng), opacity=rng.choice([1, 1, 0.4, 0.15]))
-
-
-def _add_furniture(site: Site, rng: Generator, heading: float) -> None:
-    """Add a bin, bench, table or crate; a post; or a lamp with its arm."""
-    centre, kind = _draw_position(rng), rng.random()
-    size = rng.uniform(0.4, 2.2), rng.uniform(0.4, 1.2)
-    plot = Plot.at(centre, heading, *(size if kind < 0.7 else (0.22, 0.22)))
-    if not site.is_free(plot):
-        return
-    top = site.find_highest_ground(plot) + (
-        rng.uniform(0.4, 1.5) if kind < 0.7 else rng.uniform(1, 9)
-    )
-    site.build(plot, top, OTHER, _draw_albedo(rng), opacity=1 if kind < 0.7 else 0.5)
-    if kind > 0.85:
-        arm = Plot.at(centre + _rotate_offset(heading, 0.6, 0), heading, 1.4, 0.3)
-        site.build(arm, top + 0.1, OTHER, _draw_albedo(rng), top - 0.1)
-
-
-def _add_hedge(site: Site, rng: Generator, heading: float, relief: np.ndarray) -> None:
-    width = rng.uniform(0.7, 2.5)
-    plot = Plot.at(_draw_position(rng), heading, rng.uniform(4, 25), width)
-    plot = plot.where(site.label[plot.cells] != BUILDING)
-    height = rng.uniform(0.8, 3.5) * (1 - 0.3 * np.abs(2 * plot.across / width) ** 3)
-    ground = site.ground[plot.cells]
-    top = ground + height + rng.uniform(0.03, 0.25) * relief[plot.cells]
-    site.plant(plot, top, ground, rng.uniform(2, 8))
-
-
-def _add_tree(site: Site, rng: Generator, relief: np.ndarray) -> None:
-    """Add a shrub, or a round, flat or pointed crown, which may overhang a roof."""
-    radius = float(np.exp(rng.uniform(np.log(0.5), np.log(7))))
-    plot = Plot.at(_draw_position(rng), 0, 2.6 * radius, 2.6 * radius)
-    outward = np.hypot(plot.along, plot.across) / radius + 0.1 * relief[plot.cells]
-    plot, outward = plot.where(outward < 1), outward[outward < 1].clip(0)
-    if not len(plot) or (site.label[plot.cells] > 0).mean() > 0.3:
-        return
-    depth = radius * rng.uniform(0.6, 1.6) * (3 if radius < 2 and rng.random() < 0.15 else 1)
-    trunk = radius * rng.uniform(0, 2)
-    waist = site.ground[plot.cells].mean() + (trunk if radius > 1.3 else 0)
-    bulge = (1 - outward**2) ** rng.uniform(0.4, 1)
-    top = waist + depth * bulge + 0.15 * radius**0.7 * relief[plot.cells]
-    site.plant(plot, top, waist - 0.4 * depth * bulge, np.exp(rng.uniform(-0.7, 1.6)))
+_STYLES = {
+    "suburb": _fill_suburb,
+    "old town": _fill_old_town,
+    "campus": _fill_campus,
+    "industry": _fill_industry,
+    "park": _fill_park,
+}
