@@ -62,7 +62,7 @@ def test_the_classes_are_the_union_of_the_folders_and_each_has_its_own_id(tmp_pa
 def test_a_scan_without_a_file_among_folders_that_differ_is_refused(tmp_path):
     scans = lay_out(tmp_path, {"a": "ground: [1]", "b": "ground: [2]", "c": None})
     with pytest.raises(pw.DataError, match="none says what the ids of"):
-        ClassesFiles.find(scans, [tmp_path], None).list_classes(scans, None)
+        ClassesFiles.find(scans, [tmp_path], None).select_for_training(scans, tmp_path)
 
 
 def test_a_shared_id_counts_only_against_the_classes_outside_its_set():

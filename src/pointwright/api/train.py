@@ -21,6 +21,8 @@ from pointwright.tasks import get_task, open_model, read_model_source
 
 log = logging.getLogger("pointwright")
 
+_NO_START = "none"
+
 
 @dataclass(frozen=True)
 class SegmentTrainingResult:
@@ -28,7 +30,8 @@ class SegmentTrainingResult:
 
     Attributes:
         model, curves: the model's file, and the picture of the loss and the validation score.
-        validation_miou: the mIoU of the weights that were kept, in percent.
+        validation_miou: the mIoU of the weights that were kept, in percent. It is NaN if the
+            labels are too few for a score to mean anything.
         epochs, steps, seconds: the length of the run.
         points_per_second: scan points trained on, with the making of batches included.
         voxels_per_second: the voxels that those points made, which the network sees.
@@ -40,6 +43,9 @@ class SegmentTrainingResult:
         metres_assumed: the scans that state no unit, and were taken to be in metres.
         predicted: the scans whose labels a model wrote.
         notices: the warnings about the scans.
+        labelled_points: the number of labels of each class, and of each set such as "a or b".
+        kept_classes: the classes of the starting model that had no labels, and were kept.
+        init: the file name of the model that the run started from, or None.
     """
 
     model: Path
@@ -58,6 +64,9 @@ class SegmentTrainingResult:
     metres_assumed: list[Path] = field(repr=False)
     predicted: list[Path] = field(repr=False)
     notices: list[str] = field(repr=False)
+    labelled_points: dict[str, int] = field(repr=False)
+    kept_classes: list[str] = field(repr=False)
+    init: str | None = field(repr=False)
 
 
 @guard_kernels
@@ -92,17 +101,20 @@ def train_segment(
     topic: str | None = None,
     device: str = "auto",
 ) -> SegmentTrainingResult:
-    """Train on a labelled scan, a folder of them or a recording, and write the best model to `out`.
+    """Train a model that labels points, and write its best weights to `out`.
 
     Args:
+        data: a labelled scan, a folder of them, a recording, or the marks file of `teach`.
         classes: a YAML file of `name: [ids]`. Without it, each id found is a class, except
-            LAS's 7 and 18 (noise) and 12 (overlap).
+            LAS's 7 and 18 (noise) and 12 (overlap). Each folder of `data` may give its own ids
+            in a `classes.yaml`, and an id under several names stands for one of them.
         network: swift (the default), randla, randla-compact or nfe.
         recipe: default, aerial, longwall, indoor or supports.
         minutes: the time that this call may take, preparation included.
         epochs: passes over the data. With `minutes` too, the run ends with the first of the two.
         val: scans to validate on. Without them, patches of `data` are held out.
-        init: a model to fine-tune, on the same classes or on others.
+        init: a model to fine-tune, whose classes without labels are kept, or "none" to start from
+            nothing. By default, a shipped model that suits the data may be chosen.
         resume: go on from the checkpoint that an interrupted run left beside `out`.
         overwrite: replace the model and its curves if they exist.
         seed: with `epochs`, the same seed gives the same weights on the same machine.
@@ -119,6 +131,7 @@ def train_segment(
         device: as for `load_model`.
     """
     from pointwright.segment.evaluation import score_files
+    from pointwright.segment.marks import is_marks_file, read_marks
     from pointwright.segment.training.dataset import ScanDataset
     from pointwright.segment.training.options import SegmentTrainingOptions
 
@@ -135,6 +148,7 @@ def train_segment(
         sampling=sampling,
         pooling=pooling,
         upsampling=upsampling,
+        init=_NO_START if init == _NO_START else None,
         resume=resume,
         overwrite=overwrite,
         device=device,
@@ -151,15 +165,16 @@ def train_segment(
         cache=cache,
         model_folder=Path(out).parent,
     )
-    base = None if init is None else read_model_source(init, "segment")
+    if init is None and is_marks_file(data):
+        init = read_marks(data).model
+    base = None if init is None or init == _NO_START else read_model_source(init, "segment")
     base_spec = base.spec if base else None
     if base_spec and options.voxel:
         base_spec = base_spec.model_copy(update={"voxel": options.voxel})
     dataset = ScanDataset(request, base=base_spec)
     inputs = [*dataset.files, base.path if base else None]
     run = TrainingRun.start(get_task("segment"), options, out, inputs, draw_curves)
-    origin = {"init": base.name if base else None, "credit": credit}
-    plan, history = train_model(run, dataset, base, origin)
+    plan, history = train_model(run, dataset, base, {"credit": credit})
 
     seconds, report, scores = run.seconds, plan.report, None
     if test is not None and get_rank() == 0:
@@ -179,6 +194,7 @@ def train_segment(
         points_per_second=history.compute_rate(history.points),
         voxels_per_second=history.compute_rate(history.samples),
         test=scores,
+        init=plan.record["init"],
         **vars(report),
     )
 

@@ -1,5 +1,6 @@
 """The commands `train segment`, `train complete` and `prune`."""
 
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +19,6 @@ from pointwright.cli.options import (
     Init,
     Json,
     LabelField,
-    LabelledData,
     Minutes,
     ModelOut,
     Overwrite,
@@ -45,7 +45,9 @@ Cache = Annotated[
 
 
 def segment(
-    data: LabelledData,
+    data: Annotated[
+        Path, argument("DATA", "A labelled scan, a folder of them, a bag, or the marks of `teach`.")
+    ],
     out: ModelOut,
     classes: Annotated[
         Path | None, option("FILE", "YAML lines of `name: [ids]`. Default: a class for each id.")
@@ -65,7 +67,10 @@ def segment(
             "NAME", "Scans to hold out and score at the end: a folder, or a name such as Area_5."
         ),
     ] = None,
-    init: Init = None,
+    init: Annotated[
+        str | None,
+        option("MODEL", "A model to fine-tune, or none. Default: a shipped one that suits DATA."),
+    ] = None,
     resume: Resume = False,
     overwrite: Overwrite = False,
     seed: Seed = 0,
@@ -130,7 +135,9 @@ def segment(
             scores = (f"{name} {done.test[name.lower()]:.1f}" for name in ("mIoU", "OA", "mAcc"))
             print(f"On {test}: {', '.join(scores)}")
 
-    _report_run(done, as_json, f"validation mIoU {done.validation_miou:.1f}", print_details)
+    miou = done.validation_miou
+    outcome = "no validation score" if math.isnan(miou) else f"validation mIoU {miou:.1f}"
+    _report_run(done, as_json, outcome, print_details)
 
 
 def complete(

@@ -54,7 +54,7 @@ class TrainingTask(Protocol):
         """Draw a training batch, with `rng` as the only source of chance, and return its loss."""
 
     def validate(self, network: nn.Module) -> float:
-        """Return the score on the validation data. Higher is better."""
+        """Return the score on the validation data. Higher is better, and NaN is no score."""
 
     def record(self, score: float) -> dict[str, Any]:
         """Return entries for the model's record of training, given the best validation score."""
@@ -116,7 +116,9 @@ def fit(
                 validated_at = read_clock()
                 validation_seconds = validated_at - now
                 last = history.rounds[-1]
-                note = f"loss {last.loss:.3f}, validation {task.score_name} {last.score:.1f}"
+                note = f"loss {last.loss:.3f}"
+                if not math.isnan(last.score):
+                    note += f", validation {task.score_name} {last.score:.1f}"
             history.seconds = time.monotonic() - started
             if finished:
                 history.progress = 1.0

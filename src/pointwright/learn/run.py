@@ -55,6 +55,7 @@ _NAME_OF_ENTRY = {
     "patch": "the size of the crops",
     "cube": "the size of the crops",
     "classes files": "the ids in the classes files",
+    "shipped start": "the model to start from",
     "scans to validate on": "`val=`",
     "number of processes": "the number of processes",
 }
@@ -210,9 +211,9 @@ def train_model(
 
     `origin` has the entries "init" and "credit" for the model's record.
     """
-    plan = dataset.plan_training(run.options, base.spec if base else None, run.interrupted)
-    plan.record.update(origin)
-    network = build_starting_network(run.task, plan.spec, run.options.seed, base)
+    plan = dataset.plan_training(run.options, base, run.interrupted)
+    plan.record.update({key: value for key, value in origin.items() if value is not None})
+    network = plan.network or build_starting_network(run.task, plan.spec, run.options.seed, base)
     return plan, run.train(network, plan).history
 
 

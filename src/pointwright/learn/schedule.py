@@ -93,5 +93,7 @@ class History:
 
     @property
     def best(self) -> Round:
-        """The validation with the highest score. Of equal ones, it is the last."""
+        """The validation with the highest score. Of equal ones, or with no score, the last."""
+        if math.isnan(self.rounds[-1].score):
+            return self.rounds[-1]
         return max(reversed(self.rounds), key=lambda done: done.score)

@@ -98,6 +98,8 @@ class DataReport:
     metres_assumed: list[Path] = field(default_factory=list)
     predicted: list[Path] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    labelled_points: dict[str, int] = field(default_factory=dict)
+    kept_classes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +113,8 @@ class TrainingPlan(Generic[SpecT, TrainingT]):
     record: dict[str, Any]
     """Entries for the record of training in the model's file, which must hold no path."""
     report: DataReport
+    network: "nn.Module | None" = None
+    """The network to train, if the dataset has made it."""
 
 
 class Dataset(Protocol[SpecT, OptionsT, TrainingT]):
@@ -121,7 +125,7 @@ class Dataset(Protocol[SpecT, OptionsT, TrainingT]):
         """Every input, so that no output overwrites one."""
 
     def plan_training(
-        self, options: OptionsT, base: SpecT | None, interrupted: Mapping[str, Any]
+        self, options: OptionsT, base: "ModelSource[SpecT] | None", interrupted: Mapping[str, Any]
     ) -> TrainingPlan[SpecT, TrainingT]:
         """Prepare the data, and choose a new model or adapt `base`.
 

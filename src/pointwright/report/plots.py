@@ -67,8 +67,13 @@ def draw_curves(history: "History", score_name: str, path: Path) -> None:
         loss, score = figure.subplots(1, 2, sharex=True)
         loss.plot(epochs, [done.loss for done in history.rounds], "o-", color=BLUE, markersize=4)
         score.plot(epochs, [done.score for done in history.rounds], "o-", color=GREEN, markersize=4)
-        score.plot(best.epoch, best.score, "*", color=RED, ms=14, label=f"kept: {best.score:.1f}")
-        score.legend(frameon=False)
+        if np.isnan(best.score):
+            score.text(0.5, 0.5, "No score", ha="center", transform=score.transAxes)
+            score.set_yticks([])
+        else:
+            kept = f"kept: {best.score:.1f}"
+            score.plot(best.epoch, best.score, "*", color=RED, ms=14, label=kept)
+            score.legend(frameon=False)
         for axes, title in ((loss, "Training loss"), (score, f"Validation {score_name}")):
             axes.set(title=title, xlabel="Epoch", xlim=(0, None))
             axes.grid(alpha=0.3)

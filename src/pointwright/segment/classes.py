@@ -153,6 +153,8 @@ class LabelMap:
 
 
 def _look_up_indices(labels: np.ndarray, ids: list[int], indices: list[int]) -> np.ndarray:
+    if not ids:
+        return np.full(np.shape(labels), IGNORED, np.int16)
     known, owners = np.array(ids), np.array(indices, np.int16)
     order = np.argsort(known)
     found = order[np.searchsorted(known[order][:-1], labels)]

@@ -4,7 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
@@ -34,11 +34,13 @@ class ClassesFiles:
         given: the contents of the file of `classes=`, if there is one.
         file_of_scan: the `classes.yaml` of each scan that has one in its folder or above.
         contents: the contents of each of those files.
+        unused: a file that `select_for_training` has left out.
     """
 
     given: IdLists | None
     file_of_scan: dict[Path, Path]
     contents: dict[Path, IdLists]
+    unused: Path | None = None
 
     @classmethod
     def find(
@@ -72,27 +74,47 @@ class ClassesFiles:
         """Return the contents of the file that applies to a scan, if any does."""
         return self.contents[self.file_of_scan[scan]] if scan in self.file_of_scan else self.given
 
-    def list_classes(self, scans: Sequence[Path], base: Classes | None) -> Classes | None:
-        """Return the classes of a model that is trained on the scans, if the files name them.
+    def select_for_training(self, scans: Sequence[Path], data: StrPath) -> "ClassesFiles":
+        """Return these files, less those of the training scans if they cannot name the classes.
 
-        They are those of `classes=`, or else all that the folders' files name.
+        Without `classes=`, they cannot if some scan has none. A lone file at the top of the data
+        tells no folders apart, so it too counts only as `classes=`, unless it has shared ids.
 
         Raises:
             DataError: if the folders' files differ, and some scan has none.
         """
-        if self.given is not None:
-            return merge_id_lists([self.given], base)
-        files = dict.fromkeys(filter(None, map(self.file_of_scan.get, scans)))
+        files = list(dict.fromkeys(filter(None, map(self.file_of_scan.get, scans))))
+        if self.given is not None or not files:
+            return self
         lists = [self.contents[file] for file in files]
+        are_alike = all(other == lists[0] and not _has_shared_ids(other) for other in lists)
         without = [scan for scan in scans if scan not in self.file_of_scan]
-        if not without:
-            return merge_id_lists(lists, base)
-        if any(other != lists[0] or _has_shared_ids(other) for other in lists):
+        if without and not are_alike:
             raise DataError(
                 f"other folders have a {FOLDER_FILE_NAME}, but none says what the ids of "
                 f"{without[0]} mean: put one beside it, or give `classes=`"
             )
-        return None
+        is_at_top = files == [Path(os.path.abspath(data), FOLDER_FILE_NAME)]
+        if not without and not (is_at_top and are_alike):
+            return self
+        others = {scan: file for scan, file in self.file_of_scan.items() if file not in files}
+        return replace(self, file_of_scan=others, unused=files[0])
+
+    def list_classes(self, scans: Sequence[Path], base: Classes | None) -> Classes | None:
+        """Return the classes of `classes=`, or else all that the scans' files name, if any.
+
+        A model of one class would tell nothing apart, so a lone class is added to those of `base`.
+        """
+        files = dict.fromkeys(filter(None, map(self.file_of_scan.get, scans)))
+        lists = [self.given] if self.given else [self.contents[file] for file in files]
+        if not lists:
+            return None
+        classes = merge_id_lists(lists, base)
+        if base is None or len(classes) > 1:
+            return classes
+        taken = set(classes.known_ids)
+        old = {name: tuple(i for i in ids if i not in taken) for name, ids in base.id_lists.items()}
+        return merge_id_lists([old | classes.id_lists], None)
 
     def map_ids(self, scans: Iterable[Path], classes: Classes) -> dict[Path, LabelMap]:
         """Return what the ids of each scan mean to a model. All the maps number sets alike.

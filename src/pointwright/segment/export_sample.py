@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,8 @@ from pointwright.io.options import ReadOptions
 from pointwright.learn.comparison import ExportSample, PairedScores
 from pointwright.learn.task import DataRequest
 from pointwright.progress import track_progress
-from pointwright.segment.classes import read_class_ids
+from pointwright.segment.classes import LabelMap
+from pointwright.segment.classes_files import read_label_maps
 from pointwright.segment.metrics import Scores
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.spec import SegmentSpec
@@ -33,11 +33,17 @@ class ScanSample(ExportSample[SegmentModel, PointCloud]):
 
     def __init__(self, request: DataRequest, spec: SegmentSpec, calibrating: bool) -> None:
         self.spec, self.reading = spec, request.reading
-        self.data_classes = read_class_ids(request.classes, spec.classes)
         data = Path(request.data)
         found = self.reading.find_scans(data)
         files = [found[index] for index in uniform_indices(len(found), MOST_SCANS)]
-        read = partial(read_square, reading=self.reading, known_ids=self.data_classes.known_ids)
+        maps = read_label_maps(files, data, spec.classes, request.classes)
+        self._map_of_name: dict[str, LabelMap] = {}
+
+        def read(file: Path) -> PointCloud:
+            cloud = read_square(file, self.reading, maps[file].known_ids)
+            self._map_of_name[cloud.name] = maps[file]
+            return cloud
+
         results = map_files("Reading", files, read)
         clouds = list(results.done.values())
         if calibrating and len(clouds) == 1:
@@ -65,8 +71,9 @@ class ScanSample(ExportSample[SegmentModel, PointCloud]):
             both = [self.predict(model, cloud) for model in models]
             agreement.append(Scores.from_indices(names, *both))
             if cloud.is_labelled and (labels := cloud.labels) is not None:
-                truth = self.data_classes.indices(labels)
-                by_cloud.append([Scores.from_indices(names, truth, found) for found in both])
+                own = self._map_of_name[cloud.name]
+                truth = own.indices(labels)
+                by_cloud.append([Scores.from_indices(names, truth, one, own.sets) for one in both])
         by_model = [Scores.pool(parts) for parts in zip(*by_cloud, strict=True)]
         mious = [scores.miou for scores in by_model if scores.points]
         return PairedScores(mious or [None, None], labels_alike=Scores.pool(agreement).oa)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pointwright.segment.classes import ClassSets, tabulate_members
+from pointwright.segment.terrain_scores import TerrainScores
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,6 +22,7 @@ class Scores:
         shared_points: the number of points whose true id stands for one of several classes.
             They are not in `confusion`, and count only in the IoU and F1 of a wrong class.
         shared_errors: (C,) how many of those were given each class that they cannot be.
+        terrain: the ground error and the terrain off, or None without a ground class.
     """
 
     names: tuple[str, ...]
@@ -28,6 +30,7 @@ class Scores:
     not_scored: dict[str, int] = field(default_factory=dict)
     shared_points: int = 0
     shared_errors: np.ndarray | int = 0
+    terrain: TerrainScores | None = None
 
     @classmethod
     def from_indices(
@@ -54,7 +57,10 @@ class Scores:
         confusion = np.sum([part.confusion for part in parts], axis=0)
         shared_points = sum(part.shared_points for part in parts)
         shared_errors = sum(part.shared_errors for part in parts)
-        return cls(parts[0].names, confusion, dict(not_scored), shared_points, shared_errors)
+        terrains = [part.terrain for part in parts if part.terrain]
+        terrain = TerrainScores.pool(terrains) if terrains else None
+        names = parts[0].names
+        return cls(names, confusion, dict(not_scored), shared_points, shared_errors, terrain)
 
     def __repr__(self) -> str:
         return (
@@ -130,6 +136,7 @@ class Scores:
                 }
                 for name, (iou, accuracy, f1, points) in zip(self.names, columns, strict=True)
             },
+            "terrain": self.terrain and self.terrain.as_dict(),
             "confusion": self.confusion.tolist(),
         }
 

@@ -22,7 +22,7 @@ from pointwright.extras import require_extra
 from pointwright.io.formats import StrPath
 from pointwright.io.paths import exclude_paths, stamp_input
 from pointwright.learn.pruning.options import require_enough, require_usable_file
-from pointwright.learn.task import DataReport, TrainingPlan
+from pointwright.learn.task import DataReport, ModelSource, TrainingPlan
 
 if TYPE_CHECKING:
     from torch import nn
@@ -70,13 +70,13 @@ class ShapeDataset:
     def plan_training(
         self,
         options: CompleteTrainingOptions,
-        base: CompleteSpec | None,
+        base: ModelSource[CompleteSpec] | None,
         interrupted: Mapping[str, Any],
     ) -> "TrainingPlan[CompleteSpec, CompleteTrainingTask]":
         """Read the shapes, and choose the model from the options."""
         from pointwright.complete.training.task import CompleteTrainingTask
 
-        spec = options.build_spec(base, self.are_meshes)
+        spec = options.build_spec(base.spec if base else None, self.are_meshes)
         prepared, batch = self.prepare(), options.batch
         training_task = CompleteTrainingTask(prepared.training, prepared.validation, spec, batch)
         log.info(f"Training {spec.network.network} on {len(prepared.training):,} shapes or pairs.")

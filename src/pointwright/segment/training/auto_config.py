@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import cast
@@ -11,7 +12,8 @@ import numpy as np
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import LAS_OVERLAP_ID
 from pointwright.geometry.voxels import voxelise
-from pointwright.segment.classes import Classes, LabelMap
+from pointwright.segment.classes import IGNORED, Classes, LabelMap
+from pointwright.segment.classes_files import merge_id_lists
 from pointwright.segment.inputs import (
     DEFAULT_SCALING,
     FIELD_NAMES,
@@ -38,6 +40,10 @@ _SAMPLED_SCANS = 9
 _SAMPLED_CHUNKS = 256
 _CHUNKS_PER_RUN = 16
 _SCENE_IGNORED_ID = -1
+# Editors leave these ids on points that nobody has labelled. Outside LAS, that is less certain.
+_NEVER_CLASSIFIED_ID, _UNCLASSIFIED_ID = 0, 1
+_MIN_BLANK_SHARE_IN_LAS, _MIN_BLANK_SHARE = 0.5, 0.9
+_OTHER = "other"
 
 
 def choose_spec(
@@ -146,25 +152,63 @@ def choose_voxel(scans: Sequence[PreparedScan]) -> float:
     return float(np.quantile(sizes, 0.5, method="higher"))
 
 
-def choose_classes(scans: Sequence[PreparedScan], base: SegmentSpec | None) -> Classes:
-    """Return a class for each id, or the base model's classes if it writes exactly these ids."""
-    found = find_classes(scans)
-    if base is not None and set(found.known_ids) == set(base.classes.written_ids):
-        return base.classes
-    return found
+def add_found_classes(scans: Sequence[PreparedScan], base: Classes) -> Classes:
+    """Return the classes of a model to fine-tune, and one for each other id that is a label."""
+    listed = base.id_lists
+    for label in find_classes(scans).known_ids:
+        if label in base.known_ids:
+            continue
+        if label == _NEVER_CLASSIFIED_ID and _is_blank_id(scans, label):
+            log.warning("Most points have the id 0, which is no label unless `classes=` lists it.")
+        else:
+            listed[str(label)] = (*listed.get(str(label), ()), label)
+    return merge_id_lists([listed], base)
 
 
-def check_classes_occur(
-    scans: Sequence[PreparedScan], classes: Classes, maps: Mapping[Path, LabelMap]
-) -> None:
-    """Warn about classes that no point has, and raise `DataError` if that is all of them."""
-    found = {int(index) for scan in scans for index in maps[scan.source].indices(scan.ids)}
-    absent = [name for index, name in enumerate(classes.names) if index not in found]
-    if max(found) < 0:
+def ignore_unclassified(
+    scans: Sequence[PreparedScan], maps: Mapping[Path, LabelMap], base: Classes
+) -> dict[Path, LabelMap]:
+    """Return the maps without LAS's id for "unclassified", where it stands for no label.
+
+    That is so if most points have it, it means the model's class "other", and some of the model's
+    classes have no labels. Those would otherwise be learnt as "other".
+    """
+    names = maps[scans[0].source].names
+    found = _find_labelled_indices(scans, maps)
+    has_absent = any(name in base.names and i not in found for i, name in enumerate(names))
+    result = dict(maps)
+    if not has_absent or _OTHER not in names or not _is_blank_id(scans, _UNCLASSIFIED_ID):
+        return result
+    for scan in scans:
+        table = dict(maps[scan.source].index_of_id)
+        if table.get(_UNCLASSIFIED_ID) == names.index(_OTHER):
+            del table[_UNCLASSIFIED_ID]
+            result[scan.source] = replace(maps[scan.source], index_of_id=table)
+    if result != maps:
+        log.warning("Most points have the id 1, unclassified, which is taken as no label.")
+    return result
+
+
+def require_known_ids(scans: Sequence[PreparedScan], maps: Mapping[Path, LabelMap]) -> None:
+    """Raise `DataError` if no point has the id of a class."""
+    if not _find_labelled_indices(scans, maps):
         ids = sorted({label for scan in scans for label in scan.ids.tolist()})
         raise DataError(f"no point has an id of the classes file; the scans hold {ids[:20]}")
-    if absent:
-        log.warning("No training point is of these classes: %s.", ", ".join(absent))
+
+
+def _find_labelled_indices(
+    scans: Sequence[PreparedScan], maps: Mapping[Path, LabelMap]
+) -> set[int]:
+    found = {int(index) for scan in scans for index in maps[scan.source].indices(scan.ids)}
+    return found - {IGNORED}
+
+
+def _is_blank_id(scans: Sequence[PreparedScan], label: int) -> bool:
+    """Return whether so many points have an id that it can only mean that they have no label."""
+    is_las = all(scan.source.suffix.lower() in (".las", ".laz") for scan in scans)
+    points = sum(int(scan.counts[:, scan.ids == label].sum()) for scan in scans)
+    least = _MIN_BLANK_SHARE_IN_LAS if is_las else _MIN_BLANK_SHARE
+    return points > least * sum(map(len, scans))
 
 
 def _sample_points(scan: PreparedScan) -> np.ndarray:

@@ -108,6 +108,11 @@ class LabelledScan:
         return crop.take(np.flatnonzero(((crop.xyz >= low) & (crop.xyz <= high)).all(axis=1)))
 
 
+def count_labels(scans: Sequence[LabelledScan]) -> np.ndarray:
+    """Return (C + S,) the number of labelled points of each class and set in all the scans."""
+    return np.sum([scan.count_classes().sum(axis=0) for scan in scans], axis=0)
+
+
 class CropSampler:
     """Draws crops around labelled points, and favours the points of rare classes.
 

@@ -2,13 +2,11 @@
 
 import hashlib
 import logging
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from pointwright.batch.executor import map_files
 from pointwright.errors import DataError, UsageError
@@ -17,21 +15,27 @@ from pointwright.io import s3dis
 from pointwright.io.formats import StrPath
 from pointwright.io.paths import digest_values, exclude_paths, filter_by_name
 from pointwright.learn.pruning.options import require_enough, require_usable_file
-from pointwright.learn.task import DataReport, DataRequest, TrainingPlan
+from pointwright.learn.task import DataReport, DataRequest, ModelSource, TrainingPlan
 from pointwright.runtime.threads import get_rank, get_world_size
 from pointwright.segment.classes import Classes, LabelMap, invert_id_lists
 from pointwright.segment.classes_files import ClassesFiles
+from pointwright.segment.marks import is_marks_file
 from pointwright.segment.scan_check import PROFILE_KEY, summarise_profiles
 from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.training.auto_config import (
+    add_found_classes,
     attach_classes,
-    check_classes_occur,
-    choose_classes,
     choose_spec,
+    find_classes,
+    ignore_unclassified,
+    require_known_ids,
 )
-from pointwright.segment.training.crops import LabelledScan, split_validation
+from pointwright.segment.training.crops import LabelledScan, count_labels, split_validation
+from pointwright.segment.training.marked_scans import MarkedScans
 from pointwright.segment.training.options import SegmentTrainingOptions
+from pointwright.segment.training.shipped_start import has_own_classes
 from pointwright.segment.training.store import PreparedScan, prepare_scan
+from pointwright.segment.training.validation import choose_validation
 from pointwright.sensor.paths import is_recording
 
 if TYPE_CHECKING:
@@ -44,9 +48,11 @@ log = logging.getLogger("pointwright")
 
 CACHE_NAME = ".pointwright-cache"
 _FEWEST_POINTS_TO_PRUNE = 10_000
+_MARKS_DIGEST_LENGTH = 16
 # The parts of a model's spec that a resumed run must share with the interrupted one.
 _RESUMED_SETTINGS = {"task", "network", "classes", "inputs", "voxel", "patch", "cube"}
 _ID_MEANINGS = "classes files"
+_CREDIT_KEYS = ("credit", "init_credit")
 
 
 @dataclass(frozen=True)
@@ -78,14 +84,25 @@ class PreparedScans:
         """Return a hash by which a resumed run knows that it has the same data."""
         return hashlib.sha256("".join(scan.stamp for scan in self.scans).encode()).hexdigest()
 
-    def split(
-        self, spec: SegmentSpec, maps: Mapping[Path, LabelMap] | None = None
+    def attach(
+        self, spec: SegmentSpec, maps: Mapping[Path, LabelMap]
     ) -> tuple[list[LabelledScan], list[LabelledScan]]:
-        """Return the scans to train on and to validate on, with the model's classes and inputs."""
+        """Return the training scans and those of `val`, with the model's classes and inputs."""
         training = attach_classes(self.training, spec, maps)
-        if self.validation:
-            return training, attach_classes(self.validation, spec, maps)
-        return split_validation(training)
+        return training, attach_classes(self.validation, spec, maps)
+
+
+def _report_labels(scans: Sequence[LabelledScan], kept: Sequence[str]) -> dict[str, int]:
+    """Log and return the number of labelled points of each class, and of each set of classes."""
+    names, sets = scans[0].classes.names, scans[0].classes.sets
+    titles = [*names, *(" or ".join(names[index] for index in members) for members in sets)]
+    labels = dict(zip(titles, count_labels(scans).tolist(), strict=True))
+    log.info("Labelled points: %s.", "; ".join(f"{name} {n:,}" for name, n in labels.items()))
+    if kept:
+        log.info("These classes have no labels, and are kept as they were: %s.", ", ".join(kept))
+    if absent := [name for name in names if not labels[name] and name not in kept]:
+        log.warning("No training point is of these classes: %s.", ", ".join(absent))
+    return labels
 
 
 class ScanDataset:
@@ -111,7 +128,8 @@ class ScanDataset:
         if request.reading.columns is not None and all(map(is_recording, places)):
             raise UsageError(f"`columns=` is for tables of points, and {data} is a recording")
 
-        found = self._find_scans(data)
+        self.marked = MarkedScans(request) if is_marks_file(data) else None
+        found = list(self.marked.scans) if self.marked else self._find_scans(data)
         self.test_files: list[Path] = []
         if test is not None and Path(test).exists():
             self.test_files = self._find_scans(test)
@@ -138,32 +156,40 @@ class ScanDataset:
     def plan_training(
         self,
         options: SegmentTrainingOptions,
-        base: SegmentSpec | None,
+        base: ModelSource[SegmentSpec] | None,
         interrupted: Mapping[str, Any],
     ) -> "TrainingPlan[SegmentSpec, SegmentTrainingTask]":
-        """Prepare the scans, and choose from them the classes, inputs and voxel size."""
-        from pointwright.segment.training.task import SegmentTrainingTask
+        """Prepare the scans, and choose from them the classes, inputs, voxel size and start."""
+        from pointwright.segment.training.start import START_ENTRY, start_training
 
-        if interrupted and _ID_MEANINGS not in interrupted:  # That run read no folder's file.
-            self.classes_files = ClassesFiles.find([], [], self.request.classes)
-        base_classes = base.classes if base else None
-        self.classes = self.classes or self.classes_files.list_classes(
-            self.training_files, base_classes
-        )
-        if self.classes:
-            self._map_ids(self.classes)
+        if self.marked and base:
+            renamed = self.marked.rename_classes(base.spec.classes)
+            base = replace(base, spec=base.spec.model_copy(update={"classes": renamed}))
+        elif self.marked:
+            options = options.model_copy(update={"voxel": options.voxel or self.marked.marks.voxel})
         self._with_terrain = options.wants_terrain(interrupted)
-        # An id that is a class of the interrupted run keeps that meaning.
-        resumed_ids = [] if self.classes else interrupted.get("classes", {}).get("ids", [])
-        prepared = self.prepare([label for ids in resumed_ids for label in ids])
-        classes = self.classes or self._find_s3dis_classes()
-        classes = classes or choose_classes(prepared.training, base)
-        maps = self.label_maps or self._map_ids(classes)
-        check_classes_occur(prepared.training, classes, maps)
-        spec = choose_spec(prepared.training, classes, options, base)
-        scans = prepared.split(spec, maps)
-        training_task = SegmentTrainingTask(*scans, spec, options.choose_recipe())
+        old_classes = base.spec.classes if base and has_own_classes(base) else None
+        prepared, classes = self._prepare_classes(old_classes, interrupted)
+        maps = self.label_maps
+        if old_classes and not self.marked and (not interrupted or START_ENTRY in interrupted):
+            maps = ignore_unclassified(prepared.training, maps, old_classes)
+        require_known_ids(prepared.training, maps)
+        spec = choose_spec(prepared.training, classes, options, base.spec if base else None)
+        scans, given = prepared.attach(spec, maps)
+        split = choose_validation(scans, given, spec.voxel)
+        start = start_training(split, spec, options, base, interrupted)
+        spec, training_task = start.task.spec, start.task
         report = self.report(prepared)
+        if unused := self.classes_files.unused:
+            log.info("Each id is a class. To use %s, give it as `classes=`.", unused)
+        labels = _report_labels(scans, start.kept)
+        if split.objection:
+            report.notices.append(
+                f"There is no validation score, as {split.objection}. The last weights are kept: "
+                "check them on another scan."
+            )
+            log.warning("%s", report.notices[-1])
+        report = replace(report, labelled_points=labels, kept_classes=list(start.kept))
         fields = ", ".join(["position", *(item.name for item in spec.inputs)])
         log.info(
             f"Training {spec.network.network} on {training_task.points:,} points: "
@@ -177,12 +203,26 @@ class ScanDataset:
             **self.request.reading.as_identity(),
             "scans to validate on": len(prepared.validation),
             _ID_MEANINGS: self._digest_label_maps(prepared),
+            START_ENTRY: start.shipped,
         }
         profile = summarise_profiles([scan.facts.profile for scan in prepared.training])
-        # `info` lists the record in this order. The caller fills in the two that are None.
-        record = {"recipe": options.recipe, "init": None, "credit": None, PROFILE_KEY: profile}
+        source = start.source
+        origins = [source.spec.training.get(key) for key in _CREDIT_KEYS] if source else []
+        # `info` lists the record in this order. The caller fills in the user's credit.
+        record = {
+            "recipe": options.recipe,
+            "init": source.name if source else None,
+            "credit": None,
+            "init_credit": "; ".join(map(str, filter(None, origins))) or None,
+            PROFILE_KEY: profile,
+        }
         return TrainingPlan(
-            spec=spec, training_task=training_task, identity=identity, record=record, report=report
+            spec=spec,
+            training_task=training_task,
+            identity=identity,
+            record=record,
+            report=report,
+            network=start.network,
         )
 
     def plan_distillation(
@@ -191,12 +231,14 @@ class ScanDataset:
         """Prepare the scans, and check that they have enough points of the model's classes."""
         from pointwright.segment.training.distillation import SegmentDistillation
 
+        if self.marked:
+            raise UsageError(f"{self.request.data} holds marks; give the scans that were saved")
         need = "labels points, and needs labelled scans"
         maps = self._map_ids(spec.classes)
         require_usable_file(self.training_files, self._prepare_scan, need)
         prepared = self.prepare()
-        scans = attach_classes(prepared.training, spec, maps)
-        counts = np.concatenate([scan.count_classes() for scan in scans]).sum(axis=0)
+        scans, given = prepared.attach(spec, maps)
+        counts = count_labels(scans)
         unit = "points of the model's classes"
         require_enough(counts.sum(), _FEWEST_POINTS_TO_PRUNE, unit, self.request.data)
         if absent := [name for i, name in enumerate(spec.classes.names) if not counts[i]]:
@@ -204,12 +246,13 @@ class ScanDataset:
         report = self.report(prepared)
         own_ids = self.classes_files.given or spec.classes.id_lists
         stamp = prepared.compute_stamp() + repr(tuple(map(own_ids.get, spec.classes.names)))
+        training, validation = (scans, given) if given else split_validation(scans)
         identity = {"data": stamp, _ID_MEANINGS: self._digest_label_maps(prepared)}
         return TrainingPlan(
             spec=spec,
-            training_task=SegmentDistillation(*prepared.split(spec, maps), spec, teacher),
+            training_task=SegmentDistillation(training, validation, spec, teacher),
             identity={**self.request.reading.as_identity(), **identity},
-            record={key: spec.training.get(key) for key in ("recipe", "credit", PROFILE_KEY)},
+            record={key: spec.training.get(key) for key in ("recipe", *_CREDIT_KEYS, PROFILE_KEY)},
             report=report,
         )
 
@@ -267,14 +310,48 @@ class ScanDataset:
         """The inputs that may lie among the scans, and are not scans."""
         return [Path(self.request.classes)] if self.request.classes else []
 
+    def _prepare_classes(
+        self, base: Classes | None, interrupted: Mapping[str, Any]
+    ) -> tuple[PreparedScans, Classes]:
+        """Prepare the scans, choose the model's classes, and fill `label_maps`.
+
+        Classes that are named come first, since their ids are not LAS's noise in the scans.
+        """
+        request = self.request
+        is_older_run = bool(interrupted) and _ID_MEANINGS not in interrupted
+        if is_older_run:  # It read no folder's file, and kept no class of the base.
+            self.classes_files, base = ClassesFiles.find([], [], request.classes), None
+        if self.marked:
+            self.classes = self.marked.marks.classes
+        else:
+            files = self.classes_files.select_for_training(self.training_files, request.data)
+            self.classes_files = files
+            self.classes = self.classes or files.list_classes(self.training_files, base)
+        if self.classes:
+            self._map_ids(self.classes)
+            return self.prepare(), self.classes
+        # An id that is a class of the interrupted run keeps that meaning.
+        resumed = Classes(**interrupted["classes"]) if "classes" in interrupted else None
+        prepared = self.prepare(resumed.known_ids if resumed else ())
+        classes = self._find_s3dis_classes() or (resumed if is_older_run else None)
+        if classes is None:
+            scans = prepared.training
+            classes = add_found_classes(scans, base) if base else find_classes(scans)
+        self._map_ids(classes)
+        return prepared, classes
+
     def _map_ids(self, classes: Classes) -> dict[Path, LabelMap]:
         """Work out what the ids of each scan mean to a model with these classes."""
         scans = self.training_files + self.validation_files + self.test_files
         self.label_maps = self.classes_files.map_ids(scans, classes)
+        if self.marked:
+            self.label_maps |= dict.fromkeys(self.training_files, self.marked.label_map)
         return self.label_maps
 
     def _digest_label_maps(self, prepared: PreparedScans) -> str:
         """Return a hash of what the folders' files say, by which a resumed run sees a change."""
+        if self.marked:
+            return self.marked.digest
         files = self.classes_files
         lists = [files.get_id_lists(scan.source) or {} for scan in prepared.scans]
         return digest_values(*{repr(sorted(invert_id_lists(one).items())): 0 for one in lists})
@@ -298,6 +375,13 @@ class ScanDataset:
         return Classes(names=s3dis.CLASSES, ids=tuple((i,) for i in range(len(s3dis.CLASSES))))
 
     def _prepare_scan(self, file: Path, more_known_ids: Collection[int] = ()) -> PreparedScan:
+        if self.marked and file in self.training_files:
+            # The cache tells scans apart only by their files, so other marks get another folder.
+            cache = self.cache / f"marks-{self.marked.digest[:_MARKS_DIGEST_LENGTH]}"
+            reading, ids = self.marked.make_reading(file), self.marked.known_ids
+            return prepare_scan(file, cache, reading, ids, self.base, self._with_terrain)
         classes = self.label_maps.get(file) or self.classes or (self.base and self.base.classes)
         known_ids = [*(classes.known_ids if classes else ()), *more_known_ids]
-        return prepare_scan(file, self.cache, self.request.reading, known_ids, self.base, self._with_terrain)
+        return prepare_scan(
+            file, self.cache, self.request.reading, known_ids, self.base, self._with_terrain
+        )

@@ -26,6 +26,8 @@ class SegmentTrainingOptions(RunOptions, frozen=True):
     sampling: Literal["random", "sparse", "normals"] | None
     pooling: Literal["attentive", "max"] | None
     upsampling: Literal["nearest", "three"] | None
+    init: Literal["none"] | None = None
+    """Set if the run must start from nothing. A model to start from is not among the options."""
 
     @field_validator("fields", mode="before")
     @classmethod
@@ -53,6 +55,12 @@ class SegmentTrainingOptions(RunOptions, frozen=True):
     @property
     def _network_options(self) -> dict[str, str]:
         return self.model_dump(include={"sampling", "pooling", "upsampling"}, exclude_none=True)
+
+    @property
+    def allows_shipped_start(self) -> bool:
+        """Whether the user has fixed nothing that a shipped model to start from would change."""
+        is_default = self.network is None and self.fields is None and self.recipe == "default"
+        return is_default and self.init is None
 
     def choose_recipe(self) -> SegmentRecipe:
         """Return the named recipe, with the user's batch size if one was given."""

@@ -45,7 +45,7 @@ class SegmentTrainingTask:
         self.points = sum(len(scan.prepared) for scan in training)
         self._scores_by_miou: dict[float, Scores] = {}
         self.sampler = CropSampler(training, recipe.balance)
-        self.validation = list(iter_validation_crops(validation, spec.voxel))
+        self.validation = list(iter_validation_crops(validation, spec.voxel)) if validation else []
         voxels = sum(len(scan.prepared) / scan.points_per_voxel for scan in training)
         self.steps_per_epoch = max(
             math.ceil(voxels / (recipe.batch * spec.patch)), _MIN_STEPS_PER_EPOCH
@@ -70,6 +70,10 @@ class SegmentTrainingTask:
 
     def loss(self, logits: Tensor, levels: list[Level[Tensor]], targets: Tensor) -> Tensor:
         """Return the loss of the (N, C) logits that a network gave for the levels."""
+        return self.label_loss(logits, targets)
+
+    def label_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """Return the loss of (N, C) logits against the labels alone."""
         weights, members = self.class_weights.to(logits.device), self.members.to(logits.device)
         return compute_segment_loss(
             logits, targets, weights, self.recipe, members[logits.shape[1] :]
@@ -85,7 +89,9 @@ class SegmentTrainingTask:
         return Scores.pool(parts)
 
     def validate(self, network: nn.Module) -> float:
-        """Return the validation mIoU, in percent."""
+        """Return the validation mIoU in percent, or NaN if there is nothing to validate on."""
+        if not self.validation:
+            return math.nan
         scores = self.score_validation(network)
         self._scores_by_miou[scores.miou] = scores
         return scores.miou
@@ -97,8 +103,8 @@ class SegmentTrainingTask:
 
     def record(self, score: float) -> dict[str, Any]:
         """Return what the model file records about the data and the validation score."""
-        scans = len(self.sampler.scans)
-        return {"scans": scans, "points": self.points, "validation_miou": round(score, 2)}
+        miou = None if math.isnan(score) else round(score, 2)
+        return {"scans": len(self.sampler.scans), "points": self.points, "validation_miou": miou}
 
 
 def _estimate_shares(points: np.ndarray, members: np.ndarray) -> np.ndarray:
