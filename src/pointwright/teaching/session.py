@@ -495,7 +495,7 @@ class TeachSession:
             raise DataError("there is nothing to predict from; mark a point of each class first")
         shown, cloud = self.classify(None, scan), self.scans[scan]
         classes = self._state.to_classes()
-        result = store_predictions(ChunkedCloud(cloud), [shown], classes, True)[0].summary
+        result = store_predictions(ChunkedCloud(cloud), [shown], classes)[0].summary
         if (is_kept := self._find_kept_rows(scan)) is not None:
             is_kept &= shown.indices == IGNORED
             labels = result.fields[LAS_LABEL]
