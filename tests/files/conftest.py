@@ -34,7 +34,7 @@ def predicted():
 
     def predict(cloud, label):
         labels, confidence = np.full(len(cloud), label), np.full(len(cloud), 0.75)
-        return apply_prediction(cloud, labels, confidence, [label], relabel_all=True)
+        return apply_prediction(cloud, labels, confidence)
 
     return predict
 

@@ -37,7 +37,7 @@ class Floors(SegmentModel):
 
     def segment(self, cloud):
         floor = np.abs(cloud.xyz[:, 2] - ROOM[0, 2]) < 1e-3
-        return apply_prediction(cloud, floor.astype(np.int32), np.ones(len(cloud)), [0, 1])
+        return apply_prediction(cloud, floor.astype(np.int32), np.ones(len(cloud)))
 
 
 class SlowCopier(CompleteModel):

@@ -1,12 +1,23 @@
 import numpy as np
 import pytest
 
-from pointwright.segment.prediction import apply_prediction
+from pointwright.io.chunked import ChunkedCloud
+from pointwright.segment.classes import Classes
+from pointwright.segment.keeping import KeptRows
+from pointwright.segment.label_options import LabelOptions
+from pointwright.segment.prediction import apply_prediction, store_predictions
 from tests.test_cloud import cloud_with
 
 
-def predict(cloud, labels, known=(1, 2, 6), **options):
-    return apply_prediction(cloud, np.array(labels), np.full(len(labels), 0.5), known, **options)
+def predict(cloud, labels):
+    return apply_prediction(cloud, np.array(labels), np.full(len(labels), 0.5))
+
+
+def predict_buildings(cloud, **options):
+    scan, classes = ChunkedCloud(cloud), Classes.from_ids([1, 2, 6])
+    kept = KeptRows(scan, scan, classes.known_ids, LabelOptions(**options))
+    prediction = np.full(len(cloud), 2), np.full(len(cloud), 0.5)
+    return store_predictions(scan, [prediction], classes, kept)[0].summary
 
 
 def test_the_blank_classes_of_an_input_are_no_truth_for_its_result():
@@ -40,11 +51,11 @@ def test_a_prediction_loses_no_field_whose_name_it_takes():
 
 def test_withheld_points_and_unknown_classes_keep_their_class_in_las():
     cloud = cloud_with(las=True, classification=[0, 1, 2, 9, 2], withheld=[0, 0, 0, 0, 1])
-    result = predict(cloud, [6] * 5)
+    result = predict_buildings(cloud)
     assert result.fields["classification"].tolist() == [6, 6, 6, 9, 2]
     assert result.confidence.tolist() == [0.5, 0.5, 0.5, 0, 0]
-    assert predict(cloud, [6] * 5, relabel_all=True).labels.tolist() == [6] * 5
-    assert predict(cloud_with(label=[9]), [6]).labels.tolist() == [6]
+    assert predict_buildings(cloud, relabel_all=True).labels.tolist() == [6] * 5
+    assert predict_buildings(cloud_with(label=[9])).labels.tolist() == [6]
 
 
 @pytest.mark.parametrize("ids", [[0, 255], [256, 0], [-1, 128], [-129, 5], [70_000, 1]])

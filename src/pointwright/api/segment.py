@@ -1,6 +1,6 @@
 """The public functions that label files and that score a segmentation model on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,9 +10,10 @@ from pointwright.io.options import ReadOptions
 from pointwright.io.paths import filter_by_name
 from pointwright.learn.task import Model
 from pointwright.runtime.guards import guard_kernels
-from pointwright.segment.classes import read_class_ids
+from pointwright.segment.classes_files import read_label_maps
 from pointwright.segment.evaluation import SegmentEvaluation, score_files
 from pointwright.segment.files import SegmentResult, label_files
+from pointwright.segment.label_options import parse_label_options
 from pointwright.segment.tiling import TILE_VOXELS
 from pointwright.sensor.paths import refuse_recording
 from pointwright.tasks import open_model
@@ -29,6 +30,9 @@ def segment_files(
     up: str | None = None,
     crs: str | None = None,
     relabel_all: bool = False,
+    keep: int | Iterable[int] | None = None,
+    vegetation_heights: Sequence[float] | None = None,
+    extra_fields: bool = True,
     overwrite: bool = False,
     tile_voxels: int = TILE_VOXELS,
     columns: Columns = None,
@@ -42,13 +46,15 @@ def segment_files(
 ) -> SegmentResult:
     """Label one scan into the file `out`, or files, folders and recordings into the folder `out`.
 
+    Tiles that share a CRS and abut are labelled as if they were one scan.
     If one of several scans fails, it is logged and listed in the result, and the others are still
     labelled. After an interruption or a failure, the same call labels the scans that are left.
 
     Args:
         model: a model file, a shipped model's name or a loaded model.
         label_field, columns: as for `read`.
-        units, up, crs, relabel_all, tile_voxels: as for `SegmentModel.segment`.
+        units, up, crs, relabel_all, keep, vegetation_heights, extra_fields, tile_voxels: as for
+            `SegmentModel.segment`.
         overwrite: replace results that exist. Without it they are refused before any work.
         jobs: the number of local processes that share the scans, or the tiles of a single scan.
         scheduler: the address of a Dask cluster that shares them instead.
@@ -66,12 +72,18 @@ def segment_files(
         poses=poses,
         frame=frame,
     )
+    options = parse_label_options(
+        relabel_all=relabel_all,
+        keep=keep,
+        vegetation_heights=vegetation_heights,
+        extra_fields=extra_fields,
+    )
     return label_files(
         scans,
         lambda: open_model(model, device, "segment"),
         Path(out),
         reading,
-        relabel_all=relabel_all,
+        options,
         tile_voxels=tile_voxels,
         overwrite=overwrite,
         jobs=jobs,
@@ -103,7 +115,8 @@ def evaluate_segment(
     options that are not described here are those of `segment_files`.
 
     Args:
-        classes: a classes file with the model's class names, for data that uses other ids.
+        classes: a classes file with the model's class names, for data that uses other ids. A
+            folder may have its own `classes.yaml`.
         only: score only the scans that have this in their path, such as "Area_5".
     """
     refuse_recording(data)
@@ -119,7 +132,7 @@ def evaluate_segment(
             scans,
             data,
             reading,
-            classes=read_class_ids(classes, loaded.classes),
+            classes=read_label_maps(scans, data, loaded.classes, classes),
             scratch=scratch,
             home=Path.cwd() if scheduler else Path(),
             executor=executor,

@@ -85,7 +85,13 @@ def map_files(
     Raises:
         PointwrightError: the error of a single scan, or a `UsageError` from any scan.
     """
-    pending = executor(work, scans)
+    return collect_results(title, scans, executor(work, scans))
+
+
+def collect_results(
+    title: str, scans: Sequence[Path], pending: Iterator[Result]
+) -> BatchResults[Result]:
+    """Take each scan's result or error from `pending`, as `map_files` describes."""
     results: BatchResults[Result] = BatchResults({}, [], {})
     with show_progress(title, len(scans)) as report:
         for count, scan in enumerate(scans, 1):
@@ -194,8 +200,12 @@ def _map_on_processes(
     stack: ExitStack, jobs: int, work: Work, items: Iterable[Any]
 ) -> Iterator[Any]:
     pool = stack.enter_context(closing(ProcessPool(jobs, partial(_run_item, work))))
-    futures = _prefetch(map(pool.submit, items), lambda: jobs)
-    return map(_unpack_reply, map(Future.result, futures))
+
+    def iter_futures() -> Iterator[Future[Any]]:
+        yield from _prefetch(map(pool.submit, items), lambda: jobs)
+        pool.close()  # Idle workers would hold their memory while a later pool works.
+
+    return map(_unpack_reply, map(Future.result, iter_futures()))
 
 
 class ProcessPool:

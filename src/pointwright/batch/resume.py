@@ -24,7 +24,8 @@ class ResumeLog:
     """A hidden folder with a small JSON file for each result, written by the worker that made it.
 
     Call `mark_started` before writing a result and `mark_done` after it. `facts` is whatever the
-    caller needs in order to report the result again without doing the work.
+    caller needs in order to report the result again without doing the work. `context` stands for
+    the other files that one result depends on, such as a tile's neighbours.
 
     Attributes:
         folder: where the JSON files are.
@@ -43,10 +44,10 @@ class ResumeLog:
         ended = _get_ended_folder(out)
         return cls(ended, True) if ended.exists() else cls(out / FOLDER_NAME, False)
 
-    def get_facts(self, source: Path, result: Path) -> dict[str, Any] | None:
+    def get_facts(self, source: Path, result: Path, context: str = "") -> dict[str, Any] | None:
         """Return the facts of a finished result, or None if a file or a setting has changed."""
         entry = self._find_entry(source, result)
-        is_current = entry and entry["settings"] == self.settings
+        is_current = entry.get("context") == context and entry["settings"] == self.settings
         return entry["facts"] if is_current and entry["source"] == _format_stamp(source) else None
 
     def may_replace(self, source: Path, result: Path) -> bool:
@@ -55,15 +56,22 @@ class ResumeLog:
         return bool(entry) and (not self.has_ended or entry["settings"] == self.settings)
 
     def mark_started(
-        self, source: Path, result: Path, facts: dict[str, Any], scan: ChunkedCloud
+        self,
+        source: Path,
+        result: Path,
+        facts: dict[str, Any],
+        scan: ChunkedCloud,
+        context: str = "",
     ) -> None:
         """Record the checksum of the labels, in case the run is killed just after writing them."""
-        entry = self._make_entry(source, facts) | {"labels": _checksum_labels(scan)}
+        entry = self._make_entry(source, facts, context) | {"labels": _checksum_labels(scan)}
         _write_entry(self._get_entry_path(source, result, "started"), entry)
 
-    def mark_done(self, source: Path, result: Path, facts: dict[str, Any]) -> None:
+    def mark_done(
+        self, source: Path, result: Path, facts: dict[str, Any], context: str = ""
+    ) -> None:
         """Record that the result has been written."""
-        self._write_done_entry(source, result, self._make_entry(source, facts))
+        self._write_done_entry(source, result, self._make_entry(source, facts, context))
 
     def close(self, out: Path, is_complete: bool) -> None:
         """Remove the log from `out`. If scans failed, keep it beside `out` for the next run."""
@@ -87,8 +95,9 @@ class ResumeLog:
                 return entry
         return {}
 
-    def _make_entry(self, source: Path, facts: dict[str, Any]) -> dict[str, Any]:
-        return {"settings": self.settings, "source": _format_stamp(source), "facts": facts}
+    def _make_entry(self, source: Path, facts: dict[str, Any], context: str) -> dict[str, Any]:
+        stamp = _format_stamp(source)
+        return {"settings": self.settings, "source": stamp, "context": context, "facts": facts}
 
     def _write_done_entry(self, source: Path, result: Path, entry: dict[str, Any]) -> None:
         done = entry | {"result": _format_stamp(result)}

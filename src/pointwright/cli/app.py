@@ -19,6 +19,7 @@ from pointwright.cli import (
     recordings,
     segment,
     simulate,
+    teach,
     train,
     view,
 )
@@ -35,6 +36,7 @@ _COMMANDS: Commands = {
     "segment": (segment.segment, "Label every point of a scan."),
     "complete": (complete.complete, "Fill in what the sensor did not see."),
     "measure": (measure.measure, "Measure the roof supports of a longwall face."),
+    "teach": (teach.teach, "Label a scan with a few clicks, and make a model."),
     "view": (view.view, "Show a scan as a page or a picture."),
     "prepare": (recordings.prepare, "Turn a recording into clean clouds."),
     "live": (live.live, "Label or complete a ROS 2 topic."),
@@ -82,7 +84,8 @@ def _format_help(command: Command) -> str:
 
 def _add_commands(parent: typer.Typer, commands: Commands) -> None:
     for name, (command, summary) in commands.items():
-        parent.command(name, help=_format_help(command), short_help=summary)(command)
+        kind = segment.SegmentCommand if command is segment.segment else None
+        parent.command(name, cls=kind, help=_format_help(command), short_help=summary)(command)
 
 
 def _build_app() -> typer.Typer:

@@ -160,13 +160,13 @@ class VoxelSet:
             known = self._table[self._table != 0]
             self._table = np.zeros(1 << needed.bit_length(), np.uint64)
             _insert_hashes(self._table, known)
-        is_new = _insert_hashes(self._table, _hash_voxels(xyz, self._per_unit))
+        is_new = _insert_hashes(self._table, hash_voxels(xyz, self._per_unit))
         self._count += int(np.count_nonzero(is_new))
         return is_new
 
 
 @kernel
-def _hash_voxels(xyz: np.ndarray, per_unit: float) -> np.ndarray:
+def hash_voxels(xyz: np.ndarray, per_unit: float) -> np.ndarray:
     """Return a SplitMix64 hash of each point's voxel."""
     hashes = np.empty(len(xyz), np.uint64)
     for i in range(len(xyz)):

@@ -102,7 +102,7 @@ class ChunkedCloud:
 
     def open_spill(self) -> AbstractContextManager[Spill]:
         """Open a store for arrays that grow with the scan. It is on disk if the scan is."""
-        return nullcontext(_keep_in_memory)
+        return nullcontext(keep_in_memory)
 
     def iter_records(self, make: Callable[[PointCloud], np.ndarray]) -> Iterator[np.ndarray]:
         """Yield, for a writer, the array that `make` builds for each chunk, with a row a point.
@@ -365,7 +365,8 @@ class _ArrayInFile:
         return np.fromfile(self.file, self.dtype, math.prod(self.shape)).reshape(self.shape)
 
 
-def _keep_in_memory(array: np.ndarray) -> SpilledArray:
+def keep_in_memory(array: np.ndarray) -> SpilledArray:
+    """Hold the array as it is. This is the `Spill` for data that fits in memory."""
     return lambda: array
 
 

@@ -1,18 +1,22 @@
 """Scoring a model on labelled files."""
 
 import logging
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pointwright.batch.executor import Executor, map_files_parallel
+from pointwright.batch.executor import Executor
 from pointwright.errors import DataError, UnlabelledError
 from pointwright.fields import ORIGINAL_LABEL
 from pointwright.io.formats import StrPath
 from pointwright.io.options import ReadOptions
-from pointwright.segment.classes import Classes
+from pointwright.segment.classes import LabelMap
 from pointwright.segment.inference import Labeller
+from pointwright.segment.joining import JoinedScan, JoiningSettings, map_joined_scans
+from pointwright.segment.label_options import LabelOptions
 from pointwright.segment.labelling import score_scan
 from pointwright.segment.metrics import Scores
 from pointwright.segment.model import SegmentModel
@@ -73,22 +77,31 @@ def score_files(
     place: StrPath,
     reading: ReadOptions,
     *,
-    classes: Classes | None = None,
+    classes: Mapping[Path, LabelMap] | None = None,
     scratch: StrPath | None = None,
     home: Path = Path(),
     executor: Executor = map,
 ) -> SegmentEvaluation:
-    """Return the model's scores on the scans.
+    """Return the model's scores on the scans. Tiles that abut are joined, as for labelling.
 
     Args:
         place: where the scans were found, for the error if none can be scored.
-        classes: the ids that the scans use for the model's classes, if they differ.
+        classes: what the ids of each scan mean, if they are not the model's own.
         scratch: the folder for a large scan's working data.
         home: the folder that relative paths start from.
         executor: runs the scans, or the tiles of a single scan.
     """
     job = _ScoringJob(model=model, reading=reading, classes=classes, scratch=scratch, home=home)
-    done, unlabelled, failed = map_files_parallel("Scoring", scans, job.score, executor)
+    folder = Path(scratch or tempfile.gettempdir())
+    settings = JoiningSettings(
+        labeller=Labeller(model.spec, model.predictor),
+        reading=reading,
+        options=LabelOptions(),
+        home=home,
+        scratch=folder,
+        margins=folder,
+    )
+    done, unlabelled, failed = map_joined_scans("Scoring", scans, job.score, settings, executor)
     if not done:
         raise DataError(f"no scan in {place} could be scored")
     files = {path: result.scores for path, result in done.items()}
@@ -115,16 +128,19 @@ class _ScoringJob:
 
     model: SegmentModel
     reading: ReadOptions
-    classes: Classes | None
+    classes: Mapping[Path, LabelMap] | None
     scratch: StrPath | None
     home: Path
 
-    def score(self, path: Path, executor: Executor = map) -> _FileScores:
+    def score(self, path: Path, executor: Executor, joined: JoinedScan | None) -> _FileScores:
         """Score one scan. A model is never scored against its own uncorrected labels."""
         labeller = Labeller(self.model.spec, self.model.predictor, executor=executor)
-        with self.reading.open(self.home / path, self.scratch) as scan:
+        classes = None if self.classes is None else self.classes[path]
+        open_file = partial(self.reading.open, self.home / path, self.scratch)
+        predict = joined.predict if joined else None
+        with joined.open() if joined else open_file() as scan:
             is_prediction = labels_are_predicted(scan)
-            scores, check = score_scan(scan, labeller, self.reading.coordinates, self.classes)
+            scores, check = score_scan(scan, labeller, self.reading.coordinates, classes, predict)
         has_original = is_prediction and has_original_labels(scan.summary)
         is_uncorrected = is_prediction and scores.confusion.trace() == scores.points
         if is_uncorrected and has_original:
@@ -133,7 +149,9 @@ class _ScoringJob:
                 f'against their earlier labels, as with `label_field="{ORIGINAL_LABEL}"`.'
             )
             reading = replace(self.reading, label_field=ORIGINAL_LABEL)
-            return replace(self, reading=reading).score(path, executor)
+            reopen = partial(reading.open, self.home / path, self.scratch)
+            joined = joined._replace(open=reopen) if joined else None
+            return replace(self, reading=reading).score(path, executor, joined)
         log_notice(check)
         if has_original:
             log.warning(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pointwright
-from pointwright.batch.executor import Executor, map_files_parallel, open_executor
+from pointwright.batch.executor import Executor, open_executor
 from pointwright.batch.outputs import plan_output_paths
 from pointwright.batch.resume import ResumeLog
 from pointwright.cloud import with_label_field
@@ -23,10 +23,13 @@ from pointwright.io.outputs import refuse_existing_scans
 from pointwright.io.paths import list_scan_files
 from pointwright.io.units import record_units
 from pointwright.segment.inference import Labeller
+from pointwright.segment.joining import JoinedScan, JoiningSettings, map_joined_scans
+from pointwright.segment.label_options import LabelOptions
 from pointwright.segment.labelling import Segmentation, label_scan
 from pointwright.segment.model import SegmentModel, fingerprint_model
 from pointwright.segment.prediction import all_kept_error
 from pointwright.segment.scan_check import log_notice
+from pointwright.segment.vegetation import plan_vegetation_split
 
 log = logging.getLogger("pointwright")
 
@@ -43,10 +46,11 @@ class LabelledFile:
         points: the number of rows.
         seconds: the time that reading, labelling and writing took.
         classes: the number of points that the model gave each class, by name.
-        kept_class: the LAS points that are withheld, or of a class that the model does not know.
+        kept_class: the points that kept their class, by `keep=` or by the rules for LAS.
         no_position: the rows without a position.
         metres_assumed: whether neither a CRS nor `units` gave the scan's unit.
         notice: why the scan may not suit the model, if there is a reason.
+        joined: whether it is a tile that was labelled together with its neighbours.
     """
 
     input: Path
@@ -58,6 +62,7 @@ class LabelledFile:
     no_position: int
     metres_assumed: bool
     notice: str | None
+    joined: bool = False
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,12 +74,14 @@ class SegmentResult:
         failed: the reason for each scan that could not be labelled.
         left_out: the files of a folder that are not scans, each with the reason.
         notices: for each recording, what was passed over or assumed.
+        joined_tiles: how many of the files were labelled together with their neighbours.
     """
 
     files: list[LabelledFile]
     failed: dict[Path, str]
     left_out: dict[Path, str] = field(default_factory=dict)
     notices: dict[Path, list[str]] = field(default_factory=dict)
+    joined_tiles: int = 0
 
     def __repr__(self) -> str:
         points = sum(file.points for file in self.files)
@@ -89,8 +96,8 @@ def label_files(
     load_model: Callable[[], SegmentModel],
     out: Path,
     reading: ReadOptions,
+    options: LabelOptions,
     *,
-    relabel_all: bool,
     tile_voxels: int,
     overwrite: bool,
     jobs: int,
@@ -121,7 +128,7 @@ def label_files(
             job = _LabellingJob(
                 model=load_model(),
                 reading=reading,
-                relabel_all=relabel_all,
+                options=options,
                 tile_voxels=tile_voxels,
                 files=files,
                 recordings=recordings,
@@ -130,19 +137,30 @@ def label_files(
                 resume_log=resume_log,
                 overwrite=overwrite,
             )
+            plan_vegetation_split(job.model.classes, options.vegetation_heights)  # It may refuse.
             if resume_log:
                 resume_log.settings = job.describe_settings()
                 foreign = (pair[1] for pair in existing if not resume_log.may_replace(*pair))
                 refuse_existing_scans(foreign, overwrite=False)
             inputs = [*files, *recordings]
-            done, _, failed = map_files_parallel("Labelling", inputs, job.label, executor)
+            # Margins that a killed run leaves in the log's folder are removed with it.
+            margins = resume_log.folder if resume_log else home / out
+            settings = JoiningSettings(
+                labeller=Labeller(job.model.spec, job.model.predictor, tile_voxels),
+                reading=reading,
+                options=options,
+                home=home,
+                scratch=Path(scratch or find_existing_parent(margins)),
+                margins=Path(scratch or margins),
+            )
+            done, _, failed = map_joined_scans("Labelling", inputs, job.label, settings, executor)
     finally:
         remove_leftovers(files.values())
     if resume_log:
         resume_log.close(home / out, is_complete=not failed)
     labelled = [file for result in done.values() for file in result.files]
     notices = {path: result.notices for path, result in done.items() if result.notices}
-    return SegmentResult(labelled, failed, left_out, notices)
+    return SegmentResult(labelled, failed, left_out, notices, sum(file.joined for file in labelled))
 
 
 def _refuse_unused_options(
@@ -179,7 +197,7 @@ class _LabellingJob:
 
     model: SegmentModel
     reading: ReadOptions
-    relabel_all: bool
+    options: LabelOptions
     tile_voxels: int
     files: dict[Path, Path]
     """The result of each scan."""
@@ -194,29 +212,35 @@ class _LabellingJob:
     def describe_settings(self) -> str:
         """Return a text that changes with anything that the labels depend on, but the inputs."""
         model, reading = fingerprint_model(self.model), self.reading.fingerprint()
-        return repr([pointwright.__version__, model, reading, self.relabel_all, self.tile_voxels])
+        return repr([pointwright.__version__, model, reading, self.options, self.tile_voxels])
 
-    def label(self, path: Path, executor: Executor = map) -> _InputResult:
+    def label(self, path: Path, executor: Executor, joined: JoinedScan | None) -> _InputResult:
         """Label one scan or recording. A scan's tiles are run by `executor`."""
         if path in self.files:
-            return _InputResult([self._label_file(path, executor)], [])
+            return _InputResult([self._label_file(path, executor, joined)], [])
         return self._label_recording(path)
 
-    def _label_file(self, path: Path, executor: Executor) -> LabelledFile:
+    def _label_file(
+        self, path: Path, executor: Executor, joined: JoinedScan | None
+    ) -> LabelledFile:
         started, output = time.perf_counter(), self.files[path]
         source, target = self.home / path, self.home / output
-        if self.resume_log and (facts := self.resume_log.get_facts(source, target)):
+        context = joined.context if joined else ""
+        if self.resume_log and (facts := self.resume_log.get_facts(source, target, context)):
             log.info("Going on with an unfinished run, whose finished results are kept.")
             return LabelledFile(path, output, **facts)
         check_writable(target)
-        with self.reading.open(source, self.scratch or find_existing_parent(target)) as scan:
-            result = self._label_scan(scan, executor)
-            if not any(result.counts.classes.values()):
+        scratch = self.scratch or find_existing_parent(target)
+        with joined.open() if joined else self.reading.open(source, scratch) as scan:
+            result = self._label_scan(scan, executor, joined)
+            # A tile of bare ground is a proper result of `keep=[2]`.
+            is_kept_on_request = self.options.keep and result.counts.kept_class
+            if not any(result.counts.classes.values()) and not is_kept_on_request:
                 if result.counts.kept_class:
                     raise all_kept_error(str(path))
                 raise DataError(f"{path} has no point with a position, so there is none to label")
             log_notice(result.check)
-            return self._write_result(result, path, output, started)
+            return self._write_result(result, path, output, started, context)
 
     def _label_recording(self, path: Path) -> _InputResult:
         # Only recordings need its libraries.
@@ -238,13 +262,17 @@ class _LabellingJob:
             done.files.append(self._write_result(result, path, file, started))
         return done
 
-    def _label_scan(self, scan: ChunkedCloud, executor: Executor = map) -> Segmentation:
+    def _label_scan(
+        self, scan: ChunkedCloud, executor: Executor = map, joined: JoinedScan | None = None
+    ) -> Segmentation:
         labeller = Labeller(self.model.spec, self.model.predictor, self.tile_voxels, executor)
-        return label_scan(scan, labeller, self.reading.coordinates, relabel_all=self.relabel_all)
+        prediction = joined.predict if joined else None
+        return label_scan(scan, labeller, self.reading.coordinates, self.options, prediction)
 
     def _write_result(
-        self, result: Segmentation, path: Path, output: Path, started: float
+        self, result: Segmentation, path: Path, output: Path, started: float, context: str = ""
     ) -> LabelledFile:
+        """Write a result and log it. `context` is that of a `JoinedScan`, or else empty."""
         source, target, resume_log = self.home / path, self.home / output, self.resume_log
         facts: dict[str, Any] = {
             "points": len(result.scan),
@@ -252,15 +280,16 @@ class _LabellingJob:
             **asdict(result.counts),
             "metres_assumed": result.check.metres_assumed,
             "notice": result.check.notice,
+            "joined": bool(context),
         }
         # Another program may have put a file there since the run began.
         if not (self.overwrite or (resume_log and resume_log.may_replace(source, target))):
             refuse_existing_scans([target], overwrite=False)
         if resume_log:
-            resume_log.mark_started(source, target, facts, result.scan)
+            resume_log.mark_started(source, target, facts, result.scan, context)
         record_units(result.scan.summary, self.reading.coordinates)
         write(result.scan, target)
         facts["seconds"] = time.perf_counter() - started
         if resume_log:
-            resume_log.mark_done(source, target, facts)
+            resume_log.mark_done(source, target, facts, context)
         return LabelledFile(path, output, **facts)

@@ -1,6 +1,7 @@
 """The trained segmentation model that `pointwright.load_model` returns."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.classes import Classes
 from pointwright.segment.inference import Labeller, Predictor
 from pointwright.segment.inputs import count_columns
+from pointwright.segment.label_options import parse_label_options
 from pointwright.segment.labelling import label_scan, score_scan
 from pointwright.segment.metrics import Scores
 from pointwright.segment.scan_check import log_notice
@@ -53,6 +55,9 @@ class SegmentModel:
         up: str | None = None,
         crs: str | None = None,
         relabel_all: bool = False,
+        keep: int | Iterable[int] | None = None,
+        vegetation_heights: Sequence[float] | None = None,
+        extra_fields: bool = True,
         tile_voxels: int = TILE_VOXELS,
     ) -> PointCloud:
         """Return a copy of the cloud with a label and a confidence for each row.
@@ -62,7 +67,12 @@ class SegmentModel:
             units: the unit of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
             up: the axis that points up: z (the default), y, x, -z, -y or -x.
             crs: the scan's true CRS if its own is wrong, or "none" to use no CRS.
-            relabel_all: also label LAS points that are withheld or of a class unknown to the model.
+            relabel_all: also label LAS points that are withheld, of a class unknown to the model,
+                or of one in which it trusts a supplier, as `aerial` does for noise and water.
+            keep: the ids of the cloud's classes whose points are left as they are.
+            vegetation_heights: two heights above the ground in metres, at which vegetation is split
+                into the ids 3, 4 and 5.
+            extra_fields: add `confidence`, `original_label` and `previous_label`.
             tile_voxels: a scan with more voxels than this is cut into overlapping tiles.
 
         Raises:
@@ -71,7 +81,13 @@ class SegmentModel:
         """
         scan = _wrap_cloud(cloud, for_files="segment_files")
         labeller = Labeller(self.spec, self.predictor, tile_voxels)
-        result = label_scan(scan, labeller, Coordinates(units, up, crs), relabel_all=relabel_all)
+        options = parse_label_options(
+            relabel_all=relabel_all,
+            keep=keep,
+            vegetation_heights=vegetation_heights,
+            extra_fields=extra_fields,
+        )
+        result = label_scan(scan, labeller, Coordinates(units, up, crs), options)
         log_notice(result.check)
         return result.scan.summary.copy()
 

@@ -1,7 +1,7 @@
 """The rules for storing a model's labels in a scan, so that no label of the scan is lost.
 
 - The labels that the scan had become `original_label`.
-- In LAS, withheld points and classes that the model does not know are left as they are.
+- The rows that `keeping.KeptRows` finds are left as they are.
 - If the scan is an earlier result, its labels may have been corrected by hand. They are kept in
   `previous_label`.
 """
@@ -10,6 +10,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -33,12 +34,22 @@ from pointwright.fields import (
 )
 from pointwright.io.chunked import ChunkedCloud
 from pointwright.segment.classes import IGNORED, MAX_CLASSES, Classes
-from pointwright.segment.inputs import iter_flag_chunks
 
 log = logging.getLogger("pointwright")
 
 # One model's confidence differs between devices by less than this.
 _CONFIDENCE_TOLERANCE = 1e-3
+_EXTRA_FIELDS = (CONFIDENCE, ORIGINAL_LABEL, PREVIOUS_LABEL, MODEL_LABEL)
+
+
+class KeptClasses(NamedTuple):
+    """The rows of one chunk that keep their class, and the id of each."""
+
+    rows: np.ndarray
+    ids: np.ndarray
+
+
+NONE_KEPT = KeptClasses(np.empty(0, np.intp), np.empty(0, np.int64))
 
 
 @dataclass
@@ -50,9 +61,9 @@ class PointCounts:
     kept_class: int = 0
     no_position: int = 0
 
-    def add(self, indices: np.ndarray, is_kept: np.ndarray) -> None:
+    def add(self, indices: np.ndarray, kept_rows: np.ndarray) -> None:
         """Count rows with these (N,) class indices, of which some keep their own class."""
-        labelled = indices[~is_kept] if is_kept.any() else indices
+        labelled = np.delete(indices, kept_rows) if len(kept_rows) else indices
         self.kept_class += len(indices) - len(labelled)
         no_position, *by_class = np.bincount(labelled - IGNORED, minlength=len(self.classes) + 1)
         self.no_position += int(no_position)
@@ -64,74 +75,81 @@ def store_predictions(
     scan: ChunkedCloud,
     predictions: Iterable[tuple[np.ndarray, np.ndarray]],
     classes: Classes,
-    relabel_all: bool,
+    kept: Iterable[KeptClasses] = (),
+    *,
+    extra_fields: bool = True,
 ) -> tuple[ChunkedCloud, PointCounts]:
     """Return the scan with its predictions, and the counts of what became of its rows.
 
-    `predictions` gives each chunk's class indices and confidences.
+    Args:
+        predictions: each chunk's class indices and confidences.
+        kept: each chunk's rows that keep their class, with a confidence of 0.
+        extra_fields: whether the confidence and the earlier labels are stored beside the labels.
     """
     # The unlabelled id comes last, where the index IGNORED (-1) finds it.
     ids = np.array([*classes.written_ids, classes.unlabelled_id], np.int32)
-    known_ids, counts = list_replaceable_ids(classes), PointCounts(dict.fromkeys(classes.names, 0))
-    earlier = find_prediction_field(scan)
-    corrections = None if earlier is None else _Corrections(scan.summary, earlier)
-    has_overlap = LAS_OVERLAP_ID not in known_ids and _has_overlap_class(scan)
+    counts, earlier = PointCounts(dict.fromkeys(classes.names, 0)), find_prediction_field(scan)
+    corrections = _Corrections(scan.summary, earlier) if earlier and extra_fields else None
+    has_overlap = LAS_OVERLAP_ID not in list_replaceable_ids(classes) and _has_overlap_class(scan)
 
-    def count_predictions() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for flags, (indices, confidence) in zip(iter_flag_chunks(scan), predictions, strict=True):
-            is_kept = np.zeros(len(flags), bool) if relabel_all else keeps_class(flags, known_ids)
-            counts.add(indices, is_kept)
-            yield indices, confidence
+    def iter_labels() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        kept_of_chunks = iter(kept)
+        for indices, confidence in predictions:
+            rows, kept_ids = next(kept_of_chunks, NONE_KEPT)
+            counts.add(indices, rows)
+            labels = ids.take(indices)
+            if len(rows):
+                confidence = confidence.copy()
+                labels[rows], confidence[rows] = kept_ids, 0
+            yield labels, confidence
 
-    def label_chunk(chunk: PointCloud, indices: np.ndarray, confidence: np.ndarray) -> PointCloud:
-        source = chunk if corrections is None else corrections.mark_as_prediction(chunk)
-        result = apply_prediction(source, ids.take(indices), confidence, known_ids, relabel_all)
+    def label_chunk(chunk: PointCloud, labels: np.ndarray, confidence: np.ndarray) -> PointCloud:
+        source = chunk if earlier is None else _mark_as_prediction(chunk, earlier)
+        result = apply_prediction(source, labels, confidence if extra_fields else None)
         if corrections is not None:
             corrections.add_fields(chunk, result)
         if has_overlap:
             _flag_overlap(chunk, result)
         return result
 
-    result = scan.map_chunks(label_chunk, count_predictions())
+    result = scan.map_chunks(label_chunk, iter_labels())
     if corrections is not None:
         result = corrections.drop_unneeded_fields(result)
     return result, counts
 
 
 def apply_prediction(
-    cloud: PointCloud,
-    labels: np.ndarray,
-    confidence: np.ndarray,
-    known_ids: Iterable[int],
-    relabel_all: bool = False,
+    cloud: PointCloud, labels: np.ndarray, confidence: np.ndarray | None
 ) -> PointCloud:
     """Return a cloud with these (N,) label ids and confidences. It shares the other arrays.
 
     The cloud's labels become `original_label`, unless that field exists or they are a prediction
-    themselves. The points of `keeps_class` keep their class, with a confidence of 0, unless
-    `relabel_all` is set.
+    themselves. Without `confidence`, no field is added beside the labels, and those that an
+    earlier run added are removed.
     """
-    if labels.shape != (len(cloud),) or confidence.shape != (len(cloud),):
+    if labels.shape != (len(cloud),) or (confidence is not None and len(confidence) != len(cloud)):
         raise DataError(f"{cloud.name}: a prediction needs one label and confidence a point")
-    confidence = confidence.astype(np.float32, copy=False)
-    if not relabel_all and (is_kept := keeps_class(cloud, known_ids)).any():
-        labels = np.where(is_kept, cloud.fields[LAS_LABEL], labels)
-        confidence = np.where(is_kept, np.float32(0), confidence)
     # Every format can store the smallest type that holds the ids.
     dtype = choose_integer_type(int(labels.min(initial=0)), int(labels.max(initial=0)))
 
     fields = dict(cloud.fields)
     source, target = cloud.label_name, cloud.default_label_name
     is_first_run = not cloud.predicted and cloud.field(ORIGINAL_LABEL) is None
-    if is_first_run and source is not None:
-        fields[ORIGINAL_LABEL] = fields[source]
-    for name in find_names(fields, [CONFIDENCE]):
-        earlier = fields.pop(name)
-        if is_first_run or earlier.dtype.kind != "f":  # Some scanners record their own.
-            fields[make_unique_name(f"original_{name}", fields)] = earlier
+    if confidence is not None:
+        if is_first_run and source is not None:
+            fields[ORIGINAL_LABEL] = fields[source]
+        for name in find_names(fields, [CONFIDENCE]):
+            earlier = fields.pop(name)
+            if is_first_run or earlier.dtype.kind != "f":  # Some scanners record their own.
+                fields[make_unique_name(f"original_{name}", fields)] = earlier
+    elif not is_first_run:
+        for name in find_names(fields, _EXTRA_FIELDS):
+            if normalise_name(name) != CONFIDENCE or fields[name].dtype.kind == "f":
+                del fields[name]
     replaced = source if source and normalise_name(source) == target else None
     fields = replace_labels(fields, target, labels.astype(dtype, copy=False), replaced)
-    fields[CONFIDENCE] = confidence
+    if confidence is not None:
+        fields[CONFIDENCE] = confidence.astype(np.float32, copy=False)
 
     result = copy(cloud)
     result.fields, result.label_field, result.predicted = fields, target, True
@@ -144,7 +162,7 @@ def keeps_class(cloud: PointCloud, known_ids: Iterable[int]) -> np.ndarray:
     In LAS that holds for withheld points, and for classes above 1 that are neither in `known_ids`
     nor overlap. In other formats it holds for no point.
     """
-    if not _has_las_classes(cloud):
+    if not has_las_classes(cloud):
         return np.zeros(len(cloud), bool)
     classes = np.ascontiguousarray(cloud.fields[LAS_LABEL])
     is_kept = classes > 1
@@ -158,20 +176,11 @@ def list_replaceable_ids(classes: Classes) -> list[int]:
     return [*classes.known_ids, classes.unlabelled_id]
 
 
-def refuse_if_all_kept(scan: ChunkedCloud, classes: Classes) -> None:
-    """Raise `DataError` if every point of a LAS scan would keep its class."""
-    if not len(scan) or not _has_las_classes(scan.summary):
-        return
-    known_ids = list_replaceable_ids(classes)
-    if all(keeps_class(chunk, known_ids).all() for chunk in iter_flag_chunks(scan)):
-        raise all_kept_error(scan.summary.name)
-
-
 def all_kept_error(name: str) -> DataError:
     """Return the error for a scan in which no point may be labelled."""
     return DataError(
         f"no point of {name} would be labelled, since each is withheld or has a class that the "
-        "model does not know; add `relabel_all=True` to label them"
+        "model does not replace; add `relabel_all=True` to label them"
     )
 
 
@@ -226,12 +235,6 @@ class _Corrections:
         self._confidence_copy: str | None = None
         self._renamed: dict[str, str] = {}
 
-    def mark_as_prediction(self, chunk: PointCloud) -> PointCloud:
-        """Return the chunk marked as a result, so its labels do not become `original_label`."""
-        marked = copy(chunk)
-        marked.label_field, marked.predicted = self._label_name, True
-        return marked
-
     def add_fields(self, chunk: PointCloud, result: PointCloud) -> None:
         """Add the fields that hold the chunk's earlier labels and confidence to its `result`."""
         before, after = chunk.fields[self._label_name], result.fields[str(result.label_field)]
@@ -275,7 +278,15 @@ class _Corrections:
         return result.map_chunks(drop_fields) if unneeded else result
 
 
-def _has_las_classes(cloud: PointCloud) -> bool:
+def _mark_as_prediction(chunk: PointCloud, label_name: str) -> PointCloud:
+    """Return the chunk marked as a result, so its labels do not become `original_label`."""
+    marked = copy(chunk)
+    marked.label_field, marked.predicted = label_name, True
+    return marked
+
+
+def has_las_classes(cloud: PointCloud) -> bool:
+    """Return whether the cloud's classes follow the conventions of LAS."""
     return cloud.is_las and LAS_LABEL in cloud.fields
 
 
@@ -291,7 +302,7 @@ def _has_model_confidence(scan: ChunkedCloud) -> bool:
 
 
 def _has_overlap_class(scan: ChunkedCloud) -> bool:
-    if not _has_las_classes(scan.summary):
+    if not has_las_classes(scan.summary):
         return False
     return any((classes == LAS_OVERLAP_ID).any() for classes in scan.iter_field(LAS_LABEL))
 

@@ -2,28 +2,44 @@
 
 1. `collect_stats` reads the scan once, for its bounds and for samples of its points and fields.
 2. The points are partitioned into upright blocks by a k-d tree, and spilled to a scratch file.
-3. Each block is voxelised on the one grid of the whole scan.
+3. Each block is voxelised on the one grid of the whole scan, with the terrain around it.
 4. Each block is labelled together with a halo of its neighbours' voxels.
 5. The labels are put back in the order of the scan's chunks.
+
+`classify_batches` does steps 2 to 5. It also serves abutting tiles, whose margins are more batches.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
+from pointwright.cloud import PointCloud
 from pointwright.geometry.boxes import bounds
 from pointwright.geometry.voxels import MAX_CELLS, Voxels, voxelise
 from pointwright.io.chunked import ChunkedCloud, Spill, SpilledArray
 from pointwright.progress import track_progress
+from pointwright.segment import terrain
+from pointwright.segment.footprint import find_meeting_boxes, grow_box, is_in_boxes
 from pointwright.segment.inference import Labeller, PointClasses, VoxelGroup, label_points
 from pointwright.segment.inputs import (
     FieldName,
+    InputField,
     PointSelection,
+    count_columns,
     read_inputs,
     read_raw_values,
     sample_stride,
+)
+from pointwright.segment.prediction import NONE_KEPT, KeptClasses
+from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.vegetation import (
+    GROUND_MARGIN_M,
+    VegetationSplit,
+    mark_kept_rows,
+    thin_ground,
+    to_metres,
 )
 
 BLOCK_POINTS = 2_000_000
@@ -32,7 +48,6 @@ _SAMPLES_PER_BLOCK = 4000
 _CHECK_SAMPLE_POINTS = 65_536
 # Blocks are not blended, so they need a wider halo than tiles do.
 _HALO_VOXELS = 64
-_RESULT_DTYPE = np.dtype([("index", "u1"), ("confidence", "f4")])
 
 
 class ScanStats(NamedTuple):
@@ -48,6 +63,44 @@ class ScanStats(NamedTuple):
     """For each input field, the `reference` of `inputs.scale_field`."""
     check_sample: np.ndarray
     """(C, 3) enough positions for `check_scan`, whatever the size of the blocks."""
+
+
+class ScanGrid(NamedTuple):
+    """The voxel grid that all parts of a scan, or all tiles of a mosaic, share."""
+
+    corner: np.ndarray
+    """(3,) its lowest corner, in the file's units."""
+    metres_per_unit: np.ndarray
+    scale: int | None = None
+    """The `terrain.choose_scale`, or None to find it from the points that are labelled."""
+
+    def to_local_metres(self, xyz: np.ndarray) -> np.ndarray:
+        """Return (N, 3) positions in metres from the corner."""
+        return np.asarray((xyz - self.corner) * self.metres_per_unit)
+
+
+class PointBatch(NamedTuple):
+    """The selected points of one chunk."""
+
+    size: int
+    """The number of rows in the chunk."""
+    rows: np.ndarray
+    xyz: np.ndarray
+    features: np.ndarray
+    """The input columns, without those of the terrain."""
+    marks: np.ndarray
+    """The `vegetation.mark_kept_rows` of the points."""
+    distant: np.ndarray = np.empty((0, 3))
+    """(D, 3) low points from farther away, which only shape the terrain input."""
+
+
+class BlockLimit(NamedTuple):
+    """How the points are cut into blocks."""
+
+    sample: np.ndarray
+    """(S, 3) positions that are spread as the points are."""
+    max_samples: float
+    """The most of them in one block."""
 
 
 class ScanBlock(NamedTuple):
@@ -67,12 +120,13 @@ class BlockSplit(NamedTuple):
 
 
 class _BlockChunk(NamedTuple):
-    """The points that one chunk of the scan has in one block."""
+    """The points that one batch has in one block."""
 
-    chunk: int
+    batch: int
     rows: SpilledArray
     xyz: SpilledArray
     features: SpilledArray
+    marks: SpilledArray
 
 
 @dataclass
@@ -85,30 +139,63 @@ class _SpilledBlock:
     border_voxels: list[SpilledArray] = field(default_factory=list)
     """Those of its voxels that may lie in the halo of another block."""
 
-    def load_points(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the (N, 3) positions and the (N, F) features of the block's points."""
-        xyz = np.concatenate([chunk.xyz() for chunk in self.chunks])
-        return xyz, np.concatenate([chunk.features() for chunk in self.chunks])
+    def load_xyz(self) -> np.ndarray:
+        return np.concatenate([chunk.xyz() for chunk in self.chunks])
+
+    def load_features(self) -> np.ndarray:
+        return np.concatenate([chunk.features() for chunk in self.chunks])
+
+    def load_marks(self) -> np.ndarray:
+        return np.concatenate([chunk.marks() for chunk in self.chunks])
+
+
+_BlockResult = tuple[_SpilledBlock, SpilledArray, SpilledArray]
+"""A block, and the class indices and the confidences of its points."""
+
+
+class _SpilledPoints:
+    """Groups of points in the scratch file, from which those near a place can be loaded."""
+
+    def __init__(self, spill: Spill) -> None:
+        self._spill = spill
+        self._boxes: list[np.ndarray] = []
+        self._groups: list[SpilledArray] = []
+
+    def add(self, xyz: np.ndarray) -> None:
+        if len(xyz):
+            self._boxes.append(bounds(xyz)[:, :2])
+            self._groups.append(self._spill(xyz))
+
+    def load_near(self, xyz: np.ndarray, margin: float) -> np.ndarray:
+        """Return the points within `margin` of the box around (N, 3) positions."""
+        box = grow_box(bounds(xyz)[:, :2], margin)
+        numbers = find_meeting_boxes(np.reshape(self._boxes, (-1, 2, 2)), box)
+        groups = (self._groups[number]() for number in numbers)
+        return np.concatenate([xyz[:0], *(group[is_in_boxes(group, [box])] for group in groups)])
 
 
 class _Partition(NamedTuple):
     """A scan's selected points, sorted into blocks."""
 
-    corner: np.ndarray
-    """(3,) the lowest corner of the voxel grid."""
     blocks: list[_SpilledBlock]
     outliers: _SpilledBlock
     """The points that lie too far away to fit on the grid."""
-    chunk_sizes: list[int]
+    batch_sizes: list[int]
+    lowest: _SpilledPoints
+    """The lowest points for the terrain input, in metres from the grid's corner."""
 
 
 def collect_stats(
-    scan: ChunkedCloud, selection: PointSelection, expected: int, labeller: Labeller
+    scan: ChunkedCloud,
+    selection: PointSelection,
+    expected: int,
+    spec: SegmentSpec,
+    tile_voxels: int,
 ) -> ScanStats:
     """Return the bounds and the samples of the selected points, which number about `expected`."""
-    block_sample = _StrideSampler(_choose_block_size(labeller)[1])
+    block_sample = _StrideSampler(choose_block_size(tile_voxels)[1])
     check_sample = _StrideSampler(expected // _CHECK_SAMPLE_POINTS | 1)
-    names = [item.name for item in labeller.spec.inputs]
+    names = [item.name for item in list_read_inputs(spec)]
     field_samples = {name: _StrideSampler(sample_stride(expected)) for name in names}
     field_ranges: dict[FieldName, list[np.ndarray]] = {name: [] for name in names}
     corners = []
@@ -140,44 +227,119 @@ def collect_stats(
 
 
 def classify_chunks(
-    scan: ChunkedCloud, stats: ScanStats, metres_per_unit: np.ndarray, labeller: Labeller
+    scan: ChunkedCloud,
+    stats: ScanStats,
+    metres_per_unit: np.ndarray,
+    labeller: Labeller,
+    vegetation: VegetationSplit | None,
+    kept: Iterable[KeptClasses],
 ) -> Generator[PointClasses, None, None]:
     """Yield the prediction for each chunk of the scan, once all blocks have been labelled."""
-    spec = labeller.spec
-    size, halo = spec.voxel / metres_per_unit, max(_HALO_VOXELS, (spec.cube or 0) / spec.voxel)
+    spec, (max_points, stride) = labeller.spec, choose_block_size(labeller.tile_voxels)
+    corner = choose_corner(stats.bounds, stats.block_sample, spec.voxel / metres_per_unit)
+    batches = read_batches(scan, stats.selection, stats.references, spec, kept)
+    limit = BlockLimit(stats.block_sample, max_points / stride)
     with scan.open_spill() as spill:
-        corner, blocks, outliers, chunk_sizes = _partition_scan(scan, stats, labeller, size, spill)
-        results: list[list[tuple[SpilledArray, SpilledArray]]] = [[] for _ in chunk_sizes]
+        grid = ScanGrid(corner, metres_per_unit)
+        yield from classify_batches(batches, grid, limit, labeller, vegetation, spill)
 
-        def spill_results(block: _SpilledBlock, labels: PointClasses) -> None:
-            records = np.empty(len(labels.indices), _RESULT_DTYPE)
-            records["index"], records["confidence"] = labels
-            ends = np.cumsum([len(chunk.rows()) for chunk in block.chunks])
-            for chunk, own in zip(block.chunks, np.split(records, ends[:-1]), strict=True):
-                results[chunk.chunk].append((chunk.rows, spill(own)))
 
-        voxels_of_points = [
-            _voxelise_block(block, corner, size, halo, spill)
-            for block in track_progress("Gridding", blocks)
-        ]
-        blended = labeller.predict_groups(_load_with_halo(block, blocks, halo) for block in blocks)
-        for block, (group, probabilities), load_voxel_of_point in zip(
-            track_progress("Labelling", blocks), blended, voxels_of_points, strict=True
-        ):
-            voxel_of_point = group.voxel_of_point.take(load_voxel_of_point())
-            points = group._replace(voxel_of_point=voxel_of_point)
-            spill_results(block, label_points([(points, probabilities)], len(voxel_of_point)))
-        if outliers.chunks:
-            labels = labeller.classify_points(*outliers.load_points(), metres_per_unit)
-            spill_results(outliers, labels)
+def classify_batches(
+    batches: Iterable[PointBatch],
+    grid: ScanGrid,
+    limit: BlockLimit,
+    labeller: Labeller,
+    vegetation: VegetationSplit | None,
+    spill: Spill,
+) -> Iterator[PointClasses]:
+    """Yield the prediction for each batch, as if the points of all batches were one cloud."""
+    spec = labeller.spec
+    blocks, outliers, batch_sizes, lowest = _partition_points(batches, grid, limit, spec, spill)
+    scale = _spill_lowest_points(blocks, grid, lowest) if spec.has_terrain else 1
+    halo = choose_halo(spec, scale)
+    voxels_of_points = []
+    for block in track_progress("Gridding", blocks):
+        xyz, features = block.load_xyz(), block.load_features()
+        if spec.has_terrain:
+            metres = grid.to_local_metres(xyz)
+            around = terrain.find_lowest_points(lowest.load_near(metres, terrain.REACH_M))
+            columns = terrain.compute_terrain_inputs(metres, around, scale)
+            features = _insert_terrain(features, spec.inputs, columns)
+            del metres, columns
+        voxels = voxelise(xyz, features, spec.voxel / grid.metres_per_unit, grid.corner)
+        voxels_of_points.append(_spill_voxels(block, *voxels, halo, spill))
+        del xyz, features, voxels
 
-        for count, pieces in zip(chunk_sizes, results, strict=True):
-            labels = PointClasses.make_blank(count)
-            for load_rows, load_records in pieces:
-                rows, records = load_rows(), load_records()
-                labels.indices[rows] = records["index"]
-                labels.confidence[rows] = records["confidence"]
-            yield labels
+    results: list[_BlockResult] = []
+    blended = labeller.predict_groups(_load_with_halo(block, blocks, halo) for block in blocks)
+    for block, (group, probabilities), load_voxel_of_point in zip(
+        track_progress("Labelling", blocks), blended, voxels_of_points, strict=True
+    ):
+        voxel_of_point = group.voxel_of_point.take(load_voxel_of_point())
+        points = group._replace(voxel_of_point=voxel_of_point)
+        labels = label_points([(points, probabilities)], len(voxel_of_point))
+        results.append((block, spill(labels.indices), spill(labels.confidence)))
+    if outliers.chunks:
+        xyz, features = outliers.load_xyz(), outliers.load_features()
+        if spec.has_terrain:
+            columns = terrain.describe_terrain(xyz, grid.metres_per_unit)
+            features = _insert_terrain(features, spec.inputs, columns)
+        labels = labeller.classify_points(xyz, features, grid.metres_per_unit)
+        results.append((outliers, spill(labels.indices), spill(labels.confidence)))
+    if vegetation is not None:
+        results = _split_vegetation(results, vegetation, grid.metres_per_unit, spill)
+    yield from _restore_order(results, batch_sizes, spill)
+
+
+def read_batches(
+    scan: ChunkedCloud,
+    selection: PointSelection,
+    references: Mapping[FieldName, np.ndarray],
+    spec: SegmentSpec,
+    kept: Iterable[KeptClasses],
+) -> Iterator[PointBatch]:
+    """Yield the selected points of each chunk. `kept` may be empty if vegetation is not split."""
+    for chunk, marks in iter_marked_chunks(scan, kept, "Sorting"):
+        selected, xyz = selection.select(chunk)
+        rows = np.arange(len(chunk), dtype=np.uint32)[selected]
+        features = read_inputs(chunk, list_read_inputs(spec), selected, len(xyz), references)
+        yield PointBatch(len(chunk), rows, xyz, features, marks[selected])
+
+
+def iter_marked_chunks(
+    scan: ChunkedCloud, kept: Iterable[KeptClasses], title: str
+) -> Iterator[tuple[PointCloud, np.ndarray]]:
+    """Yield each chunk with the `vegetation.mark_kept_rows` of its rows."""
+    kept_of_chunks = iter(kept)
+    for chunk in scan.iter_chunks(title):
+        yield chunk, mark_kept_rows(next(kept_of_chunks, NONE_KEPT), len(chunk))
+
+
+def list_read_inputs(spec: SegmentSpec) -> list[InputField]:
+    """Return the model's inputs that are read from a file, which are all but the terrain."""
+    return [item for item in spec.inputs if item.name != "terrain"]
+
+
+def choose_corner(extent: np.ndarray, sample: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Return the corner of the grid for points with these (2, 3) bounds and cells of this size.
+
+    It is their lowest corner. If they do not all fit, the grid is centred on the (S, 3) sample.
+    """
+    span = size * MAX_CELLS
+    if (extent[1] / 2 - extent[0] / 2 < span / 2).all():
+        return np.asarray(extent[0])
+    return np.asarray(np.quantile(sample, 0.5, axis=0, method="lower") - span / 2)
+
+
+def choose_halo(spec: SegmentSpec, scale: int) -> float:
+    """Return how many voxels around a block or a tile the network must see."""
+    return max(_HALO_VOXELS * scale, (spec.cube or 0) / spec.voxel)
+
+
+def choose_block_size(tile_voxels: int) -> tuple[int, int]:
+    """Return the most points in a block, and the stride of `ScanStats.block_sample`."""
+    max_points = max(BLOCK_POINTS, tile_voxels)
+    return max_points, max_points // _SAMPLES_PER_BLOCK | 1
 
 
 def split_blocks(
@@ -241,23 +403,18 @@ class _StrideSampler:
         self.count += len(rows)
 
 
-def _choose_block_size(labeller: Labeller) -> tuple[int, int]:
-    """Return the most points in a block, and the stride of `ScanStats.block_sample`."""
-    max_points = max(BLOCK_POINTS, labeller.tile_voxels)
-    return max_points, max_points // _SAMPLES_PER_BLOCK | 1
-
-
-def _partition_scan(
-    scan: ChunkedCloud, stats: ScanStats, labeller: Labeller, size: np.ndarray, spill: Spill
+def _partition_points(
+    batches: Iterable[PointBatch],
+    grid: ScanGrid,
+    limit: BlockLimit,
+    spec: SegmentSpec,
+    spill: Spill,
 ) -> _Partition:
-    """Choose the grid and the blocks, and spill each block's points and features."""
-    corner, span = stats.bounds[0], size * MAX_CELLS
-    all_fit = (stats.bounds[1] / 2 - corner / 2 < span / 2).all()
-    if not all_fit:
-        corner = np.quantile(stats.block_sample, 0.5, axis=0, method="lower") - span / 2
+    """Choose the blocks, and spill each block's points."""
+    corner, size = grid.corner, spec.voxel / grid.metres_per_unit
 
     def is_on_grid(xyz: np.ndarray) -> np.ndarray:
-        return np.asarray(((xyz >= corner) & (xyz < corner + span)).all(axis=1))
+        return np.asarray(((xyz >= corner) & (xyz < corner + size * MAX_CELLS)).all(axis=1))
 
     def find_cells(xyz: np.ndarray) -> np.ndarray:
         """Return (2, N) cells in x and y, with the shift that `voxelise` gives its grid."""
@@ -265,15 +422,11 @@ def _partition_scan(
         with np.errstate(over="ignore"):
             return np.floor([(xyz[:, axis] - origin[axis]) * (1 / size[axis]) for axis in (0, 1)])
 
-    max_points, stride = _choose_block_size(labeller)
-    sample = stats.block_sample[is_on_grid(stats.block_sample)]
-    tree = split_blocks(find_cells(sample).T, max_points / stride)
+    tree = split_blocks(find_cells(limit.sample[is_on_grid(limit.sample)]).T, limit.max_samples)
     blocks = [_SpilledBlock(box) for box in list_blocks(tree)]
-    outliers, chunk_sizes = _SpilledBlock(blocks[0].box), []
-    for number, chunk in enumerate(scan.iter_chunks("Sorting")):
-        selected, xyz = stats.selection.select(chunk)
-        rows = np.arange(len(chunk), dtype=np.uint32)[selected]
-        features = read_inputs(chunk, labeller.spec.inputs, selected, len(xyz), stats.references)
+    outliers, sizes, lowest = _SpilledBlock(blocks[0].box), [], _SpilledPoints(spill)
+    for number, (count, rows, xyz, features, marks, distant) in enumerate(batches):
+        all_fit = not len(xyz) or is_on_grid(bounds(xyz)).all()
         fits = np.ones(len(xyz), bool) if all_fit else is_on_grid(xyz)
         groups = [
             *partition_rows(tree, find_cells(xyz), np.flatnonzero(fits)),
@@ -281,20 +434,82 @@ def _partition_scan(
         ]
         for block, group in zip([*blocks, outliers], groups, strict=True):
             if len(group):
-                arrays = (spill(array.take(group, axis=0)) for array in (rows, xyz, features))
-                block.chunks.append(_BlockChunk(number, *arrays))
-        chunk_sizes.append(len(chunk))
-    return _Partition(corner, [block for block in blocks if block.chunks], outliers, chunk_sizes)
+                arrays = (array.take(group, axis=0) for array in (rows, xyz, features, marks))
+                block.chunks.append(_BlockChunk(number, *map(spill, arrays)))
+        if len(distant):
+            lowest.add(terrain.find_lowest_points(grid.to_local_metres(distant)))
+        sizes.append(count)
+    return _Partition([block for block in blocks if block.chunks], outliers, sizes, lowest)
 
 
-def _voxelise_block(
-    block: _SpilledBlock, corner: np.ndarray, size: np.ndarray, halo: float, spill: Spill
+def _spill_lowest_points(
+    blocks: list[_SpilledBlock], grid: ScanGrid, lowest: _SpilledPoints
+) -> int:
+    """Add each block's lowest points to `lowest`, and return the scale of the terrain input."""
+    points = covered = 0
+    # Only cells at a block's edge can be in another block too, so only those are remembered.
+    edge_cells = [np.empty(0, np.int64)]
+    for block in track_progress("Finding terrain", blocks):
+        metres = grid.to_local_metres(block.load_xyz())
+        own = terrain.find_lowest_points(metres)
+        lowest.add(own)
+        inner_box = grow_box(bounds(metres)[:, :2], -terrain.COVER_CELL_M)
+        edge_cells.append(terrain.find_covered_cells(own[~is_in_boxes(own, [inner_box])]))
+        covered += len(terrain.find_covered_cells(own)) - len(edge_cells[-1])
+        points += len(metres)
+    covered += len(np.unique(np.concatenate(edge_cells)))
+    return grid.scale or terrain.choose_scale(points, covered)
+
+
+def _insert_terrain(
+    features: np.ndarray, inputs: Sequence[InputField], columns: np.ndarray
+) -> np.ndarray:
+    """Return the features of a `PointBatch` with the terrain's columns in their place."""
+    start = count_columns(inputs[: [item.name for item in inputs].index("terrain")])
+    return np.concatenate([features[:, :start], columns, features[:, start:]], axis=1)
+
+
+def _spill_voxels(
+    block: _SpilledBlock, voxels: Voxels, voxel_of_point: np.ndarray, halo: float, spill: Spill
 ) -> SpilledArray:
-    """Spill the block's voxels, and return the voxel of each of its points."""
-    voxels, voxel_of_point = voxelise(*block.load_points(), size, corner)
+    """Spill the block's voxels, and return the spilled voxel of each of its points."""
     border = voxels.take(np.flatnonzero(~is_within_block(voxels.xyz, block.box, -halo)))
     block.voxels, block.border_voxels = list(map(spill, voxels)), list(map(spill, border))
     return spill(voxel_of_point)
+
+
+def _split_vegetation(
+    results: list[_BlockResult], split: VegetationSplit, metres_per_unit: np.ndarray, spill: Spill
+) -> list[_BlockResult]:
+    """Return the results with vegetation split by its height above the ground of all blocks."""
+    ground, split_results = _SpilledPoints(spill), []
+    for block, load_indices, _ in track_progress("Finding ground", results):
+        metres = to_metres(block.load_xyz(), metres_per_unit)
+        ground.add(split.find_ground(metres, load_indices(), block.load_marks()))
+    for block, load_indices, load_confidence in track_progress("Measuring heights", results):
+        metres = to_metres(block.load_xyz(), metres_per_unit)
+        around = thin_ground(ground.load_near(metres, GROUND_MARGIN_M))
+        indices = split.split_classes(metres, load_indices(), around)
+        split_results.append((block, spill(indices), load_confidence))
+    return split_results
+
+
+def _restore_order(
+    results: list[_BlockResult], batch_sizes: list[int], spill: Spill
+) -> Iterator[PointClasses]:
+    """Yield the prediction for each batch, from those for the blocks."""
+    pieces: list[list[tuple[SpilledArray, ...]]] = [[] for _ in batch_sizes]
+    for block, *loaders in results:
+        ends = np.cumsum([len(chunk.marks()) for chunk in block.chunks])[:-1]
+        indices, confidence = (np.split(load(), ends) for load in loaders)
+        for chunk, *own in zip(block.chunks, indices, confidence, strict=True):
+            pieces[chunk.batch].append((chunk.rows, *map(spill, own)))
+    for count, own_pieces in zip(batch_sizes, pieces, strict=True):
+        labels = PointClasses.make_blank(count)
+        for load_rows, load_indices, load_confidence in own_pieces:
+            rows = load_rows()
+            labels.indices[rows], labels.confidence[rows] = load_indices(), load_confidence()
+        yield labels
 
 
 def _load_with_halo(block: _SpilledBlock, blocks: list[_SpilledBlock], halo: float) -> VoxelGroup:
@@ -305,6 +520,8 @@ def _load_with_halo(block: _SpilledBlock, blocks: list[_SpilledBlock], halo: flo
         if other is not block and (other.box.low < high).all() and (other.box.high > low).all():
             border = Voxels(*(load() for load in other.border_voxels))
             pieces.append(border.take(np.flatnonzero(is_within_block(border.xyz, block.box, halo))))
+    if len(pieces) == 1:
+        return VoxelGroup(pieces[0], slice(None), np.arange(len(pieces[0].keys)))
     voxels = Voxels(*map(np.concatenate, zip(*pieces, strict=True)))
     _, order, sorted_rows = np.unique(voxels.keys, return_index=True, return_inverse=True)
     return VoxelGroup(voxels.take(order), slice(None), sorted_rows[: len(pieces[0].keys)])

@@ -31,7 +31,7 @@ _MARGIN_CELLS = RAY_CELLS + 12
 REACH_M = (_MARGIN_CELLS + 1) * CELL_M
 """Points farther away along x or y than this do not change a point's columns."""
 
-_COVER_CELL_M = 8.0
+COVER_CELL_M = 8.0
 _BLOCK_CELLS = 1024
 # Outliers are drawn in to these limits, so that keys and float32 heights cannot overflow.
 _MAX_CELL, _MAX_HEIGHT_M = 2**30 - 1, 10_000.0
@@ -61,12 +61,12 @@ def find_lowest_points(xyz: np.ndarray) -> np.ndarray:
 
 def find_covered_cells(xyz: np.ndarray) -> np.ndarray:
     """Return the sorted keys of the squares, a few cells wide, that hold any of (N, 3) points."""
-    return np.unique(_to_keys(xyz, _COVER_CELL_M))
+    return np.unique(_to_keys(xyz, COVER_CELL_M))
 
 
 def choose_scale(points: int, covered_cells: int) -> int:
     """Return how many times wider than usual the network must look: 1, or up to 8 if sparse."""
-    density = points / (max(covered_cells, 1) * _COVER_CELL_M**2)
+    density = points / (max(covered_cells, 1) * COVER_CELL_M**2)
     return next(scale for scale, (least, _) in _SCALES.items() if density >= least)
 
 

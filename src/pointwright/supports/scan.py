@@ -21,6 +21,7 @@ from pointwright.learn.task import Model
 from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.inference import Labeller
 from pointwright.segment.inputs import require_labels
+from pointwright.segment.label_options import LabelOptions
 from pointwright.segment.labelling import label_scan
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.scan_check import log_notice
@@ -156,7 +157,7 @@ def _run_model(
     """
     labeller = Labeller(model.spec, model.predictor)
     # A class that other software gave must not hide a part.
-    done = label_scan(ChunkedCloud(cloud), labeller, coordinates, relabel_all=True)
+    done = label_scan(ChunkedCloud(cloud), labeller, coordinates, LabelOptions(relabel_all=True))
     log_notice(done.check)
     if done.check.notice:
         notices.append(done.check.notice)
