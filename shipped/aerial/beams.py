@@ -60,6 +60,7 @@ def _march(
     sensor: tuple[float, float, float],
     rng: Generator,
 ) -> np.ndarray:
+    """Step each beam down, one cell sideways at most, and leap where the air is empty."""
     ground, ground_albedo, shrub_height, shrub_density = rasters[0]
     top, bottom, albedo, opacity = rasters[1]
     leaf_top, leaf_bottom, leaf_density = rasters[2]
@@ -91,7 +92,9 @@ def _march(
             floor = _interpolate(ground, u, v, size, 1e9)
             hit, label, share, shade = low, 0, 1.0, 1.0
             if floor >= low:
-                hit, shade = min(floor, z), ground_albedo[at]
+                # On a vertical face the beam stops where it is, not at the top of the face.
+                hit = floor if floor < z + 2.2 * cell else z - 0.5 * step * rng.random()
+                shade = ground_albedo[at]
                 label = WATER if use[at] == FLOODED else GROUND
             if labels[at] and not is_through and bottom[at] < z:
                 roof = _interpolate(top, u, v, size, 2.2 * cell)
@@ -102,13 +105,13 @@ def _march(
                         if is_wall and rng.random() > wall_share:
                             break
                         hit = z - step * rng.random() * 0.5 if is_wall else roof
-                        hit, label = max(hit, floor), int(labels[at])
+                        hit, label = max(hit, floor + 0.1), int(labels[at])
                         shade = albedo[at] * (0.5 if is_wall else 1.0)
                         # A beam on an edge goes on in part.
                         beside = min(
                             top[max(at - size - 1, 0)], top[min(at + size + 1, size**2 - 1)]
                         )
-                        if not is_wall and beside < hit - 1.5 and rng.random() < 0.1 / cell * 0.6:
+                        if not is_wall and beside < hit - 1.5 and rng.random() < 0.06 / cell:
                             share, is_through = rng.uniform(0.2, 0.8), True
             elif is_through and not labels[at]:
                 is_through = False

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from shipped.aerial.grid import Frame, Plot, draw_log_uniform, draw_option
-from shipped.aerial.site import BUILDING, GARDEN, STREET, YARD, Site, draw_albedo
+from shipped.aerial.site import BRIDGE, BUILDING, GARDEN, STREET, YARD, Site, draw_albedo
 
 PITCHED_ROOFS = {"gable": 5, "hip": 3, "flat": 1.5, "shed": 0.7, "mansard": 0.7}
 FLAT_ROOFS = {"flat": 6, "parapet": 5, "gable": 1, "hip": 1, "shed": 0.5}
@@ -30,7 +30,9 @@ def add_wing(
     """Add a rectangular part of a building, whose walls end at the height `eaves`."""
     length, width = size
     plot = site.cover(frame, length, width)
-    plot = plot.where(site.use[plot.cells] < STREET)
+    is_land = (site.use[plot.cells] < STREET) & (site.label[plot.cells] != BRIDGE)
+    # A street may trim a wing, but a wing that would lose much is left out.
+    plot = plot.where(is_land & (is_land.sum() > 0.8 * len(plot)))
     top = eaves + _draw_roof(rng, plot, length, width, roof)
     # Ground that would rise through the roof is dug away.
     site.ground[plot.cells] = np.minimum(site.ground[plot.cells], eaves - 1)

@@ -28,7 +28,7 @@ def add_vehicle(site: Site, rng: Generator, frame: Frame, kind: str = "car") -> 
         base = site.ground[plot.cells]
     else:
         return
-    if base.max() - base.min() > 0.25 * length:
+    if base.max() - base.min() > 0.15 * length + 0.2:
         return
     profile = 1 - 0.1 * (2 * plot.across / width) ** 4
     if kind == "car":

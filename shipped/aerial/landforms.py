@@ -77,8 +77,8 @@ def _add_cliffs(grid: Grid, rng: Generator, heights: np.ndarray) -> None:
     """Add rock faces of changing height, with scree at their feet."""
     _, across = grid.measure_offsets(grid.draw_frame(rng, 0.5))
     faces = grid.fill(0)
-    for _ in range(rng.integers(1, 4)):
-        across += grid.draw_outline_noise(rng, rng.uniform(25, 120))
+    for _ in range(rng.integers(1, 4 + grid.side // 200)):
+        across += grid.draw_outline_noise(rng, rng.uniform(25, 120)) * rng.uniform(1, 2.2)
         rise = draw_log_uniform(rng, 5, 50)
         run, scree = rise * rng.uniform(0.05, 0.5), rng.uniform(0.02, 0.35)
         profile = (1 - scree) * (across / run).clip(0, 1)
@@ -100,14 +100,24 @@ def _draw_blob(grid: Grid, rng: Generator, radius: float) -> tuple[np.ndarray, n
 
 
 def _add_quarry(grid: Grid, rng: Generator, heights: np.ndarray) -> None:
+    """Cut pits that may overlap and leave spurs between them, and add spoil heaps."""
+    for _ in range(rng.integers(1, 4)):
+        _cut_pit(grid, rng, heights)
+    if rng.random() < 0.6:
+        _add_heaps(grid, rng, heights)
+
+
+def _cut_pit(grid: Grid, rng: Generator, heights: np.ndarray) -> None:
     """Cut a pit with level benches and haul ramps. On a slope it is open on the low side."""
-    radius = grid.side * rng.uniform(0.08, 0.3)
+    radius = grid.side * rng.uniform(0.05, 0.2)
     inside, across = _draw_blob(grid, rng, radius)
-    benches, usual_rise = int(rng.integers(1, 7)), draw_log_uniform(rng, 3, 20)
+    benches, usual_rise = int(rng.integers(2, 7)), draw_log_uniform(rng, 3.5, 20)
     rim = heights[inside > inside.max() - radius]
-    floor = float(np.median(rim[::7])) - usual_rise * benches * rng.uniform(0.4, 1)
+    floor = float(np.median(rim[::7])) - usual_rise * benches * rng.uniform(0.55, 1)
     pit, outside, faces = grid.fill(floor), -inside, grid.fill(0)
-    wobbles = [grid.draw_outline_noise(rng, rng.uniform(15, 70)) for _ in range(2)]
+    wobbles = [
+        grid.draw_outline_noise(rng, metres) for metres in rng.uniform((15, 50), (50, 150)).tolist()
+    ]
     steepness, has_berms = rng.uniform(0.08, 0.9), rng.random() < 0.5
     for _ in range(benches + 1):
         rise, width = usual_rise * rng.uniform(0.6, 1.3), draw_log_uniform(rng, 4, 35)
@@ -127,8 +137,6 @@ def _add_quarry(grid: Grid, rng: Generator, heights: np.ndarray) -> None:
     pit += outside.clip(0) * rng.uniform(0.6, 2)
     _add_rock(grid, rng, pit, (faces * 3).clip(0.02, 0.7))
     np.minimum(heights, pit, out=heights)
-    if rng.random() < 0.6:
-        _add_heaps(grid, rng, heights)
 
 
 def _add_mesa(grid: Grid, rng: Generator, heights: np.ndarray) -> None:
@@ -198,7 +206,7 @@ LANDFORMS = {
     "hill": ({"hill": 1}, None),
     "mountain": ({"mountain": 1}, None),
     "cliff": ({"plain": 1, "rolling": 2, "hill": 2, "mountain": 1}, _add_cliffs),
-    "quarry": ({"plain": 2, "rolling": 3, "hill": 3}, _add_quarry),
+    "quarry": ({"plain": 2, "rolling": 3, "hill": 4}, _add_quarry),
     "mesa": ({"plain": 3, "rolling": 2}, _add_mesa),
     "step": ({"flat": 2, "plain": 3, "rolling": 2, "hill": 1}, _add_step),
     "terraces": ({"rolling": 1, "hill": 3}, _add_terraces),

@@ -70,19 +70,21 @@ def _add_line(
     below = site.find_cells(np.moveaxis(curves[..., :2], -1, 0))
     clearance = curves[..., 2] - np.maximum(site.ground[below], site.top[below])
     curves = curves[:, (clearance > 1.5).mean(axis=(0, 2)) > 0.9]
-    width = draw_log_uniform(rng, 0.04, 0.5)
+    width = draw_log_uniform(rng, 0.05, 0.5)
     site.add_strands(curves[:-1].reshape(-1, 3), curves[1:].reshape(-1, 3), width, WIRE)
     if rng.random() < 0.7:
-        _clear_trees(site, curves.reshape(-1, 3), max(span / _SEGMENTS_PER_SPAN, 3))
+        _clear_trees(
+            site, curves.reshape(-1, 3), max(span / _SEGMENTS_PER_SPAN, 3), course.frame.heading
+        )
     for support, tip, ends in zip(supports, tips, hooks, strict=True):
         if site.contains(support):
             _add_support(site, support, tip, height, ends)
 
 
-def _clear_trees(site: Site, points: np.ndarray, reach: float) -> None:
+def _clear_trees(site: Site, points: np.ndarray, reach: float, heading: float) -> None:
     """Prune the crowns that come within a metre or two of the wire."""
     for x, y, z in points[(np.abs(points[:, :2] - site.side / 2) < site.side / 2).all(1)].tolist():
-        cells = site.cover(Frame(x, y, 0.0), reach * 1.4, reach * 1.4).cells
+        cells = site.cover(Frame(x, y, heading), reach * 1.2, reach).cells
         cells = cells[site.leaf_top[cells] > z - 1.5]
         site.leaf_top[cells] = ABSENT
 

@@ -30,7 +30,9 @@ def add_road(
         return
     first, last = np.flatnonzero(on_site)[[0, -1]]
     stations, cells = stations[first : last + 1], site.find_cells(centre[:, first : last + 1])
-    if (site.use[cells] == FLOODED).mean() > 0.55 or (site.label[cells] == BRIDGE).any():
+    over_water = (site.use[cells] == FLOODED).sum()
+    longest = min(0.55 * len(cells), (90 if use == STREET else 300) / _STATION)
+    if over_water > longest or (site.label[cells] == BRIDGE).any():
         return
     profile, spans = _draw_profile(site, rng, cells, use, lift)
     is_walled = rng.random() < (0.45 if use == STREET else 0.2)
@@ -60,6 +62,7 @@ def add_road(
         site.ground[paved.cells] += (1.9 - np.abs(paved.across % 4.2 - 2.1)).clip(0, 0.3)
     elif use == STREET:
         site.ground[paved.cells[np.abs(paved.across) < width / 2 - 1.5]] -= rng.uniform(0, 0.14)
+    site.shrub_height[paved.cells] = 0
     if is_deck.any():
         _add_deck(site, rng, plot.where(is_deck), level[is_deck], width, albedo)
     _add_traffic(site, rng, course, (stations[0], stations[-1]), width, is_railway)
@@ -71,11 +74,11 @@ def _draw_profile(
     """Return the road's height at each station, and whether it is on a bridge there."""
     ground, is_main = site.ground[cells].astype(float), use == HIGHWAY
     spans = site.use[cells] == FLOODED
-    clearance = np.full(len(cells), draw_log_uniform(rng, 1.5, 12 if is_main else 3.5))
-    if is_main:
+    clearance = np.full(len(cells), draw_log_uniform(rng, 2, 14 if is_main else 4))
+    if is_main or rng.random() < 0.3:
         clearance[site.use[cells] == HIGHWAY] = rng.uniform(5, 8)
         spans |= site.use[cells] == HIGHWAY
-    needed = np.where(spans, ground + clearance, -np.inf)
+    needed = maximum_filter1d(np.where(spans, ground + clearance, -1e6), 16)
     spans = maximum_filter1d(spans, int(draw_log_uniform(rng, 2, 50 if is_main else 6) / _STATION))
     if spans.all():
         return ground, ~spans
@@ -84,11 +87,12 @@ def _draw_profile(
     smoothing = rng.uniform(12, 50) if is_main else rng.uniform(4, 10)
     profile = gaussian_filter1d(profile, smoothing / _STATION, mode="nearest") + lift
     fall = index * _STATION * rng.uniform(0.03, 0.1)
+    rounding = rng.uniform(5, 12) if is_main else 3
     ramps = np.maximum(
         np.maximum.accumulate(needed + fall) - fall,
         np.maximum.accumulate((needed - fall)[::-1])[::-1] + fall,
     )
-    profile = gaussian_filter1d(np.maximum(profile, ramps), 4 / _STATION, mode="nearest")
+    profile = gaussian_filter1d(np.maximum(profile, ramps), rounding / _STATION, mode="nearest")
     if is_main:
         spans |= maximum_filter1d(profile - ground > max(lift, 0) + rng.uniform(4, 14), 50)
     return profile, spans

@@ -15,7 +15,7 @@ from shipped.aerial.landforms import LANDFORMS, draw_terrain
 from shipped.aerial.photogrammetry import match_images
 from shipped.aerial.roads import add_road
 from shipped.aerial.site import GARDEN, WILD, Site
-from shipped.aerial.town import add_farms, add_town
+from shipped.aerial.town import add_farms, add_roadside_houses, add_town
 from shipped.aerial.water import add_water
 
 _MAX_CELLS = 1100
@@ -35,19 +35,20 @@ class SiteRecipe:
     water: float = 0.15
     road: float = 0.35
     forest: float = 0.45
+    fields: float = 0.2
 
 
 _RECIPES = {
     "bare": SiteRecipe(3, {"flat": 3, "step": 4, "mesa": 1, "rolling": 1, "dike": 1, "hill": 1}),
-    "farmland": SiteRecipe(4, _LOWLAND),
+    "farmland": SiteRecipe(3, _LOWLAND, fields=1),
     "forest": SiteRecipe(7, _SLOPES | {"rolling": 2, "mountain": 4}, forest=1, town=0.05),
-    "mountain": SiteRecipe(6, {"mountain": 1}, town=0.05, water=0.08, road=0.25),
+    "mountain": SiteRecipe(6, {"mountain": 1}, town=0.05, water=0.08, road=0.25, fields=0),
     "cliff": SiteRecipe(5, {"cliff": 1}, water=0.25, road=0.2),
-    "quarry": SiteRecipe(8, {"quarry": 1}, town=0.06, water=0.08, road=0.1),
+    "quarry": SiteRecipe(8, {"quarry": 1}, town=0.06, water=0.06, road=0.1, forest=0.35, fields=0),
     "mesa": SiteRecipe(2.5, {"mesa": 1}, road=0.2, water=0.08),
     "step": SiteRecipe(4, {"step": 1}, town=0.3, water=0.05, road=0.15, forest=0.3),
-    "terraces": SiteRecipe(3, {"terraces": 1}, town=0.25, water=0.05),
-    "dike": SiteRecipe(3, {"dike": 1}, water=0.5, forest=0.25),
+    "terraces": SiteRecipe(3, {"terraces": 1}, town=0.25, water=0.05, fields=0.6),
+    "dike": SiteRecipe(3, {"dike": 1}, water=0.5, forest=0.25, fields=0.6),
     "village": SiteRecipe(5, _LOWLAND, town=1, styles={"suburb": 1}),
     "hillside town": SiteRecipe(
         13, _SLOPES, town=1, styles={"suburb": 4, "old town": 1, "campus": 1}
@@ -55,7 +56,7 @@ _RECIPES = {
     "old town": SiteRecipe(6, _LOWLAND | {"hill": 1}, town=1, styles={"old town": 1}, water=0.35),
     "campus": SiteRecipe(7, _LOWLAND | {"hill": 2}, town=1, styles={"campus": 3, "industry": 1}),
     "hall": SiteRecipe(9, _LOWLAND | {"flat": 4}, town=0.35, forest=0.25),
-    "shore": SiteRecipe(5, _LOWLAND | {"hill": 2, "cliff": 1}, town=0.3, water=1),
+    "shore": SiteRecipe(7, _LOWLAND | {"hill": 2, "cliff": 1}, town=0.3, water=1),
     "bridge": SiteRecipe(10, _LOWLAND | {"hill": 2.5}, town=0.3, water=0.6, road=1),
 }
 KINDS = tuple(_RECIPES)
@@ -104,6 +105,8 @@ def draw_site(side: float, cell: float, rng: Generator, kind: str) -> Site:
             add_farms(site, rng, 1)
         return site
     axis = site.draw_frame(rng, 0.45)
+    if rng.random() < 0.65:
+        axis = _turn_along_contours(site, axis)
     if kind == "hall":
         length = min(max(side / 1.3 * rng.uniform(0.35, 1), 30), 250)
         place = site.draw_frame(rng, 0.25 if rng.random() < 0.75 else 0.9)
@@ -120,15 +123,28 @@ def draw_site(side: float, cell: float, rng: Generator, kind: str) -> Site:
         routes = _add_highways(site, rng, axis, has_water, kind == "bridge")
     if rng.random() < recipe.town:
         centre = axis.move(*rng.normal(0, side / 10, 2))
-        streets = add_town(site, rng, centre, draw_option(rng, recipe.styles))
+        style = draw_option(rng, recipe.styles)
+        if style == "suburb" and rng.random() < 0.45:
+            streets = add_roadside_houses(site, rng, centre)
+        else:
+            streets = add_town(site, rng, centre, style)
         routes += [(street, 7.0) for street in streets]
     if rng.random() < 0.45:
         add_farms(site, rng, rng.integers(1, 3 + side // 100))
     _add_clutter(site, rng)
     _add_plants(site, rng, recipe, kind, routes)
-    if rng.random() < 0.36:
+    if rng.random() < 0.43:
         _add_power_lines(site, rng, routes)
     return site
+
+
+def _turn_along_contours(site: Site, frame: Frame) -> Frame:
+    """Return the frame with the heading in which the land is most nearly level."""
+    heights = site.to_square(site.ground)[::16, ::16]
+    rise_x, rise_y = (float(rises.mean()) for rises in np.gradient(heights))
+    if np.hypot(rise_x, rise_y) < 0.02 * 16 * site.cell:
+        return frame
+    return Frame(frame.x, frame.y, float(np.arctan2(rise_x, -rise_y)))
 
 
 def _add_highways(
@@ -138,7 +154,11 @@ def _add_highways(
 
     The first runs along the axis, unless water does. The others cross it.
     """
-    count = rng.integers(2, 5) if must_cross else draw_option(rng, {1: 3, 2: 1})
+    count = (
+        rng.integers(3 if site.side > 150 else 2, 5)
+        if must_cross
+        else draw_option(rng, {1: 3, 2: 1})
+    )
     routes, gap = [], max(site.side / 4, 32)
     for number in range(int(has_water), count + int(has_water and not must_cross)):
         shift = (0, 0, 1, -1)[number] * gap * rng.uniform(1, 1.3)
@@ -171,7 +191,7 @@ def _add_clutter(site: Site, rng: Generator) -> None:
 def _add_plants(
     site: Site, rng: Generator, recipe: SiteRecipe, kind: str, routes: list[tuple[Course, float]]
 ) -> None:
-    if rng.random() < (0.9 if kind in ("farmland", "terraces", "dike") else 0.25):
+    if rng.random() < recipe.fields:
         vegetation.add_fields(site, rng)
     if rng.random() < recipe.forest:
         share = min(rng.uniform(0.5, 1.3), 1) if kind == "forest" else rng.uniform(0.08, 0.65)

@@ -12,7 +12,7 @@ from shipped.aerial.site import GARDEN, STREET, WILD, YARD, Site, draw_albedo
 from shipped.aerial.vegetation import add_hedge
 
 # A town is no wider than this, so that the widest sites stay quick to make.
-_MAX_EXTENT = 430.0
+_MAX_EXTENT = 620.0
 
 
 def add_town(site: Site, rng: Generator, frame: Frame, style: str) -> list[Course]:
@@ -35,13 +35,41 @@ def add_town(site: Site, rng: Generator, frame: Frame, style: str) -> list[Cours
         for left, right in zip(edges[1], edges[1][1:], strict=False):
             block = frame.move((back + front) / 2, (left + right) / 2)
             size = front - back - width - 0.5, right - left - width - 0.5
-            if site.contains(block, max(size) / 2):
+            # The outskirts are ragged.
+            remoteness = np.hypot(back + front, left + right) / _MAX_EXTENT
+            is_open = rng.random() < remoteness**2 - 0.3
+            if site.contains(block, max(size) / 2) and not is_open:
                 cells = site.cover(block, *size).cells
                 site.use[cells[site.use[cells] == WILD]] = GARDEN
                 _STYLES[draw_option(rng, weights)](site, rng, block, *size)
                 for _ in range(rng.integers(14) if site.cell < 0.45 else 0):
                     add_furniture(site, rng, _draw_place(rng, block, *size))
     return streets
+
+
+def add_roadside_houses(site: Site, rng: Generator, frame: Frame) -> list[Course]:
+    """Add winding lanes with houses and gardens on both sides, and return the lanes."""
+    lanes, gap, wavelength = [], rng.uniform(35, 65), rng.uniform(140, 400)
+    count, height = int(np.clip(site.side / gap, 2, 9)), rng.uniform(3, 9)
+    for number in range(count):
+        start = frame.move(rng.normal(0, 8), (number - (count - 1) / 2) * gap, rng.normal(0, 0.06))
+        length = min(site.side * 1.5, _MAX_EXTENT) * rng.uniform(0.7, 1)
+        lanes.append(Course(start, length, wavelength * rng.uniform(0.03, 0.07), wavelength))
+        add_road(site, rng, lanes[-1], rng.uniform(3.5, 7), use=STREET)
+    for lane in lanes:
+        cells = site.select_free(lane.cover(site, gap), WILD).cells
+        site.use[cells] = GARDEN
+        frontage = rng.uniform(14, 30)
+        for along in np.arange(-lane.length / 2, lane.length / 2, frontage / 2).tolist():
+            size = frontage * rng.uniform(0.45, 0.85), rng.uniform(7, 13)
+            side = draw_option(rng, {-1: 1, 1: 1})
+            house = lane.find_frame(along).move(0, side * (size[1] / 2 + rng.uniform(4, 11)))
+            if site.contains(house, 8):
+                roof = draw_option(rng, PITCHED_ROOFS)
+                add_house(site, rng, house, size, height * rng.uniform(0.8, 1.3), roof)
+                if rng.random() < 0.4:
+                    add_hedge(site, rng, house.move(frontage / 2, 0, np.pi / 2), gap / 2)
+    return lanes
 
 
 def add_farms(site: Site, rng: Generator, count: int) -> None:
@@ -94,6 +122,7 @@ def _fill_old_town(site: Site, rng: Generator, block: Frame, length: float, widt
     """Add joined houses of different heights around a courtyard."""
     height, depth = draw_log_uniform(rng, 5, 22), min(rng.uniform(8, 15), width * 0.45)
     roofs = PITCHED_ROOFS if rng.random() < 0.65 else FLAT_ROOFS
+    infill = rng.uniform(0.2, 1)
     variety, frontage = rng.uniform(0, 0.25), draw_log_uniform(rng, 6, 28)
     for quarter in range(4):
         reach, offset = (length, width) if quarter % 2 == 0 else (width - depth, length)
@@ -112,9 +141,12 @@ def _fill_old_town(site: Site, rng: Generator, block: Frame, length: float, widt
                 add_wing(site, rng, house, size, eaves, draw_option(rng, roofs))
             if site.cell < 0.4:
                 buildings.add_roof_details(site, rng, house, size, rng.integers(3), 3)
-            if rng.random() < 0.45:
+            if rng.random() < infill:
                 back = house.move(0, -depth * 0.7, np.pi / 2)
-                extent = depth * rng.uniform(0.5, 1.3), min(size[0], 12) * rng.uniform(0.4, 1)
+                extent = (
+                    depth * rng.uniform(0.5, 1 + infill),
+                    min(size[0], 12) * rng.uniform(0.4, 1),
+                )
                 eaves = site.find_ground(back) + rng.uniform(2.6, max(height * 0.7, 3))
                 add_wing(site, rng, back, extent, eaves, draw_option(rng, FLAT_ROOFS))
 

@@ -27,6 +27,8 @@ def add_fields(site: Site, rng: Generator) -> None:
         frame = Frame(place.x, place.y, axes.heading + rng.normal(0, 0.1))
         length, width = (rng.uniform(0.2, 0.6, 2) * min(site.side, 350)).tolist()
         plot = site.select_free(site.cover(frame, length, width), WILD)
+        if len(plot) == 0 or np.ptp(site.ground[plot.cells]) > 0.4 * max(length, width):
+            continue
         site.ground_albedo[plot.cells] *= draw_albedo(rng) ** 0.6 * 1.15
         crop = rng.random()
         if crop < 0.3:
@@ -51,6 +53,7 @@ def add_scrub(site: Site, rng: Generator, cover: np.ndarray | float) -> None:
     lumps = site.draw_noise(rng, rng.uniform(2, 7)) + 0.6 * site.draw_noise(rng, 25)
     lumps += 0.3 * site.draw_noise(rng, 1)
     heights = np.sqrt((lumps + 4.4 * cover - 2.6).clip(0, 3)) * draw_log_uniform(rng, 0.4, 2.8)
+    heights *= 1 + 0.15 * site.draw_noise(rng, 1.2)
     grows = heights > np.maximum(site.shrub_height, _LOWEST_PLANT)
     grows &= (site.use <= GARDEN) & (site.label == 0) & (cover > 0.01)
     np.copyto(site.shrub_height, heights, where=grows)
@@ -60,14 +63,17 @@ def add_scrub(site: Site, rng: Generator, cover: np.ndarray | float) -> None:
 def add_forest(site: Site, rng: Generator, share: float) -> None:
     """Plant a stand of one age on about this share of the wild ground."""
     stand = site.draw_noise(rng, site.side * rng.uniform(0.3, 0.8))
+    stand += site.draw_noise(rng, rng.uniform(15, 45)) * rng.uniform(0.1, 0.6)
     stand = smooth_step((stand - float(np.quantile(stand[::97], 1 - share))) * 8 + 1)
     stand[site.use != WILD] = 0
     height, conifers = draw_log_uniform(rng, 6, 36), float(np.clip(rng.normal(0.4, 0.6), 0, 1))
-    spacing = (1.8 + height * 0.17) * draw_log_uniform(rng, 0.75, 1.8) * (1 - 0.25 * conifers)
+    spacing = (1.8 + height * 0.17) * draw_log_uniform(rng, 0.65, 1.6) * (1 - 0.25 * conifers)
     places = np.mgrid[0 : site.side : spacing, 0 : site.side : spacing].reshape(2, -1)
-    places += rng.normal(0, spacing * rng.uniform(0.1, 0.45), places.shape)
+    places += rng.normal(0, spacing * rng.uniform(0.2, 0.6), places.shape)
     places = places[:, rng.random(places.shape[1]) < stand[site.find_cells(places)] * 0.95]
     heights = height * rng.normal(1, rng.uniform(0.07, 0.3), places.shape[1]).clip(0.3, 1.5)
+    ages = site.draw_noise(rng, rng.uniform(30, 120))[site.find_cells(places)]
+    heights *= (1 + ages * rng.uniform(0, 0.3)).clip(0.4, 1.3)
     _plant_trees(site, rng, places, heights, conifers)
     if rng.random() < 0.75:
         add_scrub(site, rng, stand * rng.uniform(0.2, 0.9))
@@ -102,11 +108,12 @@ def _plant_trees(
     radii = (0.8 + heights * np.where(is_conifer, 0.13, 0.24)) * rng.uniform(0.7, 1.3, count)
     depths = heights * (rng.uniform(0.4, 0.8) + rng.uniform(-0.15, 0.15, count))
     is_bare = rng.random() < 0.35
-    broadleaf = draw_log_uniform(rng, 0.08, 0.3) if is_bare else draw_log_uniform(rng, 0.3, 1.6)
-    density = np.where(is_conifer, draw_log_uniform(rng, 0.35, 1.5), broadleaf)
+    broadleaf = draw_log_uniform(rng, 0.08, 0.3) if is_bare else draw_log_uniform(rng, 0.3, 2.6)
+    density = np.where(is_conifer, draw_log_uniform(rng, 0.35, 2.2), broadleaf)
     density *= rng.uniform(0.7, 1.4, count)
     trees = np.column_stack([*places, feet + heights, radii, depths, density, is_conifer])
     lumps = site.draw_noise(rng, rng.uniform(1.5, 3.5))
+    lumps += site.draw_noise(rng, 0.7) * rng.uniform(0.1, 0.6)
     roofs = np.where(site.label == BUILDING, site.top, site.ground)
     crowns = site.leaf_top, site.leaf_bottom, site.leaf_density
     _stamp_crowns(trees, lumps, roofs, crowns, site.cell, site.size)
