@@ -95,7 +95,8 @@ def _march(
                 # On a vertical face the beam stops where it is, not at the top of the face.
                 hit = floor if floor < z + 2.2 * cell else z - 0.5 * step * rng.random()
                 shade = ground_albedo[at]
-                label = WATER if use[at] == FLOODED else GROUND
+                # Interpolation lifts a shore cell's surface up the quay wall, which is ground.
+                label = WATER if use[at] == FLOODED and hit < ground[at] + 0.05 else GROUND
             if labels[at] and not is_through and bottom[at] < z:
                 roof = _interpolate(top, u, v, size, 2.2 * cell)
                 if roof >= hit:

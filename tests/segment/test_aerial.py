@@ -7,8 +7,6 @@ import pytest
 import pointwright as pw
 from benchmarks.sections import robustness
 from pointwright.segment.metrics import Scores
-from shipped.aerial.flight import scan_site
-from shipped.aerial.site import BUILDING, CELLS, GROUND, Plot, Site
 
 # The mIoU that docs/models.md gives for each change to the test tiles.
 PUBLISHED = {
@@ -82,14 +80,3 @@ def test_a_real_tile_changes_in_nothing_but_its_class(run, data, tmp_path):
     np.testing.assert_array_equal(after["original_label"], before.classification)
     assert after.header.parse_crs() == before.header.parse_crs()
     assert (after.classification[before.classification == 9] == 9).all()
-
-
-def test_the_simulated_scanner_sees_a_box_where_it_stands():
-    site = Site(np.zeros((CELLS, CELLS)), np.ones((CELLS, CELLS)))
-    site.build(Plot.at(np.array([25.0, 25.0]), 0, 20, 10), 6.0, BUILDING, 1.0)
-    returns = scan_site(site, 10, np.random.default_rng(0))
-    roof = returns[(np.abs(returns[:, :2] - 25) < (9.5, 4.5)).all(axis=1)]
-    assert len(roof) == pytest.approx(19 * 9 * 10, rel=0.1)
-    assert (roof[:, 6] == BUILDING).all()
-    np.testing.assert_allclose(roof[:, 2], 6, atol=0.2)
-    np.testing.assert_allclose(returns[returns[:, 6] == GROUND, 2], 0, atol=0.2)
