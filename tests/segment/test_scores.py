@@ -24,9 +24,9 @@ def test_scores_are_scikit_learns(seed):
     assert found == pytest.approx(100 * np.array(expected))
 
 
-def test_an_absent_class_is_left_out_but_a_falsely_predicted_one_counts():
+def test_the_mean_is_over_the_classes_of_the_truth():
     scores = Scores.from_indices("abcd", np.array([0, 0, 1, 1]), np.array([0, 0, 1, 2]))
-    assert scores.miou == pytest.approx((100 + 50 + 0) / 3)
+    assert scores.miou == pytest.approx((100 + 50) / 2)
     assert [row["absent"] for row in scores.as_dict()["classes"].values()] == [0, 0, 0, 1]
 
 

@@ -109,7 +109,7 @@ def train_segment(
             LAS's 7 and 18 (noise) and 12 (overlap). Each folder of `data` may give its own ids
             in a `classes.yaml`, and an id under several names stands for one of them.
         network: swift (the default), randla, randla-compact or nfe.
-        recipe: default, aerial, longwall, indoor or supports.
+        recipe: default, aerial, street, longwall, indoor or supports.
         minutes: the time that this call may take, preparation included.
         epochs: passes over the data. With `minutes` too, the run ends with the first of the two.
         val: scans to validate on. Without them, patches of `data` are held out.
@@ -179,7 +179,7 @@ def train_segment(
     seconds, report, scores = run.seconds, plan.report, None
     if test is not None and get_rank() == 0:
         model = open_model(run.model, device, "segment")
-        tested = score_files(model, dataset.test_files, test, reading)
+        tested = score_files(model, dataset.test_files, test, reading, classes=dataset.label_maps)
         scores = tested.scores.as_dict()
         report = replace(report, failed=report.failed | tested.failed)
     if missed := plan.training_task.missed_classes(history.best.score):

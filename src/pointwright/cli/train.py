@@ -56,7 +56,7 @@ def segment(
         str | None, option("NAME", "swift (default), randla, randla-compact or nfe.")
     ] = None,
     recipe: Annotated[
-        str, option("NAME", "default, aerial, longwall, indoor or supports.")
+        str, option("NAME", "default, aerial, street, longwall, indoor or supports.")
     ] = "default",
     minutes: Minutes = None,
     epochs: Epochs = None,

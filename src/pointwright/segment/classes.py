@@ -12,7 +12,6 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from pointwright.errors import DataError, FileError, UsageError
-from pointwright.io.formats import StrPath
 from pointwright.io.typed_yaml import read_yaml_nodes
 
 log = logging.getLogger("pointwright")
@@ -210,17 +209,6 @@ def read_classes(path: Path) -> Classes:
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise FileError(f"{path}: {reason}") from error
-
-
-def read_class_ids(file: StrPath | None, model_classes: Classes) -> Classes:
-    """Return the model's classes in its own order, with the ids of a classes file if given."""
-    if file is None:
-        return model_classes
-    names, listed = model_classes.names, read_classes(Path(file))
-    if set(listed.names) != set(names):
-        raise DataError(f"the classes file must name the model's classes: {', '.join(names)}")
-    ids = dict(zip(listed.names, listed.ids, strict=True))
-    return Classes(names=names, ids=tuple(ids[name] for name in names))
 
 
 def find_class_ids(label: str, schemes: Sequence[Classes]) -> tuple[int, ...]:

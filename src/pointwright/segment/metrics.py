@@ -97,8 +97,8 @@ class Scores:
 
     @property
     def miou(self) -> float:
-        """The mean IoU of the classes that occur in the truth or the prediction."""
-        return _nanmean(self.iou)
+        """The mean IoU of the classes that occur in the truth."""
+        return _nanmean(self.iou[self.confusion.any(axis=1)])
 
     @property
     def macc(self) -> float:
@@ -107,8 +107,8 @@ class Scores:
 
     @property
     def mean_f1(self) -> float:
-        """The mean F1 of the classes that occur in the truth or the prediction."""
-        return _nanmean(self.f1)
+        """The mean F1 of the classes that occur in the truth."""
+        return _nanmean(self.f1[self.confusion.any(axis=1)])
 
     @property
     def oa(self) -> float:

@@ -15,6 +15,7 @@ from pointwright.segment.training.store import PreparedScan
 # Chunks are not round, so more points are read than a cylinder needs.
 _READ_SURPLUS = 1.4
 _CUBE_ATTEMPTS = 1000
+_SPARSE_SHARE = 0.1
 
 _VALIDATION_SHARE = 0.06
 _MAX_VALIDATION_POINTS = 500_000
@@ -111,6 +112,12 @@ class LabelledScan:
 def count_labels(scans: Sequence[LabelledScan]) -> np.ndarray:
     """Return (C + S,) the number of labelled points of each class and set in all the scans."""
     return np.sum([scan.count_classes().sum(axis=0) for scan in scans], axis=0)
+
+
+def has_sparse_labels(scans: Sequence[LabelledScan]) -> bool:
+    """Return whether only a small share of the scans' points have labels."""
+    points = sum(len(scan.prepared) for scan in scans)
+    return bool(count_labels(scans).sum() < _SPARSE_SHARE * points)
 
 
 class CropSampler:

@@ -21,14 +21,14 @@ from pointwright.segment.training.task import SegmentTrainingTask, compute_segme
 
 _GENTLE_RATE = 1e-3
 # However few they are, the labels of a class weigh as much as this share of a batch's voxels.
-_MIN_CLASS_SHARE = 0.02
-# They weigh this many times more for each unlabelled voxel that their class has gained.
-_GAIN_WEIGHT = 2.0
+# A new class can take about that share from the others, beyond the voxels that it has labels for.
+_MIN_CLASS_SHARE = 0.015
 _TEMPERATURE = 2.0
 _EXCLUDED_LOGIT = -1e4
 
 _SAMPLED_CROPS = 12
 _SAMPLED_VOXELS = 24_000
+_FEWEST_LABELS_PER_CROP = 30
 _CLASSIFIER_STEPS = 150
 _CLASSIFIER_RATE = 0.05
 _CLASSIFIER_PENALTY = 1e-4
@@ -105,15 +105,12 @@ class SegmentFineTuning(SegmentTrainingTask):
         wanted = taught.T.softmax(dim=0)[self._teacher_rows].masked_fill(~is_old, 0)
         wanted = wanted.masked_fill(targets >= 0, 0)
         trust, log_probabilities = wanted.sum(dim=0), logits.T.log_softmax(dim=0)
-        gained = (trust * log_probabilities.detach().exp() - wanted).clamp_min(0).sum(dim=1)
         # The squared Hellinger distance, scaled to match the cross-entropy near its minimum.
         overlap = (trust * wanted).sqrt() * (log_probabilities / 2).exp()
         departure = 2 * (trust.sum() - overlap.sum())
 
         counts = torch.bincount(targets + 1, minlength=len(members) + 1)[1:].float()
-        totals = counts.clamp_min(_MIN_CLASS_SHARE * voxels)
-        totals[:classes] += _GAIN_WEIGHT * gained
-        totals = totals.masked_fill(counts == 0, 0)
+        totals = counts.clamp_min(_MIN_CLASS_SHARE * voxels).masked_fill(counts == 0, 0)
         weights = totals / counts.clamp_min(1)
         labels = compute_segment_loss(logits, targets, weights, self.recipe, members[classes:])
 
@@ -131,7 +128,7 @@ def sample_features(
 ) -> list[VoxelFeatures]:
     """Return the features of voxels from each of some crops, which are the same in every run.
 
-    Labelled and unlabelled voxels are thinned separately, so that few labels are all kept.
+    The voxels are thinned at random, except that a crop with few labels keeps them all.
     """
     augmentation = replace(recipe.augmentation, mix=0.0, pastes=0)
     recipe, rng = replace(recipe, batch=1, augmentation=augmentation), np.random.default_rng(0)
@@ -141,9 +138,9 @@ def sample_features(
         graph, targets, _ = draw_batch(sampler, spec, recipe, rng)
         with torch.no_grad():
             features = encoder(to_tensors(graph, device_of(encoder)))
-        order, most = rng.permutation(len(targets)), _SAMPLED_VOXELS // _SAMPLED_CROPS
-        is_labelled = targets[order] >= 0
-        rows = np.concatenate([order[is_labelled][:most], order[~is_labelled][:most]])
+        order = rng.permutation(len(targets))
+        labelled = order[targets[order] >= 0][:_FEWEST_LABELS_PER_CROP]
+        rows = np.union1d(order[: _SAMPLED_VOXELS // _SAMPLED_CROPS], labelled)
         samples.append(VoxelFeatures(features[rows], torch.from_numpy(targets[rows])))
     return samples
 

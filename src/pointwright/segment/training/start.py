@@ -12,7 +12,7 @@ from pointwright.learn.run import build_starting_network
 from pointwright.learn.task import ModelSource
 from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.task import SegmentTask
-from pointwright.segment.training.crops import LabelledScan, count_labels
+from pointwright.segment.training.crops import count_labels, has_sparse_labels
 from pointwright.segment.training.fine_tuning import (
     SegmentFineTuning,
     fit_to_labels,
@@ -37,8 +37,6 @@ log = logging.getLogger("pointwright")
 START_ENTRY = "shipped start"
 """The entry of a run's identity that names its shipped start. Older checkpoints lack it."""
 
-# Labels are sparse if under this share of the points has one.
-_SPARSE_SHARE = 0.1
 # A class with fewer labels than this would be forgotten.
 _MIN_LABELS_TO_RELEARN = 100
 # With less data or time than this, choosing a start would take much of the run.
@@ -70,15 +68,15 @@ def start_training(
 ) -> TrainingStart:
     """Return the network to train and its task. A resumed run starts as the interrupted one did."""
     scans, recipe = (split.training, split.validation), options.choose_recipe()
-    counts, points = count_labels(split.training), _count_points(split.training)
+    counts = count_labels(split.training)
     is_older_run = bool(interrupted) and START_ENTRY not in interrupted
-    is_sparse = counts.sum() < _SPARSE_SHARE * points and not is_older_run
+    is_sparse = has_sparse_labels(split.training) and not is_older_run
     if is_sparse:  # A piece to paste would be a few lone points.
         recipe = replace(recipe, augmentation=replace(recipe.augmentation, mix=0.0, pastes=0))
 
     if base is None:
         task = SegmentTrainingTask(*scans, spec, recipe)
-        starts = _list_candidates(spec, options, interrupted, points, is_sparse)
+        starts = _list_candidates(spec, options, interrupted, task.points, is_sparse)
         if starts:
             return _start_from_shipped(task, starts, is_sparse, is_resumed=bool(interrupted))
         return TrainingStart(build_starting_network(SegmentTask(), spec, options.seed), task, None)
@@ -95,10 +93,6 @@ def start_training(
     if is_sparse and not interrupted:
         fit_to_labels(network, sample_features(network, task.sampler, spec, recipe), task)
     return TrainingStart(network, task, base)
-
-
-def _count_points(scans: Sequence[LabelledScan]) -> int:
-    return sum(len(scan.prepared) for scan in scans)
 
 
 def _list_candidates(

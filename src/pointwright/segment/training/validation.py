@@ -8,14 +8,16 @@ import numpy as np
 from pointwright.segment.training.crops import (
     LabelledScan,
     count_labels,
+    has_sparse_labels,
     iter_validation_crops,
     split_validation,
 )
 
 _MIN_POINTS = 500
 _MIN_CLASS_POINTS = 20
-# A label that lies nearer than this to one that is trained on gives its class away.
-_MIN_DISTANCE_VOXELS = 1.5
+# A label that lies nearer than this to one that is trained on gives its class away. Sparse
+# labels come in patches on single objects, so they do that from farther off.
+_MIN_DISTANCE_VOXELS, _MIN_SPARSE_DISTANCE_VOXELS = 0.75, 8
 _CHUNKS_TO_MEASURE = 32
 
 
@@ -45,6 +47,7 @@ def choose_validation(
         training, validation = split_validation(scans)
     held = count_labels(validation) if validation else np.zeros_like(counts)
     class_count = len(scans[0].classes.names)
+    distance = _MIN_SPARSE_DISTANCE_VOXELS if has_sparse_labels(scans) else _MIN_DISTANCE_VOXELS
     scored = np.count_nonzero(held[:class_count] >= _MIN_CLASS_POINTS)
     if np.count_nonzero(counts) < 2 or (given and np.count_nonzero(held) < 2):
         objection = "only one class has labels, so a wrong claim of it would not count"
@@ -52,7 +55,7 @@ def choose_validation(
         objection = f"it would rest on {held.sum():,} labelled points, and needs {_MIN_POINTS}"
     elif not scored or np.count_nonzero(held >= _MIN_CLASS_POINTS) < 2:
         objection = f"fewer than two classes would have {_MIN_CLASS_POINTS} points in it"
-    elif _is_near_training(training, validation, _MIN_DISTANCE_VOXELS * voxel):
+    elif _is_near_training(training, validation, distance * voxel):
         objection = "most of its points would lie right beside labels that are trained on"
     else:
         return ValidationSplit(training, validation, None)
