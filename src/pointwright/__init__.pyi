@@ -23,6 +23,8 @@ from .api.segment import segment_files as segment_files
 from .api.simulate import simulate_face as simulate_face
 from .api.simulate import simulate_sweeps as simulate_sweeps
 from .api.teach import teach as teach
+from .api.teach_page import TeachResult as TeachResult
+from .api.teach_page import serve_teaching as serve_teaching
 from .api.train import CompleteTrainingResult as CompleteTrainingResult
 from .api.train import PruneResult as PruneResult
 from .api.train import SegmentTrainingResult as SegmentTrainingResult

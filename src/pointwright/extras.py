@@ -43,6 +43,7 @@ EXTRAS = {
     "ouster": Extra("decoding Ouster packets", ("ouster",), "ouster-sdk"),
     "odometry": Extra("finding motion from the sweeps", ("kiss_icp",)),
     "live": Extra("the ROS 2 node", ("cyclonedds",)),
+    "teach": Extra("the page of `teach`", ("starlette", "uvicorn", "torch")),
     "dask": Extra("work on a Dask cluster", ("distributed",)),
 }
 

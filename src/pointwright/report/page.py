@@ -3,6 +3,7 @@
 import zlib
 from base64 import b64encode
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,8 +16,27 @@ from pointwright.report.palette import hex_to_rgb
 from pointwright.report.scene import Scene, SceneTransform
 
 
+class EncodedScene(NamedTuple):
+    """A scene in the form that a page's JavaScript reads."""
+
+    settings: dict[str, object]
+    packed: bytes
+    """The compressed points."""
+    rows: np.ndarray
+    """The scene's row of each packed point."""
+
+
 def write_page(template: str, scene: Scene, path: Path, **values: object) -> None:
-    """Fill in one of the templates in `pages`, whose viewer shows the scene."""
+    """Write one of the templates in `pages`, with a viewer that holds the scene's points."""
+    encoded = encode_scene(scene)
+    data = encoded.settings | {"packed": b64encode(encoded.packed).decode()}
+    text = render_page(template, **values | {"scene": scene, "data": data})
+    with atomic_write(path) as temporary:
+        temporary.write_text(text, "utf-8", errors="replace")
+
+
+def render_page(template: str, **values: object) -> str:
+    """Return one of the templates in `pages`, filled in with the values."""
     pages = Environment(
         loader=PackageLoader("pointwright.report", "pages"),
         autoescape=True,
@@ -25,10 +45,7 @@ def write_page(template: str, scene: Scene, path: Path, **values: object) -> Non
         lstrip_blocks=True,
     )
     pages.filters["spell_flags"] = spell_flags
-    shared = {"scene": scene, "data": _encode_scene(scene), "version": pointwright.__version__}
-    text = pages.get_template(template).render(values | shared)
-    with atomic_write(path) as temporary:
-        temporary.write_text(text, "utf-8", errors="replace")
+    return pages.get_template(template).render(values, version=pointwright.__version__)
 
 
 _MORTON_CELLS = 2**16
@@ -36,8 +53,8 @@ _MAX_REACH_BOXES = 500  # Times the box. Points farther out would overflow a 32-
 _SPACING_STRIDE = 6
 
 
-def _encode_scene(scene: Scene) -> dict[str, object]:
-    """Return the points and the settings that `viewer.html` passes to its JavaScript."""
+def encode_scene(scene: Scene) -> EncodedScene:
+    """Return the scene's settings, and its points in Morton order, without the farthest strays."""
     size = float(np.ptp(scene.box, axis=0).max()) or 1.0
     rows = np.flatnonzero(
         is_inside_box(scene.xyz, scene.box + _MAX_REACH_BOXES * size * np.array([[-1], [1]]))
@@ -54,9 +71,8 @@ def _encode_scene(scene: Scene) -> dict[str, object]:
 
     panels = sum(panel.rows.astype(np.uint8) << bit for bit, panel in enumerate(scene.panels))
     planes = [np.take(codes, rows) for codes in (panels, *(one.codes for one in scene.colourings))]
-    return {
+    settings: dict[str, object] = {
         "count": len(rows),
-        "packed": _compress_points(quantised, planes),
         "step": (steps * metres).tolist(),
         "spacing": spacing,
         "box": scene.box.tolist(),
@@ -72,7 +88,8 @@ def _encode_scene(scene: Scene) -> dict[str, object]:
             "signs": rotation.sum(axis=0).tolist(),
         },
         "colourings": [
-            {"title": one.title, "table": one.table.tolist()} for one in scene.colourings
+            {"key": one.key, "title": one.title, "table": one.table.tolist()}
+            for one in scene.colourings
         ],
         "lines": [
             {"ends": ends.round(3).ravel().tolist(), "pixels": pixels, "colour": colour.tolist()}
@@ -81,6 +98,7 @@ def _encode_scene(scene: Scene) -> dict[str, object]:
         ],
         "marks": [mark._replace(xyz=mark.xyz.tolist())._asdict() for mark in scene.marks],
     }
+    return EncodedScene(settings, _compress_points(quantised, planes), rows)
 
 
 def _morton_order(unit: np.ndarray) -> np.ndarray:
@@ -104,14 +122,14 @@ def _estimate_spacing(ordered: np.ndarray) -> float:
     return float(np.median(gaps[gaps > 0]) / np.sqrt(_SPACING_STRIDE)) if gaps.any() else 0.0
 
 
-def _compress_points(quantised: np.ndarray, planes: list[np.ndarray]) -> str:
-    """Return (N, 3) int32 positions and (N,) byte `planes` as text, which `points.js` reads.
+def _compress_points(quantised: np.ndarray, planes: list[np.ndarray]) -> bytes:
+    """Return (N, 3) int32 positions and (N,) byte `planes` in the form that `points.js` reads.
 
-    The steps are delta coding, zigzag coding, splitting into planes of bytes, zlib and Base64.
+    The steps are delta coding, zigzag coding, splitting into planes of bytes, and zlib.
     """
     moves = np.diff(quantised, axis=0, prepend=np.zeros((1, 3), np.int32))
     unsigned = (moves << 1 ^ moves >> 31).astype("<i4")
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
     changes = [np.diff(plane, prepend=np.uint8(0)) for plane in planes]
     chunks = [packer.compress(plane.tobytes()) for plane in (*unsigned.view(np.uint8).T, *changes)]
-    return b64encode(b"".join([*chunks, packer.flush()])).decode()
+    return b"".join([*chunks, packer.flush()])

@@ -1,8 +1,12 @@
+function decodeBase64(encoded) {
+  const text = atob(encoded), bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return bytes;
+}
+
 // Decodes what page.py has compressed: integer x, y and z, and then a plane of bytes for
 // the panels and one for each colouring.
-async function unpackPoints({ packed, count, colourings }) {
-  const text = atob(packed), deflated = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) deflated[at] = text.charCodeAt(at);
+async function unpackPoints(deflated, { count, colourings }) {
   const stream = new Blob([deflated]).stream().pipeThrough(new DecompressionStream("deflate"));
   const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
   const plane = (index) => bytes.subarray(index * count, (index + 1) * count);

@@ -23,6 +23,7 @@ class Renderer {
       [this.depths, this.owners] = [new Float32Array(width * height), new Int32Array(width * height)];
     }
     this.depths.fill(Infinity, 0, width * height);
+    this.dotSize = size;
     this.#splat(camera, stride, size, Math.round(scale) || 1, Math.ceil(14 * scale * Math.sqrt(stride)));
     this.#shade(Math.max(Math.round(1.4 * scale), 1));
   }
@@ -112,14 +113,15 @@ class Renderer {
   }
 
   // Returns the index of the point that shows at or near this pixel of the page, or -1.
-  pointAt(x, y) {
+  // `accepts(column, line)` may rule out pixels of the image.
+  pointAt(x, y, accepts = () => true) {
     const { width, height } = this.image, scale = width / this.canvas.clientWidth, reach = Math.ceil(8 * scale);
     const [u, v] = [x, y].map((n) => Math.floor(n * scale));
     let found = -1, least = Infinity;
     for (let line = Math.max(v - reach, 0); line < Math.min(v + reach, height); line++) {
       for (let column = Math.max(u - reach, 0); column < Math.min(u + reach, width); column++) {
         const at = line * width + column, away = Math.hypot(column - u, line - v);
-        if (this.depths[at] < Infinity && away < least) [found, least] = [this.owners[at], away];
+        if (this.depths[at] < Infinity && away < least && accepts(column, line)) [found, least] = [this.owners[at], away];
       }
     }
     return found;
