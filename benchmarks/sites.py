@@ -17,9 +17,10 @@ from typing import NamedTuple
 import numpy as np
 
 import pointwright as pw
+from pointwright.geometry.surface import triangulate_terrain
 from pointwright.io.units import Coordinates
 from pointwright.report.hillshade import shade_relief
-from pointwright.segment.terrain_scores import TOLERANCE_M, TerrainScores, triangulate_terrain
+from pointwright.segment.terrain_scores import SQUARE_M, TOLERANCE_M, TerrainScores
 
 ASPRS_IDS = {
     "other": [1],
@@ -128,8 +129,8 @@ def _grid_terrain(xyz: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return the heights of the terrain through these rows, in 1 m cells over all the points."""
     (west, south, _), (east, north, _) = np.floor(xyz.min(axis=0)), np.ceil(xyz.max(axis=0))
     x, y = np.meshgrid(np.arange(west + 0.5, east), np.arange(north - 0.5, south, -1))
-    heights = triangulate_terrain(xyz[rows]).interpolate(np.column_stack([x.ravel(), y.ravel()]))
-    return heights.reshape(x.shape)
+    surface = triangulate_terrain(xyz[rows], SQUARE_M)
+    return surface.interpolate(np.column_stack([x.ravel(), y.ravel()])).reshape(x.shape)
 
 
 def average_sites(scores: Sequence[SiteScores]) -> dict[str, float]:

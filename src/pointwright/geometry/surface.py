@@ -51,18 +51,22 @@ class TerrainSurface:
         heights[~in_reach] = np.nan
         return heights
 
-    def measure_heights_above(self, xyz: np.ndarray) -> np.ndarray:
-        """Return the (M,) heights of (M, 3) points above the surface.
+    def extrapolate(self, xy: np.ndarray) -> np.ndarray:
+        """Return `interpolate`, with the height of the nearest ground point outside the hull.
 
-        Outside the hull, the nearest ground point counts. Without any ground, they are NaN.
+        The heights are NaN only if there is no ground point.
         """
-        ground = self.interpolate(xyz[:, :2])
-        outside = np.flatnonzero(np.isnan(ground))
+        heights = self.interpolate(xy)
+        outside = np.flatnonzero(np.isnan(heights))
         if len(outside) and len(self):
-            places, _ = self._round_places(xyz[outside, :2])
+            places, _ = self._round_places(xy[outside])
             _, nearest = self._tree.query(places.astype(np.float64))
-            ground[outside] = self._heights[len(FRAME) :][nearest]
-        return xyz[:, 2] - ground
+            heights[outside] = self._heights[len(FRAME) :][nearest]
+        return heights
+
+    def measure_heights_above(self, xyz: np.ndarray) -> np.ndarray:
+        """Return the (M,) heights of (M, 3) points above the result of `extrapolate`."""
+        return xyz[:, 2] - self.extrapolate(xyz[:, :2])
 
     @cached_property
     def _tree(self) -> KDTree:
@@ -74,6 +78,11 @@ class TerrainSurface:
         places = np.clip(steps, -MAX_COORDINATE, MAX_COORDINATE)
         in_reach = (places[:, 0] == steps[:, 0]) & (places[:, 1] == steps[:, 1])
         return np.ascontiguousarray(places, np.int64), in_reach
+
+
+def triangulate_terrain(xyz: np.ndarray, side: float) -> TerrainSurface:
+    """Return the surface through one random point of each square with this side."""
+    return TerrainSurface(xyz[choose_square_rows(xyz, side)])
 
 
 def choose_square_rows(xyz: np.ndarray, side: float) -> np.ndarray:

@@ -1,14 +1,9 @@
-"""The two measures by which surveyors judge a ground class: ground error and terrain off.
-
-All positions are finite, in metres, with z up.
-"""
+"""The two measures by which surveyors judge a ground class: ground error and terrain off."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import asdict, astuple, dataclass
 
 import numpy as np
-
-from pointwright.geometry.surface import TerrainSurface, choose_square_rows
 
 SQUARE_M = 0.5
 """A terrain is triangulated from one point of each square of this size."""
@@ -41,7 +36,7 @@ class TerrainScores:
     def from_heights(cls, true: np.ndarray, found: np.ndarray) -> "TerrainScores":
         """Return the terrain off of two arrays of heights, in the cells where neither is NaN."""
         differences = np.abs(found - true)
-        cells, wrong = np.isfinite(differences).sum(), (differences > TOLERANCE_M).sum()
+        cells, wrong = (~np.isnan(differences)).sum(), (differences > TOLERANCE_M).sum()
         return cls(cells=int(cells), wrong_cells=int(wrong))
 
     @classmethod
@@ -59,7 +54,16 @@ class TerrainScores:
         """The percentage of the cells that are wrong, or NaN if there are none."""
         return 100 * self.wrong_cells / self.cells if self.cells else float("nan")
 
+    def __repr__(self) -> str:
+        return (
+            f"TerrainScores(ground_error={self.ground_error:.1f}, "
+            f"terrain_off={self.terrain_off:.1f}, points={self.points}, cells={self.cells})"
+        )
 
-def triangulate_terrain(xyz: np.ndarray) -> TerrainSurface:
-    """Return the surface through one random point of each half-metre square."""
-    return TerrainSurface(xyz[choose_square_rows(xyz, SQUARE_M)])
+    def as_dict(self) -> dict[str, float | None]:
+        """Return plain values for JSON, with None for NaN."""
+        return {
+            "ground_error": self.ground_error if self.points else None,
+            "terrain_off": self.terrain_off if self.cells else None,
+            **asdict(self),
+        }
