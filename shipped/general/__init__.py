@@ -1,0 +1,1 @@
+"""How the shipped general model is built."""

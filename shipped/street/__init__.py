@@ -1,0 +1,1 @@
+"""How the shipped street model is built."""
