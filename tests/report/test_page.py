@@ -124,6 +124,23 @@ def test_what_was_seen_stands_beside_the_whole_under_one_camera(tab, show):
     assert np.array_equal(tab.picture(0), tab.picture(1))
 
 
+def test_a_slab_shows_a_cross_section_through_the_clicked_point(tab, show):
+    page = show(field(), look_from=(-90, 90))
+
+    def find_dots():
+        return np.nonzero(has(tab.picture(), WEST_COLOUR) | has(tab.picture(), EAST_COLOUR))
+
+    whole, _ = find_dots()
+    page.mouse.click(MIDDLE[0], MIDDLE[1] - 100)
+    page.check("[value=upright]")
+    lines, columns = find_dots()
+    assert np.ptp(np.quantile(lines, [0.05, 0.95])) < 0.1 * np.ptp(whole) < 0.2 * np.ptp(columns)
+    assert np.median(lines) < np.quantile(whole, 0.35)
+    page.click("[name=face]")
+    assert (tab.camera()["azimuth"], tab.camera()["elevation"]) == pytest.approx((-90, 0))
+    page.check("[value=off]")
+
+
 def test_names_stay_text_and_a_thinned_page_says_so(show):
     cloud = field()
     cloud.name = "<b>east\udcff.laz"
