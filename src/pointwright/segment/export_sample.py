@@ -69,7 +69,7 @@ class ScanSample(ExportSample[SegmentModel, PointCloud]):
         names, agreement, by_cloud = self.spec.classes.names, [], []
         for cloud in track_progress("Scoring", self.for_scoring):
             both = [self.predict(model, cloud) for model in models]
-            agreement.append(Scores.from_indices(names, *both))
+            agreement.append(Scores.from_indices(names, both[0], both[1]))
             if cloud.is_labelled and (labels := cloud.labels) is not None:
                 own = self._map_of_name[cloud.name]
                 truth = own.indices(labels)

@@ -43,6 +43,8 @@ class MarkedScans:
     def __init__(self, request: DataRequest) -> None:
         if request.classes is not None:
             raise UsageError(f"{request.data} names its own classes; leave out `classes=`")
+        if request.reading != ReadOptions() and request.val is None and request.test is None:
+            raise UsageError(f"{request.data} says how its scans are read; leave out those options")
         self._path, self.marks = Path(request.data), read_marks(request.data)
         self.scans: dict[Path, MarkedScan] = {}
         for scan in self.marks.scans:
