@@ -6,17 +6,14 @@ import tempfile
 from pathlib import Path
 
 import pointwright as pw
-from pointwright.learn.devices import get_weights
-from pointwright.learn.model_file import write_model
-from pointwright.learn.run import build_starting_network
 from pointwright.progress import show_progress
 from pointwright.segment.classes import Classes
 from pointwright.segment.networks.swift_settings import SwiftSettings, SwiftStageSettings
 from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.task import SegmentTask
 from pointwright.segment.training.recipes import LONGWALL
 from pointwright.supports.simulation.materials import CLASSES
 from shipped.supports.scans import write_scans
+from shipped.untrained import write_untrained
 
 CREDIT = "Faces simulated by pointwright; no real scan"
 # Far from the seeds that tests, benchmarks and users try first.
@@ -31,16 +28,14 @@ NETWORK = SwiftSettings(
         SwiftStageSettings(width=128, neighbours=16, hidden=(0, 256), smoothing=(64,)),
     )
 )
-
-
-def write_untrained(path: Path) -> None:
-    """Write the model with random weights. It reads no intensity, which differs by sensor."""
-    classes = Classes(names=tuple(CLASSES), ids=tuple((label,) for label in CLASSES.values()))
-    spec = SegmentSpec(
-        network=NETWORK, classes=classes, inputs=(), voxel=0.07, patch=LONGWALL.patch
-    )
-    network = build_starting_network(SegmentTask(), spec, seed=0)
-    write_model(path, get_weights(network), spec.model_dump())
+# The model reads no intensity, which differs by sensor.
+SPEC = SegmentSpec(
+    network=NETWORK,
+    classes=Classes(names=tuple(CLASSES), ids=tuple((label,) for label in CLASSES.values())),
+    inputs=(),
+    voxel=0.07,
+    patch=LONGWALL.patch,
+)
 
 
 def main() -> None:
@@ -56,7 +51,7 @@ def main() -> None:
                 for done, seed in enumerate(seeds, 1):
                     write_scans(folder / name, seed)
                     report(done)
-        write_untrained(folder / "untrained.safetensors")
+        write_untrained(SPEC, folder / "untrained.safetensors")
         models = folder / "untrained.safetensors", folder / "first.safetensors", arguments.out
         for seed, epochs in enumerate(arguments.epochs):
             trained = pw.train_segment(
