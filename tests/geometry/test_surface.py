@@ -1,57 +1,44 @@
 import numpy as np
 import pytest
-from scipy.ndimage import grey_opening
-from scipy.spatial import cKDTree
+from scipy.interpolate import LinearNDInterpolator
 
-from pointwright.geometry.features import SHAPE_FEATURE_COUNT, compute_shape_features
-from pointwright.geometry.ground import ground_height
+from pointwright.geometry.surface import TerrainSurface, choose_square_rows
 
-CORNER = np.zeros(2, np.float32)
+EAST = np.array([-700_000.0, 6_600_000.0, 0.0])
 
 
-def raster_points(levels):
-    i, j = np.indices(levels.shape).reshape(2, -1)
-    return np.column_stack([i + 0.5, j + 0.5, levels.ravel()]).astype(np.float32)
+def test_heights_are_those_of_qhulls_triangulation_far_from_the_origin():
+    rng = np.random.default_rng(0)
+    xyz = rng.uniform(0, (100, 100, 5), (600, 3)).round(2)
+    xyz = xyz[np.hypot(*(xyz[:, :2] - 50).T) > 20]
+    places = rng.uniform(-5, 105, (2000, 2)).round(2)
+    expected = LinearNDInterpolator(xyz[:, :2], xyz[:, 2])(places)
+    found = TerrainSurface(xyz + EAST).interpolate(places + EAST[:2])
+    np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
-def shape_of(xyz):
-    xyz, out = xyz.astype(np.float32), np.empty((len(xyz), SHAPE_FEATURE_COUNT), np.float32)
-    compute_shape_features(xyz, cKDTree(xyz).query(xyz, 12)[1].astype(np.int32), 1.0, out)
-    return out
+def test_a_regular_grid_with_repeated_points_gives_the_plane_of_the_lowest():
+    xy = np.mgrid[:30, :30].reshape(2, -1).T.astype(float)
+    plane = np.column_stack([xy, xy @ (1, 2)])
+    places = np.mgrid[:117, :117].reshape(2, -1).T / 4
+    surface = TerrainSurface(np.concatenate([plane + np.array([0, 0, 1]), plane]))
+    np.testing.assert_allclose(surface.interpolate(places), places @ (1, 2), atol=1e-9)
 
 
-@pytest.mark.parametrize("radius", [1, 2, 3])
-def test_ground_is_scipys_opening(radius):
-    levels = np.random.default_rng(radius).normal(size=(20, 31)).astype(np.float32)
-    found = ground_height(raster_points(levels), CORNER, 1.0, radius)
-    expected = grey_opening(levels, 2 * radius + 1, mode="nearest")
-    np.testing.assert_array_equal(found, expected.ravel())
+@pytest.mark.parametrize("count", [1, 2, 50])
+def test_beside_ground_along_one_line_the_nearest_point_gives_the_height(count):
+    line = np.arange(count)[:, None] * np.array([1.0, 0, 1])
+    points = np.array([[-3, 5, 10], [1000, -5, 100.0]])
+    assert TerrainSurface(line).measure_heights_above(points).tolist() == [10, 101 - count]
 
 
-def test_ground_follows_a_slope_passes_under_a_house_and_keeps_a_pit_small():
-    slope = np.indices((40, 40))[0] * 0.3
-    levels = slope.copy()
-    levels[10:14, 10:14] += 8
-    levels[30, 30] -= 50
-    found = ground_height(raster_points(levels), CORNER, 1.0, 3).reshape(40, 40)
-    # Windows that miss the pit from its downhill side lie lower on the slope.
-    wrong = np.argwhere(np.abs(found - slope)[:36] > 1.3)
-    assert wrong.tolist() == [[28, 30], [29, 30], [30, 30]]
+def test_without_ground_there_is_no_height():
+    assert np.isnan(TerrainSurface(np.empty((0, 3))).measure_heights_above(np.ones((2, 3)))).all()
 
 
-@pytest.mark.parametrize("degrees", [0, 30, 60, 90])
-def test_steepness_is_the_sine_of_a_planes_tilt(degrees):
-    u, v = np.random.default_rng(0).uniform(0, 20, (2, 400))
-    tilt = np.radians(degrees)
-    shape = shape_of(np.column_stack([u * np.cos(tilt), v, u * np.sin(tilt)]))
-    np.testing.assert_allclose(shape[:, 6], np.sin(tilt), atol=0.05)
-
-
-def test_shape_does_not_change_with_heading_and_thickness_is_the_eigenvalues():
-    xyz = np.random.default_rng(0).uniform(0, 8, (500, 3))
-    turned = xyz @ np.array([[0.6, 0.8, 0], [-0.8, 0.6, 0], [0, 0, 1]])
-    np.testing.assert_allclose(shape_of(turned), shape_of(xyz), atol=1e-3)
-    near = xyz[cKDTree(xyz).query(xyz, 12)[1]]
-    eigenvalues = np.linalg.eigvalsh([np.cov(points.T, bias=True) for points in near])
-    expected = 2 * (1 / eigenvalues).sum(axis=1) ** -0.25
-    np.testing.assert_allclose(shape_of(xyz)[:, 5], expected, atol=5e-3)
+def test_thinning_in_parts_keeps_the_same_point_of_each_square():
+    xyz = np.random.default_rng(0).uniform(-5, 5, (5000, 3))
+    whole = xyz[choose_square_rows(xyz, 1.0)]
+    parts = np.concatenate([one[choose_square_rows(one, 1.0)] for one in np.split(xyz[::-1], 5)])
+    assert len(whole) == len(np.unique(np.floor(whole[:, :2]), axis=0)) == 100
+    np.testing.assert_array_equal(parts[choose_square_rows(parts, 1.0)], whole)

@@ -11,7 +11,7 @@ from pointwright.io.outputs import check_outputs
 from pointwright.learn.task import Model
 from pointwright.report.labels import read_class_names
 from pointwright.report.options import DEFAULT_POINTS, ViewOptions
-from pointwright.report.scan_scene import read_scan_scene
+from pointwright.report.scan_scene import SceneReader
 from pointwright.runtime.guards import guard_pools
 from pointwright.sensor.paths import refuse_recording
 
@@ -32,6 +32,11 @@ def view(
     truth_field: str | None = None,
     beside: StrPath | PointCloud | None = None,
     look_from: Sequence[float] | None = None,
+    hillshade: bool = False,
+    section: bool = False,
+    line: Sequence[float] | None = None,
+    width: float | None = None,
+    exaggeration: float | None = None,
     points: int = DEFAULT_POINTS,
     units: str | None = None,
     up: str | None = None,
@@ -52,6 +57,12 @@ def view(
         truth_field: the field of the true labels, in `truth` or else in the scan.
         beside: a second scan in the same coordinates, seen through the same camera.
         look_from: the camera's azimuth from x towards y, and its elevation, in degrees.
+        hillshade: show the terrain through the ground and the water, lit from the north-west.
+        section: show a cross-section. The next three options imply it.
+        line: the section's ends (x1, y1, x2, y2), in the scan's own coordinates. By default it
+            crosses the highest mound in the ground, or else the middle of the scan.
+        width: the section's width in metres; by default from the points' spacing.
+        exaggeration: how many times the section's heights are stretched; by default to fit.
         points: a larger scan is reduced to this many random points.
         units, up, crs: as for `SegmentModel.segment`.
         overwrite: replace `out` if it exists.
@@ -68,14 +79,26 @@ def view(
         truth_field=truth_field,
         look_from=None if look_from is None else list(look_from),
         points=points,
+        hillshade=hillshade,
+        section=section,
+        line=None if line is None else list(line),
+        width=width,
+        exaggeration=exaggeration,
     )
+    has_terrain = options.hillshade or options.has_section
+    if has_terrain and beside is not None:
+        raise UsageError("a hillshade or a cross-section shows one scan; leave out `beside=`")
     for source in (*scans, truth):
         if source is not None and not isinstance(source, PointCloud):
             refuse_recording(source)
     check_outputs([out], [*scans, truth], overwrite=overwrite)
 
     class_names = read_class_names(names, model, classes)
-    scene = read_scan_scene(scans, truth, class_names, options, reading)
+    reader = SceneReader(scans, truth, class_names, options, reading)
+    if has_terrain:
+        _write_terrain(reader, out)
+        return out
+    scene, _ = reader.read_scene()
     # Matplotlib and Jinja are slow to load, and each kind of file needs only one of them.
     if out.suffix.lower() == ".png":
         from pointwright.report.plots import draw_scene
@@ -86,3 +109,19 @@ def view(
 
         write_page("scan.html", scene, out)
     return out
+
+
+def _write_terrain(reader: SceneReader, out: Path) -> None:
+    """Write the picture of the hillshade and the cross-section, or a page that holds it."""
+    from pointwright.report.terrain_plots import draw_terrain, encode_terrain_picture
+    from pointwright.report.terrain_scene import read_terrain_scene
+
+    scene, (sample,) = reader.read_scene()
+    terrain = read_terrain_scene(reader, sample, scene)
+    if out.suffix.lower() == ".png":
+        draw_terrain(terrain, reader.options, out)
+    else:
+        from pointwright.report.page import write_page
+
+        picture = encode_terrain_picture(terrain, reader.options)
+        write_page("terrain.html", scene, out, picture=picture)

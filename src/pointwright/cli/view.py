@@ -13,6 +13,7 @@ from pointwright.cli.options import (
     Units,
     Up,
     argument,
+    flag,
     option,
 )
 from pointwright.cli.output import print_json
@@ -54,6 +55,18 @@ def view(
         tuple[float, float] | None,
         option("AZIMUTH ELEVATION", "Degrees from x towards y, and above the horizon."),
     ] = None,
+    hillshade: Annotated[
+        bool, flag("--hillshade", "Show the ground as a shaded terrain model.")
+    ] = False,
+    section: Annotated[bool, flag("--section", "Show a cross-section.")] = False,
+    line: Annotated[
+        tuple[float, float, float, float] | None,
+        option("X1 Y1 X2 Y2", "The section's ends. Default: across the ground's highest mound."),
+    ] = None,
+    width: Annotated[float | None, option("METRES", "The section's width.")] = None,
+    exaggeration: Annotated[
+        float | None, option("TIMES", "Stretch the section's heights. Default: to fit.")
+    ] = None,
     points: Annotated[int, option("N", "Thin a larger scan to this many.")] = DEFAULT_POINTS,
     label_field: LabelField = None,
     units: Units = None,
@@ -81,6 +94,11 @@ def view(
         truth_field=truth_field,
         beside=beside,
         look_from=look_from,
+        hillshade=hillshade,
+        section=section,
+        line=line,
+        width=width,
+        exaggeration=exaggeration,
         points=points,
         units=units,
         up=up,

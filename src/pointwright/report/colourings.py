@@ -161,6 +161,13 @@ def colour_by_height(heights: np.ndarray, in_view: np.ndarray, unit: str) -> Col
     return _colour_by_ramp("height", f"Height ({unit})", heights, ends, palette.HEIGHT_RAMP)
 
 
+def colour_by_ground_height(heights: np.ndarray) -> Colouring:
+    """Return the tint of a hillshade, for heights in metres of which some are not NaN."""
+    return _colour_by_ramp(
+        "height", "Height (m)", heights, _find_range(heights), palette.GROUND_RAMP
+    )
+
+
 def _colour_by_intensity(values: np.ndarray) -> Colouring:
     return _colour_by_ramp(
         "intensity", "Intensity", values, _find_range(values), palette.INTENSITY_RAMP

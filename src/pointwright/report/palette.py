@@ -9,13 +9,14 @@ COLOURS = (
     *("#305CB2", "#EEA515", "#268F5A", "#AF3A78", "#78C5F0", "#D04D17", "#E1C28C", "#3A2688"),
     *("#F5EE5A", "#7A4A1C", "#9CE4BD", "#AC89E8", "#055250", "#CB8C8B", "#82A440", "#5A172D"),
 )
-BLUE, AMBER, GREEN, PLUM, SKY, RED, SAND, _, YELLOW, BROWN, MINT, _, _, _, OLIVE, _ = COLOURS
+BLUE, AMBER, GREEN, PLUM, SKY, RED, SAND, INDIGO, YELLOW, BROWN, MINT, LILAC, *_, OLIVE, _ = COLOURS
 GREY = "#B4B8BC"
 
 # Lightness rises all along each ramp. The first two follow Matplotlib's viridis and inferno.
 HEIGHT_RAMP = ("#46327E", "#365C8D", "#277F8E", "#1FA187", "#4AC16D", "#A0DA39", "#FDE725")
 CONFIDENCE_RAMP = ("#160B39", "#420A68", "#781C6D", "#BC3754", "#ED6925", "#FBB61A", "#F0E6B4")
 INTENSITY_RAMP = ("#14181E", "#E6E2D8")
+GROUND_RAMP = ("#7FA88C", "#A4C298", "#D2D4A2", "#F4DFB8", "#FFF6EE")  # Pale, so that shade shows.
 
 _CONVENTIONAL_COLOURS = {
     "ground": SAND,
@@ -27,6 +28,13 @@ _CONVENTIONAL_COLOURS = {
     "trunk": BROWN,
     "building": RED,
     "water": SKY,
+    "wire": INDIGO,
+    "conductor": INDIGO,
+    "bridge": BROWN,
+    "bridge deck": BROWN,
+    "noise": PLUM,
+    "low noise": PLUM,
+    "high noise": LILAC,
     "leg": AMBER,
     "canopy": SKY,
     "shield": GREEN,
@@ -37,7 +45,7 @@ def assign_colours(names: Sequence[str]) -> list[str]:
     """Return a colour for each class: green for vegetation and so on, and grey if none is left."""
     free, chosen = list(COLOURS), {}
     for index, name in enumerate(names[: len(COLOURS)]):
-        if (colour := _CONVENTIONAL_COLOURS.get(name.lower())) in free:
+        if (colour := _CONVENTIONAL_COLOURS.get(name.lower().replace("_", " "))) in free:
             chosen[index] = colour
             free.remove(colour)
     return [chosen.get(i) or (free.pop(0) if free else GREY) for i in range(len(names))]

@@ -4,7 +4,8 @@ import math
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from io import BytesIO
 from pathlib import Path
 from textwrap import wrap
 from typing import TYPE_CHECKING, NamedTuple
@@ -30,7 +31,7 @@ from pointwright.report.palette import (
     interpolate_ramp,
 )
 from pointwright.report.raster import rasterise, screen_axes
-from pointwright.report.scene import Colouring, Scene
+from pointwright.report.scene import Colouring, LegendEntry, Scene
 
 if TYPE_CHECKING:
     from pointwright.learn.schedule import History
@@ -38,23 +39,24 @@ if TYPE_CHECKING:
 _FAST_PNG = {"compress_type": zlib.Z_RLE}
 
 _SCENE_PIXELS = 1100
+_LEGEND_LETTERS_PER_INCH = 10.65
 
 
 @contextmanager
-def _write_figure(
-    path: Path, inches: tuple[float, float], dpi: int, laid_out: bool = True
+def write_figure(
+    out: Path | BytesIO, inches: tuple[float, float], dpi: int, laid_out: bool = True
 ) -> Iterator[Figure]:
-    """Yield a figure, and write it to `path` if the block succeeds. It needs no display."""
+    """Yield a figure, and write it to `out` if the block succeeds. It needs no display."""
     # A user's names may hold dollar signs, which must not be read as mathematics.
     with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # It shows as a box.
         figure = Figure(figsize=inches, dpi=dpi, layout="constrained" if laid_out else None)
         yield figure
-        with atomic_write(path) as temporary:
-            figure.savefig(temporary, format="png", dpi=dpi, pil_kwargs=_FAST_PNG)
+        with nullcontext(out) if isinstance(out, BytesIO) else atomic_write(out) as target:
+            figure.savefig(target, format="png", dpi=dpi, pil_kwargs=_FAST_PNG)
 
 
-def _shorten_text(name: str, letters: int) -> str:
+def shorten_text(name: str, letters: int) -> str:
     """Return a user's text as one line of at most `letters` valid characters."""
     text = " ".join(name.encode(errors="replace").decode().split())
     return text if len(text) <= letters else f"{text[: letters // 2]}…{text[1 - letters // 2 :]}"
@@ -63,7 +65,7 @@ def _shorten_text(name: str, letters: int) -> str:
 def draw_curves(history: "History", score_name: str, path: Path) -> None:
     """Write a PNG of the training loss and the validation score, with the best round marked."""
     epochs, best = [done.epoch for done in history.rounds], history.best
-    with _write_figure(path, (9, 3.4), dpi=110) as figure:
+    with write_figure(path, (9, 3.4), dpi=110) as figure:
         loss, score = figure.subplots(1, 2, sharex=True)
         loss.plot(epochs, [done.loss for done in history.rounds], "o-", color=BLUE, markersize=4)
         score.plot(epochs, [done.score for done in history.rounds], "o-", color=GREEN, markersize=4)
@@ -98,14 +100,14 @@ def draw_shapes(comparisons: Sequence[ShapeComparison], title: str, path: Path) 
     """Write a PNG that looks at each shape from behind, where the sensor could not."""
     across = min(len(comparisons), _SHAPES_PER_ROW)
     down = -(-len(comparisons) // across)
-    with _write_figure(path, (max(6 * across, 9), 2.25 * down + 0.7), dpi=100) as figure:
+    with write_figure(path, (max(6 * across, 9), 2.25 * down + 0.7), dpi=100) as figure:
         figure.suptitle(f"{title}\nFrom behind: seen (orange), completed (blue) and true (grey)")
         grid = figure.subplots(down, across, squeeze=False).ravel()
         for axes in grid:
             axes.set_axis_off()
         for axes, comparison in zip(grid, comparisons, strict=False):
             axes.imshow(_render_comparison(comparison))
-            axes.set_title(_shorten_text(comparison.caption, 80), fontsize=10)
+            axes.set_title(shorten_text(comparison.caption, 80), fontsize=10)
 
 
 def _render_comparison(comparison: ShapeComparison) -> np.ndarray:
@@ -141,31 +143,34 @@ def draw_scene(scene: Scene, path: Path) -> None:
 
     slant = xyz @ screen_axes(scene.camera.azimuth, scene.camera.elevation)
     # Placed by hand: a layout engine would draw the images twice.
-    with _write_figure(path, (16, 8), dpi=130, laid_out=False) as figure:
+    with write_figure(path, (16, 8), dpi=130, laid_out=False) as figure:
         heading = wrap(
-            _shorten_text(" ".join([*scene.notes, spell_flags(scene.chosen.note)]), 400), 170
+            shorten_text(" ".join([*scene.notes, spell_flags(scene.chosen.note)]), 400), 170
         )
-        figure.text(0.5, 0.985, _shorten_text(scene.title, 120), ha="center", va="top", size=15)
+        figure.text(0.5, 0.985, shorten_text(scene.title, 120), ha="center", va="top", size=15)
         figure.text(0.5, 0.945, "\n".join(heading), ha="center", va="top", size=11)
-        floor = _draw_colour_bar(figure, scene.chosen) + _draw_legend(figure, scene)
+        floor = draw_legend(figure, scene.chosen.entries, scene.format_shares(scene.chosen))
+        if scene.chosen.bar:
+            draw_colour_bar(figure.add_axes((0.35, 0.07, 0.3, 0.025)), scene.chosen)
+            floor += 0.1
         margins = {"top": 0.9 - 0.025 * len(heading), "bottom": floor + 0.08, "wspace": 0.04}
         figure.subplots_adjust(left=0.045, right=0.99, **margins)
         if len(scene.panels) > 1:
             for axes, panel in zip(figure.subplots(1, 2), scene.panels, strict=True):
                 paint(axes, slant, panel.rows[framed])
-                axes.set_title(_shorten_text(panel.title, 70))
+                axes.set_title(shorten_text(panel.title, 70))
                 axes.set_axis_off()
         else:
             plan, side = figure.subplots(1, 2, width_ratios=(1, 1.4))
             paint(plan, xyz @ screen_axes(scene.camera.plan_azimuth, 90))
-            x, y = _name_plan_axes(scene)
+            x, y = name_plan_axes(scene)
             plan.set(title="From above", xlabel=f"metres along {x}", ylabel=f"metres along {y}")
             paint(side, slant)
             side.set_title("At a slant")
             side.set_axis_off()
 
 
-def _name_plan_axes(scene: Scene) -> list[str]:
+def name_plan_axes(scene: Scene) -> list[str]:
     """Return the scan's own names of the two level axes, such as "x" and "-z"."""
     rotation = np.eye(3) if scene.coordinates is None else scene.coordinates.rotation
     return [("-" if row.sum() < 0 else "") + "xyz"[np.abs(row).argmax()] for row in rotation[:2]]
@@ -178,36 +183,42 @@ def _find_window(seen: np.ndarray) -> np.ndarray:
     return np.asarray(corners + np.array([[-margin], [margin]]))
 
 
-def _draw_colour_bar(figure: Figure, colouring: Colouring) -> float:
-    """Draw the colour bar, if any, at the bottom. Return its share of the figure's height."""
-    if not (bar := colouring.bar):
-        return 0
-    axes = figure.add_axes((0.35, 0.07, 0.3, 0.025), xlabel=colouring.title, yticks=[])
-    axes.imshow(
-        interpolate_ramp(bar.ramp, 256)[None], aspect="auto", extent=(0, len(bar.ticks) - 1, 0, 1)
-    )
-    axes.set_xticks(range(len(bar.ticks)), bar.ticks)
-    return 0.1
+def draw_colour_bar(axes: Axes, colouring: Colouring, *, upright: bool = False) -> None:
+    """Fill the axes with the colour bar of a colouring that has one."""
+    assert colouring.bar is not None
+    ramp, ticks = interpolate_ramp(colouring.bar.ramp, 256), colouring.bar.ticks
+    if upright:
+        axes.imshow(ramp[::-1, None], aspect="auto", extent=(0, 1, 0, len(ticks) - 1))
+        axes.set_yticks(range(len(ticks)), ticks)
+        axes.set(xticks=[], ylabel=colouring.title)
+        axes.yaxis.set(ticks_position="right", label_position="right")
+    else:
+        axes.imshow(ramp[None], aspect="auto", extent=(0, len(ticks) - 1, 0, 1))
+        axes.set_xticks(range(len(ticks)), ticks)
+        axes.set(yticks=[], xlabel=colouring.title)
 
 
-def _draw_legend(figure: Figure, scene: Scene) -> float:
+def draw_legend(
+    figure: Figure, entries: Sequence[LegendEntry], shares: Sequence[Sequence[str]]
+) -> float:
     """Draw the legend, if any, at the bottom. Return its share of the figure's height.
 
     If there are more classes than colours, the grey ones share one entry.
     """
-    if not (entries := scene.chosen.entries):
+    if not entries:
         return 0
     many = len(entries) > len(COLOURS) + 1
     patches = [
         Patch(
             color=entry.colour,
-            label=f"{_shorten_text(entry.caption, 30)}: {' | '.join(shares)}",
+            label=f"{shorten_text(entry.caption, 30)}: {' | '.join(own)}",
         )
-        for entry, shares in zip(entries, scene.format_shares(scene.chosen), strict=True)
+        for entry, own in zip(entries, shares, strict=True)
         if not (many and entry.colour == GREY)
     ]
     if many:
         patches.append(Patch(color=GREY, label="rarer classes"))
-    columns = max(170 // (8 + max(len(str(patch.get_label())) for patch in patches)), 1)
+    letters = int(_LEGEND_LETTERS_PER_INCH * figure.get_figwidth())
+    columns = max(letters // (8 + max(len(str(patch.get_label())) for patch in patches)), 1)
     figure.legend(handles=patches, loc="lower center", ncols=columns, frameon=False, fontsize=12)
     return 0.02 + 0.032 * math.ceil(len(patches) / columns)

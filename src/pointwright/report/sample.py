@@ -71,42 +71,69 @@ class _Candidates(NamedTuple):
 
 
 def sample_scan(parts: Iterable[PointCloud], most: int, also: Sequence[str] = ()) -> ScanSubsample:
-    """Return at most `most` points, the same however the scan is cut into `parts`.
+    """Return the sample that a `ScanSampler` takes of all the points in `parts`."""
+    sampler = ScanSampler(most, also)
+    for part in parts:
+        sampler.add_points(part)
+    return sampler.finish()
+
+
+class ScanSampler:
+    """Keeps at most `most` points, the same however the scan is cut into parts.
 
     This is reservoir sampling: each row gets a random key, and the lowest keys are kept. A rare
     class also keeps its points with the lowest keys. `also` names more fields to keep.
+
+    Attributes:
+        valid: how many of the rows so far were eligible and had a position.
     """
-    rng, cutoff, valid, total = np.random.default_rng(0), 1.0, 0, 0
-    quota = max(int(most * _MIN_CLASS_SHARE), 1)
-    held: list[_Candidates] = []
-    full_ids = np.empty(0, np.int64)  # Classes whose quota is filled by keys under the cutoff.
-    for part in parts:
-        cloud, keys = _keep_drawn_fields(part, also), rng.random(len(part))
-        has_place, is_wanted = has_position(part.xyz), keys <= cutoff
-        if quota and cutoff < 1:
-            is_wanted |= ~np.isin(_get_labels(cloud), full_ids, kind="sort")  # Quick for a few ids.
-        is_wanted &= has_place
-        candidates = _Candidates(cloud, np.arange(total, total + len(part)), keys)
-        held.append(candidates if is_wanted.all() else candidates.take(np.flatnonzero(is_wanted)))
-        valid, total = valid + int(np.count_nonzero(has_place)), total + len(part)
-        if sum(len(one.rows) for one in held) > _MAX_HELD_SHARE * most:
-            candidates = _Candidates.join(held)
-            labels, cutoff = (
-                _get_labels(candidates.cloud),
-                np.partition(candidates.keys, most)[most],
-            )
-            is_rare, full_ids, quota = _fill_quotas(labels, candidates.keys, cutoff, quota)
-            held = [candidates.take(np.flatnonzero(is_rare | (candidates.keys <= cutoff)))]
-    candidates = _Candidates.join(held)
-    if not valid:
-        raise DataError(f"{candidates.cloud.name} has no points to draw")
-    if len(candidates.rows) > most:
-        # The lower half of the keys stays, whatever the rare classes take.
-        cutoff = np.partition(candidates.keys, most // 2)[most // 2]
-        is_rare, _, _ = _fill_quotas(_get_labels(candidates.cloud), candidates.keys, cutoff, quota)
-        keys = np.where(is_rare, candidates.keys - 1, candidates.keys)
-        candidates = candidates.take(np.sort(np.argpartition(keys, most)[:most]))
-    return ScanSubsample(candidates.cloud, candidates.rows, valid, total)
+
+    def __init__(self, most: int, also: Sequence[str] = ()) -> None:
+        self.valid = self._total = 0
+        self._most, self._also = most, also
+        self._rng, self._cutoff = np.random.default_rng(0), 1.0
+        self._quota = max(int(most * _MIN_CLASS_SHARE), 1)
+        self._held: list[_Candidates] = []
+        self._full_ids = np.empty(0, np.int64)  # Classes whose quota is filled under the cutoff.
+
+    def add_points(self, part: PointCloud, eligible: np.ndarray | None = None) -> None:
+        """Add the scan's next rows. Only those in the (N,) mask `eligible` can be kept."""
+        cloud, keys = _keep_drawn_fields(part, self._also), self._rng.random(len(part))
+        is_valid, is_wanted = has_position(part.xyz), keys <= self._cutoff
+        if eligible is not None:
+            is_valid &= eligible
+        if self._quota and self._cutoff < 1:
+            # The sort is quick for a few ids.
+            is_wanted |= ~np.isin(_get_labels(cloud), self._full_ids, kind="sort")
+        is_wanted &= is_valid
+        new = _Candidates(cloud, np.arange(self._total, self._total + len(part)), keys)
+        self._held.append(new if is_wanted.all() else new.take(np.flatnonzero(is_wanted)))
+        self.valid += int(np.count_nonzero(is_valid))
+        self._total += len(part)
+        if sum(len(one.rows) for one in self._held) > _MAX_HELD_SHARE * self._most:
+            self._trim()
+
+    def _trim(self) -> None:
+        held = _Candidates.join(self._held)
+        self._cutoff = np.partition(held.keys, self._most)[self._most]
+        is_rare, self._full_ids, self._quota = _fill_quotas(
+            _get_labels(held.cloud), held.keys, self._cutoff, self._quota
+        )
+        self._held = [held.take(np.flatnonzero(is_rare | (held.keys <= self._cutoff)))]
+
+    def finish(self) -> ScanSubsample:
+        """Return the sample, or raise `DataError` if it is empty."""
+        held, most = _Candidates.join(self._held), self._most
+        self._held = []
+        if not self.valid:
+            raise DataError(f"{held.cloud.name} has no points to draw")
+        if len(held.rows) > most:
+            # The lower half of the keys stays, whatever the rare classes take.
+            cutoff = np.partition(held.keys, most // 2)[most // 2]
+            is_rare, _, _ = _fill_quotas(_get_labels(held.cloud), held.keys, cutoff, self._quota)
+            keys = np.where(is_rare, held.keys - 1, held.keys)
+            held = held.take(np.sort(np.argpartition(keys, most)[:most]))
+        return ScanSubsample(held.cloud, held.rows, self.valid, self._total)
 
 
 def _take_same_rows(parts: Iterable[PointCloud], sample: ScanSubsample) -> PointCloud:

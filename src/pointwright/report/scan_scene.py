@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -50,30 +50,58 @@ def read_scan_scene(
     options: ViewOptions,
     reading: ReadOptions,
 ) -> Scene:
-    """Sample one or two scans and their true labels, and return their scene.
+    """Sample one or two scans and their true labels, and return their scene."""
+    return SceneReader(scans, truth, class_names, options, reading).read_scene()[0]
 
-    The `label_field` of `reading` applies only to the first scan.
-    """
-    most, truth_field = options.points // len(scans), options.truth_field
-    samples = [
-        sample_scan(_iter_chunks(scan, field, reading), most, [truth_field or ""])
-        for scan, field in zip(scans, (reading.label_field, None), strict=False)
-    ]
-    for sample in samples:
-        report_label_choice(sample.cloud)
-    truths = [
-        get_own_truth(sample.cloud, truth_field)
-        if truth is None
-        else read_truth(_iter_chunks(truth, truth_field, reading), sample)
-        for sample in samples
-    ]
-    scene = _build_scene(samples, truths, class_names, options, reading.coordinates)
-    if class_names.labels and not {"label", "truth"} & {one.key for one in scene.colourings}:
-        log.warning(
-            "%s has no labels, so the classes' names are not used; `segment` labels it.",
-            samples[0].cloud.name,
-        )
-    return scene
+
+@dataclass(frozen=True)
+class SceneReader:
+    """Reads one or two scans for a scene. `reading.label_field` applies only to the first."""
+
+    scans: Sequence[StrPath | PointCloud]
+    truth: StrPath | PointCloud | None
+    class_names: ClassNames
+    options: ViewOptions
+    reading: ReadOptions
+
+    @property
+    def more_fields(self) -> list[str]:
+        """The fields that a sample must keep besides the usual ones."""
+        return [self.options.truth_field or ""]
+
+    def iter_chunks(self, index: int) -> Iterable[PointCloud]:
+        """Return the chunks of the first or the second scan."""
+        label_field = self.reading.label_field if index == 0 else None
+        return _iter_chunks(self.scans[index], label_field, self.reading)
+
+    def read_scene(self) -> tuple[Scene, list[ScanSubsample]]:
+        """Return the scene, and the sample of each scan that it shows."""
+        most = self.options.points // len(self.scans)
+        samples = [
+            sample_scan(self.iter_chunks(index), most, self.more_fields)
+            for index in range(len(self.scans))
+        ]
+        for sample in samples:
+            report_label_choice(sample.cloud)
+        scene = self.build_scene(samples)
+        if self.class_names.labels and not {"label", "truth"} & {c.key for c in scene.colourings}:
+            log.warning(
+                "%s has no labels, so the classes' names are not used; `segment` labels it.",
+                samples[0].cloud.name,
+            )
+        return scene, samples
+
+    def build_scene(self, samples: Sequence[ScanSubsample]) -> Scene:
+        """Return the scene with a panel for each sample. It is centred on the first."""
+        field = self.options.truth_field
+        truths = [
+            get_own_truth(sample.cloud, field)
+            if self.truth is None
+            else read_truth(_iter_chunks(self.truth, field, self.reading), sample)
+            for sample in samples
+        ]
+        coordinates = self.reading.coordinates
+        return _build_scene(samples, truths, self.class_names, self.options, coordinates)
 
 
 def _iter_chunks(
@@ -172,7 +200,8 @@ def _make_panels(samples: Sequence[ScanSubsample]) -> list[Panel]:
     owners = np.arange(len(samples)).repeat([len(sample.cloud) for sample in samples])
     if len(samples) > 1:
         names = [_get_file_name(sample) for sample in samples]
-        if names[0] == names[1]:  # A page may be shared, so it does not name their folders.
+        # A page may be shared, so it does not name their folders.
+        if len(names) == 2 and names[0] == names[1]:
             names = [f"First: {names[0]}", f"Second: {names[1]}"]
         return [Panel(name, owners == index) for index, name in enumerate(names)]
     if (seen := get_seen_mask(samples[0].cloud)) is not None:

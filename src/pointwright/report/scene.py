@@ -108,6 +108,23 @@ class SceneTransform(NamedTuple):
     rotation: np.ndarray = np.eye(3)
     """From the scan's axes to those with z up. It only swaps and reverses axes."""
 
+    @property
+    def height_of_origin(self) -> float:
+        """The scan's own height at the scene's z of 0, in metres."""
+        return float(self.origin[2] * self.metres[2])
+
+    def to_scene(self, xyz: np.ndarray) -> np.ndarray:
+        """Return the scene's positions for (N, 3) of the scan's own."""
+        return np.asarray((xyz @ self.rotation.T - self.origin) * self.metres)
+
+    def to_plan(self, xy: np.ndarray) -> np.ndarray:
+        """Return the scan's own two level coordinates for (N, 2) places in the scene."""
+        return np.asarray((self.origin[:2] + xy / self.metres[:2]) * self.rotation[:2].sum(axis=1))
+
+    def from_plan(self, xy: np.ndarray) -> np.ndarray:
+        """Return the inverse of `to_plan`."""
+        return np.asarray((xy * self.rotation[:2].sum(axis=1) - self.origin[:2]) * self.metres[:2])
+
 
 @dataclass(frozen=True)
 class Scene:
