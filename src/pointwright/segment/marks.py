@@ -5,7 +5,9 @@ and keeps the file whole if a process is killed or two processes write. The pres
 marks are found by replaying the edits.
 """
 
+import base64
 import hashlib
+import json
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
@@ -33,9 +35,7 @@ _ROW_TYPE = np.dtype("<i8")
 
 
 class _Record(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", ser_json_bytes="base64", val_json_bytes="base64"
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class SessionStart(_Record):
@@ -88,7 +88,7 @@ class Stroke(_Record):
     """The id of the class, if this stroke adds it."""
     was_predicted: bool | None = None
     """Whether most of the rows had been given this class before. None if nothing was predicted."""
-    packed_rows: bytes
+    packed_rows: str
 
 
 class Undo(_Record):
@@ -107,14 +107,16 @@ LogEntry = SessionStart | Edit | Undo | FilesSaved
 _ENTRY: TypeAdapter[LogEntry] = TypeAdapter(Annotated[LogEntry, Field(discriminator="kind")])
 
 
-def pack_rows(rows: np.ndarray) -> bytes:
-    """Return sorted row numbers as their compressed differences."""
-    return zlib.compress(np.diff(rows, prepend=0).astype(_ROW_TYPE).tobytes(), level=1)
+def pack_rows(rows: np.ndarray) -> str:
+    """Return sorted row numbers as their compressed differences, in base 64."""
+    packed = zlib.compress(np.diff(rows, prepend=0).astype(_ROW_TYPE).tobytes(), level=1)
+    return base64.b64encode(packed).decode("ascii")
 
 
 def unpack_rows(stroke: Stroke) -> np.ndarray:
     """Return the sorted int64 row numbers of a stroke."""
-    rows = np.frombuffer(zlib.decompress(stroke.packed_rows), _ROW_TYPE).cumsum()
+    steps = zlib.decompress(base64.b64decode(stroke.packed_rows))
+    rows = np.frombuffer(steps, _ROW_TYPE).cumsum()
     if rows.min() < 0 or rows.max() >= stroke.scan.points:
         raise ValueError("a mark lies outside its scan")
     return rows
@@ -269,7 +271,9 @@ class MarksLog:
             with self._open_transaction("write") as database:
                 stored = self._read_new_entries(database)
                 yield entries
-                texts = [(entry.model_dump_json(),) for entry in self._entries[stored:] + entries]
+                # Unlike pydantic's JSON, this holds file names that are not valid Unicode.
+                unstored = self._entries[stored:] + entries
+                texts = [(json.dumps(entry.model_dump()),) for entry in unstored]
                 database.executemany("INSERT INTO log (entry) VALUES (?)", texts)
         self._unstored_start = None
         self._entries += entries
@@ -313,14 +317,14 @@ class MarksLog:
         query = "SELECT entry FROM log WHERE number >= ? ORDER BY number"
         texts = [text for (text,) in database.execute(query, (len(self._entries),))]
         try:
-            entries = [_ENTRY.validate_json(text) for text in texts]
+            entries = [_ENTRY.validate_python(json.loads(text)) for text in texts]
             starts = [one for one in (self.state.start, *entries) if isinstance(one, SessionStart)]
             if entries[: len(known)] != known or len({one.classes for one in starts}) > 1:
                 raise FileError(f"another session has replaced {self.path}; start this one again")
             for entry in entries[len(known) :]:
                 self.state.apply(entry)
                 self._entries.append(entry)
-        except (ValueError, zlib.error, UsageError) as error:
+        except (TypeError, ValueError, zlib.error, UsageError) as error:
             raise self._make_damage_error() from error
         return int(count)
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
+from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.units import Coordinates
 from pointwright.learn.model_file import list_shipped_models
 from pointwright.learn.task import ModelSource
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import PointSelection
+from pointwright.segment.keeping import select_points
 from pointwright.segment.networks.swift_settings import SwiftSettings
-from pointwright.segment.prediction import list_replaceable_ids
 from pointwright.segment.scan_check import ScanCheck, check_scan, choose_check_rows, log_notice
 from pointwright.segment.spec import SegmentSpec
 
@@ -70,9 +71,15 @@ class Backbone:
         return None if self.name == GENERAL_MODEL else self.spec.classes
 
     @property
-    def known_ids(self) -> list[int]:
-        """The ids that are not to be taken for LAS's noise."""
-        return list_replaceable_ids(self.spec.classes) if self.is_start else []
+    def tells_ground(self) -> bool:
+        """Whether the network finds the ground of airborne scans."""
+        return self.name != GENERAL_MODEL and self.spec.classes.id_lists.get("ground") == (2,)
+
+    def select_points(
+        self, cloud: PointCloud, coordinates: Coordinates
+    ) -> tuple[np.ndarray | slice, np.ndarray]:
+        """Return the rows that the network is given, and their (N, 3) positions with z up."""
+        return _select_points(cloud, coordinates, self.spec if self.is_start else None)
 
     @cached_property
     def read_features(self) -> "FeatureReader":
@@ -95,8 +102,7 @@ def use_starting_model(
             f"only a `swift` network can be taught, and {source.name} is "
             f"`{source.spec.network.network}`; leave out `model=`, or train one that is `swift`"
         )
-    selection = PointSelection(coordinates, list_replaceable_ids(source.spec.classes))
-    checks = [_check_cloud(cloud, selection, source.spec) for cloud in scans]
+    checks = [_check_cloud(cloud, coordinates, source.spec) for cloud in scans]
     for check in checks:
         log_notice(check)
     return Backbone(source, True, device, checks)
@@ -109,18 +115,26 @@ def choose_backbone(
     device: str,
 ) -> Backbone:
     """Return the shipped network that suits these scans, for a start from nothing."""
-    selection = PointSelection(coordinates, ())
-    checks = [_check_cloud(cloud, selection, None) for cloud in scans]
+    checks = [_check_cloud(cloud, coordinates, None) for cloud in scans]
     profile = checks[0].profile
     name = "supports" if profile and profile["spacing"] < 0.1 else "aerial"
     return Backbone(shipped[name], False, device, checks)
 
 
+def _select_points(
+    cloud: PointCloud, coordinates: Coordinates, start: SegmentSpec | None
+) -> tuple[np.ndarray | slice, np.ndarray]:
+    if start is None:
+        return PointSelection(coordinates, ()).select(cloud)
+    seen, selection = select_points(ChunkedCloud(cloud), start, coordinates)
+    return selection.select(seen.summary)
+
+
 def _check_cloud(
-    cloud: PointCloud, selection: PointSelection, spec: SegmentSpec | None
+    cloud: PointCloud, coordinates: Coordinates, start: SegmentSpec | None
 ) -> ScanCheck:
-    rows = np.arange(len(cloud))[selection.select(cloud)[0]]
-    if not len(rows):
+    _, xyz = _select_points(cloud, coordinates, start)
+    if not len(xyz):
         raise DataError(f"{cloud.name} has no point with a position, so there is none to mark")
-    sample = cloud.xyz[rows[choose_check_rows(len(rows))]]
-    return check_scan(cloud, sample, len(rows), selection.coordinates, spec)
+    sample = coordinates.from_z_up(xyz[choose_check_rows(len(xyz))])
+    return check_scan(cloud, sample, len(xyz), coordinates, start)

@@ -1,66 +1,105 @@
 """Making an ordinary model from a session, by knowledge distillation.
 
 The session's labels are the targets for a readout: one hidden layer on the backbone's features.
-The backbone's own weights stay as they are.
+The backbone's own weights stay as they are, so a starting model forgets nothing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from pointwright.cloud import PointCloud
-from pointwright.geometry.sampling import random_subsample
-from pointwright.io.units import Coordinates
+import pointwright
 from pointwright.learn.model_file import Weights
+from pointwright.progress import show_progress
 from pointwright.segment.classes import Classes
-from pointwright.segment.marks import ClassEntry, RowMarks
+from pointwright.segment.networks.swift_settings import SwiftSettings
+from pointwright.segment.scan_check import PROFILE_KEY, summarise_profiles
 from pointwright.segment.spec import SegmentSpec
 from pointwright.teaching.backbone import Backbone
-from pointwright.teaching.features import SessionFeatures, build_grid
 from pointwright.teaching.learner import Learner
+from pointwright.teaching.views import LabelledView
 
+VIEWS, VIEW_VOXELS = 16, 30_000
+_SAMPLES_PER_VIEW = 4000
+_CLASS_BALANCE = 0.5
 _UNITS = 64
+_DEVIATION_FLOOR = 0.05
 
 
-def distil_model(
-    scans: Sequence[PointCloud],
-    coordinates: Coordinates,
-    backbone: Backbone,
-    features: SessionFeatures,
-    learner: Learner,
-    entries: Sequence[ClassEntry],
-    marks: Sequence[RowMarks],
-) -> tuple[SegmentSpec, Weights]:
-    """Return the spec and the weights of a model that labels as the session does."""
+def distil_weights(views: Iterable[LabelledView], backbone: Backbone, learner: Learner) -> Weights:
+    """Return the backbone's weights, with a classifier and a readout that label as the learner."""
+    weights, is_old = dict(backbone.source.weights), learner.columns >= 0
+    weights["classifier.weight"] = weights["classifier.weight"][learner.columns] * is_old[:, None]
+    weights["classifier.bias"] = weights["classifier.bias"][learner.columns] * is_old
+    if not len(learner.scored):  # The marks change nothing.
+        return weights
     from pointwright.teaching.networks import fit_readout
 
-    inputs, logits, targets = [], [], []
-    for cloud, scan in zip(scans, features.scans, strict=True):
-        rows = random_subsample(np.flatnonzero(scan.is_usable), 40_000 // len(scans))
-        grid = build_grid(cloud, backbone, coordinates)
-        for tile in grid.tiles:
-            result = tile.run(backbone)
-            own = np.flatnonzero(np.isin(tile.voxels, grid.voxel_of_row[rows]))
-            inputs.append(result.gather(tile.own[own]))
-            logits.append(result.logits[tile.own[own]])
-            targets.append(learner.predict(scan, tile.voxels[own]))
-    sample, is_old = np.concatenate(inputs), learner.columns >= 0
-    mean, scale = sample.mean(axis=0), 1 / (sample.std(axis=0) + 0.05)
-    offsets = np.concatenate(logits)[:, learner.columns] * is_old
-    readout = fit_readout((sample - mean) * scale, offsets, np.concatenate(targets), _UNITS)
-    weights = dict(backbone.source.weights)
+    rng, samples = np.random.default_rng(0), []
+    with show_progress("Making the model", 2 * VIEWS) as report:
+        for view in views:
+            tile, rows = backbone.read_features(view.graph), _sample_voxels(view, rng)
+            logits = tile.logits[rows][:, learner.columns] * is_old
+            samples.append((tile.gather(rows), logits, view.probabilities[rows]))
+            report(len(samples))
+        features, offsets, targets = map(np.concatenate, zip(*samples, strict=True))
+        samples.clear()
+        mean, scale = features.mean(axis=0), 1 / (features.std(axis=0) + _DEVIATION_FLOOR)
+        features -= mean
+        features *= scale
+        readout = fit_readout(features, offsets, targets, _UNITS)
+
+    # The standardisation is folded into the layer, which is then cut up by level.
     hidden = readout.hidden_weight * scale
-    ends = np.cumsum([level.shape[1] for level in result.levels])
+    ends = np.cumsum([sum(part.shape[1] for part in level) for level in tile.levels])
     added = {f"readout.{n}.weight": w for n, w in enumerate(np.split(hidden, ends[:-1], axis=1))}
     added["readout.0.bias"] = readout.hidden_bias - hidden @ mean
-    for key, array in added.items():
-        weights[key] = np.concatenate([weights.get(key, array[:0]), array]).copy()
-    old = weights["classifier.weight"][learner.columns] * is_old[:, None]
-    weights["classifier.weight"] = np.concatenate([old, readout.output_weight], axis=1).copy()
-    weights["classifier.bias"] = (
-        weights["classifier.bias"][learner.columns] * is_old + readout.output_bias
+    for key, array in added.items():  # A model that was taught before has a readout already.
+        weights[key] = np.concatenate([weights.get(key, array[:0]), array])
+    weights["classifier.weight"] = np.hstack([weights["classifier.weight"], readout.output_weight])
+    weights["classifier.bias"] = weights["classifier.bias"] + readout.output_bias
+    return {key: array.copy(order="C") for key, array in weights.items()}
+
+
+def build_spec(
+    backbone: Backbone, weights: Weights, classes: Classes, marks: dict[str, int]
+) -> SegmentSpec:
+    """Return the spec for the result of `distil_weights`. `marks` counts them for each class."""
+    spec = backbone.spec
+    assert isinstance(spec.network, SwiftSettings)
+    channels = {name: count for name, count in spec.network.channels.items() if name != "readout"}
+    units = len(weights.get("readout.0.bias", ()))
+    record: dict[str, Any] = {
+        "release": pointwright.__version__,
+        "init": backbone.name,
+        "scans": len(backbone.checks),
+        "marks": marks,
+    }
+    inherited = ["credit", "recipe", PROFILE_KEY] if backbone.usual_classes else ["credit"]
+    record |= {key: spec.training[key] for key in inherited if key in spec.training}
+    if backbone.usual_classes is None:
+        record[PROFILE_KEY] = summarise_profiles([check.profile for check in backbone.checks])
+    supplied = {
+        label for name in spec.supplier_classes for label in spec.classes.id_lists.get(name, ())
+    }
+    return spec.model_copy(
+        update={
+            "network": spec.network.model_copy(update={"readout": units, "channels": channels}),
+            "classes": classes,
+            "supplier_classes": tuple(
+                name
+                for name, ids in classes.id_lists.items()
+                if backbone.is_start and ids[0] in supplied
+            ),
+            "training": record,
+        }
     )
-    names, ids, _ = zip(*(entries[index] for index in learner.classes), strict=True)
-    network = backbone.spec.network.model_copy(update={"readout": len(weights["readout.0.bias"])})
-    update = {"network": network, "classes": Classes(names=names, ids=ids)}
-    return backbone.spec.model_copy(update=update), weights
+
+
+def _sample_voxels(view: LabelledView, rng: np.random.Generator) -> np.ndarray:
+    """Return random voxels, with more of the rare classes than their share."""
+    classes, points = view.probabilities.argmax(axis=1), np.sqrt(view.counts)
+    weights = points / np.bincount(classes, points)[classes] ** _CLASS_BALANCE
+    count = min(_SAMPLES_PER_VIEW, len(classes))
+    return rng.choice(len(classes), count, p=weights / weights.sum())

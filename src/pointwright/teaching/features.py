@@ -1,158 +1,148 @@
-"""A short vector for each voxel of a session's scans, from a trained network's features.
+"""What a session knows about every point of its scans. The network runs once, to find it.
 
-The network runs once. Its features at all levels are reduced by principal component analysis.
+Points are learnt in cells. A cell is a voxel or, where the network tells the ground, a layer of
+a voxel: heights above the ground part low plants from it more finely than voxels can.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.geometry.neighbours import k_nearest
-from pointwright.geometry.sampling import subsample_indices, uniform_indices
-from pointwright.geometry.voxels import Voxels
+from pointwright.geometry.sampling import random_subsample, uniform_indices
 from pointwright.io.units import Coordinates
 from pointwright.progress import track_progress
 from pointwright.segment.classes import IGNORED
-from pointwright.segment.inference import VoxelGroup, voxelise_islands
-from pointwright.segment.inputs import PointSelection, add_terrain, read_inputs
-from pointwright.segment.tiling import TILE_VOXELS
+from pointwright.segment.vegetation import thin_ground, to_metres
 from pointwright.teaching.backbone import Backbone
+from pointwright.teaching.embedding import (
+    EMBEDDING_WIDTH,
+    collect_features,
+    embed_tile,
+    fit_projection,
+)
+from pointwright.teaching.grid import ScanGrid, build_grid
 from pointwright.valid import has_position
 
-if TYPE_CHECKING:
-    from pointwright.teaching.networks import TileFeatures
-
-EMBEDDING_WIDTH = 64
-_PILOT_TILES, _PILOT_VOXELS = 3, 12_000
-
-
-class GridTile(NamedTuple):
-    """One call of the network, and the voxels that take their features from it."""
-
-    group: Voxels
-    rows: np.ndarray
-    """The rows of `group` that the network is given."""
-    own: np.ndarray
-    """The positions in `rows` of the voxels that lie farther inside this tile than in any other."""
-    voxels: np.ndarray
-    """The numbers of those voxels in the scan."""
-
-    def run(self, backbone: Backbone) -> "TileFeatures":
-        """Return the network's features for the tile."""
-        graph = backbone.spec.graph(self.group.take(self.rows), np.random.default_rng(0))
-        return backbone.read_features(graph)
-
-
-class ScanGrid(NamedTuple):
-    """The V voxels of a scan of N rows."""
-
-    voxel_of_row: np.ndarray
-    """(N,) int32. It is -1 for a row without a position, a withheld point and noise."""
-    positions: np.ndarray
-    """(V, 3) float32 centroids, in voxels."""
-    tiles: list[GridTile]
+_PILOT_TILES, _PILOT_VOXELS = 3, 9000
+_GROUND_CLASSES = ("ground", "water")
+# Heights count evenly below about this one, and by their logarithm above it.
+_HEIGHT_UNIT_M, _MAX_HEIGHT_M = 0.15, 1000.0
+_LAYERS_PER_UNIT = 4
 
 
 class ScanFeatures(NamedTuple):
-    """The features of the V voxels of a scan of N rows."""
+    """The features of a scan of N rows, V voxels and S cells."""
 
-    voxel_of_row: np.ndarray
-    """(N,) int32. A withheld point or noise has the nearest voxel; a row with no position -1."""
+    cell_of_row: np.ndarray
+    """(N,) int32. A withheld point or noise has the nearest cell; a row with no position -1."""
     is_usable: np.ndarray
-    """(N,) whether the row is a part of its voxel, so that a mark on it may be learnt."""
+    """(N,) whether the row is a part of its cell, so that a mark on it may be learnt."""
+    voxel_of_cell: np.ndarray
+    heights: np.ndarray
+    """(S,) float32 heights above the ground, compressed by `arcsinh`. They are 0 if unknown."""
     positions: np.ndarray
     """(V, 3) float32 centroids, in voxels."""
     embedding: np.ndarray
-    """(V, D) float16 principal components."""
+    """(V, `EMBEDDING_WIDTH`) int16."""
     logits: np.ndarray
     """(V, K) float16 logits of the starting model. K is 0 without one."""
 
 
-class SessionFeatures(NamedTuple):
-    """The features of all scans."""
-
-    scans: list[ScanFeatures]
-
-
-def build_grid(
-    cloud: PointCloud, backbone: Backbone, coordinates: Coordinates, yaw: float = 0
-) -> ScanGrid:
-    """Return a scan's voxels and tiles, as `segment` makes them. `yaw` first turns the scan."""
-    spec, metres_per_unit = backbone.spec, coordinates.metres_per_unit(cloud)
-    rows, xyz = PointSelection(coordinates, backbone.known_ids).select(cloud)
-    inputs = read_inputs(cloud, spec.inputs, rows, len(xyz))
-    add_terrain(inputs, spec.inputs, xyz, metres_per_unit)
-    if yaw:
-        cos, sin = np.cos(yaw), np.sin(yaw)
-        xyz = xyz @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
-    voxel_of_point, positions, tiles = np.empty(len(xyz), np.int32), [], []
-    first = 0
-    for group in voxelise_islands(xyz, inputs, spec.voxel / metres_per_unit):
-        voxel_of_point[group.rows] = group.voxel_of_point + first
-        positions.append(group.voxels.xyz.astype(np.float32))
-        tiles += _split_group(group, backbone, first)
-        first += len(group.voxels.keys)
-    voxel_of_row = np.full(len(cloud), IGNORED, np.int32)
-    voxel_of_row[rows] = voxel_of_point
-    return ScanGrid(voxel_of_row, np.concatenate(positions), tiles)
-
-
-def _split_group(group: VoxelGroup, backbone: Backbone, first: int) -> Iterator[GridTile]:
-    """Yield the tiles of a group whose first voxel has this number in the scan."""
-    voxels = group.voxels
-    tiles = list(backbone.spec.split_tiles(voxels, TILE_VOXELS))
-    best, owner = np.zeros(len(voxels.keys), np.float32), np.zeros(len(voxels.keys), np.int32)
-    for number, tile in enumerate(tiles if len(tiles) > 1 else []):
-        weights = tile.weights(voxels.xyz.take(tile.rows, axis=0))
-        is_better = weights > best[tile.rows]
-        best[tile.rows[is_better]], owner[tile.rows[is_better]] = weights[is_better], number
-    for number, tile in enumerate(tiles):
-        if len(own := np.flatnonzero(owner[tile.rows] == number)):
-            yield GridTile(voxels, tile.rows, own, tile.rows[own] + first)
+class _VoxelOutputs(NamedTuple):
+    embedding: np.ndarray
+    logits: np.ndarray
+    is_ground: np.ndarray
 
 
 def compute_features(
     scans: Sequence[PointCloud], backbone: Backbone, coordinates: Coordinates
-) -> SessionFeatures:
-    """Return the features of every voxel of the scans."""
+) -> list[ScanFeatures]:
+    """Return the features of each scan. All scans share one projection."""
     grids = [build_grid(cloud, backbone, coordinates) for cloud in scans]
-    features = [_allocate(cloud, grid, backbone) for cloud, grid in zip(scans, grids, strict=True)]
-    jobs = [(tile, out) for grid, out in zip(grids, features, strict=True) for tile in grid.tiles]
-    # The components are fitted to a few tiles, so that the rest need not be held in memory.
-    pilots = {n: jobs[n][0].run(backbone) for n in uniform_indices(len(jobs), _PILOT_TILES)}
-    samples = []
-    for number, result in pilots.items():
-        own = jobs[number][0].own
-        samples.append(
-            result.gather(own[subsample_indices(len(own), _PILOT_VOXELS // len(pilots))])
+    outputs = _run_network(grids, backbone)
+    return [
+        _build_cells(cloud, grid, output, coordinates)
+        for cloud, grid, output in zip(scans, grids, outputs, strict=True)
+    ]
+
+
+def _run_network(grids: Sequence[ScanGrid], backbone: Backbone) -> list[_VoxelOutputs]:
+    outputs = [
+        _VoxelOutputs(
+            np.empty((count, EMBEDDING_WIDTH), np.int16),
+            np.empty((count, backbone.kept_classes), np.float16),
+            np.zeros(count, bool),
         )
-    matrix, offset = _fit_projection(np.concatenate(samples))
+        for count in (len(grid.positions) for grid in grids)
+    ]
+    jobs = [(tile, out) for grid, out in zip(grids, outputs, strict=True) for tile in grid.tiles]
+    # The projection is fitted to the largest tiles, so that the rest need not be held in memory.
+    largest = max(len(tile.own) for tile, _ in jobs)
+    large = np.flatnonzero([2 * len(tile.own) >= largest for tile, _ in jobs])
+    chosen = large[uniform_indices(len(large), _PILOT_TILES)].tolist()
+    pilots = {number: jobs[number][0].run(backbone) for number in chosen}
+    samples = [
+        collect_features(pilots[n], random_subsample(jobs[n][0].own, _PILOT_VOXELS // len(chosen)))
+        for n in chosen
+    ]
+    projection = fit_projection(np.concatenate(samples), backbone.spec, pilots[chosen[0]])
+    names = backbone.spec.classes.names
+    is_ground = np.isin(names, _GROUND_CLASSES) & backbone.tells_ground
     for number, (tile, out) in enumerate(track_progress("Preparing", jobs)):
         result = pilots.pop(number, None) or tile.run(backbone)
-        out.embedding[tile.voxels] = result.project(matrix)[tile.own] - offset
-        out.logits[tile.voxels] = result.logits[tile.own, : backbone.kept_classes]
-    return SessionFeatures(features)
+        logits = result.logits.take(tile.own, axis=0)
+        out.embedding[tile.voxels] = embed_tile(result, projection).take(tile.own, axis=0)
+        out.logits[tile.voxels] = logits[:, : backbone.kept_classes]
+        if is_ground.any():
+            out.is_ground[tile.voxels] = is_ground[logits.argmax(axis=1)]
+    return outputs
 
 
-def _allocate(cloud: PointCloud, grid: ScanGrid, backbone: Backbone) -> ScanFeatures:
-    voxel_of_row, count = grid.voxel_of_row, len(grid.positions)
-    is_usable = voxel_of_row != IGNORED
+def _build_cells(
+    cloud: PointCloud, grid: ScanGrid, output: _VoxelOutputs, coordinates: Coordinates
+) -> ScanFeatures:
+    cell_of_row, count = grid.voxel_of_row, len(grid.positions)
+    is_usable = cell_of_row != IGNORED
+    rows = slice(None) if is_usable.all() else np.flatnonzero(is_usable)
+    voxel_of_cell, heights = np.arange(count, dtype=np.int32), np.zeros(count, np.float32)
+    if output.is_ground.any():
+        metres = to_metres(coordinates.to_z_up(cloud.xyz[rows]), coordinates.metres_per_unit(cloud))
+        above = _measure_heights(metres, output.is_ground[cell_of_row[rows]])
+        cell_of_row[rows], voxel_of_cell, heights = _split_layers(cell_of_row[rows], above, count)
     others = np.flatnonzero(~is_usable)
     if len(flagged := others[has_position(cloud.xyz[others])]):
         row_of_voxel = np.empty(count, np.int64)
-        row_of_voxel[voxel_of_row[is_usable]] = np.flatnonzero(is_usable)
-        voxel_of_row[flagged] = k_nearest(cloud.xyz[row_of_voxel], cloud.xyz[flagged], 1)[1][:, 0]
-    embedding = np.empty((count, EMBEDDING_WIDTH), np.float16)
-    logits = np.empty((count, backbone.kept_classes), np.float16)
-    return ScanFeatures(voxel_of_row, is_usable, grid.positions, embedding, logits)
+        row_of_voxel[voxel_of_cell[cell_of_row[rows]]] = np.flatnonzero(is_usable)
+        nearest = k_nearest(cloud.xyz[row_of_voxel], cloud.xyz[flagged], 1)[1][:, 0]
+        cell_of_row[flagged] = cell_of_row[row_of_voxel[nearest]]
+    embedding, logits, _ = output
+    return ScanFeatures(
+        cell_of_row, is_usable, voxel_of_cell, heights, grid.positions, embedding, logits
+    )
 
 
-def _fit_projection(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (F, D) matrix and the (D,) offset that give the principal components."""
-    mean, scale = sample.mean(axis=0), 1 / (sample.std(axis=0) + 0.05)
-    scaled = (sample - mean) * scale
-    variances, axes = np.linalg.eigh(scaled.T @ scaled / len(sample))
-    matrix = scale[:, None] * axes[:, : -EMBEDDING_WIDTH - 1 : -1] / np.sqrt(variances.sum() + 1e-6)
-    return matrix.astype(np.float32), mean @ matrix
+def _measure_heights(metres: np.ndarray, is_ground: np.ndarray) -> np.ndarray:
+    """Return the compressed heights of (N, 3) points above a TIN of those that are ground."""
+    from pointwright.geometry.surface import TerrainSurface  # It is slow to load.
+
+    heights = TerrainSurface(thin_ground(metres[is_ground])).measure_heights_above(metres)
+    heights = np.nan_to_num(heights, copy=False).clip(0, _MAX_HEIGHT_M).astype(np.float32)
+    return np.arcsinh(heights / np.float32(_HEIGHT_UNIT_M))
+
+
+def _split_layers(
+    voxel_of_point: np.ndarray, heights: np.ndarray, voxels: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each point's cell, and each cell's voxel and mean height. Some cells are empty."""
+    layers = (heights * _LAYERS_PER_UNIT).astype(np.int32)
+    lowest, highest = np.full(voxels, layers.max()), np.zeros(voxels, np.int32)
+    np.minimum.at(lowest, voxel_of_point, layers)
+    np.maximum.at(highest, voxel_of_point, layers)
+    counts = highest - lowest + 1
+    cell_of_point = (counts.cumsum() - counts - lowest).take(voxel_of_point) + layers
+    means = np.bincount(cell_of_point, heights) / np.bincount(cell_of_point).clip(1)
+    voxel_of_cell = np.repeat(np.arange(voxels, dtype=np.int32), counts)
+    return cell_of_point, voxel_of_cell, means.astype(np.float32)

@@ -1,88 +1,314 @@
-"""Learning classes from marks, by kernel ridge regression on the voxels' features."""
+"""Learning classes from marks, by Gaussian process regression on the cells' features.
+
+The kernel has two terms. The global one compares features alone, so a mark teaches the whole scan.
+The local one also compares positions, so a mark mends the object that it is on. With many marks,
+a subset of them serve as the regressors.
+
+With a starting model, "as the model says" is one more class. Its examples are the marks that agree
+with the model, and a few unmarked anchor points, which count for little.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numba import prange
+from scipy.linalg import solve_triangular
+from scipy.special import softmax
 
-from pointwright.geometry.sampling import subsample_indices
-from pointwright.geometry.spatial_sampling import farthest_point_sample
+from pointwright.geometry.sampling import random_subsample
+from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.simd import WIDTH, broadcast, load, store
+from pointwright.segment.classes import IGNORED
 from pointwright.segment.marks import RowMarks
-from pointwright.teaching.features import ScanFeatures, SessionFeatures
+from pointwright.teaching.embedding import EMBEDDING_STEP, EMBEDDING_WIDTH, LOCAL_COLUMNS
+from pointwright.teaching.features import ScanFeatures
+
+_HEIGHT_WEIGHT = 0.32
+_LOCAL_SHARE, _LOCAL_REACH_VOXELS = 0.25, 175.0
+# Scans lie this far apart for the local term, so that it never joins two of them.
+_SCAN_GAP = 100.0
+_SHARPNESS = 8.0
+"""The factor between a score and a logit."""
+
+_CLICK_NOISE, _ANCHOR_NOISE, _JITTER = 0.002, 0.2, 1e-4
+# A stroke of more cells than this is a brush or a lasso, and each of its cells counts for less.
+_CLICK_CELLS, _STROKE_EXPONENT = 8, 0.75
+_MAX_REGRESSORS, _MAX_EXAMPLES = 384, 3000
+_ANCHORS, _ANCHOR_CANDIDATES = 128, 8000
+# An anchor that the marks pull this far from the model is dropped.
+_MAX_ANCHOR_CHANGE = 0.2
+
+_GLOBAL_WIDTH = EMBEDDING_WIDTH - (LOCAL_COLUMNS.stop - LOCAL_COLUMNS.start) + 1
+_VECTOR_WIDTH = EMBEDDING_WIDTH + 4
+_LOCAL_START, _LOCAL_STOP = LOCAL_COLUMNS.start, LOCAL_COLUMNS.stop
+_BLOCK = 4 * WIDTH
+_CELLS_PER_CALL, _ROWS_PER_TASK = 1 << 15, 256
 
 
-def _kernel(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    a, b = a.astype(np.float32), b.astype(np.float32)
-    squared = (a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T
-    return np.exp(-np.sqrt(squared.clip(0)))
+class _Examples(NamedTuple):
+    """Cells with the scores that they should get."""
+
+    vectors: np.ndarray
+    """(M, `_VECTOR_WIDTH`) float32 results of `_build_vectors`."""
+    targets: np.ndarray
+    """(M,) class indices, with `IGNORED` for "as the model says"."""
+    noise: np.ndarray
+    """(M,) variances of the targets."""
+    ranks: np.ndarray
+    """(M,) the cell's place in a random order of its stroke. Low ones become regressors first."""
+
+    def take(self, rows: np.ndarray) -> "_Examples":
+        return _Examples(*(part[rows] for part in self))
 
 
 @dataclass(frozen=True)
 class Learner:
-    """A fitted classifier."""
+    """A fitted classifier.
+
+    Attributes:
+        classes: the (C,) indices of the session's classes that can be predicted.
+        columns: the (C,) column of each in the starting model's logits, or -1 if it is new.
+        scored: the positions in `classes` of those that the marks give a score.
+        regressors: (R, `_VECTOR_WIDTH`) vectors.
+        weights: (R, len(scored)) weights of their kernels.
+        marked_rows: for each scan, the rows that had a mark.
+    """
 
     classes: np.ndarray
     columns: np.ndarray
-    centres: np.ndarray
+    scored: np.ndarray
+    regressors: np.ndarray
     weights: np.ndarray
     marked_rows: list[np.ndarray]
 
-    def score(self, features: ScanFeatures, voxels: np.ndarray) -> np.ndarray:
-        """Return the (N, classes) scores of these voxels."""
-        prior = _compute_prior(features.logits[voxels], self.columns)
-        return prior + _kernel(features.embedding[voxels], self.centres) @ self.weights
+    def predict(self, features: ScanFeatures, scan: int, cells: np.ndarray) -> np.ndarray:
+        """Return the (C, N) float32 probabilities of these cells of the scan with this number."""
+        scores = np.empty((0, len(cells)), np.float32)
+        if len(self.scored):
+            vectors = _build_vectors(features, scan, cells)
+            scores = _sum_kernels(vectors, self.regressors, self.weights)
+        if not (self.columns >= 0).any():
+            return np.asarray(softmax(scores * _SHARPNESS, axis=0))
+        unchanged = 1 - scores.clip(0).sum(axis=0, keepdims=True)
+        shares = softmax(np.concatenate([scores, unchanged]) * _SHARPNESS, axis=0)
+        probabilities = _predict_by_model(features, cells, self.columns) * shares[-1]
+        probabilities[self.scored] += shares[:-1]
+        return np.asarray(probabilities)
 
-    def predict(self, features: ScanFeatures, voxels: np.ndarray) -> np.ndarray:
-        """Return the (N, classes) probabilities of these voxels."""
-        parts = np.array_split(voxels, len(voxels) // 4096 + 1)
-        weights = np.exp(6 * np.concatenate([self.score(features, part) for part in parts]))
-        return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-
-    def classify(self, features: ScanFeatures, voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the class index and the confidence of each of these voxels."""
-        probabilities = self.predict(features, voxels)
-        return self.classes[probabilities.argmax(axis=1)], probabilities.max(axis=1)
-
-
-def _compute_prior(logits: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    prior = np.zeros((len(logits), len(columns)), np.float32)
-    if (columns >= 0).any():
-        kept = logits[:, columns[columns >= 0]].astype(np.float32)
-        kept = np.exp(kept - kept.max(axis=1, keepdims=True))
-        prior[:, columns >= 0] = kept / kept.sum(axis=1, keepdims=True)
-    return prior
+    def classify(
+        self, features: ScanFeatures, scan: int, cells: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the class index and the confidence of each of these cells."""
+        indices, confidence = np.empty(len(cells), np.int16), np.empty(len(cells), np.float32)
+        for start in range(0, len(cells), _CELLS_PER_CALL):
+            part = slice(start, start + _CELLS_PER_CALL)
+            probabilities = self.predict(features, scan, cells[part])
+            indices[part] = self.classes.take(probabilities.argmax(axis=0))
+            confidence[part] = probabilities.max(axis=0).clip(max=1)
+        return indices, confidence
 
 
 def fit_learner(
-    features: SessionFeatures, marks: Sequence[RowMarks], columns: np.ndarray
+    scans: Sequence[ScanFeatures], marks: Sequence[RowMarks], columns: np.ndarray
 ) -> Learner:
-    """Return the learner for these marks. `columns` has each class's logit, or -1 if it is new."""
-    centres, logits, indices = [], [], []
-    for scan, marked in zip(features.scans, marks, strict=True):
-        for stroke in np.unique(marked.strokes):
-            at = np.flatnonzero((marked.strokes == stroke) & scan.is_usable[marked.rows])
-            at = at[subsample_indices(len(at), 16)]
-            voxels = scan.voxel_of_row[marked.rows[at]]
-            centres.append(scan.embedding[voxels])
-            logits.append(scan.logits[voxels])
-            indices.append(marked.indices[at])
-    first = features.scans[0]
-    centre = np.concatenate([first.embedding[:0], *centres])
-    index = np.concatenate([np.empty(0, np.int16), *indices])
-    classes = np.union1d(index, np.flatnonzero(columns >= 0))
-    prior = _compute_prior(np.concatenate([first.logits[:0], *logits]), columns[classes])
-    gram = _kernel(centre, centre) + 0.02 * np.eye(len(centre))
-    weights = np.linalg.solve(gram, (index[:, None] == classes) - prior).astype(np.float32)
-    return Learner(classes, columns[classes], centre, weights, [one.rows for one in marks])
+    """Return the learner for the marks of these scans.
+
+    `columns` gives each class's column in the starting model's logits, or -1 if it is new.
+    """
+    pairs = enumerate(zip(scans, marks, strict=True))
+    examples = _join_examples([_collect_marks(one, n, own, columns) for n, (one, own) in pairs])
+    changed = np.unique(examples.targets[examples.targets != IGNORED])
+    classes = np.union1d(changed, np.flatnonzero(columns >= 0))
+    # Every stroke gives its first cell before any gives its second, the latest stroke first.
+    examples = examples.take(np.argsort(examples.ranks, kind="stable")[:_MAX_EXAMPLES])
+    if not len(changed):
+        regressors, weights = examples.vectors[:0], np.empty((0, 0), np.float32)
+    elif (columns >= 0).any():
+        regressors, weights = _regress_with_anchors(examples, changed, scans, columns)
+    else:
+        wanted = (examples.targets[:, None] == changed) - 1 / len(changed)
+        regressors = examples.vectors[:_MAX_REGRESSORS]
+        weights = _regress(examples.vectors, regressors, wanted, examples.noise)
+    scored = np.searchsorted(classes, changed)
+    rows = [own.rows for own in marks]
+    return Learner(classes, columns[classes], scored, regressors, weights, rows)
 
 
-def find_unsure_voxels(
-    learner: Learner, features: ScanFeatures, voxels: np.ndarray, count: int
+def _collect_marks(
+    features: ScanFeatures, scan: int, marks: RowMarks, columns: np.ndarray
+) -> _Examples:
+    """Return an example for each marked cell, or for a sample of them. Its latest mark counts."""
+    latest_first = np.argsort(-marks.strokes, kind="stable")
+    kept = latest_first[features.is_usable[marks.rows[latest_first]]]
+    kept = kept[np.sort(np.unique(features.cell_of_row[marks.rows[kept]], return_index=True)[1])]
+    _, starts, sizes = np.unique(-marks.strokes[kept], return_index=True, return_counts=True)
+    shuffled = np.random.default_rng(0).random(len(kept)) - marks.strokes[kept]
+    kept, ranks = kept[np.argsort(shuffled)], np.arange(len(kept)) - np.repeat(starts, sizes)
+    noise = _CLICK_NOISE * np.repeat(sizes / _CLICK_CELLS, sizes).clip(1) ** _STROKE_EXPONENT
+    chosen = np.argsort(ranks, kind="stable")[:_MAX_EXAMPLES]
+    cells, targets = features.cell_of_row[marks.rows[kept[chosen]]], marks.indices[kept[chosen]]
+    if (columns >= 0).any():
+        targets[targets == _predict_by_model(features, cells, columns).argmax(axis=0)] = IGNORED
+    return _Examples(_build_vectors(features, scan, cells), targets, noise[chosen], ranks[chosen])
+
+
+def _join_examples(parts: Sequence[_Examples]) -> _Examples:
+    return _Examples(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _choose_anchors(scans: Sequence[ScanFeatures], columns: np.ndarray) -> np.ndarray:
+    """Return the vectors of random points, in which the model's rare classes are favoured."""
+    vectors, predicted = [], []
+    for number, features in enumerate(scans):
+        cells = random_subsample(features.cell_of_row, -(-_ANCHOR_CANDIDATES // len(scans)))
+        cells = cells[cells != IGNORED]
+        vectors.append(_build_vectors(features, number, cells))
+        predicted.append(_predict_by_model(features, cells, columns).argmax(axis=0))
+    indices = np.concatenate(predicted)
+    # The smallest of these keys are a weighted sample without replacement.
+    keys = np.random.default_rng(0).exponential(np.sqrt(np.bincount(indices))[indices])
+    return np.concatenate(vectors)[np.argsort(keys)[:_ANCHORS]]
+
+
+def _regress_with_anchors(
+    examples: _Examples, changed: np.ndarray, scans: Sequence[ScanFeatures], columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions in `voxels` of up to `count` unsure ones, and their confidences."""
-    if not len(voxels) or count < 1:
-        return voxels[:0], np.empty(0)
-    confidence = learner.classify(features, voxels)[1]
-    unsure = np.argsort(confidence)[: max(count, len(voxels) // 50)]
-    found = unsure[farthest_point_sample(features.positions[voxels[unsure]], count)[0]]
-    return found, confidence[found]
+    """Return the regressors and weights for the marks, with anchors that hold the model's labels.
+
+    Some anchors lie on what the user is changing. A first fit finds them, and a second omits them.
+    """
+
+    def fit(anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        vectors = np.concatenate([anchors, examples.vectors])
+        targets = np.concatenate([np.full(len(anchors), IGNORED), examples.targets])
+        noise = np.concatenate([np.full(len(anchors), _ANCHOR_NOISE), examples.noise])
+        regressors = vectors[:_MAX_REGRESSORS]
+        return regressors, _regress(vectors, regressors, targets[:, None] == changed, noise)
+
+    anchors = _choose_anchors(scans, columns)
+    change = _sum_kernels(anchors, *fit(anchors)).sum(axis=0)
+    return fit(anchors[change < _MAX_ANCHOR_CHANGE])
+
+
+def _regress(
+    vectors: np.ndarray, regressors: np.ndarray, wanted: np.ndarray, noise: np.ndarray
+) -> np.ndarray:
+    """Return the (R, C) weights of a subset-of-regressors fit to (M, C) scores.
+
+    The regressors are the first of the vectors. The fit is exact if they are all of them.
+    """
+    count = len(regressors)
+    kernels = _compute_kernels(vectors, _to_blocks(regressors))[:, :count].astype(np.float64)
+    factor = np.linalg.cholesky(kernels[:count] + _JITTER * np.eye(count))
+    basis = solve_triangular(factor, kernels.T, lower=True, check_finite=False)
+    # What the regressors cannot explain of a cell counts as noise (FITC).
+    precision = 1 / (noise + (1 + _LOCAL_SHARE - np.square(basis).sum(axis=0)).clip(0))
+    weighted = basis * precision
+    solution = np.linalg.solve(weighted @ basis.T + np.eye(count), weighted @ wanted)
+    return np.asarray(solve_triangular(factor.T, solution), np.float32)
+
+
+def _predict_by_model(features: ScanFeatures, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return the starting model's (C, N) probabilities. A class with no column gets 0."""
+    logits = features.logits.take(features.voxel_of_cell.take(cells), axis=0)
+    probabilities = np.zeros((len(columns), len(cells)), np.float32)
+    known = logits.T[columns[columns >= 0]].astype(np.float32, order="C")
+    probabilities[columns >= 0] = softmax(known, axis=0)
+    return probabilities
+
+
+def _build_vectors(features: ScanFeatures, scan: int, cells: np.ndarray) -> np.ndarray:
+    """Return the (N, `_VECTOR_WIDTH`) vectors that the kernel compares: global, and then local."""
+    voxels, heights = features.voxel_of_cell.take(cells), features.heights.take(cells)
+    return _write_vectors(features.embedding, features.positions, voxels, heights, scan)
+
+
+def _sum_kernels(vectors: np.ndarray, regressors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the (C, N) scores of N vectors."""
+    padded = np.pad(weights, ((0, -len(weights) % _BLOCK), (0, 0)))
+    return _score_vectors(vectors, _to_blocks(regressors), np.ascontiguousarray(padded.T))
+
+
+def _to_blocks(regressors: np.ndarray) -> np.ndarray:
+    """Return the regressors as (blocks, `_VECTOR_WIDTH`, `_BLOCK`), padded with zeros."""
+    padded = np.pad(regressors, ((0, -len(regressors) % _BLOCK), (0, 0)))
+    return np.ascontiguousarray(padded.reshape(-1, _BLOCK, _VECTOR_WIDTH).transpose(0, 2, 1))
+
+
+@parallel_kernel
+def _write_vectors(
+    embedding: np.ndarray, positions: np.ndarray, voxels: np.ndarray, heights: np.ndarray, scan: int
+) -> np.ndarray:
+    vectors, step = np.empty((len(voxels), _VECTOR_WIDTH), np.float32), np.float32(EMBEDDING_STEP)
+    for i in prange(len(voxels)):
+        row, out = embedding[voxels[i]], vectors[i]
+        for column in range(_LOCAL_START):
+            out[column] = row[column] * step
+        for column in range(EMBEDDING_WIDTH - _LOCAL_STOP):
+            out[_LOCAL_START + column] = row[_LOCAL_STOP + column] * step
+        out[_GLOBAL_WIDTH - 1] = heights[i] * _HEIGHT_WEIGHT
+        for column in range(_LOCAL_STOP - _LOCAL_START):
+            out[_GLOBAL_WIDTH + column] = row[_LOCAL_START + column] * step
+        out[_VECTOR_WIDTH - 3] = positions[voxels[i], 0] / _LOCAL_REACH_VOXELS
+        out[_VECTOR_WIDTH - 2] = positions[voxels[i], 1] / _LOCAL_REACH_VOXELS
+        out[_VECTOR_WIDTH - 1] = scan * _SCAN_GAP
+    return vectors
+
+
+@kernel
+def _write_squared_distances(
+    vector: np.ndarray, blocks: np.ndarray, first: int, last: int, out: np.ndarray
+) -> None:
+    """Write the squared distance to each regressor, over the columns from `first` to `last`."""
+    for block in range(len(blocks)):
+        a = b = c = d = broadcast(np.float32(0))
+        for column in range(first, last):
+            value, at = broadcast(vector[column]), (block * _VECTOR_WIDTH + column) * _BLOCK
+            p, q = load(blocks, at) - value, load(blocks, at + WIDTH) - value
+            r, s = load(blocks, at + 2 * WIDTH) - value, load(blocks, at + 3 * WIDTH) - value
+            a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
+        for number, total in enumerate((a, b, c, d)):
+            store(out, block * _BLOCK + number * WIDTH, total)
+
+
+@kernel
+def _write_kernels(
+    vector: np.ndarray, blocks: np.ndarray, spare: np.ndarray, out: np.ndarray
+) -> None:
+    """Write the kernel of one vector with each regressor.
+
+    Each term is (1 + distance / 4) ** -4, which is close to exp(-distance) and far quicker.
+    """
+    _write_squared_distances(vector, blocks, 0, _GLOBAL_WIDTH, out)
+    _write_squared_distances(vector, blocks, _GLOBAL_WIDTH, _VECTOR_WIDTH, spare)
+    four, share = np.float32(4), np.float32(_LOCAL_SHARE)
+    for j in range(len(out)):
+        far, near = four / (four + np.sqrt(out[j])), four / (four + np.sqrt(spare[j]))
+        far, near = far * far, near * near
+        out[j] = far * far + share * near * near
+
+
+@kernel
+def _compute_kernels(vectors: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    kernels = np.empty((len(vectors), len(blocks) * _BLOCK), np.float32)
+    spare = np.empty(kernels.shape[1], np.float32)
+    for i in range(len(vectors)):
+        _write_kernels(vectors[i], blocks, spare, kernels[i])
+    return kernels
+
+
+@parallel_kernel
+def _score_vectors(vectors: np.ndarray, blocks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    scores, count = np.empty((len(weights), len(vectors)), np.float32), weights.shape[1]
+    for chunk in prange(-(-len(vectors) // _ROWS_PER_TASK)):
+        kernels, spare = np.empty(count, np.float32), np.empty(count, np.float32)
+        for i in range(chunk * _ROWS_PER_TASK, min((chunk + 1) * _ROWS_PER_TASK, len(vectors))):
+            _write_kernels(vectors[i], blocks, spare, kernels)
+            for c in range(len(weights)):
+                total = np.float32(0)
+                for j in range(count):
+                    total += kernels[j] * weights[c, j]
+                scores[c, i] = total
+    return scores

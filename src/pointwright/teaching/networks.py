@@ -14,31 +14,35 @@ from pointwright.segment.networks.swift import Swift, sum_levels
 
 _STEPS, _BATCH = 800, 512
 _LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 0.05
-_INPUT_NOISE = 0.3
 
 
 class TileFeatures(NamedTuple):
     """What a network computes for one tile."""
 
     graph: Graph
-    levels: list[np.ndarray]
-    """The (N, F) inputs and features of each level's N points, finest first."""
+    levels: list[list[np.ndarray]]
+    """For each level, finest first, the arrays of `Swift.describe`."""
     logits: np.ndarray
 
-    def gather(self, voxels: np.ndarray) -> np.ndarray:
-        """Return the features of these voxels and of the cells that hold them, side by side."""
-        parts = []
-        for level, features in zip(self.graph, self.levels, strict=True):
-            parts.append(features.take(voxels, axis=0))
+    def gather(self, voxels: np.ndarray, depth: int | None = None) -> np.ndarray:
+        """Return the features of these voxels and their ancestors, over `depth` levels or all."""
+        columns = []
+        for level, parts in zip(self.graph, self.levels[:depth], strict=False):
+            columns += [part.take(voxels, axis=0) for part in parts]
             voxels = level.coarser[voxels, :1].ravel()
-        return np.concatenate(parts, axis=1)
+        return np.concatenate(columns, axis=1)
 
-    def project(self, matrix: np.ndarray) -> np.ndarray:
-        """Return `gather(all voxels) @ matrix`, with each cell multiplied only once."""
-        blocks = torch.from_numpy(matrix).split([part.shape[1] for part in self.levels])
-        pairs = zip(self.levels, blocks, strict=True)
-        terms = [torch.from_numpy(part) @ block for part, block in pairs]
-        return sum_levels(terms, to_tensors(self.graph)).numpy()
+    def project(self, matrix: np.ndarray, depth: int, extra: np.ndarray) -> np.ndarray:
+        """Return `[gather(all voxels, depth), extra] @ matrix`, with each cell multiplied once."""
+        widths = [part.shape[1] for parts in self.levels[:depth] for part in parts]
+        *blocks, last = torch.from_numpy(matrix).split([*widths, extra.shape[1]])
+        terms = [torch.zeros(len(parts[0]), matrix.shape[1]) for parts in self.levels[:depth]]
+        for term, parts in zip(terms, self.levels, strict=False):
+            for part in parts:
+                if (block := blocks.pop(0)).any():
+                    term.addmm_(torch.from_numpy(part), block)
+        terms[0].addmm_(torch.from_numpy(extra), last)
+        return sum_levels(terms, to_tensors(self.graph[:depth])).numpy()
 
 
 class FeatureReader(TorchPredictor):
@@ -48,7 +52,7 @@ class FeatureReader(TorchPredictor):
     @torch.inference_mode()
     def __call__(self, graph: Graph) -> TileFeatures:
         levels, logits = cast("Swift", self.network).describe(to_tensors(graph, self.device))
-        arrays = [level.cpu().numpy() for level in levels]
+        arrays = [[part.cpu().numpy() for part in parts] for parts in levels]
         return TileFeatures(graph, arrays, check_output(logits.cpu().numpy()))
 
 

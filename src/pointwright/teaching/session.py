@@ -1,9 +1,12 @@
 """A teaching session: a user's classes and marks, and what has been learnt from them."""
 
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,18 +17,19 @@ from pointwright.batch.outputs import plan_output_paths
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import LAS_LABEL, LAS_NOISE_IDS
-from pointwright.geometry.sampling import random_subsample, subsample_indices
+from pointwright.geometry.sampling import random_subsample
 from pointwright.io import check_writable, write
-from pointwright.io.atomic import atomic_write
 from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.formats import StrPath
 from pointwright.io.options import ReadOptions
 from pointwright.io.outputs import check_outputs, is_scan_output, refuse_existing_scans
 from pointwright.io.paths import stamp_input
 from pointwright.io.units import record_units
-from pointwright.learn.model_file import ONNX_SUFFIX, serialise_model
+from pointwright.learn.model_file import ONNX_SUFFIX, write_model
 from pointwright.runtime.guards import guard_kernels
-from pointwright.segment.classes import IGNORED
+from pointwright.runtime.signals import defer_stop_signals
+from pointwright.segment.classes import IGNORED, Classes
+from pointwright.segment.keeping import select_points
 from pointwright.segment.marks import (
     AddClass,
     FilesSaved,
@@ -41,13 +45,22 @@ from pointwright.segment.marks import (
     digest_positions,
     pack_rows,
 )
-from pointwright.segment.prediction import keeps_class, list_replaceable_ids, store_predictions
+from pointwright.segment.prediction import (
+    KeptClasses,
+    has_las_classes,
+    keeps_class,
+    store_predictions,
+)
 from pointwright.teaching.backbone import Backbone
 from pointwright.teaching.class_ids import check_class_name, choose_class_id
-from pointwright.teaching.distillation import distil_model
-from pointwright.teaching.features import SessionFeatures, compute_features
-from pointwright.teaching.learner import Learner, find_unsure_voxels, fit_learner
+from pointwright.teaching.distillation import VIEW_VOXELS, VIEWS, build_spec, distil_weights
+from pointwright.teaching.features import ScanFeatures, compute_features
+from pointwright.teaching.learner import Learner, fit_learner
+from pointwright.teaching.unsure import choose_unsure
+from pointwright.teaching.views import draw_views
 from pointwright.valid import has_position
+
+log = logging.getLogger("pointwright")
 
 _JUDGED_STROKES = 20
 _MIN_JUDGED_STROKES = 10
@@ -112,19 +125,19 @@ class TeachSession:
         scans: Sequence[PointCloud],
         paths: Sequence[Path | None],
         backbone: Backbone,
-        log: MarksLog,
+        marks_log: MarksLog,
         reading: ReadOptions,
         relabel_all: bool,
     ) -> None:
         self.scans, self.paths = list(scans), list(paths)
         self.coordinates = reading.coordinates
         self.backbone, self.voxel = backbone.name, backbone.spec.voxel
-        self.marks_path = log.path
-        self._backbone, self._log, self._state = backbone, log, log.state
+        self.marks_path = marks_log.path
+        self._backbone, self._log, self._state = backbone, marks_log, marks_log.state
         self._relabel_all = relabel_all
         self._identities = [self._identify_scan(number) for number in range(len(scans))]
         self._check_earlier_marks()
-        log.begin(
+        marks_log.begin(
             SessionStart(
                 model=backbone.origin if backbone.is_start else None,
                 classes=backbone.spec.classes if backbone.is_start else None,
@@ -133,7 +146,8 @@ class TeachSession:
                 reading=reading.get_values() | {"columns": reading.column_names},
             )
         )
-        self._features: SessionFeatures | None = None
+        self._features: list[ScanFeatures] | None = None
+        self._kept_rows: dict[int, tuple[set[int], np.ndarray]] = {}
         self._marks: tuple[int, list[RowMarks]] | None = None
         self._learnt: tuple[int, list[int], Learner] | None = None
 
@@ -242,9 +256,9 @@ class TeachSession:
         """Return the present class and confidence of these rows, in their order, or of all rows."""
         chosen = None if rows is None else self._check_rows(rows, scan)
         shown = self._predict_rows(self._learn(), chosen, self._check_scan_number(scan))
-        if (is_kept := self._find_kept_rows(scan)) is not None:
-            is_kept = is_kept if chosen is None else is_kept[chosen]
-            shown.indices[is_kept], shown.confidence[is_kept] = IGNORED, 0
+        is_kept = self._find_kept_rows(scan)
+        at = np.flatnonzero(is_kept if chosen is None else is_kept.take(chosen))
+        shown.indices[at], shown.confidence[at] = IGNORED, 0
         marks = self._get_all_marks()[scan]
         index_of_row = np.full(len(self.scans[scan]), IGNORED, np.int16)
         index_of_row[marks.rows] = marks.indices
@@ -256,22 +270,20 @@ class TeachSession:
     @guard_kernels
     def find_unsure(self, count: int = 5) -> list[Place]:
         """Return up to `count` unmarked points that are far apart, with the least sure first."""
-        learner, places = self._learn(), []
+        learner, places = self._learn(), list[Place]()
         if len(learner.classes) < 2:
             return []
-        for scan, (features, marks) in enumerate(
-            zip(self._get_features().scans, self._get_all_marks(), strict=True)
-        ):
-            is_open = features.voxel_of_row != IGNORED
-            if (is_kept := self._find_kept_rows(scan)) is not None:
-                is_open &= ~is_kept
-            is_open[marks.rows] = False
-            rows = np.flatnonzero(is_open)
-            rows = rows[subsample_indices(len(rows), _UNSURE_CANDIDATES)]
-            found, confidence = find_unsure_voxels(
-                learner, features, features.voxel_of_row[rows], count
+        for scan, features in enumerate(self._get_features()):
+            is_open = features.is_usable & ~self._find_kept_rows(scan)
+            is_open[self._get_all_marks()[scan].rows] = False
+            rows = random_subsample(
+                np.flatnonzero(is_open), _UNSURE_CANDIDATES // len(self.scans) + 1
             )
-            places += map(Place, [scan] * len(found), rows[found].tolist(), confidence.tolist())
+            cells = features.cell_of_row[rows]
+            confidence = learner.classify(features, scan, cells)[1]
+            positions = features.positions[features.voxel_of_cell[cells]]
+            found = choose_unsure(positions, confidence, count)
+            places += map(Place, repeat(scan), rows[found].tolist(), confidence[found].tolist())
         return sorted(places, key=lambda place: place.confidence)[:count]
 
     def estimate_quality(self) -> Quality:
@@ -321,26 +333,33 @@ class TeachSession:
         learner = self._learn()
         if len(learner.classes) < 2:
             raise DataError("a model needs two classes at least; mark a point of each")
-        spec, weights = distil_model(
+        marks, backbone = self._get_all_marks(), self._backbone
+        views = draw_views(
             self.scans,
-            self.coordinates,
-            self._backbone,
             self._get_features(),
+            marks,
             learner,
-            self._state.classes,
-            self._get_all_marks(),
+            backbone,
+            self.coordinates,
+            VIEWS,
+            VIEW_VOXELS,
         )
+        weights = distil_weights(views, backbone, learner)
+        entries = [self._state.classes[index] for index in learner.classes]
+        classes = Classes.from_id_lists({entry.name: entry.ids for entry in entries})
+        if left_out := [name for name in self.class_ids if name not in classes.names]:
+            log.warning("These classes have no marks, so the model lacks them: %s.", left_out)
+        spec = build_spec(backbone, weights, classes, self.count_marks())
         saved = SavedFiles(Path(model_path), self._plan_labelled_paths(labelled))
         # Another program may have put a file there meanwhile.
         self.check_outputs(model_path, labelled=labelled, overwrite=overwrite)
-        with atomic_write(saved.model) as temporary:
-            temporary.write_bytes(serialise_model(weights, spec.model_dump()))
-            for scan, path in enumerate(saved.scans):
-                cloud = self._label_scan(scan)
-                record_units(cloud, self.coordinates)
+        for scan, path in enumerate(saved.scans):
+            cloud = self._label_scan(scan)
+            record_units(cloud, self.coordinates)
+            with self._record_output(path):
                 write(cloud, path)
-                self._record_saved(path)
-        self._record_saved(saved.model)
+        with self._record_output(saved.model):
+            write_model(saved.model, weights, spec.model_dump())
         return saved
 
     def _identify_scan(self, number: int) -> ScanIdentity:
@@ -422,7 +441,7 @@ class TeachSession:
             self._marks = self.revision, marks
         return self._marks[1]
 
-    def _get_features(self) -> SessionFeatures:
+    def _get_features(self) -> list[ScanFeatures]:
         self.prepare()
         assert self._features is not None
         return self._features
@@ -439,18 +458,18 @@ class TeachSession:
         return self._learnt[2]
 
     def _predict_rows(self, learner: Learner, rows: np.ndarray | None, scan: int) -> ShownClasses:
-        """Return the learner's own classes for these rows, or for all. Each voxel is done once."""
-        features = self._get_features().scans[scan]
-        voxel_of_row = features.voxel_of_row if rows is None else features.voxel_of_row.take(rows)
-        # The last entry is for the rows that have no voxel, whose index is -1.
-        is_needed = np.zeros(len(features.positions) + 1, bool)
-        is_needed[voxel_of_row] = True
+        """Return the learner's own classes for these rows, or for all. Each cell is done once."""
+        features = self._get_features()[scan]
+        cell_of_row = features.cell_of_row if rows is None else features.cell_of_row.take(rows)
+        # The last entry is for the rows that have no cell, whose index is -1.
+        is_needed = np.zeros(len(features.heights) + 1, bool)
+        is_needed[cell_of_row] = True
         indices = np.full(len(is_needed), IGNORED, np.int16)
         confidence = np.zeros(len(is_needed), np.float32)
         if len(learner.classes):
-            voxels = np.flatnonzero(is_needed[:-1])
-            indices[voxels], confidence[voxels] = learner.classify(features, voxels)
-        return ShownClasses(indices.take(voxel_of_row), confidence.take(voxel_of_row))
+            cells = np.flatnonzero(is_needed[:-1])
+            indices[cells], confidence[cells] = learner.classify(features, scan, cells)
+        return ShownClasses(indices.take(cell_of_row), confidence.take(cell_of_row))
 
     def _judge_stroke(self, rows: np.ndarray, name: str, scan: int) -> bool | None:
         """Return whether the last prediction gave most of the unmarked rows this class.
@@ -469,38 +488,40 @@ class TeachSession:
             return None
         return bool(np.mean(self._predict_rows(learner, rows, scan).indices == index) > 0.5)
 
-    def _find_kept_rows(self, scan: int) -> np.ndarray | None:
-        """Return (N,) whether each row keeps its LAS class unless it is marked; None if none does.
+    def _find_kept_rows(self, scan: int) -> np.ndarray:
+        """Return (N,) whether each row keeps its LAS class unless it is marked.
 
-        Withheld points and noise do. With a starting model, so do the classes that neither it nor
-        the session knows, until a point of such a class is marked.
+        Withheld points and noise do. With a starting model, so do the classes that `segment` would
+        keep, until a point of such a class is marked or a new class takes its id.
         """
-        cloud = self.scans[scan]
-        if self._relabel_all or not cloud.is_las or LAS_LABEL not in cloud.fields:
-            return None
-        known = set(self._las_ids or ()) - set(LAS_NOISE_IDS)
-        if self._backbone.is_start:
-            marked = set()
+        cloud, start = self.scans[scan], self._backbone.spec if self._backbone.is_start else None
+        if self._relabel_all or not has_las_classes(cloud):
+            return np.zeros(len(cloud), bool)
+        known = set(self._las_ids or ()).difference(LAS_NOISE_IDS)
+        if start is not None:
+            new = self._state.classes[len(self.model_classes) :]
+            released = {entry.ids[0] for entry in new}
             for other, marks in zip(self.scans, self._get_all_marks(), strict=True):
-                if other.is_las and LAS_LABEL in other.fields:
-                    marked |= set(np.unique(other.fields[LAS_LABEL][marks.rows]).tolist())
-            known &= marked | set(self.class_ids.values())
-            known |= set(list_replaceable_ids(self._backbone.spec.classes))
-        is_kept = keeps_class(cloud, known & set(self._las_ids or ()))
-        return is_kept if is_kept.any() else None
+                if has_las_classes(other):
+                    released.update(np.unique(other.fields[LAS_LABEL][marks.rows]).tolist())
+            known &= released
+        if scan not in self._kept_rows or self._kept_rows[scan][0] != known:
+            own_ids: Collection[int] = ()
+            if start is not None:
+                seen, selection = select_points(ChunkedCloud(cloud), start, self.coordinates)
+                cloud, own_ids = seen.summary, selection.known_ids
+            self._kept_rows[scan] = known, keeps_class(cloud, known.union(own_ids))
+        return self._kept_rows[scan][1]
 
     def _label_scan(self, scan: int) -> PointCloud:
         """Return a scan with the present labels. It shares its other arrays with the session's."""
         if not len(self._learn().classes):
             raise DataError("there is nothing to predict from; mark a point of each class first")
         shown, cloud = self.classify(None, scan), self.scans[scan]
+        rows = np.flatnonzero(self._find_kept_rows(scan) & (shown.indices == IGNORED))
+        kept = [KeptClasses(rows, cloud.fields[LAS_LABEL][rows])] if len(rows) else []
         classes = self._state.to_classes()
-        result = store_predictions(ChunkedCloud(cloud), [shown], classes)[0].summary
-        if (is_kept := self._find_kept_rows(scan)) is not None:
-            is_kept &= shown.indices == IGNORED
-            labels = result.fields[LAS_LABEL]
-            result.fields[LAS_LABEL] = np.where(is_kept, cloud.fields[LAS_LABEL], labels)
-        return result
+        return store_predictions(ChunkedCloud(cloud), [shown], classes, kept)[0].summary
 
     def _plan_labelled_paths(self, labelled: StrPath | None) -> list[Path]:
         """Return the file for each labelled scan."""
@@ -521,6 +542,14 @@ class TeachSession:
             return [out / str(n) / path.name for n, path in enumerate(planned, 1)]
         return planned
 
-    def _record_saved(self, path: Path) -> None:
-        with self._log.append() as entries:
-            entries.append(FilesSaved(stamps={self._relate(path): stamp_input(path)}))
+    @contextmanager
+    def _record_output(self, path: Path) -> Iterator[None]:
+        """Record the file that the block writes, so that a later save may replace it."""
+        before = stamp_input(path)
+        try:
+            yield
+        finally:  # Ctrl-C may come just after the file has taken its place.
+            with defer_stop_signals():
+                if (after := stamp_input(path)) != before:
+                    with self._log.append() as entries:
+                        entries.append(FilesSaved(stamps={self._relate(path): after}))

@@ -55,17 +55,21 @@ class Swift(nn.Module):
             pass
         return self.classifier(self.head(total).relu_())
 
-    def describe(self, levels: list[Level[Tensor]]) -> tuple[list[Tensor], Tensor]:
-        """Return each level's inputs and features side by side, finest first, and the logits."""
+    def describe(self, levels: list[Level[Tensor]]) -> tuple[list[list[Tensor]], Tensor]:
+        """Return the features of each level, finest first, and the logits.
+
+        A level's features are its inputs, its encoder's output and its decoder's. The finest level
+        also has the head's output.
+        """
         decoded = list(self._iter_decoded(levels))[::-1]
         parts = [[level.features, *pair] for level, pair in zip(levels, decoded, strict=True)]
         hidden = self.head(parts[0][-1]).relu_()
         parts[0].append(hidden)
-        described = [torch.cat(part, dim=1) for part in parts]
         if self.readout:
-            terms = [layer(rows) for layer, rows in zip(self.readout, described, strict=True)]
+            pairs = zip(self.readout, parts, strict=True)
+            terms = [layer(torch.cat(part, dim=1)) for layer, part in pairs]
             hidden = torch.cat([hidden, sum_levels(terms, levels).relu_()], dim=1)
-        return described, self.classifier(hidden)
+        return parts, self.classifier(hidden)
 
     def _iter_decoded(self, levels: list[Level[Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the encoder's and the decoder's features of each level, coarsest first."""

@@ -1,0 +1,76 @@
+"""A scan's voxels and tiles, as `segment` makes them, with one tile chosen for each voxel."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.geometry.voxels import Voxels
+from pointwright.io.units import Coordinates
+from pointwright.segment.classes import IGNORED
+from pointwright.segment.inference import voxelise_islands
+from pointwright.segment.inputs import add_terrain, read_inputs
+from pointwright.segment.tiling import TILE_VOXELS
+from pointwright.teaching.backbone import Backbone
+
+if TYPE_CHECKING:
+    from pointwright.teaching.networks import TileFeatures
+
+
+class GridTile(NamedTuple):
+    """One call of the network, and the voxels that take their features from it."""
+
+    group: Voxels
+    rows: np.ndarray
+    """The rows of `group` that the network is given."""
+    own: np.ndarray
+    """The positions in `rows` of the voxels that lie farther inside this tile than in any other."""
+    voxels: np.ndarray
+    """The numbers of those voxels in the scan."""
+
+    def run(self, backbone: Backbone) -> "TileFeatures":
+        """Return the network's features for the tile."""
+        graph = backbone.spec.graph(self.group.take(self.rows), np.random.default_rng(0))
+        return backbone.read_features(graph)
+
+
+class ScanGrid(NamedTuple):
+    """The V voxels of a scan of N rows."""
+
+    voxel_of_row: np.ndarray
+    """(N,) int32. It is -1 for a row without a position, a withheld point and noise."""
+    positions: np.ndarray
+    """(V, 3) float32 centroids, in voxels."""
+    tiles: list[GridTile]
+
+
+def build_grid(cloud: PointCloud, backbone: Backbone, coordinates: Coordinates) -> ScanGrid:
+    """Return the voxels and the tiles of a scan that has a usable point."""
+    spec, metres_per_unit = backbone.spec, coordinates.metres_per_unit(cloud)
+    rows, xyz = backbone.select_points(cloud, coordinates)
+    inputs = read_inputs(cloud, spec.inputs, rows, len(xyz))
+    add_terrain(inputs, spec.inputs, xyz, metres_per_unit)
+    voxel_of_point, first = np.empty(len(xyz), np.int32), 0
+    positions, tiles = [], list[GridTile]()
+    for group in voxelise_islands(xyz, inputs, spec.voxel / metres_per_unit):
+        voxel_of_point[group.rows] = group.voxel_of_point + first
+        positions.append(group.voxels.xyz.astype(np.float32))
+        tiles += _split_group(group.voxels, backbone, first)
+        first += len(group.voxels.keys)
+    voxel_of_row = np.full(len(cloud), IGNORED, np.int32)
+    voxel_of_row[rows] = voxel_of_point
+    return ScanGrid(voxel_of_row, np.concatenate(positions), tiles)
+
+
+def _split_group(voxels: Voxels, backbone: Backbone, first: int) -> Iterator[GridTile]:
+    """Yield the tiles of a group of voxels, of which the first has this number in the scan."""
+    tiles = list(backbone.spec.split_tiles(voxels, TILE_VOXELS))
+    best, owner = np.zeros(len(voxels.keys), np.float32), np.zeros(len(voxels.keys), np.int32)
+    for number, tile in enumerate(tiles if len(tiles) > 1 else []):
+        weights = tile.weights(voxels.xyz.take(tile.rows, axis=0))
+        is_better = weights > best[tile.rows]
+        best[tile.rows[is_better]], owner[tile.rows[is_better]] = weights[is_better], number
+    for number, tile in enumerate(tiles):
+        if len(own := np.flatnonzero(owner[tile.rows] == number)):
+            yield GridTile(voxels, tile.rows, own, tile.rows[own] + first)

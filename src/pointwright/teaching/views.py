@@ -1,0 +1,116 @@
+"""Random crops of a session's scans with the labels that it has learnt, to train a model on.
+
+Each crop is turned, scaled and thinned a little, as the same place would be in another scan.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.cloud import PointCloud
+from pointwright.geometry.sampling import random_subsample
+from pointwright.geometry.voxels import voxelise
+from pointwright.io.units import Coordinates
+from pointwright.segment.graph import Graph
+from pointwright.segment.inputs import add_terrain, read_inputs
+from pointwright.segment.marks import RowMarks
+from pointwright.segment.training.augment import (
+    Augmentation,
+    augment_fields,
+    resample_crop,
+    rotate_and_scale,
+)
+from pointwright.segment.training.crops import Crop
+from pointwright.segment.vegetation import to_metres
+from pointwright.teaching.backbone import Backbone
+from pointwright.teaching.features import ScanFeatures
+from pointwright.teaching.learner import Learner
+
+_AUGMENTATION = Augmentation(
+    yaw_degrees=180, scale=0.05, sparsest=0.4, intensity=0.05, drop_optional=0.1
+)
+_CENTRE_CANDIDATES = 20_000
+_MAX_REACH_VOXELS = 2000
+
+
+class LabelledView(NamedTuple):
+    """The network's input for the V voxels of one crop, and what it should answer."""
+
+    graph: Graph
+    probabilities: np.ndarray
+    """(V, C) float32."""
+    counts: np.ndarray
+    """(V,) points in each voxel."""
+
+
+def draw_views(
+    scans: Sequence[PointCloud],
+    features: Sequence[ScanFeatures],
+    marks: Sequence[RowMarks],
+    learner: Learner,
+    backbone: Backbone,
+    coordinates: Coordinates,
+    count: int,
+    voxels: int,
+) -> Iterator[LabelledView]:
+    """Yield `count` crops of about this many voxels, the same on every call.
+
+    Half of them lie around marks, and the rest anywhere.
+    """
+    rng = np.random.default_rng(0)
+    centres = _choose_centres(features, marks, count, rng)
+    for number, (cloud, scan) in enumerate(zip(scans, features, strict=True)):
+        if not len(own := centres[centres[:, 0] == number, 1]):
+            continue
+        spec, metres_per_unit = backbone.spec, coordinates.metres_per_unit(cloud)
+        rows, xyz = backbone.select_points(cloud, coordinates)
+        inputs = read_inputs(cloud, spec.inputs, rows, len(xyz))
+        add_terrain(inputs, spec.inputs, xyz, metres_per_unit)
+        metres, cell_of_point = to_metres(xyz, metres_per_unit), scan.cell_of_row[rows]
+        points = voxels * len(xyz) / len(scan.positions)
+        for centre in to_metres(coordinates.to_z_up(cloud.xyz[own]), metres_per_unit):
+            near = _find_nearest(metres, centre, points, _MAX_REACH_VOXELS * spec.voxel)
+            offsets = (metres.take(near, axis=0) - centre).astype(np.float32)
+            # The crop carries each point's cell in the place of a label.
+            crop = Crop(offsets, inputs.take(near, axis=0), cell_of_point.take(near))
+            augment_fields(crop.values, spec.inputs, _AUGMENTATION, rng)
+            crop = resample_crop(crop, _AUGMENTATION, spec.voxel, rng)
+            crop = rotate_and_scale(crop, _AUGMENTATION, rng)
+            size = np.full(3, spec.voxel)
+            grid, voxel_of_point = voxelise(crop.xyz.astype(np.float64), crop.values, size)
+            # One point stands for each voxel, so that a mixed voxel gets each class in turn.
+            order, cells = rng.permutation(len(crop.xyz)), np.empty(len(grid.keys), np.int32)
+            cells[voxel_of_point[order]] = crop.labels[order]
+            probabilities = np.ascontiguousarray(learner.predict(scan, number, cells).T)
+            yield LabelledView(spec.graph(grid, rng), probabilities, grid.counts)
+
+
+def _choose_centres(
+    features: Sequence[ScanFeatures],
+    marks: Sequence[RowMarks],
+    count: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Return (count, 2) numbers of a scan and of a usable row in it."""
+    places, classes = [], []
+    for number, (scan, own) in enumerate(zip(features, marks, strict=True)):
+        anywhere = random_subsample(np.flatnonzero(scan.is_usable), _CENTRE_CANDIDATES)
+        is_usable = scan.is_usable[own.rows]
+        rows = np.concatenate([anywhere, own.rows[is_usable]])
+        places.append(np.column_stack([np.full(len(rows), number), rows]))
+        classes += [np.zeros(len(anywhere), int), own.indices[is_usable] + 1]
+    groups = np.concatenate(classes)
+    sizes = np.bincount(groups)
+    # The unmarked rows are one group, which weighs as much as all classes of marks together.
+    shares = np.where(np.arange(len(sizes)) == 0, max(np.count_nonzero(sizes) - 1, 1), 1)
+    weights = shares[groups] / sizes[groups]
+    return rng.choice(np.concatenate(places), count, p=weights / weights.sum())
+
+
+def _find_nearest(xyz: np.ndarray, centre: np.ndarray, count: float, reach: float) -> np.ndarray:
+    """Return the rows of about `count` points in an upright square column around the centre."""
+    distances = np.maximum(np.abs(xyz[:, 0] - centre[0]), np.abs(xyz[:, 1] - centre[1]))
+    sample = random_subsample(distances, _CENTRE_CANDIDATES)
+    rows = np.flatnonzero(distances <= min(np.quantile(sample, min(count / len(xyz), 1)), reach))
+    return rows[np.abs(xyz[rows, 2] - centre[2]) <= reach]
