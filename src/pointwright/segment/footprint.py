@@ -57,7 +57,8 @@ class Footprint:
         raster = self.raster
         if well_inside:
             padded = np.pad(raster, 1, constant_values=True)
-            raster = np.lib.stride_tricks.sliding_window_view(padded, (3, 3)).all(axis=(2, 3))
+            windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3))
+            raster = np.asarray(windows.all(axis=(2, 3)))
         return np.asarray(is_in_boxes(xy, [self.box]) & raster[_find_cells(xy, self.box, raster)])
 
 

@@ -259,7 +259,7 @@ def _iter_outcomes(
     job: _GroupJob[Result], units: list[Path | TileGroup], executor: Executor
 ) -> Generator[Result | PointwrightError, None, None]:
     """Yield the result or the error of each scan, and release each tile after its last use."""
-    last_use = {}
+    last_use: dict[Path, int] = {}
     for number, unit in enumerate(units):
         if isinstance(unit, TileGroup):
             last_use |= {tile.path: number for tile in (*unit.members, *unit.neighbours)}

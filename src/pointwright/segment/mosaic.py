@@ -80,7 +80,7 @@ def plan_groups(surveys: Mapping[Path, TileSurvey], spec: SegmentSpec) -> list[T
     links = sorted({(min(link), max(link)) for link in links})
     if not links:
         return []
-    references = {}
+    references: dict[int, dict[FieldName, np.ndarray]] = {}
     same_sensor = [(i, j) for i, j in links if _share_scales(tiles[i], tiles[j])]
     for sensor in _find_components(len(tiles), same_sensor):
         references |= dict.fromkeys(sensor, merge_references([tiles[i] for i in sensor]))

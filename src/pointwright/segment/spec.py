@@ -32,7 +32,7 @@ class SegmentSpec(BaseModel, frozen=True, extra="forbid"):
     cube: PositiveFloat | None = None
     """The side in metres of the cubes that replace crops and tiles, if the recipe uses cubes."""
     # Left out when empty, since checkpoints store a hash of the spec of the model they began from.
-    supplier_classes: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
+    supplier_classes: tuple[str, ...] = Field(default=(), exclude_if=lambda names: not names)
     """The classes in which a LAS file's own labels are kept, although the model can predict them.
 
     They are named, so that a fine-tuned model inherits the rule only for classes that it retains.
