@@ -133,23 +133,26 @@ def choose_inputs(
 
 
 def choose_voxel(scans: Sequence[PreparedScan]) -> float:
-    """Return the smallest round size in metres that gives the median scan 2.4 points per voxel.
+    """Return the median of the voxel sizes that suit the scans, in metres."""
+    sampled = scans[:: -(-len(scans) // _SAMPLED_SCANS)]
+    sizes = [choose_voxel_size(_sample_points(scan)) for scan in sampled]
+    return float(np.quantile(sizes, 0.5, method="higher"))
+
+
+def choose_voxel_size(xyz: np.ndarray) -> float:
+    """Return the smallest round size that gives 2.4 points per voxel, for (N, 3) metres with z up.
 
     On very dense scans the network would then see too little context. The size is therefore at
     least a hundredth of the scan's height, or 5 cm if that is less.
     """
-    sizes = []
-    for scan in scans[:: -(-len(scans) // _SAMPLED_SCANS)]:
-        xyz = _sample_points(scan)
-        low, high = 0, len(_VOXEL_SIZES_M) - 1
-        while low < high:  # A binary search.
-            middle = (low + high) // 2
-            is_large = _measure_points_per_voxel(xyz, _VOXEL_SIZES_M[middle]) >= _POINTS_PER_VOXEL
-            low, high = (low, middle) if is_large else (middle + 1, high)
-        height = np.ptp(np.quantile(xyz[:, 2], (0.01, 0.99)))
-        smallest = min(height / _MAX_VOXELS_IN_HEIGHT, _MAX_HEIGHT_BOUND_M)
-        sizes.append(_VOXEL_SIZES_M[max(low, np.searchsorted(_VOXEL_SIZES_M, smallest))])
-    return float(np.quantile(sizes, 0.5, method="higher"))
+    low, high = 0, len(_VOXEL_SIZES_M) - 1
+    while low < high:  # A binary search.
+        middle = (low + high) // 2
+        is_large = _measure_points_per_voxel(xyz, _VOXEL_SIZES_M[middle]) >= _POINTS_PER_VOXEL
+        low, high = (low, middle) if is_large else (middle + 1, high)
+    height = np.ptp(np.quantile(xyz[:, 2], (0.01, 0.99)))
+    smallest = min(height / _MAX_VOXELS_IN_HEIGHT, _MAX_HEIGHT_BOUND_M)
+    return float(_VOXEL_SIZES_M[max(low, np.searchsorted(_VOXEL_SIZES_M, smallest))])
 
 
 def add_found_classes(scans: Sequence[PreparedScan], base: Classes) -> Classes:
