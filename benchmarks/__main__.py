@@ -39,6 +39,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--seeds", type=int, default=3, help="runs of each network in the ablation (3)")
     add("--epochs", type=int, help="for the ablation; by default the recipe's 60")
     add("--voxel", type=float, help="metres, for the ablation; by default from the data")
+    add("--sheet", type=Path, default=Bench.sheet, help="the picture of sites (%(default)s)")
     add("--json", action="store_true")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
@@ -69,6 +70,7 @@ def main() -> int:
             voxel=arguments.voxel,
             rows=arguments.rows,
             scale=arguments.scale,
+            sheet=arguments.sheet,
         )
         for name in arguments.sections or USUAL_SECTIONS:
             print(f"Running {name}", file=sys.stderr)

@@ -28,6 +28,7 @@ class Bench:
     voxel: float | None = None
     rows: Sequence[str] = ()
     scale: int = 1
+    sheet: Path = Path("build/sites.png")
     peer_batch_sizes: dict[str, int] = field(default_factory=dict)
     """The peer's fastest batch size for each data set, once the `scan` section has found it."""
 

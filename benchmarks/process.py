@@ -22,8 +22,13 @@ def measure_command(*arguments: object) -> Cost:
 
 
 def measure_python(*arguments: object) -> Cost:
-    """Run Python with these arguments, from the environment that the benchmark was given."""
-    command = [*_MEASURE_PROCESS, sys.executable, *map(str, arguments)]
+    """Run Python with these arguments, and return its time and peak memory."""
+    return measure_program(sys.executable, *arguments)
+
+
+def measure_program(*arguments: object) -> Cost:
+    """Run a program, from the environment that the benchmark was given."""
+    command = [*_MEASURE_PROCESS, *map(str, arguments)]
     done = subprocess.run(command, env=STARTING_ENVIRONMENT, capture_output=True, errors="replace")
     if done.returncode:
         raise pw.PointwrightError(f"a timed process failed: {done.stderr.strip()}")

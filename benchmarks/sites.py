@@ -1,9 +1,6 @@
 """Reading, scoring and drawing the airborne sites, each of which is labelled in its own way.
 
-site = read_sites(data / "sites", "train")[0]
-scan = read_cleared(site)
-scores = score_site(site, pw.load_model("aerial").segment(scan).labels)
-draw_sites([scores], Path("terrain.png"))
+`score_site` takes the ASPRS ids that any program gives to the points of `read_cleared(site)`.
 """
 
 import csv
@@ -80,9 +77,14 @@ def _parse_classes(text: str) -> dict[int, frozenset[str]]:
 
 def read_cleared(site: Site) -> pw.PointCloud:
     """Return the site's scan with its classes cleared."""
-    scan = pw.read(site.path)
-    scan.fields["classification"] = np.zeros(len(scan), np.uint8)
-    return scan
+    return clear_classes(pw.read(site.path))
+
+
+def clear_classes(scan: pw.PointCloud) -> pw.PointCloud:
+    """Return the scan with every class 0, and with no point withheld."""
+    names = scan.fields.keys() & {"classification", "withheld"}
+    cleared = {name: np.zeros_like(scan.fields[name]) for name in names}
+    return scan.with_arrays(scan.xyz, scan.fields | cleared)
 
 
 def score_site(site: Site, predicted: np.ndarray) -> SiteScores:

@@ -23,8 +23,8 @@ class Row(NamedTuple):
 
     @property
     def ratio(self) -> float | None:
-        """How many times as fast we are, whether the unit is a rate or a time."""
-        if self.peer is None:
+        """How many times as good we are, whether the unit is a rate, a time or an error."""
+        if self.peer is None or not self.ours:
             return None
         return self.ours / self.peer if self.unit.endswith("/s") else self.peer / self.ours
 

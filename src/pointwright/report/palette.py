@@ -9,7 +9,8 @@ COLOURS = (
     *("#305CB2", "#EEA515", "#268F5A", "#AF3A78", "#78C5F0", "#D04D17", "#E1C28C", "#3A2688"),
     *("#F5EE5A", "#7A4A1C", "#9CE4BD", "#AC89E8", "#055250", "#CB8C8B", "#82A440", "#5A172D"),
 )
-BLUE, AMBER, GREEN, PLUM, SKY, RED, SAND, INDIGO, YELLOW, BROWN, MINT, LILAC, *_, OLIVE, _ = COLOURS
+BLUE, AMBER, GREEN, PLUM, SKY, RED, SAND, INDIGO = COLOURS[:8]
+YELLOW, BROWN, MINT, LILAC, _, _, OLIVE, _ = COLOURS[8:]
 GREY = "#B4B8BC"
 
 # Lightness rises all along each ramp. The first two follow Matplotlib's viridis and inferno.

@@ -101,9 +101,10 @@ def _shade_ground(
 ) -> np.ndarray:
     """Return the image of a hillshade that is tinted by height, and draw its colour bar."""
     columns, rows = np.ceil(np.ptp(window, axis=0) / terrain.cell).astype(int)
+    (west, south), (east, north) = window
     x, y = np.meshgrid(
-        np.linspace(*window[:, 0], 2 * columns + 1)[1::2],
-        np.linspace(*window[::-1, 1], 2 * rows + 1)[1::2],
+        np.linspace(west, east, 2 * columns + 1)[1::2],
+        np.linspace(north, south, 2 * rows + 1)[1::2],
     )
     heights = surface.interpolate(np.column_stack([x.ravel(), y.ravel()]))
     if np.isnan(heights).all():  # The ground points lie along one line.
@@ -118,8 +119,8 @@ def _shade_ground(
 
 def _measure_inches(axes: Axes, window: np.ndarray) -> float:
     """Return how wide the axes will be once they have the shape of `window`."""
-    width, height = axes.bbox.size / _DPI
-    return float(min(width, height * np.divide(*np.ptp(window, axis=0))))
+    width, height = axes.bbox.size
+    return float(min(width, height * np.divide(*np.ptp(window, axis=0))) / _DPI)
 
 
 def _draw_section(

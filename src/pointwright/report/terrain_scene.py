@@ -97,9 +97,9 @@ def read_terrain_scene(reader: SceneReader, sample: ScanSubsample, scene: Scene)
 
     # In one scene with the first sample, they get its colours and hide what it hides.
     parts = [sampler.finish() for sampler in (in_ground, in_slab) if sampler.valid]
-    for part in parts if sample.cloud.is_labelled else ():
+    for own in parts if sample.cloud.is_labelled else ():
         # Points that all have LAS's class 1 would otherwise count as not labelled.
-        part.cloud.label_field, part.cloud.las_header = sample.cloud.label_name, None
+        own.cloud.label_field, own.cloud.las_header = sample.cloud.label_name, None
     joint = reader.build_scene([sample, *parts])
     size = float(np.ptp(scene.box, axis=0)[:2].max()) or 1.0
     cell = float(np.clip(SQUARE_M, size / _MAX_CELLS, size / _MIN_CELLS))
