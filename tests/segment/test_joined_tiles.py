@@ -51,6 +51,10 @@ def make_strip(seed=0, crs="EPSG:2154", count=16_000):
     return pw.PointCloud(xyz.round(2) + ORIGIN, fields, crs=crs)
 
 
+def put_on_map(scan):
+    return pw.PointCloud(scan.xyz + ORIGIN, scan.fields, crs="EPSG:2154")
+
+
 def write_tiles(scan, folder, count=3, buffer=0.0, suffix=".las"):
     """Cut the scan along x, and return the rows of each tile."""
     x, rows = scan.xyz[:, 0] - scan.xyz[:, 0].min(), {}
@@ -244,9 +248,7 @@ def test_a_resumed_run_gives_the_labels_of_an_unbroken_one(
 
 
 def test_the_command_counts_joined_tiles_and_scores_their_labels(run, model_path, yard, tmp_path):
-    scan = yard(5, side=14.0)
-    scan = pw.PointCloud(scan.xyz + ORIGIN, scan.fields, crs="EPSG:2154")
-    write_tiles(scan, tmp_path / "in", suffix=".ply")
+    write_tiles(put_on_map(yard(5, side=14.0)), tmp_path / "in", suffix=".ply")
     command = "segment", tmp_path / "in", "--model", model_path, "--out", tmp_path / "out"
     assert "Joined 3 tiles" in run(*command).stdout
     assert json.loads(run(*command, "--overwrite", "--json").stdout)["joined_tiles"] == 3

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import pointwright as pw
+from tests.segment.test_joined_tiles import assert_same_confidence, put_on_map, write_tiles
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")  # It comes with Dask.
@@ -34,16 +35,20 @@ def assert_same_labels(one, other):
 def test_jobs_share_a_folder_and_report_its_bad_file(run, model_path, model, yard, tmp_path):
     pw.write(yard(10), tmp_path / "in/a.ply")
     (tmp_path / "in/b.ply").touch()
+    tiles = write_tiles(put_on_map(yard(12)), tmp_path / "in", 2, suffix=".ply")
     done = run(
         "segment", tmp_path / "in", "--model", model_path, "--out", tmp_path / "out", "--jobs", 2
     )
     assert (done.code, done.stderr) == (1, f"Error: {tmp_path / 'in/b.ply'} is empty\n")
     assert np.array_equal(pw.read(tmp_path / "out/a.ply").labels, model.segment(yard(10)).labels)
+    uncut = model.segment(put_on_map(yard(12)))
+    assert_same_confidence(uncut, tmp_path / "out", tiles)
 
 
 def test_a_cluster_shares_tiles_and_files_and_outlasts_a_kill(model, yard, tmp_path, monkeypatch):
     pw.write(yard(11, side=80.0, density=8), tmp_path / "in/a.ply")
     pw.write(yard(10), tmp_path / "in/b.ply")
+    write_tiles(put_on_map(yard(12)), tmp_path / "in", 2, suffix=".ply")
     pw.segment_files(tmp_path / "in", model, tmp_path / "here", tile_voxels=10_000)
     with (
         distributed.LocalCluster(
@@ -74,6 +79,7 @@ def test_a_cluster_shares_tiles_and_files_and_outlasts_a_kill(model, yard, tmp_p
         assert find_listening_hosts(psutil.Process()) == {"127.0.0.1"}
     assert_same_labels("tiles.ply", "here/a.ply")
     assert_same_labels("files/a.ply", "here/a.ply")
+    assert_same_labels("files/1.ply", "here/1.ply")
     assert np.array_equal(scored.files[Path("in/b.ply")].confusion, model.score(yard(10)).confusion)
 
 

@@ -43,7 +43,7 @@ class PointSample(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Footprint:
+class TileFootprint:
     """The ground that a scan covers, in the file's units."""
 
     box: np.ndarray
@@ -62,7 +62,7 @@ class Footprint:
         return np.asarray(is_in_boxes(xy, [self.box]) & raster[_find_cells(xy, self.box, raster)])
 
 
-def make_footprint(bounds: np.ndarray, spread: np.ndarray, sample: PointSample) -> Footprint:
+def make_footprint(bounds: np.ndarray, spread: np.ndarray, sample: PointSample) -> TileFootprint:
     """Return the footprint of a scan with these (2, 3) bounds and (N, 3) points from all over."""
     xy, box = spread[:, :2], bounds[:, :2]
     low, high = np.quantile(xy, (_STRAY_SHARE, 1 - _STRAY_SHARE), axis=0, method="nearest")
@@ -73,7 +73,7 @@ def make_footprint(bounds: np.ndarray, spread: np.ndarray, sample: PointSample) 
     side = int(np.clip(np.sqrt(len(xy) / _MIN_POINTS_PER_CELL), 1, _MAX_RASTER_SIDE))
     raster = np.zeros((side, side), bool)
     raster[_find_cells(xy, box, raster)] = True
-    return Footprint(box, raster, sample)
+    return TileFootprint(box, raster, sample)
 
 
 def hash_positions(xyz: np.ndarray) -> np.ndarray:
@@ -95,7 +95,7 @@ def merge_samples(samples: Sequence[PointSample]) -> PointSample:
     return PointSample(hashes[rows], xy[rows], values[rows])
 
 
-def is_repeat(one: Footprint, other: Footprint) -> bool:
+def is_repeat(one: TileFootprint, other: TileFootprint) -> bool:
     """Return whether much of `one` shows ground that `other` shows too, and not as a buffer."""
     is_covered = other.covers(one.sample.xy)
     mutual_share = min(is_covered.mean(), one.covers(other.sample.xy).mean())
@@ -109,7 +109,7 @@ def is_repeat(one: Footprint, other: Footprint) -> bool:
     return not len(hashes) or bool(np.isin(hashes, other.sample.hashes).mean() < _DUPLICATE_SHARE)
 
 
-def compare_at_seam(one: Footprint, other: Footprint) -> np.ndarray:
+def compare_at_seam(one: TileFootprint, other: TileFootprint) -> np.ndarray:
     """Return for each field whether its mean is alike on the two sides of the footprints' seam."""
     from pykdtree.kdtree import KDTree  # Scans without neighbours need not load it.
 

@@ -16,7 +16,7 @@ from pointwright.segment import streaming, terrain
 from pointwright.segment.footprint import compare_at_seam, find_meeting_boxes, grow_box, is_repeat
 from pointwright.segment.inputs import FieldName
 from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.streaming import ScanGrid, choose_corner, choose_halo
+from pointwright.segment.streaming import SharedGrid, choose_corner, choose_halo
 from pointwright.segment.tile_survey import TileSurvey, measure_cell_excess, merge_references
 
 # Tiles abut if the gap between them is within either of these.
@@ -48,7 +48,7 @@ class TileGroup(NamedTuple):
 
     members: list[MosaicTile]
     neighbours: list[MosaicTile]
-    grid: ScanGrid
+    grid: SharedGrid
     halo: np.ndarray
     """(2,) how far around a member its neighbours' points are needed, along x and y."""
 
@@ -171,7 +171,7 @@ def _split_mosaic(tiles: list[MosaicTile], spec: SegmentSpec) -> list[TileGroup]
     return groups
 
 
-def _choose_grid(tiles: Sequence[MosaicTile], spec: SegmentSpec) -> ScanGrid:
+def _choose_grid(tiles: Sequence[MosaicTile], spec: SegmentSpec) -> SharedGrid:
     """Return the grid that the mosaic would get as one scan, with an estimate of its scale."""
     metres_per_unit = tiles[0].survey.metres_per_unit
     corners = np.array([tile.survey.bounds for tile in tiles])
@@ -182,12 +182,12 @@ def _choose_grid(tiles: Sequence[MosaicTile], spec: SegmentSpec) -> ScanGrid:
     centres = np.column_stack([boxes.mean(axis=1), heights])
     corner = choose_corner(extent, centres, spec.voxel / metres_per_unit)
     if not spec.has_terrain:
-        return ScanGrid(corner, metres_per_unit)
+        return SharedGrid(corner, metres_per_unit)
     box = np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
     cells = sum(tile.survey.covered_cells for tile in tiles)
     cells *= measure_cell_excess(box, metres_per_unit)
     scale = terrain.choose_scale(sum(tile.survey.points for tile in tiles), round(cells))
-    return ScanGrid(corner, metres_per_unit, scale)
+    return SharedGrid(corner, metres_per_unit, scale)
 
 
 def _split_by_place(

@@ -65,7 +65,7 @@ class ScanStats(NamedTuple):
     """(C, 3) enough positions for `check_scan`, whatever the size of the blocks."""
 
 
-class ScanGrid(NamedTuple):
+class SharedGrid(NamedTuple):
     """The voxel grid that all parts of a scan, or all tiles of a mosaic, share."""
 
     corner: np.ndarray
@@ -240,13 +240,13 @@ def classify_chunks(
     batches = read_batches(scan, stats.selection, stats.references, spec, kept)
     limit = BlockLimit(stats.block_sample, max_points / stride)
     with scan.open_spill() as spill:
-        grid = ScanGrid(corner, metres_per_unit)
+        grid = SharedGrid(corner, metres_per_unit)
         yield from classify_batches(batches, grid, limit, labeller, vegetation, spill)
 
 
 def classify_batches(
     batches: Iterable[PointBatch],
-    grid: ScanGrid,
+    grid: SharedGrid,
     limit: BlockLimit,
     labeller: Labeller,
     vegetation: VegetationSplit | None,
@@ -405,7 +405,7 @@ class _StrideSampler:
 
 def _partition_points(
     batches: Iterable[PointBatch],
-    grid: ScanGrid,
+    grid: SharedGrid,
     limit: BlockLimit,
     spec: SegmentSpec,
     spill: Spill,
@@ -443,7 +443,7 @@ def _partition_points(
 
 
 def _spill_lowest_points(
-    blocks: list[_SpilledBlock], grid: ScanGrid, lowest: _SpilledPoints
+    blocks: list[_SpilledBlock], grid: SharedGrid, lowest: _SpilledPoints
 ) -> int:
     """Add each block's lowest points to `lowest`, and return the scale of the terrain input."""
     points = covered = 0

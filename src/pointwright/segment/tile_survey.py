@@ -14,8 +14,8 @@ from pointwright.io.units import NO_CRS
 from pointwright.progress import track_progress
 from pointwright.segment import terrain
 from pointwright.segment.footprint import (
-    Footprint,
     PointSample,
+    TileFootprint,
     choose_sample_rows,
     find_meeting_boxes,
     grow_box,
@@ -45,7 +45,7 @@ class TileSurvey(NamedTuple):
     bounds: np.ndarray
     metres_per_unit: np.ndarray
     check: ScanCheck
-    footprint: Footprint
+    footprint: TileFootprint
     covered_cells: float
     """The area that it covers, in the cells of `terrain.find_covered_cells`."""
     quantiles: dict[FieldName, np.ndarray]
