@@ -8,15 +8,16 @@ from pathlib import Path
 import pointwright as pw
 from pointwright.segment.classes import read_classes
 from shipped.general.dataset import CLASSES, write_dataset
-from shipped.general.network import CREDIT, RECIPE, write_untrained
+from shipped.general.network import CREDIT, RECIPE, make_spec
 from shipped.street.dataset import write_classes
+from shipped.untrained import write_untrained
 
 
 def train_general(folder: Path, out: Path, minutes: float) -> None:
     """Train on the scans in the folder's `train`, and validate on those in its `val`."""
     classes, start = folder / "general.yaml", folder / "untrained.safetensors"
     write_classes(CLASSES, classes)
-    write_untrained(read_classes(classes), start)
+    write_untrained(make_spec(read_classes(classes)), start)
     done = pw.train_segment(
         folder / "train",
         out,

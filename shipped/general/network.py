@@ -1,15 +1,9 @@
 """The network, the recipe and the credit that the general and the street model share."""
 
-from pathlib import Path
-
-from pointwright.learn.devices import get_weights
-from pointwright.learn.model_file import write_model
-from pointwright.learn.run import build_starting_network
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import DEFAULT_SCALING, FieldName, InputField
 from pointwright.segment.networks.swift_settings import SwiftSettings, SwiftStageSettings
 from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.task import SegmentTask
 from pointwright.segment.training.recipes import RECIPES
 
 CREDIT = (
@@ -34,17 +28,15 @@ NETWORK = SwiftSettings(
 FIELDS: tuple[FieldName, ...] = ("intensity", "returns", "colour")
 
 
-def write_untrained(classes: Classes, path: Path) -> None:
-    """Write a model with random weights, for which every field is optional."""
+def make_spec(classes: Classes) -> SegmentSpec:
+    """Return the spec of a model with these classes, for which every field is optional."""
     inputs = [
         InputField(name=name, optional=True, scaling=DEFAULT_SCALING[name]) for name in FIELDS
     ]
-    spec = SegmentSpec(
+    return SegmentSpec(
         network=NETWORK,
         classes=classes,
         inputs=tuple(inputs),
         voxel=VOXEL_M,
         patch=RECIPES[RECIPE].patch,
     )
-    network = build_starting_network(SegmentTask(), spec, seed=0)
-    write_model(path, get_weights(network), spec.model_dump())
