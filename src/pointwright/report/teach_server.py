@@ -4,6 +4,7 @@ It serves no files: each route is a method of `TeachView`, and one worker thread
 """
 
 import asyncio
+import logging
 import os
 import secrets
 import socket
@@ -23,6 +24,8 @@ from starlette.routing import Route
 from pointwright.errors import PointwrightError, UsageError
 from pointwright.options import spell_flags
 from pointwright.report.teach_view import TeachView
+
+log = logging.getLogger("pointwright")
 
 _LOOPBACK = "127.0.0.1"
 _SECRET_BYTES = 24
@@ -72,6 +75,8 @@ def serve_page(view: TeachView, port: int) -> Iterator[PageAddresses]:
             yield routes.addresses
         finally:
             server.should_exit = True
+            if view.is_saving:
+                log.info("Finishing the save first.")
             thread.join()
 
 

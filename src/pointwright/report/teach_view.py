@@ -5,7 +5,6 @@ The page knows only a sample of each scan. A "point" here is a position in that 
 """
 
 import json
-import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -53,6 +52,7 @@ class TeachView:
 
     Attributes:
         is_prepared: whether the network has run. Until then, nothing can be predicted.
+        is_saving: whether a save is running.
         saved: the files of the last save, if there was one.
     """
 
@@ -64,7 +64,7 @@ class TeachView:
         options: ViewOptions,
     ) -> None:
         self.session, self.most_points = session, options.points
-        self.is_prepared = False
+        self.is_prepared = self.is_saving = False
         self.saved: SavedFiles | None = None
         self._outputs, self._reading, self._options = outputs, reading, options
         self._saved_revision: int | None = None
@@ -169,17 +169,18 @@ class TeachView:
 
     def save(self) -> bytes:
         """Write the model and the labelled scans, and return a packet that says where they are."""
-        outputs = self._outputs
-        self.saved = self.session.save(
-            outputs.model, labelled=outputs.labelled, overwrite=outputs.overwrite
-        )
+        outputs, self.is_saving = self._outputs, True
+        try:
+            self.saved = self.session.save(
+                outputs.model, labelled=outputs.labelled, overwrite=outputs.overwrite
+            )
+        finally:
+            self.is_saving = False
         self._saved_revision = self.session.revision
         # The user allowed it for the files that were there at the start. The rest are our own.
         self._outputs = replace(outputs, overwrite=False)
-        model = str(self.saved.model.absolute())
-        command = f"pointwright segment SCAN --model {shlex.quote(model)} --out LABELLED"
         scans = [str(path.absolute()) for path in self.saved.scans]
-        return _pack({"model": model, "scans": scans, "command": command})
+        return _pack({"model": str(self.saved.model.absolute()), "scans": scans})
 
     def _find_nearest_point(self, scan: int, row: int) -> int:
         rows, xyz = self.get_display(scan).rows, self.session.scans[scan].xyz

@@ -1,19 +1,13 @@
 const NO_CLASS = 255;
 
 // Returns the marked points that have few marks of their class around them, as clicks do.
-function findLoneMarks(marks, { count, xyz }, data) {
-  const CELL_SPACINGS = 16, MOST_IN_CELL = 4, MOST_PINS = 2000;
-  const [a, b, c] = data.step.map((step) => step / (CELL_SPACINGS * data.spacing)), cells = new Map();
-  for (let point = 0; point < count; point++) {
-    if (marks[point] === NO_CLASS) continue;
-    const at = 3 * point;
-    // A spatial hash. Two cells rarely share one, and then only a pin is missing.
-    const key = Math.imul(Math.floor(a * xyz[at]), 73856093) ^ Math.imul(Math.floor(b * xyz[at + 1]), 19349663)
-      ^ Math.imul(Math.floor(c * xyz[at + 2]), 83492791) ^ Math.imul(marks[point], 49979687);
-    const cell = cells.get(key) ?? cells.set(key, []).get(key);
-    if (cell.length <= MOST_IN_CELL) cell.push(point);
-  }
-  return [...cells.values()].filter((cell) => cell.length <= MOST_IN_CELL).flat().slice(0, MOST_PINS);
+// The points are in Morton order, so those that are near in the order are near in space.
+function findLoneMarks(marks) {
+  const NEAR_POINTS = 256, MOST_NEAR = 2, MOST_PINS = 2000;
+  const byClass = Array.from({ length: NO_CLASS }, () => []);
+  for (let point = 0; point < marks.length; point++) if (marks[point] !== NO_CLASS) byClass[marks[point]].push(point);
+  const isLone = (point, at, all) => !(point - all[at - MOST_NEAR - 1] < NEAR_POINTS || all[at + MOST_NEAR + 1] - point < NEAR_POINTS);
+  return byClass.flatMap((points) => points.filter(isLone)).slice(0, MOST_PINS);
 }
 
 // The click, the brush and the lasso. It draws them, and the pins of marks, on a canvas over the points.
@@ -32,16 +26,14 @@ class MarkingTools {
   }
 
   attach(stage) {
-    const [renderer] = stage.renderers, readout = this.root.querySelector("output");
+    const [renderer] = stage.renderers;
     Object.assign(this, { stage, picker: new Picker(renderer) });
     const follow = (event) => {
       this.pointer = event.type === "pointerleave" ? null : [event.offsetX, event.offsetY];
-      const point = this.pointer && !event.buttons && renderer.image ? this.picker.pointAt(this.pointer) : -1;
-      readout.value = point < 0 ? "" : this.page.describe(point);
-      this.hovered = point;
+      this.isPressed = event.buttons > 0;
       this.draw();
     };
-    for (const type of ["pointermove", "pointerleave"]) renderer.canvas.addEventListener(type, follow);
+    for (const type of ["pointermove", "pointerup", "pointerleave"]) renderer.canvas.addEventListener(type, follow);
     this.#showChoice();
   }
 
@@ -138,6 +130,8 @@ class MarkingTools {
   draw() {
     const { canvas, stage } = this, context = canvas.getContext("2d"), colour = this.page.getColour();
     if (!stage?.renderers[0].image) return;
+    this.hovered = this.pointer && !this.isPressed ? this.picker.pointAt(this.pointer) : -1;
+    this.root.querySelector("output").value = this.hovered < 0 ? "" : this.page.describe(this.hovered);
     const [width, height] = [canvas.clientWidth, canvas.clientHeight];
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio }); // This clears it.
     context.scale(devicePixelRatio, devicePixelRatio);

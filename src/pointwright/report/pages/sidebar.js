@@ -1,5 +1,4 @@
 const toRgb = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-const formatCount = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 // Makes a <kbd> show a class's colour, and its key if it has one.
 function paintSwatch(swatch, colour, index) {
@@ -54,14 +53,14 @@ class Sidebar {
         + "That is no score for the whole scan: it is low if you mostly mark mistakes.";
   }
 
-  #makeRow({ name, id, colour, marks, isKnown }, index, isChosen, isHidden) {
+  #makeRow({ name, id, colour, marks }, index, isChosen, isHidden) {
     const row = this.find("#class-row").content.firstElementChild.cloneNode(true);
     const [choose, show, rename, remove] = row.children, [swatch, text, count] = choose.children;
     paintSwatch(swatch, colour, index);
     text.textContent = name;
-    count.textContent = marks || !isKnown ? formatCount(marks, "mark") : "";
+    count.textContent = marks.toLocaleString("en", { notation: "compact" });
     row.classList.toggle("hidden", isHidden);
-    Object.assign(choose, { ariaPressed: isChosen, title: `${name}: saved as label ${id}`, onclick: () => this.act.choose(name) });
+    Object.assign(choose, { ariaPressed: isChosen, title: `${name}: label ${id}, marked points: ${marks}`, onclick: () => this.act.choose(name) });
     for (const [button, verb, onclick] of [
       [show, isHidden ? "Show" : "Hide", () => this.act.toggle(name)],
       [rename, "Rename", () => this.#startRenaming(row, name)],

@@ -1,7 +1,7 @@
 // The page of `teach`. The server holds the classes and the marks; the page shows what it last answered,
 // and on top of that the strokes that are still on their way.
 async function createTeachPage(root, data) {
-  const POLL_MS = 1000, NOTICE_MS = 5000, MARK_SHADE = 0.62;
+  const POLL_MS = 1000, NOTICE_MS = 5000, MARK_SHADE = 0.62, STROKE = "A stroke";
   const GONE = "The pointwright server is not answering, so nothing can be marked. The marks that it had stored are safe in "
     + `${data.marksFile}. Run the same command again to go on, in the page that it opens.`;
   const find = (selector) => root.querySelector(selector);
@@ -20,6 +20,7 @@ async function createTeachPage(root, data) {
   const findClass = (name) => state.classes.find((one) => one.name === name);
   const getChosen = () => state?.classes.find((one) => one.id === chosen);
   const getColouring = () => radios.find((radio) => radio.checked).value;
+  const hasLostStroke = () => problem.startsWith(STROKE);
   const listLabelClasses = () => labels?.ids.map((id) => state.classes.find((one) => one.id === id)) ?? [];
 
   // ---- Showing
@@ -70,6 +71,7 @@ async function createTeachPage(root, data) {
 
   function describeStatus() {
     if (connection.isGone) return ["gone", "Not connected"];
+    if (hasLostStroke()) return ["gone", "A stroke is missing"];
     if (connection.unanswered) return ["busy", "Storing…"];
     if (!state.isPrepared) return ["busy", "Studying the scan…"];
     if (isFetching) return ["busy", "Learning…"];
@@ -100,7 +102,7 @@ async function createTeachPage(root, data) {
   }
 
   function report(error, what) {
-    if (!(error instanceof ServerGone)) problem = `${what}: ${error.message}`;
+    if (!(error instanceof ServerGone) && !hasLostStroke()) problem = `${what}: ${error.message}`;
     show();
   }
 
@@ -110,7 +112,7 @@ async function createTeachPage(root, data) {
       const index = state.classes.findIndex((one) => one.name === stroke.name);
       for (const point of stroke.points) marks[point] = index < 0 ? NO_CLASS : index;
     }
-    pins = findLoneMarks(marks, points, data);
+    pins = findLoneMarks(marks);
     tools.draw();
   }
 
@@ -168,9 +170,9 @@ async function createTeachPage(root, data) {
     let answer = null;
     try {
       answer = await connection.edit(action, query, stroke?.points);
-      if (!problem.startsWith("A stroke")) problem = ""; // A lost stroke is told until the user closes it.
+      if (!hasLostStroke()) problem = ""; // A lost stroke is told until the user closes it.
     } catch (error) {
-      const what = stroke ? "A stroke" : "That change";
+      const what = stroke ? STROKE : "That change";
       problem = error instanceof ServerGone ? `${what} may not have been stored.` : `${what} was not stored: ${error.message}`;
     }
     const before = state.revision;
@@ -217,7 +219,8 @@ async function createTeachPage(root, data) {
     tell("Saving…", "A model is being trained from your marks, and every point is being labelled. This can take a minute.");
     const left = state.classes.filter((one) => !one.isKnown).map((one) => `“${one.name}”`).join(", ");
     try {
-      const { bytes, ...files } = await connection.edit("save");
+      const { model, scans } = await connection.edit("save");
+      const files = { model, scans, command: `pointwright segment SCAN --model "${model}" --out LABELLED` };
       const warning = left ? `No point was marked as ${left}, so none gets that label. ` : "";
       tell("Saved", `${warning}You can go on marking and save again, or end with Ctrl-C in the terminal.`, files);
     } catch (error) {
