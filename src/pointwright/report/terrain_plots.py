@@ -69,8 +69,8 @@ def _draw_plan(axes: Axes, terrain: TerrainScene, as_hillshade: bool) -> None:
     window = scene.box[:, :2] + np.array([[-terrain.cell], [terrain.cell]])
     if as_hillshade and terrain.surface is not None:
         image = _shade_ground(axes, terrain, terrain.surface, window)
-        classes = " and ".join(shorten_text(entry.caption, 30) for entry in terrain.ground)
-        axes.set_title(f"Hillshade of {classes}, in cells of {terrain.cell:.2g} m", pad=14)
+        classes = ", ".join(shorten_text(entry.caption, 30) for entry in terrain.ground)
+        axes.set_title(f"Hillshade in cells of {terrain.cell:.2g} m. Classes: {classes}", pad=14)
     else:
         framed = is_inside_box(scene.xyz, scene.box)
         colours = scene.chosen.table[scene.chosen.codes[framed]]
@@ -89,8 +89,8 @@ def _draw_plan(axes: Axes, terrain: TerrainScene, as_hillshade: bool) -> None:
     axes.locator_params(axis="x", nbins=max(int(6 * min(np.divide(*np.ptp(window, axis=0)), 1)), 1))
     if terrain.section:
         ends = transform.to_plan(np.array(terrain.section.slab[:2]))
-        style = {"color": "black", "path_effects": [withStroke(linewidth=3.5, foreground="white")]}
-        axes.plot(*ends.T, "o-", markersize=4, linewidth=1.2, **style)  # type: ignore[arg-type]
+        style = {"color": "black", "path_effects": [withStroke(linewidth=2, foreground="white")]}
+        axes.plot(*ends.T, "o-", markersize=4, linewidth=0.8, **style)  # type: ignore[arg-type]
         for letter, end in zip("AB", ends, strict=True):
             place = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center", "size": 13}
             axes.annotate(letter, end, **place, **style)  # type: ignore[arg-type]
