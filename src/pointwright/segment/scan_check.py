@@ -147,7 +147,7 @@ def check_scan(
     # Without `units`, the warning that a CRS overrules them is not given a second time.
     metres = (replace(coordinates, units=None) if has_crs else coordinates).metres_per_unit(cloud)
     xyz = coordinates.to_z_up(sample) * metres
-    shape, trained = ScanShape(xyz, count), _get_profile(spec)
+    shape, trained = ScanShape(xyz, count), get_profile(spec)
     if not shape.spacing:  # Most of the points lie on each other.
         return ScanCheck(assumed)
     if not coordinates.states_units(cloud):
@@ -174,7 +174,7 @@ def summarise_profiles(profiles: Sequence[dict[str, float] | None]) -> dict[str,
     }
 
 
-def _get_profile(spec: SegmentSpec | None) -> ScanProfile | None:
+def get_profile(spec: SegmentSpec | None) -> ScanProfile | None:
     """Return the model's stored profile, or else the usual one of its recipe, if any."""
     if spec is None:
         return None
