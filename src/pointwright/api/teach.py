@@ -11,17 +11,13 @@ from pointwright.io.formats import Columns, StrPath
 from pointwright.io.options import ReadOptions
 from pointwright.io.outputs import check_outputs
 from pointwright.learn.model_file import list_shipped_models
-from pointwright.learn.task import Model
+from pointwright.learn.task import Model, ModelSource
 from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.marks import SUFFIX, MarksLog, is_marks_file
+from pointwright.segment.spec import SegmentSpec
 from pointwright.sensor.paths import refuse_recording
 from pointwright.tasks import read_model_source
-from pointwright.teaching.backbone import (
-    GENERAL_MODEL,
-    SPECIALIST_MODELS,
-    choose_backbone,
-    use_starting_model,
-)
+from pointwright.teaching.choice import choose_backbone, use_starting_model
 from pointwright.teaching.session import TeachSession
 
 Scans = PointCloud | StrPath | Sequence[PointCloud | StrPath]
@@ -74,9 +70,7 @@ def teach(
         for item in inputs
     ]
     if source is None:
-        names = [n for n in (GENERAL_MODEL, *SPECIALIST_MODELS) if n in list_shipped_models()]
-        shipped = {name: read_model_source(list_shipped_models()[name]) for name in names}
-        backbone = choose_backbone(shipped, clouds, reading.coordinates, device)
+        backbone = choose_backbone(_read_shipped, clouds, reading.coordinates, device)
     else:
         backbone = use_starting_model(source, clouds, reading.coordinates, device)
     return TeachSession(clouds, paths, backbone, log, reading, relabel_all)
@@ -99,3 +93,8 @@ def _list_scans(scans: Scans, reading: ReadOptions) -> list[PointCloud | Path]:
     if not found:
         raise UsageError("give a scan to teach on")
     return found
+
+
+def _read_shipped(name: str) -> ModelSource[SegmentSpec]:
+    # A file of the same name in the working folder must not be taken for it.
+    return read_model_source(list_shipped_models().get(name, name), "segment")

@@ -1,6 +1,5 @@
-"""Choosing the network whose features a session learns from, and its voxel size."""
+"""The trained network whose features a session learns from."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pointwright.cloud import PointCloud
-from pointwright.errors import DataError, UsageError
 from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.units import Coordinates
 from pointwright.learn.model_file import list_shipped_models
@@ -16,15 +14,12 @@ from pointwright.learn.task import ModelSource
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import PointSelection
 from pointwright.segment.keeping import select_points
-from pointwright.segment.networks.swift_settings import SwiftSettings
-from pointwright.segment.scan_check import ScanCheck, check_scan, choose_check_rows, log_notice
+from pointwright.segment.scan_check import ScanCheck
 from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.training.shipped_start import GENERAL_MODEL
 
 if TYPE_CHECKING:
     from pointwright.teaching.networks import FeatureReader
-
-GENERAL_MODEL = "general"
-SPECIALIST_MODELS = ("aerial", "street", "supports")
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,7 @@ class Backbone:
         self, cloud: PointCloud, coordinates: Coordinates
     ) -> tuple[np.ndarray | slice, np.ndarray]:
         """Return the rows that the network is given, and their (N, 3) positions with z up."""
-        return _select_points(cloud, coordinates, self.spec if self.is_start else None)
+        return select_usable_points(cloud, coordinates, self.spec if self.is_start else None)
 
     @cached_property
     def read_features(self) -> "FeatureReader":
@@ -90,51 +85,11 @@ class Backbone:
         return FeatureReader(network, self.device)
 
 
-def use_starting_model(
-    source: ModelSource[SegmentSpec],
-    scans: Sequence[PointCloud],
-    coordinates: Coordinates,
-    device: str,
-) -> Backbone:
-    """Return the user's model as the backbone, after the checks that `segment` makes."""
-    if not isinstance(source.spec.network, SwiftSettings):
-        raise UsageError(
-            f"only a `swift` network can be taught, and {source.name} is "
-            f"`{source.spec.network.network}`; leave out `model=`, or train one that is `swift`"
-        )
-    checks = [_check_cloud(cloud, coordinates, source.spec) for cloud in scans]
-    for check in checks:
-        log_notice(check)
-    return Backbone(source, True, device, checks)
-
-
-def choose_backbone(
-    shipped: dict[str, ModelSource[SegmentSpec]],
-    scans: Sequence[PointCloud],
-    coordinates: Coordinates,
-    device: str,
-) -> Backbone:
-    """Return the shipped network that suits these scans, for a start from nothing."""
-    checks = [_check_cloud(cloud, coordinates, None) for cloud in scans]
-    profile = checks[0].profile
-    name = "supports" if profile and profile["spacing"] < 0.1 else "aerial"
-    return Backbone(shipped[name], False, device, checks)
-
-
-def _select_points(
+def select_usable_points(
     cloud: PointCloud, coordinates: Coordinates, start: SegmentSpec | None
 ) -> tuple[np.ndarray | slice, np.ndarray]:
+    """Return the rows that a network is given and their positions, with this starting model."""
     if start is None:
         return PointSelection(coordinates, ()).select(cloud)
     seen, selection = select_points(ChunkedCloud(cloud), start, coordinates)
     return selection.select(seen.summary)
-
-
-def _check_cloud(
-    cloud: PointCloud, coordinates: Coordinates, start: SegmentSpec | None
-) -> ScanCheck:
-    _, xyz = _select_points(cloud, coordinates, start)
-    if not len(xyz):
-        raise DataError(f"{cloud.name} has no point with a position, so there is none to mark")
-    sample = coordinates.from_z_up(xyz[choose_check_rows(len(xyz))])
-    return check_scan(cloud, sample, len(xyz), coordinates, start)

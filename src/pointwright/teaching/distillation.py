@@ -18,10 +18,9 @@ from pointwright.segment.scan_check import PROFILE_KEY, summarise_profiles
 from pointwright.segment.spec import SegmentSpec
 from pointwright.teaching.backbone import Backbone
 from pointwright.teaching.learner import Learner
-from pointwright.teaching.views import LabelledView
+from pointwright.teaching.views import VIEWS, LabelledView
 
-VIEWS, VIEW_VOXELS = 16, 30_000
-_SAMPLES_PER_VIEW = 4000
+_SAMPLES_PER_VIEW, _SAMPLED_SHARE = 4000, 0.25
 _CLASS_BALANCE = 0.5
 _UNITS = 64
 _DEVIATION_FLOOR = 0.05
@@ -101,5 +100,5 @@ def _sample_voxels(view: LabelledView, rng: np.random.Generator) -> np.ndarray:
     """Return random voxels, with more of the rare classes than their share."""
     classes, points = view.probabilities.argmax(axis=1), np.sqrt(view.counts)
     weights = points / np.bincount(classes, points)[classes] ** _CLASS_BALANCE
-    count = min(_SAMPLES_PER_VIEW, len(classes))
+    count = min(_SAMPLES_PER_VIEW, int(len(classes) * _SAMPLED_SHARE) + 1)
     return rng.choice(len(classes), count, p=weights / weights.sum())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pointwright.cloud import PointCloud
+from pointwright.geometry.sampling import sample_for_quantiles
 from pointwright.geometry.voxels import Voxels
 from pointwright.io.units import Coordinates
 from pointwright.segment.classes import IGNORED
@@ -74,3 +75,15 @@ def _split_group(voxels: Voxels, backbone: Backbone, first: int) -> Iterator[Gri
     for number, tile in enumerate(tiles):
         if len(own := np.flatnonzero(owner[tile.rows] == number)):
             yield GridTile(voxels, tile.rows, own, tile.rows[own] + first)
+
+
+def find_column(xyz: np.ndarray, centre: np.ndarray, count: float, reach: float) -> np.ndarray:
+    """Return the rows of about `count` points in an upright square column around a centre.
+
+    None lies farther than `reach` from the centre along any axis.
+    """
+    distances = np.maximum(np.abs(xyz[:, 0] - centre[0]), np.abs(xyz[:, 1] - centre[1]))
+    share = min(count / len(xyz), 1)
+    half_side = np.quantile(sample_for_quantiles(distances), share, method="higher")
+    rows = np.flatnonzero(distances <= (reach if share == 1 else min(half_side, reach)))
+    return rows[np.abs(xyz[rows, 2] - centre[2]) <= reach]

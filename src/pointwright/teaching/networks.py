@@ -12,7 +12,7 @@ from pointwright.segment.graph import Graph
 from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.networks.swift import Swift, sum_levels
 
-_STEPS, _BATCH = 800, 512
+_EPOCHS, _MIN_STEPS, _BATCH = 4, 200, 256
 _LEARNING_RATE, _WEIGHT_DECAY = 5e-3, 0.05
 
 
@@ -84,9 +84,11 @@ def fit_readout(
     width, classes = features.shape[1], targets.shape[1]
     hidden = torch.randn(units, width, generator=generator) * 0.3 / width**0.5
     parts = [hidden, torch.zeros(units), torch.zeros(classes, units), torch.zeros(classes)]
-    optimiser = torch.optim.AdamW([p.requires_grad_() for p in parts], weight_decay=_WEIGHT_DECAY)
-    for step in range(_STEPS):
-        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / _STEPS)
+    parts = [part.requires_grad_() for part in parts]
+    optimiser = torch.optim.AdamW(parts, weight_decay=_WEIGHT_DECAY, fused=True)
+    steps = max(_EPOCHS * len(inputs) // _BATCH, _MIN_STEPS)
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = _LEARNING_RATE * (1 - step / steps)
         rows = torch.randint(len(inputs), (_BATCH,), generator=generator)
         logits = functional.linear(functional.linear(inputs[rows], *parts[:2]).relu(), *parts[2:])
         optimiser.zero_grad()

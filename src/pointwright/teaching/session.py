@@ -53,7 +53,7 @@ from pointwright.segment.prediction import (
 )
 from pointwright.teaching.backbone import Backbone
 from pointwright.teaching.class_ids import check_class_name, choose_class_id
-from pointwright.teaching.distillation import VIEW_VOXELS, VIEWS, build_spec, distil_weights
+from pointwright.teaching.distillation import build_spec, distil_weights
 from pointwright.teaching.features import ScanFeatures, compute_features
 from pointwright.teaching.learner import Learner, fit_learner
 from pointwright.teaching.unsure import choose_unsure
@@ -334,16 +334,8 @@ class TeachSession:
         if len(learner.classes) < 2:
             raise DataError("a model needs two classes at least; mark a point of each")
         marks, backbone = self._get_all_marks(), self._backbone
-        views = draw_views(
-            self.scans,
-            self._get_features(),
-            marks,
-            learner,
-            backbone,
-            self.coordinates,
-            VIEWS,
-            VIEW_VOXELS,
-        )
+        features = self._get_features()
+        views = draw_views(self.scans, features, marks, learner, backbone, self.coordinates)
         weights = distil_weights(views, backbone, learner)
         entries = [self._state.classes[index] for index in learner.classes]
         classes = Classes.from_id_lists({entry.name: entry.ids for entry in entries})

@@ -4,6 +4,7 @@ Each crop is turned, scaled and thinned a little, as the same place would be in 
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +26,14 @@ from pointwright.segment.training.crops import Crop
 from pointwright.segment.vegetation import to_metres
 from pointwright.teaching.backbone import Backbone
 from pointwright.teaching.features import ScanFeatures
+from pointwright.teaching.grid import find_column
 from pointwright.teaching.learner import Learner
 
-_AUGMENTATION = Augmentation(
-    yaw_degrees=180, scale=0.05, sparsest=0.4, intensity=0.05, drop_optional=0.1
-)
+VIEWS = 20
+_VIEW_VOXELS = 35_000
+# The next scan often has the same heading, as from a fixed sensor or a vehicle, but not always.
+_SAME_HEADING = Augmentation(yaw_degrees=8, scale=0.05, sparsest=0.4, drop_optional=0)
+_ANY_HEADING = Augmentation(scale=0.05, sparsest=0.4, intensity=0.1, drop_optional=0.25)
 _CENTRE_CANDIDATES = 20_000
 _MAX_REACH_VOXELS = 2000
 
@@ -51,15 +55,14 @@ def draw_views(
     learner: Learner,
     backbone: Backbone,
     coordinates: Coordinates,
-    count: int,
-    voxels: int,
 ) -> Iterator[LabelledView]:
-    """Yield `count` crops of about this many voxels, the same on every call.
+    """Yield `VIEWS` crops, the same on every call.
 
     Half of them lie around marks, and the rest anywhere.
     """
     rng = np.random.default_rng(0)
-    centres = _choose_centres(features, marks, count, rng)
+    augmentations = cycle([_SAME_HEADING, _ANY_HEADING, _SAME_HEADING])
+    centres = _choose_centres(features, marks, VIEWS, rng)
     for number, (cloud, scan) in enumerate(zip(scans, features, strict=True)):
         if not len(own := centres[centres[:, 0] == number, 1]):
             continue
@@ -68,15 +71,16 @@ def draw_views(
         inputs = read_inputs(cloud, spec.inputs, rows, len(xyz))
         add_terrain(inputs, spec.inputs, xyz, metres_per_unit)
         metres, cell_of_point = to_metres(xyz, metres_per_unit), scan.cell_of_row[rows]
-        points = voxels * len(xyz) / len(scan.positions)
+        points = _VIEW_VOXELS * len(xyz) / len(scan.positions)
         for centre in to_metres(coordinates.to_z_up(cloud.xyz[own]), metres_per_unit):
-            near = _find_nearest(metres, centre, points, _MAX_REACH_VOXELS * spec.voxel)
+            near = find_column(metres, centre, points, _MAX_REACH_VOXELS * spec.voxel)
             offsets = (metres.take(near, axis=0) - centre).astype(np.float32)
             # The crop carries each point's cell in the place of a label.
             crop = Crop(offsets, inputs.take(near, axis=0), cell_of_point.take(near))
-            augment_fields(crop.values, spec.inputs, _AUGMENTATION, rng)
-            crop = resample_crop(crop, _AUGMENTATION, spec.voxel, rng)
-            crop = rotate_and_scale(crop, _AUGMENTATION, rng)
+            augmentation = next(augmentations)
+            augment_fields(crop.values, spec.inputs, augmentation, rng)
+            crop = resample_crop(crop, augmentation, spec.voxel, rng)
+            crop = rotate_and_scale(crop, augmentation, rng)
             size = np.full(3, spec.voxel)
             grid, voxel_of_point = voxelise(crop.xyz.astype(np.float64), crop.values, size)
             # One point stands for each voxel, so that a mixed voxel gets each class in turn.
@@ -106,11 +110,3 @@ def _choose_centres(
     shares = np.where(np.arange(len(sizes)) == 0, max(np.count_nonzero(sizes) - 1, 1), 1)
     weights = shares[groups] / sizes[groups]
     return rng.choice(np.concatenate(places), count, p=weights / weights.sum())
-
-
-def _find_nearest(xyz: np.ndarray, centre: np.ndarray, count: float, reach: float) -> np.ndarray:
-    """Return the rows of about `count` points in an upright square column around the centre."""
-    distances = np.maximum(np.abs(xyz[:, 0] - centre[0]), np.abs(xyz[:, 1] - centre[1]))
-    sample = random_subsample(distances, _CENTRE_CANDIDATES)
-    rows = np.flatnonzero(distances <= min(np.quantile(sample, min(count / len(xyz), 1)), reach))
-    return rows[np.abs(xyz[rows, 2] - centre[2]) <= reach]

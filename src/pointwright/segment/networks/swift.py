@@ -68,7 +68,11 @@ class Swift(nn.Module):
         if self.readout:
             pairs = zip(self.readout, parts, strict=True)
             terms = [layer(torch.cat(part, dim=1)) for layer, part in pairs]
-            hidden = torch.cat([hidden, sum_levels(terms, levels).relu_()], dim=1)
+            # The mean over the neighbours hides the borders of the coarser levels' cells.
+            near = levels[0].neighbours
+            shares = torch.full_like(near, 1 / near.shape[1], dtype=levels[0].xyz.dtype)
+            smooth = gather_sum(sum_levels(terms, levels).relu(), near, shares)
+            hidden = torch.cat([hidden, smooth], dim=1)
         return parts, self.classifier(hidden)
 
     def _iter_decoded(self, levels: list[Level[Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
