@@ -17,6 +17,11 @@ _READ_SURPLUS = 1.4
 _CUBE_ATTEMPTS = 1000
 _SPARSE_SHARE = 0.1
 
+_SLAB_PROBABILITY = 0.5
+_SLAB_SIDE_VOXELS, _SLAB_HEIGHT_VOXELS = (10, 50), (6, 45)
+_SLAB_SLOPE = 0.8
+_SLAB_SOURCE_SHARE = 0.2
+
 _VALIDATION_SHARE = 0.06
 _MAX_VALIDATION_POINTS = 500_000
 _MAX_SCORED_POINTS = 2_000_000
@@ -173,6 +178,36 @@ class CropSampler:
         raise DataError(
             f"hardly any {side:g} m cube holds {min_points:,} points; use the default `recipe=`"
         )
+
+
+class SlabSampler(CropSampler):
+    """Draws crops in which a rectangle may have become a raised slab without labels.
+
+    Fine-tuning asks the starting model about these slabs. They stand in for roofs, decks and table
+    tops, which a new class would take over if the scans show nothing else that is flat and raised.
+    """
+
+    def __init__(self, scans: Sequence[LabelledScan], balance: float, voxel: float) -> None:
+        super().__init__(scans, balance)
+        self.voxel = voxel
+
+    def draw_cylinder(
+        self, rng: np.random.Generator, voxels: float, label: int | None = None
+    ) -> Crop:
+        crop = super().draw_cylinder(rng, voxels, label)
+        if label is not None or rng.random() >= _SLAB_PROBABILITY:
+            return crop
+        offsets = crop.xyz[:, :2] - crop.xyz[rng.integers(len(crop.xyz)), :2]
+        half_sides = self.voxel * rng.uniform(*_SLAB_SIDE_VOXELS, 2) / 2
+        rows = np.flatnonzero((np.abs(offsets) < half_sides).all(axis=1))
+        heights = crop.xyz[:, 2]
+        floor = heights[rows].min() + self.voxel * rng.uniform(*_SLAB_HEIGHT_VOXELS)
+        # The lowest points have the fields of a hard surface, such as single returns.
+        lowest = np.flatnonzero(heights <= np.quantile(heights, _SLAB_SOURCE_SHARE))
+        crop.values[rows] = crop.values[rng.choice(lowest, len(rows))]
+        heights[rows] = floor + rng.uniform(-_SLAB_SLOPE, _SLAB_SLOPE) * np.abs(offsets[rows, 0])
+        crop.labels[rows] = IGNORED
+        return crop
 
 
 def split_validation(

@@ -1,6 +1,7 @@
 """Fine-tuning on few labels, or on some of a model's classes, without forgetting the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,14 +9,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from pointwright.learn.devices import device_of
 from pointwright.learn.distributed import ProcessGroup
+from pointwright.learn.loop import Batch
+from pointwright.segment.classes import IGNORED
 from pointwright.segment.graph import Level
 from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.training.batches import draw_batch
-from pointwright.segment.training.crops import CropSampler, LabelledScan
+from pointwright.segment.training.crops import CropSampler, LabelledScan, SlabSampler
 from pointwright.segment.training.recipes import SegmentRecipe
 from pointwright.segment.training.task import SegmentTrainingTask, compute_segment_loss
 
@@ -23,6 +27,11 @@ _GENTLE_RATE = 1e-3
 # However few they are, the labels of a class weigh as much as this share of a batch's voxels.
 # A new class can take about that share from the others, beyond the voxels that it has labels for.
 _MIN_CLASS_SHARE = 0.015
+_FEATURE_WEIGHT = 10.0
+_REPLAY_WEIGHT = 0.5
+_IMAGINED_VOXELS = 2000
+_LONGEST_STEP = 1.5
+_PULL_PER_STEP = 0.02
 _TEMPERATURE = 2.0
 _EXCLUDED_LOGIT = -1e4
 
@@ -68,6 +77,7 @@ class SegmentFineTuning(SegmentTrainingTask):
         teacher_names: Sequence[str],
     ) -> None:
         super().__init__(training, validation, spec, soften_recipe(recipe))
+        self.sampler = SlabSampler(training, recipe.balance, spec.voxel)
         self.teacher, names = teacher.eval(), spec.classes.names
         self._is_old = torch.tensor([name in teacher_names for name in names])
         self._teacher_rows = [teacher_names.index(n) if n in teacher_names else 0 for n in names]
@@ -77,10 +87,32 @@ class SegmentFineTuning(SegmentTrainingTask):
         classes, sets = self.members[: len(names)], self.members[len(names) :]
         self._distilled = torch.cat([~classes, sets, has_no_labels]) & self._is_old
 
-    def loss(self, logits: Tensor, levels: list[Level[Tensor]], targets: Tensor) -> Tensor:
-        """Return the loss of the labels, plus that of departing from the teacher."""
+    def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
+        """Return a batch's loss, with a penalty on any change of the hidden layers' outputs.
+
+        A class that the scans do not hold has no answers to learn from, and lasts only as long as
+        the features do. So the weights are also pulled back, which bounds their drift in any run.
+        """
+        self.teacher.to(device_of(network))
         with torch.no_grad():
-            taught = self.teacher.to(logits.device)(levels)
+            for name, weight in network.named_parameters():
+                if not name.startswith("classifier."):
+                    weight.lerp_(self.teacher.get_parameter(name), _PULL_PER_STEP)
+        with _record_features(network) as found, _record_features(self.teacher) as wanted:
+            batch = super().run_batch(network, rng)
+        changes = [
+            functional.mse_loss(new.float(), old) / old.square().mean().clamp_min(1e-6)
+            for new, old in zip(found, wanted, strict=True)
+        ]
+        imagined = self._imagine_features(wanted[-1], rng)
+        replay = self._compute_replay_loss(network.get_submodule("classifier")(imagined), imagined)
+        penalty = _FEATURE_WEIGHT * torch.stack(changes).mean()
+        return batch._replace(loss=batch.loss + penalty + replay)
+
+    def loss(self, logits: Tensor, levels: list[Level[Tensor]], targets: Tensor) -> Tensor:
+        """Return the loss of the labels, plus that of departing from the teacher's answers."""
+        with torch.no_grad():
+            taught = self.teacher(levels)
         return self._compute_loss(logits, taught, targets)
 
     def fit_new_classes(self, network: nn.Module) -> None:
@@ -90,12 +122,35 @@ class SegmentFineTuning(SegmentTrainingTask):
         sample = _concatenate(sample_features(network, self.sampler, self.spec, self.recipe))
         with torch.no_grad():
             taught = self.teacher.get_submodule("classifier")(sample.features)
-        fit_classifier(
-            network,
-            sample.features,
-            lambda logits: self._compute_loss(logits, taught, sample.targets),
-            ~self._is_old,
-        )
+        imagined = self._imagine_features(sample.features, np.random.default_rng(0))
+
+        def compute_loss(logits: Tensor) -> Tensor:
+            real, others = logits.split([len(taught), len(imagined)])
+            replay = self._compute_replay_loss(others, imagined)
+            return self._compute_loss(real, taught, sample.targets) + replay
+
+        fit_classifier(network, torch.cat([sample.features, imagined]), compute_loss, ~self._is_old)
+
+    @torch.no_grad()
+    def _imagine_features(self, features: Tensor, rng: np.random.Generator) -> Tensor:
+        """Return (M, F) inputs of the classifier that stand in for the teacher's classes.
+
+        Each is one of the (N, F) real ones, moved along a class's weights. Without them, a new
+        class could take over an old one that these scans do not hold.
+        """
+        weight = self.teacher.get_parameter("classifier.weight")
+        directions = functional.normalize(weight - weight.mean(dim=0), dim=1)
+        rows = features[rng.integers(len(features), size=_IMAGINED_VOXELS)]
+        chosen = directions[rng.integers(len(weight), size=_IMAGINED_VOXELS)]
+        steps = rows.new_tensor(rng.uniform(0, _LONGEST_STEP, (_IMAGINED_VOXELS, 1)))
+        return (rows + chosen * steps * rows.norm(dim=1, keepdim=True)).relu()
+
+    def _compute_replay_loss(self, logits: Tensor, imagined: Tensor) -> Tensor:
+        """Return the loss of the logits for imagined features, which have no labels."""
+        with torch.no_grad():
+            taught = self.teacher.get_submodule("classifier")(imagined)
+        targets = torch.full((len(logits),), IGNORED, device=logits.device)
+        return _REPLAY_WEIGHT * self._compute_loss(logits, taught, targets)
 
     def _compute_loss(self, logits: Tensor, taught: Tensor, targets: Tensor) -> Tensor:
         """Return the loss of (N, C) logits, given the teacher's logits for its own classes."""
@@ -121,6 +176,18 @@ class SegmentFineTuning(SegmentTrainingTask):
         )
         divergence = (goal.exp() * (goal - softened)).sum()
         return (totals.sum() * labels + departure + divergence) / voxels
+
+
+@contextmanager
+def _record_features(network: nn.Module) -> Iterator[list[Tensor]]:
+    """Yield a list that receives the input of each `swift` stage's exit, and the classifier's."""
+    features: list[Tensor] = []
+    with ExitStack() as hooks:
+        for name, layer in network.named_modules():
+            if name.endswith(("classifier", "exit")):
+                hook = layer.register_forward_pre_hook(lambda _, rows: features.append(rows[0]))
+                hooks.enter_context(hook)
+        yield features
 
 
 def sample_features(
