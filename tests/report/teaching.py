@@ -35,7 +35,7 @@ class Client:
         self.address, self.parts, self.result = address, urlsplit(address), None
 
     def send(self, path, body=None, headers=None):
-        with closing(http.client.HTTPConnection(self.parts.netloc)) as connection:
+        with closing(http.client.HTTPConnection(self.parts.netloc, timeout=300)) as connection:
             connection.request("GET" if body is None else "POST", path, body, headers or {})
             response = connection.getresponse()
             return response.status, response.read(), response.headers

@@ -177,7 +177,7 @@ def test_ctrl_c_ends_the_command_with_one_line_about_the_marks(run, scan, out, m
     marks, command = out.with_suffix(".marks"), ("teach", scan, "--out", out, "--no-browser")
     pw.teach(scan, marks=marks).mark(0, "roof")
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
-    code, stdout, stderr = run(*command)
+    code, stdout, stderr = run(*command, "--seconds", 0)
     signal.signal(signal.SIGINT, earlier)
     assert (code, stdout.count("\n"), str(marks) in stdout) == (0, 1, True)
     assert "http://127.0.0.1:" in stderr

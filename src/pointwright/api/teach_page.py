@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -103,7 +103,9 @@ def serve_teaching(
 
     marks = out.with_suffix(SUFFIX)
     reading = ReadOptions(columns=columns, units=units, up=up, crs=crs)
-    given = list(scans) if isinstance(scans, list | tuple) else [scans]
+    given: list[PointCloud | StrPath] = (
+        list(scans) if isinstance(scans, Sequence) and not isinstance(scans, str) else [scans]
+    )
     if labelled is None:
         labelled = out.with_name(f"{out.stem}-labelled")
         given = _list_other_scans(given, reading, [out, marks, *labelled.rglob("*")])
