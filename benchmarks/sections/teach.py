@@ -82,7 +82,8 @@ def run_trials(bench: Bench) -> Iterator[Row]:
             ours.append(click(trial, teach_session(session, trial), seed).miou)
             forest.append(click(trial, teach_forest(features, trial), seed).miou)
             if trial is frames[0]:
-                saved.append(score_saved_model(session, frames[1:], bench.scratch).miou)
+                model = save_model(session, bench.scratch)
+                saved.append(Scores.pool([score_model(model, one) for one in frames[1:]]).miou)
         means.append((np.mean(ours), np.mean(forest)))
         note = f"features of {session.backbone}; random forest {means[-1][1]:.1f}"
         yield Row(f"{CLICKS} clicks, {name}", "mIoU", means[-1][0], note=note)
@@ -146,10 +147,13 @@ def teach_forest(features: np.ndarray, trial: Trial) -> Learn:
     return learn
 
 
-def score_saved_model(session: pw.TeachSession, trials: Sequence[Trial], folder: Path) -> Scores:
-    model = pw.load_model(session.save(folder / "taught.safetensors", overwrite=True).model)
-    labels = [trial.to_indices(model.segment(trial.cloud), session.class_ids) for trial in trials]
-    return Scores.pool(list(map(Trial.score, trials, labels)))
+def save_model(session: pw.TeachSession, folder: Path) -> pw.SegmentModel:
+    return pw.load_model(session.save(folder / "taught.safetensors", overwrite=True).model)
+
+
+def score_model(model: pw.SegmentModel, trial: Trial) -> Scores:
+    ids = dict(zip(model.classes.names, model.classes.written_ids, strict=True))
+    return trial.score(trial.to_indices(model.segment(trial.cloud), ids))
 
 
 def simulate_wires(seed: int, classes: Classes) -> Trial:
@@ -164,30 +168,32 @@ def simulate_wires(seed: int, classes: Classes) -> Trial:
 
 def run_wire_trials(bench: Bench, model: str = "aerial") -> Iterator[Row]:
     """Yield the scores of a class for wires. If the model has one, that is removed first."""
-    old = dict(pw.info(model).classes)
-    old.pop("wire", None)
-    classes, wires, losses = Classes.from_id_lists({**old, "cable": (WIRE_ID,)}), [], []
+    old = {name: ids for name, ids in pw.info(model).classes.items() if name != "wire"}
+    classes, ious, losses = Classes.from_id_lists({**old, "cable": (WIRE_ID,)}), [], []
     for seed in range(bench.seed, bench.seed + bench.seeds):
-        trial, rng = simulate_wires(10**6 + 100 * seed, classes), np.random.default_rng(seed)
-        session = pw.teach(trial.cloud, model)
+        trial, other = (simulate_wires(10**6 + 200 * seed + step, classes) for step in (0, 100))
+        rng, session = np.random.default_rng(seed), pw.teach(trial.cloud, model)
         if "wire" in session.class_ids:
             session.remove_class("wire")
+        untaught = save_model(session, bench.scratch)
+        before = [score_model(untaught, one).iou for one in (trial, other)]
         learn, is_wire = teach_session(session, trial), trial.truth == len(old)
-        before = predicted = learn([])
+        predicted = learn([])
         for _ in range(WIRE_CLICKS // CLICKS_AT_A_TIME):
             wrong = np.flatnonzero((is_wire != (predicted == len(old))) & (trial.truth != IGNORED))
             predicted = learn(rng.permutation(wrong)[:CLICKS_AT_A_TIME].tolist())
-        saved = score_saved_model(session, [trial], bench.scratch)
-        ious = np.array([trial.score(predicted).iou, saved.iou])
-        wires.append(ious[:, -1])
-        losses.append(np.nanmax(trial.score(before).iou[:-1] - ious[:, :-1], axis=1))
-    for what, wire, loss in zip(
-        (f"{WIRE_CLICKS} clicks add wires, simulated", "the saved model, on that site"),
-        np.mean(wires, axis=0),
-        np.max(losses, axis=0),
-        strict=True,
-    ):
-        yield Row(what, "IoU", wire, note=f"an old class loses {max(loss, 0):.1f} at most")
+        taught = save_model(session, bench.scratch)
+        saved = [score_model(taught, one).iou for one in (trial, other)]
+        after = np.array([trial.score(predicted).iou, *saved])
+        ious.append(after[:, -1])
+        losses.append(np.nanmax((np.array([before[0], *before]) - after)[:, :-1], axis=1))
+    rows = (
+        f"{WIRE_CLICKS} clicks add wires to a simulated site",
+        "the saved model, on that site",
+        "the saved model, on another",
+    )
+    for what, iou, loss in zip(rows, np.mean(ious, axis=0), np.max(losses, axis=0), strict=True):
+        yield Row(what, "IoU", iou, note=f"an old class loses {max(loss, 0):.1f} at most")
 
 
 def time_clicks(bench: Bench, clock: Callable[[], float] = time.perf_counter) -> Iterator[Row]:

@@ -4,7 +4,7 @@ The session's labels are the targets for a readout: one hidden layer on the back
 The backbone's own weights stay as they are, so a starting model forgets nothing.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from pointwright.segment.networks.swift_settings import SwiftSettings
 from pointwright.segment.scan_check import PROFILE_KEY, summarise_profiles
 from pointwright.segment.spec import SegmentSpec
 from pointwright.teaching.backbone import Backbone
+from pointwright.teaching.features import ScanFeatures
 from pointwright.teaching.learner import Learner
-from pointwright.teaching.views import VIEWS, LabelledView
+from pointwright.teaching.views import VIEWS, ScanView
 
 _SAMPLES_PER_VIEW, _SAMPLED_SHARE = 4000, 0.25
 _CLASS_BALANCE = 0.5
@@ -26,7 +27,9 @@ _UNITS = 64
 _DEVIATION_FLOOR = 0.05
 
 
-def distil_weights(views: Iterable[LabelledView], backbone: Backbone, learner: Learner) -> Weights:
+def distil_weights(
+    views: Iterable[ScanView], scans: Sequence[ScanFeatures], backbone: Backbone, learner: Learner
+) -> Weights:
     """Return the backbone's weights, with a classifier and a readout that label as the learner."""
     weights, is_old = dict(backbone.source.weights), learner.columns >= 0
     weights["classifier.weight"] = weights["classifier.weight"][learner.columns] * is_old[:, None]
@@ -38,9 +41,12 @@ def distil_weights(views: Iterable[LabelledView], backbone: Backbone, learner: L
     rng, samples = np.random.default_rng(0), []
     with show_progress("Making the model", 2 * VIEWS) as report:
         for view in views:
-            tile, rows = backbone.read_features(view.graph), _sample_voxels(view, rng)
+            # With the view's own logits, the readout has no work where the marks change nothing.
+            tile = backbone.read_features(view.graph)
+            wanted = learner.predict(scans[view.scan], view.scan, view.cells, tile.logits)
+            rows = _sample_voxels(wanted.argmax(axis=0), view.counts, rng)
             logits = tile.logits[rows][:, learner.columns] * is_old
-            samples.append((tile.gather(rows), logits, view.probabilities[rows]))
+            samples.append((tile.gather(rows), logits, wanted.T[rows]))
             report(len(samples))
         features, offsets, targets = map(np.concatenate, zip(*samples, strict=True))
         samples.clear()
@@ -96,9 +102,9 @@ def build_spec(
     )
 
 
-def _sample_voxels(view: LabelledView, rng: np.random.Generator) -> np.ndarray:
-    """Return random voxels, with more of the rare classes than their share."""
-    classes, points = view.probabilities.argmax(axis=1), np.sqrt(view.counts)
+def _sample_voxels(classes: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return random rows of voxels with these classes and point counts. Rare classes get more."""
+    points = np.sqrt(counts)
     weights = points / np.bincount(classes, points)[classes] ** _CLASS_BALANCE
     count = min(_SAMPLES_PER_VIEW, int(len(classes) * _SAMPLED_SHARE) + 1)
     return rng.choice(len(classes), count, p=weights / weights.sum())

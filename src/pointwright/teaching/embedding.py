@@ -58,7 +58,7 @@ _TEMPERATURE = 2.5
 # This share of a group's mean deviation is added to each, so that a dead feature stays small.
 _DEVIATION_FLOOR = 0.3
 _TINY_VARIANCE = 1e-6
-_DIFFUSION_STEPS = 12
+_DIFFUSION_STEPS = 9
 # A neighbour's weight falls with its squared distance in the first columns, on this scale.
 _EDGE_COLUMNS, _EDGE_SCALE = 16, 0.018
 

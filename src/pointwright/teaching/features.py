@@ -50,6 +50,10 @@ class ScanFeatures(NamedTuple):
     logits: np.ndarray
     """(V, K) float16 logits of the starting model. K is 0 without one."""
 
+    def get_logits(self, cells: np.ndarray) -> np.ndarray:
+        """Return the starting model's logits for these cells."""
+        return self.logits.take(self.voxel_of_cell.take(cells), axis=0)
+
 
 class _VoxelOutputs(NamedTuple):
     embedding: np.ndarray

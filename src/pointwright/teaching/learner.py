@@ -83,8 +83,13 @@ class Learner:
     weights: np.ndarray
     marked_rows: list[np.ndarray]
 
-    def predict(self, features: ScanFeatures, scan: int, cells: np.ndarray) -> np.ndarray:
-        """Return the (C, N) float32 probabilities of these cells of the scan with this number."""
+    def predict(
+        self, features: ScanFeatures, scan: int, cells: np.ndarray, logits: np.ndarray
+    ) -> np.ndarray:
+        """Return the (C, N) float32 probabilities of these cells of the scan with this number.
+
+        `logits` are the starting model's (N, K) outputs for them, which the marks correct.
+        """
         scores = np.empty((0, len(cells)), np.float32)
         if len(self.scored):
             vectors = _build_vectors(features, scan, cells)
@@ -93,7 +98,7 @@ class Learner:
             return np.asarray(softmax(scores * _SHARPNESS, axis=0))
         unchanged = 1 - scores.clip(0).sum(axis=0, keepdims=True)
         shares = softmax(np.concatenate([scores, unchanged]) * _SHARPNESS, axis=0)
-        probabilities = _predict_by_model(features, cells, self.columns) * shares[-1]
+        probabilities = _predict_by_model(logits, self.columns) * shares[-1]
         probabilities[self.scored] += shares[:-1]
         return np.asarray(probabilities)
 
@@ -104,7 +109,9 @@ class Learner:
         indices, confidence = np.empty(len(cells), np.int16), np.empty(len(cells), np.float32)
         for start in range(0, len(cells), _CELLS_PER_CALL):
             part = slice(start, start + _CELLS_PER_CALL)
-            probabilities = self.predict(features, scan, cells[part])
+            probabilities = self.predict(
+                features, scan, cells[part], features.get_logits(cells[part])
+            )
             indices[part] = self.classes.take(probabilities.argmax(axis=0))
             confidence[part] = probabilities.max(axis=0).clip(max=1)
         return indices, confidence
@@ -150,7 +157,8 @@ def _collect_marks(
     chosen = np.argsort(ranks, kind="stable")[:_MAX_EXAMPLES]
     cells, targets = features.cell_of_row[marks.rows[kept[chosen]]], marks.indices[kept[chosen]]
     if (columns >= 0).any():
-        targets[targets == _predict_by_model(features, cells, columns).argmax(axis=0)] = IGNORED
+        by_model = _predict_by_model(features.get_logits(cells), columns).argmax(axis=0)
+        targets[targets == by_model] = IGNORED
     return _Examples(_build_vectors(features, scan, cells), targets, noise[chosen], ranks[chosen])
 
 
@@ -165,7 +173,7 @@ def _choose_anchors(scans: Sequence[ScanFeatures], columns: np.ndarray) -> np.nd
         cells = random_subsample(features.cell_of_row, -(-_ANCHOR_CANDIDATES // len(scans)))
         cells = cells[cells != IGNORED]
         vectors.append(_build_vectors(features, number, cells))
-        predicted.append(_predict_by_model(features, cells, columns).argmax(axis=0))
+        predicted.append(_predict_by_model(features.get_logits(cells), columns).argmax(axis=0))
     indices = np.concatenate(predicted)
     # The smallest of these keys are a weighted sample without replacement.
     keys = np.random.default_rng(0).exponential(np.sqrt(np.bincount(indices))[indices])
@@ -210,10 +218,9 @@ def _regress(
     return np.asarray(solve_triangular(factor.T, solution), np.float32)
 
 
-def _predict_by_model(features: ScanFeatures, cells: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _predict_by_model(logits: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Return the starting model's (C, N) probabilities. A class with no column gets 0."""
-    logits = features.logits.take(features.voxel_of_cell.take(cells), axis=0)
-    probabilities = np.zeros((len(columns), len(cells)), np.float32)
+    probabilities = np.zeros((len(columns), len(logits)), np.float32)
     known = logits.T[columns[columns >= 0]].astype(np.float32, order="C")
     probabilities[columns >= 0] = softmax(known, axis=0)
     return probabilities

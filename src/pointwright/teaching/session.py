@@ -335,8 +335,8 @@ class TeachSession:
             raise DataError("a model needs two classes at least; mark a point of each")
         marks, backbone = self._get_all_marks(), self._backbone
         features = self._get_features()
-        views = draw_views(self.scans, features, marks, learner, backbone, self.coordinates)
-        weights = distil_weights(views, backbone, learner)
+        views = draw_views(self.scans, features, marks, backbone, self.coordinates)
+        weights = distil_weights(views, features, backbone, learner)
         entries = [self._state.classes[index] for index in learner.classes]
         classes = Classes.from_id_lists({entry.name: entry.ids for entry in entries})
         if left_out := [name for name in self.class_ids if name not in classes.names]:

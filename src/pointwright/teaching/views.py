@@ -1,4 +1,4 @@
-"""Random crops of a session's scans with the labels that it has learnt, to train a model on.
+"""Random crops of a session's scans, to train a model on.
 
 Each crop is turned, scaled and thinned a little, as the same place would be in another scan.
 """
@@ -27,7 +27,6 @@ from pointwright.segment.vegetation import to_metres
 from pointwright.teaching.backbone import Backbone
 from pointwright.teaching.features import ScanFeatures
 from pointwright.teaching.grid import find_column
-from pointwright.teaching.learner import Learner
 
 VIEWS = 20
 _VIEW_VOXELS = 35_000
@@ -38,12 +37,13 @@ _CENTRE_CANDIDATES = 20_000
 _MAX_REACH_VOXELS = 2000
 
 
-class LabelledView(NamedTuple):
-    """The network's input for the V voxels of one crop, and what it should answer."""
+class ScanView(NamedTuple):
+    """The network's input for the V voxels of one crop, and where they come from."""
 
     graph: Graph
-    probabilities: np.ndarray
-    """(V, C) float32."""
+    scan: int
+    cells: np.ndarray
+    """(V,) the session's cell of one point of each voxel."""
     counts: np.ndarray
     """(V,) points in each voxel."""
 
@@ -52,10 +52,9 @@ def draw_views(
     scans: Sequence[PointCloud],
     features: Sequence[ScanFeatures],
     marks: Sequence[RowMarks],
-    learner: Learner,
     backbone: Backbone,
     coordinates: Coordinates,
-) -> Iterator[LabelledView]:
+) -> Iterator[ScanView]:
     """Yield `VIEWS` crops, the same on every call.
 
     Half of them lie around marks, and the rest anywhere.
@@ -86,8 +85,7 @@ def draw_views(
             # One point stands for each voxel, so that a mixed voxel gets each class in turn.
             order, cells = rng.permutation(len(crop.xyz)), np.empty(len(grid.keys), np.int32)
             cells[voxel_of_point[order]] = crop.labels[order]
-            probabilities = np.ascontiguousarray(learner.predict(scan, number, cells).T)
-            yield LabelledView(spec.graph(grid, rng), probabilities, grid.counts)
+            yield ScanView(spec.graph(grid, rng), number, cells, grid.counts)
 
 
 def _choose_centres(
