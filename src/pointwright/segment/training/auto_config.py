@@ -98,6 +98,12 @@ def attach_classes(
     ]
 
 
+def change_voxel(scans: Sequence[LabelledScan], voxel: float) -> list[LabelledScan]:
+    """Return the scans as they are for a model with another voxel size."""
+    densities = (_measure_points_per_voxel(_sample_points(scan.prepared), voxel) for scan in scans)
+    return [replace(one, points_per_voxel=n) for one, n in zip(scans, densities, strict=True)]
+
+
 def find_classes(scans: Sequence[PreparedScan]) -> Classes:
     """Return a class for each id that occurs, except LAS's overlap and scene folders' "none"."""
     found: set[int] = set()

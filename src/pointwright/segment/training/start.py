@@ -12,7 +12,8 @@ from pointwright.learn.run import build_starting_network
 from pointwright.learn.task import ModelSource
 from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.task import SegmentTask
-from pointwright.segment.training.crops import count_labels, has_sparse_labels
+from pointwright.segment.training.auto_config import change_voxel
+from pointwright.segment.training.crops import LabelledScan, count_labels, has_sparse_labels
 from pointwright.segment.training.fine_tuning import (
     SegmentFineTuning,
     fit_to_labels,
@@ -20,6 +21,7 @@ from pointwright.segment.training.fine_tuning import (
     soften_recipe,
 )
 from pointwright.segment.training.options import SegmentTrainingOptions
+from pointwright.segment.training.recipes import SegmentRecipe
 from pointwright.segment.training.shipped_start import (
     GENERAL_MODEL,
     has_own_classes,
@@ -75,10 +77,21 @@ def start_training(
         recipe = replace(recipe, augmentation=replace(recipe.augmentation, mix=0.0, pastes=0))
 
     if base is None:
-        task = SegmentTrainingTask(*scans, spec, recipe)
-        starts = _list_candidates(spec, options, interrupted, task.points, is_sparse)
+        starts = _list_candidates(spec, options, interrupted, split.training, is_sparse)
         if starts:
-            return _start_from_shipped(task, starts, is_sparse, is_resumed=bool(interrupted))
+            rate = replace(recipe.optimisation, rate=_SHIPPED_START_RATE)
+            recipe = soften_recipe(recipe) if is_sparse else replace(recipe, optimisation=rate)
+            candidates = [
+                _build_candidate(name, source, split, spec, recipe, options)
+                for name, source in starts.items()
+            ]
+            start = candidates[0] if interrupted else _choose_by_probe(candidates)
+            log.info(
+                'Starting from the shipped model %s; `init="none"` starts from nothing.',
+                start.shipped,
+            )
+            return start
+        task = SegmentTrainingTask(*scans, spec, recipe)
         return TrainingStart(build_starting_network(SegmentTask(), spec, options.seed), task, None)
 
     network = build_starting_network(base.task, spec, options.seed, base)
@@ -99,7 +112,7 @@ def _list_candidates(
     spec: SegmentSpec,
     options: SegmentTrainingOptions,
     interrupted: Mapping[str, Any],
-    points: int,
+    scans: Sequence[LabelledScan],
     is_sparse: bool,
 ) -> dict[str, ModelSource[SegmentSpec]]:
     """Return the shipped models from which this run may start."""
@@ -112,36 +125,41 @@ def _list_candidates(
         return {
             name: one for name, one in list_shipped_starts(spec).items() if name == GENERAL_MODEL
         }
+    points = sum(len(scan.prepared) for scan in scans)
     is_brief = options.minutes is not None and options.minutes < _MIN_MINUTES_TO_CHOOSE
     return {} if is_brief or points < _MIN_POINTS_TO_CHOOSE else list_shipped_starts(spec)
 
 
-def _start_from_shipped(
-    task: SegmentTrainingTask,
-    starts: Mapping[str, ModelSource[SegmentSpec]],
-    is_sparse: bool,
-    is_resumed: bool,
+def _build_candidate(
+    name: str,
+    source: ModelSource[SegmentSpec],
+    split: ValidationSplit,
+    spec: SegmentSpec,
+    recipe: SegmentRecipe,
+    options: SegmentTrainingOptions,
 ) -> TrainingStart:
-    """Start from the model whose features give the best linear probe, and keep that probe."""
-    names = list(starts)
-    specs = [task.spec.model_copy(update={"network": starts[n].spec.network}) for n in names]
-    networks = [
-        build_starting_network(starts[name].task, spec, 0, starts[name])
-        for name, spec in zip(names, specs, strict=True)
+    """Return the start from a shipped model. It brings its network, and its voxels if finer."""
+    training, voxel = split.training, spec.voxel
+    if options.voxel is None and name != GENERAL_MODEL and source.spec.voxel < voxel:
+        voxel = source.spec.voxel
+        training = change_voxel(training, voxel)
+    spec = spec.model_copy(update={"network": source.spec.network, "voxel": voxel})
+    network = build_starting_network(source.task, spec, options.seed, source)
+    task = SegmentTrainingTask(training, split.validation, spec, recipe)
+    return TrainingStart(network, task, source, shipped=name)
+
+
+def _choose_by_probe(candidates: Sequence[TrainingStart]) -> TrainingStart:
+    """Return the start whose features give the best linear probe. The probe is its classifier."""
+    samples = [
+        sample_features(one.network, one.task.sampler, one.task.spec, one.task.recipe)
+        for one in candidates
     ]
     best = 0
-    if not is_resumed:
-        samples = [
-            sample_features(network, task.sampler, spec, task.recipe)
-            for network, spec in zip(networks, specs, strict=True)
-        ]
-        if len(names) > 1:
-            scores = [score_features(*pair, task) for pair in zip(networks, samples, strict=True)]
-            best = int(ProcessGroup().run_on_rank0(lambda: float(np.argmax(scores))))
-            log.debug("The linear probes of %s score %s.", names, scores)
-        fit_to_labels(networks[best], samples[best], task)
-    log.info('Starting from the shipped model %s; `init="none"` starts from nothing.', names[best])
-    recipe = replace(task.recipe, optimisation=replace(task.optimisation, rate=_SHIPPED_START_RATE))
-    task.spec, task.recipe = specs[best], soften_recipe(recipe) if is_sparse else recipe
-    task.optimisation = task.recipe.optimisation
-    return TrainingStart(networks[best], task, starts[names[best]], shipped=names[best])
+    if len(candidates) > 1:
+        pairs = zip(candidates, samples, strict=True)
+        scores = [score_features(one.network, own, one.task) for one, own in pairs]
+        log.debug("The probes of %s score %s.", [one.shipped for one in candidates], scores)
+        best = int(ProcessGroup().run_on_rank0(lambda: float(np.argmax(scores))))
+    fit_to_labels(candidates[best].network, samples[best], candidates[best].task)
+    return candidates[best]
