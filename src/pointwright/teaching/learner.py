@@ -35,7 +35,7 @@ _SHARPNESS = 8.0
 _CLICK_NOISE, _ANCHOR_NOISE, _JITTER = 0.002, 0.2, 1e-4
 # A stroke of more cells than this is a brush or a lasso, and each of its cells counts for less.
 _CLICK_CELLS, _STROKE_EXPONENT = 8, 0.75
-_MAX_REGRESSORS, _MAX_EXAMPLES = 384, 3000
+_MAX_REGRESSORS, _MAX_EXAMPLES = 320, 3000
 _ANCHORS, _ANCHOR_CANDIDATES = 128, 8000
 # An anchor that the marks pull this far from the model is dropped.
 _MAX_ANCHOR_CHANGE = 0.2
@@ -43,8 +43,9 @@ _MAX_ANCHOR_CHANGE = 0.2
 _GLOBAL_WIDTH = EMBEDDING_WIDTH - (LOCAL_COLUMNS.stop - LOCAL_COLUMNS.start) + 1
 _VECTOR_WIDTH = EMBEDDING_WIDTH + 4
 _LOCAL_START, _LOCAL_STOP = LOCAL_COLUMNS.start, LOCAL_COLUMNS.stop
-_BLOCK = 4 * WIDTH
-_CELLS_PER_CALL, _ROWS_PER_TASK = 1 << 15, 256
+# This many vectors are compared with each regressor at a time. They fit the fastest cache.
+_PACK = 8 * WIDTH
+_CELLS_PER_CALL = 1 << 15
 
 
 class _Examples(NamedTuple):
@@ -208,14 +209,14 @@ def _regress(
     The regressors are the first of the vectors. The fit is exact if they are all of them.
     """
     count = len(regressors)
-    kernels = _compute_kernels(vectors, _to_blocks(regressors))[:, :count].astype(np.float64)
-    factor = np.linalg.cholesky(kernels[:count] + _JITTER * np.eye(count))
-    basis = solve_triangular(factor, kernels.T, lower=True, check_finite=False)
+    kernels = _compute_kernels(vectors, regressors)
+    factor = np.linalg.cholesky(kernels[:, :count] + _JITTER * np.eye(count))
+    basis = solve_triangular(factor, kernels, lower=True, check_finite=False)
     # What the regressors cannot explain of a cell counts as noise (FITC).
     precision = 1 / (noise + (1 + _LOCAL_SHARE - np.square(basis).sum(axis=0)).clip(0))
     weighted = basis * precision
     solution = np.linalg.solve(weighted @ basis.T + np.eye(count), weighted @ wanted)
-    return np.asarray(solve_triangular(factor.T, solution), np.float32)
+    return np.ascontiguousarray(solve_triangular(factor.T, solution), np.float32)
 
 
 def _predict_by_model(logits: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -230,18 +231,6 @@ def _build_vectors(features: ScanFeatures, scan: int, cells: np.ndarray) -> np.n
     """Return the (N, `_VECTOR_WIDTH`) vectors that the kernel compares: global, and then local."""
     voxels, heights = features.voxel_of_cell.take(cells), features.heights.take(cells)
     return _write_vectors(features.embedding, features.positions, voxels, heights, scan)
-
-
-def _sum_kernels(vectors: np.ndarray, regressors: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the (C, N) scores of N vectors."""
-    padded = np.pad(weights, ((0, -len(weights) % _BLOCK), (0, 0)))
-    return _score_vectors(vectors, _to_blocks(regressors), np.ascontiguousarray(padded.T))
-
-
-def _to_blocks(regressors: np.ndarray) -> np.ndarray:
-    """Return the regressors as (blocks, `_VECTOR_WIDTH`, `_BLOCK`), padded with zeros."""
-    padded = np.pad(regressors, ((0, -len(regressors) % _BLOCK), (0, 0)))
-    return np.ascontiguousarray(padded.reshape(-1, _BLOCK, _VECTOR_WIDTH).transpose(0, 2, 1))
 
 
 @parallel_kernel
@@ -265,57 +254,87 @@ def _write_vectors(
 
 
 @kernel
-def _write_squared_distances(
-    vector: np.ndarray, blocks: np.ndarray, first: int, last: int, out: np.ndarray
-) -> None:
-    """Write the squared distance to each regressor, over the columns from `first` to `last`."""
-    for block in range(len(blocks)):
-        a = b = c = d = broadcast(np.float32(0))
-        for column in range(first, last):
-            value, at = broadcast(vector[column]), (block * _VECTOR_WIDTH + column) * _BLOCK
-            p, q = load(blocks, at) - value, load(blocks, at + WIDTH) - value
-            r, s = load(blocks, at + 2 * WIDTH) - value, load(blocks, at + 3 * WIDTH) - value
-            a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
-        for number, total in enumerate((a, b, c, d)):
-            store(out, block * _BLOCK + number * WIDTH, total)
+def _pack_vectors(vectors: np.ndarray, start: int) -> np.ndarray:
+    """Return `_PACK` vectors from this row on, as columns. The last row fills what is left."""
+    pack = np.empty((_VECTOR_WIDTH, _PACK), np.float32)
+    for i in range(_PACK):
+        row = min(start + i, len(vectors) - 1)
+        for column in range(_VECTOR_WIDTH):
+            pack[column, i] = vectors[row, column]
+    return pack
 
 
 @kernel
-def _write_kernels(
-    vector: np.ndarray, blocks: np.ndarray, spare: np.ndarray, out: np.ndarray
+def _write_squared_distances(
+    regressors: np.ndarray, row: int, pack: np.ndarray, first: int, last: int, out: np.ndarray
 ) -> None:
-    """Write the kernel of one vector with each regressor.
+    """Write the squared distance from a regressor to each vector of a pack, over some columns."""
+    for start in range(0, _PACK, 4 * WIDTH):
+        a = b = c = d = broadcast(np.float32(0))
+        for column in range(first, last):
+            value = broadcast(regressors[np.uint32(row), np.uint32(column)])
+            at = column * _PACK + start
+            p, q = load(pack, at) - value, load(pack, at + WIDTH) - value
+            r, s = load(pack, at + 2 * WIDTH) - value, load(pack, at + 3 * WIDTH) - value
+            a, b, c, d = a + p * p, b + q * q, c + r * r, d + s * s
+        store(out, start, a)
+        store(out, start + WIDTH, b)
+        store(out, start + 2 * WIDTH, c)
+        store(out, start + 3 * WIDTH, d)
+
+
+@kernel
+def _compute_pack_kernels(pack: np.ndarray, regressors: np.ndarray) -> np.ndarray:
+    """Return the (R, `_PACK`) kernels of the regressors with the vectors of a pack.
 
     Each term is (1 + distance / 4) ** -4, which is close to exp(-distance) and far quicker.
     """
-    _write_squared_distances(vector, blocks, 0, _GLOBAL_WIDTH, out)
-    _write_squared_distances(vector, blocks, _GLOBAL_WIDTH, _VECTOR_WIDTH, spare)
+    kernels = np.empty((len(regressors), _PACK), np.float32)
+    far, near = np.empty(_PACK, np.float32), np.empty(_PACK, np.float32)
     four, share = np.float32(4), np.float32(_LOCAL_SHARE)
-    for j in range(len(out)):
-        far, near = four / (four + np.sqrt(out[j])), four / (four + np.sqrt(spare[j]))
-        far, near = far * far, near * near
-        out[j] = far * far + share * near * near
-
-
-@kernel
-def _compute_kernels(vectors: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    kernels = np.empty((len(vectors), len(blocks) * _BLOCK), np.float32)
-    spare = np.empty(kernels.shape[1], np.float32)
-    for i in range(len(vectors)):
-        _write_kernels(vectors[i], blocks, spare, kernels[i])
+    for row in range(len(regressors)):
+        _write_squared_distances(regressors, row, pack, 0, _GLOBAL_WIDTH, far)
+        _write_squared_distances(regressors, row, pack, _GLOBAL_WIDTH, _VECTOR_WIDTH, near)
+        for i in range(_PACK):
+            first, second = four / (four + np.sqrt(far[i])), four / (four + np.sqrt(near[i]))
+            first, second = first * first, second * second
+            kernels[row, i] = first * first + share * second * second
     return kernels
 
 
+def _compute_kernels(vectors: np.ndarray, regressors: np.ndarray) -> np.ndarray:
+    """Return the (R, N) float64 kernels of R regressors with N vectors."""
+    packs = (_pack_vectors(vectors, start) for start in range(0, len(vectors), _PACK))
+    kernels = np.hstack([_compute_pack_kernels(pack, regressors) for pack in packs])
+    return kernels[:, : len(vectors)].astype(np.float64)
+
+
 @parallel_kernel
-def _score_vectors(vectors: np.ndarray, blocks: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    scores, count = np.empty((len(weights), len(vectors)), np.float32), weights.shape[1]
-    for chunk in prange(-(-len(vectors) // _ROWS_PER_TASK)):
-        kernels, spare = np.empty(count, np.float32), np.empty(count, np.float32)
-        for i in range(chunk * _ROWS_PER_TASK, min((chunk + 1) * _ROWS_PER_TASK, len(vectors))):
-            _write_kernels(vectors[i], blocks, spare, kernels)
-            for c in range(len(weights)):
-                total = np.float32(0)
-                for j in range(count):
-                    total += kernels[j] * weights[c, j]
-                scores[c, i] = total
+def _sum_kernels(vectors: np.ndarray, regressors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the (C, N) scores of N vectors, for (R, C) weights."""
+    scores = np.empty((weights.shape[1], len(vectors)), np.float32)
+    for number in prange((len(vectors) + _PACK - 1) // _PACK):
+        first, total = np.int64(number) * _PACK, np.empty(_PACK, np.float32)
+        kernels = _compute_pack_kernels(_pack_vectors(vectors, first), regressors)
+        for index in range(weights.shape[1]):
+            _write_weighted_sum(kernels, weights, index, total)
+            for i in range(min(_PACK, len(vectors) - first)):
+                scores[index, first + i] = total[i]
     return scores
+
+
+@kernel
+def _write_weighted_sum(
+    kernels: np.ndarray, weights: np.ndarray, index: int, out: np.ndarray
+) -> None:
+    for start in range(0, _PACK, 4 * WIDTH):
+        a = b = c = d = broadcast(np.float32(0))
+        for row in range(len(kernels)):
+            weight, at = broadcast(weights[row, index]), row * _PACK + start
+            a, b = a + load(kernels, at) * weight, b + load(kernels, at + WIDTH) * weight
+            c = c + load(kernels, at + 2 * WIDTH) * weight
+            d = d + load(kernels, at + 3 * WIDTH) * weight
+        store(out, start, a)
+        store(out, start + WIDTH, b)
+        store(out, start + 2 * WIDTH, c)
+        store(out, start + 3 * WIDTH, d)
