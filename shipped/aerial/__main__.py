@@ -5,6 +5,8 @@ import logging
 import tempfile
 from pathlib import Path
 
+import yaml
+
 import pointwright as pw
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import DEFAULT_SCALING, InputField
@@ -13,6 +15,7 @@ from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.training.recipes import RECIPES
 from shipped.aerial.dataset import write_dataset
 from shipped.aerial.tiles import MODEL_CLASSES
+from shipped.untrained import write_untrained
 
 CREDIT = (
     "LiDAR HD, scanned and labelled by IGN (France), Licence Ouverte 2.0; AHN, scanned and "
@@ -47,12 +50,13 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m shipped.aerial", description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, default=Path("build/aerial.safetensors"))
-    parser.add_argument("--minutes", type=float, default=90)
+    parser.add_argument("--minutes", type=float, default=80)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_dataset(arguments.data, folder)
+        write_untrained(SPEC, folder / "untrained.safetensors")
         (folder / "model.yaml").write_text(yaml.safe_dump(MODEL_CLASSES, sort_keys=False), "utf-8")
         done = pw.train_segment(
             folder / "train",
@@ -60,7 +64,7 @@ def main() -> None:
             classes=folder / "model.yaml",
             val=folder / "val",
             recipe="aerial",
-            voxel=0.4,
+            init=folder / "untrained.safetensors",
             units="m",
             up="z",
             minutes=arguments.minutes,

@@ -8,6 +8,7 @@ import yaml
 from numpy.random import Generator
 
 from pointwright.progress import track_progress
+from shipped.aerial.plains import draw_plain
 from shipped.aerial.simulation import draw_landform, simulate_site
 from shipped.aerial.tiles import (
     BUILDING,
@@ -20,8 +21,12 @@ from shipped.aerial.tiles import (
 )
 from shipped.aerial.variants import RealLand, Surface, graft_land, make_surface, vary_land
 
-SITES = {"train": range(420), "val": range(900_000, 900_024)}
-"""The seeds of the sites. The benchmarks test on those from a million up."""
+# The seeds of each part. The benchmarks test on those from a million up.
+_SITES = {"train": range(360), "val": range(900_000, 900_024)}
+_PLAINS = {"train": range(150), "val": range(900_000, 900_008)}
+# Further sites of the kinds that are hardest to learn.
+_HARD_SITES = {"train": range(1000, 1080), "val": range(0)}
+_HARD_KINDS = ("hall", "bridge", "hall", "step", "bridge", "shore", "campus", "quarry")
 
 # Crops are drawn by point, so a scan of bare fields is cut down, and one with houses is repeated.
 _MAX_BARE_POINTS = 200_000
@@ -46,7 +51,7 @@ _TOWN_KINDS = ("village", "village", "old town", "campus", "hillside town")
 
 def write_dataset(data: Path, folder: Path) -> None:
     """Fill the folders `train` and `val`. No real point is in both, not even as a variant."""
-    for (part, seeds), tables in zip(SITES.items(), read_real_tables(data), strict=True):
+    for (part, seeds), tables in zip(_SITES.items(), read_real_tables(data), strict=True):
         scans = folder / part / "scans"
         scans.mkdir(parents=True, exist_ok=True)
         (scans / "classes.yaml").write_text(yaml.safe_dump(TABLE_CLASSES, sort_keys=False), "utf-8")
@@ -57,6 +62,11 @@ def write_dataset(data: Path, folder: Path) -> None:
         for seed in track_progress("Simulating", seeds):
             for name, table in make_sites(seed, lands):
                 write_table(table, scans / f"{name}-{seed}.ply")
+        for seed in track_progress("Simulating", _HARD_SITES[part]):
+            site = simulate_site(seed, kind=_HARD_KINDS[seed % len(_HARD_KINDS)])
+            write_table(site, scans / f"simulated-{seed}.ply")
+        for seed in _PLAINS[part]:
+            write_table(draw_plain(np.random.default_rng([2, seed])), scans / f"plain-{seed}.ply")
 
 
 def make_sites(seed: int, lands: Sequence[RealLand]) -> Iterator[tuple[str, np.ndarray]]:

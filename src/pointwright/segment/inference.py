@@ -21,6 +21,13 @@ from pointwright.geometry.voxels import MAX_CELLS, Voxels, voxelise
 from pointwright.runtime.jit import parallel_kernel
 from pointwright.segment.classes import IGNORED
 from pointwright.segment.graph import Graph
+from pointwright.segment.ground_refinement import (
+    ROOF_NAMES,
+    suppress_roofs,
+    suppress_spikes,
+    weigh_ground_by_height,
+)
+from pointwright.segment.inputs import find_scale
 from pointwright.segment.spec import SegmentSpec
 from pointwright.segment.tiling import TILE_VOXELS, Tile, blend_tiles
 
@@ -102,7 +109,26 @@ class Labeller:
     ) -> PointClasses:
         """Return the classes of (N, 3) finite points with z up and (N, F) scaled features."""
         groups = voxelise_islands(xyz, features, self.spec.voxel / metres_per_unit)
-        return label_points(self.predict_groups(groups), len(xyz))
+        return self.label_points(self.predict_groups(groups), xyz, metres_per_unit)
+
+    def label_points(
+        self, blended: Iterable[BlendedGroup], xyz: np.ndarray, metres_per_unit: np.ndarray
+    ) -> PointClasses:
+        """Return the most probable class of each of (N, 3) points. The groups hold all rows.
+
+        A point has its voxel's class, unless its height decides whether it is airborne ground.
+        """
+        indices, confidence = np.empty(len(xyz), np.uint8), np.empty(len(xyz), np.float32)
+        terrain = self.spec.find_terrain_classes()
+        for (_, rows, voxel_of_point), probabilities in blended:
+            best, share = (part.take(voxel_of_point) for part in _choose_classes(probabilities))
+            if terrain:
+                mixed, own = weigh_ground_by_height(
+                    probabilities, terrain[0], voxel_of_point, xyz[rows, 2], metres_per_unit[2]
+                )
+                best[mixed], share[mixed] = _choose_classes(own)
+            indices[rows], confidence[rows] = best, share
+        return PointClasses(indices, confidence)
 
 
 def classify_points(
@@ -134,19 +160,15 @@ def blend_groups(predicted: Iterable[PredictedGroup]) -> Iterator[BlendedGroup]:
         yield group, blend_tiles(group.voxels.xyz, tiles, probabilities)
 
 
-def label_points(blended: Iterable[BlendedGroup], count: int) -> PointClasses:
-    """Return the most probable class of each point's voxel, as uint8. The groups hold all rows."""
-    indices, confidence = np.empty(count, np.uint8), np.empty(count, np.float32)
-    for group, probabilities in blended:
-        voxel_classes, voxel_confidence = _choose_classes(probabilities)
-        indices[group.rows] = voxel_classes.take(group.voxel_of_point)
-        confidence[group.rows] = voxel_confidence.take(group.voxel_of_point)
-    return PointClasses(indices, confidence)
-
-
 def _predict_tile(spec: SegmentSpec, predictor: Predictor, voxels: Voxels) -> np.ndarray:
     # The fixed seed makes any random subsampling the same in every run.
-    return predictor(spec.graph(voxels, np.random.default_rng(0)))
+    probabilities = predictor(spec.graph(voxels, np.random.default_rng(0)))
+    if terrain := spec.find_terrain_classes():
+        roofs = [index for index, name in enumerate(spec.classes.names) if name in ROOF_NAMES]
+        suppress_roofs(probabilities, terrain, roofs)
+        scale = find_scale(voxels.values, spec.inputs)
+        suppress_spikes(probabilities, voxels.xyz, terrain, spec.voxel, scale)
+    return probabilities
 
 
 def _split_islands(xyz: np.ndarray, span: np.ndarray) -> list[np.ndarray | slice]:

@@ -20,7 +20,6 @@ from pointwright.segment.inference import (
     Labeller,
     PointClasses,
     blend_groups,
-    label_points,
     voxelise_islands,
 )
 from pointwright.segment.inputs import (
@@ -82,7 +81,9 @@ def classify_cloud(
     probabilities = labeller.run_network(tiles)
     blended = blend_groups(probabilities)
     labels = PointClasses.make_blank(len(cloud))
-    labels.indices[rows], labels.confidence[rows] = label_points(blended, len(xyz))
+    labels.indices[rows], labels.confidence[rows] = labeller.label_points(
+        blended, xyz, metres_per_unit
+    )
     return check, labels
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 from pointwright.geometry.voxels import Voxels
 from pointwright.segment.classes import Classes
 from pointwright.segment.graph import Graph
+from pointwright.segment.ground_class import find_ground_classes
 from pointwright.segment.inputs import InputField, count_columns, find_scale
 from pointwright.segment.networks.settings import GridSettings
 from pointwright.segment.networks.table import AnySegmentNetwork
@@ -50,6 +51,11 @@ class SegmentSpec(BaseModel, frozen=True, extra="forbid"):
     def has_terrain(self) -> bool:
         """Whether the model reads the computed field `terrain`."""
         return any(item.name == "terrain" for item in self.inputs)
+
+    def find_terrain_classes(self) -> list[int]:
+        """Return the indices of the ground and any water, if the model reads `terrain`."""
+        found = find_ground_classes(self.classes.id_lists, True) if self.has_terrain else None
+        return [self.classes.names.index(name) for name in found or () if name is not None]
 
     def build_network(self) -> "nn.Module":
         """Return the network with random weights. This loads PyTorch."""

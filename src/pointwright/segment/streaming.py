@@ -22,7 +22,7 @@ from pointwright.io.chunked import ChunkedCloud, Spill, SpilledArray
 from pointwright.progress import track_progress
 from pointwright.segment import terrain
 from pointwright.segment.footprint import find_meeting_boxes, grow_box, is_in_boxes
-from pointwright.segment.inference import Labeller, PointClasses, VoxelGroup, label_points
+from pointwright.segment.inference import Labeller, PointClasses, VoxelGroup
 from pointwright.segment.inputs import (
     FieldName,
     InputField,
@@ -277,7 +277,9 @@ def classify_batches(
     ):
         voxel_of_point = group.voxel_of_point.take(load_voxel_of_point())
         points = group._replace(voxel_of_point=voxel_of_point)
-        labels = label_points([(points, probabilities)], len(voxel_of_point))
+        labels = labeller.label_points(
+            [(points, probabilities)], block.load_xyz(), grid.metres_per_unit
+        )
         results.append((block, spill(labels.indices), spill(labels.confidence)))
     if outliers.chunks:
         xyz, features = outliers.load_xyz(), outliers.load_features()
