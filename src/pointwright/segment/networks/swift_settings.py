@@ -31,6 +31,7 @@ _MARGIN_VOXELS = 24
 # More of a small tile lies near its edge, so it needs more context for the same labels.
 _SMALL_TILE_MARGIN_VOXELS = 40
 _VOXELS_PER_SWEEP = 50_000
+_USUAL_WIDTH = 32
 
 
 class SwiftStageSettings(BaseModel, frozen=True, extra="forbid"):
@@ -79,8 +80,11 @@ class SwiftSettings(SegmentNetworkSettings, frozen=True):
         return build_swift_graph(voxels, self, grid.scale)
 
     def tiling(self, tile_voxels: int, patch: int) -> Tiling:
-        is_small = tile_voxels < TILE_VOXELS
-        return Tiling(tile_voxels, _SMALL_TILE_MARGIN_VOXELS if is_small else _MARGIN_VOXELS)
+        if tile_voxels < TILE_VOXELS:
+            return Tiling(tile_voxels, _SMALL_TILE_MARGIN_VOXELS)
+        # A wider network gets smaller tiles, whose arrays the allocator can still reuse.
+        width = max(self.stages[0].width, self.summed, _USUAL_WIDTH)
+        return Tiling(tile_voxels * _USUAL_WIDTH // width, _MARGIN_VOXELS)
 
     def tile_sizes(self, patch: int) -> tuple[int, int]:
         return _VOXELS_PER_SWEEP, TILE_VOXELS
