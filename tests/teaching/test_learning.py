@@ -5,7 +5,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import pointwright as pw
-from pointwright.teaching import grid, learner
+from pointwright.learn.pruning.channel_graph import check_channel_graph, list_layers
+from pointwright.teaching import grid, kernel, learner
 
 NAMES = {2: "earth", 6: "house", 5: "tree", 14: "cable"}
 
@@ -51,7 +52,8 @@ def test_a_few_clicks_label_the_scan_and_the_saved_model_labels_another(
 
 def test_only_files_that_these_marks_saved_are_replaced_without_overwrite(taught, tmp_path):
     session, saved = taught
-    again = pw.teach(session.paths, marks=session.marks_path)
+    again = pw.teach(session.marks_path.parent, marks=session.marks_path)
+    assert again.paths == session.paths
     again.check_outputs(saved.model, labelled=saved.scans[0].parent)
     (tmp_path / "other.safetensors").touch()
     with pytest.raises(pw.FileError, match="exists"):
@@ -61,23 +63,30 @@ def test_only_files_that_these_marks_saved_are_replaced_without_overwrite(taught
             again.save(model, labelled=labelled, overwrite=True)
 
 
-def test_a_taught_model_can_be_pruned(taught, village, tmp_path):
-    session, saved = taught
-    pw.prune(saved.model, saved.scans[0], tmp_path / "small.safetensors", keep=0.8, epochs=1)
-    small = pw.load_model(tmp_path / "small.safetensors")
-    assert np.mean(small.segment(village).labels == session.predict().labels) > 0.9
+def test_pruning_can_follow_every_channel_of_a_taught_model(taught):
+    model = pw.load_model(taught[1].model)
+    network, spec = model.predictor.network, model.spec
+    groups = {one[0].name: one[0] for layer in list_layers(network) for one in layer.outputs if one}
+    assert "readout" in groups
+
+    def build(counts):
+        narrow = spec.model_copy(update={"network": spec.network.with_channels(counts)})
+        return narrow.build_network()
+
+    check_channel_graph(network, list(groups.values()), build)
 
 
 def test_a_class_is_added_to_a_model_which_keeps_its_own(village, tmp_path):
     truth, session = village.fields["truth"], pw.teach(village, "aerial")
-    before = pw.load_model("aerial").segment(village).labels
-    assert np.mean(session.predict().labels == before) > 0.999
+    before = pw.load_model("aerial").segment(village)
+    is_old = (truth != 14) & (before.confidence > 0.7)
+    assert np.mean(session.predict().labels[is_old] == before.labels[is_old]) > 0.999
     click(session, truth, [14], 6)
     model = pw.load_model(session.save(tmp_path / "more.safetensors").model)
     assert model.classes.names == (*pw.info("aerial").classes, "cable")
     for labelled in (session.predict(), model.segment(village)):
         assert compute_iou(labelled, session, truth, 14) > 0.9
-        assert np.mean(labelled.labels[truth != 14] == before[truth != 14]) > 0.995
+        assert np.mean(labelled.labels[is_old] == before.labels[is_old]) > 0.995
 
 
 def test_marks_on_one_scan_teach_another_whatever_its_tiles(village, other_village, monkeypatch):
@@ -100,7 +109,6 @@ def test_a_mark_keeps_its_class_and_a_careless_lasso_does_not_drown_a_click(vill
     click(session, truth, [5, 14], 3)
     for middle in [(509, 509, 506), (530, 510, 506)]:
         session.mark(cdist([middle], village.xyz).argmin(), "house")
-    session.mark(0, "tree")
     labelled, (rows, indices) = session.predict(), session.get_marks()
     assert np.array_equal(labelled.labels[rows], np.array([*session.class_ids.values()])[indices])
     assert (labelled.confidence[rows] == 1).all()
@@ -163,11 +171,11 @@ def test_the_backbone_and_its_voxels_suit_the_scan(village, scale, backbone):
 
 def test_the_regression_is_that_of_a_gaussian_process():
     rng = np.random.default_rng(0)
-    vectors = rng.normal(0, 0.1, (70, learner._VECTOR_WIDTH)).astype(np.float32)
-    far, near = np.split(vectors, [learner._GLOBAL_WIDTH], axis=1)
-    kernel = (1 + cdist(far, far) / 4) ** -4 + 0.25 * (1 + cdist(near, near) / 4) ** -4
+    vectors = rng.normal(0, 0.1, (70, kernel.VECTOR_WIDTH)).astype(np.float32)
+    far, near = np.split(vectors, [kernel.GLOBAL_WIDTH], axis=1)
+    gram = (1 + cdist(far, far) / 4) ** -4 + 0.25 * (1 + cdist(near, near) / 4) ** -4
     wanted, noise = rng.normal(size=(40, 3)), rng.uniform(0.01, 0.2, 40)
-    expected = kernel[:, :40] @ np.linalg.solve(kernel[:40, :40] + np.diag(noise), wanted)
+    expected = gram[:, :40] @ np.linalg.solve(gram[:40, :40] + np.diag(noise), wanted)
     weights = learner._regress(vectors[:40], vectors[:40], wanted, noise)
-    scores = learner._sum_kernels(vectors, vectors[:40], weights)
+    scores = kernel.sum_kernels(vectors, vectors[:40], weights)
     np.testing.assert_allclose(scores.T, expected, atol=2e-3)

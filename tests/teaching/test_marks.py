@@ -38,7 +38,7 @@ def test_the_latest_stroke_on_a_row_decides_and_undo_brings_back_the_one_before(
     assert session.undo()
     assert session.undo()
     assert list_marks(session) == {1: "a", 2: "a", 3: "a"}
-    assert session.class_ids == {"a": 1}
+    assert session.class_ids == {"a": 3}
     assert session.undo()
     assert not session.undo()
 
@@ -50,7 +50,7 @@ def test_a_class_keeps_its_marks_under_a_new_name_and_loses_them_when_removed(vi
     session.rename_class("a", "c")
     session.remove_class("b")
     session.add_class("b", id=40)
-    assert session.class_ids == {"c": 1, "b": 40}
+    assert session.class_ids == {"c": 3, "b": 40}
     assert session.count_marks() == {"c": 1, "b": 0}
     session.undo()
     session.undo()
@@ -102,7 +102,7 @@ def test_two_sessions_on_one_file_lose_no_stroke(scan, marks):
     second.mark(2, "b")
     first.mark(3, "b")
     assert list_marks(pw.teach(scan, marks=marks)) == {1: "a", 2: "b", 3: "b"}
-    assert first.class_ids == {"a": 1, "b": 2}
+    assert first.class_ids == {"a": 3, "b": 4}
 
 
 def test_a_write_that_was_cut_off_leaves_the_earlier_strokes(scan, marks, tmp_path):

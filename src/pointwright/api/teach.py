@@ -57,12 +57,11 @@ def teach(
     """
     require_extra("torch")
     reading = ReadOptions(label_field=label_field, columns=columns, units=units, up=up, crs=crs)
-    inputs = _list_scans(scans, reading)
-    if marks is not None:
-        if not is_marks_file(marks):
-            raise UsageError(f"`marks=` must name a {SUFFIX} file, not {marks}")
-        check_outputs([marks], inputs, overwrite=True)
+    if marks is not None and not is_marks_file(marks):
+        raise UsageError(f"`marks=` must name a {SUFFIX} file, not {marks}")
     log = MarksLog(None if marks is None else Path(marks).absolute())
+    inputs = _list_scans(scans, reading, log)
+    check_outputs([] if marks is None else [marks], inputs, overwrite=True)
     source = None if model is None else read_model_source(model, "segment")
     paths = [item.absolute() if isinstance(item, Path) else None for item in inputs]
     clouds = [
@@ -76,15 +75,19 @@ def teach(
     return TeachSession(clouds, paths, backbone, log, reading, relabel_all)
 
 
-def _list_scans(scans: Scans, reading: ReadOptions) -> list[PointCloud | Path]:
-    """Return each cloud and file, with the scans of a folder in its place."""
+def _list_scans(scans: Scans, reading: ReadOptions, log: MarksLog) -> list[PointCloud | Path]:
+    """Return each cloud and file, with the scans of a folder in its place.
+
+    The labelled scans that these marks have saved into such a folder are left out.
+    """
     found: list[PointCloud | Path] = []
     for item in scans if isinstance(scans, list | tuple) else [scans]:
         if isinstance(item, PointCloud):
             found.append(item)
         elif isinstance(item, str | PathLike):
             refuse_recording(item)
-            found += reading.find_scans(item)
+            paths = reading.find_scans(item)
+            found += [p for p in paths if p == Path(item) or log.relate(p) not in log.state.saved]
         else:
             raise UsageError(
                 f"a scan is a path or a PointCloud, not {type(item).__name__}: get one from "

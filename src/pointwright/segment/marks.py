@@ -8,6 +8,7 @@ marks are found by replaying the edits.
 import base64
 import hashlib
 import json
+import os
 import sqlite3
 import zlib
 from collections.abc import Iterator, Sequence
@@ -250,6 +251,13 @@ class MarksLog:
         if path is not None and path.exists():
             with self._open_transaction("read") as database:
                 self._read_new_entries(database)
+
+    def relate(self, path: Path) -> str:
+        """Return a path as the log stores it: from its own folder, which may thus be moved."""
+        path = path.resolve()
+        if self.path is None or self.path.resolve().anchor != path.anchor:
+            return path.as_posix()
+        return Path(os.path.relpath(path, self.path.resolve().parent)).as_posix()
 
     def begin(self, start: SessionStart) -> None:
         """Record what this session began with. It is stored together with its first edit."""

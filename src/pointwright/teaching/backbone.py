@@ -43,6 +43,11 @@ class Backbone:
         return self.source.spec
 
     @property
+    def start(self) -> SegmentSpec | None:
+        """The spec, if this is the user's starting model."""
+        return self.spec if self.is_start else None
+
+    @property
     def origin(self) -> str:
         """The shipped model's name, or else the absolute path of the model's file."""
         path = self.source.path
@@ -65,16 +70,11 @@ class Backbone:
         """The network's classes, if they are meant for results."""
         return None if self.name == GENERAL_MODEL else self.spec.classes
 
-    @property
-    def tells_ground(self) -> bool:
-        """Whether the network finds the ground of airborne scans."""
-        return self.name != GENERAL_MODEL and self.spec.classes.id_lists.get("ground") == (2,)
-
     def select_points(
         self, cloud: PointCloud, coordinates: Coordinates
     ) -> tuple[np.ndarray | slice, np.ndarray]:
         """Return the rows that the network is given, and their (N, 3) positions with z up."""
-        return select_usable_points(cloud, coordinates, self.spec if self.is_start else None)
+        return select_usable_points(cloud, coordinates, self.start)
 
     @cached_property
     def read_features(self) -> "FeatureReader":

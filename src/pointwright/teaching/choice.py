@@ -133,9 +133,10 @@ def _measure_misfit(spec: SegmentSpec, check: ScanCheck) -> float:
 
 
 def _finds_every_class(backbone: Backbone, cloud: PointCloud, coordinates: Coordinates) -> bool:
-    logits = build_grid(cloud, backbone, coordinates).tiles[0].run(backbone).logits
-    counts = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])
-    return bool(counts.min() > _MIN_CLASS_SHARE * len(logits))
+    tile = max(build_grid(cloud, backbone, coordinates).tiles, key=lambda one: len(one.own))
+    indices = tile.run(backbone)[1].argmax(axis=1)
+    counts = np.bincount(indices, minlength=len(backbone.spec.classes))
+    return bool(counts.min() > _MIN_CLASS_SHARE * len(indices))
 
 
 def _add_fields(

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numba import prange
-from scipy.special import softmax
 
 from pointwright.geometry.features import SHAPE_FEATURE_COUNT
 from pointwright.runtime.jit import parallel_kernel
 from pointwright.runtime.simd import WIDTH, broadcast, load, store
 from pointwright.segment.networks.swift_settings import GEOMETRY_COLUMNS, OCCUPANCY_COLUMNS
 from pointwright.segment.spec import SegmentSpec
+from pointwright.teaching.grid import compute_probabilities
 
 if TYPE_CHECKING:
     from pointwright.teaching.networks import TileFeatures
@@ -117,8 +117,7 @@ def embed_tile(tile: "TileFeatures", projection: Projection) -> np.ndarray:
 
 
 def _soften_classes(logits: np.ndarray) -> np.ndarray:
-    # Softmax is several times quicker across long rows than along a few classes.
-    return np.asarray(softmax(np.ascontiguousarray(logits.T) / _TEMPERATURE, axis=0).T)
+    return compute_probabilities(logits / _TEMPERATURE)
 
 
 def _locate_groups(spec: SegmentSpec, tile: "TileFeatures") -> dict[str, np.ndarray]:

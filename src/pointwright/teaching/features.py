@@ -15,6 +15,7 @@ from pointwright.geometry.sampling import random_subsample, uniform_indices
 from pointwright.io.units import Coordinates
 from pointwright.progress import track_progress
 from pointwright.segment.classes import IGNORED
+from pointwright.segment.ground_refinement import weigh_ground_by_height
 from pointwright.segment.vegetation import thin_ground, to_metres
 from pointwright.teaching.backbone import Backbone
 from pointwright.teaching.embedding import (
@@ -27,7 +28,6 @@ from pointwright.teaching.grid import ScanGrid, build_grid
 from pointwright.valid import has_position
 
 _PILOT_TILES, _PILOT_VOXELS = 3, 9000
-_GROUND_CLASSES = ("ground", "water")
 # Heights count evenly below about this one, and by their logarithm above it.
 _HEIGHT_UNIT_M, _MAX_HEIGHT_M = 0.15, 1000.0
 _LAYERS_PER_UNIT = 4
@@ -48,16 +48,12 @@ class ScanFeatures(NamedTuple):
     embedding: np.ndarray
     """(V, `EMBEDDING_WIDTH`) int16."""
     logits: np.ndarray
-    """(V, K) float16 logits of the starting model. K is 0 without one."""
-
-    def get_logits(self, cells: np.ndarray) -> np.ndarray:
-        """Return the starting model's logits for these cells."""
-        return self.logits.take(self.voxel_of_cell.take(cells), axis=0)
+    """(S, K) float16 log-probabilities of the starting model. K is 0 without one."""
 
 
 class _VoxelOutputs(NamedTuple):
     embedding: np.ndarray
-    logits: np.ndarray
+    probabilities: np.ndarray
     is_ground: np.ndarray
 
 
@@ -68,7 +64,7 @@ def compute_features(
     grids = [build_grid(cloud, backbone, coordinates) for cloud in scans]
     outputs = _run_network(grids, backbone)
     return [
-        _build_cells(cloud, grid, output, coordinates)
+        _build_cells(cloud, grid, output, backbone, coordinates)
         for cloud, grid, output in zip(scans, grids, outputs, strict=True)
     ]
 
@@ -77,7 +73,7 @@ def _run_network(grids: Sequence[ScanGrid], backbone: Backbone) -> list[_VoxelOu
     outputs = [
         _VoxelOutputs(
             np.empty((count, EMBEDDING_WIDTH), np.int16),
-            np.empty((count, backbone.kept_classes), np.float16),
+            np.empty((count, backbone.kept_classes), np.float32),
             np.zeros(count, bool),
         )
         for count in (len(grid.positions) for grid in grids)
@@ -89,43 +85,60 @@ def _run_network(grids: Sequence[ScanGrid], backbone: Backbone) -> list[_VoxelOu
     chosen = large[uniform_indices(len(large), _PILOT_TILES)].tolist()
     pilots = {number: jobs[number][0].run(backbone) for number in chosen}
     samples = [
-        collect_features(pilots[n], random_subsample(jobs[n][0].own, _PILOT_VOXELS // len(chosen)))
+        collect_features(
+            pilots[n][0], random_subsample(jobs[n][0].own, _PILOT_VOXELS // len(chosen))
+        )
         for n in chosen
     ]
-    projection = fit_projection(np.concatenate(samples), backbone.spec, pilots[chosen[0]])
-    names = backbone.spec.classes.names
-    is_ground = np.isin(names, _GROUND_CLASSES) & backbone.tells_ground
+    projection = fit_projection(np.concatenate(samples), backbone.spec, pilots[chosen[0]][0])
+    terrain = backbone.spec.find_terrain_classes()
     for number, (tile, out) in enumerate(track_progress("Preparing", jobs)):
-        result = pilots.pop(number, None) or tile.run(backbone)
-        logits = result.logits.take(tile.own, axis=0)
+        result, probabilities = pilots.pop(number, None) or tile.run(backbone)
+        probabilities = probabilities.take(tile.own, axis=0)
         out.embedding[tile.voxels] = embed_tile(result, projection).take(tile.own, axis=0)
-        out.logits[tile.voxels] = logits[:, : backbone.kept_classes]
-        if is_ground.any():
-            out.is_ground[tile.voxels] = is_ground[logits.argmax(axis=1)]
+        out.probabilities[tile.voxels] = probabilities[:, : backbone.kept_classes]
+        if terrain:
+            out.is_ground[tile.voxels] = np.isin(probabilities.argmax(axis=1), terrain)
     return outputs
 
 
 def _build_cells(
-    cloud: PointCloud, grid: ScanGrid, output: _VoxelOutputs, coordinates: Coordinates
+    cloud: PointCloud,
+    grid: ScanGrid,
+    output: _VoxelOutputs,
+    backbone: Backbone,
+    coordinates: Coordinates,
 ) -> ScanFeatures:
     cell_of_row, count = grid.voxel_of_row, len(grid.positions)
     is_usable = cell_of_row != IGNORED
     rows = slice(None) if is_usable.all() else np.flatnonzero(is_usable)
     voxel_of_cell, heights = np.arange(count, dtype=np.int32), np.zeros(count, np.float32)
+    logits = _to_logits(output.probabilities)
     if output.is_ground.any():
         metres = to_metres(coordinates.to_z_up(cloud.xyz[rows]), coordinates.metres_per_unit(cloud))
-        above = _measure_heights(metres, output.is_ground[cell_of_row[rows]])
-        cell_of_row[rows], voxel_of_cell, heights = _split_layers(cell_of_row[rows], above, count)
+        voxel_of_point = cell_of_row[rows].copy()
+        above = _measure_heights(metres, output.is_ground[voxel_of_point])
+        cell_of_row[rows], voxel_of_cell, heights = _split_layers(voxel_of_point, above, count)
+        logits = logits.take(voxel_of_cell, axis=0)
+        if backbone.is_start:  # As in `segment`, the lower points of a voxel are likelier ground.
+            ground = backbone.spec.find_terrain_classes()[0]
+            mixed, own = weigh_ground_by_height(
+                output.probabilities, ground, voxel_of_point, metres[:, 2], 1.0
+            )
+            logits[cell_of_row[rows][mixed]] = _to_logits(own)
     others = np.flatnonzero(~is_usable)
     if len(flagged := others[has_position(cloud.xyz[others])]):
         row_of_voxel = np.empty(count, np.int64)
         row_of_voxel[voxel_of_cell[cell_of_row[rows]]] = np.flatnonzero(is_usable)
         nearest = k_nearest(cloud.xyz[row_of_voxel], cloud.xyz[flagged], 1)[1][:, 0]
         cell_of_row[flagged] = cell_of_row[row_of_voxel[nearest]]
-    embedding, logits, _ = output
     return ScanFeatures(
-        cell_of_row, is_usable, voxel_of_cell, heights, grid.positions, embedding, logits
+        cell_of_row, is_usable, voxel_of_cell, heights, grid.positions, output.embedding, logits
     )
+
+
+def _to_logits(probabilities: np.ndarray) -> np.ndarray:
+    return np.asarray(np.log(probabilities.clip(np.finfo(np.float32).tiny)), np.float16)
 
 
 def _measure_heights(metres: np.ndarray, is_ground: np.ndarray) -> np.ndarray:

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from pointwright.cloud import PointCloud
 from pointwright.geometry.sampling import sample_for_quantiles
 from pointwright.geometry.voxels import Voxels
 from pointwright.io.units import Coordinates
 from pointwright.segment.classes import IGNORED
-from pointwright.segment.inference import voxelise_islands
+from pointwright.segment.graph import Graph
+from pointwright.segment.inference import Labeller, VoxelGroup, voxelise_islands
 from pointwright.segment.inputs import add_terrain, read_inputs
-from pointwright.segment.tiling import TILE_VOXELS
+from pointwright.segment.tiling import TILE_VOXELS, Tile
 from pointwright.teaching.backbone import Backbone
 
 if TYPE_CHECKING:
@@ -23,17 +25,25 @@ class GridTile(NamedTuple):
     """One call of the network, and the voxels that take their features from it."""
 
     group: Voxels
-    rows: np.ndarray
-    """The rows of `group` that the network is given."""
+    tile: Tile
     own: np.ndarray
-    """The positions in `rows` of the voxels that lie farther inside this tile than in any other."""
+    """The positions in `tile.rows` of the voxels that lie farther inside it than in any other."""
     voxels: np.ndarray
     """The numbers of those voxels in the scan."""
 
-    def run(self, backbone: Backbone) -> "TileFeatures":
-        """Return the network's features for the tile."""
-        graph = backbone.spec.graph(self.group.take(self.rows), np.random.default_rng(0))
-        return backbone.read_features(graph)
+    def run(self, backbone: Backbone) -> "tuple[TileFeatures, np.ndarray]":
+        """Return the tile's features, and the probabilities that `segment` gives its voxels."""
+        results = []
+
+        def predict(graph: Graph) -> np.ndarray:
+            results.append(backbone.read_features(graph))
+            return compute_probabilities(results[-1].logits)
+
+        group = VoxelGroup(self.group.take(self.tile.rows), slice(None), self.own)
+        *_, probabilities = next(
+            Labeller(backbone.spec, predict).run_network([(group, [self.tile])])
+        )
+        return results[0], next(probabilities)
 
 
 class ScanGrid(NamedTuple):
@@ -44,6 +54,12 @@ class ScanGrid(NamedTuple):
     positions: np.ndarray
     """(V, 3) float32 centroids, in voxels."""
     tiles: list[GridTile]
+
+
+def compute_probabilities(logits: np.ndarray) -> np.ndarray:
+    """Return the softmax of (N, K) logits."""
+    # It is several times quicker across long rows than along a few classes.
+    return np.ascontiguousarray(softmax(np.ascontiguousarray(logits.T), axis=0).T)
 
 
 def build_grid(cloud: PointCloud, backbone: Backbone, coordinates: Coordinates) -> ScanGrid:
@@ -74,7 +90,7 @@ def _split_group(voxels: Voxels, backbone: Backbone, first: int) -> Iterator[Gri
         best[tile.rows[is_better]], owner[tile.rows[is_better]] = weights[is_better], number
     for number, tile in enumerate(tiles):
         if len(own := np.flatnonzero(owner[tile.rows] == number)):
-            yield GridTile(voxels, tile.rows, own, tile.rows[own] + first)
+            yield GridTile(voxels, tile, own, tile.rows[own] + first)
 
 
 def find_column(xyz: np.ndarray, centre: np.ndarray, count: float, reach: float) -> np.ndarray:

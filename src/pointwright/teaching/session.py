@@ -1,11 +1,8 @@
 """A teaching session: a user's classes and marks, and what has been learnt from them."""
 
 import logging
-import os
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
@@ -13,26 +10,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pointwright.batch.outputs import plan_output_paths
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
-from pointwright.fields import LAS_LABEL, LAS_NOISE_IDS
+from pointwright.fields import LAS_LABEL
 from pointwright.geometry.sampling import random_subsample
-from pointwright.io import check_writable, write
+from pointwright.io import write
 from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.formats import StrPath
 from pointwright.io.options import ReadOptions
-from pointwright.io.outputs import check_outputs, is_scan_output, refuse_existing_scans
-from pointwright.io.paths import stamp_input
 from pointwright.io.units import record_units
-from pointwright.learn.model_file import ONNX_SUFFIX, write_model
+from pointwright.learn.model_file import write_model
 from pointwright.runtime.guards import guard_kernels
-from pointwright.runtime.signals import defer_stop_signals
 from pointwright.segment.classes import IGNORED, Classes
-from pointwright.segment.keeping import select_points
 from pointwright.segment.marks import (
     AddClass,
-    FilesSaved,
     MarksLog,
     RemoveClass,
     RenameClass,
@@ -47,15 +38,15 @@ from pointwright.segment.marks import (
 )
 from pointwright.segment.prediction import (
     KeptClasses,
-    has_las_classes,
-    keeps_class,
     store_predictions,
 )
 from pointwright.teaching.backbone import Backbone
 from pointwright.teaching.class_ids import check_class_name, choose_class_id
 from pointwright.teaching.distillation import build_spec, distil_weights
 from pointwright.teaching.features import ScanFeatures, compute_features
+from pointwright.teaching.las_classes import LasClasses
 from pointwright.teaching.learner import Learner, fit_learner
+from pointwright.teaching.outputs import check_saved_paths, plan_labelled_paths, record_output
 from pointwright.teaching.unsure import choose_unsure
 from pointwright.teaching.views import draw_views
 from pointwright.valid import has_position
@@ -147,7 +138,7 @@ class TeachSession:
             )
         )
         self._features: list[ScanFeatures] | None = None
-        self._kept_rows: dict[int, tuple[set[int], np.ndarray]] = {}
+        self._las_classes = LasClasses(self.scans, backbone.start, self.coordinates)
         self._marks: tuple[int, list[RowMarks]] | None = None
         self._learnt: tuple[int, list[int], Learner] | None = None
 
@@ -307,15 +298,9 @@ class TeachSession:
         self, model_path: StrPath, *, labelled: StrPath | None = None, overwrite: bool = False
     ) -> None:
         """Raise the error that `save` would raise about these files."""
-        if Path(model_path).suffix.lower() == ONNX_SUFFIX:
-            raise UsageError("save the model as .safetensors, and then run `pointwright export`")
-        outputs = [Path(model_path), *self._plan_labelled_paths(labelled)]
-        for path in outputs[1:]:
-            check_writable(path)
-        inputs = [*self.paths, self.marks_path, self._backbone.source.path]
-        check_outputs(outputs, inputs, overwrite=True)
-        foreign = [p for p in outputs if self._state.saved.get(self._relate(p)) != stamp_input(p)]
-        refuse_existing_scans(foreign, overwrite)
+        scans = plan_labelled_paths(self.scans, self.paths, labelled)
+        inputs = [*self.paths, self._backbone.source.path]
+        check_saved_paths(Path(model_path), scans, inputs, self._log, overwrite)
 
     @guard_kernels
     def save(
@@ -340,17 +325,19 @@ class TeachSession:
         entries = [self._state.classes[index] for index in learner.classes]
         classes = Classes.from_id_lists({entry.name: entry.ids for entry in entries})
         if left_out := [name for name in self.class_ids if name not in classes.names]:
-            log.warning("These classes have no marks, so the model lacks them: %s.", left_out)
+            log.warning(
+                "These classes have no marks, so the model lacks them: %s.", ", ".join(left_out)
+            )
         spec = build_spec(backbone, weights, classes, self.count_marks())
-        saved = SavedFiles(Path(model_path), self._plan_labelled_paths(labelled))
+        saved = SavedFiles(Path(model_path), plan_labelled_paths(self.scans, self.paths, labelled))
         # Another program may have put a file there meanwhile.
         self.check_outputs(model_path, labelled=labelled, overwrite=overwrite)
         for scan, path in enumerate(saved.scans):
             cloud = self._label_scan(scan)
             record_units(cloud, self.coordinates)
-            with self._record_output(path):
+            with record_output(path, self._log):
                 write(cloud, path)
-        with self._record_output(saved.model):
+        with record_output(saved.model, self._log):
             write_model(saved.model, weights, spec.model_dump())
         return saved
 
@@ -358,17 +345,10 @@ class TeachSession:
         cloud, path = self.scans[number], self.paths[number]
         return ScanIdentity(
             name=cloud.name if path is None else path.name,
-            path=None if path is None else self._relate(path),
+            path=None if path is None else self._log.relate(path),
             points=len(cloud),
             digest=digest_positions(cloud),
         )
-
-    def _relate(self, path: Path) -> str:
-        """Return a path as seen from the marks file, so that a folder can be moved as a whole."""
-        path = path.resolve()
-        if self.marks_path is None or self.marks_path.resolve().anchor != path.anchor:
-            return path.as_posix()
-        return Path(os.path.relpath(path, self.marks_path.resolve().parent)).as_posix()
 
     def _check_earlier_marks(self) -> None:
         """Refuse a marks file that was made for other scans or with another model."""
@@ -417,15 +397,9 @@ class TeachSession:
         ordered = np.sort(self._check_rows(rows, scan))
         return ordered[np.diff(ordered, prepend=-1) > 0]
 
-    @cached_property
-    def _las_ids(self) -> set[int] | None:
-        """The classes that the LAS scans hold, or None if no scan is LAS."""
-        columns = [cloud.fields.get(LAS_LABEL, []) for cloud in self.scans if cloud.is_las]
-        return {int(label) for one in columns for label in np.unique(one)} if columns else None
-
     def _choose_id(self, name: str, requested: int | None) -> int:
         usual = self._backbone.usual_classes
-        return choose_class_id(name, requested, self._state.classes, usual, self._las_ids)
+        return choose_class_id(name, requested, self._state.classes, usual, self._las_classes.ids)
 
     def _get_all_marks(self) -> list[RowMarks]:
         if self._marks is None or self._marks[0] != self.revision:
@@ -481,29 +455,10 @@ class TeachSession:
         return bool(np.mean(self._predict_rows(learner, rows, scan).indices == index) > 0.5)
 
     def _find_kept_rows(self, scan: int) -> np.ndarray:
-        """Return (N,) whether each row keeps its LAS class unless it is marked.
-
-        Withheld points and noise do. With a starting model, so do the classes that `segment` would
-        keep, until a point of such a class is marked or a new class takes its id.
-        """
-        cloud, start = self.scans[scan], self._backbone.spec if self._backbone.is_start else None
-        if self._relabel_all or not has_las_classes(cloud):
-            return np.zeros(len(cloud), bool)
-        known = set(self._las_ids or ()).difference(LAS_NOISE_IDS)
-        if start is not None:
-            new = self._state.classes[len(self.model_classes) :]
-            released = {entry.ids[0] for entry in new}
-            for other, marks in zip(self.scans, self._get_all_marks(), strict=True):
-                if has_las_classes(other):
-                    released.update(np.unique(other.fields[LAS_LABEL][marks.rows]).tolist())
-            known &= released
-        if scan not in self._kept_rows or self._kept_rows[scan][0] != known:
-            own_ids: Collection[int] = ()
-            if start is not None:
-                seen, selection = select_points(ChunkedCloud(cloud), start, self.coordinates)
-                cloud, own_ids = seen.summary, selection.known_ids
-            self._kept_rows[scan] = known, keeps_class(cloud, known.union(own_ids))
-        return self._kept_rows[scan][1]
+        if self._relabel_all:
+            return np.zeros(len(self.scans[scan]), bool)
+        new_ids = [entry.ids[0] for entry in self._state.classes[len(self.model_classes) :]]
+        return self._las_classes.find_kept(scan, self._get_all_marks(), new_ids)
 
     def _label_scan(self, scan: int) -> PointCloud:
         """Return a scan with the present labels. It shares its other arrays with the session's."""
@@ -514,34 +469,3 @@ class TeachSession:
         kept = [KeptClasses(rows, cloud.fields[LAS_LABEL][rows])] if len(rows) else []
         classes = self._state.to_classes()
         return store_predictions(ChunkedCloud(cloud), [shown], classes, kept)[0].summary
-
-    def _plan_labelled_paths(self, labelled: StrPath | None) -> list[Path]:
-        """Return the file for each labelled scan."""
-        if labelled is None:
-            return []
-        out = Path(labelled)
-        if is_scan_output(out):
-            if len(self.scans) > 1:
-                raise UsageError(f"`labelled=` must name a folder for several scans, not {out}")
-            return [out]
-        planned = []
-        for number, (cloud, path) in enumerate(zip(self.scans, self.paths, strict=True), 1):
-            if path is None:
-                planned.append(out / f"scan_{number}{'.laz' if cloud.is_las else '.ply'}")
-            else:  # Given twice, one scan is planned into a folder, whatever its name is like.
-                planned.append(plan_output_paths([path, path], out)[0][path])
-        if len(set(planned)) < len(planned):
-            return [out / str(n) / path.name for n, path in enumerate(planned, 1)]
-        return planned
-
-    @contextmanager
-    def _record_output(self, path: Path) -> Iterator[None]:
-        """Record the file that the block writes, so that a later save may replace it."""
-        before = stamp_input(path)
-        try:
-            yield
-        finally:  # Ctrl-C may come just after the file has taken its place.
-            with defer_stop_signals():
-                if (after := stamp_input(path)) != before:
-                    with self._log.append() as entries:
-                        entries.append(FilesSaved(stamps={self._relate(path): after}))
