@@ -113,7 +113,7 @@ def sum_kernels(vectors: np.ndarray, regressors: np.ndarray, weights: np.ndarray
     """Return the (C, N) scores of N vectors, for (R, C) weights."""
     scores = np.empty((weights.shape[1], len(vectors)), np.float32)
     for number in prange((len(vectors) + _PACK - 1) // _PACK):
-        first, total = np.int64(number) * _PACK, np.empty(_PACK, np.float32)
+        first, total = int(number * _PACK), np.empty(_PACK, np.float32)
         kernels = _compute_pack_kernels(_pack_vectors(vectors, first), regressors)
         for index in range(weights.shape[1]):
             _write_weighted_sum(kernels, weights, index, total)

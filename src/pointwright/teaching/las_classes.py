@@ -31,8 +31,10 @@ class LasClasses:
     @cached_property
     def ids(self) -> set[int] | None:
         """The classes that occur, or None if no scan is LAS."""
-        columns = [cloud.fields.get(LAS_LABEL, []) for cloud in self._scans if cloud.is_las]
-        return {int(label) for one in columns for label in np.unique(one)} if columns else None
+        if not any(cloud.is_las for cloud in self._scans):
+            return None
+        columns = (cloud.fields[LAS_LABEL] for cloud in self._scans if has_las_classes(cloud))
+        return {int(label) for column in columns for label in np.unique(column)}
 
     def find_kept(self, scan: int, marks: Sequence[RowMarks], new_ids: Iterable[int]) -> np.ndarray:
         """Return (N,) whether each row of a scan keeps its class unless it is marked."""

@@ -21,7 +21,7 @@ def choose_unsure(positions: np.ndarray, confidence: np.ndarray, count: int) -> 
     xyz = positions[unsure]
     sparseness = k_nearest(xyz, xyz, min(_NEIGHBOURS, len(xyz)))[0][:, -1]
     separation = _SEPARATION * np.ptp(np.quantile(xyz, (0.05, 0.95), axis=0), axis=0).max()
-    chosen, gaps = [], np.full(len(xyz), np.inf)
+    chosen, gaps = list[np.integer](), np.full(len(xyz), np.inf)
     while len(chosen) < count and gaps.max() > 0:
         is_apart = gaps > separation
         best = np.where(is_apart, sparseness, np.inf).argmin() if is_apart.any() else gaps.argmax()

@@ -105,6 +105,6 @@ def _choose_centres(
     groups = np.concatenate(classes)
     sizes = np.bincount(groups)
     # The unmarked rows are one group, which weighs as much as all classes of marks together.
-    shares = np.where(np.arange(len(sizes)) == 0, max(np.count_nonzero(sizes) - 1, 1), 1)
+    shares = np.where(np.arange(len(sizes)) == 0, max(int(np.count_nonzero(sizes)) - 1, 1), 1)
     weights = shares[groups] / sizes[groups]
     return rng.choice(np.concatenate(places), count, p=weights / weights.sum())
