@@ -57,40 +57,44 @@ class Trial(NamedTuple):
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    yield from run_trials(bench)
+    means = []
+    for name, trials in read_trials(bench).items():
+        first, *others = run_trial(bench, name, *trials)
+        means.append(first.ours)
+        yield from (first, *others)
+    yield Row(f"{CLICKS} clicks, mean", "mIoU", float(np.mean(means)))
     yield from run_wire_trials(bench)
     yield from time_clicks(bench)
 
 
-def run_trials(bench: Bench) -> Iterator[Row]:
+def read_trials(bench: Bench) -> dict[str, list[Trial]]:
+    """Return for each kind of scan the one that is clicked, and any for the saved model."""
     street = read_classes(bench.data / "street/classes.yaml")
-    frames = [Trial.from_cloud(pw.read(path), street) for path in bench.list_scans("street/test")]
     face = pw.read(min((bench.data / "faces").glob("*/face.laz")))
     town = pw.read(bench.data / "sites/test/ch_zurich.laz")
-    trials = {
-        "street": frames[0],
-        "face": Trial.from_cloud(face, Classes.from_ids(range(4))),
-        "ch_zurich": Trial.from_cloud(town, Classes.from_ids([2, 3, 4, 5, 6, 17])),
+    return {
+        "street": [Trial.from_cloud(pw.read(p), street) for p in bench.list_scans("street/test")],
+        "face": [Trial.from_cloud(face, Classes.from_ids(range(4)))],
+        "ch_zurich": [Trial.from_cloud(town, Classes.from_ids([2, 3, 4, 5, 6, 17]))],
     }
-    seeds, means = range(bench.seed, bench.seed + bench.seeds), []
-    for name, trial in trials.items():
-        session, ours, forest, saved = pw.teach(trial.cloud), [], [], []
-        features = compute_forest_features(trial.cloud, session.voxel)
-        for seed in seeds:
-            while session.undo():
-                pass
-            ours.append(click(trial, teach_session(session, trial), seed).miou)
-            forest.append(click(trial, teach_forest(features, trial), seed).miou)
-            if trial is frames[0]:
-                model = save_model(session, bench.scratch)
-                saved.append(Scores.pool([score_model(model, one) for one in frames[1:]]).miou)
-        means.append((np.mean(ours), np.mean(forest)))
-        note = f"features of {session.backbone}; random forest {means[-1][1]:.1f}"
-        yield Row(f"{CLICKS} clicks, {name}", "mIoU", means[-1][0], note=note)
-        if saved:
-            yield Row("the saved model, on the other frames", "mIoU", float(np.mean(saved)))
-    ours_mean, forest_mean = np.mean(means, axis=0)
-    yield Row(f"{CLICKS} clicks, mean", "mIoU", ours_mean, note=f"random forest {forest_mean:.1f}")
+
+
+def run_trial(bench: Bench, name: str, trial: Trial, *others: Trial) -> Iterator[Row]:
+    """Yield the mean scores over the seeds. The slow forest is run for the first seed only."""
+    session, ours, saved = pw.teach(trial.cloud), [], []
+    for seed in range(bench.seed, bench.seed + bench.seeds):
+        while session.undo():
+            pass
+        ours.append(click(trial, teach_session(session, trial), seed).miou)
+        if others:
+            model = save_model(session, bench.scratch)
+            saved.append(Scores.pool([score_model(model, one) for one in others]).miou)
+    features = compute_forest_features(trial.cloud, session.voxel)
+    forest = click(trial, teach_forest(features, trial), bench.seed).miou
+    note = f"{min(ours):.1f} to {max(ours):.1f}, by {session.backbone}; random forest {forest:.1f}"
+    yield Row(f"{CLICKS} clicks, {name}", "mIoU", float(np.mean(ours)), note=note)
+    if others:
+        yield Row(f"the saved model, on {len(others)} more frames", "mIoU", float(np.mean(saved)))
 
 
 def click(trial: Trial, learn: Learn, seed: int, clicks: int = CLICKS) -> Scores:
