@@ -19,7 +19,14 @@ from shipped.aerial.tiles import (
     read_real_tables,
     write_table,
 )
-from shipped.aerial.variants import RealLand, Surface, graft_land, make_surface, vary_land
+from shipped.aerial.variants import (
+    RealLand,
+    Surface,
+    add_strays,
+    graft_land,
+    make_surface,
+    vary_land,
+)
 
 # The seeds of each part. The benchmarks test on those from a million up.
 _SITES = {"train": range(360), "val": range(900_000, 900_024)}
@@ -59,6 +66,8 @@ def write_dataset(data: Path, folder: Path) -> None:
             for number, copy in enumerate(_balance(table) if part == "train" else [table]):
                 write_table(copy, scans / f"real-{name}-{number}.ply")
         lands = [RealLand(table) for table in tables.values()]
+        for number, land in enumerate(lands):
+            write_table(make_noisy_site(number, land), scans / f"noisy-{number}.ply")
         for seed in track_progress("Simulating", seeds):
             for name, table in make_sites(seed, lands):
                 write_table(table, scans / f"{name}-{seed}.ply")
@@ -87,6 +96,13 @@ def make_sites(seed: int, lands: Sequence[RealLand]) -> Iterator[tuple[str, np.n
 
     if seed % 2:
         yield "varied", vary_land(_choose_land(lands, rng), draw_relief, rng)
+
+
+def make_noisy_site(seed: int, land: RealLand) -> np.ndarray:
+    """Return a square of real land at its own density, with many stray points."""
+    rng = np.random.default_rng([3, seed])
+    side = (_MAX_BARE_POINTS / land.density) ** 0.5
+    return add_strays(land.spread(min(side, *land.size), land.density, False, rng), rng)
 
 
 def _simulate_site(seed: int, rng: Generator) -> np.ndarray:

@@ -101,6 +101,17 @@ def graft_land(site: np.ndarray, land: RealLand, rng: Generator) -> np.ndarray:
     return np.concatenate([site[stays], real])
 
 
+def add_strays(table: np.ndarray, rng: Generator) -> np.ndarray:
+    """Return the table with up to 1% of stray points far above and below, as in a noisy survey."""
+    strays = table[rng.integers(len(table), size=int(len(table) * rng.uniform(0.001, 0.01)))]
+    floor = _fit_surface(table[table[:, LABEL] == GROUND], smoothing_m=4)(strays[:, :2])
+    rise = rng.uniform(4, rng.uniform(30, 250), len(strays)) * rng.choice([-1, 1], len(strays))
+    strays[:, 2] = floor + rise
+    kinds = [tiles.LOW_NOISE, tiles.HIGH_NOISE]
+    strays[:, LABEL] = np.select([rise < 0, rise > 45], kinds, tiles.ARTEFACT)
+    return np.concatenate([table, strays])
+
+
 def make_surface(heights: np.ndarray, cell: float) -> Surface:
     """Return the bilinear surface through the centres of a raster's cells."""
     return lambda xy: ndimage.map_coordinates(heights, xy.T / cell - 0.5, order=1, mode="nearest")

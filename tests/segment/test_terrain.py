@@ -46,12 +46,13 @@ def test_points_of_a_steep_plane_lie_on_their_chords():
     assert np.abs(describe(xyz)[near(xyz, 100, 100, 30), CHORDS]).max() < 1e-3
 
 
-def test_low_outliers_do_not_raise_the_field_around_them():
+@pytest.mark.parametrize("count", [10, 200])
+def test_low_outliers_do_not_raise_the_field_around_them(count):
     xyz = field(100, 4)
-    xyz[:10, 2] = -15
+    xyz[:count, 2] = -np.linspace(15, 200, count)
     columns = describe(xyz)
-    assert columns[:10, OWN_HEIGHT].max() < -1.5
-    assert np.abs(columns[10:, [OWN_HEIGHT, FAR_WALLS]]).max() == 0
+    assert columns[:count, OWN_HEIGHT].max() < -1.5
+    assert np.abs(columns[count:, [OWN_HEIGHT, FAR_WALLS]]).max() == 0
 
 
 @pytest.mark.parametrize("seed", range(3))

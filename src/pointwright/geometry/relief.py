@@ -54,17 +54,20 @@ def remove_pits(heights: np.ndarray, radius: int) -> np.ndarray:
 
 @kernel
 def _is_pit(heights: np.ndarray, i: int, j: int, radius: int) -> bool:
-    support = 0
+    """Return whether hardly any cell around is about as low, and more are higher than lower."""
+    alike = higher = lower = 0
     for ring in range(1, radius + 1):
-        limit = heights[i, j] + _PIT_DEPTH_M + _PIT_SLOPE * CELL_M * ring
+        limit = _PIT_DEPTH_M + _PIT_SLOPE * CELL_M * ring
         for k in range(-ring, ring):
-            support += heights[i + k, j - ring] < limit
-            support += heights[i + ring, j + k] < limit
-            support += heights[i - k, j + ring] < limit
-            support += heights[i - ring, j - k] < limit
-        if support >= _PIT_SUPPORT:
+            for across, along in ((k, -ring), (ring, k), (-k, ring), (-ring, -k)):
+                rise = heights[i + across, j + along] - heights[i, j]
+                alike += abs(rise) < limit
+                lower += rise <= -limit
+                higher += limit <= rise < _KNOWN
+        if alike >= _PIT_SUPPORT:
             return False
-    return True
+    # Deeper outliers are no support, but a crown that stands over the ground is no pit.
+    return alike + lower < _PIT_SUPPORT or lower < higher
 
 
 @kernel
