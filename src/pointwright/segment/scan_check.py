@@ -268,7 +268,8 @@ def _find_ground_axis(shape: ScanShape, trained: ScanProfile | None) -> int | No
     _, breadth, thickness = shape.extents
     min_breadth = _TERRAIN_BREADTH_METRES
     if trained and trained.is_terrain:
-        min_breadth = min(min_breadth, trained.breadth.low / 2)
+        if trained.openness.low >= 1 / _OPEN_RATIO:  # The model knows no narrow streets.
+            min_breadth = min(min_breadth, trained.breadth.low / 2)
     elif breadth < _FACADE_BREADTH_METRES and thickness < _FACADE_THICKNESS_METRES:
         return None
     elif trained and trained.openness.low < 1 / _OPEN_RATIO:  # The model knows upright walls.
