@@ -51,8 +51,9 @@ def test_an_option_has_one_metavar_in_all_commands_and_always_a_help():
             metavars[parameter.opts[0]].add(parameter.metavar)
     assert metavars["--model"] == {"MODEL"}
     # --out names what is written, and --dust removes it in `prepare` and makes it in `simulate`.
+    # --keep takes classes in `segment`, and a share of the size in `prune`.
     several = {name for name, found in metavars.items() if len(found) > 1 and name[0] == "-"}
-    assert several <= {"--out", "--dust"}
+    assert several <= {"--out", "--dust", "--keep"}
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from pointwright.geometry.mesh import Mesh
 from pointwright.geometry.voxels import voxelise
 from pointwright.learn import devices
 from pointwright.learn.run import build_starting_network
+from pointwright.segment.inputs import count_columns
 from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.networks.randla_settings import COMPACT, NfeSettings, RandlaSettings
 
@@ -90,7 +91,8 @@ def test_mixed_precision_keeps_the_labels_far_from_the_centre_of_a_tile(settings
         network = spec.build_network().eval()
     xyz = village(16, 1000).xyz
     xyz = np.concatenate([xyz, xyz + np.array([400, 400, 0])])
-    voxels, _ = voxelise(xyz, np.zeros((len(xyz), 5), np.float32), np.full(3, spec.voxel))
+    features = np.zeros((len(xyz), count_columns(spec.inputs)), np.float32)
+    voxels, _ = voxelise(xyz, features, np.full(3, spec.voxel))
     levels = to_tensors(spec.graph(voxels, np.random.default_rng(0)))
     exact = network(levels)
     with torch.autocast("cpu", torch.bfloat16):

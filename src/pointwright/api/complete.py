@@ -29,7 +29,6 @@ from pointwright.options import validate_options
 from pointwright.runtime.guards import guard_kernels
 from pointwright.segment.classes import Classes, find_class_ids, read_classes
 from pointwright.segment.selection import ClassSelection
-from pointwright.segment.spec import SegmentSpec
 from pointwright.tasks import open_model, read_model_spec
 
 _MAX_DRAWN_VIEWS = 48
@@ -178,16 +177,23 @@ def _select_class(
     if classes and segment_with:
         raise UsageError("`segment_with=` brings its own classes, so leave `classes=` out")
     model = open_model(segment_with, device, "segment") if segment_with else None
-    schemes = [model.classes] if model else _read_class_schemes(classes)
+    schemes = [model.classes] if model else _read_class_schemes(classes, label)
     ids = find_class_ids(label, schemes)
     return ClassSelection(ids, (*ids, *schemes[0].known_ids) if model or classes else ids, model)
 
 
-def _read_class_schemes(classes: StrPath | None) -> list[Classes]:
-    """Return the classes of a model or classes file, or else those of each shipped model."""
+def _read_class_schemes(classes: StrPath | None, label: str) -> list[Classes]:
+    """Return the classes of a model or classes file, or else those of the shipped models.
+
+    A label that both `aerial` and `street` have, such as "building", is that of `aerial`.
+    """
     if classes is None:
-        specs = map(read_model_spec, list_shipped_models().values())
-        return [spec.classes for spec in specs if isinstance(spec, SegmentSpec)]
+        paths = list_shipped_models()
+        aerial, supports, street = (
+            read_model_spec(paths[name], "segment").classes
+            for name in ("aerial", "supports", "street")
+        )
+        return [aerial, supports, *([] if label.casefold() in aerial.names else [street])]
     if is_model_path(classes):
         return [read_model_spec(classes, "segment").classes]
     return [read_classes(Path(classes))]
