@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 
 
 @overload
-def load_model(model: Literal["aerial", "supports"], device: str = "auto") -> "SegmentModel": ...
+def load_model(
+    model: Literal["aerial", "general", "street", "supports"], device: str = "auto"
+) -> "SegmentModel": ...
 @overload
 def load_model(model: Literal["objects"], device: str = "auto") -> "CompleteModel": ...
 @overload  # Only the file knows its task, so a type checker must allow the methods of either.
