@@ -37,12 +37,12 @@ class Bench:
         return find_scans(self.data / folder)
 
     def get_model(self, data_set: str) -> str:
-        """Return the model's name or path. No street model ships, so one may be trained first."""
+        """Return the model's name or path. The street scans' model may be trained first."""
         if data_set == "aerial":
             return data_set
         if self.street_model is None:
             self.street_model = self.scratch / "street.safetensors"
-            self.train_street(self.street_model, minutes=1)
+            self.train_street(self.street_model, minutes=1, init="none")
         return str(self.street_model)
 
     def train_street(self, out: Path, **options: Any) -> Any:

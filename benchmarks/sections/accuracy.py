@@ -7,6 +7,7 @@ from benchmarks.bench import Bench
 from benchmarks.table import Row
 
 VARIANTS = {
+    "default": {},  # It starts from a shipped model.
     "swift": {"network": "swift"},
     "randla": {"network": "randla"},
     "randla-sparse": {"network": "randla", "sampling": "sparse"},

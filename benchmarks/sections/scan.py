@@ -12,7 +12,7 @@ from benchmarks.timing import time_median
 
 def run(bench: Bench) -> Iterator[Row]:
     for name, grid in GRIDS.items():
-        model = pw.load_model(bench.get_model(name))
+        model = pw.load_model(name)
         clouds = [pw.read(path) for path in bench.list_scans(f"{name}/test")[: bench.scans]]
         files = [bench.peer.save(f"{name}-{n}", cloud) for n, cloud in enumerate(clouds)]
         peer = bench.peer.run(
