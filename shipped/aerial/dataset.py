@@ -31,6 +31,7 @@ from shipped.aerial.variants import (
 # The seeds of each part. The benchmarks test on those from a million up.
 _SITES = {"train": range(360), "val": range(900_000, 900_024)}
 _PLAINS = {"train": range(150), "val": range(900_000, 900_008)}
+_SPARSE_PLAINS = {"train": range(1000, 1200), "val": range(0)}
 # Further sites of the kinds that are hardest to learn.
 _HARD_SITES = {"train": range(1000, 1080), "val": range(0)}
 _HARD_KINDS = ("hall", "bridge", "hall", "step", "bridge", "shore", "campus", "quarry")
@@ -74,8 +75,9 @@ def write_dataset(data: Path, folder: Path) -> None:
         for seed in track_progress("Simulating", _HARD_SITES[part]):
             site = simulate_site(seed, kind=_HARD_KINDS[seed % len(_HARD_KINDS)])
             write_table(site, scans / f"simulated-{seed}.ply")
-        for seed in _PLAINS[part]:
-            write_table(draw_plain(np.random.default_rng([2, seed])), scans / f"plain-{seed}.ply")
+        for seed in (*_PLAINS[part], *_SPARSE_PLAINS[part]):
+            rng, is_sparse = np.random.default_rng([2, seed]), seed in _SPARSE_PLAINS[part]
+            write_table(draw_plain(rng, is_sparse=is_sparse), scans / f"plain-{seed}.ply")
 
 
 def make_sites(seed: int, lands: Sequence[RealLand]) -> Iterator[tuple[str, np.ndarray]]:

@@ -11,10 +11,13 @@ from shipped.aerial.grid import draw_log_uniform
 from shipped.aerial.tiles import BUILDING, GROUND, LABEL, LOW_NOISE
 
 
-def draw_plain(rng: Generator) -> np.ndarray:
+def draw_plain(rng: Generator, *, is_sparse: bool = False) -> np.ndarray:
     """Return the (N, 7) table of a plain site, sampled at random or on a grid."""
-    density = draw_log_uniform(rng, *((1.5, 25) if rng.random() < 0.7 else (0.1, 2)))
-    side = float(np.clip((draw_log_uniform(rng, 15e3, 110e3) / density) ** 0.5, 40, 500))
+    density = draw_log_uniform(
+        rng, *((1.5, 25) if rng.random() < 0.7 and not is_sparse else (0.1, 2))
+    )
+    points = draw_log_uniform(rng, *((2e3, 40e3) if is_sparse else (15e3, 110e3)))
+    side = float(np.clip((points / density) ** 0.5, 40, 500))
     count = int(side * density**0.5)
     if rng.random() < 0.75:
         xy = rng.uniform(0, side, (count**2, 2))
