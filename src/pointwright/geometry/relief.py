@@ -234,5 +234,5 @@ def _saturate(wall: float) -> float:
 
 
 @kernel
-def _splat(value: float) -> SimdVector:
+def _splat(value: float | np.float32) -> SimdVector:
     return broadcast(np.float32(value))

@@ -109,8 +109,8 @@ def read_terrain_scene(reader: SceneReader, sample: ScanSubsample, scene: Scene)
         surface = triangulate_terrain(xyz[is_inside_box(xyz, scene.box)], cell)
     if slab:
         rows, chosen = joint.panels[-1].rows, joint.chosen
-        own = chosen.take(rows) if chosen.entries else chosen._replace(codes=chosen.codes[rows])
-        section = CrossSection(slab, joint.xyz[rows], own, in_slab.valid)
+        shown = chosen.take(rows) if chosen.entries else chosen._replace(codes=chosen.codes[rows])
+        section = CrossSection(slab, joint.xyz[rows], shown, in_slab.valid)
     return TerrainScene(scene, transform, ground, surface, cell, section)
 
 
