@@ -5,9 +5,11 @@ import logging
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 import pointwright as pw
+from pointwright.learn.model_file import read_model, write_model
 from pointwright.segment.classes import Classes
 from pointwright.segment.inputs import DEFAULT_SCALING, InputField
 from pointwright.segment.networks.swift_settings import SwiftSettings, SwiftStageSettings
@@ -33,24 +35,37 @@ NETWORK = SwiftSettings(
     summed=48,
     head=48,
 )
+SCALING = DEFAULT_SCALING | {
+    "intensity": DEFAULT_SCALING["intensity"].model_copy(update={"ignores_flags": True})
+}
 SPEC = SegmentSpec(
     network=NETWORK,
     classes=Classes(names=tuple(MODEL_CLASSES), ids=tuple(map(tuple, MODEL_CLASSES.values()))),
     inputs=tuple(
-        InputField(name=name, optional=name != "terrain", scaling=DEFAULT_SCALING[name])
+        InputField(name=name, optional=name != "terrain", scaling=SCALING[name])
         for name in ("intensity", "returns", "terrain")
     ),
     voxel=0.4,
     patch=RECIPES["aerial"].patch,
     supplier_classes=("low_noise", "water", "wire", "bridge", "high_noise"),
 )
+# The network finds too little of these classes. The factors gave the best IoU on validation sites.
+CLASS_ODDS = {"other": 4.0, "ground": 1.4, "wire": 2.0}
+
+
+def adjust_class_odds(path: Path) -> None:
+    """Multiply the odds of some classes in a model file by `CLASS_ODDS`."""
+    weights, metadata = read_model(path)
+    odds = np.array([CLASS_ODDS.get(name, 1) for name in MODEL_CLASSES], np.float32)
+    weights["classifier.bias"] = weights["classifier.bias"] + np.log(odds)
+    write_model(path, weights, metadata)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m shipped.aerial", description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--out", type=Path, default=Path("build/aerial.safetensors"))
-    parser.add_argument("--minutes", type=float, default=80)
+    parser.add_argument("--minutes", type=float, default=75)
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with tempfile.TemporaryDirectory() as scratch:
@@ -71,6 +86,7 @@ def main() -> None:
             cache=folder / "cache",
             credit=CREDIT,
         )
+    adjust_class_odds(done.model)
     print(f"Wrote {done.model}: validation mIoU {done.validation_miou:.1f}")
 
 

@@ -40,6 +40,9 @@ class IntensityScaling(BaseModel, frozen=True, extra="forbid"):
     high_percentile: float = Field(ge=0, le=100)
     clip: PositiveFloat
     """The highest value that the network is given."""
+    # Left out when false, since checkpoints store a hash of the spec of the model they began from.
+    ignores_flags: bool = Field(False, exclude_if=lambda ignores: not ignores)
+    """Whether an intensity with only two values, which is a flag of some kind, counts as absent."""
 
     def apply(self, values: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """Scale (N,) values in place by the percentiles of `reference`, and return (N, 1)."""
@@ -240,7 +243,10 @@ def scale_field(
     finite = np.isfinite(values)
     if reference is None:
         reference = values if finite.all() else values[finite]
-    if not reference.size or reference.min() == reference.max():
+    if not reference.size or (low := reference.min()) == (high := reference.max()):
+        return None
+    ignores_flags = isinstance(scaling, IntensityScaling) and scaling.ignores_flags
+    if ignores_flags and ((reference == low) | (reference == high)).all():
         return None
     if not finite.all():
         values[~finite] = np.median(reference)
