@@ -41,7 +41,7 @@ class IntensityScaling(BaseModel, frozen=True, extra="forbid"):
     clip: PositiveFloat
     """The highest value that the network is given."""
     # Left out when false, since checkpoints store a hash of the spec of the model they began from.
-    ignores_flags: bool = Field(False, exclude_if=lambda ignores: not ignores)
+    ignores_flags: bool = Field(default=False, exclude_if=lambda ignores: not ignores)
     """Whether an intensity with only two values, which is a flag of some kind, counts as absent."""
 
     def apply(self, values: np.ndarray, reference: np.ndarray) -> np.ndarray:
