@@ -100,7 +100,9 @@ def test_every_preset_survives_a_model_file_and_runs_on_its_own_graph(name):
     voxels, _ = voxelise(rng.uniform(0, 9, (300, 3)), np.empty((300, 0), np.float32), np.ones(3))
     logits = spec.build_network().eval()(to_tensors(spec.graph(voxels, rng)))
     assert logits.shape == (len(voxels.keys), 2)
-    layers = {part for key in spec.build_network().state_dict() for part in key.split(".")}
+    if name == "swift":  # One layer of its decoder is there only in taught models.
+        settings = settings.model_copy(update={"readout": 4})
+    layers = {part for key in settings.build(0, 2).state_dict() for part in key.split(".")}
     assert layers >= set(settings.decoder_layers)
 
 
