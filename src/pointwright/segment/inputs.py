@@ -177,7 +177,7 @@ def read_inputs(
     """Return the model's (count, F) float32 input columns for these rows.
 
     `references` gives each field's `reference` for `scale_field`, if the cloud is a chunk.
-    The columns of `terrain` are left at zero, for `add_terrain` or `fill_terrain`.
+    The columns of `terrain` are left at zero, for `add_terrain`.
 
     Raises:
         DataError: if a field that the model needs is absent, or has one value throughout.
@@ -199,13 +199,8 @@ def add_terrain(
     features: np.ndarray, inputs: Sequence[InputField], xyz: np.ndarray, metres_per_unit: np.ndarray
 ) -> None:
     """Fill the terrain columns of a whole scan's (N, F) features, if the inputs have them."""
-    if _find_terrain_columns(inputs):
-        fill_terrain(features, inputs, describe_terrain(xyz, metres_per_unit))
-
-
-def fill_terrain(features: np.ndarray, inputs: Sequence[InputField], columns: np.ndarray) -> None:
-    """Write the result of `terrain.compute_terrain_inputs` into (N, F) features."""
-    features[:, _find_terrain_columns(inputs)] = columns
+    if columns := _find_terrain_columns(inputs):
+        features[:, columns] = describe_terrain(xyz, metres_per_unit)
 
 
 def find_scale(features: np.ndarray, inputs: Sequence[InputField]) -> int:
