@@ -10,7 +10,11 @@ from pointwright.complete.training.generated import SHAPE_PERCENTAGES
 
 HELD_OUT = {
     "003_cracker_box", "005_tomato_soup_can", "014_lemon", "022_windex_bottle", "065-d_cups",
-    "072-a_toy_airplane", "hammer", "rhino_figure",
+    "072-a_toy_airplane", "hammer", "rhino_figure", "029_plate", "037_scissors", "073-c_lego_duplo",
+    "black_boot_with_leopard_print", "c_clamp", "city_taxi_police_car", "dog_statue",
+    "don_franciscos_gourmet_coffee_medium_dec", "krill_oil", "mattel_skip_bo_card_game",
+    "my_mood_memo", "purple_tape", "razer_taipan_white_ambidextrous_gaming_m",
+    "red_and_white_flashlight", "threshold_porcelain_teapot_white", "yumyum_d3_liquid",
 }  # fmt: skip
 
 

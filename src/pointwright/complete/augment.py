@@ -63,6 +63,7 @@ def add_ghosts(partial: PartialCloud, share: float, rng: np.random.Generator) ->
         partial.sensor,
         np.concatenate([intensity, rng.uniform(201, 255, len(rows)) / 255]),
         np.concatenate([partial.age, partial.age[rows]]),
+        partial.surroundings,
     )
 
 

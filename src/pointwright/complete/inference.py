@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointwright.complete.free_space import FreeSpaceEvidence, constrain_shape, find_free_space
 from pointwright.complete.partial import PartialCloud, find_ghosts, find_strays
 from pointwright.complete.result import CompletedShape, UprightBox, merge_measured_points
 from pointwright.complete.spec import EARLIER_FRAMES, CompleteSpec
@@ -87,6 +88,8 @@ class InferredShape(NamedTuple):
     ignored: int
     """How many points were taken for ghosts or strays."""
     sensor_used: bool
+    evidence: FreeSpaceEvidence
+    """How well the network's own points agreed with the rays."""
 
 
 def infer_shape(
@@ -103,8 +106,18 @@ def infer_shape(
     box = UprightBox.around(frame.from_network(corners), heading)
     xyz = frame.from_network(predicted.xyz)
     normals = None if predicted.normals is None else predicted.normals @ np.float32(frame.axes.T)
+    shape = merge_measured_points(xyz, normals, box, partial.xyz[inputs.kept])
+    scene, evidence = partial.surroundings, FreeSpaceEvidence()
+    if scene or inputs.view[:3].any():
+        space, floor = find_free_space(partial), scene.floor if scene else None
+        xyz, evidence = constrain_shape(
+            shape.xyz, shape.normals, shape.measured_count, space, floor
+        )
+        if scene:
+            shape = shape._replace(xyz=xyz)
     return InferredShape(
-        shape=merge_measured_points(xyz, normals, box, partial.xyz[inputs.kept]),
+        shape=shape,
+        evidence=evidence,
         error=None if predicted.error is None else float(predicted.error),
         ignored=inputs.ignored,
         sensor_used=bool(inputs.view[:3].any()),

@@ -34,6 +34,15 @@ _MAX_FRAGMENT_DIAGONALS = 0.3
 _MIN_FRAME_OVERLAP = 0.25  # The share of an earlier frame that must lie on the latest one.
 
 
+class Surroundings(NamedTuple):
+    """What a scene shows around an object, in the coordinates of its partial cloud."""
+
+    returns: np.ndarray
+    """(M, 3) the whole latest frame, as seen from the sensor. Empty if the rays are not known."""
+    floor: float | None
+    """The height of the table or floor under the object."""
+
+
 class PartialCloud(NamedTuple):
     """N finite points that a sensor saw, with z up and the same unit on each axis."""
 
@@ -45,6 +54,8 @@ class PartialCloud(NamedTuple):
     """(N,) from 0 to 1; 0 where it is not known."""
     age: np.ndarray
     """(N,) 0 in the latest frame, 1 in the one before, and so on."""
+    surroundings: Surroundings | None = None
+    """None for a lone object, whose tilt is then not trusted."""
 
     @classmethod
     def from_points(
@@ -57,7 +68,7 @@ class PartialCloud(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "PartialCloud":
         """Return the points that an array of indices or a mask selects."""
-        return PartialCloud(self.xyz[rows], self.sensor, self.intensity[rows], self.age[rows])
+        return self._replace(xyz=self.xyz[rows], intensity=self.intensity[rows], age=self.age[rows])
 
     def add_earlier_frames(self, earlier: list["PartialCloud"]) -> "PartialCloud":
         """Return these points followed by those of `earlier`, which lists the newest first."""
@@ -67,6 +78,7 @@ class PartialCloud(NamedTuple):
             self.sensor,
             np.concatenate([frame.intensity for frame in frames]),
             np.repeat(np.arange(len(frames), dtype=np.uint8), [len(f.xyz) for f in frames]),
+            self.surroundings,
         )
 
 
