@@ -38,7 +38,7 @@ def test_the_true_posture_is_that_of_the_built_support(seed):
     design = draw_design(options, rng)
     supports = draw_supports(design, options, rng)
     map_from_seam = transform_from_euler((500, -300, 40), yaw=60 * seed, pitch=5, roll=-12)
-    truth = compute_true_postures(design, supports, map_from_seam)[1]
+    truth = compute_true_postures(supports, map_from_seam)[1]
     mesh = SupportBuilder(design, rng).build(supports[1].joints, rng)
     map_from_base = map_from_seam @ supports[1].seam_from_base
     canopy, shield = (
@@ -75,7 +75,7 @@ def test_planted_faults_are_well_over_their_limits_and_all_else_is_well_under(si
         options = FaceOptions(size=size, faults=FAULTS if seed % 2 else None)
         design = draw_design(options, rng)
         sheet, supports = Sheet(**design.to_sheet()), draw_supports(design, options, rng)
-        rows = compute_true_postures(design, supports, np.eye(4))
+        rows = compute_true_postures(supports, np.eye(4))
         x, y, z, height, pitch, roll = np.array([row[1:7] for row in rows]).T
         advance = np.array([support.advance for support in supports])
         errors = {

@@ -25,6 +25,7 @@ def simulate_face(
     legs: int | None = None,
     size: str | None = None,
     faults: str | Sequence[str] | None = None,
+    situations: str | Sequence[str] | None = None,
     stepped: bool | None = None,
     dip: float | None = None,
     cross_dip: float | None = None,
@@ -48,6 +49,10 @@ def simulate_face(
         legs: the number of legs of a support, 2 or 4.
         size: a support's least and greatest height in decimetres, such as "20/40".
         faults: the faults to plant: straightness, spacing, pitch or lean; or "none".
+        situations: what a face in production shows; by default none. Of the supports: runs,
+            advancing, lagging, ahead, lowered, skewed, missing, gate-ends, bow, pitched and
+            flat-roof. Of face.laz: doubled, drift, thin, no-floor and fixed. "mixed" adds a
+            random mix of them.
         stepped: whether some of the supports have advanced by a step.
         dip: the degrees by which the seam rises along the face, to the left.
         cross_dip: the degrees by which it rises towards the coal.
@@ -70,6 +75,7 @@ def simulate_face(
         legs=legs,
         size=size,
         faults=faults,
+        situations=situations,
         stepped=stepped,
         dip=dip,
         cross_dip=cross_dip,
@@ -93,6 +99,7 @@ def simulate_sweeps(
     legs: int | None = None,
     size: str | None = None,
     faults: str | Sequence[str] | None = None,
+    situations: str | Sequence[str] | None = None,
     stepped: bool | None = None,
     dip: float | None = None,
     cross_dip: float | None = None,
@@ -113,6 +120,7 @@ def simulate_sweeps(
         legs=legs,
         size=size,
         faults=faults,
+        situations=situations,
         stepped=stepped,
         dip=dip,
         cross_dip=cross_dip,

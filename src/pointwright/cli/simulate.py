@@ -23,6 +23,14 @@ def face(
     faults: Annotated[
         str | None, option("LIST", "Some of straightness,spacing,pitch,lean; or none.")
     ] = None,
+    situations: Annotated[
+        str | None,
+        option(
+            "LIST",
+            "Some of runs, advancing, lagging, ahead, lowered, skewed, missing, gate-ends, bow, "
+            "pitched, flat-roof, doubled, drift, thin, no-floor, fixed; or mixed. Default: none.",
+        ),
+    ] = None,
     stepped: Annotated[
         bool | None, typer.Option(help="Whether part of the line has advanced.")
     ] = None,
@@ -42,7 +50,8 @@ def face(
     """Example: pointwright simulate face --out face --supports 20 --faults pitch,lean
 
     Writes a labelled scan (face.laz), one sweep (frame.ply), the maker's sheet (support.yaml),
-    the true postures (truth.csv) and classes.yaml. Whatever you leave out is drawn from the seed.
+    the true postures (truth.csv, truth.json) and classes.yaml. Whatever you leave out is drawn
+    from the seed.
     """
     done = pw.simulate_face(
         out,
@@ -55,6 +64,7 @@ def face(
         legs=legs,
         size=size,
         faults=faults,
+        situations=situations,
         stepped=stepped,
         dip=dip,
         cross_dip=cross_dip,
@@ -70,7 +80,8 @@ def face(
         return
     for made in done:
         planted = ", ".join(f"{fault} at {number}" for number, fault in sorted(made.faults.items()))
+        held = f"; situations: {', '.join(made.situations)}" if made.situations else ""
         print(
             f"Wrote {made.folder}: {made.supports} supports {made.support}, "
-            f"{made.points:,} points, faults: {planted or 'none'}"
+            f"{made.points:,} points, faults: {planted or 'none'}{held}"
         )

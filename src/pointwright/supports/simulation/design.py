@@ -143,6 +143,12 @@ class SupportDesign:
         """The x of the canopy's front end, in its own frame."""
         return self.tail + self.length
 
+    def find_least_height(self, pitch: float) -> float:
+        """Return the height under which the linkage cannot go, with a small margin."""
+        drop_to_hinge = self.leg_heads[0] * max(np.sin(np.radians(pitch)), 0)
+        hinge = self.linkage.hinge_heights[0] + self.pin_height
+        return hinge + self.thickness / 2 + drop_to_hinge + 0.03
+
     def pose_joints(self, height: float, pitch: float) -> JointPoses:
         """Return the poses for a height above the front legs, and a pitch against the base."""
         canopy = transform_from_euler(pitch=pitch)
@@ -176,8 +182,13 @@ class SupportDesign:
         }
 
 
-def draw_design(options: FaceOptions, rng: np.random.Generator) -> SupportDesign:
-    """Draw a design whose parts fit together, within what the options fix."""
+def draw_design(
+    options: FaceOptions, rng: np.random.Generator, beside: SupportDesign | None = None
+) -> SupportDesign:
+    """Draw a design whose parts fit together, within what the options fix.
+
+    It has the heights and the centre distance of the design that it is to stand `beside`.
+    """
 
     def draw_cm(low: float, high: float, factor: float = 1.0) -> float:
         """Return a uniform draw times a factor, in metres rounded to the centimetre."""
@@ -185,7 +196,7 @@ def draw_design(options: FaceOptions, rng: np.random.Generator) -> SupportDesign
 
     drawn_height = round(float(rng.triangular(2.0, 3.4, 7.0)), 1)
     drawn_range = round(drawn_height * draw_cm(0.44, 0.54), 1), drawn_height
-    low, high = override(options.height_range, drawn_range)
+    low, high = beside.height_range if beside else override(options.height_range, drawn_range)
     has_four_legs = override(options.legs, 4 if rng.random() < 0.25 else 2) == 4
     size_factor = float(np.sqrt(high / 4))
     centre_distance = (1.5, 1.75, 2.05)[np.digitize(high + rng.uniform(-0.9, 0.9), (3.6, 5.6))]
@@ -194,6 +205,8 @@ def draw_design(options: FaceOptions, rng: np.random.Generator) -> SupportDesign
     base_height = draw_cm(0.25, 0.6, size_factor)
     # The margins leave room for the seam's thickness to vary, and for pitched canopies.
     working_height = rng.uniform(max(low + 0.1 * high, 0.66 * high), 0.92 * high)
+    if beside:
+        centre_distance, working_height = beside.centre_distance, beside.working_height
 
     linkage = list(LINKAGES.values())[rng.integers(len(LINKAGES))]
     linkage = linkage.scale((high - thickness / 2) * draw_cm(1.0, 1.08) / linkage.hinge_heights[1])
@@ -233,3 +246,18 @@ def draw_design(options: FaceOptions, rng: np.random.Generator) -> SupportDesign
         toe=feet[0] + diameter / 2 + draw_cm(0.15, 0.9),
         detail=override(options.detail, float(np.clip(rng.uniform(0, 1.15), 0.05, 0.9))),
     )
+
+
+def draw_gate_design(
+    line: SupportDesign, options: FaceOptions, rng: np.random.Generator
+) -> SupportDesign:
+    """Draw the type at the gate ends, whose canopy reaches further ahead of its legs.
+
+    It is the line's own type with a longer canopy, or a design of its own.
+    """
+    other = draw_design(replace(options, legs=None), rng, beside=line)
+    fits_seam = other.find_least_height(5) < line.working_height - 0.08 * line.height_range[1]
+    gate = other if rng.random() < 0.65 and fits_seam else line
+    tip = line.tip + rng.uniform(0.35, 1.1)
+    length = round(max(tip - gate.tail, line.length + 0.35), 2)
+    return replace(gate, length=length, overhang=length - tip - gate.leg_heads[0])

@@ -1,8 +1,10 @@
 """Writing the files of a simulated face."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import yaml
@@ -15,17 +17,21 @@ from pointwright.io.atomic import atomic_write, atomic_write_folder, refuse_exis
 from pointwright.io.formats import check_output_path
 from pointwright.options import check_range
 from pointwright.progress import show_progress
+from pointwright.supports.simulation.defects import scan_with_defects
 from pointwright.supports.simulation.face import FaceScene
 from pointwright.supports.simulation.layout import TruePosture
 from pointwright.supports.simulation.materials import CLASSES
 from pointwright.supports.simulation.options import FaceOptions
-from pointwright.supports.simulation.scanner import SimulatedSweep, make_scanner
+from pointwright.supports.simulation.scanner import SimulatedScanner, SimulatedSweep, make_scanner
+from pointwright.supports.simulation.truth import describe_gate_type, describe_truth
 
 SCAN = "face.laz"
 FRAME = "frame.ply"
 BAG = "run.mcap"
 SHEET = "support.yaml"
+TYPES_SHEET = "support-types.yaml"
 TRUTH = "truth.csv"
+FULL_TRUTH = "truth.json"
 CLASS_FILE = "classes.yaml"
 
 _HEADING = "# The classes of a face simulated by pointwright."
@@ -47,6 +53,7 @@ class SimulatedFace:
         points: the number of points in face.laz.
         mount: how the sensor was mounted.
         frame_origin: add this to the points of frame.ply to align them with face.laz and truth.csv.
+        situations: the situations that the face and its scan hold.
     """
 
     folder: Path
@@ -57,6 +64,17 @@ class SimulatedFace:
     points: int
     mount: str
     frame_origin: list[float]
+    situations: list[str]
+
+
+def simulate_scan(
+    seed: int, options: FaceOptions
+) -> tuple[SimulatedScanner, PointCloud, dict[str, Any]]:
+    """Return the scanner of a face, and what face.laz and truth.json would hold, without files."""
+    scanner, rng = make_scanner(seed, options)
+    scanner.scan_frame(rng)  # It draws first when files are written.
+    scan = scan_with_defects(scanner, rng)
+    return scanner, scan.cloud, describe_truth(scanner.face, scan)
 
 
 def write_faces(
@@ -104,12 +122,18 @@ def _write_face(
     scanner, rng = make_scanner(seed, options)
     if bag_speed and scanner.count_sweeps(bag_speed) > _MAX_BAG_SWEEPS:
         raise UsageError(f"the bag would hold over {_MAX_BAG_SWEEPS:,} sweeps: raise `speed=`")
-    (frame, origin), scan = scanner.scan_frame(rng), scanner.scan_face(rng)
-    with atomic_write_folder(folder, _list_file_names(bag=bool(bag_speed))) as staging:
-        _write_scans(staging, scanner.face, scan, frame)
+    (frame, origin), scan = scanner.scan_frame(rng), scan_with_defects(scanner, rng)
+    has_gate_ends = "gate-ends" in scanner.face.situations
+    names = _list_file_names(bag=bool(bag_speed)) + [TYPES_SHEET] * has_gate_ends
+    with atomic_write_folder(folder, names) as staging:
+        _write_scans(staging, scanner.face, scan.cloud, frame)
+        full_truth = json.dumps(describe_truth(scanner.face, scan), indent=1)
+        _write_lines(staging / FULL_TRUTH, [full_truth])
         if bag_speed:
             sweeps = scanner.scan_sweeps(bag_speed, rng.spawn(1)[0])
             _write_run(staging, sweeps, scanner.count_sweeps(bag_speed))
+    if not has_gate_ends:  # It would describe the face that was replaced.
+        (folder / TYPES_SHEET).unlink(missing_ok=True)
     truth = scanner.face.truth
     return SimulatedFace(
         folder=folder,
@@ -117,20 +141,24 @@ def _write_face(
         support=str(scanner.face.design.to_sheet()["name"]),
         supports=len(truth),
         faults={row.support: row.faults for row in truth if row.faults},
-        points=len(scan),
+        points=len(scan.cloud),
         mount=scanner.mount,
         frame_origin=origin.tolist(),
+        situations=list(scanner.face.situations),
     )
 
 
 def _list_file_names(*, bag: bool) -> list[str]:
-    names = [SCAN, FRAME, SHEET, TRUTH, CLASS_FILE]
+    names = [SCAN, FRAME, SHEET, TRUTH, FULL_TRUTH, CLASS_FILE]
     return [*names, BAG] if bag else names
 
 
 def _refuse_foreign_files(folder: Path) -> None:
     """Raise a `UsageError` if writing here would replace files that no simulation wrote."""
-    paths = [folder / name for name in (SCAN, FRAME, BAG, SHEET, TRUTH, CLASS_FILE)]
+    paths = [
+        folder / name
+        for name in (SCAN, FRAME, BAG, SHEET, TYPES_SHEET, TRUTH, FULL_TRUTH, CLASS_FILE)
+    ]
     for path in paths:
         check_output_path(path)
     classes = folder / CLASS_FILE
@@ -149,10 +177,16 @@ def _write_scans(folder: Path, face: FaceScene, scan: PointCloud, frame: PointCl
         for number, *values, faults in face.truth
     ]
     _write_lines(folder / TRUTH, [",".join(TruePosture._fields), *rows])
-    sheet = yaml.safe_dump(face.design.to_sheet(), sort_keys=False, default_flow_style=None)
-    _write_lines(folder / SHEET, sheet.splitlines())
+    sheet, gate = face.design.to_sheet(), describe_gate_type(face)
+    _write_sheet(folder / SHEET, sheet)
+    if gate:
+        _write_sheet(folder / TYPES_SHEET, sheet | {"other_types": [gate]})
     write(scan, folder / SCAN)
     write(frame, folder / FRAME)
+
+
+def _write_sheet(path: Path, sheet: dict[str, object]) -> None:
+    _write_lines(path, yaml.safe_dump(sheet, sort_keys=False, default_flow_style=None).splitlines())
 
 
 def _write_classes(folder: Path) -> None:

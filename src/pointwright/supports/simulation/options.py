@@ -13,6 +13,18 @@ from pointwright.errors import UsageError
 from pointwright.options import check_choice, check_range
 
 FAULTS = ("straightness", "spacing", "pitch", "lean")
+ROW_SITUATIONS = (
+    "runs",
+    "advancing",
+    "lagging",
+    "ahead",
+    "lowered",
+    "skewed",
+    "missing",
+    "gate-ends",
+)
+SCAN_SITUATIONS = ("doubled", "drift", "thin", "no-floor", "fixed")
+SITUATIONS = (*ROW_SITUATIONS, "bow", "pitched", "flat-roof", *SCAN_SITUATIONS)
 MOUNTS = ("upright", "tilted", "sideways")
 MIN_STEPPED_SUPPORTS = 6
 DEFAULT_SPEED = 0.5  # Of the sensor along the face, in metres a second.
@@ -59,6 +71,19 @@ def max_faults(supports: int, stepped: bool) -> int:
     return max((supports - 1) // 2 - (2 if stepped else 0), 0)
 
 
+def _read_names(
+    keyword: str, given: str | Sequence[str] | None, known: Sequence[str]
+) -> Sequence[str] | None:
+    """Return the names in a list or a typed text, where "none" is no name. Refuse unknown ones."""
+    if isinstance(given, str):
+        names = re.findall(r"[^\s,;]+", given.lower().replace("_", "-"))
+        given = [] if names == ["none"] else names
+    for name in given or ():
+        if name not in known:
+            raise UsageError(f"`{keyword}=` takes {', '.join(known)} or none, not {name!r}")
+    return given
+
+
 @dataclass(frozen=True, kw_only=True)
 class FaceOptions:
     """The fixed properties of a simulated face, which `simulate_face` describes."""
@@ -68,6 +93,8 @@ class FaceOptions:
     size: str | None = None
     faults: str | Sequence[str] | None = None
     """Once the options are built: one of `FAULTS` for each fault to plant, or None."""
+    situations: str | Sequence[str] | None = None
+    """Once the options are built: some of `SITUATIONS` and "mixed", or None."""
     stepped: bool | None = None
     dip: float | None = None
     cross_dip: float | None = None
@@ -87,12 +114,14 @@ class FaceOptions:
                 raise UsageError(f"`{name}=` must be a whole number, not {value}")
         check_choice("legs", self.legs, (None, 2, 4))
         check_choice("mount", self.mount, (None, *MOUNTS))
-        if isinstance(self.faults, str):
-            names = re.findall(r"[^\s,;]+", self.faults.lower())
-            object.__setattr__(self, "faults", [] if names == ["none"] else names)
-        for fault in self.faults or ():
-            if fault not in FAULTS:
-                raise UsageError(f"`faults=` takes {', '.join(FAULTS)} or none, not {fault!r}")
+        object.__setattr__(self, "faults", _read_names("faults", self.faults, FAULTS))
+        situations = _read_names("situations", self.situations, (*SITUATIONS, "mixed"))
+        object.__setattr__(self, "situations", situations)
+        asked = set(situations or ())
+        if self.stepped is False and asked & {"runs", "advancing"}:
+            raise UsageError("a face with several runs has steps, so leave out `stepped=False`")
+        if "fixed" in asked and asked & {"doubled", "drift", "thin"}:
+            raise UsageError("in `situations=`, fixed cannot go with doubled, drift or thin")
         if override(self.supports, self.min_supports) < self.min_supports:
             raise UsageError(
                 f"these faults and steps need {self.min_supports} supports or more, "

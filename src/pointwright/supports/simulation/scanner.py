@@ -60,7 +60,7 @@ class SimulatedScanner:
         self._sway_degrees = uniform(0, 2) * uniform(0.3, 1, 3)
         self._sway_rates = uniform(0.5, 2, 3)
         self._sway_phases = uniform(0, 2 * np.pi, 3)
-        self._points_per_support = override(options.points, int(uniform(12_000, 25_000)))
+        self.points_per_support = override(options.points, int(uniform(12_000, 25_000)))
         self._stride = np.exp(uniform(np.log(0.1), np.log(0.8)))
         self._lidar = Lidar(
             face.caster,
@@ -79,11 +79,21 @@ class SimulatedScanner:
 
         The points are a random sample, rounded to the millimetre.
         """
+        wanted = self.points_per_support * len(self.face.truth)
+        return self.scan_stops(self.plan_stops(), wanted, rng)[0]
+
+    def plan_stops(self) -> np.ndarray:
+        """Return the (S,) y from which `scan_face` takes its sweeps."""
         positions = self.face.roadway.positions
-        wanted = self._points_per_support * len(self.face.truth)
-        rays = len(self.beams.directions)
-        stops = max(int(self._run_length / self._stride) + 1, math.ceil(1.5 * wanted / rays))
-        path = np.linspace(positions[0] - _RUN_UP_M, positions[-1] + _RUN_UP_M, stops)
+        sweeps = self.points_per_support * len(positions) / len(self.beams.directions)
+        stops = max(int(self._run_length / self._stride) + 1, math.ceil(1.5 * sweeps))
+        return np.linspace(positions[0] - _RUN_UP_M, positions[-1] + _RUN_UP_M, stops)
+
+    def scan_stops(
+        self, path: np.ndarray, wanted: int, rng: np.random.Generator
+    ) -> tuple[PointCloud, np.ndarray]:
+        """Return about `wanted` points seen from the (S,) y of `path`, and each one's stop."""
+        rays, stops = len(self.beams.directions), len(path)
         xyz, intensity, labels = [], [], []
         points_due = 0.0
         with show_progress("Scanning", stops) as report:
@@ -104,7 +114,8 @@ class SimulatedScanner:
                 labels.append(self._label_returns(returns))
                 report(stop + 1)
         fields = {"intensity": np.concatenate(intensity), "label": np.concatenate(labels)}
-        return PointCloud(np.concatenate(xyz), fields, name="the simulated face")
+        cloud = PointCloud(np.concatenate(xyz), fields, name="the simulated face")
+        return cloud, np.repeat(np.arange(stops), list(map(len, xyz)))
 
     def scan_frame(self, rng: np.random.Generator) -> tuple[PointCloud, np.ndarray]:
         """Return one sweep of a sensor at rest, and the sensor's (3,) position on the map.

@@ -18,20 +18,31 @@ from pointwright.geometry.mesh import (
 )
 from pointwright.geometry.transforms import transform_from_euler, transform_points
 from pointwright.supports.simulation.design import SupportDesign
-from pointwright.supports.simulation.layout import PlacedSupport, Roadway
+from pointwright.supports.simulation.layout import PlacedSupport
 from pointwright.supports.simulation.materials import CLOTH, COAL, REFLECTOR, ROCK, RUBBER, STEEL
 from pointwright.supports.simulation.options import keep_with_chance
+from pointwright.supports.simulation.roadway import Roadway
 from pointwright.supports.simulation.support import SupportBuilder
 
 _ROCK_CELL_M = 0.16
 
 
 def build_rock(
-    builder: SupportBuilder, supports: list[PlacedSupport], road: Roadway, rng: np.random.Generator
+    builders: list[SupportBuilder],
+    supports: list[PlacedSupport],
+    road: Roadway,
+    rng: np.random.Generator,
+    *,
+    flat_roof: bool,
 ) -> Mesh:
-    """Return the floor, the coal wall, loose lumps, the roof, the goaf and the end walls."""
+    """Return the floor, the coal wall, loose lumps, the roof, the goaf and the end walls.
+
+    There is one builder for each support. A `flat_roof` does not follow the canopies' pitch.
+    """
     uniform = rng.uniform
-    outlines = np.array([_outline_support(builder, support) for support in supports])
+    outlines = np.array(list(map(_outline_support, builders, supports)))
+    if flat_roof:
+        outlines[:, 3:, 1] = outlines[:, 3:, 1].max(axis=1, keepdims=True)
     rear = outlines[:, 0, 0].min() - uniform(0.2, 1.5)
     top = outlines[:, :, 1].max() + 1
     front = road.coal + road.origins[:, 0].max() + 0.6
@@ -66,7 +77,7 @@ def build_rock(
     roof[..., 2] += np.where(in_goaf, rubble, 0)
     roof[:, 0, 2] = -0.2
     first = 0 if rng.random() < 0.85 else np.searchsorted(x, outlines[:, 2, 0].max())
-    if rng.random() < 0.95:
+    if rng.random() < 0.95 or any("contact" in support.fault for support in supports):
         parts.append(grid_surface(roof[:, first:]))
 
     for end in road.ends if rng.random() < 0.6 else ():  # The walls at the ends.
@@ -84,6 +95,8 @@ def _outline_support(builder: SupportBuilder, support: PlacedSupport) -> np.ndar
     top = [(design.tail + 0.35, 0, design.thickness), (design.tip, 0, design.thickness + 0.05)]
     heel, hinge = transform_points(back, support.seam_from_base @ support.joints.shield)
     tail, tip = transform_points(top, support.seam_from_canopy)
+    tail[2] += support.drop  # The roof stays up when a canopy is lowered.
+    tip[2] += support.drop
     tail[0] = max(tail[0], hinge[0] + 0.01)
     return np.array([(heel[0] - 0.7, 0, 0), heel, hinge, tail, tip])[:, ::2]
 
@@ -131,9 +144,7 @@ def build_machines(design: SupportDesign, road: Roadway, rng: np.random.Generato
         pose = transform_from_euler(
             road.to_seam(x, uniform(*road.ends), uniform(0, 0.25)), yaw=uniform(0, 360)
         )
-        parts.append(
-            _build_person(min(uniform(1.6, 1.9), road.headroom - 0.3), rng).transform(pose)
-        )
+        parts.append(build_person(min(uniform(1.6, 1.9), road.headroom - 0.3), rng).transform(pose))
     for y in road.ends if rng.random() < 0.3 else ():  # The conveyor's drives.
         size = uniform([1.2, 1, 0.4 * road.headroom], [2.2, 2.5, 0.6 * road.headroom])
         parts.append(
@@ -263,7 +274,7 @@ def _build_pipes(design: SupportDesign, road: Roadway, rng: np.random.Generator)
         )
 
 
-def _build_person(height: float, rng: np.random.Generator) -> Mesh:
+def build_person(height: float, rng: np.random.Generator) -> Mesh:
     """Return an upright person with a reflective band, facing +x."""
     uniform = rng.uniform
     girth = rng.uniform(0.9, 1.25)

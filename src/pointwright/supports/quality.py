@@ -1,0 +1,64 @@
+"""Where a scan of a face is wrong or too thin, and by how much it may misplace things there."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+DefectKind = Literal["doubled", "drift", "thin"]
+
+
+@dataclass(frozen=True)
+class ScanDefect:
+    """A stretch of a `Survey` over which the scan is at fault, and not the supports.
+
+    Attributes:
+        kind: "doubled" surfaces, "drift" of the sensor's poses, or "thin" cover.
+        first: the least number of a support in it.
+        last: the greatest.
+        start_m: where it starts, in metres along the face from the survey's first support.
+        end_m: where it ends.
+        size_mm: the distance between the doubled surfaces, or the drift over the whole stretch.
+            None for thin cover, and where the scan does not show it.
+        note: the sentence about it in the survey's notes.
+    """
+
+    kind: DefectKind
+    first: int
+    last: int
+    start_m: float
+    end_m: float
+    size_mm: float | None
+    note: str
+
+
+class Stretch(NamedTuple):
+    """A defect before the supports are numbered. Lengths are in metres."""
+
+    kind: DefectKind
+    start: float
+    """Along the axis of its `ScanQuality`."""
+    end: float
+    error: float
+    """One standard deviation of where the scan puts things in it."""
+    size: float | None = None
+
+
+class ScanQuality(NamedTuple):
+    """The defects of a scan, in the coordinates of the fits. The default is a clean scan."""
+
+    axis: np.ndarray = np.zeros(3)
+    """(3,) the direction of the face, of either sign."""
+    defects: tuple[Stretch, ...] = ()
+
+    def error_at(self, point: np.ndarray) -> float:
+        """Return the standard deviation in metres that the defects add at a (3,) point."""
+        return float(np.linalg.norm([one.error for one in self._find_defects(point)]))
+
+    def kinds_at(self, point: np.ndarray) -> set[str]:
+        """Return the kinds of defect at a (3,) point."""
+        return {one.kind for one in self._find_defects(point)}
+
+    def _find_defects(self, point: np.ndarray) -> list[Stretch]:
+        along = point @ self.axis
+        return [one for one in self.defects if one.start <= along <= one.end]
