@@ -1,6 +1,7 @@
 """Measuring the roof supports of a longwall face."""
 
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 
 from pointwright.cloud import PointCloud
@@ -13,10 +14,12 @@ from pointwright.options import validate_options
 from pointwright.report.face_mesh import write_mesh
 from pointwright.report.face_page import write_face_page
 from pointwright.runtime.guards import guard_pools
+from pointwright.supports.dates import date_scan, parse_date
+from pointwright.supports.history import find_tables, read_history
 from pointwright.supports.scan import label_face, read_face, survey_face, write_labelled_scan
 from pointwright.supports.sheet import Limits, Sheet, read_settings
 from pointwright.supports.survey import Numbering, Survey
-from pointwright.supports.table import TABLE_NAME, read_table, table_in, write_table
+from pointwright.supports.table import TABLE_NAME, write_table
 
 _FILE_NAMES = {
     "table": TABLE_NAME,
@@ -37,6 +40,7 @@ def measure(
     first_number: int = 1,
     reverse: bool = False,
     since: StrPath | None = None,
+    date: str | datetime | None = None,
     use_labels: bool = False,
     label_field: str | None = None,
     model: StrPath | Model | None = None,
@@ -64,7 +68,9 @@ def measure(
         first_number: the number of the scan's first support, which is the rightmost one when
             you look at the coal.
         reverse: number from left to right instead.
-        since: the folder of an earlier survey, to report what has moved.
+        since: the folder of an earlier survey, to report what is new, cleared and moved. Given a
+            folder of surveys, the latest is compared, and the report plots the trends.
+        date: when the scan was made, such as "2026-03-14T22:30", if its files do not tell.
         use_labels: use the scan's own labels. They must have the ids of `model`, or without
             one leg 0, canopy 1 and shield 2.
         label_field: the field of those labels, if its name is unusual.
@@ -90,15 +96,15 @@ def measure(
         poses=poses,
         frame=frame,
     )
-    files, earlier_table = {}, table_in(since) if since else None
+    files, tables, given_date = {}, find_tables(since, out), parse_date(date)
     if out is not None:
         check_output_folder(Path(out))
         files = {kind: Path(out) / name for kind, name in _FILE_NAMES.items()}
-        check_outputs(files.values(), [scan, support, limits, earlier_table], overwrite=overwrite)
+        check_outputs(files.values(), [scan, support, limits, *tables], overwrite=overwrite)
     sheet, limits = read_settings(support, Sheet), read_settings(limits or Limits(), Limits)
-    earlier = read_table(earlier_table) if earlier_table else None
 
     notices: list[str] = []
+    history = read_history(tables, notices)
     face = label_face(
         read_face(scan, reading, notices),
         sheet,
@@ -108,13 +114,15 @@ def measure(
         device=device,
         use_labels=use_labels,
     )
-    checked = survey_face(face, sheet, limits, numbering, earlier, notices)
+    scanned = given_date or date_scan(face.cloud, [scan], out)
+    checked, earlier = survey_face(face, sheet, limits, numbering, history, scanned, notices)
+    checked = checked._replace(survey=replace(checked.survey, files=files))
 
     if files:
         with atomic_write_all(files.values()) as temporaries:
             paths = dict(zip(files, temporaries, strict=True))
             write_labelled_scan(face.cloud, paths["labelled"])
             write_mesh(checked, sheet, face.transform, paths["fitted"])
-            write_table(checked.survey.supports, paths["table"])
+            write_table(checked.survey.supports, paths["table"], scanned)
             write_face_page(checked, sheet, earlier, face.xyz, face.parts, paths["report"])
-    return replace(checked.survey, files=files)
+    return checked.survey

@@ -39,7 +39,10 @@ def measure(
         bool, flag("--reverse", "Number from left to right, looking at the coal.")
     ] = False,
     since: Annotated[
-        Path | None, option("DIR", "An earlier survey, to see what has moved.")
+        Path | None, option("DIR", "An earlier survey to compare with, or a folder of them.")
+    ] = None,
+    date: Annotated[
+        str | None, option("DATE", "When the scan was made, such as 2026-03-14T22:30.")
     ] = None,
     use_labels: Annotated[
         bool, flag("--use-labels", "Take the scan's labels: leg 0, canopy 1, shield 2.")
@@ -74,6 +77,7 @@ def measure(
         first_number=first_number,
         reverse=reverse,
         since=since,
+        date=date,
         use_labels=use_labels,
         label_field=label_field,
         model=model,

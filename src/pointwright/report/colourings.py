@@ -223,4 +223,5 @@ def _colour_by_ramp(
         ticks[-1] = f"≥ {ticks[-1]}"
     table = np.vstack([palette.interpolate_ramp(ramp, _RAMP_STEPS), _GREY])
     note = "Points without a value are grey." if missing.any() else ""
-    return Colouring(key, title, codes, table, bar=ColourBar(ramp, ticks), note=note)
+    bar = ColourBar(ramp, ticks, (float(low), float(high)))
+    return Colouring(key, title, codes, table, bar=bar, note=note)

@@ -14,8 +14,9 @@ from pointwright.report.page import write_page
 from pointwright.report.palette import GREY, MINT, SAND, SKY
 from pointwright.report.scene import Camera, Colouring, LegendEntry, Lines, Marker, Panel, Scene
 from pointwright.supports.checks import CHECKS
+from pointwright.supports.history import StoredSurvey
 from pointwright.supports.measurement import COVERAGE_FACTOR
-from pointwright.supports.movement import CHANGES, significant_changes
+from pointwright.supports.movement import CHANGES
 from pointwright.supports.points import LEG, OTHER, PART_IDS
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.survey import CheckedFace, Support, Survey
@@ -36,7 +37,7 @@ _PLOT_X, _PLOT_Y = (46.0, 484.0), (116.0, 8.0)
 def write_face_page(
     checked: CheckedFace,
     sheet: Sheet,
-    earlier: dict[int, Support] | None,
+    history: list[StoredSurvey],
     xyz: np.ndarray,
     parts: np.ndarray,
     path: Path,
@@ -49,10 +50,10 @@ def write_face_page(
         path,
         survey=survey,
         sheet=sheet,
-        earlier=earlier,
+        earlier=None,
         words=face_text,
         changes=CHANGES,
-        moved=[(one, found) for one in survey.supports if (found := significant_changes(one))],
+        moved=[],
         colours=STATUS_COLOURS,
         plan=_lay_out_plan(checked, sheet),
         plots=_lay_out_plots(checked),

@@ -1,15 +1,12 @@
 """The text that describes a survey, in the terminal and in the report."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
+from pointwright.report.change_text import summarise_changes
+from pointwright.report.face_formats import format_limit, format_measurement, format_ranges
 from pointwright.supports.checks import CHECKS
-from pointwright.supports.measurement import COVERAGE_FACTOR, Measurement
-from pointwright.supports.movement import CHANGES, significant_changes
+from pointwright.supports.measurement import Measurement
 from pointwright.supports.survey import Support, Survey
-
-# The symbol and the number of decimals for each ending of a column's name.
-_UNITS = {"mm": (" mm", 0), "deg": ("°", 1), "m": (" m", 2)}
 
 
 class Finding(NamedTuple):
@@ -20,29 +17,6 @@ class Finding(NamedTuple):
     measured: str
     meaning: str
     limit: str
-
-
-def format_value(column: str, value: float, sign: str = "") -> str:
-    """Return a value with the unit that ends its column's name. `sign` is a format flag."""
-    unit, decimals = _UNITS[column.rpartition("_")[2]]
-    return f"{value:{sign}z.{decimals}f}{unit}"
-
-
-def format_measurement(column: str, measurement: Measurement, sign: str = "") -> str:
-    """Return a measurement as "value ± twice its deviation", or "" if it is empty."""
-    if not measurement:
-        return ""
-    value = format_value(column, measurement.value, sign).rstrip(" m")
-    return f"{value} ± {format_value(column, COVERAGE_FACTOR * measurement.sd)}"
-
-
-def format_limit(survey: Survey, name: str) -> str:
-    """Return the limit of the check with this name, as one value or as a range."""
-    column = CHECKS[name].column
-    low, high = survey.limits[name]
-    return (
-        format_value(column, high) if low == -high else f"{low:.2f} to {format_value(column, high)}"
-    )
 
 
 def _describe_check(survey: Survey, support: Support, name: str) -> Finding:
@@ -106,7 +80,11 @@ def format_headline(survey: Survey) -> str:
 
 def summarise_survey(survey: Survey) -> list[str]:
     """Return the lines that `measure` prints."""
-    lines = [f"{format_headline(survey)}.", *survey.notes]
+    lines = [
+        f"{format_headline(survey)}.",
+        *(f"{one.title}: {one.text}" for one in summarise_changes(survey)),
+        *survey.notes,
+    ]
     for title, found in (
         ("Fault", list_faults(survey)),
         ("Too close to call", list_close_calls(survey)),
@@ -119,21 +97,4 @@ def summarise_survey(survey: Survey) -> list[str]:
     lines += [
         f"Not shown by the scan: {what} of {which}" for what, which in list_unseen(survey).items()
     ]
-    if CHANGES.keys() <= survey.supports[0].figures.keys():
-        moved = format_ranges(
-            support.number for support in survey.supports if significant_changes(support)
-        )
-        lines.append(f"Moved since the earlier survey: {moved or 'none'}")
     return lines
-
-
-def format_ranges(numbers: Iterable[int]) -> str:
-    """Return rising numbers in the form "1 to 3, 7"."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and number == runs[-1][-1] + 1:
-            runs[-1].append(number)
-        else:
-            runs.append([number])
-    words = (f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
-    return ", ".join(words)

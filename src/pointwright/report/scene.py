@@ -32,6 +32,8 @@ class ColourBar(NamedTuple):
     ramp: Sequence[str]
     ticks: list[str]
     """Evenly spaced, from end to end."""
+    ends: tuple[float, float] | None = None
+    """The values of the first and the last colour, if the colours stand for numbers."""
 
 
 class Colouring(NamedTuple):
@@ -135,7 +137,7 @@ class Scene:
     box: np.ndarray
     """(2, 3) corners around all points but the far outliers."""
     colourings: Sequence[Colouring]
-    """In a page, points that the first one's legend hides stay hidden in the others."""
+    """In a page, points that any one's legend hides stay hidden in the others."""
     chosen: Colouring
     panels: Sequence[Panel]
     camera: Camera

@@ -1,13 +1,26 @@
 """Comparing a survey with an earlier survey of the same face, support by support."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.supports.checks import MM_PER_M
-from pointwright.supports.measurement import Measurement
+from pointwright.supports.checks import CHECKS, MM_PER_M
+from pointwright.supports.common_motion import (
+    MIN_SUPPORTS,
+    SIGNIFICANT_SDS,
+    FaceMotion,
+    MotionProfile,
+    fit_motion,
+)
+from pointwright.supports.comparison import CommonMotion, Comparison, SurveyDate
+from pointwright.supports.dates import FIRM_SOURCES, date_to_seconds
+from pointwright.supports.history import StoredSurvey, select_earlier
+from pointwright.supports.measurement import Measurement, Status
 from pointwright.supports.points import ScanTransform
+from pointwright.supports.renumbering import check_numbering
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.survey import POSTURE_COLUMNS, CheckedFace, Support
 
@@ -22,119 +35,271 @@ CHANGES = {
     "leg_angle_change_deg": "Leg angle",
     "shield_angle_change_deg": "Shield angle",
 }
+MOVE_COLUMNS = tuple(CHANGES)[:3]
 
-_SIGNIFICANT_SDS = 4  # High, because a face has about a thousand values that could seem changed.
-_HEADING_SD_RAD = 0.003  # The error of the face's direction.
+MIN_ADVANCE_M = 0.25  # Half of the narrowest web.
+_MAX_ADVANCE_M_PER_DAY = 30.0
+_SECONDS_PER_DAY = 86_400
+# An advance may creep along the face, climb and turn by this much, and by a share of its length.
+_MAX_CREEP_M, _MAX_CREEP_SHARE = 0.25, 0.05
+_MIN_SHIFT_M, _MAX_SHIFT_M = 0.02, 1.0
+# Beyond these, the two rows are not one face in one unit with z up.
+_MAX_STRETCH = 0.05
+_MAX_TILT_RAD = np.radians(5)
 
-# Larger moves towards the coal mean that the two surveys are in different coordinates.
-_MAX_ADVANCE_M = 500.0
-_MAX_ADVANCE_SPREAD_M = 2  # Between the supports of a short face.
-_MAX_ADVANCE_SPREAD_PER_SUPPORT_M = 0.05  # A long face may also turn.
-
-# Moves along the face, in centre distances, show whether the numbers still match.
-_REVERSED_SLOPE = 2  # If the numbering was reversed, the move grows by this with each number.
-_REVERSED_SLOPE_TOLERANCE = 0.1
-_MAX_CREEP_CENTRES = 0.5  # After a smaller move, each support is still nearest its old position.
-_MAX_CREEP_SCATTER_CENTRES = 0.25
-_WHOLE_SLIP_TOLERANCE_CENTRES = 0.2  # A move this near a whole number is a slip of the numbers.
-
-
-def significant_changes(support: Support) -> dict[str, Measurement]:
-    """Return the changes of a support that are too large to be the noise of two surveys."""
-    changes = {name: support.figures.get(name, Measurement()) for name in CHANGES}
-    return {
-        name: change
-        for name, change in changes.items()
-        if abs(change.value) > _SIGNIFICANT_SDS * change.sd
-    }
+_MIN_COMMON_SHARE = 2 / 3  # Of the supports, that must share a change of height or angle.
+# A support that is set anew changes a little in every way. A change this large is always listed.
+_ALWAYS_LISTED = {"mm": 100.0, "deg": 3.0}
+_MIN_RESET_SUPPORTS = 5
+_MEDIAN_STEP_SDS = 0.954  # The median distance between two normal values.
 
 
 def compare_surveys(
-    face: CheckedFace, earlier: dict[int, Support], sheet: Sheet, transform: ScanTransform
-) -> CheckedFace:
-    """Return the face with the `CHANGES` of each support since the earlier one of its number.
+    face: CheckedFace,
+    history: Sequence[StoredSurvey],
+    sheet: Sheet,
+    transform: ScanTransform,
+    notices: list[str],
+) -> tuple[CheckedFace, list[StoredSurvey]]:
+    """Compare the face with the latest survey before it, if any, and add to `notices`.
+
+    Returns the face with its `Comparison` and each support's `CHANGES`, and the earlier surveys
+    that number the supports as it does, the oldest first.
 
     Raises:
-        DataError: if the two surveys do not number the supports in the same way.
+        DataError: if the latest one numbers the supports in another way.
     """
+    if not history:
+        return face, []
     survey = face.survey
-    if not any(support.number in earlier for support in survey.supports):
-        raise DataError("the earlier survey has none of its support numbers; see `first_number=`")
-    absent = Support(number=0, status="unknown", faults=[], unknown=[], advanced=None, figures={})
-    matches = [(support, earlier.get(support.number, absent)) for support in survey.supports]
-    shifts = [_measure_shift(now, before, face.frame, transform) for now, before in matches]
-    notes = list(survey.notes)
-    if not _positions_are_comparable(face, shifts, sheet):
-        shifts = [[Measurement()] * 3] * len(matches)
-        notes.append("The two surveys are not in the same coordinates, so places are not compared.")
+    *older, earlier = select_earlier(history, survey.date, notices)
+    rows, motion, moves = _measure_moves(face, earlier.supports, transform)
+    check_numbering(face, earlier.supports, motion, sheet.centre_distance_m)
+    common, groups = None, np.full(len(survey.supports), -1)
+    if motion and _is_one_face(motion):
+        common = _classify_motion(
+            motion, len(rows) * sheet.centre_distance_m, survey.date, earlier.date
+        )
+        groups[rows] = motion.forward.groups
+    elif not motion and any(not _is_significant(move).any() for move in moves.values()):
+        common = CommonMotion("still")  # One of the few supports stands exactly where it did.
+    else:
+        moves = {}
+
     supports = [
-        _add_changes(now, before, shift)
-        for (now, before), shift in zip(matches, shifts, strict=True)
+        _add_changes(one, earlier.supports.get(one.number), moves.get(one.number))
+        for one in survey.supports
     ]
-    return face._replace(survey=replace(survey, supports=supports, notes=notes))
+    numbers = np.array([one.number for one in supports])
+    values, sd = np.array(
+        [[(one.figures[name].value, one.figures[name].sd) for name in CHANGES] for one in supports]
+    ).T
+    shared = _find_common_changes(values, sd)
+    is_listed, least = _find_exceptions(values - shared[:, None], sd, groups)
+
+    def by_column(table: np.ndarray) -> dict[str, list[int]]:
+        return {
+            name: numbers[own].tolist()
+            for name, own in zip(CHANGES, table, strict=True)
+            if own.any()
+        }
+
+    def find_faults(then: Status, now: Status) -> dict[str, list[int]]:
+        return _find_faults(earlier.supports, {one.number: one for one in supports}, then, now)
+
+    comparison = Comparison(
+        earlier=earlier.name,
+        date=earlier.date,
+        new=find_faults("pass", "fail"),
+        persisting=find_faults("fail", "fail"),
+        maybe_new=find_faults("unknown", "fail"),
+        cleared=find_faults("fail", "pass"),
+        maybe_cleared=find_faults("fail", "unknown"),
+        motion=common,
+        common_changes={name: float(v) for name, v in zip(CHANGES, shared, strict=True) if v},
+        moved=by_column(is_listed),
+        least_listed={name: float(v) for name, v in zip(CHANGES, least, strict=True) if v},
+        not_compared=by_column(np.isnan(values)),
+        only_earlier=sorted(earlier.supports.keys() - set(numbers.tolist())),
+    )
+    compared = face._replace(survey=replace(survey, supports=supports, comparison=comparison))
+    return compared, [*_keep_same_numbering(face, older, sheet, transform, notices), earlier]
 
 
-def _subtract_column(now: Support, before: Support, column: str) -> Measurement:
-    return now.figures[column] - before.figures.get(column, Measurement())
+def judge_check(support: Support | None, check: str) -> Status:
+    """Return how a check came out. It is unknown if the support is absent, or was not checked."""
+    if support is None:
+        return "unknown"
+    if check in support.faults:
+        return "fail"
+    column = CHECKS[check].column if check in CHECKS else "x"  # What has a place is not missing.
+    return "pass" if support.figures.get(column) and check not in support.unknown else "unknown"
 
 
-def _add_changes(now: Support, before: Support, shift: list[Measurement]) -> Support:
-    """Return the support with its shift and its changes of height and angles as new columns."""
-    height, *angles = (_subtract_column(now, before, name) for name in POSTURE_COLUMNS[3:])
+def _find_faults(
+    earlier: Mapping[int, Support], later: Mapping[int, Support], then: Status, now: Status
+) -> dict[str, list[int]]:
+    """Return, by check, the supports whose result has gone from `then` to `now`."""
+    found: dict[str, list[int]] = {}
+    for number, support in sorted((later if now == "fail" else earlier).items()):
+        for check in dict.fromkeys(support.faults):
+            results = judge_check(earlier.get(number), check), judge_check(later.get(number), check)
+            if results == (then, now):
+                found.setdefault(check, []).append(number)
+    return found
+
+
+def _measure_moves(
+    face: CheckedFace, earlier: Mapping[int, Support], transform: ScanTransform
+) -> tuple[list[int], FaceMotion | None, dict[int, np.ndarray]]:
+    """Return the rows that have a position in both surveys, their motion, and their own moves.
+
+    The moves are (3, 2) metres and deviations, forward, left and up, by support number. With too
+    few supports there is no common motion, and none is taken out of them.
+    """
+    supports = face.survey.supports
+    now, before = (
+        _tabulate_positions(listed, transform)
+        for listed in (supports, [earlier.get(one.number) for one in supports])
+    )
+    rows = np.flatnonzero(np.isfinite(now + before).all(axis=(1, 2))).tolist()
+    now, before, motion = now[rows], before[rows], None
+    sd = np.hypot(now[..., 1], before[..., 1])
+    if len(rows) < MIN_SUPPORTS:
+        moves, sd = (now - before)[..., 0] @ face.frame.T, np.sqrt(sd**2 @ face.frame.T**2)
+    else:
+        motion = fit_motion(before[..., 0], now[..., 0], sd, face.frame)
+        moves = np.column_stack([profile.residuals for profile in motion[1:]])
+        sd = np.column_stack([profile.sd for profile in motion[1:]])
+    numbers = [supports[row].number for row in rows]
+    return rows, motion, dict(zip(numbers, np.stack([moves, sd], axis=2), strict=True))
+
+
+def _tabulate_positions(supports: Iterable[Support | None], transform: ScanTransform) -> np.ndarray:
+    """Return (N, 3, 2) positions and their deviations, in metres with z up."""
+    positions = [
+        transform.position_to_upright(
+            [one.figures[axis] if one else Measurement() for axis in "xyz"]
+        )
+        for one in supports
+    ]
+    table = np.array([[(axis.value, axis.sd) for axis in position] for position in positions])
+    return table * transform.metres_per_unit[:, None]
+
+
+def _is_significant(table: np.ndarray) -> np.ndarray:
+    """Return which of (..., 2) values and deviations are too large to be noise."""
+    return np.abs(table[..., 0]) > SIGNIFICANT_SDS * table[..., 1]
+
+
+def _is_one_face(motion: FaceMotion) -> bool:
+    return abs(motion.left.slope) < _MAX_STRETCH and abs(motion.up.slope) < _MAX_TILT_RAD
+
+
+def _classify_motion(
+    motion: FaceMotion, length: float, date: SurveyDate | None, earlier: SurveyDate
+) -> CommonMotion:
+    """Return the common motion of a face of this length, with the kind that best explains it."""
+    turn, forward, left, up = motion
+    is_dated = date is not None and {date.source, earlier.source} <= set(FIRM_SOURCES)
+    seconds = date_to_seconds(date) - date_to_seconds(earlier) if date and is_dated else 0
+    farthest = _MAX_ADVANCE_M_PER_DAY * max(seconds / _SECONDS_PER_DAY, 1)
+    swing = abs(turn) * length / 2  # How far the turn moves an end of the face.
+    across = max(abs(left.level), abs(up.level))
+
+    kind: Literal["still", "advance", "shift", "frame"] = "frame"
+    if all(_is_at_rest(profile) for profile in (forward, left, up)) and not turn:
+        kind = "still"
+    elif (
+        MIN_ADVANCE_M < forward.level < farthest
+        and across < _MAX_CREEP_M + _MAX_CREEP_SHARE * forward.level
+        and swing < forward.level
+        and abs(turn) < _MAX_TILT_RAD
+    ):
+        kind = "advance"
+    elif max(abs(forward.level), across, swing) < _MAX_SHIFT_M:
+        kind = "shift"
+    return CommonMotion(
+        kind,
+        forward.level,
+        left.level,
+        up.level,
+        turn_deg=float(np.degrees(turn)),
+        tilt_deg=float(np.degrees(np.arctan(up.slope))),
+        stretch_percent=100 * left.slope,
+        bend_mm=MM_PER_M * max(forward.bend, left.bend, up.bend),
+    )
+
+
+def _is_at_rest(profile: MotionProfile) -> bool:
+    return abs(profile.level) < max(_MIN_SHIFT_M, 2 * np.median(profile.sd))
+
+
+def _add_changes(now: Support, before: Support | None, move: np.ndarray | None) -> Support:
+    """Return the support with its own move and its changes of height and angles as new columns."""
+    height, *angles = (
+        now.figures[name] - before.figures[name] if before else Measurement()
+        for name in POSTURE_COLUMNS[3:]
+    )
+    shift = [Measurement()] * 3 if move is None else [Measurement(*axis) for axis in move]
     lengths = [length.scale(MM_PER_M) for length in (*shift, height)]
     changes = dict(zip(CHANGES, [*lengths, *angles], strict=True))
     return replace(now, figures=now.figures | changes)
 
 
-def _measure_shift(
-    now: Support, before: Support, frame: np.ndarray, transform: ScanTransform
-) -> list[Measurement]:
-    """Return the metres that a support has moved towards the coal, to the left and up."""
-    ends, starts = (
-        transform.position_to_upright([one.figures.get(axis, Measurement()) for axis in "xyz"])
-        for one in (now, before)
-    )
-    moves = [end - start for end, start in zip(ends, starts, strict=True)]
-    values, sd = np.array([(move.value, move.sd) for move in moves]).T * transform.metres_per_unit
-    # Over a long advance, the error of the face's direction looks like a shift across it.
-    heading_error = _HEADING_SD_RAD * (values @ frame[0])
-    return [
-        Measurement(values @ axis, np.hypot.reduce([*(sd * axis), heading_error])) for axis in frame
-    ]
+def _find_common_changes(values: np.ndarray, sd: np.ndarray) -> np.ndarray:
+    """Return, for (K, N) changes, the (K,) median of each that most supports share, or else 0."""
+    common = np.zeros(len(values))
+    for column in range(len(MOVE_COLUMNS), len(values)):
+        known = np.isfinite(values[column])
+        own, own_sd = values[column, known], sd[column, known]
+        if len(own) >= MIN_SUPPORTS:
+            median = np.median(own)
+            is_shared = np.abs(own - median) < np.abs(own)
+            is_clear = abs(median) > SIGNIFICANT_SDS * np.median(own_sd)
+            common[column] = median if is_clear and is_shared.mean() >= _MIN_COMMON_SHARE else 0
+    return common
 
 
-def _positions_are_comparable(
-    face: CheckedFace, shifts: list[list[Measurement]], sheet: Sheet
-) -> bool:
-    """Return whether the shifts are those of one face in one coordinate system.
+def _find_exceptions(
+    values: np.ndarray, sd: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which of (K, N) changes stand out, and the (K,) least that does after a resetting.
 
-    Raises:
-        DataError: if they show that the numbering was reversed or has slipped.
+    A change stands out from the noise. In one of the (N,) `groups` of supports that advanced
+    alike, and mostly changed in other ways too, it must also stand out from the group's scatter.
     """
-    numbers = np.array([support.number for support in face.survey.supports])
-    moves = np.array([(forward.value, left.value) for forward, left, _ in shifts])
-    known = np.isfinite(moves[:, 0])
-    if not known.any():
-        return True
-    numbers = numbers[known]
-    forward, left = moves[known].T
-    max_spread = _MAX_ADVANCE_SPREAD_M + _MAX_ADVANCE_SPREAD_PER_SUPPORT_M * np.ptp(numbers)
-    if np.abs(forward).max() > _MAX_ADVANCE_M or np.ptp(forward) > max_spread:
-        return False
+    is_listed = np.abs(values) > SIGNIFICANT_SDS * sd
+    least = np.zeros(len(values))
+    for group in np.unique(groups[groups >= 0]):
+        members = groups == group
+        if members.sum() < _MIN_RESET_SUPPORTS or is_listed[1:, members].any(axis=0).mean() <= 0.5:
+            continue
+        for column, name in enumerate(CHANGES):
+            own = values[column, members & np.isfinite(values[column])]
+            if len(own) >= _MIN_RESET_SUPPORTS:
+                always = _ALWAYS_LISTED[name.rpartition("_")[2]]
+                scatter = np.median(np.abs(np.diff(own))) / _MEDIAN_STEP_SDS
+                bar = min(SIGNIFICANT_SDS * scatter, always)
+                is_listed[column, members] &= np.abs(values[column, members]) > bar
+                least[column] = max(least[column], bar)
+    return is_listed, least
 
-    slips = face.direction * left / sheet.centre_distance_m
-    slope = np.polyfit(numbers, slips, 1)[0] if np.ptp(numbers) else 0
-    if abs(slope - _REVERSED_SLOPE) < _REVERSED_SLOPE_TOLERANCE:
-        raise DataError(
-            "the earlier survey is numbered from the other end; add or drop `reverse=True`"
-        )
-    slip = np.median(slips)
-    if abs(slip) < _MAX_CREEP_CENTRES:
-        return np.median(np.abs(slips - slip)) < _MAX_CREEP_SCATTER_CENTRES
-    if abs(slip - round(slip)) < _WHOLE_SLIP_TOLERANCE_CENTRES and abs(slip) < len(face.fitted):
-        first = face.survey.supports[0].number
-        raise DataError(
-            f"its support {first} stands where the earlier survey would have number "
-            f"{first + round(slip)}; if they are the same, give that as `first_number=`"
-        )
-    return False
+
+def _keep_same_numbering(
+    face: CheckedFace,
+    surveys: Sequence[StoredSurvey],
+    sheet: Sheet,
+    transform: ScanTransform,
+    notices: list[str],
+) -> list[StoredSurvey]:
+    """Return the surveys that number the supports as the face does, and name the others."""
+    kept = []
+    for survey in surveys:
+        try:
+            motion = _measure_moves(face, survey.supports, transform)[1]
+            check_numbering(face, survey.supports, motion, sheet.centre_distance_m)
+            kept.append(survey)
+        except DataError:
+            notices.append(f"The trends leave out {survey.name}, which has other support numbers.")
+    return kept

@@ -1,7 +1,7 @@
 """From a scan to a survey: reading the scan, labelling its parts, and measuring them."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,12 +26,14 @@ from pointwright.segment.labelling import label_scan
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.scan_check import log_notice
 from pointwright.sensor.paths import is_recording
+from pointwright.supports.comparison import SurveyDate
 from pointwright.supports.face import fit_face
+from pointwright.supports.history import StoredSurvey
 from pointwright.supports.movement import compare_surveys
 from pointwright.supports.points import PART_IDS, ScanTransform, labels_to_parts
 from pointwright.supports.sheet import Limits, Sheet
 from pointwright.supports.sheet_checks import check_scan_size
-from pointwright.supports.survey import CheckedFace, Numbering, Support, check_face
+from pointwright.supports.survey import CheckedFace, Numbering, check_face
 from pointwright.tasks import open_model
 from pointwright.valid import find_usable_rows, is_finite, is_withheld_or_noise
 
@@ -101,20 +103,22 @@ def survey_face(
     sheet: Sheet,
     limits: Limits,
     numbering: Numbering,
-    earlier: dict[int, Support] | None,
+    history: Sequence[StoredSurvey],
+    date: SurveyDate | None,
     notices: list[str],
-) -> CheckedFace:
-    """Fit the supports, check them, and compare them with those of an `earlier` survey.
+) -> tuple[CheckedFace, list[StoredSurvey]]:
+    """Fit the supports, check them, and compare them with the latest survey of the `history`.
 
-    The `notices` follow the survey's own notes.
+    Also returns the earlier surveys for the trends. The `notices` follow the survey's own notes.
     """
     with _name_scan_in_errors(scan.cloud):
         face = fit_face(scan.xyz, scan.parts, sheet)
         name = Path(scan.cloud.name).name
         checked = check_face(face, name, sheet, limits, numbering, scan.transform)
-        if earlier is not None:
-            checked = compare_surveys(checked, earlier, sheet, scan.transform)
-    return checked._replace(survey=replace(checked.survey, notes=checked.survey.notes + notices))
+        checked = checked._replace(survey=replace(checked.survey, date=date))
+        checked, earlier = compare_surveys(checked, history, sheet, scan.transform, notices)
+    survey = replace(checked.survey, notes=checked.survey.notes + notices)
+    return checked._replace(survey=survey), earlier
 
 
 def write_labelled_scan(cloud: PointCloud, path: Path) -> None:

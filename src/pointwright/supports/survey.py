@@ -15,6 +15,7 @@ from pointwright.supports.checks import (
     measure_spacing_and_step,
     measure_straightness,
 )
+from pointwright.supports.comparison import Comparison, SurveyDate
 from pointwright.supports.face import FittedFace, FittedSupport
 from pointwright.supports.measurement import Measurement, Status
 from pointwright.supports.points import ScanTransform
@@ -73,6 +74,8 @@ class Survey:
         limits: the least and the greatest value that each check allows, by the check's name.
         supports: in the order of their numbers, the hidden ones included.
         files: the files that were written, under "table", "labelled", "fitted" and "report".
+        date: when the scan was made, and how that is known.
+        comparison: what has changed since an earlier survey, with `since=`.
     """
 
     scan: str
@@ -82,6 +85,8 @@ class Survey:
     limits: dict[str, tuple[float, float]]
     supports: list[Support]
     files: dict[str, Path] = field(default_factory=dict)
+    date: SurveyDate | None = None
+    comparison: Comparison | None = None
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{len(self.numbers(status))} {status}" for status in get_args(Status))

@@ -1,0 +1,216 @@
+"""The text that says what has changed since an earlier survey, in the terminal and the report."""
+
+import math
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import groupby
+from typing import NamedTuple
+
+from pointwright.report.face_formats import format_ranges, format_value, name_supports
+from pointwright.supports.comparison import CommonMotion, Comparison, SurveyDate
+from pointwright.supports.movement import CHANGES, MIN_ADVANCE_M, MOVE_COLUMNS
+from pointwright.supports.survey import Survey
+
+_DATE_SOURCES = {
+    "given": "as given",
+    "points": "by the points' times",
+    "name": "by its name",
+    "header": "by the LAS header",
+    "file": "when the scan's file was saved",
+    "table": "when its table was saved",
+}
+# What a rise and a fall of each of the `CHANGES` mean. {} stands for the size.
+_MEANINGS = {
+    "moved_forward_mm": ("{} towards the coal", "{} back"),
+    "moved_left_mm": ("{} to the left", "{} to the right"),
+    "moved_up_mm": ("canopy {} up", "canopy {} down"),
+    "height_change_mm": ("{} higher", "{} lower"),
+    "canopy_pitch_change_deg": ("tip {} up", "tip {} down"),
+    "canopy_roll_change_deg": ("rolled {} right", "rolled {} left"),
+    "leg_angle_change_deg": ("legs {} flatter", "legs {} steeper"),
+    "shield_angle_change_deg": ("shield {} steeper", "shield {} flatter"),
+}
+_SAME_ADVANCE_M = 0.15
+_MAX_EXCEPTIONS = 8  # In the summary. The report's table has them all.
+_MIN_TILT_DEG, _MIN_STRETCH_PERCENT = 0.02, 0.02
+
+
+class ChangeLine(NamedTuple):
+    """A line of the summary of changes. `status` gives its colour, if it has one."""
+
+    title: str
+    text: str
+    status: str = ""
+
+
+def format_date(date: SurveyDate, pattern: str = "%b %Y") -> str:
+    """Return a date such as "14 Mar 2026, 22:30", without the hour if only the day is known."""
+    time = datetime.fromisoformat(date.time)
+    hour = f", {time:%H:%M}" if time.hour or time.minute or time.second else ""
+    return f"{time.day} {time:{pattern}}{hour}"
+
+
+def describe_date(date: SurveyDate | None) -> str:
+    """Return a date and how it is known."""
+    return f"{format_date(date)} ({_DATE_SOURCES[date.source]})" if date else "no date"
+
+
+def summarise_changes(survey: Survey) -> list[ChangeLine]:
+    """Return what is new, cleared and moved, also when nothing is, and what was not compared."""
+    if (since := survey.comparison) is None:
+        return []
+    folder = survey.files["table"].resolve().parent.name if survey.files else ""
+    name = f"{folder} ({survey.scan})" if folder else survey.scan
+    new = _list_faults(since.new) or ("none known" if since.maybe_new else "none")
+    lines = [
+        ChangeLine("This survey", f"{name}, {describe_date(survey.date)}"),
+        ChangeLine("Compared with", f"{since.earlier}, {describe_date(since.date)}"),
+        ChangeLine("New faults", new, "fail" if since.new else ""),
+        ChangeLine("Faults now, not checked then", _list_faults(since.maybe_new), "fail"),
+        ChangeLine("Faults that remain", _list_faults(since.persisting), "fail"),
+        ChangeLine(
+            "Cleared", _list_faults(since.cleared) or "none", "pass" if since.cleared else ""
+        ),
+        ChangeLine("Faults then, not checked now", _list_faults(since.maybe_cleared), "unknown"),
+        ChangeLine("Whole face", _describe_common(since)),
+        ChangeLine("Moved", _describe_exceptions(survey, since)),
+        ChangeLine("Not compared", _list_not_compared(survey, since), "unknown"),
+    ]
+    return [line for line in lines if line.text]
+
+
+def name_age(survey: Survey, number: int, check: str) -> str:
+    """Return whether a fault is new since the earlier survey, in a few words, or else ""."""
+    if (since := survey.comparison) is None:
+        return ""
+    ages = {"new": since.new, "as before": since.persisting, "not checked before": since.maybe_new}
+    return next((age for age, faults in ages.items() if number in faults.get(check, ())), "")
+
+
+def describe_threshold(since: Comparison) -> str:
+    """Return which changes are too small to be listed."""
+    if not since.least_listed:
+        return "changes within the noise are not listed"
+    least = (f"{CHANGES[n].lower()} {format_value(n, v)}" for n, v in since.least_listed.items())
+    return f"of supports that were set anew, changes are listed from: {', '.join(least)}"
+
+
+def _list_faults(faults: Mapping[str, list[int]]) -> str:
+    return "; ".join(f"{check} of {format_ranges(numbers)}" for check, numbers in faults.items())
+
+
+def _describe_change(column: str, value: float) -> str:
+    return _MEANINGS[column][value < 0].format(format_value(column, abs(value)))
+
+
+def _describe_common(since: Comparison) -> str:
+    """Return the common motion, with what the scans cannot tell, and any other common change."""
+    text = _describe_motion(since.motion)
+    if since.common_changes:
+        changes = ", ".join(_describe_change(*one) for one in since.common_changes.items())
+        text += f". Most supports have changed alike: {changes}"
+    return text
+
+
+def _describe_motion(motion: CommonMotion | None) -> str:
+    if motion is None:
+        return (
+            "positions are not compared, as the surveys share too few supports, "
+            "or differ in their units or their upward axis"
+        )
+    shift = motion.forward_m, motion.left_m, motion.up_m
+    turn = f", turned by {abs(motion.turn_deg):.2f}°" if abs(motion.turn_deg) >= 0.005 else ""
+    if motion.kind == "still":
+        text = "has not advanced"
+    elif motion.kind == "advance":
+        text = f"advanced {motion.forward_m:.1f} m{turn}, if both scans share their coordinates"
+    elif motion.kind == "shift":
+        parts = [
+            _describe_change(column, 1000 * metres)
+            for column, metres in zip(MOVE_COLUMNS, shift, strict=True)
+            if abs(metres) >= 0.01
+        ]
+        text = f"{', '.join(parts) or 'in its place'}{turn}; a change of coordinates would look the same"
+    else:
+        text = (
+            f"lies {math.hypot(*shift):,.1f} m from where it was{turn}. That is taken as a change of "
+            "coordinates, which hides any advance of the whole face"
+        )
+    warps = {
+        f"bent by {motion.bend_mm:.0f} mm": motion.bend_mm > 0,
+        f"tilted by {abs(motion.tilt_deg):.2f}°": abs(motion.tilt_deg) >= _MIN_TILT_DEG,
+        f"{abs(motion.stretch_percent):.2f}% {'longer' if motion.stretch_percent > 0 else 'shorter'}": (
+            abs(motion.stretch_percent) >= _MIN_STRETCH_PERCENT
+        ),
+    }
+    if found := [warp for warp, is_found in warps.items() if is_found]:
+        text += f". The row is {' and '.join(found)}, which may be drift in a scan"
+    return text
+
+
+def _describe_exceptions(survey: Survey, since: Comparison) -> str:
+    """Return the supports whose change stands out. Neighbours that advanced alike are one entry."""
+    described = []  # Each support's number, its advance in metres or None, and its other changes.
+    for support in survey.supports:
+        changes = {
+            column: support.figures[column].value - since.common_changes.get(column, 0)
+            for column, numbers in since.moved.items()
+            if support.number in numbers
+        }
+        ahead = changes.get(MOVE_COLUMNS[0], 0) / 1000
+        if abs(ahead) > MIN_ADVANCE_M:
+            del changes[MOVE_COLUMNS[0]]
+        described.append((support.number, ahead * (abs(ahead) > MIN_ADVANCE_M), changes))
+
+    entries, advances = [], sorted((ahead, number) for number, ahead, _ in described if ahead)
+    while advances:
+        alike = [one for one in advances if one[0] < advances[0][0] + _SAME_ADVANCE_M]
+        advances = advances[len(alike) :]
+        numbers = name_supports(sorted(number for _, number in alike))
+        entries.append(f"{numbers} {_describe_advance(since.motion, alike[len(alike) // 2][0])}")
+    others = [(number, changes) for number, _, changes in described if changes]
+    entries += [
+        f"support {number}: {', '.join(_describe_change(*one) for one in changes.items())}"
+        for number, changes in others[:_MAX_EXCEPTIONS]
+    ]
+    if rest := [number for number, _ in others[_MAX_EXCEPTIONS:]]:
+        entries.append(f"also {format_ranges(rest)}")
+    if entries:
+        return "; ".join(entries)
+
+    if all(len(since.not_compared.get(name, ())) == len(survey.supports) for name in CHANGES):
+        return "not known"
+    if since.motion is None:
+        return "not known; no height or angle that was compared stands out"
+    is_plain = since.motion.kind == "still" and not (since.common_changes or since.least_listed)
+    text = "none" if is_plain else "none apart from the rest"
+    return f"{text}, of those compared" if MOVE_COLUMNS[0] in since.not_compared else text
+
+
+def _describe_advance(motion: CommonMotion | None, ahead: float) -> str:
+    """Return how far supports have advanced that lie `ahead` metres of the common motion."""
+    if motion is None or motion.kind not in ("still", "advance"):
+        return f"advanced {abs(ahead):.2f} m {'more' if ahead > 0 else 'less'} than the rest"
+    total = motion.forward_m + ahead
+    if abs(total) < _SAME_ADVANCE_M:
+        return "did not advance"
+    return f"{'advanced' if total > 0 else 'moved back'} {abs(total):.2f} m"
+
+
+def _list_not_compared(survey: Survey, since: Comparison) -> str:
+    """Return what could not be compared, with the supports that lack it."""
+    names = {MOVE_COLUMNS[0]: "position"} | {n: CHANGES[n].lower() for n in list(CHANGES)[3:]}
+    lacking = []
+    for support in survey.supports:
+        own = [name for n, name in names.items() if support.number in since.not_compared.get(n, ())]
+        if own:
+            lacking.append(
+                ("everything" if len(own) == len(names) else ", ".join(own), support.number)
+            )
+    entries = [
+        f"{what} of {format_ranges(number for _, number in group)}"
+        for what, group in groupby(sorted(lacking), key=lambda one: one[0])
+    ]
+    if since.only_earlier:
+        entries.append(f"{name_supports(since.only_earlier)}, only in the earlier survey")
+    return "; ".join(entries)
