@@ -1,29 +1,24 @@
 """Trying grasps on the true mesh, in a PyBullet simulation.
 
-Bullet collides an exact concave mesh only if it is fixed. So the object is fixed, and the gripper
-is free and has the object's mass, centre and inertia. It must hold on against the reversed loads.
-The relative motion is the same as for a free object, and no convex hull fills in a hollow.
+The object is free: it may be pushed, toppled or squeezed out. The gripper collides with its exact
+triangles, so no hollow is filled in. The table and the neighbours collide with its convex hull,
+because Bullet cannot collide two concave meshes. The neighbours are exact and fixed.
 """
 
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from pointwright.complete.evaluation.grasps import (
-    FINGER_LENGTH,
-    FINGER_THICKNESS,
-    FINGER_WIDTH,
-    OPENING,
-    PALM_DEPTH,
-    PALM_WIDTH,
-    Grasp,
-)
+from pointwright.complete.grasping.grasp import Grasp, place_boxes
+from pointwright.complete.grasping.gripper import Gripper
 from pointwright.errors import DataError
 from pointwright.extras import require_extra
 from pointwright.geometry.mesh import Mesh, sample_surface
+
+Outcome = Literal["held", "hit the object", "hit a neighbour", "hit the table", "dropped"]
 
 # The units are kilograms, newtons, metres and seconds.
 _MASS = 0.5
@@ -35,118 +30,198 @@ _MAX_TRIANGLES = 130_000
 _PAD_TORSION = _FRICTION * 0.007
 _CLOSING_SPEED = 0.12
 _STEP = 1 / 250
-# Accelerations of the object, and the seconds that each lasts: a lift, then a shake both ways.
-_LOADS = (((0, 0, 9.81), 0.15), ((5, 0, 14.7), 0.06), ((0, 5, 14.7), 0.06))
+_APPROACH = 0.15
+_LIFT, _LIFT_SECONDS = 0.1, 0.3
+_SHAKE_ACCELERATION, _SHAKE_SECONDS = 5.0, 0.16  # One swing along x, and then one along y.
+
+_SLIDES, _PALM, _FINGERS = (0, 1, 2), 3, (4, 5)  # The gripper's links.
+_HULL, _TRIANGLES = -1, 0  # The object's.
 
 
-def simulate_grasps(mesh: Mesh, grasps: Sequence[Grasp]) -> list[bool]:
-    """Return whether each grasp is reached without a collision, and holds in a lift and a shake."""
-    if len(mesh.faces) > _MAX_TRIANGLES:
+def simulate_grasps(
+    mesh: Mesh,
+    grasps: Sequence[Grasp],
+    gripper: Gripper,
+    table: float,
+    neighbours: Sequence[Mesh] = (),
+) -> list[Outcome]:
+    """Return what becomes of each grasp: the gripper approaches, closes, lifts and shakes.
+
+    The meshes are in metres with z up, on a table at the height `table`. Any touch during the
+    approach fails, as does a finger that closes on a neighbour.
+    """
+    if max(len(one.faces) for one in (mesh, *neighbours)) > _MAX_TRIANGLES:
         raise DataError(f"grasps are tried on meshes of up to {_MAX_TRIANGLES:,} triangles")
-    surface = sample_surface(mesh, 2048, np.random.default_rng(0))[0]
-    centre = surface.mean(axis=0)
-    inertia = _MASS * 2 / 3 * float(np.square(surface - centre).sum(axis=1).mean())
     with closing(_World()) as bullet:
-        shape = bullet.createCollisionShape(
-            bullet.GEOM_MESH,
-            vertices=(mesh.vertices - centre).tolist(),
-            indices=mesh.faces.ravel().tolist(),
+        trial = _Trial(bullet, mesh, table, neighbours)
+        return [trial.run(grasp, gripper) for grasp in grasps]
+
+
+class _Trial:
+    """One object among its neighbours, with the origin at its centre of mass."""
+
+    def __init__(
+        self, bullet: "_World", mesh: Mesh, table: float, neighbours: Sequence[Mesh]
+    ) -> None:
+        from scipy.spatial import ConvexHull  # Slow to load; `complete` does not need it.
+
+        surface = sample_surface(mesh, 2048, np.random.default_rng(0))[0]
+        self._bullet, self._centre = bullet, surface.mean(axis=0)
+        hull = mesh.vertices[ConvexHull(mesh.vertices).vertices] - self._centre
+        self._body = bullet.createMultiBody(
+            _MASS,
+            bullet.createCollisionShape(bullet.GEOM_MESH, vertices=hull.tolist()),
+            **_describe_links([0], [self._load(mesh)], [(0, 0, 0)], [0], [None], bullet),
         )
-        body = bullet.createMultiBody(0, shape)
-        bullet.changeDynamics(body, -1, lateralFriction=1.0, collisionMargin=1e-4)
-        return [
-            _try_grasp(bullet, body, one._replace(tip=one.tip - centre), inertia) for one in grasps
-        ]
+        squares = np.square(surface - self._centre).mean(axis=0)
+        inertia = (_MASS * (squares.sum() - squares)).tolist()
+        bullet.changeDynamics(self._body, _HULL, localInertiaDiagonal=inertia)
+        for link in (_HULL, _TRIANGLES):
+            bullet.changeDynamics(self._body, link, lateralFriction=1.0, collisionMargin=1e-4)
+        slab = bullet.createCollisionShape(bullet.GEOM_BOX, halfExtents=(1, 1, 0.1))
+        self._table = bullet.createMultiBody(0, slab, -1, (0, 0, table - self._centre[2] - 0.1))
+        self._neighbours = [bullet.createMultiBody(0, self._load(one)) for one in neighbours]
+        for other in (self._table, *self._neighbours):
+            bullet.changeDynamics(other, -1, lateralFriction=0.5, collisionMargin=1e-4)
+            bullet.setCollisionFilterPair(self._body, other, _TRIANGLES, -1, False)
+        for other in self._neighbours:
+            # A neighbour that reaches into a hollow of the object would throw its hull out.
+            if bullet.getClosestPoints(self._body, other, -0.002, _HULL):
+                bullet.setCollisionFilterPair(self._body, other, _HULL, -1, False)
 
-
-def _try_grasp(bullet: "_World", body: int, grasp: Grasp, inertia: float) -> bool:
-    gripper = _create_gripper(bullet, grasp, inertia)
-    held = _is_reachable(bullet, body, gripper, grasp) and _close_and_lift(
-        bullet, body, gripper, grasp
-    )
-    bullet.removeBody(gripper)
-    return held
-
-
-def _create_gripper(bullet: "_World", grasp: Grasp, inertia: float) -> int:
-    """Return the id of a body at the object's centre that has two sliding fingers and a palm."""
-    from scipy.spatial.transform import Rotation  # Slow to load; `complete` does not need it.
-
-    finger = np.array([FINGER_THICKNESS, FINGER_WIDTH, FINGER_LENGTH])
-    palm = np.array([OPENING + 2 * finger[0], PALM_WIDTH, PALM_DEPTH])
-    out = (grasp.opening + finger[0]) / 2
-    places = np.array([(-out, 0, finger[2] / 2), (out, 0, finger[2] / 2), (0, 0, finger[2])])
-    places[2, 2] += palm[2] / 2
-    orientation = Rotation.from_matrix(grasp.axes).as_quat().tolist()
-    gripper: int = bullet.createMultiBody(
-        baseMass=_MASS - 0.05,
-        linkMasses=[0.025, 0.025, 0],
-        linkCollisionShapeIndices=[
-            bullet.createCollisionShape(bullet.GEOM_BOX, halfExtents=size / 2)
-            for size in (finger, finger, palm)
-        ],
-        linkVisualShapeIndices=[-1] * 3,
-        linkPositions=(grasp.tip + places * [1, 1, -1] @ grasp.axes.T).tolist(),
-        linkOrientations=[orientation] * 3,
-        linkInertialFramePositions=[(0, 0, 0)] * 3,
-        linkInertialFrameOrientations=[(0, 0, 0, 1)] * 3,
-        linkParentIndices=[0] * 3,
-        linkJointTypes=[bullet.JOINT_PRISMATIC] * 2 + [bullet.JOINT_FIXED],
-        linkJointAxis=[(1, 0, 0), (-1, 0, 0), (1, 0, 0)],
-    )
-    bullet.changeDynamics(gripper, -1, localInertiaDiagonal=[inertia] * 3)
-    for link in range(3):
-        bullet.changeDynamics(
-            gripper, link, lateralFriction=_FRICTION, spinningFriction=_PAD_TORSION
-        )
-    return gripper
-
-
-def _is_reachable(bullet: "_World", body: int, gripper: int, grasp: Grasp) -> bool:
-    """Return whether the open gripper can approach from 9 cm away without a collision."""
-    for back in np.linspace(0.09, 0, 4):
-        bullet.resetBasePositionAndOrientation(gripper, -back * grasp.axes[:, 2], (0, 0, 0, 1))
-        if bullet.getClosestPoints(gripper, body, 0):
-            return False
-    return True
-
-
-def _close_and_lift(bullet: "_World", body: int, gripper: int, grasp: Grasp) -> bool:
-    """Close the fingers, apply the loads, and return whether the object is still held."""
-
-    def run(seconds: float) -> None:
-        for _ in range(round(seconds / _STEP)):
-            # Each finger's speed keeps it in step with the other, as one drive would.
-            left, right = (state[0] for state in bullet.getJointStates(gripper, (0, 1)))
-            speeds = _CLOSING_SPEED + np.array([right - left, left - right]) * 0.2 / _STEP
-            bullet.setJointMotorControlArray(
-                gripper,
-                (0, 1),
-                bullet.VELOCITY_CONTROL,
-                targetVelocities=speeds,
-                forces=[_FINGER_FORCE] * 2,
+    def _load(self, mesh: Mesh) -> int:
+        vertices, indices = (mesh.vertices - self._centre).tolist(), mesh.faces.ravel().tolist()
+        return int(
+            self._bullet.createCollisionShape(
+                self._bullet.GEOM_MESH, vertices=vertices, indices=indices
             )
-            bullet.stepSimulation()
+        )
 
-    def is_pinching() -> bool:
-        # A contact's item 3 is the gripper's link, and item 9 is the normal force.
-        touching = {point[3] for point in bullet.getContactPoints(gripper, body) if point[9] > 1}
-        return touching >= {0, 1}
+    def run(self, grasp: Grasp, gripper: Gripper) -> Outcome:
+        """Put the object back, and try one grasp."""
+        bullet = self._bullet
+        bullet.resetBasePositionAndOrientation(self._body, (0, 0, 0), (0, 0, 0, 1))
+        hand = self._create_hand(grasp, gripper)
+        outcome = self._approach(hand, grasp, gripper) or self._close_and_lift(hand, grasp)
+        bullet.removeBody(hand)
+        return outcome
 
-    bullet.setGravity(0, 0, 0)
-    for _ in range(round(grasp.opening / 2 / _CLOSING_SPEED / 0.02) + 1):
-        run(0.02)
-        if is_pinching():
-            break
-    else:
-        return False
-    run(0.04)
-    closed = np.array(bullet.getBasePositionAndOrientation(gripper)[0])
-    for load, seconds in _LOADS:
-        bullet.setGravity(*load)
-        run(seconds)
-    slip = np.linalg.norm(bullet.getBasePositionAndOrientation(gripper)[0] - closed)
-    return bool(slip < _MAX_SLIP) and is_pinching()
+    def _create_hand(self, grasp: Grasp, gripper: Gripper) -> int:
+        """Return a body that slides along the world's axes, with a palm and two fingers."""
+        bullet = self._bullet
+        (left, right, palm), sizes = place_boxes(gripper, grasp.width)
+        boxes = [bullet.createCollisionShape(bullet.GEOM_BOX, halfExtents=s / 2) for s in sizes]
+        at = grasp.pose[:3] @ (*palm, 1) - self._centre
+        links = _describe_links(
+            [1, 1, 1, 1, 0.1, 0.1],
+            [-1, -1, -1, boxes[2], *boxes[:2]],
+            [(0, 0, 0)] * 3 + [at, left - palm, right - palm],
+            [0, 1, 2, 3, 4, 4],
+            [*np.eye(3), None, (0, 1, 0), (0, -1, 0)],
+            bullet,
+        )
+        links["linkOrientations"][_PALM] = grasp.quaternion
+        hand: int = bullet.createMultiBody(0, **links)
+        for link in (_PALM, *_FINGERS):
+            bullet.changeDynamics(
+                hand, link, lateralFriction=_FRICTION, spinningFriction=_PAD_TORSION
+            )
+            bullet.setCollisionFilterPair(hand, self._body, link, _HULL, False)
+        return hand
+
+    def _approach(self, hand: int, grasp: Grasp, gripper: Gripper) -> Outcome | None:
+        """Move the open gripper to its pose, and return what it hits on the way, if anything."""
+        bullet = self._bullet
+        step = min(gripper.finger_length, gripper.palm_depth)  # So that the places overlap.
+        for back in np.linspace(_APPROACH, 0, int(_APPROACH / step) + 2):
+            for slide in _SLIDES:
+                bullet.resetJointState(hand, slide, -back * grasp.approach[slide])
+            if any(bullet.getClosestPoints(hand, other, 0) for other in self._neighbours):
+                return "hit a neighbour"
+            if bullet.getClosestPoints(hand, self._body, 0, linkIndexB=_TRIANGLES):
+                return "hit the object"
+            if bullet.getClosestPoints(hand, self._table, 0):
+                return "hit the table"
+        return None
+
+    def _close_and_lift(self, hand: int, grasp: Grasp) -> Outcome:
+        """Close the fingers, lift and shake, and return whether the object is still held."""
+        bullet = self._bullet
+
+        def move(velocities: np.ndarray) -> None:
+            for velocity in velocities:
+                # Each finger's speed keeps it in step with the other, as one drive would.
+                left, right = (state[0] for state in bullet.getJointStates(hand, _FINGERS))
+                lag = (right - left) * 0.2 / _STEP
+                speed = min(_CLOSING_SPEED, (grasp.width - left - right) / 2 / _STEP)
+                bullet.setJointMotorControlArray(
+                    hand,
+                    (*_SLIDES, *_FINGERS),
+                    bullet.VELOCITY_CONTROL,
+                    targetVelocities=[*velocity, speed + lag, speed - lag],
+                    forces=[1000] * 3 + [_FINGER_FORCE] * 2,
+                )
+                bullet.stepSimulation()
+
+        def find_pressing(body: int) -> set[int]:
+            # A contact's item 3 is the gripper's link, and item 9 is the normal force.
+            return {point[3] for point in bullet.getContactPoints(hand, body) if point[9] > 1}
+
+        def locate_object() -> np.ndarray:
+            slides = [state[0] for state in bullet.getJointStates(hand, _SLIDES)]
+            return np.subtract(bullet.getBasePositionAndOrientation(self._body)[0], slides)
+
+        for _ in range(round(grasp.width / 2 / _CLOSING_SPEED / _STEP / 5) + 1):
+            move(np.zeros((5, 3)))
+            if any(map(find_pressing, self._neighbours)):
+                return "hit a neighbour"
+            if find_pressing(self._body) >= set(_FINGERS):
+                break
+        else:
+            return "dropped"
+        move(np.zeros((15, 3)))
+        closed = locate_object()
+        move(_plan_lift_and_shake())
+        slip = np.linalg.norm(locate_object() - closed)
+        is_held = slip < _MAX_SLIP and find_pressing(self._body) >= set(_FINGERS)
+        return "held" if is_held else "dropped"
+
+
+def _plan_lift_and_shake() -> np.ndarray:
+    """Return the gripper's (T, 3) velocity at each step."""
+    lift, swing = (
+        np.linspace(0, np.pi, round(seconds / _STEP)) for seconds in (_LIFT_SECONDS, _SHAKE_SECONDS)
+    )
+    up = np.sin(lift) * _LIFT * np.pi / 2 / _LIFT_SECONDS
+    aside = np.sin(2 * swing) * _SHAKE_ACCELERATION * _SHAKE_SECONDS / 2 / np.pi
+    x, y, z = np.eye(3)
+    return np.concatenate([np.outer(up, z), np.outer(aside, x), np.outer(aside, y)])
+
+
+def _describe_links(
+    masses: list[float],
+    shapes: list[int],
+    positions: list[Any],
+    parents: list[int],
+    axes: list[Any],
+    bullet: "_World",
+) -> dict[str, list[Any]]:
+    """Return the keywords of `createMultiBody` for links that slide along axes, or are fixed."""
+    count = len(masses)
+    return {
+        "linkMasses": masses,
+        "linkCollisionShapeIndices": shapes,
+        "linkVisualShapeIndices": [-1] * count,
+        "linkPositions": positions,
+        "linkOrientations": [(0, 0, 0, 1)] * count,
+        "linkInertialFramePositions": [(0, 0, 0)] * count,
+        "linkInertialFrameOrientations": [(0, 0, 0, 1)] * count,
+        "linkParentIndices": parents,
+        "linkJointTypes": [
+            bullet.JOINT_FIXED if axis is None else bullet.JOINT_PRISMATIC for axis in axes
+        ],
+        "linkJointAxis": [(1, 0, 0) if axis is None else axis for axis in axes],
+    }
 
 
 class _World:
@@ -158,6 +233,7 @@ class _World:
 
         self._module, self._client = pybullet, pybullet.connect(pybullet.DIRECT)
         self.setPhysicsEngineParameter(fixedTimeStep=_STEP, numSolverIterations=50)
+        self.setGravity(0, 0, -9.81)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._module, name)

@@ -13,8 +13,9 @@ from pointwright.batch.executor import map_files
 from pointwright.complete.augment import add_ghosts, occlude, thin
 from pointwright.complete.defaults import MAX_ERROR
 from pointwright.complete.evaluation.cases import EvaluationCase, EvaluationSet, make_rng
-from pointwright.complete.evaluation.grasps import plan_grasps
 from pointwright.complete.evaluation.physics import simulate_grasps
+from pointwright.complete.grasping.gripper import Gripper
+from pointwright.complete.grasping.planner import plan_grasps
 from pointwright.complete.inference import infer_shape
 from pointwright.complete.metrics import IcpScores, ShapeScores
 from pointwright.complete.model import CompleteModel
@@ -160,14 +161,14 @@ def _score_grasps(case: EvaluationCase, shape: CompletedShape) -> GraspScores | 
     """Plan grasps on the partial cloud and on the completed shape, and try them on the mesh."""
     if case.mesh is None:
         return None
-    seen, whole, normals = case.partial.xyz, shape.xyz, shape.normals
-    if normals is None:
-        normals = normals_towards(whole, whole, whole - whole.mean(axis=0))
-    table = float(case.mesh.vertices[:, 2].min())
-    seen_normals = normals_towards(seen, seen, case.partial.sensor - seen)
-    before = plan_grasps(seen, seen_normals, table, _GRASPS)
-    after = plan_grasps(whole, normals, table, _GRASPS)
-    held = simulate_grasps(case.mesh, before + after)
+    seen, table, gripper = case.partial.xyz, float(case.mesh.vertices[:, 2].min()), Gripper()
+    normals = normals_towards(seen, seen, case.partial.sensor - seen)
+    before, after = (
+        plan_grasps([one], [True], np.zeros((0, 3)), table, gripper, _GRASPS)[0].grasps
+        for one in (CompletedShape(seen, normals, len(seen), shape.box), shape)
+    )
+    outcomes = simulate_grasps(case.mesh, before + after, gripper, table)
+    held = [outcome == "held" for outcome in outcomes]
     return GraspScores(before=sum(held[: len(before)]), after=sum(held[len(before) :]))
 
 

@@ -1,0 +1,1 @@
+"""Planning grasps for a parallel-jaw gripper on completed shapes."""
