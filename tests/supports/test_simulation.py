@@ -12,6 +12,7 @@ from pointwright.supports.simulation.face import draw_face
 from pointwright.supports.simulation.layout import compute_true_postures, draw_supports
 from pointwright.supports.simulation.materials import CANOPY, LEG, SHIELD
 from pointwright.supports.simulation.options import FAULTS, FaceOptions
+from pointwright.supports.simulation.run import SimulatedRun
 from pointwright.supports.simulation.scanner import SimulatedScanner
 from pointwright.supports.simulation.support import SupportBuilder
 
@@ -122,7 +123,7 @@ def test_a_frame_and_the_sweeps_of_a_run_land_on_the_accumulated_scan():
     options = FaceOptions(supports=2, noise=0, dust=0, points=100_000, mount="tilted")
     scanner = SimulatedScanner(draw_face(options, rng), options, rng)
     scan, (frame, origin) = scanner.scan_face(rng), scanner.scan_frame(rng)
-    sweep = list(scanner.scan_sweeps(10, rng))[1]
+    sweep = SimulatedRun(scanner, 10, "steady", rng).scan_sweep(1)
     poses = sweep.map_from_lidar[sweep.cloud.fields["column"]]
     placed = np.einsum("nij,nj->ni", poses[:, :3, :3], sweep.cloud.xyz) + poses[:, :3, 3]
     tree = cKDTree(scan.xyz)

@@ -8,7 +8,13 @@ from pointwright.extras import require_extra
 from pointwright.io.formats import StrPath
 from pointwright.runtime.guards import guard_pools
 from pointwright.supports.simulation.files import SimulatedFace, write_faces
-from pointwright.supports.simulation.options import DEFAULT_SPEED, FaceOptions, check_seed_and_speed
+from pointwright.supports.simulation.options import (
+    DEFAULT_SPEED,
+    FaceOptions,
+    RunOptions,
+    check_seed,
+)
+from pointwright.supports.simulation.run import SimulatedRun
 from pointwright.supports.simulation.scanner import SimulatedSweep, make_scanner
 
 
@@ -20,6 +26,8 @@ def simulate_face(
     faces: int = 1,
     bag: bool = False,
     speed: float | None = None,
+    motion: str | None = None,
+    poses: bool = True,
     overwrite: bool = False,
     supports: int | None = None,
     legs: int | None = None,
@@ -42,8 +50,11 @@ def simulate_face(
 
     Args:
         faces: how many faces to write. Several get a folder each, and the seeds from `seed` on.
-        bag: also write the sweeps of `simulate_sweeps` as a ROS 2 bag.
+        bag: also write the sweeps of `simulate_sweeps` as a ROS 2 bag, with an IMU's samples.
         speed: the sensor's speed in that bag. The default is 0.5 metres a second.
+        motion: "steady" (the default), or with uneven speed, stops and sway: "rail", "shearer",
+            or "walker", who also turns back once.
+        poses: False leaves the true poses out of the bag.
         overwrite: replace the files of an earlier simulation.
         supports: the number of supports in a face.
         legs: the number of legs of a support, 2 or 4.
@@ -66,10 +77,12 @@ def simulate_face(
     Returns:
         A description of each face that was written.
     """
-    if speed is not None and not bag:
-        raise UsageError("`speed=` is that of the run in a bag, so it needs `bag=True`")
-    speed = DEFAULT_SPEED if speed is None else speed
-    check_seed_and_speed(seed, speed)
+    given = {"`speed=`": speed is not None, "`motion=`": motion, "`poses=False`": not poses}
+    for name, is_given in given.items():
+        if is_given and not bag:
+            raise UsageError(f"{name} is for the run in a bag, so it needs `bag=True`")
+    check_seed(seed)
+    run = RunOptions(DEFAULT_SPEED if speed is None else speed, motion or "steady", poses)
     options = FaceOptions(
         supports=supports,
         legs=legs,
@@ -87,14 +100,16 @@ def simulate_face(
         points=points,
     )
     require_extra("meshes")
-    bag_speed = speed if bag else None
-    return write_faces(Path(out), seed, faces, options, bag_speed=bag_speed, overwrite=overwrite)
+    return write_faces(
+        Path(out), seed, faces, options, bag=run if bag else None, overwrite=overwrite
+    )
 
 
 def simulate_sweeps(
     *,
     seed: int = 0,
     speed: float = DEFAULT_SPEED,
+    motion: str = "steady",
     supports: int | None = None,
     legs: int | None = None,
     size: str | None = None,
@@ -114,7 +129,8 @@ def simulate_sweeps(
 
     The sensor turns ten times a second, and moves at `speed` metres a second.
     """
-    check_seed_and_speed(seed, speed)
+    check_seed(seed)
+    run = RunOptions(speed, motion)
     options = FaceOptions(
         supports=supports,
         legs=legs,
@@ -133,4 +149,4 @@ def simulate_sweeps(
     )
     require_extra("meshes")
     scanner, rng = make_scanner(seed, options)
-    return scanner.scan_sweeps(speed, rng.spawn(1)[0])
+    return SimulatedRun(scanner, run.speed, run.motion, rng.spawn(1)[0]).iter_sweeps()

@@ -17,6 +17,13 @@ def face(
         bool, flag("--bag", "Also write the sensor's run as a ROS 2 bag, run.mcap.")
     ] = False,
     speed: Annotated[float | None, option("M/S", "Of that run. Default: 0.5.")] = None,
+    motion: Annotated[
+        str | None,
+        option("KIND", "Of that run: steady, or with stops and sway: rail, shearer or walker."),
+    ] = None,
+    no_poses: Annotated[
+        bool, flag("--no-poses", "Write only the LiDAR and its IMU into the bag.")
+    ] = False,
     supports: Annotated[int | None, option("N", "Supports in a face, up to 2,000.")] = None,
     legs: Annotated[int | None, option("N", "2 or 4.")] = None,
     size: Annotated[str | None, option("LOW/HIGH", "Heights in decimetres, such as 20/40.")] = None,
@@ -59,6 +66,8 @@ def face(
         faces=faces,
         bag=bag,
         speed=speed,
+        motion=motion,
+        poses=not no_poses,
         overwrite=overwrite,
         supports=supports,
         legs=legs,

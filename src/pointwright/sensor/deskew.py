@@ -28,10 +28,15 @@ def get_knot_times(sweep: Sweep) -> np.ndarray:
     return np.linspace(*sweep.span, _KNOTS)
 
 
-def deskew_points(sweep: Sweep, poses: np.ndarray) -> np.ndarray:
-    """Return the (N, 3) points of a sweep with times, moved by the (K, 4, 4) poses at its knots."""
+def deskew_points(
+    sweep: Sweep, poses: np.ndarray, span: tuple[float, float] | None = None
+) -> np.ndarray:
+    """Return the (N, 3) points of a sweep with times, moved by the (K, 4, 4) poses at its knots.
+
+    The knots are evenly spread over `span`, which by default is the sweep's own.
+    """
     assert sweep.times is not None
-    start, end = sweep.span
+    start, end = span or sweep.span
     knots_per_second = (len(poses) - 1) / (end - start) if end > start else 0.0
     poses = np.ascontiguousarray(poses)
     return _interpolate_points(sweep.cloud.xyz, sweep.times, start, knots_per_second, poses)

@@ -93,11 +93,13 @@ class TopicStats:
 
 
 class ImuReadings(NamedTuple):
-    """All the readings of one accelerometer."""
+    """All the readings of one IMU."""
 
     frame: str
     rows: np.ndarray
-    """(M, 4): the time in seconds, and the acceleration along x, y and z in m/s² or in g."""
+    """(M, 7): the time in seconds, the acceleration in m/s² or g, and the turning in rad/s."""
+    topic: str = ""
+    """The bag's topic, or "" for an IMU that shares the LiDAR's clock."""
 
 
 class Recording(ABC):

@@ -142,9 +142,9 @@ def read_frame_tree(frames: Iterable[Any], info: Any) -> FrameTree:
 
 
 def decode_imu(packets: Iterable[Any], offset: float) -> ImuReadings:
-    """Return the accelerations of IMU packets, with `offset` seconds added to their times."""
+    """Return the readings of IMU packets, with `offset` seconds added to their times."""
     rows = [
-        (np.mean(packet.timestamp()) * 1e-9, *np.reshape(packet.accel(), (-1, 3)).mean(axis=0))
+        np.column_stack([packet.timestamp() * 1e-9 + offset, packet.accel(), packet.gyro()])
         for packet in packets
     ]
-    return ImuReadings(FRAME, np.reshape(rows, (-1, 4)) + np.array([offset, 0, 0, 0]))
+    return ImuReadings(FRAME, np.vstack([np.empty((0, 7)), *rows]))

@@ -88,6 +88,25 @@ def build_transform(stamp: float, parent: str, child: str, pose: Iterable[float]
     return build_message(TF, [link])
 
 
+def build_imu(row: Iterable[float], frame: str) -> Any:
+    """Return an `Imu` without an orientation, from the seven numbers of `flatten_imu`."""
+    stamp, *readings = row
+    force, turning = (
+        build_message("geometry_msgs/msg/Vector3", *part) for part in (readings[:3], readings[3:])
+    )
+    orientation = build_message("geometry_msgs/msg/Quaternion", 0.0, 0.0, 0.0, 1.0)
+    absent, unknown = np.append(-1.0, np.zeros(8)), np.zeros(9)
+    header = build_header(stamp, frame)
+    return build_message(IMU, header, orientation, absent, turning, unknown, force, unknown)
+
+
+def flatten_imu(message: Any) -> tuple[float, ...]:
+    """Return the stamp, the acceleration and the angular velocity of an `Imu`, as seven numbers."""
+    force, turning = message.linear_acceleration, message.angular_velocity
+    stamp = to_seconds(message.header.stamp)
+    return stamp, force.x, force.y, force.z, turning.x, turning.y, turning.z
+
+
 def get_byte_order(data: bytes, encoding: str) -> str:
     """Return "<" or ">" for the numbers of a serialised message."""
     return "<" if encoding == "ros1" or data[1] else ">"

@@ -25,12 +25,12 @@ class GravityEstimator:
 
     def __init__(self, imus: list[ImuReadings], tf: FrameTree, sensor: str, name: str) -> None:
         """Take the first IMU that `tf` fixes to the frame `sensor`. `name` is for messages."""
-        imus = [ImuReadings(frame, rows[np.isfinite(rows).all(axis=1)]) for frame, rows in imus]
+        imus = [ImuReadings(i.frame, i.rows[np.isfinite(i.rows[:, :4]).all(1), :4]) for i in imus]
         imus = [imu for imu in imus if imu.rows[:, 1:].any()]
         if not imus:
             raise DataError(f"{name} has no IMU readings to level it by")
         static = tf.static_tree
-        frame, rows = next((imu for imu in imus if static.find_chain(sensor, imu.frame)), imus[0])
+        frame, rows, _ = next((i for i in imus if static.find_chain(sensor, i.frame)), imus[0])
         rows = rows[np.argsort(rows[:, 0])]
         sensor_from_imu = static.require_chain(sensor, frame).interpolate([0.0])[0]
         self._times = rows[:, 0].copy()

@@ -199,12 +199,8 @@ class BagRecording(Recording):
                 if imu.type == ros.IMU and name in readable and not self.is_of_other_robot(name):
                     rows = array("d")
                     for sample in map(_deserialise, self._read_messages(name)):
-                        time, force = (
-                            ros.to_seconds(sample.header.stamp),
-                            sample.linear_acceleration,
-                        )
-                        rows.extend((time, force.x, force.y, force.z))
-                    imus.append(ImuReadings(imu.frame or "", np.reshape(rows, (-1, 4))))
+                        rows.extend(ros.flatten_imu(sample))
+                    imus.append(ImuReadings(imu.frame or "", np.reshape(rows, (-1, 7)), name))
             if (sibling := topic.removesuffix("lidar_packets") + "imu_packets") in self.topics:
                 info = self._read_ouster_info(topic)
                 packets = ouster.parse_packets(self._read_packets(sibling), info, imu=True)

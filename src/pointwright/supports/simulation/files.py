@@ -1,12 +1,11 @@
 """Writing the files of a simulated face."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import yaml
 
 from pointwright.cloud import PointCloud
@@ -21,8 +20,9 @@ from pointwright.supports.simulation.defects import scan_with_defects
 from pointwright.supports.simulation.face import FaceScene
 from pointwright.supports.simulation.layout import TruePosture
 from pointwright.supports.simulation.materials import CLASSES
-from pointwright.supports.simulation.options import FaceOptions
-from pointwright.supports.simulation.scanner import SimulatedScanner, SimulatedSweep, make_scanner
+from pointwright.supports.simulation.options import FaceOptions, RunOptions
+from pointwright.supports.simulation.run import SimulatedRun, write_run
+from pointwright.supports.simulation.scanner import SimulatedScanner, make_scanner
 from pointwright.supports.simulation.truth import describe_gate_type, describe_truth
 
 SCAN = "face.laz"
@@ -35,7 +35,6 @@ FULL_TRUTH = "truth.json"
 CLASS_FILE = "classes.yaml"
 
 _HEADING = "# The classes of a face simulated by pointwright."
-_POSES_PER_SWEEP = 5
 _MAX_FACES = 100_000
 _MAX_BAG_SWEEPS = 20_000
 
@@ -83,24 +82,24 @@ def write_faces(
     faces: int,
     options: FaceOptions,
     *,
-    bag_speed: float | None,
+    bag: RunOptions | None,
     overwrite: bool,
 ) -> list[SimulatedFace]:
     """Simulate and write one face in `out`, or several in a folder each.
 
-    With a `bag_speed` in metres a second, each face also gets a bag of the sensor's run.
+    With a `bag`, each face also gets a bag of the sensor's run.
     """
     check_range("faces", faces, 1, _MAX_FACES)
-    if bag_speed:
+    if bag:
         require_extra("recordings")
     seeds = range(seed, seed + faces)
     folders = [out] if faces == 1 else [out / f"face-{number:04}" for number in seeds]
     for folder in [out, *folders]:
         _refuse_foreign_files(folder)
-    names = _list_file_names(bag=bool(bag_speed))
+    names = _list_file_names(bag=bool(bag))
     refuse_existing((folder / name for folder in folders for name in names), overwrite)
     for folder in folders:
-        if not bag_speed and (folder / BAG).exists():
+        if not bag and (folder / BAG).exists():
             raise UsageError(
                 f"{folder / BAG} is from an earlier run, and may show another face; move it away, "
                 "or replace it too with `bag=True`"
@@ -108,7 +107,7 @@ def write_faces(
     done = []
     with show_progress("Simulating", faces) as report:
         for folder, number in zip(folders, seeds, strict=True):
-            done.append(_write_face(folder, number, options, bag_speed))
+            done.append(_write_face(folder, number, options, bag))
             report(len(done))
     if overwrite or not (out / CLASS_FILE).exists():  # Earlier faces may share the folder.
         _write_classes(out)
@@ -116,22 +115,22 @@ def write_faces(
 
 
 def _write_face(
-    folder: Path, seed: int, options: FaceOptions, bag_speed: float | None
+    folder: Path, seed: int, options: FaceOptions, bag: RunOptions | None
 ) -> SimulatedFace:
     """Simulate one face, and write all of its files or none."""
     scanner, rng = make_scanner(seed, options)
-    if bag_speed and scanner.count_sweeps(bag_speed) > _MAX_BAG_SWEEPS:
+    run = bag and SimulatedRun(scanner, bag.speed, bag.motion, rng.spawn(1)[0])
+    if run and run.count > _MAX_BAG_SWEEPS:
         raise UsageError(f"the bag would hold over {_MAX_BAG_SWEEPS:,} sweeps: raise `speed=`")
     (frame, origin), scan = scanner.scan_frame(rng), scan_with_defects(scanner, rng)
     has_gate_ends = "gate-ends" in scanner.face.situations
-    names = _list_file_names(bag=bool(bag_speed)) + [TYPES_SHEET] * has_gate_ends
+    names = _list_file_names(bag=bool(bag)) + [TYPES_SHEET] * has_gate_ends
     with atomic_write_folder(folder, names) as staging:
         _write_scans(staging, scanner.face, scan.cloud, frame)
         full_truth = json.dumps(describe_truth(scanner.face, scan), indent=1)
         _write_lines(staging / FULL_TRUTH, [full_truth])
-        if bag_speed:
-            sweeps = scanner.scan_sweeps(bag_speed, rng.spawn(1)[0])
-            _write_run(staging, sweeps, scanner.count_sweeps(bag_speed))
+        if bag and run:
+            write_run(staging / BAG, run, poses=bag.poses)
     if not has_gate_ends:  # It would describe the face that was replaced.
         (folder / TYPES_SHEET).unlink(missing_ok=True)
     truth = scanner.face.truth
@@ -193,20 +192,6 @@ def _write_classes(folder: Path) -> None:
     """Write the class file. Its first line marks the folder as that of a simulation."""
     lines = [f"{name}: [{label}]" for name, label in CLASSES.items()]
     _write_lines(folder / CLASS_FILE, [_HEADING, *lines])
-
-
-def _write_run(folder: Path, sweeps: Iterable[SimulatedSweep], count: int) -> None:
-    """Write `count` sweeps as a ROS 2 bag, each with a few of its true poses."""
-    from pointwright.sensor.bag_writer import write_bag
-
-    def subsample_poses() -> Iterator[SimulatedSweep]:
-        with show_progress("Recording", count) as report:
-            for done, (cloud, times, poses) in enumerate(sweeps, 1):
-                columns = np.linspace(0, len(times) - 1, _POSES_PER_SWEEP).astype(int)
-                yield SimulatedSweep(cloud, times[columns], poses[columns])
-                report(done)
-
-    write_bag(folder / BAG, subsample_poses())
 
 
 def _write_lines(path: Path, lines: Iterable[str]) -> None:

@@ -25,6 +25,7 @@ ROW_SITUATIONS = (
 )
 SCAN_SITUATIONS = ("doubled", "drift", "thin", "no-floor", "fixed")
 SITUATIONS = (*ROW_SITUATIONS, "bow", "pitched", "flat-roof", *SCAN_SITUATIONS)
+MOTIONS = ("steady", "rail", "shearer", "walker")
 MOUNTS = ("upright", "tilted", "sideways")
 MIN_STEPPED_SUPPORTS = 6
 DEFAULT_SPEED = 0.5  # Of the sensor along the face, in metres a second.
@@ -56,11 +57,23 @@ def keep_with_chance(value: float, chance: float, rng: np.random.Generator) -> f
     return value if rng.random() < chance else 0.0
 
 
-def check_seed_and_speed(seed: int, speed: float) -> None:
-    """Raise a `UsageError` unless a run along a face can have this seed and speed."""
+@dataclass(frozen=True)
+class RunOptions:
+    """How the sensor travels along the face, and whether its bag has the true poses."""
+
+    speed: float = DEFAULT_SPEED
+    motion: str = MOTIONS[0]
+    poses: bool = True
+
+    def __post_init__(self) -> None:
+        check_range("speed", self.speed, 0.01, 20)
+        check_choice("motion", self.motion, MOTIONS)
+
+
+def check_seed(seed: int) -> None:
+    """Raise a `UsageError` unless a face can be drawn from this seed."""
     if seed < 0:
         raise UsageError(f"`seed=` must be 0 or more, not {seed}")
-    check_range("speed", speed, 0.01, 20)
 
 
 def max_faults(supports: int, stepped: bool) -> int:

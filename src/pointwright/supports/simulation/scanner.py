@@ -1,7 +1,7 @@
-"""A simulated sensor that is carried along a face, and the three kinds of scan that it makes."""
+"""A simulated sensor that is carried along a face, and the joined scans that it makes."""
 
 import math
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +48,8 @@ class SimulatedScanner:
     def __init__(self, face: FaceScene, options: FaceOptions, rng: np.random.Generator) -> None:
         uniform = rng.uniform
         self.face = face
-        self._run_length = float(np.ptp(face.roadway.positions)) + 2 * _RUN_UP_M
+        positions = face.roadway.positions
+        self.run_ends = positions[0] - _RUN_UP_M, positions[-1] + _RUN_UP_M
         layout = str(rng.choice(list(_LAYOUT_CHANCES), p=list(_LAYOUT_CHANCES.values())))
         self.beams = BEAM_LAYOUTS[layout] if options.beams is None else load_beams(options.beams)
         self.mount = override(options.mount, str(rng.choice(MOUNTS, p=[0.4, 0.45, 0.15])))
@@ -56,13 +57,13 @@ class SimulatedScanner:
         # A sensor that lies on its side must look across the face to see the supports at all.
         towards = 90 * rng.choice([1, 3] if self.mount == "sideways" else [0, 1, 1, 2, 3, 3])
         bracket = transform_from_euler(yaw=towards + uniform(-15, 15), pitch=tilt)
-        self._mounting = bracket @ transform_from_euler(yaw=uniform(0, 360))
+        self.mounting = bracket @ transform_from_euler(yaw=uniform(0, 360))
         self._sway_degrees = uniform(0, 2) * uniform(0.3, 1, 3)
         self._sway_rates = uniform(0.5, 2, 3)
         self._sway_phases = uniform(0, 2 * np.pi, 3)
         self.points_per_support = override(options.points, int(uniform(12_000, 25_000)))
         self._stride = np.exp(uniform(np.log(0.1), np.log(0.8)))
-        self._lidar = Lidar(
+        self.lidar = Lidar(
             face.caster,
             draw_reflectivity(face.mesh.materials, rng),
             noise=override(options.noise, uniform(0.008, 0.03)),
@@ -72,7 +73,7 @@ class SimulatedScanner:
             max_range=uniform(12, 60),
             dust=self._draw_dust(override(options.dust, max(uniform(-0.2, 1), 0)), rng.spawn(1)[0]),
         )
-        self._registration_sd = self._lidar.noise * max(uniform(-0.2, 0.3), 0)
+        self._registration_sd = self.lidar.noise * max(uniform(-0.2, 0.3), 0)
 
     def scan_face(self, rng: np.random.Generator) -> PointCloud:
         """Return sweeps from end to end as one cloud in the map's frame.
@@ -86,8 +87,8 @@ class SimulatedScanner:
         """Return the (S,) y from which `scan_face` takes its sweeps."""
         positions = self.face.roadway.positions
         sweeps = self.points_per_support * len(positions) / len(self.beams.directions)
-        stops = max(int(self._run_length / self._stride) + 1, math.ceil(1.5 * sweeps))
-        return np.linspace(positions[0] - _RUN_UP_M, positions[-1] + _RUN_UP_M, stops)
+        stops = max(int(np.ptp(self.run_ends) / self._stride) + 1, math.ceil(1.5 * sweeps))
+        return np.linspace(*self.run_ends, stops)
 
     def scan_stops(
         self, path: np.ndarray, wanted: int, rng: np.random.Generator
@@ -101,17 +102,17 @@ class SimulatedScanner:
                 # Rays are sampled before they are cast, so only the kept points cost time.
                 points_due += wanted / stops
                 count = int(np.clip(min(points_due, 2 * wanted / stops), 1, rays))
-                pose = self._seam_from_lidar(y)
+                pose = self.seam_from_lidar(y)
                 rows = random_indices(rays, count, rng)
                 directions = self.beams.directions[rows] @ pose[:3, :3].T
-                returns = self._lidar.cast_rays(pose[:3, 3], directions, rng)
+                returns = self.lidar.cast_rays(pose[:3, 3], directions, rng)
                 points_due -= len(returns.rays)
                 # No registration is perfect: each sweep lands a little off.
                 origin = pose[:3, 3] + rng.normal(0, self._registration_sd, 3)
                 points = origin + directions[returns.rays] * returns.ranges[:, None]
                 xyz.append(transform_points(points, self.face.map_from_seam).round(3))
                 intensity.append(returns.intensity.astype(np.uint16))
-                labels.append(self._label_returns(returns))
+                labels.append(self.label_returns(returns))
                 report(stop + 1)
         fields = {"intensity": np.concatenate(intensity), "label": np.concatenate(labels)}
         cloud = PointCloud(np.concatenate(xyz), fields, name="the simulated face")
@@ -125,58 +126,35 @@ class SimulatedScanner:
         positions = self.face.roadway.positions
         tries = []
         for _ in range(_FRAME_TRIES):
-            pose = self._seam_from_lidar(positions[0] + np.ptp(positions) * rng.beta(2, 2))
+            pose = self.seam_from_lidar(positions[0] + np.ptp(positions) * rng.beta(2, 2))
             directions = self.beams.directions @ pose[:3, :3].T
-            returns = self._lidar.cast_rays(pose[:3, 3], directions, rng)
+            returns = self.lidar.cast_rays(pose[:3, 3], directions, rng)
             tries.append((returns, directions, pose))
             if len(returns.rays) > _FREE_VIEW_SHARE * len(directions):
                 break
         returns, directions, pose = max(tries, key=lambda attempt: len(attempt[0].rays))
         xyz = directions[returns.rays] * returns.ranges[:, None] @ self.face.map_from_seam[:3, :3].T
-        fields = {"intensity": returns.intensity, "label": self._label_returns(returns)}
+        fields = {"intensity": returns.intensity, "label": self.label_returns(returns)}
         cloud = PointCloud(xyz.astype(np.float32), fields, name="the simulated sweep")
         return cloud, transform_points(pose[:3, 3], self.face.map_from_seam)
 
-    def count_sweeps(self, speed: float) -> int:
-        """Return the number of sweeps in a run at `speed` metres a second."""
-        return math.ceil(self._run_length / (speed * SWEEP_SECONDS))
+    def replace_face(self, face: FaceScene) -> None:
+        """Scan another state of the face from now on. Its mesh must have the same triangles."""
+        self.face, self.lidar = face, replace(self.lidar, scene=face.caster)
 
-    def scan_sweeps(self, speed: float, rng: np.random.Generator) -> Iterator[SimulatedSweep]:
-        """Yield each sweep of a run along the whole face, at `speed` metres a second."""
-        positions = self.face.roadway.positions
-        beams = self.beams
-        column_times = np.arange(beams.columns) * SWEEP_SECONDS / beams.columns
-        local = beams.directions.reshape(beams.columns, -1, 3)
-        for number in range(self.count_sweeps(speed)):
-            times = number * SWEEP_SECONDS + column_times
-            poses = self._seam_from_lidar(positions[0] - _RUN_UP_M + speed * times)
-            directions = (local @ poses[:, :3, :3].transpose(0, 2, 1)).reshape(-1, 3)
-            origins = np.repeat(poses[:, :3, 3], len(beams), 0)
-            returns = self._lidar.cast_rays(origins, directions, rng)
-            column, ring = np.divmod(returns.rays, len(beams))
-            fields = {
-                "intensity": returns.intensity,
-                "label": self._label_returns(returns),
-                "ring": ring.astype(np.uint16),
-                "column": column.astype(np.uint16),
-                "time": times[column],
-            }
-            xyz = (beams.directions[returns.rays] * returns.ranges[:, None]).astype(np.float32)
-            yield SimulatedSweep(PointCloud(xyz, fields), times, self.face.map_from_seam @ poses)
-
-    def _seam_from_lidar(self, y: float | np.ndarray) -> np.ndarray:
+    def seam_from_lidar(self, y: float | np.ndarray) -> np.ndarray:
         """Return the sensor's (..., 4, 4) poses at these y. Its carriage sways as it moves."""
         phases = np.multiply.outer(y, self._sway_rates) + self._sway_phases
         rotation_vectors = self._sway_degrees * np.sin(phases)
         poses = np.zeros((*np.shape(y), 4, 4))
         rotations = Rotation.from_rotvec(rotation_vectors, degrees=True).as_matrix()
-        poses[..., :3, :3] = rotations @ self._mounting[:3, :3]
+        poses[..., :3, :3] = rotations @ self.mounting[:3, :3]
         poses[..., 3, 3] = 1
         x, z = self.face.roadway.sensor
         poses[..., :3, 3] = self.face.roadway.to_seam(x, y, z)
         return poses
 
-    def _label_returns(self, returns: Returns) -> np.ndarray:
+    def label_returns(self, returns: Returns) -> np.ndarray:
         """Return the true label of each return. Dust is labelled as other."""
         labels = materials_to_labels(self.face.mesh.materials[returns.triangles])
         labels[returns.triangles == DUST] = CLASSES["other"]
