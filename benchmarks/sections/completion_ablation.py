@@ -24,7 +24,7 @@ VARIANTS = {
 
 def run(bench: Bench) -> Iterator[Row]:
     folder = bench.scratch / "meshes"
-    write_meshes(bench.data / "objects" / "train", folder, hundreds=2)
+    write_meshes([bench.data / "objects" / name for name in ("train", "more")], folder, hundreds=2)
     held = sorted((folder / "val").iterdir())
     cases = [case for path in held for case in simulate_cases(path, path.name, 1.0)]
     for name, options in VARIANTS.items():

@@ -1,12 +1,19 @@
 """The meshes that the objects model learns from and is validated on."""
 
+from collections.abc import Callable, Sequence
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
 import trimesh
 
-from pointwright.complete.meshes import find_meshes
+from pointwright.complete.meshes import find_meshes, read_mesh
+from pointwright.complete.training.furniture import FURNITURE_PERCENTAGES
 from pointwright.complete.training.generated import SHAPE_PERCENTAGES
+from pointwright.complete.training.sources import ScannedMesh
+from pointwright.geometry.mesh import Mesh, join_meshes
+from shipped.street import traffic
+from shipped.street.scene import Parts
 
 HELD_OUT = {
     "003_cracker_box", "005_tomato_soup_can", "014_lemon", "022_windex_bottle", "065-d_cups",
@@ -18,20 +25,59 @@ HELD_OUT = {
 }  # fmt: skip
 
 
-def write_meshes(real: Path, folder: Path, hundreds: int) -> None:
-    """Fill `train` with hundreds of generated shapes and the real ones, and `val` with others."""
-    for name in ("train", "val"):
-        (folder / name).mkdir(parents=True, exist_ok=True)
+def write_meshes(real: Sequence[Path], folder: Path, hundreds: int) -> None:
+    """Fill `train` with hundreds of generated shapes and the real ones, and `val` with others.
+
+    There are also about half as much furniture, and a fifth as many vehicles.
+    """
     rng = np.random.default_rng(0)
-    for make, share in SHAPE_PERCENTAGES.items():
-        for number in range(share * hundreds):
-            vertices, faces, _ = make(rng)
-            mesh = trimesh.Trimesh(vertices, faces, process=False)
-            mesh.export(folder / "train" / f"{make.__name__.removeprefix('make_')}-{number}.ply")
-    # Shapes are drawn by file, so links keep real ones at about a quarter of the views.
-    copies = [f"train/{copy}-" for copy in range(max(hundreds * 4 // 7, 1))]
-    for path in find_meshes(real):
-        for prefix in ["val/"] if path.stem in HELD_OUT else copies:
-            link = folder / f"{prefix}{path.name}"
-            link.unlink(missing_ok=True)
-            link.symlink_to(path.resolve())
+    kinds = {
+        "train": (SHAPE_PERCENTAGES, 1),
+        "train/furniture": (FURNITURE_PERCENTAGES, 0.48),
+        "train/vehicles": (_VEHICLE_PERCENTAGES, 0.22),
+    }
+    for name, (percentages, share) in kinds.items():
+        for make, percent in percentages.items():
+            for number in range(round(percent * hundreds * share)):
+                stem = make.__name__.strip("_").removeprefix("make_")
+                _write_mesh(make(rng), folder / name / f"{stem}-{number}.ply")
+    # Shapes are drawn by file, so copies keep real ones at about a third of the views.
+    for path in (path for place in real for path in find_meshes(place)):
+        mesh = ScannedMesh(read_mesh(path)).mesh
+        if path.stem in HELD_OUT:
+            _write_mesh(mesh, folder / "val" / path.name)
+            continue
+        for copy in range(max(hundreds // 2, 1)):
+            changed = _deform(mesh, rng) if copy > 1 else mesh
+            _write_mesh(changed, folder / "train" / f"{copy}-{path.name}")
+
+
+def _write_mesh(mesh: Mesh, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    trimesh.Trimesh(mesh.vertices, mesh.faces, process=False).export(path)
+
+
+def _deform(mesh: Mesh, rng: np.random.Generator) -> Mesh:
+    """Return a centred mesh with other proportions along one axis, and sometimes tapered."""
+    xyz, axis = mesh.vertices.copy(), rng.choice([0, 2])
+    half = np.abs(xyz[:, axis]).max()
+    along = xyz[:, axis] / half
+    xyz[:, axis] = half * np.interp(
+        along, [-1, -0.3, 0.3, 1], np.sort([-1, *rng.normal([-0.3, 0.3], 0.15), 1])
+    )
+    if rng.random() < 0.35:
+        xyz[:, [1] if axis == 0 else [0, 1]] *= (1 + rng.uniform(-0.2, 0.2) * along)[:, None]
+    return mesh._replace(vertices=xyz)
+
+
+def _take_shape(make: Callable[[np.random.Generator], Parts]) -> Callable[..., Mesh]:
+    """Return a maker of the street's simulator as one that gives a single mesh."""
+    return wraps(make)(lambda rng: join_meshes(mesh for mesh, _ in make(rng)))
+
+
+_VEHICLE_PERCENTAGES = {
+    _take_shape(traffic.make_car): 78,
+    _take_shape(traffic.make_truck): 10,
+    _take_shape(traffic.make_bicycle): 6,
+    _take_shape(traffic.make_person): 6,
+}

@@ -38,6 +38,7 @@ EXTRAS = {
     "laszip": Extra("LAZ from LASzip 1 or with multichannel waveforms", ("laszip",)),
     "e57": Extra("reading and writing E57", ("pye57",)),
     "meshes": Extra("work on meshes and simulated scans", ("trimesh", "embreex")),
+    "surfaces": Extra("making closed meshes", ("skimage", "trimesh"), "scikit-image"),
     "grasp": Extra("trying grasps", ("pybullet",)),
     "recordings": Extra("reading recordings", ("rosbags", "mcap", "velodyne_decoder")),
     "ouster": Extra("decoding Ouster packets", ("ouster",), "ouster-sdk"),

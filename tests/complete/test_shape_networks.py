@@ -8,8 +8,9 @@ from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.discs import Discs, make_fill_matrix, make_sunflower_pattern
 from pointwright.complete.networks.losses import TrainingBatch
 from pointwright.complete.networks.pcn import Pcn
+from pointwright.complete.onnx import make_example
 from pointwright.complete.partial import PartialCloud
-from pointwright.complete.spec import NETWORKS, AnchorSettings, PcnSettings
+from pointwright.complete.spec import NETWORKS, AnchorSettings, CompleteSpec, PcnSettings
 from pointwright.learn.ops.nearest import (
     chamfer_distance,
     find_nearest,
@@ -70,8 +71,8 @@ def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen):
     given = prepare_input(PartialCloud.from_points(seen, np.zeros(3)), model.spec)
     plain = Anchor(model.spec.network).double()  # Kernels take only float32.
     plain.load_state_dict(model.predictor.network.state_dict())
-    xyz = plain(*(torch.from_numpy(part)[None].double() for part in given[:2]))[0][0]
-    apart = np.linalg.norm(xyz.detach().numpy() - model.predictor(*given[:2]).xyz, axis=1)
+    xyz = plain(*(torch.from_numpy(part)[None].double() for part in given.arrays))[0][0]
+    apart = np.linalg.norm(xyz.detach().numpy() - model.predictor(*given.arrays).xyz, axis=1)
     assert np.quantile(apart, 0.9) < 1e-3
 
 
@@ -97,10 +98,12 @@ def test_discs_are_filled_flat_and_within_their_radius_as_the_definition_has_it(
 def test_settings_agree_with_the_network_that_they_build(name):
     settings = NETWORKS[name].from_options(pooling=None, without=())
     network, truth = settings.build(), torch.rand(1, 1024, 3)
-    points, view = torch.rand(1, 64, 5), torch.rand(1, 5)
+    inputs = [
+        torch.from_numpy(one)[None] for one in make_example(CompleteSpec(network=settings), 64)
+    ]
     with torch.no_grad():
-        assert settings.outputs == ShapePrediction._fields[: len(network(points, view))]
+        assert settings.outputs == ShapePrediction._fields[: len(network(*inputs))]
     assert {*settings.decoder_layers} < {layer for layer, _ in network.named_children()}
     box = torch.stack(truth.aminmax(dim=1), dim=1)
-    settings.loss(network, TrainingBatch(points, view, truth, truth, box)).backward()
+    settings.loss(network, TrainingBatch(inputs, truth, truth, box)).backward()
     assert all(weights.grad.isfinite().all() for weights in network.parameters())

@@ -118,8 +118,9 @@ def test_mixed_precision_keeps_the_loss_of_a_completion(small_pcn, monkeypatch):
         torch.manual_seed(0)
         return task.run_batch(network, np.random.default_rng(0)).loss
 
+    monkeypatch.setattr(losses, "mixed_precision", lambda *_: torch.autocast("cpu", enabled=False))
     exact = loss()
-    monkeypatch.setattr(losses, "mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
+    monkeypatch.setattr(losses, "mixed_precision", lambda *_: torch.autocast("cpu", torch.bfloat16))
     mixed = loss()
     mixed.backward()
     assert mixed != exact

@@ -249,7 +249,7 @@ def train_complete(
         init: a model to fine-tune.
         batch: the number of views in a step.
         pooling: attention (the default) or max.
-        without: parts of anchor to leave out: box, refinement, intensity or frames.
+        without: parts of anchor to leave out: box, refinement, free_space, intensity or frames.
 
     The other arguments are those of `train_segment`.
     """

@@ -159,7 +159,7 @@ def complete(
     batch: Annotated[int, option("N", "Views in a step.")] = 8,
     pooling: Annotated[str | None, option("HOW", "anchor: attention (default) or max.")] = None,
     without: Annotated[
-        str, option("LIST", "anchor: leave out any of box,refinement,intensity,frames.")
+        str, option("LIST", "anchor: leave out any of box,refinement,free_space,intensity,frames.")
     ] = "",
     credit: Credit = None,
     device: Device = "auto",

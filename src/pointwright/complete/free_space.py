@@ -58,12 +58,14 @@ class FreeSpace:
 
     def __init__(self, sensor: np.ndarray, returns: np.ndarray, xyz: np.ndarray) -> None:
         """Keep those of a scene's (M, 3) `returns` that are near an object's (N, 3) points."""
-        low, high = bounds(xyz)
-        to_middle = (low + high) / 2 - sensor
-        self.size = float(np.linalg.norm(high - low))
-        self._distance = float(np.linalg.norm(to_middle)) or 1.0
         self.sensor = np.asarray(sensor, float)
-        self.axes = view_axes(to_middle) if to_middle.any() else np.eye(3)
+        offsets = xyz - self.sensor
+        # The box is aligned with the view, so that turning the scene changes nothing.
+        facing = _face_towards(np.ones(len(xyz)) @ offsets)
+        low, high = bounds(offsets @ facing.T)
+        to_middle = (low + high) / 2 @ facing
+        self.axes, self.size = _face_towards(to_middle), float(np.linalg.norm(high - low))
+        self._distance = float(np.linalg.norm(to_middle)) or 1.0
         self._window = min(_WINDOW * self.size / self._distance, _MAX_WINDOW_SLOPE) or 1.0
         returns = np.ascontiguousarray(returns, float)
         self.rays, area = _project_rays(returns, self.sensor, self.axes, self._window)
@@ -93,6 +95,10 @@ class FreeSpace:
     def is_free(self, xyz: np.ndarray) -> np.ndarray:
         """Return which of (K, 3) points a ray has passed through."""
         return self.depth_in_front(xyz) > _DEPTH_TOLERANCE * self.size
+
+
+def _face_towards(direction: np.ndarray) -> np.ndarray:
+    return view_axes(direction) if direction.any() else np.eye(3)
 
 
 def find_free_space(partial: PartialCloud) -> FreeSpace:

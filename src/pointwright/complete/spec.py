@@ -33,12 +33,14 @@ OptionalInput = Literal["intensity", "frames"]
 class CompleteNetworkSettings(PrunableSettings, frozen=True):
     """The base of a completion network's settings.
 
-    The network maps (B, N, 5) `points` and a (B, 5) `view`, as `NetworkInput` describes them, to a
-    tuple of tensors, which are named by `outputs`.
+    The network maps a batch of the `arrays` of a `NetworkInput` to a tuple of tensors, which are
+    named by `outputs`.
     """
 
     network: str
     """The network's name. A subclass makes it a `Literal` with a default."""
+    free_space: bool = False
+    """Whether it reads the rays and the floor around an object, and copes with an unknown tilt."""
 
     optimisation: ClassVar[Optimisation]
     """The optimiser and its schedule for training."""
@@ -52,6 +54,7 @@ class CompleteNetworkSettings(PrunableSettings, frozen=True):
     """The leading fields of `ShapePrediction` that the network returns."""
     optional_inputs: ClassVar[tuple[OptionalInput, ...]] = ()
     """What the network can read beside positions."""
+    omitted_if_empty = ("channels", "free_space")
 
     @abstractmethod
     def build(self) -> "nn.Module":
@@ -110,13 +113,13 @@ class AnchorSettings(CompleteNetworkSettings, frozen=True):
         return Anchor(self)
 
     def loss(self, network: Any, batch: "TrainingBatch", teacher: Any = None) -> "Tensor":
-        from pointwright.complete.networks.anchor import anchor_loss
+        from pointwright.complete.networks.anchor_loss import anchor_loss
 
         return anchor_loss(network, batch, teacher)
 
     @classmethod
     def from_options(cls, pooling: str | None, without: Collection[str]) -> Self:
-        parts = {part: part not in without for part in ("box", "refinement")}
+        parts = {part: part not in without for part in ("box", "refinement", "free_space")}
         return cls.model_validate({"pooling": pooling or "attention", **parts})
 
 

@@ -44,13 +44,16 @@ def tensor_on(device: torch.device, array: np.ndarray) -> Tensor:
     return torch.from_numpy(array).to(device)
 
 
-def mixed_precision(device: torch.device) -> AbstractContextManager[Any]:
+def mixed_precision(device: torch.device, on_cpu: bool = False) -> AbstractContextManager[Any]:
     """Return a context that autocasts to bfloat16, on the GPUs that have it.
 
-    bfloat16 has the range of float32, so the loss needs no scaling.
+    bfloat16 has the range of float32, so the loss needs no scaling. With `on_cpu`, a processor
+    that multiplies in bfloat16 does so too, which pays only for a network of wide layers.
     """
     if device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.autocast("cuda", torch.bfloat16)
+    if on_cpu and device == CPU and torch.cpu.get_capabilities().get("avx512_bf16"):
+        return torch.autocast("cpu", torch.bfloat16)
     return nullcontext()
 
 

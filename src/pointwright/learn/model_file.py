@@ -17,12 +17,12 @@ from pointwright.errors import DataError, FileError
 from pointwright.io.atomic import atomic_write
 from pointwright.io.formats import StrPath, can_write
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """The format that is written, and the newest that can be read.
 
 Version 2 added the `channels` of pruned networks. Version 3 stores the scaling of inputs as
-numbers. Version 4 added the input `terrain`. `Task.migrate_metadata` brings older metadata up to
-date.
+numbers. Version 4 added the input `terrain`, and version 5 `free_space`.
+`Task.migrate_metadata` brings older metadata up to date.
 """
 SUFFIX = ".safetensors"
 ONNX_SUFFIX = ".onnx"

@@ -1,7 +1,7 @@
 """Scoring a model on one view, on harder versions of it, and on a whole set of views."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from statistics import fmean
@@ -10,28 +10,23 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.batch.executor import map_files
-from pointwright.complete.augment import add_ghosts, occlude, thin
 from pointwright.complete.defaults import MAX_ERROR
 from pointwright.complete.evaluation.cases import EvaluationCase, EvaluationSet, make_rng
 from pointwright.complete.evaluation.physics import simulate_grasps
+from pointwright.complete.evaluation.stress import make_stress_tests
 from pointwright.complete.grasping.gripper import Gripper
 from pointwright.complete.grasping.planner import plan_grasps
 from pointwright.complete.inference import infer_shape
 from pointwright.complete.metrics import IcpScores, ShapeScores
 from pointwright.complete.model import CompleteModel
-from pointwright.complete.partial import PartialCloud
 from pointwright.complete.reliability import find_unreliable_reason
 from pointwright.complete.result import CompletedShape
 from pointwright.geometry.neighbours import normals_towards
 from pointwright.geometry.transforms import (
-    rotation_about_z,
     transform_points,
-    transforms_from_rotations,
 )
 
 _GRASPS = 10
-_GHOST_SHARE = 0.2
-_HIDDEN_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -173,31 +168,8 @@ def _score_grasps(case: EvaluationCase, shape: CompletedShape) -> GraspScores | 
 
 
 def _score_stress_tests(model: CompleteModel, case: EvaluationCase) -> dict[str, ShapeScores]:
-    scores = {}
-    for name, partial, undo in _make_stress_tests(case.partial, make_rng(case.name)):
+    scores, floor = {}, float(case.truth[:, 2].min())
+    for name, partial, undo in make_stress_tests(case.partial, floor, make_rng(case.name)):
         xyz = infer_shape(partial, model.spec, model.predictor).shape.xyz
         scores[name] = ShapeScores.compare(transform_points(xyz, undo), case.truth)
     return scores
-
-
-def _make_stress_tests(
-    partial: PartialCloud, rng: np.random.Generator
-) -> Iterator[tuple[str, PartialCloud, np.ndarray]]:
-    """Yield each test's name, its cloud, and the (4, 4) transform back to the original frame."""
-    identity, heights = np.eye(4), partial.xyz[:, 2]
-    start, angle = rng.random(), rng.uniform(0, 2 * np.pi)
-    hidden = occlude(partial, _HIDDEN_SHARE, start, angle)
-    # The bar moves by a tenth of the object in each frame, and is on the object in all four.
-    step = 0.1 / (1 - _HIDDEN_SHARE) * (1 if start < 0.5 else -1)
-    earlier = [occlude(partial, _HIDDEN_SHARE, start + age * step, angle) for age in (1, 2, 3)]
-    yield "ghosts", add_ghosts(partial, _GHOST_SHARE, rng), identity
-    yield "30% hidden", hidden, identity
-    yield "30% hidden, at one edge", occlude(partial, _HIDDEN_SHARE, 0, angle), identity
-    yield "30% hidden, with 3 earlier frames", hidden.add_earlier_frames(earlier), identity
-    yield "200 points", thin(partial, 200, rng), identity
-    yield "top 5%", partial.take(heights >= np.quantile(heights, 0.95)), identity
-    for name, yaw, shift in (("turned", angle, np.zeros(3)), ("moved", 0, rng.normal(0, 1e6, 3))):
-        (motion,) = transforms_from_rotations(rotation_about_z(yaw)[None], np.zeros(3), shift)
-        xyz = transform_points(partial.xyz, motion)
-        sensor = transform_points(partial.sensor[None], motion)[0]
-        yield name, partial._replace(xyz=xyz, sensor=sensor), np.linalg.inv(motion)

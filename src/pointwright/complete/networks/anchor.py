@@ -1,10 +1,13 @@
-"""`anchor`, the default completion network, and its loss.
+"""`anchor`, the default completion network.
 
 1. Each of 64 seed points describes its patch of the input. A transformer runs over the seeds.
 2. The pooled seeds predict the object's bounding box.
 3. Each seed starts four groups: at its own position, and at three mirror images in the box.
 4. The groups exchange features with their neighbours, and split into 1,024 coarse points.
 5. Each coarse point is refined from the nearest input points, and becomes a disc of 16 points.
+
+With `free_space`, seeds, groups and coarse points also look up the rays and the mirror images at
+their places (see `probes`), and the groups move a second time, half-way through step 4.
 
 The names of the layers are those of the weights in model files, so they must not change.
 """
@@ -30,10 +33,10 @@ from pointwright.complete.networks.layers import (
     SelfAttention,
     build_mlp,
 )
-from pointwright.complete.networks.losses import TEACHER_WEIGHT, TrainingBatch, sample_pattern
-from pointwright.complete.spec import COARSE_POINTS, POINTS, AnchorSettings
+from pointwright.complete.networks.probes import PLACE_COLUMNS, SEED_COLUMNS, Probes
+from pointwright.complete.spec import COARSE_POINTS, AnchorSettings
 from pointwright.learn.devices import call_in_float32
-from pointwright.learn.ops.nearest import chamfer_distance, find_nearest, take_rows
+from pointwright.learn.ops.nearest import find_nearest, take_rows
 
 _SEEDS = 64
 _MIRRORS = ((1, 1, 1), (-1, -1, 1), (1, 1, -1), (-1, -1, -1))
@@ -73,6 +76,7 @@ class Anchor(nn.Module):
         )
         self.patch = build_mlp(POINT_COLUMNS, *patch)
         seed_inputs = patch[-1] + _POSITION_COLUMNS + VIEW_COLUMNS + 3
+        seed_inputs += SEED_COLUMNS if settings.free_space else 0
         self.embed = build_mlp(seed_inputs, width("embed", settings.seed), seed)
         self.blocks = nn.Sequential(*_build_seed_blocks(settings, seed), nn.LayerNorm(seed))
         self.pool = GlobalPooling(seed, code, settings.pooling)
@@ -97,23 +101,25 @@ class Anchor(nn.Module):
         self.judge = build_mlp(
             error_inputs, width("judge", settings.judge), 1, start_near_zero=True
         )
+        self.probe = _ProbeLayers(group, growth[0]) if settings.free_space else None
         self.register_buffer("mirrors", torch.tensor(_MIRRORS).float(), persistent=False)
         self.register_buffer("pattern", make_sunflower_pattern(), persistent=False)
         self.register_buffer("spread", make_fill_matrix(self.pattern), persistent=False)
         self.register_buffer("crowding", _make_offset_matrix(), persistent=False)
 
-    def forward(self, points: Tensor, view: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Return (B, 16384, 3) points, their normals, (B, 2, 3) boxes and (B,) expected errors."""
-        discs = self.predict_discs(points, view)
+        discs = self.predict_discs(*inputs)
         xyz, normals = discs.fill(self.spread)
         box = torch.stack(xyz.aminmax(dim=1), dim=1) if self.box is None else discs.box
         return xyz, normals, box, discs.log_error.exp()
 
-    def predict_discs(self, points: Tensor, view: Tensor) -> Discs:
+    def predict_discs(self, points: Tensor, view: Tensor, *surroundings: Tensor) -> Discs:
         """Return the shape as discs, before they are filled with points."""
         xyz = points[..., :3].contiguous()
         seen_half = xyz.abs().amax(dim=1, keepdim=True)
-        seeds = self._encode_seeds(points, xyz, view, seen_half)
+        probes = Probes(xyz, view, *surroundings) if self.probe else None
+        seeds = self._encode_seeds(points, xyz, view, seen_half, probes)
         code = self.pool(seeds)
         if self.box is None:
             centre, half = torch.zeros_like(seen_half), torch.ones_like(seen_half)
@@ -125,21 +131,33 @@ class Anchor(nn.Module):
         reach = _BOX_MARGIN * half + 0.005
         own = ((xyz[:, :_SEEDS] - centre) / reach).detach().clamp(-0.93, 0.93).atanh()
         groups = self.to_groups(seeds + self.recall(code)[:, None])
-        groups = groups.unflatten(2, (len(_MIRRORS), -1)).flatten(1, 2)
+        groups = groups.unflatten(2, (len(_MIRRORS), -1)).flatten(1, 2).to(xyz.dtype)
         mirrored = (own[:, :, None] * self.mirrors).flatten(1, 2)
         unbound = mirrored + call_in_float32(self.move, groups)
         group_xyz = centre + reach * unbound.tanh()
-        groups = self._mix_groups(groups, group_xyz.detach(), unbound.detach().tanh(), xyz)
+        blocks = list(self.mixing)
+        if self.probe and probes:
+            groups = groups + self.probe.first(probes.describe_places(group_xyz, centre, half))
+            early, blocks = blocks[: len(blocks) // 2], blocks[len(blocks) // 2 :]
+            groups = self._mix_groups(groups, group_xyz, unbound, xyz, early)
+            groups = groups + self.probe.whole(groups.mean(dim=1, keepdim=True))
+            unbound = unbound + 0.3 * call_in_float32(self.probe.move, groups)
+            group_xyz = centre + reach * unbound.tanh()
+            groups = groups + self.probe.second(probes.describe_places(group_xyz, centre, half))
+        groups = self._mix_groups(groups, group_xyz, unbound, xyz, blocks)
         split = call_in_float32(self.split, groups).unflatten(2, (_COARSE_PER_GROUP, 3))
         unbound = unbound[:, :, None] + 0.2 * split
         coarse = centre + reach * unbound.flatten(1, 2).tanh()
 
-        parameters = self._refine_coarse_points(groups, coarse.detach(), xyz)
+        hidden = self._describe_coarse_points(groups, coarse.detach(), xyz)
+        if self.probe and probes:
+            hidden = hidden + self.probe.coarse(probes.describe_places(coarse, centre, half))
+        parameters = self.grow(hidden.relu()).to(xyz.dtype)
         shifts, normals, radii, raw_errors = parameters.split([3, 3, 1, 1], dim=2)
         log_errors = raw_errors[..., 0] - 5
         mean_errors = torch.stack([log_errors.mean(1), log_errors.exp().mean(1).log()], dim=1) + 5
         evidence = [code, groups.mean(dim=1), view, mean_errors, half[:, 0], radii.mean(dim=1)]
-        correction = self.judge(torch.cat(evidence, dim=1).detach())[:, 0]
+        correction = call_in_float32(self.judge, torch.cat(evidence, dim=1).detach())[:, 0]
         return Discs(
             box=torch.cat([centre - half, centre + half], dim=1),
             groups=group_xyz,
@@ -150,7 +168,9 @@ class Anchor(nn.Module):
             log_error=correction + 0.7 * mean_errors[:, 1].detach() - 4.7,
         )
 
-    def _encode_seeds(self, points: Tensor, xyz: Tensor, view: Tensor, seen_half: Tensor) -> Tensor:
+    def _encode_seeds(
+        self, points: Tensor, xyz: Tensor, view: Tensor, seen_half: Tensor, probes: Probes | None
+    ) -> Tensor:
         """Return (B, 64, C) features from each seed's patch, its position and the view."""
         at = xyz[:, :_SEEDS]
         around = take_rows(points, find_nearest(xyz, at, int(self.patch_points)))
@@ -160,27 +180,41 @@ class Anchor(nn.Module):
         waves = torch.cat([math.pi * in_box, 20 * at], dim=2)
         whole = torch.cat([2 * view[:, None], 4 * seen_half], dim=2).expand(-1, _SEEDS, -1)
         inputs = [2 * patches, 4 * at, in_box, waves.sin() / 2, waves.cos() / 2, whole]
-        return self.blocks(self.embed(torch.cat(inputs, dim=2)))
+        inputs += [probes.describe_seeds(at)] if probes else []
+        return self.blocks(self.embed(torch.cat(inputs, dim=2)).to(xyz.dtype))
 
-    def _mix_groups(self, groups: Tensor, at: Tensor, in_box: Tensor, xyz: Tensor) -> Tensor:
+    def _mix_groups(
+        self, groups: Tensor, at: Tensor, unbound: Tensor, xyz: Tensor, blocks: list[nn.Module]
+    ) -> Tensor:
         """Return the groups' features with their positions and their neighbours mixed in."""
+        at, in_box = at.detach(), unbound.detach().tanh()
         to_seen = take_rows(xyz, find_nearest(xyz, at, 1)[..., 0]) - at
         groups = groups + self.place(torch.cat([4 * at, in_box, (10 * to_seen).tanh()], dim=2))
         neighbours = find_nearest(at, at, _GROUP_NEIGHBOURS)
         offsets = call_in_float32(torch.matmul, take_rows(at, neighbours).flatten(2), self.crowding)
-        for block in self.mixing:
+        for block in blocks:
             if isinstance(block, NeighbourMixing):
                 groups = block(groups, neighbours, offsets)
         return groups
 
-    def _refine_coarse_points(self, groups: Tensor, coarse: Tensor, xyz: Tensor) -> Tensor:
-        """Return (B, 1024, 8): each disc's shift, normal, radius and error, before scaling."""
+    def _describe_coarse_points(self, groups: Tensor, coarse: Tensor, xyz: Tensor) -> Tensor:
+        """Return (B, 1024, C) features from each point's group and the input points near it."""
         hidden = self.to_coarse(groups).unflatten(2, (_COARSE_PER_GROUP, -1)).flatten(1, 2)
         if self.look is not None:
             around = find_nearest(xyz, coarse, int(self.look.in_features) // 3)
             offsets = take_rows(xyz, around).sub_(coarse[:, :, None])
             hidden = hidden + self.look(offsets.flatten(2).mul_(20).clamp_(-2, 2))
-        return call_in_float32(self.grow, hidden.relu())
+        return hidden
+
+
+class _ProbeLayers(nn.Module):
+    """The layers that read `Probes.describe_places`, and move the groups by what they found."""
+
+    def __init__(self, group: int, coarse: int) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(PLACE_COLUMNS, group), nn.Linear(PLACE_COLUMNS, group)
+        self.whole, self.move = nn.Linear(group, group), build_mlp(group, 3, start_near_zero=True)
+        self.coarse = nn.Linear(PLACE_COLUMNS, coarse)
 
 
 def _build_seed_blocks(settings: AnchorSettings, seed: int) -> Iterator[nn.Module]:
@@ -208,79 +242,3 @@ def _make_offset_matrix() -> Tensor:
     identity = torch.eye(_GROUP_NEIGHBOURS)
     offsets = identity[:, 1:] - identity[:, :1]
     return expand_to_xyz(15 * torch.stack([offsets[:, 0], offsets.mean(dim=1)], dim=1))
-
-
-def anchor_loss(network: Anchor, batch: TrainingBatch, teacher: Anchor | None) -> Tensor:
-    """Return a Chamfer distance to discs, plus terms for the box, normals and predicted errors.
-
-    Distances are shares of the true diagonal. They are measured to discs and not to points, so
-    2,048 true points give as fine a loss as 16,384 would.
-    """
-    with batch.autocast():
-        discs = network.predict_discs(batch.points, batch.view)
-    samples, diagonals = discs.locate(sample_pattern(network.pattern)[:, 0]), batch.diagonals
-    truth = torch.cat([batch.truth, batch.normals], dim=2)
-    nearest_truth = take_rows(truth, find_nearest(batch.truth, samples, 1)[..., 0])
-    true_xyz, true_normals = nearest_truth.chunk(2, dim=2)
-    spacing = _estimate_spacing(batch.truth)
-    to_truth, _ = _measure_to_discs(samples - true_xyz, true_normals, 1.3 * spacing)
-
-    predicted = torch.cat([discs.centres, discs.normals, discs.radii], dim=2)
-    nearest_discs = take_rows(predicted, find_nearest(discs.centres, batch.truth, 1)[..., 0])
-    centres, normals, radii = nearest_discs.split([3, 3, 1], dim=2)
-    to_discs, to_centres = _measure_to_discs(batch.truth - centres, normals, 0.8 * radii[..., 0])
-
-    distances = to_truth.mean(dim=1) + 0.6 * to_discs.mean(dim=1) + 0.5 * to_centres.mean(dim=1)
-    distances = distances + 0.3 * chamfer_distance(discs.groups, batch.truth[:, :COARSE_POINTS])
-    if network.box is not None:
-        distances = distances + 0.3 * (discs.box - batch.box).abs().mean(dim=(1, 2))
-    normal_loss = 1 - (discs.normals * true_normals).sum(dim=2).mean()
-
-    # Even a perfect result lies this far from the 16,384 true points that would score it.
-    floor = spacing * (batch.truth.shape[1] / POINTS) ** 0.5
-    disc_errors, true_point_errors = (
-        part.detach().hypot(floor) / diagonals[:, None] for part in (to_truth, to_discs)
-    )
-    error = (disc_errors.mean(dim=1) + true_point_errors.mean(dim=1)) / 2
-    # The Poisson deviance makes each disc predict its mean error, as CD-L1 is a mean.
-    log_errors = discs.log_disc_errors
-    deviance = (log_errors.exp() - disc_errors * (1 + log_errors - disc_errors.log())).mean()
-    error_loss = (discs.log_error - error.log()).square().mean()
-    loss = (distances / diagonals).mean() + 0.01 * normal_loss + 0.2 * deviance + 0.005 * error_loss
-    if teacher is None:
-        return loss
-    with torch.no_grad():
-        teacher_discs = teacher.predict_discs(batch.points, batch.view)
-    return loss + TEACHER_WEIGHT * _distillation_loss(discs, teacher_discs, diagonals)
-
-
-def _distillation_loss(discs: Discs, teacher: Discs, diagonals: Tensor) -> Tensor:
-    """Return the difference between each disc and the teacher's disc with the same index.
-
-    An offset along the teacher's surface does little harm, so it counts less than one across it.
-    """
-    offsets = discs.centres - teacher.centres
-    across = (offsets * teacher.normals).sum(dim=2).square()
-    distances = (0.9 * across + 0.1 * offsets.square().sum(dim=2) + 1e-6).sqrt().mean(dim=1)
-    distances = distances + 0.1 * (discs.groups - teacher.groups).norm(dim=2).mean(dim=1)
-    for ours, theirs in ((discs.radii, teacher.radii), (discs.box, teacher.box)):
-        distances = distances + 0.3 * (ours - theirs).abs().mean(dim=(1, 2))
-    normal_loss = 1 - (discs.normals * teacher.normals).sum(dim=2).mean()
-    disc_error_loss = (discs.log_disc_errors - teacher.log_disc_errors).square().mean()
-    error_loss = (discs.log_error - teacher.log_error).square().mean()
-    distance_loss = (distances / diagonals).mean()
-    return distance_loss + 0.01 * normal_loss + 0.003 * disc_error_loss + 0.005 * error_loss
-
-
-def _estimate_spacing(xyz: Tensor) -> Tensor:
-    """Return the (B, 1) mean distance to the nearest neighbour, from the first 128 points."""
-    sample = xyz[:, :128]
-    offsets = take_rows(xyz, find_nearest(xyz, sample, 2)[..., 1]) - sample
-    return offsets.norm(dim=2).mean(dim=1, keepdim=True)
-
-
-def _measure_to_discs(offsets: Tensor, normals: Tensor, radii: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the (B, N) distances to discs and to their centres, from offsets to the centres."""
-    squared, across = offsets.square().sum(dim=2), (offsets * normals).sum(dim=2).square()
-    beyond_rim = ((squared - across).clamp_min(1e-8).sqrt() - radii).relu()
-    return (across + beyond_rim.square() + 1e-6).sqrt(), (squared + 1e-8).sqrt()

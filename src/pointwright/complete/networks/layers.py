@@ -1,10 +1,11 @@
 """The layers of the completion networks. They work on (B, N, C) features."""
 
+from functools import partial
 from itertools import pairwise
 
 from torch import Tensor, nn
-from torch.nn import functional
 
+from pointwright.learn.devices import call_in_float32
 from pointwright.learn.ops.gather import gather_max
 
 
@@ -46,7 +47,8 @@ class SelfAttention(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         projected = self.project(self.norm(features)).unflatten(2, (3, self.heads, -1))
         queries, keys, values = projected.permute(2, 0, 3, 1, 4).unbind()
-        attended = functional.scaled_dot_product_attention(queries, keys, values)
+        # Over so few rows, PyTorch's fused attention is six times slower in bfloat16 on a CPU.
+        attended = (queries @ keys.mT * queries.shape[-1] ** -0.5).softmax(dim=-1) @ values
         return features + self.merge(attended.transpose(1, 2).flatten(2))
 
 
@@ -65,8 +67,8 @@ class NeighbourMixing(nn.Module):
             neighbours: (B, N, K) indices from `find_nearest`.
             offsets: (B, N, 6) from each point to its nearest neighbour and to their mean.
         """
-        shared = self.share(features).flatten(0, 1)
-        contrast = gather_max(shared, neighbours.flatten(0, 1), relative=True).view_as(features)
+        shared, gather = self.share(features).flatten(0, 1), partial(gather_max, relative=True)
+        contrast = call_in_float32(gather, shared, neighbours.flatten(0, 1)).view_as(features)
         return self.residual(features + contrast + self.locate(offsets))
 
 

@@ -1,5 +1,6 @@
 """What the losses of the completion networks share. Each loss is in its network's module."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
@@ -16,10 +17,8 @@ TEACHER_WEIGHT = 0.5
 class TrainingBatch(NamedTuple):
     """B partial clouds with their true shapes, in the network's coordinates."""
 
-    points: Tensor
-    """(B, N, 5), as in `NetworkInput`."""
-    view: Tensor
-    """(B, 5), as in `NetworkInput`."""
+    inputs: Sequence[Tensor]
+    """The `arrays` of each `NetworkInput`, stacked."""
     truth: Tensor
     """(B, T, 3) points on the true surface."""
     normals: Tensor
@@ -32,9 +31,9 @@ class TrainingBatch(NamedTuple):
         """(B,) diagonals of the true boxes. A loss divides its distances by them."""
         return (self.box[:, 1] - self.box[:, 0]).norm(dim=1)
 
-    def autocast(self) -> AbstractContextManager[Any]:
+    def autocast(self, on_cpu: bool = False) -> AbstractContextManager[Any]:
         """Return the context of mixed precision for a forward pass on this batch's device."""
-        return mixed_precision(self.points.device)
+        return mixed_precision(self.truth.device, on_cpu)
 
 
 def sample_pattern(pattern: Tensor) -> Tensor:

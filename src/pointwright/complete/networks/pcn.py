@@ -104,11 +104,11 @@ def pcn_loss(network: Pcn, batch: TrainingBatch, teacher: Pcn | None) -> Tensor:
     To save time, only a random one of each coarse point's 16 fine points is computed.
     """
     with batch.autocast():
-        code, coarse = network.encode(batch.points)
+        code, coarse = network.encode(batch.inputs[0])
         fine = network.fold_grid(code, coarse, sample_pattern(network.grid))
     distance = chamfer_distance(coarse, batch.truth) + chamfer_distance(fine[:, :, 0], batch.truth)
     if teacher is not None:
         with torch.no_grad():
-            _, teacher_coarse = teacher.encode(batch.points)
+            _, teacher_coarse = teacher.encode(batch.inputs[0])
         distance = distance + TEACHER_WEIGHT * (coarse - teacher_coarse).norm(dim=2).mean(dim=1)
     return (distance / batch.diagonals).mean()

@@ -17,6 +17,7 @@ from pointwright.complete.pairs import find_examples, find_split, holds_pairs
 from pointwright.complete.spec import CompleteSpec
 from pointwright.complete.training.options import CompleteTrainingOptions
 from pointwright.complete.training.sources import ExampleSource, ScannedMesh, StoredPair
+from pointwright.complete.training.viewpoints import get_mesh_kind
 from pointwright.errors import DataError, UsageError
 from pointwright.extras import require_extra
 from pointwright.io.formats import StrPath
@@ -61,7 +62,7 @@ class ShapeDataset:
         validation, more_unpaired = ({}, {}) if val is None else find_examples(Path(val))
         self.training_files, self.validation_files = list(training), list(validation)
         self._truth_of, self._unpaired = training | validation, unpaired | more_unpaired
-        self._read_mesh = cache(lambda path: ScannedMesh(read_mesh(path)))
+        self._read_mesh = cache(lambda path, kind: ScannedMesh(read_mesh(path), kind))
 
     @property
     def files(self) -> list[Path]:
@@ -136,7 +137,9 @@ class ShapeDataset:
 
     def _open_example(self, path: Path) -> ExampleSource:
         truth = self._truth_of[path]
-        return self._read_mesh(path.resolve()) if truth == path else StoredPair(path, truth)
+        if truth != path:
+            return StoredPair(path, truth)
+        return self._read_mesh(path.resolve(), get_mesh_kind(path))
 
     def _count_shapes(self, paths: list[Path]) -> int:
         return len({self._truth_of[path].resolve() for path in paths})

@@ -10,6 +10,7 @@ from torch import nn
 from pointwright.complete.inference import prepare_input
 from pointwright.complete.networks.predictor import CompleteTorchPredictor
 from pointwright.complete.spec import POINTS, CompleteSpec
+from pointwright.complete.training.furniture import FURNITURE_PERCENTAGES
 from pointwright.complete.training.generated import SHAPE_PERCENTAGES
 from pointwright.complete.training.options import BATCH
 from pointwright.complete.training.sources import ExampleSource, ScannedMesh
@@ -17,6 +18,7 @@ from pointwright.complete.training.task import CompleteTrainingTask
 
 _GENERATED_SHAPES = 600
 _GENERATED_SHARE = 0.4
+_FURNITURE_EVERY = 5
 # A network completes shapes in general if its CD-L1 on a few generated shapes is below this.
 _GENERAL_BELOW = 12
 _FEW_VIEWS = 8
@@ -44,7 +46,9 @@ class CompleteDistillation(CompleteTrainingTask):
             self.optimisation, rate=settings.fine_tune_rate, weight_decay=0.0
         )
         self.usual_epochs = settings.fine_tune_steps / self.steps_per_epoch
-        self.samples = [prepare_input(view, spec)[:2] for view, _ in self.validation[:_FEW_VIEWS]]
+        self.samples = [
+            prepare_input(view, spec).arrays for view, _ in self.validation[:_FEW_VIEWS]
+        ]
         self._generate_shape, rng = cache(_generate_shape), np.random.default_rng(0)
         views = [self._generate_shape(seed).draw_plain(rng, POINTS) for seed in range(_FEW_VIEWS)]
         is_general = self.score_examples(teacher, views).cd_l1 < _GENERAL_BELOW
@@ -61,5 +65,8 @@ class CompleteDistillation(CompleteTrainingTask):
 
 def _generate_shape(seed: int) -> ScannedMesh:
     rng = np.random.default_rng(seed)
-    generators = [make for make, percent in SHAPE_PERCENTAGES.items() for _ in range(percent)]
-    return ScannedMesh(generators[rng.integers(len(generators))](rng))
+    is_furniture = seed % _FURNITURE_EVERY == _FURNITURE_EVERY - 1
+    percentages = FURNITURE_PERCENTAGES if is_furniture else SHAPE_PERCENTAGES
+    generators = [make for make, percent in percentages.items() for _ in range(percent)]
+    mesh = generators[rng.integers(len(generators))](rng)
+    return ScannedMesh(mesh, "furniture" if is_furniture else "object")

@@ -23,7 +23,7 @@ class CompleteTrainingOptions(RunOptions, frozen=True):
     network: NetworkName | None
     batch: Annotated[int, Field(ge=1, le=256)]
     pooling: Literal["attention", "max"] | None
-    without: tuple[Literal["box", "refinement", "intensity", "frames"], ...]
+    without: tuple[Literal["box", "refinement", "free_space", "intensity", "frames"], ...]
 
     def build_spec(self, base: CompleteSpec | None, scanned: bool) -> CompleteSpec:
         """Return the spec of the model to train.

@@ -16,16 +16,19 @@ from pointwright.complete.pairs import read_pair, read_partial, read_truth
 from pointwright.complete.partial import PartialCloud, view_axes
 from pointwright.complete.spec import EARLIER_FRAMES
 from pointwright.complete.training.generated import draw_log_uniform
+from pointwright.complete.training.scenery import RayGrid, place_in_scene
+from pointwright.complete.training.viewpoints import MeshKind, Viewpoint, draw_viewpoint, draw_warp
 from pointwright.geometry.boxes import bounds, footprint_heading
 from pointwright.geometry.mesh import Mesh, sample_surface
 from pointwright.geometry.neighbours import normals_towards
-from pointwright.geometry.transforms import normalise, rotation_about_z
+from pointwright.geometry.transforms import rotation_about_z
 from pointwright.simulate.rays import RayCaster
 
 _TRUE_POINTS = 2048  # The points on the true surface in a training example.
 _POOL_POINTS = 2 * _TRUE_POINTS
 _MAX_RAYS = 6000
 _MIN_RETURNS = 16
+_SCENE_SHARES = {"object": 0.45, "furniture": 0.3, "vehicles": 0.75}
 
 
 class CompletionExample(NamedTuple):
@@ -49,12 +52,13 @@ class ScannedMesh:
     """A mesh in any unit, which is scanned by ray casting for each example.
 
     Attributes:
+        kind: how it stands and is seen.
         size: the diagonal of the original mesh, in its own unit.
         mesh: the mesh centred, aligned with the axes, and scaled to a diagonal of 1.
     """
 
-    def __init__(self, mesh: Mesh) -> None:
-        rng = np.random.default_rng(0)
+    def __init__(self, mesh: Mesh, kind: MeshKind = "object") -> None:
+        self.kind, rng = kind, np.random.default_rng(0)
         low, high = bounds(mesh.vertices)
         self.size = float(np.linalg.norm(high - low))
         mesh = mesh._replace(vertices=(mesh.vertices - (low + high) / 2) / self.size)
@@ -65,71 +69,84 @@ class ScannedMesh:
         self._pool = SurfacePoints(*np.array(pool, np.float32))
 
     def draw_plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
-        sensor = _place_sensor(rng.uniform(0, 2 * np.pi), rng.uniform(10, 45), rng.uniform(3, 8))
-        partial = self._scan(np.eye(3), sensor, 2048, rng.uniform(0.002, 0.01), rng)
+        place = rng.uniform([0, 10, 3], [2 * np.pi, 45, 8])
+        aspect = 1.0 if rng.random() < 0.7 else rng.uniform(1, 6)
+        view = Viewpoint(*place, returns=2048, noise=rng.uniform(0.002, 0.01), line_aspect=aspect)
+        partial, _ = self._scan(np.eye(3), view, rng)
         return CompletionExample(partial, sample_outer_surface(self.mesh, self._caster, count, rng))
 
     def draw_augmented(self, rng: np.random.Generator) -> CompletionExample:
-        warp = _draw_warp(rng)
-        bearing, distance = rng.uniform(0, 2 * np.pi), draw_log_uniform(2, 15, rng)
-        elevation = rng.uniform(8, 50) if rng.random() < 0.8 else rng.uniform(-5, 88)
-        fewest, most = (900, 2500) if rng.random() < 0.72 else (100, 900)
-        returns = int(draw_log_uniform(fewest, most, rng))
-        noise = draw_log_uniform(0.001, 0.018, rng)
-        drift = rng.normal(0, 0.2)  # The sensor's turn around the object, in radians a frame.
-        has_earlier, earlier_count = rng.random() < 0.1, rng.integers(1, EARLIER_FRAMES + 1)
-        frames = []
-        for age in range(1 + earlier_count if has_earlier else 1):
-            sensor = _place_sensor(bearing + age * drift, elevation, distance)
-            frames.append(self._scan(warp, sensor, returns // 2 if age else returns, noise, rng))
-        partial = add_random_faults(frames[0], rng).add_earlier_frames(frames[1:])
-        if rng.random() < 0.6:
+        warp = draw_warp(self.kind, rng)
+        truth = self._sample_warped_surface(warp, rng)
+        view = draw_viewpoint(self.kind, truth.xyz[:, 2].min(), rng)
+        partial, grid = self._scan(warp, view, rng)
+        in_scene = rng.random() < _SCENE_SHARES[self.kind]
+        if in_scene and grid:
+            tallest = 0.2 if self.kind == "vehicles" else 0.55
+            partial = place_in_scene(partial, grid, truth.xyz[:512], tallest, rng)
+        if rng.random() < (0.1 if in_scene else 0.45):
+            partial = add_random_faults(partial, rng)
+        if rng.random() < 0.05:
+            drift = rng.normal(0, 0.2)  # The sensor's turn around the object, in radians a frame.
+            earlier = [
+                view._replace(bearing=view.bearing + age * drift, returns=view.returns // 2)
+                for age in range(1, rng.integers(1, EARLIER_FRAMES + 1) + 1)
+            ]
+            partial = partial.add_earlier_frames([self._scan(warp, one, rng)[0] for one in earlier])
+        if rng.random() < 0.7:
             partial = partial._replace(intensity=np.zeros(len(partial.xyz)))
-        if rng.random() < 0.04:
+        if rng.random() < 0.02:
             partial = add_ghosts(partial, rng.uniform(0.02, 0.3), rng)
         if rng.random() < 0.05:  # A cloud that was centred, so that its viewpoint is lost.
             partial = partial._replace(sensor=np.zeros(3))
-        elif rng.random() < 0.03:  # A cloud in a robot's frame, whose origin is not the sensor.
-            wrong = _place_sensor(rng.uniform(0, 2 * np.pi), rng.uniform(-30, 20), distance)
-            partial = partial._replace(sensor=wrong)
-        return CompletionExample(partial, self._sample_warped_surface(warp, rng))
+        elif not in_scene and rng.random() < 0.04:  # A robot's frame, whose origin is no sensor.
+            wrong = view._replace(bearing=rng.uniform(0, 7), elevation_deg=rng.uniform(-30, 20))
+            partial = partial._replace(sensor=wrong.position)
+        return CompletionExample(partial, truth)
 
     def _scan(
-        self,
-        warp: np.ndarray,
-        sensor: np.ndarray,
-        returns: int,
-        noise: float,
-        rng: np.random.Generator,
-    ) -> PartialCloud:
-        """Return about `returns` noisy points of the mesh under the (3, 3) linear map `warp`.
+        self, warp: np.ndarray, view: Viewpoint, rng: np.random.Generator
+    ) -> tuple[PartialCloud, RayGrid | None]:
+        """Return the noisy points of the mesh under the (3, 3) linear map `warp`, and their rays.
 
         The rays are warped in reverse, so that one ray caster serves every warp.
         """
+        sensor, aspect = view.position, view.line_aspect
         axes, unwarp = view_axes(-sensor), np.linalg.inv(warp)
-        outline = (self._pool.xyz[:256] @ warp.T - sensor) @ axes.T
+        outline = (self._pool.xyz[:512] @ warp.T - sensor) @ axes.T
         outline /= outline[:, :1]
-        low, high = bounds(outline)[:, 1:] + np.array([[-0.03], [0.03]]) / np.linalg.norm(sensor)
-        # Most sensors have their lines farther apart than the points along them.
-        aspect = 1.0 if rng.random() < 0.7 else rng.uniform(1, 6)
-        rays = 100.0
+        low, high = bounds(outline)[:, 1:] + np.array([[-0.03], [0.03]]) / view.distance
+        count = 100.0
         for _ in range(2):  # The first, coarse pass finds how much of the window the mesh fills.
-            step = np.sqrt(np.prod(high - low) / rays / aspect) * np.array([1, aspect])
+            step = np.sqrt(np.prod(high - low) / count / aspect) * np.array([1, aspect])
             left, up = map(np.arange, low - rng.random(2) * step, high, step)
-            grid = axes[0] + left[:, None, None] * axes[1] + up[:, None] * axes[2]
-            directions = normalise(grid.reshape(-1, 3) @ unwarp.T)
-            hits = self._caster.cast(unwarp @ sensor, directions)
+            rays = axes[0] + left[:, None, None] * axes[1] + up[:, None] * axes[2]
+            unwarped = (rays := rays.reshape(-1, 3)) @ unwarp.T
+            lengths = np.sqrt(np.einsum("ij,ij->i", unwarped, unwarped))
+            hits = self._caster.cast(unwarp @ sensor, unwarped / lengths[:, None])
             # A beam that grazes a surface seldom comes back.
             rows = np.flatnonzero(hits.cosines > rng.uniform(0, 0.15))
-            rays = min(returns * len(directions) / (len(rows) + 1), _MAX_RAYS)
+            count = min(view.returns * len(rays) / (len(rows) + 1), _MAX_RAYS)
+        depths = hits.ranges / lengths
+        xyz = sensor + rays[rows] * depths[rows, None]
+        returned = np.where(np.isinf(depths), np.inf, np.nan)
+        if self.kind == "vehicles":
+            on_glass, is_lost = _draw_vehicle_losses(xyz, self._pool.xyz[:512] @ warp[2], rng)
+            returned[rows[on_glass]] = rng.choice([np.inf, np.nan])
+            rows, xyz = rows[~is_lost], xyz[~is_lost]
         if len(rows) < _MIN_RETURNS:  # A thin plate or a wire, seen from its edge.
-            return PartialCloud.from_points(self._pool.xyz[:returns] @ warp.T, sensor)
-        beams = (directions[rows] * hits.ranges[rows, None]) @ warp.T
-        xyz = sensor + beams + normalise(beams) * rng.normal(0, noise, (len(rows), 1))
-        xyz += rng.normal(0, noise * rng.choice([0.1, 0.3, 0.7]), xyz.shape)
+            return PartialCloud.from_points(self._pool.xyz[: view.returns] @ warp.T, sensor), None
+        returned[rows] = depths[rows]
+        errors = rng.normal(0, view.noise, len(rows))
+        if rng.random() < 0.2:  # A depth camera's errors are alike over small patches.
+            ripples = np.sin(xyz @ rng.normal(0, 30, (3, 3)) + rng.uniform(0, 7, 3)).sum(axis=1)
+            errors = 0.6 * errors + 0.45 * min(view.noise, 0.008) * ripples
+        xyz += rays[rows] * errors[:, None]
+        xyz += rng.normal(0, view.noise * rng.choice([0.1, 0.3, 0.7]), xyz.shape)
         shade = rng.uniform(0.1, 0.6) * (0.3 + 0.7 * hits.cosines[rows])
         speckle = rng.normal(0, draw_log_uniform(0.01, 0.2, rng), len(rows))
-        return PartialCloud.from_points(xyz, sensor, (shade + speckle).clip(0.02, 0.65))
+        partial = PartialCloud.from_points(xyz, sensor, (shade + speckle).clip(0.02, 0.65))
+        return partial, RayGrid(axes, left, up, returned.reshape(len(left), len(up)))
 
     def _sample_warped_surface(self, warp: np.ndarray, rng: np.random.Generator) -> SurfacePoints:
         """Return 2,048 points that are spread evenly over the warped mesh."""
@@ -141,23 +158,13 @@ class ScannedMesh:
         return SurfacePoints(self._pool.xyz[rows] @ warp.T, normals[rows] / areas[rows, None])
 
 
-def _draw_warp(rng: np.random.Generator) -> np.ndarray:
-    """Return a random (3, 3) stretch, which sometimes also tilts the mesh or lays it on a side."""
-    stretch = np.exp(rng.uniform(-0.3, 0.3, 3))
-    if rng.random() < 0.65:  # This keeps round things round.
-        stretch[1] = stretch[0]
-    warp, chance = np.diag(stretch / np.cbrt(stretch.prod())), rng.random()
-    if chance < 0.15:
-        return warp[rng.permutation(3)] * rng.choice([-1, 1], (3, 1))
-    if chance < 0.18:
-        return np.linalg.qr(rng.normal(size=(3, 3))).Q @ warp
-    return warp
-
-
-def _place_sensor(bearing: float, elevation_deg: float, distance: float) -> np.ndarray:
-    """Return the (3,) position with these spherical coordinates. `bearing` is in radians."""
-    level, height = np.cos(np.radians(elevation_deg)), np.sin(np.radians(elevation_deg))
-    return distance * np.array([level * np.cos(bearing), level * np.sin(bearing), height])
+def _draw_vehicle_losses(
+    xyz: np.ndarray, heights: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which of (N, 3) hits are lost on windows, and which on windows or dark paint."""
+    level = (xyz[:, 2] - heights.min()) / np.ptp(heights)
+    on_glass = (np.abs(level - 0.8) < 0.13) & (rng.random(len(xyz)) < rng.uniform(0, 1.1))
+    return on_glass, on_glass | (rng.random(len(xyz)) < rng.uniform(-0.6, 0.5))
 
 
 class StoredPair:

@@ -7,19 +7,23 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from pointwright.complete.inference import infer_shape, prepare_input
+from pointwright.complete.inference import infer_shape, prepare_input, prepare_turned_input
 from pointwright.complete.metrics import ShapeScores
 from pointwright.complete.networks.losses import TrainingBatch
 from pointwright.complete.networks.predictor import CompleteTorchPredictor
 from pointwright.complete.spec import POINTS, CompleteSpec
 from pointwright.complete.training.sources import CompletionExample, ExampleSource
+from pointwright.complete.training.viewpoints import draw_rotation
 from pointwright.geometry.boxes import bounds
 from pointwright.learn.devices import device_of, tensor_on
 from pointwright.learn.loop import Batch
 
 _FEWEST_STEPS = 8
-_VIEWS_TO_VALIDATE = 32
+_VIEWS_TO_VALIDATE = 48
 _MOST_VIEWS_OF_A_SHAPE = 4
+# Of lone objects. Some stay tilted, so that the network learns to expect a high error of them.
+_TILTED_SHARE = 0.22
+_LEFT_TILTED_SHARE = 0.04
 
 
 class CompleteTrainingTask:
@@ -48,9 +52,10 @@ class CompleteTrainingTask:
     def run_batch(self, network: nn.Module, rng: np.random.Generator) -> Batch:
         """Draw a batch of augmented views, and return its loss."""
         examples = [source.draw_augmented(rng) for source in self.choose_sources(rng)]
-        columns = zip(*map(self._to_arrays, examples), strict=True)
+        columns = zip(*(self._to_arrays(example, rng) for example in examples), strict=True)
         arrays = (np.stack(column, dtype=np.float32) for column in columns)
-        batch = TrainingBatch(*(tensor_on(device_of(network), array) for array in arrays))
+        *inputs, truth, normals, box = (tensor_on(device_of(network), array) for array in arrays)
+        batch = TrainingBatch(inputs, truth, normals, box)
         points = sum(len(example.partial.xyz) for example in examples)
         return Batch(self.spec.network.loss(network, batch, self._teacher), points, len(examples))
 
@@ -77,9 +82,19 @@ class CompleteTrainingTask:
     def record(self, score: float) -> dict[str, Any]:
         return {"batch": self.batch, "validation_f_score": round(score / 100, 3)}
 
-    def _to_arrays(self, example: CompletionExample) -> tuple[np.ndarray, ...]:
+    def _to_arrays(
+        self, example: CompletionExample, rng: np.random.Generator
+    ) -> tuple[np.ndarray, ...]:
         """Return one example's rows of a `TrainingBatch`, in the network's frame."""
-        given = prepare_input(example.partial, self.spec)
-        truth = given.frame.to_network(example.truth.xyz)
-        normals = example.truth.normals @ given.frame.axes
-        return given.points, given.view, truth, normals, bounds(truth)
+        (partial, (xyz, normals)), chance = example, 1.0
+        if self.spec.network.free_space and not partial.surroundings:
+            chance = rng.random()
+        if chance < _TILTED_SHARE:
+            turn = draw_rotation(rng)
+            partial = partial._replace(xyz=partial.xyz @ turn, sensor=partial.sensor @ turn)
+            xyz, normals = xyz @ turn, normals @ turn
+        given = prepare_input(partial, self.spec)
+        if _LEFT_TILTED_SHARE < chance < _TILTED_SHARE:
+            given = prepare_turned_input(partial, self.spec, given) or given
+        truth = given.frame.to_network(xyz)
+        return *given.arrays, truth, normals @ given.frame.axes, bounds(truth)

@@ -23,8 +23,12 @@ def find_nearest(points: Tensor, queries: Tensor, k: int) -> Tensor:
     that differ by less than 1 part in 4,000 may come in either order. Small clouds are searched by
     brute force, and larger ones with a k-d tree.
     """
+    return call_in_float32(_find_nearest, points, queries, k)
+
+
+def _find_nearest(points: Tensor, queries: Tensor, k: int) -> Tensor:
     if not can_fuse(points):
-        return call_in_float32(plain_find_nearest, points, queries, k)
+        return plain_find_nearest(points, queries, k)
     point_array, query_array = to_numpy(points), to_numpy(queries)
     if point_array.shape[1] <= _MOST_FOR_BRUTE_FORCE:
         return torch.from_numpy(_search_all_pairs(point_array, query_array, k))
