@@ -6,9 +6,10 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from pointwright.report.face_formats import format_ranges, format_value, name_supports
+from pointwright.report.face_formats import format_value, name_supports
 from pointwright.supports.comparison import CommonMotion, Comparison, SurveyDate
 from pointwright.supports.movement import CHANGES, MIN_ADVANCE_M, MOVE_COLUMNS
+from pointwright.supports.numbering import format_ranges
 from pointwright.supports.survey import Survey
 
 _DATE_SOURCES = {

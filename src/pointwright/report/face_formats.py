@@ -1,10 +1,10 @@
 """The spelling of a survey's values, limits and support numbers."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from pointwright.supports.checks import CHECKS
 from pointwright.supports.measurement import COVERAGE_FACTOR, Measurement
-from pointwright.supports.survey import Survey
+from pointwright.supports.numbering import format_ranges
 
 # The symbol and the number of decimals for each ending of a column's name.
 _UNITS = {"mm": (" mm", 0), "deg": ("°", 1), "m": (" m", 2)}
@@ -24,25 +24,24 @@ def format_measurement(column: str, measurement: Measurement, sign: str = "") ->
     return f"{value} ± {format_value(column, COVERAGE_FACTOR * measurement.sd)}"
 
 
-def format_limit(survey: Survey, name: str) -> str:
+def format_bare(column: str, measurement: Measurement | None, sign: str = "") -> str:
+    """Return a measurement without its unit, for a table whose heading gives that."""
+    text = format_measurement(column, measurement or Measurement(), sign)
+    return text.replace(_UNITS[column.rpartition("_")[2]][0], "")
+
+
+def name_unit(column: str) -> str:
+    """Return the unit that ends a column's name, as a heading spells it."""
+    return _UNITS[column.rpartition("_")[2]][0].strip().replace("°", "degrees")
+
+
+def format_limit(name: str, allowed: tuple[float, float]) -> str:
     """Return the limit of the check with this name, as one value or as a range."""
     column = CHECKS[name].column
-    low, high = survey.limits[name]
+    low, high = allowed
     return (
         format_value(column, high) if low == -high else f"{low:.2f} to {format_value(column, high)}"
     )
-
-
-def format_ranges(numbers: Iterable[int]) -> str:
-    """Return rising numbers in the form "1 to 3, 7"."""
-    runs: list[list[int]] = []
-    for number in numbers:
-        if runs and number == runs[-1][-1] + 1:
-            runs[-1].append(number)
-        else:
-            runs.append([number])
-    words = (f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
-    return ", ".join(words)
 
 
 def name_supports(numbers: Sequence[int]) -> str:

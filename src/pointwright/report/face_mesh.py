@@ -18,7 +18,7 @@ from pointwright.supports.points import ScanTransform
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.survey import CheckedFace
 
-STATUS_COLOURS = {"pass": "#2E8B6A", "fail": "#C8321E", "unknown": "#D99A00"}
+STATUS_COLOURS = {"pass": "#1B7562", "fail": "#B3231A", "unknown": "#B07A00"}
 _SHIELD_THICKNESS_M = 0.05  # Only for drawing: neither the sheet nor the scan gives it.
 _LEG_SIDES = 16
 _CHANNELS = ("red", "green", "blue")
@@ -60,6 +60,7 @@ def outline_parts(support: FittedSupport, sheet: Sheet) -> list[np.ndarray]:
 
 def _support_prisms(support: FittedSupport, sheet: Sheet) -> list[np.ndarray]:
     """Return the prisms of the legs, the canopy and the shield, as far as they were fitted."""
+    sheet = support.sheet or sheet
     legs = (*support.pair.legs, *support.pair.rear) if support.pair else ()
     prisms = [prism for leg in legs for prism in _leg_prisms(leg)]
     if support.canopy:

@@ -1,12 +1,25 @@
 """The text that describes a survey, in the terminal and in the report."""
 
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from pointwright.report.change_text import summarise_changes
-from pointwright.report.face_formats import format_limit, format_measurement, format_ranges
+from pointwright.report.face_formats import (
+    format_limit,
+    format_measurement,
+    format_value,
+    name_supports,
+)
 from pointwright.supports.checks import CHECKS
 from pointwright.supports.measurement import Measurement
+from pointwright.supports.numbering import format_ranges
 from pointwright.supports.survey import Support, Survey
+
+_STATES = {
+    "advancing": "in mid-advance",
+    "hidden": "not shown by the scan",
+    "other type": "of a type that the sheet does not describe",
+}
 
 
 class Finding(NamedTuple):
@@ -19,15 +32,27 @@ class Finding(NamedTuple):
     limit: str
 
 
+class MarkedStretch(NamedTuple):
+    """A finding about the face or the scan, with the letter that marks it in the plan."""
+
+    letter: str
+    first: int
+    last: int
+    kind: str
+    note: str
+    is_of_scan: bool
+
+
 def _describe_check(survey: Survey, support: Support, name: str) -> Finding:
-    """Return the finding for one of a support's checks."""
-    check = CHECKS[name]
-    low, high = survey.limits[name]
-    measurement = support.figures[check.column]
-    meaning = check.above if measurement.value > (low + high) / 2 else check.below
-    measured = format_measurement(check.column, Measurement(abs(measurement.value), measurement.sd))
-    meaning = meaning.format(f"support {support.number - 1}")
-    return Finding(support.number, name, measured, meaning, format_limit(survey, name))
+    """Return the finding for one of a support's checks, or for its being missing."""
+    reason = support.reasons.get(name, "")
+    if name not in CHECKS or not (figure := support.figures.get(CHECKS[name].column)):
+        return Finding(support.number, name, "", reason, "")
+    check, (low, high) = CHECKS[name], (survey.limits | support.limits)[name]
+    meaning = check.above if figure.value > (low + high) / 2 else check.below
+    meaning = meaning.format(f"support {support.number - 1}") + (f": {reason}" if reason else "")
+    measured = format_measurement(check.column, Measurement(abs(figure.value), figure.sd))
+    return Finding(support.number, name, measured, meaning, format_limit(name, (low, high)))
 
 
 def list_faults(survey: Survey) -> list[Finding]:
@@ -39,29 +64,73 @@ def list_faults(survey: Survey) -> list[Finding]:
     ]
 
 
+def _is_close_call(support: Support, name: str) -> bool:
+    has_value = name in CHECKS and bool(support.figures.get(CHECKS[name].column))
+    return has_value and name not in support.reasons and support.state != "other type"
+
+
 def list_close_calls(survey: Survey) -> list[Finding]:
     """Return a finding for each value that is within its uncertainty of a limit."""
     return [
         _describe_check(survey, support, name)
         for support in survey.supports
         for name in support.unknown
-        if name in CHECKS and support.figures[CHECKS[name].column]
+        if _is_close_call(support, name)
     ]
 
 
-def list_unseen(survey: Survey) -> dict[str, str]:
-    """Return what the scan does not show, each with the numbers of the supports that lack it."""
-    numbers: dict[str, list[int]] = {}
+def _explain_unknown(support: Support) -> dict[str, str]:
+    """Return a support's unknown checks, other than close calls, by the reason for them."""
+    if support.unknown and support.state in ("hidden", "other type"):
+        return {_STATES[support.state]: "every check"}
+    checks: dict[str, list[str]] = {}
+    for name in support.unknown if support.state != "missing" else ():
+        if not _is_close_call(support, name):
+            checks.setdefault(support.reasons.get(name, _STATES["hidden"]), []).append(name)
+    return {reason: ", ".join(names) for reason, names in checks.items()}
+
+
+def list_unknown(survey: Survey) -> list[tuple[str, str, str]]:
+    """Return what is unknown and no close call, as the supports' numbers, the checks and why."""
+    numbers: dict[tuple[str, str], list[int]] = {}
     for support in survey.supports:
-        unseen = [
-            name.replace("_", " ")
-            for name in support.unknown
-            if name not in CHECKS or not support.figures[CHECKS[name].column]
-        ]
-        if unseen:
-            what = ", ".join(unseen) if any(support.figures.values()) else "everything"
-            numbers.setdefault(what, []).append(support.number)
-    return {what: format_ranges(listed) for what, listed in numbers.items()}
+        for reason, checks in _explain_unknown(support).items():
+            numbers.setdefault((checks, reason), []).append(support.number)
+    return [(format_ranges(listed), *key) for key, listed in numbers.items()]
+
+
+def explain_status(survey: Survey, support: Support) -> str:
+    """Return why a support fails or is unknown, and whether it is in mid-advance."""
+    faults = [_describe_check(survey, support, name) for name in support.faults]
+    words = [" ".join(filter(None, (f"{one.check}:", one.measured, one.meaning))) for one in faults]
+    if close := [name for name in support.unknown if _is_close_call(support, name)]:
+        words.append(f"{', '.join(close)}: too close to call")
+    words += [f"{checks}: {reason}" for reason, checks in _explain_unknown(support).items()]
+    return "; ".join(words + [_STATES["advancing"]] * (support.state == "advancing"))
+
+
+def list_stretches(survey: Survey) -> list[MarkedStretch]:
+    """Return the findings about the scan and about the face, each with its own letter."""
+    found = [
+        *((one.first, one.last, one.kind, one.note, True) for one in survey.scan_defects),
+        *((one.first, one.last, one.kind, one.note, False) for one in survey.findings),
+    ]
+    return [
+        MarkedStretch(ascii_uppercase[index % len(ascii_uppercase)], *one)
+        for index, one in enumerate(found)
+    ]
+
+
+def describe_runs(survey: Survey) -> str:
+    """Return a sentence on the runs of a face that is being advanced, or else ""."""
+    parts = []
+    if len(survey.runs) > 1:
+        web = f", a web of {format_value('web_m', survey.web_m)} apart" if survey.web_m else ""
+        runs = "; ".join(f"{first} to {last}" for first, last in survey.runs)
+        parts.append(f"The supports stand in {len(survey.runs)} runs{web}: {runs}.")
+    if advancing := [one.number for one in survey.supports if one.state == "advancing"]:
+        parts.append(f"In mid-advance: {name_supports(advancing)}.")
+    return " ".join(parts)
 
 
 def format_headline(survey: Survey) -> str:
@@ -74,27 +143,23 @@ def format_headline(survey: Survey) -> str:
     if unknown:
         return f"{unknown} of {total} supports could not be fully checked"
     if survey.verdict != "pass":
-        return "The count of supports is not as expected"
+        return "No support has a fault, but the survey is in doubt"
     return f"All {total} supports are within their limits"
 
 
 def summarise_survey(survey: Survey) -> list[str]:
     """Return the lines that `measure` prints."""
-    lines = [
-        f"{format_headline(survey)}.",
-        *(f"{one.title}: {one.text}" for one in summarise_changes(survey)),
-        *survey.notes,
-    ]
+    lines = [f"{format_headline(survey)}."]
+    lines += [f"{one.title}: {one.text}" for one in summarise_changes(survey)]
+    lines += filter(None, [describe_runs(survey), *survey.notes])
     for title, found in (
         ("Fault", list_faults(survey)),
         ("Too close to call", list_close_calls(survey)),
     ):
-        lines += [
-            f"{title}: support {one.number}, {one.check}: {one.measured} {one.meaning} "
-            f"(limit {one.limit})"
-            for one in found
-        ]
+        for one in found:
+            words = filter(None, (one.measured, one.meaning, one.limit and f"(limit {one.limit})"))
+            lines.append(f"{title}: support {one.number}, {one.check}: {' '.join(words)}")
     lines += [
-        f"Not shown by the scan: {what} of {which}" for what, which in list_unseen(survey).items()
+        f"Unknown: {checks} of {which} ({why})" for which, checks, why in list_unknown(survey)
     ]
     return lines

@@ -84,15 +84,19 @@ def encode_scene(scene: Scene) -> EncodedScene:
             "origin": rounded.tolist(),
             "step": steps.tolist(),
             "decimals": decimals.tolist(),
-            "axes": np.abs(rotation).argmax(axis=0).tolist(),
-            "signs": rotation.sum(axis=0).tolist(),
+            "rotation": rotation.tolist(),
         },
         "colourings": [
-            {"key": one.key, "title": one.title, "table": one.table.tolist()}
+            {
+                "key": one.key,
+                "title": one.title,
+                "table": one.table.tolist(),
+                "ends": one.bar and one.bar.ends,
+            }
             for one in scene.colourings
         ],
         "lines": [
-            {"ends": ends.round(3).ravel().tolist(), "pixels": pixels, "colour": colour.tolist()}
+            {"ends": ends.round(4).ravel().tolist(), "pixels": pixels, "colour": colour.tolist()}
             for entry, ends, pixels in scene.lines
             for colour in hex_to_rgb([entry.colour])
         ],

@@ -37,7 +37,8 @@ def write_table(supports: list[Support], path: Path, date: SurveyDate | None = N
     names = list(dict.fromkeys(name for support in supports[::-1] for name in support.figures))
     others = [name for name in names if name not in POSTURE_COLUMNS]
     header = ["support", *POSTURE_COLUMNS, "faults", "status", "unknown", "advanced", *others]
-    header += [*(f"{name}_sd" for name in names), _DATE_COLUMN, _DATE_SOURCE_COLUMN]
+    header += [*(f"{name}_sd" for name in names), "state", "not_checked"]
+    header += [_DATE_COLUMN, _DATE_SOURCE_COLUMN]
     dated = {_DATE_COLUMN: date_to_seconds(date), _DATE_SOURCE_COLUMN: date.source} if date else {}
     with (
         atomic_write(path) as temporary,
@@ -55,6 +56,8 @@ def _format_cells(support: Support) -> dict[str, object]:
         "status": support.status,
         "unknown": " ".join(support.unknown),
         "advanced": {True: "yes", False: "no", None: ""}[support.advanced],
+        "state": support.state,
+        "not_checked": " ".join(support.not_checked),
     }
     for name, figure in support.figures.items():
         if figure:

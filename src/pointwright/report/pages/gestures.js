@@ -35,7 +35,10 @@ function followGestures(canvas, act) {
     else stroke.cancel();
     [stroke, travelled] = [undefined, Infinity];
   };
-  canvas.onclick = (event) => travelled < 5 && act.choose(place(event), event);
+  canvas.onclick = (event) => {
+    canvas.focus({ preventScroll: true, focusVisible: false }); // A tap does not focus it in every browser.
+    if (travelled < 5) act.choose(place(event), event);
+  };
   canvas.ondblclick = (event) => act.goTo(place(event));
   canvas.oncontextmenu = (event) => event.preventDefault();
 
@@ -59,5 +62,10 @@ function followGestures(canvas, act) {
     else return;
     event.preventDefault();
   };
+  // A finger, too, scrolls the page until the view is tapped.
+  canvas.onfocus = canvas.onblur = () => {
+    canvas.style.touchAction = scrolls() && document.activeElement !== canvas ? "pan-y" : "";
+  };
+  canvas.onblur();
   if (!scrolls() && document.activeElement === document.body) canvas.focus({ focusVisible: false });
 }

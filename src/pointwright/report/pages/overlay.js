@@ -1,4 +1,14 @@
+const CHOSEN_COLOUR = "#1a3fd0";
+const toRgb = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
+
+// Returns white or black, whichever has the greater contrast with a colour of the form #RRGGBB.
+function chooseInk(hex) {
+  const luminance = dot([0.2126, 0.7152, 0.0722], toRgb(hex).map((value) => (value / 255) ** 2.2));
+  return luminance < 0.18 ? "white" : "black";
+}
+
 // Draws over the points: the markers, a ring around the chosen point, the axes and a scale bar.
+// Each marker that is drawn gets its `pixel`. One that `isChosen` or `isUrgent` gives way to no other.
 function drawOverlay(context, camera, marks, chosen, own) {
   const { clientWidth: width, clientHeight: height } = context.canvas, project = camera.projector(width, height);
   Object.assign(context, { font: "600 12px sans-serif", textAlign: "center", textBaseline: "middle", lineJoin: "round" });
@@ -17,16 +27,21 @@ function drawOverlay(context, camera, marks, chosen, own) {
   const line = (...corners) => () => corners.forEach((corner) => context.lineTo(...corner));
 
   const taken = [];
-  for (const mark of marks) {
-    const [x, y, depth] = project(mark.xyz), across = context.measureText(mark.text).width + 12;
-    if (depth <= 0 || taken.some(([u, v]) => Math.abs(u - x) < across && Math.abs(v - y) < 18)) continue;
-    taken.push([x, y]);
-    context.fillStyle = mark.colour;
+  for (const mark of [...marks.filter((one) => one.isChosen), ...marks.filter((one) => !one.isChosen)]) {
+    let [x, y, depth] = project(mark.xyz);
+    const across = context.measureText(mark.text).width + 12;
+    const isCovered = () => taken.some(([u, v]) => Math.abs(u - x) < across && Math.abs(v - y) < 18);
+    for (let row = 0; mark.isUrgent && row < 3 && isCovered(); row++) y -= 19;
+    mark.pixel = depth <= 0 || isCovered() ? null : [x, y];
+    if (!mark.pixel) continue;
+    taken.push(mark.pixel);
     context.beginPath();
     context.roundRect(x - across / 2, y - 9, across, 18, 4);
-    context.fill();
-    context.fillStyle = "white";
-    context.fillText(mark.text, x, y + 1);
+    for (const [strokeStyle, lineWidth] of mark.isChosen ? [[CHOSEN_COLOUR, 10], ["white", 4]] : []) {
+      Object.assign(context, { strokeStyle, lineWidth }).stroke();
+    }
+    Object.assign(context, { fillStyle: mark.colour }).fill();
+    Object.assign(context, { fillStyle: chooseInk(mark.colour) }).fillText(mark.text, x, y + 1);
   }
 
   if (chosen) {
@@ -36,9 +51,10 @@ function drawOverlay(context, camera, marks, chosen, own) {
 
   const [right, up] = camera.axes, base = height - 40;
   // The scan's own axes, whichever of them is up.
-  own?.axes.forEach((axis, i) => {
-    const at = (length) => [40 + own.signs[i] * length * right[axis], base - own.signs[i] * length * up[axis]];
-    if (Math.hypot(right[axis], up[axis]) > 0.2) haloed(line(at(0), at(20)), "xyz"[i], ...at(29));
+  own?.rotation.forEach((_, i) => {
+    const [across, rise] = [right, up].map((side) => dot(side, own.rotation.map((row) => row[i])));
+    const at = (length) => [40 + length * across, base - length * rise];
+    if (Math.hypot(across, rise) > 0.2) haloed(line(at(0), at(20)), "xyz"[i], ...at(29));
   });
 
   // In perspective, the scale bar is right only at the depth of the camera's target.

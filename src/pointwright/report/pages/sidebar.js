@@ -1,10 +1,7 @@
-const toRgb = (hex) => [1, 3, 5].map((at) => parseInt(hex.slice(at, at + 2), 16));
-
 // Makes a <kbd> show a class's colour, and its key if it has one.
 function paintSwatch(swatch, colour, index) {
-  const isLight = dot(toRgb(colour).map((value) => (value / 255) ** 2.2), [0.2126, 0.7152, 0.0722]) > 0.18;
   Object.assign(swatch, { className: "swatch", textContent: index < 9 ? index + 1 : "" });
-  Object.assign(swatch.style, { background: colour, color: isLight ? "black" : "white" });
+  Object.assign(swatch.style, { background: colour, color: chooseInk(colour) });
 }
 
 // The steps, the list of classes and the estimate of quality. Names only ever go into `textContent`.

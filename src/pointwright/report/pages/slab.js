@@ -4,10 +4,21 @@ class Slab {
 
   constructor(fieldset, points, data) {
     Object.assign(this, { fieldset, points, step: data.step, box: data.box, controls: fieldset.elements });
-    this.normal = null; // A unit vector, or null while the slab is off.
     this.extent = Math.hypot(...moved(data.box[1], data.box[0], -1)) || 1;
-    const usual = Math.max(this.extent / 25, 3 * data.spacing) / this.extent;
-    this.controls.thickness.value = 1 - Math.log(usual) / Math.log(Slab.THINNEST);
+    this.usualShare = Math.max(this.extent / 25, 3 * data.spacing) / this.extent;
+    this.reset();
+  }
+
+  // Turns the slab off, and gives it its first thickness.
+  reset() {
+    this.fieldset.querySelector("[value=off]").checked = true;
+    this.controls.thickness.value = 1 - Math.log(this.usualShare) / Math.log(Slab.THINNEST);
+    this.#setNormal(null);
+  }
+
+  #setNormal(normal) {
+    this.normal = normal; // A unit vector, or null while the slab is off.
+    for (const name of ["position", "thickness", "face"]) this.controls[name].disabled = !normal;
   }
 
   get thickness() {
@@ -17,8 +28,7 @@ class Slab {
   // Lays the slab through a place, as the radio buttons say: level, or upright and facing the camera.
   place(camera, through) {
     const [x, y] = camera.axes[0], kind = this.fieldset.querySelector(":checked").value;
-    this.normal = { level: [0, 0, 1], upright: [-y, x, 0] }[kind] ?? null;
-    for (const name of ["position", "thickness", "face"]) this.controls[name].disabled = !this.normal;
+    this.#setNormal({ level: [0, 0, 1], upright: [-y, x, 0] }[kind] ?? null);
     if (!this.normal) return;
     const end = (pick) => this.normal.reduce((sum, along, i) => sum + pick(...this.box.map((corner) => along * corner[i])), 0);
     const [min, max] = [end(Math.min), end(Math.max)];

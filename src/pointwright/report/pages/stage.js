@@ -4,6 +4,7 @@ const pixelOf = ([red, green, blue]) => 0xff000000 | (blue << 16) | (green << 8)
 // buttons. `root.ariaBusy` is "false" once all is drawn. The page supplies:
 //   colour(colours, panel)   fills in each point's pixel, or 0 to hide it
 //   act(renderer)            returns its own answers to gestures; see gestures.js
+//   reset()                  restores its own controls, when the user starts again
 //   drawn()                  optional: is called after each frame
 function createStage(root, data, points, page) {
   const FRAME_MS = 14, SETTLE_MS = 150, MOST_PIXELS = 3e6;
@@ -16,7 +17,8 @@ function createStage(root, data, points, page) {
 
   const placeOf = (point) => data.step.map((step, axis) => step * points.xyz[3 * point + axis]);
   // `chosen` is a place with a ring around it. A new slab goes through `anchor`, if there is one.
-  const stage = { camera, renderers, slab, chosen: null, anchor: null, placeOf, recolour, redraw, settle };
+  // `outline` holds the ends of lines that are drawn in front of everything.
+  const stage = { camera, renderers, slab, chosen: null, anchor: null, outline: [], placeOf, recolour, redraw, settle };
 
   function recolour() {
     renderers.forEach(({ colours }, panel) => {
@@ -38,6 +40,7 @@ function createStage(root, data, points, page) {
         const pixel = pixelOf(colour), thickness = Math.ceil(pixels / k);
         if (lineSwitches[index].checked) renderer.drawLines(camera, ends, pixel, thickness, 2 * data.spacing);
       });
+      renderer.drawLines(camera, stage.outline, pixelOf(toRgb(CHOSEN_COLOUR)), Math.ceil(3 / k), Infinity);
       drawOverlay(renderer.present(), camera, data.marks, stage.chosen, data.coordinates);
     }
     // Adapts the next frame's coarseness, so that motion stays smooth on this machine.
@@ -80,6 +83,15 @@ function createStage(root, data, points, page) {
   }
 
   function reset() {
+    Object.assign(stage, { chosen: null, anchor: null });
+    dots.value = dots.defaultValue;
+    slab.reset();
+    page.reset();
+    recolour();
+    resetCamera();
+  }
+
+  function resetCamera() {
     Object.assign(camera, data.camera);
     if (!camera.target) takeInAll();
     untouched = true;
@@ -128,7 +140,7 @@ function createStage(root, data, points, page) {
       recolour();
     };
   }
-  addEventListener("resize", () => (untouched ? reset() : redraw()));
-  reset();
+  addEventListener("resize", () => (untouched ? resetCamera() : redraw()));
+  resetCamera();
   return stage;
 }

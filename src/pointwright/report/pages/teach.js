@@ -52,6 +52,13 @@ async function createTeachPage(root, data) {
     stage.recolour();
   }
 
+  // Starting again shows every class. The marks and the colouring that shows them stay.
+  function reset() {
+    hidden.clear();
+    closeQuestion();
+    show();
+  }
+
   function describe(point) {
     if (marks[point] !== NO_CLASS) return `Marked as ${state.classes[marks[point]].name}`;
     const predicted = listLabelClasses()[labels?.bytes[point]];
@@ -358,7 +365,7 @@ async function createTeachPage(root, data) {
     return null;
   }
   takeState(first);
-  stage = createStage(root, data, points, { colour, act: () => tools.gestures, drawn: () => tools.draw() });
+  stage = createStage(root, data, points, { colour, reset, act: () => tools.gestures, drawn: () => tools.draw() });
   tools.attach(stage);
   tools.tool = kept.tool ?? "click";
   if (kept.cameras[data.scan]) {
