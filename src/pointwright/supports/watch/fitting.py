@@ -1,0 +1,124 @@
+"""Labelling each window and having it measured, in this process or in a worker."""
+
+from concurrent.futures import Future
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.batch.executor import ProcessPool, WorkerLostError
+from pointwright.cloud import PointCloud
+from pointwright.errors import DataError
+from pointwright.segment.inference import Labeller
+from pointwright.segment.inputs import add_terrain, read_inputs, require_labels
+from pointwright.segment.model import SegmentModel
+from pointwright.supports.points import PART_IDS, UP, labels_to_parts
+from pointwright.supports.watch.numbers import NumberKeeper
+from pointwright.supports.watch.observation import (
+    LabelledWindow,
+    Observation,
+    WatchSettings,
+    observe_window,
+)
+from pointwright.supports.watch.window import SweepWindow
+
+_METRES = np.ones(3)
+
+
+class FinishedFit(NamedTuple):
+    """What a window showed, or why it showed nothing, and when it ended."""
+
+    result: Observation | str
+    clock: float
+    stamp: float
+    has_poses: bool
+
+
+class WindowFitter:
+    """Measures one window at a time.
+
+    The fit is long runs of Python, which on a thread would hold up the sweeps. So in the
+    `background` it is done by another process. The model always runs in this one.
+
+    Attributes:
+        note: what was assumed about the latest window, or "".
+    """
+
+    def __init__(
+        self, settings: WatchSettings, model: SegmentModel | None, background: bool
+    ) -> None:
+        """Without a `model`, the sweeps' own labels are used."""
+        self._model, self._observe = model, partial(observe_window, settings=settings)
+        self._pool = ProcessPool(1, self._observe) if background else None
+        self._running: tuple[Future[Observation | str], float, float, bool] | None = None
+        self.note = ""
+
+    @property
+    def is_busy(self) -> bool:
+        return self._running is not None
+
+    def warm_up(self) -> None:
+        """Load the model's kernels and start the worker, so that the first fit need not wait."""
+        xyz = np.random.default_rng(0).random((4096, 3))
+        zeros = np.zeros(len(xyz), np.uint8)
+        window = LabelledWindow(xyz, zeros, zeros, 0, np.eye(4), 0, 0, None, 0)
+        started = self._pool.submit(window) if self._pool else None
+        if self._model and not self._model.spec.inputs:
+            self._label(PointCloud(xyz))
+        if started:
+            started.result()
+
+    def start(self, window: SweepWindow, numbers: NumberKeeper, stamp: float) -> None:
+        """Label the window, and start to measure it."""
+        last, up = window.sweeps[-1], window.find_up()
+        self.note = "" if up is not None else _Z_ASSUMED
+        future: Future[Observation | str] = Future()
+        try:
+            cloud, *rest = window.join(UP if up is None else up)
+            labelled = LabelledWindow(
+                cloud.xyz.astype(np.float32),
+                self._label(cloud),
+                *rest,
+                numbers.landmarks,
+                numbers.find_max_slide(last.clock, last.has_pose),
+            )
+        except DataError as error:
+            future.set_result(str(error))
+        else:
+            if self._pool:
+                future = self._pool.submit(labelled)
+            else:
+                future.set_result(self._observe(labelled))
+        self._running = future, last.clock, stamp, last.has_pose
+
+    def collect(self, wait: bool) -> FinishedFit | None:
+        """Return the fit that was started, once it has finished."""
+        if self._running is None or not (wait or self._running[0].done()):
+            return None
+        (future, *times), self._running = self._running, None
+        try:
+            return FinishedFit(future.result(), *times)
+        except WorkerLostError as error:
+            return FinishedFit(str(error), *times)
+
+    def discard(self) -> None:
+        """Do not use the fit that was started."""
+        self._running = None
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.close()
+
+    def _label(self, cloud: PointCloud) -> np.ndarray:
+        """Return the (N,) parts. A sweep shows too little for the usual check of a scan's shape."""
+        if self._model is None:
+            return labels_to_parts(require_labels(cloud), PART_IDS)
+        spec = self._model.spec
+        features = read_inputs(cloud, spec.inputs, slice(None), len(cloud))
+        add_terrain(features, spec.inputs, cloud.xyz, _METRES)
+        found = Labeller(spec, self._model.predictor).classify_points(cloud.xyz, features, _METRES)
+        first_ids = np.array([ids[0] for ids in spec.classes.ids])
+        return labels_to_parts(first_ids, spec.classes)[found.indices]
+
+
+_Z_ASSUMED = "Neither a pose nor an IMU says which way is up, so the sensor is taken to be level."
