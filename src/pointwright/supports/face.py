@@ -7,10 +7,13 @@ import numpy as np
 from pointwright.geometry.transforms import normalise
 from pointwright.progress import track_progress
 from pointwright.supports import sheet_checks
+from pointwright.supports.measurement import Measurement
+from pointwright.supports.numbering import Numbering
 from pointwright.supports.pairing import LegPair
 from pointwright.supports.plates import Plate, fit_canopy, fit_shield
 from pointwright.supports.points import CANOPY, LocalFrame
 from pointwright.supports.posture import Posture, compute_posture
+from pointwright.supports.quality import ScanQuality
 from pointwright.supports.row import SupportRow, find_row
 from pointwright.supports.seam import Seam, estimate_seam
 from pointwright.supports.sheet import Sheet
@@ -29,6 +32,14 @@ class FittedSupport(NamedTuple):
     shield: Plate | None = None
     seam: Seam | None = None
     posture: Posture = Posture()
+    roof_gap: Measurement = Measurement()
+    """The least gap in metres between the canopy's top and the roof; empty if no roof shows."""
+    sheet: Sheet | None = None
+    """That of its own type, if the sheet lists it under `other_types`."""
+    unlike: str = ""
+    """How it differs from its sheet, if it is of another type."""
+    is_missing: bool = False
+    """Whether its place is in plain view, and empty."""
 
 
 class FittedFace(NamedTuple):
@@ -38,9 +49,19 @@ class FittedFace(NamedTuple):
     """(3, 3) unit rows: to the coal and to the left in the seam's mean plane, then its normal."""
     supports: list[FittedSupport]
     """From right to left, as one looks at the coal."""
+    closed_ends: tuple[bool, bool] = (False, False)
+    """Whether the scan shows that no support stands beyond the right end, and the left end."""
+    thickness: float | None = None
+    """The canopies' thickness in metres, if the scan shows that the sheet's is wrong."""
 
 
-def fit_face(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> FittedFace:
+def fit_face(
+    xyz: np.ndarray,
+    parts: np.ndarray,
+    sheet: Sheet,
+    quality: ScanQuality = ScanQuality(),  # noqa: B008
+    numbering: Numbering = Numbering(),  # noqa: B008
+) -> FittedFace:
     """Fit every support in (N, 3) points, in metres near the origin, with their (N,) parts.
 
     1. Fit the legs as cylinders, pair them, and give each pair its slot in the row.

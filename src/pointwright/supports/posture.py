@@ -26,6 +26,8 @@ _SINGLE_LEG_YAW_SD_RAD = np.radians(1.5)  # One leg cannot show how far its supp
 _LEG_BIAS_FACTOR = 1.5  # Times noise² / radius: range noise shifts the axis of a curved surface.
 _SIDEWAYS_BIAS_DIVISOR = 3  # The sensor passes in front, so less of that shift is sideways.
 _TILT_BIAS_SHARE = 0.8  # Of that shift, by which the two ends of a leg may differ.
+_HEADING_SD_DEG = 0.25
+_PART_LENGTH_M = 1.5  # Over which an error of the scan itself turns a part.
 _ROCKING_WIDTHS = 0.08  # A leaning base has sunk on one side or lifted on the other.
 
 # A measurement with a larger deviation says too little, and is left empty.
@@ -51,6 +53,31 @@ class Posture(NamedTuple):
     """The canopy's pitch against the seam."""
     lean: Measurement = Measurement()
     """The canopy's roll against the seam."""
+    left: np.ndarray | None = None
+    """The unit direction from its right leg to its left leg, if both show."""
+    heading_sd: float = np.nan
+
+    def measure_heading(self, frame: np.ndarray) -> Measurement:
+        """Return by how many degrees the support is turned to the left of a (3, 3) frame."""
+        if self.left is None:
+            return Measurement()
+        ahead, along, _ = frame @ self.left
+        return Measurement(np.degrees(np.arctan2(-ahead, along)), self.heading_sd)
+
+    def add_uncertainty(self, metres: float) -> "Posture":
+        """Return the posture with one more error, by which the scan may misplace any part."""
+        degrees = np.degrees(metres / _PART_LENGTH_M)
+        return self._replace(
+            covariance=self.covariance + metres**2 * np.eye(3),
+            height=self.height.add_uncertainty(metres),
+            canopy_pitch=self.canopy_pitch.add_uncertainty(degrees),
+            canopy_roll=self.canopy_roll.add_uncertainty(degrees),
+            leg_angle=self.leg_angle.add_uncertainty(degrees),
+            shield_angle=self.shield_angle.add_uncertainty(degrees),
+            pitch=self.pitch.add_uncertainty(degrees),
+            lean=self.lean.add_uncertainty(degrees),
+            heading_sd=np.hypot(self.heading_sd, degrees),
+        )
 
     def project_position(self, direction: np.ndarray, absolute: bool = False) -> Measurement:
         """Return the position's coordinate along a unit direction.
@@ -79,18 +106,21 @@ def compute_posture(
     if shield:
         _, shield_normals = shield.sample(rng, _SAMPLES)
         shield_angle = _summarise_angle(np.arccos(np.abs(shield_normals[:, 2])))
+    posture = Posture(leg_angle=leg_angle, shield_angle=shield_angle)
+    if len(pair.legs) == 2:
+        turns = np.cross(left[0], left) @ seam.normal
+        heading_sd = np.hypot(np.degrees(turns.std()), _HEADING_SD_DEG)
+        posture = posture._replace(left=left[0].copy(), heading_sd=heading_sd)
     if canopy is None:
-        return Posture(leg_angle=leg_angle, shield_angle=shield_angle)
+        return posture
 
     on_canopy, up = canopy.sample(rng, _SAMPLES)
     forward = normalise(np.cross(left, up))
     left = np.cross(up, forward)
     seam_pitch_sd, seam_roll_sd = np.degrees(seam.tilt_sd)
-    posture = Posture(
+    posture = posture._replace(
         canopy_pitch=_summarise_angle(np.arcsin(forward[:, 2])),
         canopy_roll=_summarise_angle(np.arcsin(left[:, 2])),
-        leg_angle=leg_angle,
-        shield_angle=shield_angle,
         pitch=_summarise_angle(np.arcsin(forward @ seam.normal)).add_uncertainty(seam_pitch_sd),
         lean=_summarise_angle(np.arcsin(left @ seam.normal)).add_uncertainty(seam_roll_sd),
     )

@@ -85,6 +85,8 @@ class Seam(NamedTuple):
     base: np.ndarray
     """A point of the base's underside, midway between the legs; NaN if the scan hides it."""
     base_sd: float
+    has_floor: bool = True
+    """If not, the slope towards the coal is only that of most canopies."""
 
 
 class _Floor(NamedTuple):
@@ -108,7 +110,7 @@ def estimate_seam(row: SupportRow, sheet: Sheet) -> list[Seam | None]:
         if pair:
             near_floors = _neighbours(floors, slot, _SLOPE_NEIGHBOURS)
             normal, tilt_sd = _combine_normals(near_floors, roofs[slot], row.frame)
-            seams[slot] = Seam(normal, tilt_sd, *bases[slot])
+            seams[slot] = Seam(normal, tilt_sd, *bases[slot], bool(near_floors))
     return seams
 
 

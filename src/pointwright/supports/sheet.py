@@ -12,12 +12,15 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from pointwright.errors import FileError
 from pointwright.io.formats import StrPath
 from pointwright.io.typed_yaml import read_yaml_nodes
+from pointwright.supports.numbering import Numbers
 
 # The bounds in this file are wide enough for any support. They catch a value in the wrong unit.
 Height = Annotated[float, Field(ge=0.4, le=12)]
 Advance = Annotated[float, Field(ge=0.2, le=2)]
 Millimetres = Annotated[float, Field(ge=5, le=2000)]
 Degrees = Annotated[float, Field(ge=0.5, le=45)]
+
+_MAIN_SHEET_ONLY = ("skip", "other_types")
 
 
 class _YamlSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
@@ -38,6 +41,10 @@ class Sheet(_YamlSettings, frozen=True):
         side_plate_height_m: the height of the plates along the canopy's sides.
         leg_diameter_m: the outer diameter of a leg's barrel, which is its thickest stage.
         leg_spacing_m: between the axes of the left and the right leg.
+        skip: the numbers of supports to leave out, as a list or as text such as "1-3, 148".
+        other_types: the face's other types, such as those at the gates. Each is a dict with a
+            `name`, its `numbers`, the values that differ from this sheet's, and perhaps
+            `set_back_m`, by which its legs stand behind the face's line.
     """
 
     name: str = Field(min_length=1, max_length=200)
@@ -50,13 +57,29 @@ class Sheet(_YamlSettings, frozen=True):
     side_plate_height_m: float = Field(ge=0.05, le=1.5)
     leg_diameter_m: float = Field(ge=0.1, le=0.9)
     leg_spacing_m: float = Field(ge=0.3, le=2)
+    skip: Numbers = ()
+    other_types: tuple["OtherType", ...] = ()
 
     def __repr__(self) -> str:
         return f"Sheet(name={self.name!r}, legs={self.legs}, height_range_m={self.height_range_m})"
 
+    def for_number(self, number: int) -> "Sheet":
+        """Return the sheet of the support with this number: one of `other_types`, or this one."""
+        return next((other for other in self.other_types if number in other.numbers), self)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_other_types(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or not isinstance(values.get("other_types"), list | tuple):
+            return values
+        sizes = {name: values[name] for name in values.keys() - {"name", *_MAIN_SHEET_ONLY}}
+        others = [sizes | one if isinstance(one, dict) else one for one in values["other_types"]]
+        return values | {"other_types": others}
+
     @model_validator(mode="after")
     def _check_parts_fit(self) -> Self:
         low, high = self.height_range_m
+        numbers = [number for other in self.other_types for number in other.numbers]
         rules = {
             f"legs must be 2 or 4, not {self.legs}": self.legs in (2, 4),
             "height_range_m must be [least, greatest]": low < high,
@@ -72,6 +95,7 @@ class Sheet(_YamlSettings, frozen=True):
             "canopy_thickness_m must be less than the least of height_range_m": (
                 self.canopy_thickness_m < low
             ),
+            "a support's number cannot be in two of other_types": len(numbers) == len(set(numbers)),
         }
         for rule, holds in rules.items():
             if not holds:
@@ -79,8 +103,18 @@ class Sheet(_YamlSettings, frozen=True):
         return self
 
 
+class OtherType(Sheet, frozen=True):
+    """The sheet of a type of which a face has only a few supports, with their numbers."""
+
+    numbers: Numbers = Field(min_length=1)
+    set_back_m: float | None = Field(default=None, ge=-3, le=3)
+
+
+Sheet.model_rebuild()
+
+
 class Limits(_YamlSettings, frozen=True):
-    """The limits that a mine sets for its supports. The first five hold in both directions.
+    """The limits that a mine sets for its supports. A single value holds in both directions.
 
     Attributes:
         straightness_mm: the distance of a support from the face's line.
@@ -89,8 +123,11 @@ class Limits(_YamlSettings, frozen=True):
         lean_deg: the sideways roll against the seam.
         step_mm: the step between neighbouring canopies; by default 2/3 of the side plate's height.
         height_range_m: the least and the greatest height; by default the sheet's range.
-        advance_m: the least and the greatest distance by which a support that has just advanced
-            may stand ahead of the rest.
+        contact_mm: the least gap between the canopy's top and the roof.
+        skew_deg: the support's heading, from square to the face.
+        advance_m: the least and the greatest web, by which one run of supports stands ahead of
+            the next.
+        skip: the numbers of supports to leave out, as in a `Sheet`.
     """
 
     straightness_mm: Millimetres = 50
@@ -99,7 +136,10 @@ class Limits(_YamlSettings, frozen=True):
     lean_deg: Degrees = 5
     step_mm: Millimetres | None = None
     height_range_m: tuple[Height, Height] | None = None
-    advance_m: tuple[Advance, Advance] = (0.6, 0.9)
+    contact_mm: Millimetres = 150
+    skew_deg: Degrees = 5
+    advance_m: tuple[Advance, Advance] = (0.5, 1.0)
+    skip: Numbers = ()
 
     @model_validator(mode="after")
     def _check_ranges_rise(self) -> Self:
@@ -124,44 +164,58 @@ def read_settings(path: StrPath | Settings, kind: type[Settings]) -> Settings:
     """Return a `Sheet` or `Limits` from a YAML file. If `path` is already one, return it."""
     if not isinstance(path, str | PathLike):
         return path
-    typed = _read_yaml_strings(Path(path))
-    for key in typed:
-        if key not in kind.model_fields:
-            near = get_close_matches(key.lower(), kind.model_fields, 1, cutoff=0.5)
-            hint = f"did you mean {near[0]}?" if near else "use " + ", ".join(kind.model_fields)
-            raise FileError(f"{path}: {key!r} is not a known name; {hint}")
+    typed = _read_mapping(read_yaml_nodes(Path(path)), list(kind.model_fields), Path(path))
     try:
         return kind.model_validate(typed)
     except ValidationError as error:
-        reasons = dict.fromkeys(_describe_error(detail, typed) for detail in error.errors())
+        # The other types take their values from the main one, and would repeat its errors.
+        own = [detail for detail in error.errors() if detail["loc"][:1] != ("other_types",)]
+        reasons = dict.fromkeys(_describe_error(detail, typed) for detail in own or error.errors())
         raise FileError(f"{path}: {'; '.join(reasons)}") from error
 
 
-def _read_yaml_strings(path: Path) -> dict[str, str | list[str]]:
-    """Return the lines `name: value` of a YAML file, with each value as it was typed."""
-    document = read_yaml_nodes(path)
-    if not isinstance(document, yaml.MappingNode):
+def _read_mapping(mapping: yaml.Node | None, names: list[str], path: Path) -> dict[str, Any]:
+    """Return lines `name: value` of a YAML file, with each value as it was typed."""
+    if not isinstance(mapping, yaml.MappingNode):
         raise FileError(f"{path} must hold lines of `name: value`, with a space after the colon")
-    typed: dict[str, str | list[str]] = {}
-    for key, node in document.value:
+    typed: dict[str, Any] = {}
+    for key, node in mapping.value:
         name = str(key.value)
         location = f"{path}, line {key.start_mark.line + 1}"
         is_list = isinstance(node, yaml.SequenceNode)
         items = node.value if is_list else [node]
+        if name not in names:
+            near = get_close_matches(name.lower(), names, 1, cutoff=0.5)
+            hint = f"did you mean {near[0]}?" if near else "use " + ", ".join(names)
+            raise FileError(f"{path}: {name!r} is not a known name; {hint}")
         if name in typed:
             raise FileError(f"{location}: {name} is given twice")
-        if not all(isinstance(item, yaml.ScalarNode) for item in items):
+        if name == "other_types":
+            typed[name] = _read_other_types(items if node.value else [], location, path)
+        elif all(isinstance(item, yaml.ScalarNode) for item in items):
+            typed[name] = [item.value for item in items] if is_list else node.value
+        else:
             raise FileError(f"{location}: {name} must be a plain value; put text in quotes")
-        typed[name] = [item.value for item in items] if is_list else node.value
     return typed
 
 
-def _describe_error(detail: Mapping[str, Any], typed: Mapping[str, object]) -> str:
+def _read_other_types(nodes: list[yaml.Node], location: str, path: Path) -> list[dict[str, Any]]:
+    if not all(isinstance(node, yaml.MappingNode) for node in nodes):
+        raise FileError(f"{location}: start each of other_types on a new line, with `- name:`")
+    names = [name for name in OtherType.model_fields if name not in _MAIN_SHEET_ONLY]
+    return [_read_mapping(node, names, path) for node in nodes]
+
+
+def _describe_error(detail: Mapping[str, Any], typed: Mapping[str, Any]) -> str:
     """Return one of pydantic's validation errors in plain words."""
     if not detail["loc"]:
         return str(detail["msg"]).removeprefix("Value error, ")
     name = detail["loc"][0]
-    if typed.get(name, "") == "":
+    if name == "other_types":
+        _, index, *inner = detail["loc"]
+        reason = _describe_error({**detail, "loc": inner}, typed[name][index])
+        return f"in entry {index + 1} of other_types, {reason}"
+    if not typed.get(name):
         return f"{name} is missing"
     if detail["type"] in ("missing", "too_long", "tuple_type"):
         return f"{name} must be two numbers, as in [1.5, 2.0]"

@@ -1,0 +1,74 @@
+"""The result of each check of one support, with the reason where its value does not give it."""
+
+from typing import Literal, NamedTuple
+
+from pointwright.supports.checks import CHECKS, MM_PER_M
+from pointwright.supports.face import FittedSupport
+from pointwright.supports.measurement import Measurement, Status
+from pointwright.supports.runs import FAR_M
+
+_BETWEEN_NEIGHBOURS = ("spacing", "step")
+
+
+class Verdict(NamedTuple):
+    """The result of one check."""
+
+    result: Status | Literal["not checked"]
+    reason: str = ""
+
+
+class Neighbourhood(NamedTuple):
+    """What the rest of the face says about one support."""
+
+    previous: FittedSupport | None
+    """The support numbered before it. None for the first, and after one that is left out."""
+    is_advancing: bool
+    line_doubt: str
+    """Why the scan cannot settle whether it is in line, or ""."""
+    has_line: bool
+    """False if it is set back by design, and the sheet does not say how far."""
+
+
+def judge_support(
+    one: FittedSupport,
+    figures: dict[str, Measurement],
+    ranges: dict[str, tuple[float, float]],
+    around: Neighbourhood,
+) -> dict[str, Verdict]:
+    """Return the verdict of each check by its name, from the support's figures by their columns."""
+    if one.is_missing:
+        return {"missing": Verdict("fail", "a gap in plain view")}
+    if one.unlike:
+        return dict.fromkeys(CHECKS, Verdict("unknown", "of another type"))
+    verdicts = {
+        name: Verdict(figures.get(check.column, Measurement()).check_range(*ranges[name]))
+        for name, check in CHECKS.items()
+    }
+    verdicts["straightness"] = _judge_straightness(
+        verdicts["straightness"], figures["straightness_mm"], around
+    )
+    for name in _BETWEEN_NEIGHBOURS:
+        if around.previous is None:
+            verdicts[name] = Verdict("not checked")
+        elif around.previous.is_missing:
+            verdicts[name] = Verdict("not checked", "the support before is missing")
+        elif around.previous.unlike and verdicts[name].result != "pass":
+            verdicts[name] = Verdict("not checked", "the support before is of another type")
+    if one.posture.position is not None and not one.roof_gap:
+        verdicts["contact"] = Verdict("not checked", "no roof shows")
+    # Without a floor, canopies that all pitch alike cannot be told from a dipping seam.
+    if one.seam and not one.seam.has_floor and verdicts["pitch"].result == "pass":
+        verdicts["pitch"] = Verdict("unknown", "no floor shows")
+    return verdicts
+
+
+def _judge_straightness(by_limit: Verdict, offset: Measurement, around: Neighbourhood) -> Verdict:
+    if not around.has_line:
+        return Verdict("not checked", "the sheet gives no set_back_m")
+    if around.line_doubt:
+        return Verdict("unknown", around.line_doubt)
+    if around.is_advancing:
+        return Verdict("not checked", "in mid-advance")
+    if by_limit.result == "fail" and abs(offset.value) > FAR_M * MM_PER_M:
+        return Verdict("fail", "pushed ahead" if offset.value > 0 else "left behind")
+    return by_limit
