@@ -7,8 +7,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from pointwright.report.face_formats import format_value, name_supports
+from pointwright.supports.changes import CHANGES, MOVE_COLUMNS
 from pointwright.supports.comparison import CommonMotion, Comparison, SurveyDate
-from pointwright.supports.movement import CHANGES, MIN_ADVANCE_M, MOVE_COLUMNS
+from pointwright.supports.movement import MIN_ADVANCE_M
 from pointwright.supports.numbering import format_ranges
 from pointwright.supports.survey import Survey
 
@@ -93,11 +94,11 @@ def describe_threshold(since: Comparison) -> str:
     if not since.least_listed:
         return "changes within the noise are not listed"
     least = (f"{CHANGES[n].lower()} {format_value(n, v)}" for n, v in since.least_listed.items())
-    return f"of supports that were set anew, changes are listed from: {', '.join(least)}"
+    return f"most have changed a little, so only larger changes are listed: {', '.join(least)}"
 
 
 def _list_faults(faults: Mapping[str, list[int]]) -> str:
-    return "; ".join(f"{check} of {format_ranges(numbers)}" for check, numbers in faults.items())
+    return "; ".join(f"{check} of {name_supports(numbers)}" for check, numbers in faults.items())
 
 
 def _describe_change(column: str, value: float) -> str:
@@ -116,8 +117,8 @@ def _describe_common(since: Comparison) -> str:
 def _describe_motion(motion: CommonMotion | None) -> str:
     if motion is None:
         return (
-            "positions are not compared, as the surveys share too few supports, "
-            "or differ in their units or their upward axis"
+            "positions are not compared, as too few supports agree, "
+            "or the surveys differ in their units or their upward axis"
         )
     shift = motion.forward_m, motion.left_m, motion.up_m
     turn = f", turned by {abs(motion.turn_deg):.2f}°" if abs(motion.turn_deg) >= 0.005 else ""
@@ -131,18 +132,19 @@ def _describe_motion(motion: CommonMotion | None) -> str:
             for column, metres in zip(MOVE_COLUMNS, shift, strict=True)
             if abs(metres) >= 0.01
         ]
-        text = f"{', '.join(parts) or 'in its place'}{turn}; a change of coordinates would look the same"
+        text = f"{', '.join(parts) or 'in its place'}{turn}"
+        text += "; a change of coordinates would look the same"
     else:
         text = (
-            f"lies {math.hypot(*shift):,.1f} m from where it was{turn}. That is taken as a change of "
-            "coordinates, which hides any advance of the whole face"
+            f"lies {math.hypot(*shift):,.1f} m from where it was{turn}. That is taken as a change "
+            "of coordinates, which hides any advance of the whole face"
         )
+    tilt, stretch = abs(motion.tilt_deg), abs(motion.stretch_percent)
+    length = "longer" if motion.stretch_percent > 0 else "shorter"
     warps = {
         f"bent by {motion.bend_mm:.0f} mm": motion.bend_mm > 0,
-        f"tilted by {abs(motion.tilt_deg):.2f}°": abs(motion.tilt_deg) >= _MIN_TILT_DEG,
-        f"{abs(motion.stretch_percent):.2f}% {'longer' if motion.stretch_percent > 0 else 'shorter'}": (
-            abs(motion.stretch_percent) >= _MIN_STRETCH_PERCENT
-        ),
+        f"tilted by {tilt:.2f}°": tilt >= _MIN_TILT_DEG,
+        f"{stretch:.2f}% {length}": stretch >= _MIN_STRETCH_PERCENT,
     }
     if found := [warp for warp, is_found in warps.items() if is_found]:
         text += f". The row is {' and '.join(found)}, which may be drift in a scan"
@@ -209,7 +211,7 @@ def _list_not_compared(survey: Survey, since: Comparison) -> str:
                 ("everything" if len(own) == len(names) else ", ".join(own), support.number)
             )
     entries = [
-        f"{what} of {format_ranges(number for _, number in group)}"
+        f"{what} of {name_supports([number for _, number in group])}"
         for what, group in groupby(sorted(lacking), key=lambda one: one[0])
     ]
     if since.only_earlier:

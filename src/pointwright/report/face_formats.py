@@ -24,10 +24,10 @@ def format_measurement(column: str, measurement: Measurement, sign: str = "") ->
     return f"{value} ± {format_value(column, COVERAGE_FACTOR * measurement.sd)}"
 
 
-def format_bare(column: str, measurement: Measurement | None, sign: str = "") -> str:
-    """Return a measurement without its unit, for a table whose heading gives that."""
+def format_cell(column: str, measurement: Measurement | None, sign: str = "") -> list[str]:
+    """Return a value and twice its deviation without their unit, or nothing if it is empty."""
     text = format_measurement(column, measurement or Measurement(), sign)
-    return text.replace(_UNITS[column.rpartition("_")[2]][0], "")
+    return text.replace(_UNITS[column.rpartition("_")[2]][0], "").split(" ± ") if text else []
 
 
 def name_unit(column: str) -> str:

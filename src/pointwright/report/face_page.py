@@ -10,9 +10,9 @@ from pointwright.report.face_mesh import STATUS_COLOURS
 from pointwright.report.face_plan import CELL_WIDTH, lay_out_plan
 from pointwright.report.face_scene import build_face_view
 from pointwright.report.page import write_page
+from pointwright.supports.changes import CHANGES
 from pointwright.supports.checks import CHECKS
 from pointwright.supports.history import StoredSurvey
-from pointwright.supports.movement import CHANGES
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.survey import CheckedFace
 

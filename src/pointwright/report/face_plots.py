@@ -12,10 +12,10 @@ import numpy as np
 from pointwright.report.change_text import format_date
 from pointwright.report.face_formats import format_limit, format_measurement, name_unit
 from pointwright.report.face_text import list_stretches
+from pointwright.supports.changes import CHANGES
 from pointwright.supports.checks import CHECKS
 from pointwright.supports.history import StoredSurvey
 from pointwright.supports.measurement import COVERAGE_FACTOR, Measurement
-from pointwright.supports.movement import CHANGES
 from pointwright.supports.survey import CheckedFace, Survey
 
 PLOT_HEIGHT = 124
@@ -238,7 +238,8 @@ def _label_group(dots: Sequence[PlotDot], side: int, width: float) -> PlotLabel:
     text = _list_briefly([dot.number for dot in dots])
     half = 100 * _LETTER_WIDTH * len(text) / 2 / width
     x = min(max((dots[0].x + dots[-1].x) / 2, half), 100 - half)
-    y = max(dot.low for dot in dots) + _LINE_HEIGHT if side > 0 else min(d.high for d in dots) - 6
+    below, above = max(dot.low for dot in dots) + _LINE_HEIGHT, min(dot.high for dot in dots)
+    y = below + 2 if side > 0 else above - 6
     return PlotLabel(round(x, 2), round(y, 1), text)
 
 
@@ -253,13 +254,16 @@ def _list_briefly(numbers: Sequence[int]) -> str:
 
 
 def _label_lines(ends: Sequence[tuple[float, int]]) -> list[PlotLabel]:
-    """Return a label at the y of each line's end. "+" marks one that stands for others too."""
+    """Return the number at the y of each line's end, moved apart. "+" marks others without room."""
+    ends, most = sorted(ends), PLOT_HEIGHT // _LINE_HEIGHT
     labels: list[PlotLabel] = []
-    for y, number in sorted(ends):
-        if labels and y + 4 - labels[-1].y < _LINE_HEIGHT:
+    for index, (y, number) in enumerate(ends):
+        top = labels[-1].y + _LINE_HEIGHT if labels else 0
+        if len(ends) > most and y + 4 < top:
             labels[-1] = labels[-1]._replace(text=f"{labels[-1].text.rstrip('+')}+")
         else:
-            labels.append(PlotLabel(_TREND_WIDTH + 1.5, y + 4, str(number)))
+            lowest = PLOT_HEIGHT - _LINE_HEIGHT * (len(ends) - 1 - index) * (len(ends) <= most)
+            labels.append(PlotLabel(_TREND_WIDTH + 1.5, max(min(y + 4, lowest), top), str(number)))
     return labels
 
 

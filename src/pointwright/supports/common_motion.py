@@ -37,8 +37,8 @@ class MotionProfile(NamedTuple):
     """(N,) each support's own motion."""
     sd: np.ndarray
     """(N,) the deviation of each residual, which includes that of the curve."""
-    groups: np.ndarray
-    """(N,) an index that is shared by supports that moved alike. The largest group has 0."""
+    count: int
+    """The supports that share the common motion."""
 
 
 class FaceMotion(NamedTuple):
@@ -51,10 +51,17 @@ class FaceMotion(NamedTuple):
     up: MotionProfile
 
 
+def _find_mode(values: np.ndarray) -> float:
+    """Return the median of the shortest interval that holds half of (N,) values, N > 2."""
+    ordered, half = np.sort(values), (len(values) + 1) // 2
+    start = (ordered[half - 1 :] - ordered[: 1 - half]).argmin()
+    return float(np.median(ordered[start : start + half]))
+
+
 def _estimate_scatter(values: np.ndarray) -> float:
     """Return the deviation of (N,) values about their neighbours, which steps do not inflate."""
     steps = np.diff(values)
-    spread = np.quantile(np.abs(steps - np.median(steps)), _SCATTER_QUANTILE, method="lower")
+    spread = np.quantile(np.abs(steps - _find_mode(steps)), _SCATTER_QUANTILE, method="lower")
     return float(spread / _NORMAL_AT_QUANTILE / np.sqrt(2))
 
 
@@ -75,8 +82,9 @@ def fit_motion(
 
     # Only the few gaps at a step between runs have turned on their own.
     earlier_gaps, later_gaps = (np.diff(xyz[:, 0] + 1j * xyz[:, 1]) for xyz in (before, now))
-    turns = np.exp(1j * np.angle(later_gaps * earlier_gaps.conj()))
-    turn = float(np.arctan2(np.median(turns.imag), np.median(turns.real)))
+    turns = later_gaps * earlier_gaps.conj()
+    rough = np.angle(turns.sum())
+    turn = float(rough) + _find_mode(np.angle(turns * np.exp(-1j * rough)))
     for _ in range(_ITERATIONS):
         forward, slope_sd = _fit_profile(along, measure_moves(turn)[:, 0], sd[:, 0], sloped=True)
         turn -= forward.slope / frame[2, 2]
@@ -101,7 +109,7 @@ def _fit_profile(
     the deviation of the slope.
     """
     gaps = np.diff(along)
-    rate = np.median(np.diff(moves) / gaps)
+    rate = _find_mode(np.diff(moves) / gaps)
     noise = np.maximum(sd, min(_estimate_scatter(moves - rate * along), _MAX_SCATTER_M))
     steps = np.diff(moves) - rate * gaps
     is_jump = np.abs(steps) > _GROUP_SDS * np.hypot(noise[1:], noise[:-1])
@@ -126,7 +134,8 @@ def _fit_profile(
     variance = ((common @ fit.covariance[: degree + 1, : degree + 1]) * common).sum(axis=1)
     slope = fit.coefficients[0] / half if degree else 0
     residuals, residual_sd = moves - curve - level, np.sqrt(sd**2 + variance)
-    profile = MotionProfile(float(level), float(slope), float(bend), residuals, residual_sd, groups)
+    count = int((groups == 0).sum())
+    profile = MotionProfile(float(level), float(slope), float(bend), residuals, residual_sd, count)
     return profile, float(np.sqrt(fits[max(degree, 1)].covariance[0, 0]) / half)
 
 

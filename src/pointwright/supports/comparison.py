@@ -62,7 +62,7 @@ class Comparison:
         common_changes: by column, any change of height or angle that most supports share.
         moved: by column, the supports whose change stands out from the common one.
         least_listed: by column, the smallest change that `moved` lists among supports that were
-            set anew, and so all changed a little. It is empty if none were.
+            set anew, and so all changed a little. It is empty if only noise is left out.
         not_compared: by column, the supports that one of the two surveys does not show.
         only_earlier: the supports that have no row in this survey.
     """

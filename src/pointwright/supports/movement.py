@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from pointwright.errors import DataError
+from pointwright.supports.changes import CHANGES, add_changes, find_common_changes, find_exceptions
 from pointwright.supports.checks import CHECKS, MM_PER_M
 from pointwright.supports.common_motion import (
     MIN_SUPPORTS,
@@ -22,23 +23,11 @@ from pointwright.supports.measurement import Measurement, Status
 from pointwright.supports.points import ScanTransform
 from pointwright.supports.renumbering import check_numbering
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.survey import POSTURE_COLUMNS, CheckedFace, Support
-
-# The columns that a comparison adds, with their titles in the report.
-CHANGES = {
-    "moved_forward_mm": "Towards the coal",
-    "moved_left_mm": "To the left",
-    "moved_up_mm": "Canopy up",
-    "height_change_mm": "Height",
-    "canopy_pitch_change_deg": "Canopy pitch",
-    "canopy_roll_change_deg": "Canopy roll",
-    "leg_angle_change_deg": "Leg angle",
-    "shield_angle_change_deg": "Shield angle",
-}
-MOVE_COLUMNS = tuple(CHANGES)[:3]
+from pointwright.supports.survey import CheckedFace, Support
 
 MIN_ADVANCE_M = 0.25  # Half of the narrowest web.
 _MAX_ADVANCE_M_PER_DAY = 30.0
+_REAR_QUANTILE = 0.2
 _SECONDS_PER_DAY = 86_400
 # An advance may creep along the face, climb and turn by this much, and by a share of its length.
 _MAX_CREEP_M, _MAX_CREEP_SHARE = 0.25, 0.05
@@ -46,12 +35,6 @@ _MIN_SHIFT_M, _MAX_SHIFT_M = 0.02, 1.0
 # Beyond these, the two rows are not one face in one unit with z up.
 _MAX_STRETCH = 0.05
 _MAX_TILT_RAD = np.radians(5)
-
-_MIN_COMMON_SHARE = 2 / 3  # Of the supports, that must share a change of height or angle.
-# A support that is set anew changes a little in every way. A change this large is always listed.
-_ALWAYS_LISTED = {"mm": 100.0, "deg": 3.0}
-_MIN_RESET_SUPPORTS = 5
-_MEDIAN_STEP_SDS = 0.954  # The median distance between two normal values.
 
 
 def compare_surveys(
@@ -73,29 +56,30 @@ def compare_surveys(
         return face, []
     survey = face.survey
     *older, earlier = select_earlier(history, survey.date, notices)
-    rows, motion, moves = _measure_moves(face, earlier.supports, transform)
+    motion, moves = _measure_moves(face, earlier.supports, transform)
     check_numbering(face, earlier.supports, motion, sheet.centre_distance_m)
-    common, groups = None, np.full(len(survey.supports), -1)
+    common = None
     if motion and _is_one_face(motion):
         common = _classify_motion(
-            motion, len(rows) * sheet.centre_distance_m, survey.date, earlier.date
+            motion, len(moves) * sheet.centre_distance_m, survey.date, earlier.date
         )
-        groups[rows] = motion.forward.groups
     elif not motion and any(not _is_significant(move).any() for move in moves.values()):
         common = CommonMotion("still")  # One of the few supports stands exactly where it did.
     else:
         moves = {}
 
     supports = [
-        _add_changes(one, earlier.supports.get(one.number), moves.get(one.number))
+        add_changes(one, earlier.supports.get(one.number), moves.get(one.number))
         for one in survey.supports
     ]
     numbers = np.array([one.number for one in supports])
     values, sd = np.array(
         [[(one.figures[name].value, one.figures[name].sd) for name in CHANGES] for one in supports]
     ).T
-    shared = _find_common_changes(values, sd)
-    is_listed, least = _find_exceptions(values - shared[:, None], sd, groups)
+    shared = find_common_changes(values, sd)
+    is_listed, least = find_exceptions(
+        values - shared[:, None], sd, _find_advanced(values[0], common)
+    )
 
     def by_column(table: np.ndarray) -> dict[str, list[int]]:
         return {
@@ -126,7 +110,7 @@ def compare_surveys(
     return compared, [*_keep_same_numbering(face, older, sheet, transform, notices), earlier]
 
 
-def judge_check(support: Support | None, check: str) -> Status:
+def _judge_check(support: Support | None, check: str) -> Status:
     """Return how a check came out. It is unknown if the support is absent, or was not checked."""
     if support is None:
         return "unknown"
@@ -143,7 +127,7 @@ def _find_faults(
     found: dict[str, list[int]] = {}
     for number, support in sorted((later if now == "fail" else earlier).items()):
         for check in dict.fromkeys(support.faults):
-            results = judge_check(earlier.get(number), check), judge_check(later.get(number), check)
+            results = tuple(_judge_check(one.get(number), check) for one in (earlier, later))
             if results == (then, now):
                 found.setdefault(check, []).append(number)
     return found
@@ -151,8 +135,8 @@ def _find_faults(
 
 def _measure_moves(
     face: CheckedFace, earlier: Mapping[int, Support], transform: ScanTransform
-) -> tuple[list[int], FaceMotion | None, dict[int, np.ndarray]]:
-    """Return the rows that have a position in both surveys, their motion, and their own moves.
+) -> tuple[FaceMotion | None, dict[int, np.ndarray]]:
+    """Return the motion of the supports that have a position in both surveys, and their moves.
 
     The moves are (3, 2) metres and deviations, forward, left and up, by support number. With too
     few supports there is no common motion, and none is taken out of them.
@@ -172,7 +156,7 @@ def _measure_moves(
         moves = np.column_stack([profile.residuals for profile in motion[1:]])
         sd = np.column_stack([profile.sd for profile in motion[1:]])
     numbers = [supports[row].number for row in rows]
-    return rows, motion, dict(zip(numbers, np.stack([moves, sd], axis=2), strict=True))
+    return motion, dict(zip(numbers, np.stack([moves, sd], axis=2), strict=True))
 
 
 def _tabulate_positions(supports: Iterable[Support | None], transform: ScanTransform) -> np.ndarray:
@@ -192,7 +176,20 @@ def _is_significant(table: np.ndarray) -> np.ndarray:
     return np.abs(table[..., 0]) > SIGNIFICANT_SDS * table[..., 1]
 
 
+def _find_advanced(forward_mm: np.ndarray, common: CommonMotion | None) -> np.ndarray:
+    """Return which supports have advanced, from their (N,) moves beyond the common motion."""
+    if common is None:
+        return np.zeros(len(forward_mm), bool)
+    start = -common.forward_m
+    if common.kind == "frame":  # The rearmost may have stood still.
+        start = np.nanquantile(forward_mm, _REAR_QUANTILE) / MM_PER_M
+    return np.asarray(forward_mm / MM_PER_M - start > MIN_ADVANCE_M)
+
+
 def _is_one_face(motion: FaceMotion) -> bool:
+    """Return whether the rows fit each other. Any two supports would fit some turn."""
+    if motion.turn and motion.forward.count < MIN_SUPPORTS - 1:
+        return False
     return abs(motion.left.slope) < _MAX_STRETCH and abs(motion.up.slope) < _MAX_TILT_RAD
 
 
@@ -235,57 +232,6 @@ def _is_at_rest(profile: MotionProfile) -> bool:
     return abs(profile.level) < max(_MIN_SHIFT_M, 2 * np.median(profile.sd))
 
 
-def _add_changes(now: Support, before: Support | None, move: np.ndarray | None) -> Support:
-    """Return the support with its own move and its changes of height and angles as new columns."""
-    height, *angles = (
-        now.figures[name] - before.figures[name] if before else Measurement()
-        for name in POSTURE_COLUMNS[3:]
-    )
-    shift = [Measurement()] * 3 if move is None else [Measurement(*axis) for axis in move]
-    lengths = [length.scale(MM_PER_M) for length in (*shift, height)]
-    changes = dict(zip(CHANGES, [*lengths, *angles], strict=True))
-    return replace(now, figures=now.figures | changes)
-
-
-def _find_common_changes(values: np.ndarray, sd: np.ndarray) -> np.ndarray:
-    """Return, for (K, N) changes, the (K,) median of each that most supports share, or else 0."""
-    common = np.zeros(len(values))
-    for column in range(len(MOVE_COLUMNS), len(values)):
-        known = np.isfinite(values[column])
-        own, own_sd = values[column, known], sd[column, known]
-        if len(own) >= MIN_SUPPORTS:
-            median = np.median(own)
-            is_shared = np.abs(own - median) < np.abs(own)
-            is_clear = abs(median) > SIGNIFICANT_SDS * np.median(own_sd)
-            common[column] = median if is_clear and is_shared.mean() >= _MIN_COMMON_SHARE else 0
-    return common
-
-
-def _find_exceptions(
-    values: np.ndarray, sd: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return which of (K, N) changes stand out, and the (K,) least that does after a resetting.
-
-    A change stands out from the noise. In one of the (N,) `groups` of supports that advanced
-    alike, and mostly changed in other ways too, it must also stand out from the group's scatter.
-    """
-    is_listed = np.abs(values) > SIGNIFICANT_SDS * sd
-    least = np.zeros(len(values))
-    for group in np.unique(groups[groups >= 0]):
-        members = groups == group
-        if members.sum() < _MIN_RESET_SUPPORTS or is_listed[1:, members].any(axis=0).mean() <= 0.5:
-            continue
-        for column, name in enumerate(CHANGES):
-            own = values[column, members & np.isfinite(values[column])]
-            if len(own) >= _MIN_RESET_SUPPORTS:
-                always = _ALWAYS_LISTED[name.rpartition("_")[2]]
-                scatter = np.median(np.abs(np.diff(own))) / _MEDIAN_STEP_SDS
-                bar = min(SIGNIFICANT_SDS * scatter, always)
-                is_listed[column, members] &= np.abs(values[column, members]) > bar
-                least[column] = max(least[column], bar)
-    return is_listed, least
-
-
 def _keep_same_numbering(
     face: CheckedFace,
     surveys: Sequence[StoredSurvey],
@@ -297,7 +243,7 @@ def _keep_same_numbering(
     kept = []
     for survey in surveys:
         try:
-            motion = _measure_moves(face, survey.supports, transform)[1]
+            motion = _measure_moves(face, survey.supports, transform)[0]
             check_numbering(face, survey.supports, motion, sheet.centre_distance_m)
             kept.append(survey)
         except DataError:

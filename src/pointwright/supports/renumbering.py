@@ -16,10 +16,11 @@ from pointwright.supports.survey import POSTURE_COLUMNS, CheckedFace, Support
 
 _ANGLES = POSTURE_COLUMNS[4:]
 # Mean squares of the angles' differences, in deviations.
-_MAX_MATCH_COST = 1.5
-_MIN_MISMATCH_COST = 3
-_MIN_COST_RATIO = 6  # Among sixteen angles, chance gives this once in 2,000 times.
+_MAX_MATCH_COST = 2
+_MIN_MISMATCH_COST = 4
+_CHANCE_SDS = 3.6  # The logarithm of a ratio of two such costs has a deviation of 2 / √count.
 _MAX_NUMBER_SPAN = 4000
+_MIN_MIRRORED_SLOPE = 0.1  # Twice a dip of 3°, which no error of levelling gives.
 
 # Within these bounds, positions are taken to share their coordinates.
 _ADVANCE_RANGE_M = (-1.2, 3.0)
@@ -44,7 +45,8 @@ def check_numbering(
         rival = min(
             (cost for key, cost in costs.items() if key != (best_sign, best_slip)), default=0
         )
-        bar = max(_MIN_MISMATCH_COST, _MIN_COST_RATIO * best)
+        count = len(_ANGLES) * min(len(now), len(earlier))
+        bar = max(_MIN_MISMATCH_COST, best * np.exp(2 * _CHANCE_SDS / np.sqrt(count)))
         if (best_sign, best_slip) == (1, 0):
             if rival > max(_MAX_MATCH_COST, 2 * best):
                 return
@@ -53,7 +55,13 @@ def check_numbering(
     if not now.keys() & earlier.keys():
         raise DataError("the earlier survey has none of its support numbers; see `first_number=`")
 
-    if motion is None or abs(motion.up.level) > _MAX_RISE_M:
+    if motion is None:
+        return
+    # On a seam that dips along the face, the wrong end would have to be the higher one.
+    mirrored = np.sin(2 * np.arcsin(face.frame[1, 2]))
+    if abs(mirrored) > _MIN_MIRRORED_SLOPE and abs(motion.up.slope / mirrored - 1) < 0.25:
+        raise DataError(_REVERSED)
+    if abs(motion.up.level) > _MAX_RISE_M:
         return
     slip = face.direction * motion.left.level / centres_m
     is_whole = abs(slip - round(slip)) < _WHOLE_SLIP_TOLERANCE_CENTRES
