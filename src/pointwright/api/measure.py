@@ -1,5 +1,6 @@
 """Measuring the roof supports of a longwall face."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -16,22 +17,16 @@ from pointwright.report.face_page import write_face_page
 from pointwright.runtime.guards import guard_pools
 from pointwright.supports.dates import date_scan, parse_date
 from pointwright.supports.history import find_tables, read_history
-from pointwright.supports.scan import label_face, read_face, survey_face, write_labelled_scan
+from pointwright.supports.pieces import SURVEY_FILES, list_pieces, read_face
+from pointwright.supports.scan import label_face, survey_face, write_labelled_scan
 from pointwright.supports.sheet import Limits, Sheet, read_settings
 from pointwright.supports.survey import Numbering, Survey
-from pointwright.supports.table import TABLE_NAME, write_table
-
-_FILE_NAMES = {
-    "table": TABLE_NAME,
-    "labelled": "labelled.laz",
-    "fitted": "fitted.ply",
-    "report": "report.html",
-}
+from pointwright.supports.table import write_table
 
 
 @guard_pools
 def measure(
-    scan: StrPath | PointCloud,
+    scan: StrPath | PointCloud | Iterable[StrPath | PointCloud],
     support: StrPath | Sheet,
     out: StrPath | None = None,
     *,
@@ -39,6 +34,7 @@ def measure(
     expect: int | None = None,
     first_number: int = 1,
     reverse: bool = False,
+    skip: str | Iterable[int] | None = None,
     since: StrPath | None = None,
     date: str | datetime | None = None,
     use_labels: bool = False,
@@ -59,7 +55,8 @@ def measure(
     Withheld points and LAS noise are not used.
 
     Args:
-        scan: a file, a cloud, or a recording, whose sweeps are joined into one cloud.
+        scan: a file, a cloud, or a recording, whose sweeps are joined into one cloud. Or
+            the pieces of one face in the same coordinates: a list of files or clouds, or a folder.
         support: the maker's data sheet of the supports, as a YAML file or a `Sheet`.
         out: the folder for the table, the labelled scan, the fitted mesh and the report.
             Without it, nothing is written.
@@ -68,6 +65,7 @@ def measure(
         first_number: the number of the scan's first support, which is the rightmost one when
             you look at the coal.
         reverse: number from left to right instead.
+        skip: the numbers of supports to leave out, as a list or as text such as "1-3,148".
         since: the folder of an earlier survey, to report what is new, cleared and moved. Given a
             folder of surveys, the latest is compared, and the report plots the trends.
         date: when the scan was made, such as "2026-03-14T22:30", if its files do not tell.
@@ -84,7 +82,7 @@ def measure(
         device: as for `load_model`.
     """
     numbering = validate_options(
-        Numbering, first_number=first_number, reverse=reverse, expect=expect
+        Numbering, first_number=first_number, reverse=reverse, expect=expect, skip=skip
     )
     reading = ReadOptions(
         label_field=label_field,
@@ -96,17 +94,18 @@ def measure(
         poses=poses,
         frame=frame,
     )
+    pieces = list_pieces(scan, reading)
     files, tables, given_date = {}, find_tables(since, out), parse_date(date)
     if out is not None:
         check_output_folder(Path(out))
-        files = {kind: Path(out) / name for kind, name in _FILE_NAMES.items()}
-        check_outputs(files.values(), [scan, support, limits, *tables], overwrite=overwrite)
+        files = {kind: Path(out) / name for kind, name in SURVEY_FILES.items()}
+        check_outputs(files.values(), [*pieces, support, limits, *tables], overwrite=overwrite)
     sheet, limits = read_settings(support, Sheet), read_settings(limits or Limits(), Limits)
 
     notices: list[str] = []
     history = read_history(tables, notices)
     face = label_face(
-        read_face(scan, reading, notices),
+        read_face(pieces, reading, sheet, notices, use_labels=use_labels),
         sheet,
         reading.coordinates,
         notices,
@@ -114,7 +113,7 @@ def measure(
         device=device,
         use_labels=use_labels,
     )
-    scanned = given_date or date_scan(face.cloud, [scan], out)
+    scanned = given_date or date_scan(face.cloud, pieces, out)
     checked, earlier = survey_face(face, sheet, limits, numbering, history, scanned, notices)
     checked = checked._replace(survey=replace(checked.survey, files=files))
 

@@ -29,7 +29,10 @@ from pointwright.options import spell_flags
 
 
 def measure(
-    scan: Annotated[Path, argument("SCAN", "A scan, or a recording.")],
+    scan: Annotated[
+        list[Path],
+        argument("SCAN...", "A scan or a recording; or the pieces of one face, or their folder."),
+    ],
     support: Annotated[Path, option("SHEET.yaml", "The maker's figures.")],
     out: FolderOut,
     limits: Annotated[Path | None, option("LIMITS.yaml", "The mine's own limits.")] = None,
@@ -38,6 +41,7 @@ def measure(
     reverse: Annotated[
         bool, flag("--reverse", "Number from left to right, looking at the coal.")
     ] = False,
+    skip: Annotated[str | None, option("LIST", "Leave out these supports, as in 1-3,148.")] = None,
     since: Annotated[
         Path | None, option("DIR", "An earlier survey to compare with, or a folder of them.")
     ] = None,
@@ -76,6 +80,7 @@ def measure(
         expect=expect,
         first_number=first_number,
         reverse=reverse,
+        skip=skip,
         since=since,
         date=date,
         use_labels=use_labels,

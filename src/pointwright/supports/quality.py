@@ -1,11 +1,16 @@
 """Where a scan of a face is wrong or too thin, and by how much it may misplace things there."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from pointwright.geometry.cylinders import Cylinder
+
 DefectKind = Literal["doubled", "drift", "thin"]
+
+_DOUBLED_WEIGHT = 1.3
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,26 @@ class ScanQuality(NamedTuple):
     axis: np.ndarray = np.zeros(3)
     """(3,) the direction of the face, of either sign."""
     defects: tuple[Stretch, ...] = ()
+    legs: list[Cylinder] | None = None
+    """The result of `find_legs`, if the scan was judged. The fit need not find them again."""
+
+    def with_defects(self, added: Iterable[Stretch]) -> "ScanQuality":
+        """Return the quality with more defects, in their order along the axis.
+
+        Doubled and drifting stretches that overlap become one, of the kind that moves points more.
+        """
+        defects = sorted([*self.defects, *added], key=lambda one: one.start)
+        joined: list[Stretch] = []
+        for one in (one for one in defects if one.kind != "thin"):
+            if joined and one.start < joined[-1].end:
+                last = joined.pop()
+                lead = max(last, one, key=_weigh_evidence)
+                end, error = max(last.end, one.end), max(last.error, one.error)
+                joined.append(lead._replace(start=last.start, end=end, error=error))
+            else:
+                joined.append(one)
+        joined += [one for one in defects if one.kind == "thin"]
+        return self._replace(defects=tuple(sorted(joined, key=lambda one: one.start)))
 
     def error_at(self, point: np.ndarray) -> float:
         """Return the standard deviation in metres that the defects add at a (3,) point."""
@@ -62,3 +87,9 @@ class ScanQuality(NamedTuple):
     def _find_defects(self, point: np.ndarray) -> list[Stretch]:
         along = point @ self.axis
         return [one for one in self.defects if one.start <= along <= one.end]
+
+
+def _weigh_evidence(stretch: Stretch) -> float:
+    """Return a defect's size, as a measure of how well its kind explains what was seen."""
+    # A doubled stretch can seem to drift by its offset, but hardly by more.
+    return (stretch.size or 0) * (_DOUBLED_WEIGHT if stretch.kind == "doubled" else 1)

@@ -1,4 +1,4 @@
-"""From a scan to a survey: reading the scan, labelling its parts, and measuring them."""
+"""From a scan to a survey: labelling its parts, judging the scan, and measuring the supports."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.cloud import PointCloud, with_label_field
+from pointwright.cloud import PointCloud
 from pointwright.errors import DataError, UsageError
 from pointwright.fields import CONFIDENCE, LAS_LABEL
 from pointwright.io import write
 from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.formats import StrPath
-from pointwright.io.options import ReadOptions, refuse_unused
 from pointwright.io.units import Coordinates
 from pointwright.learn.task import Model
 from pointwright.runtime.guards import guard_kernels
@@ -25,10 +24,12 @@ from pointwright.segment.label_options import LabelOptions
 from pointwright.segment.labelling import label_scan
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.scan_check import log_notice
-from pointwright.sensor.paths import is_recording
 from pointwright.supports.comparison import SurveyDate
 from pointwright.supports.face import fit_face
 from pointwright.supports.history import StoredSurvey
+from pointwright.supports.judging.drift import add_drift
+from pointwright.supports.judging.notes import explain_refusal, name_defects
+from pointwright.supports.judging.scan import judge_scan
 from pointwright.supports.movement import compare_surveys
 from pointwright.supports.points import PART_IDS, ScanTransform, labels_to_parts
 from pointwright.supports.sheet import Limits, Sheet
@@ -51,23 +52,6 @@ class FaceScan(NamedTuple):
     transform: ScanTransform
 
 
-def read_face(scan: StrPath | PointCloud, reading: ReadOptions, notices: list[str]) -> PointCloud:
-    """Return the cloud of a file, or a recording's joined sweeps, and add to `notices`."""
-    if isinstance(scan, PointCloud) or is_recording(scan):
-        refuse_unused("is for a file with a table of points", columns=reading.columns)
-    if isinstance(scan, PointCloud) or not is_recording(scan):
-        reading.refuse_recording_options()
-    if isinstance(scan, PointCloud):
-        cloud = scan
-    elif is_recording(scan):
-        from pointwright.sensor.outputs import read_map  # Only recordings need its libraries.
-
-        cloud = read_map(scan, reading, notices=notices)
-    else:
-        cloud = reading.read(scan)
-    return with_label_field(cloud, reading.label_field)
-
-
 def label_face(
     cloud: PointCloud,
     sheet: Sheet,
@@ -81,7 +65,7 @@ def label_face(
     """Find each point's part, by a model or from the scan's own labels, and add to `notices`."""
     if use_labels and device != "auto":
         log.warning("`device=` has no effect with `use_labels=True`, since no model is run.")
-    loaded = None if use_labels and model is None else _open_parts_model(model, device)
+    loaded = None if use_labels and model is None else open_parts_model(model, device)
     classes = loaded.classes if loaded else PART_IDS
     rows, metres = find_usable_rows(cloud, classes.known_ids), coordinates.metres_per_unit(cloud)
     flagged = is_withheld_or_noise(cloud, classes.known_ids)
@@ -107,14 +91,20 @@ def survey_face(
     date: SurveyDate | None,
     notices: list[str],
 ) -> tuple[CheckedFace, list[StoredSurvey]]:
-    """Fit the supports, check them, and compare them with the latest survey of the `history`.
+    """Judge the scan, fit and check the supports, and compare with the latest of the `history`.
 
     Also returns the earlier surveys for the trends. The `notices` follow the survey's own notes.
     """
+    quality = judge_scan(scan.xyz, scan.parts, sheet)
     with _name_scan_in_errors(scan.cloud):
-        face = fit_face(scan.xyz, scan.parts, sheet)
+        try:
+            face = fit_face(scan.xyz, scan.parts, sheet, quality, numbering)
+        except DataError as error:
+            raise DataError(explain_refusal(quality) or str(error)) from None
+        quality = add_drift(quality, face, sheet)
         name = Path(scan.cloud.name).name
-        checked = check_face(face, name, sheet, limits, numbering, scan.transform)
+        checked = check_face(face, name, sheet, limits, numbering, scan.transform, quality)
+        checked = name_defects(checked, quality, sheet)
         checked = checked._replace(survey=replace(checked.survey, date=date))
         checked, earlier = compare_surveys(checked, history, sheet, scan.transform, notices)
     survey = replace(checked.survey, notes=checked.survey.notes + notices)
@@ -139,7 +129,7 @@ def _name_scan_in_errors(cloud: PointCloud) -> Iterator[None]:
         raise DataError(f"cannot measure {cloud.name}: {error}") from None
 
 
-def _open_parts_model(model: StrPath | Model | None, device: str) -> SegmentModel:
+def open_parts_model(model: StrPath | Model | None, device: str) -> SegmentModel:
     """Load the model, and refuse one that does not know the parts of a support."""
     loaded = open_model(model or "supports", device, "segment")
     if absent := [name for name in PART_IDS.names[:3] if name not in loaded.classes.names]:

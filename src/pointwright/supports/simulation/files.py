@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -119,7 +120,8 @@ def _write_face(
 ) -> SimulatedFace:
     """Simulate one face, and write all of its files or none."""
     scanner, rng = make_scanner(seed, options)
-    run = bag and SimulatedRun(scanner, bag.speed, bag.motion, rng.spawn(1)[0])
+    # It spawns from a copy, so that the scans are the same with a bag as without.
+    run = bag and SimulatedRun(scanner, bag.speed, bag.motion, deepcopy(rng).spawn(1)[0])
     if run and run.count > _MAX_BAG_SWEEPS:
         raise UsageError(f"the bag would hold over {_MAX_BAG_SWEEPS:,} sweeps: raise `speed=`")
     (frame, origin), scan = scanner.scan_frame(rng), scan_with_defects(scanner, rng)

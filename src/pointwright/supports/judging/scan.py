@@ -1,0 +1,59 @@
+"""Judging the labelled points of a face before any support is measured."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pointwright.geometry.sampling import random_subsample, voxel_downsample
+from pointwright.supports.judging.doubling import find_doubled_stretches
+from pointwright.supports.judging.windows import Windows, find_true_runs
+from pointwright.supports.legs import estimate_row_direction, find_legs
+from pointwright.supports.points import CANOPY, LEG, UP, LocalFrame
+from pointwright.supports.quality import ScanQuality, Stretch
+from pointwright.supports.sheet import Sheet
+
+_MIN_LEGS = 4  # Fewer show no direction of the face.
+_MAX_FACE_M = 10_000  # A stray leg beyond this must not cost time.
+_MAX_POINTS_PER_WINDOW = 6000  # Of each kind. Bounds the time on a dense scan.
+
+# Cover is counted in voxels, so that a place where the sensor lingered counts no more.
+_COVER_VOXEL_M = 0.12
+_TYPICAL_QUANTILE = 0.8
+_THIN_OF_TYPICAL = 0.25
+_THIN_VOXELS = 400  # For one support, whatever the rest of the scan has.
+_AMPLE_VOXELS = 1500
+_MIN_THIN_WINDOWS = 2
+_THIN_ERROR_M = 0.015  # With few points, the fits cannot tell a leg's stages or a canopy's ribs.
+_BEYOND_LEGS_CENTRES = 8  # Thin cover may hide the legs of the last supports.
+
+
+def judge_scan(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> ScanQuality:
+    """Find the doubled and the thin stretches of (N, 3) points in metres, with their (N,) parts."""
+    leg_xyz = xyz[parts == LEG]
+    legs = find_legs(leg_xyz, sheet)
+    if len(legs) < _MIN_LEGS:
+        return ScanQuality(legs=legs)
+    axis = estimate_row_direction(legs)
+    frame = LocalFrame.from_up(np.zeros(3), UP - (UP @ axis) * axis, axis).axes
+    places = np.array([leg.centre @ axis for leg in legs])
+    places = places[abs(places - np.sort(places)[len(places) // 2]) < _MAX_FACE_M]
+    windows = Windows.cover(places.min(), places.max(), sheet.centre_distance_m)
+    most = _MAX_POINTS_PER_WINDOW * len(windows.centres)
+    samples = random_subsample(leg_xyz, most), random_subsample(xyz[parts == CANOPY], most)
+    doubled = find_doubled_stretches(*samples, legs, frame, windows, sheet)
+    thin = _find_thin_stretches(random_subsample(xyz, most), axis, windows)
+    return ScanQuality(axis, legs=legs).with_defects([*doubled, *thin])
+
+
+def _find_thin_stretches(xyz: np.ndarray, axis: np.ndarray, row: Windows) -> Iterator[Stretch]:
+    """Yield the stretches in which the points cover little, in and beyond the `row` of legs."""
+    along = voxel_downsample(xyz, _COVER_VOXEL_M) @ axis
+    typical = np.quantile(list(map(len, row.split(along, along, 1))), _TYPICAL_QUANTILE)
+    reach = _BEYOND_LEGS_CENTRES * row.centre_distance
+    windows = Windows.cover(row.centres[0] - reach, row.centres[-1] + reach, row.centre_distance)
+    cover = np.array(list(map(len, windows.split(along, along, 1))))
+    is_thin = cover < np.clip(_THIN_OF_TYPICAL * typical, _THIN_VOXELS, _AMPLE_VOXELS)
+    half = row.centre_distance / 2
+    for run in find_true_runs(is_thin, _MIN_THIN_WINDOWS):
+        start, end = windows.centres[run][[0, -1]]
+        yield Stretch("thin", start - half, end + half, _THIN_ERROR_M)
