@@ -26,7 +26,7 @@ class PrepareResult:
         input, output: the recording, and the folder or the map.
         files: the scans that were written.
         topic, frame: the cloud topic that was read, and the frame of the result.
-        motion: where the poses came from: "tf", "icp", a topic or a file. None if there are none.
+        motion: where the poses came from: "tf", "icp", "imu", a topic or a file, or None.
         sweeps, points: the numbers that were written.
         deskewed: the number of sweeps that were deskewed.
         not_deskewed: the number of the others, for each reason.
@@ -107,7 +107,8 @@ def prepare(
         topic: the cloud topic, if there are several.
         frame: the frame of the result. By default it is the sensor's for sweeps, and the world's
             for a map.
-        poses: a KITTI or TUM file, an odometry topic, "tf", "icp", or "none" for no motion.
+        poses: a KITTI or TUM file, an odometry topic, "tf", "icp", "imu" to track the sensor with
+            its IMU, or "none" for no motion.
         deskew: False leaves each sweep as it was sensed.
         level: rotate the result so that the IMU's gravity lies along -z.
         time_offset: the seconds to add to the sweeps' times.

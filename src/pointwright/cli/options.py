@@ -70,8 +70,9 @@ Poses = Annotated[
     str | None,
     option(
         "SOURCE",
-        "A recording's motion: a KITTI or TUM file, an odometry topic, tf, icp, or none for "
-        "a sensor that stood still. Default: tf, else the odometry topic, else icp for a map.",
+        "A recording's motion: a KITTI or TUM file, an odometry topic, tf, icp, imu, or none for "
+        "a sensor that stood still. Default: tf, else the odometry topic, else icp or imu "
+        "for a map.",
         "--poses",
     ),
 ]

@@ -74,12 +74,14 @@ def read_map(
     voxel: float | None = 0.02,
     notices: list[str] | None = None,
 ) -> PointCloud:
-    """Return all the sweeps as one cloud with z up, and one point in each cube of `voxel` metres.
+    """Return the sweeps of a face as one cloud with z up, and a point a cube of `voxel` metres.
 
     `notices` gains a sentence for each thing that was left out or assumed.
     """
     options = PrepareOptions(voxel=voxel)
-    with open_pipeline(recording, reading, options, one_map=True, upright=True) as pipeline:
+    with open_pipeline(
+        recording, reading, options, one_map=True, upright=True, on_face=True
+    ) as pipeline:
         cloud = pipeline.build_map()
     if notices is not None:
         notices += pipeline.recording.notices

@@ -6,9 +6,9 @@ sweeps one at a time; `_prepare_sweep` lists the steps for each.
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -28,7 +28,8 @@ from pointwright.sensor.motion import sources
 from pointwright.sensor.motion.sources import ICP, NONE, TAI_AHEAD, TF, MotionRequest
 from pointwright.sensor.motion.tf import WORLD_NAMES
 from pointwright.sensor.recording import Recording, find_topic, open_recording
-from pointwright.sensor.sweep import Sweep, select_points
+from pointwright.sensor.sweep import Sweep, select_points, select_returns
+from pointwright.sensor.thinning import SweepThinner
 from pointwright.sensor.times import LARGEST_STEP_BACK, TIME, add_point_times, shift_times
 from pointwright.sensor.transformer import SweepTransformer
 
@@ -72,6 +73,7 @@ def open_pipeline(
     one_map: bool = False,
     upright: bool = False,
     keep_poses: bool = False,
+    on_face: bool = False,
 ) -> Iterator["SweepPipeline"]:
     """Open a recording, and yield the pipeline for its sweeps.
 
@@ -80,12 +82,20 @@ def open_pipeline(
         one_map: the sweeps will be joined, so their default frame is the world's.
         upright: rotate the points of a tilted sensor so that z is up, as models need.
         keep_poses: collect the sensor's poses in `world_poses`.
+        on_face: the map is of a longwall face, to be measured. Without poses it is tracked with
+            the IMU, and a long run is thinned.
     """
     metadata = None if options.metadata is None else Path(options.metadata)
     with open_recording(Path(path), metadata) as recording:
         recording.inputs += [Path(file) for file in (metadata, reading.poses) if file]
         yield SweepPipeline(
-            recording, reading, options, one_map=one_map, upright=upright, keep_poses=keep_poses
+            recording,
+            reading,
+            options,
+            one_map=one_map,
+            upright=upright,
+            keep_poses=keep_poses,
+            on_face=on_face,
         )
 
 
@@ -110,10 +120,11 @@ class SweepPipeline:
         one_map: bool,
         upright: bool,
         keep_poses: bool,
+        on_face: bool,
     ) -> None:
         """Choose the topic and the motion, and refuse options that would have no effect."""
         self.recording, self._reading, self._options = recording, reading, options
-        self.one_map, self._keep_poses = one_map, keep_poses
+        self.one_map, self._keep_poses, self._on_face = one_map, keep_poses, on_face
         self._upright = upright and not reading.frame
         self.topic = recording.choose_topic(reading.topic)
         recording.select_topic(self.topic)
@@ -136,6 +147,13 @@ class SweepPipeline:
         self._share_read = 0.0
         self._voxels: VoxelSet | None = None
         self.transformer = self._build_transformer()
+        self._thinner = None
+        if on_face and self._clock.step:
+            motion, seconds = (
+                self.transformer.find_chain(self._first),
+                recording.topics[self.topic].duration,
+            )
+            self._thinner = SweepThinner(motion, self._first, seconds, self._clock.step)
 
     def iter_clouds(self) -> Iterator[tuple[int, PointCloud]]:
         """Yield each sweep that can be prepared, with its number in the recording.
@@ -182,6 +200,8 @@ class SweepPipeline:
 
     def _prepare_sweep(self, sweep: Sweep, deskew: bool) -> PointCloud:
         """Return a sweep with times as a cloud: deskewed, transformed, filtered and thinned."""
+        if self._thinner:
+            sweep = self._thinner.thin(sweep)
         pose = self.transformer.find_pose(sweep)
         self._record_pose(sweep, pose)
         cloud = _add_time_field(sweep, self._clock.field)
@@ -245,7 +265,7 @@ class SweepPipeline:
                 self._share_read = min(max(by_time, done / topic.messages), 1)
                 report(self._share_read)
 
-    def _read_sweeps_without_vehicle(self, title: str) -> Iterator[Sweep]:
+    def _read_sweeps_without_vehicle(self, title: str) -> Generator[Sweep, None, None]:
         """Yield the sweeps for odometry, to which the vehicle would say that nothing moves."""
         options = self._options
         vehicle = FilterOptions(min_range=options.min_range, exclude_box=options.exclude_box)
@@ -253,9 +273,7 @@ class SweepPipeline:
             kept = vehicle.filter_in_sensor_frame(sweep.cloud)
             if sweep.time_outliers is not None:
                 kept &= ~sweep.time_outliers
-            cloud = select_points(sweep.cloud, kept)
-            times = None if sweep.times is None else sweep.times[kept]
-            yield replace(sweep, cloud=cloud, times=times, time_outliers=None)
+            yield select_returns(sweep, kept)
 
     def _build_transformer(self) -> SweepTransformer:
         """Choose the source of motion and the result's frame, and check that they fit."""
@@ -312,6 +330,7 @@ class SweepPipeline:
             world=(frame or "map") if wants_world else None,
             is_single_sweep=self._is_single_sweep,
             time_offset=self.time_offset,
+            on_face=self._on_face,
         )
 
     def _refuse_unused_poses(self) -> None:
@@ -332,6 +351,11 @@ class SweepPipeline:
             raise DataError(f"{self.recording.path}: the motion covers no sweep: {reason}")
         for notice in self.counts.iter_notices():
             self.recording.add_notice(notice)
+        if (thinner := self._thinner) and thinner.kept < thinner.seen:
+            self.recording.add_notice(
+                f"The map takes {thinner.kept:,} of {thinner.seen:,} points, chosen at random and "
+                "evenly along the run."
+            )
         if self.counts.deskewed and not self.time_offset:
             self._report_late_stamp()
 

@@ -5,7 +5,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from pointwright.sensor.sweep import Revolution, Sweep
 log = logging.getLogger("pointwright")
 
 _DAY = 86_400.0
+_LEADS_KEPT = 200
 
 
 @contextmanager
@@ -61,6 +62,7 @@ class TopicStats:
         first, last: the earliest and the latest time, by the headers if the type is known to have
             one, and otherwise by the recorder.
         first_logged, last_logged: when the recorder received the first and the last message.
+        leads: for the first few messages, by how much the header is ahead of the recorder.
     """
 
     name: str
@@ -71,12 +73,15 @@ class TopicStats:
     frame: str | None = None
     first_logged: float = np.nan
     last_logged: float = np.nan
+    leads: list[float] = field(default_factory=list)
 
     def add_message(self, time: float, logged: float | None = None) -> None:
         """Count a message with this time, which the recorder received then or at `logged`."""
         self.last_logged = time if logged is None else logged
         if not self.messages:
             self.first_logged = self.last_logged
+        if self.messages < _LEADS_KEPT:
+            self.leads.append(time - self.last_logged)
         self.messages += 1
         self.first, self.last = min(self.first, time), max(self.last, time)
 

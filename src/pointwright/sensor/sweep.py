@@ -1,6 +1,7 @@
 """A sweep: the points of one revolution of a LiDAR, with their frame and their times."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -60,6 +61,10 @@ class Sweep:
         return max(self.span[0] - self.stamp, self.stamp - self.span[1], 0.0)
 
 
+SweepReader = Callable[[str], Generator[Sweep, None, None]]
+"""Reads a recording's sweeps from the start, under a progress bar with the given title."""
+
+
 class Revolution(NamedTuple):
     """A sweep that was put together from packets."""
 
@@ -71,6 +76,13 @@ class Revolution(NamedTuple):
 def select_points(cloud: PointCloud, kept: np.ndarray) -> PointCloud:
     """Return the points for which the (N,) mask is true, without a copy if that is all of them."""
     return cloud if kept.all() else cloud.take(np.flatnonzero(kept))
+
+
+def select_returns(sweep: Sweep, kept: np.ndarray) -> Sweep:
+    """Return the sweep with only the points, and their times, for which the (N,) mask is true."""
+    times, outliers = (None if a is None else a[kept] for a in (sweep.times, sweep.time_outliers))
+    cloud = select_points(sweep.cloud, kept)
+    return replace(sweep, cloud=cloud, times=times, time_outliers=outliers)
 
 
 def with_positions(cloud: PointCloud, xyz: np.ndarray) -> PointCloud:

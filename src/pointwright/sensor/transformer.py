@@ -11,7 +11,7 @@ from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
 from pointwright.geometry.transforms import levelling_transform, tilt_degrees, transform_points
 from pointwright.sensor.motion.gravity import GravityEstimator, find_up_in_tf
-from pointwright.sensor.motion.sources import ICP, SensorMotion
+from pointwright.sensor.motion.sources import ICP, IMU, SensorMotion
 from pointwright.sensor.motion.tf import WORLD_NAMES, FrameTree, TransformChain
 from pointwright.sensor.recording import Recording
 from pointwright.sensor.sweep import Sweep, with_positions
@@ -25,6 +25,7 @@ _LEVEL_SECONDS, _UPRIGHT_SECONDS = 1.0, 15.0
 _FLOAT32_REACH = 1000.0
 """The metres from the origin within which single precision is kept."""
 _BAD_STAMP = "the header's stamp does not fit those around it"
+_NOT_PLACED = "tracking could not place them"
 
 
 class _SensorChains(NamedTuple):
@@ -71,7 +72,7 @@ class SweepTransformer:
             time_offset: the seconds that were added to the sweeps' times.
         """
         self.motion, self.frame = motion, frame or first.frame
-        self._recording, self._level = recording, level
+        self._recording = recording
         self._find_chains = cache(partial(_find_chains, motion.tree, frame))
         self._describe_missing_link = cache(motion.tree.describe_missing_link)
         chains = self._find_chains(first.frame)
@@ -79,7 +80,9 @@ class SweepTransformer:
         self.in_world = chains.to_result.moves or self.frame in WORLD_NAMES
 
         # Where tf reaches a world, it knows up better than an IMU. Otherwise the IMU comes first.
-        tf_knows_up = motion.is_recorded and motion.tree.reaches_world(first.frame)
+        self._trusts_motion = motion.is_recorded or motion.source == IMU
+        tf_knows_up = self._trusts_motion and motion.tree.reaches_world(first.frame)
+        self._level = level = level and not (motion.source == IMU and self.in_world)
         self._upright = upright and not (tf_knows_up and self.in_world)
         self._gravity: GravityEstimator | None = None
         if level or (upright and not tf_knows_up):
@@ -98,6 +101,8 @@ class SweepTransformer:
             return str(error)
         if chain.moves and sweep.bad_stamp:
             return _BAD_STAMP
+        if chain.moves and not self._is_placed(sweep):
+            return _NOT_PLACED
         if chain.covers(*sweep.span):
             return ""
         return f"motion is not extrapolated: {chain.describe_gap(*sweep.span)}"
@@ -110,9 +115,15 @@ class SweepTransformer:
             return ": ".join(filter(None, [lack, self._describe_missing_link(sweep.frame)]))
         if sweep.bad_stamp:
             return _BAD_STAMP
+        if not self._is_placed(sweep):
+            return _NOT_PLACED
         if chain.covers(*sweep.span):
             return ""
         return "the motion does not cover their times, and is not extrapolated"
+
+    def find_chain(self, sweep: Sweep) -> TransformChain:
+        """Return the chain that gives the pose of the sweep's sensor in the result's frame."""
+        return self._find_chains(sweep.frame).to_result
 
     def find_pose(self, sweep: Sweep) -> np.ndarray:
         """Return the sensor's (4, 4) pose in the result's frame, at the start of the sweep."""
@@ -148,6 +159,9 @@ class SweepTransformer:
             xyz = xyz.astype(np.float32)
         return with_positions(cloud, xyz)
 
+    def _is_placed(self, sweep: Sweep) -> bool:
+        return self.motion.placed is None or sweep.stamp in self.motion.placed
+
     def _load_gravity(self, topic: str, first: Sweep, offset: float) -> GravityEstimator | None:
         """Return the estimator of the sensor's IMU. Without `level`, a useless IMU gives None."""
         recording = self._recording
@@ -165,7 +179,7 @@ class SweepTransformer:
     def _find_up_in_sensor(self, sweep: Sweep) -> np.ndarray | None:
         """Return the (3,) direction of up in the sensor's frame, by the IMU or else by tf."""
         if self._gravity is None:
-            tree = self.motion.tree if self.motion.is_recorded else self._recording.tf
+            tree = self.motion.tree if self._trusts_motion else self._recording.tf
             return find_up_in_tf(tree, sweep)
         if self._level:
             return self._gravity.find_up_in_sensor(sweep.stamp, _LEVEL_SECONDS)

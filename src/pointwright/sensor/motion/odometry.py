@@ -193,7 +193,8 @@ def _check_registrations(sweeps: Iterator[_RegisteredSweep], voxel: float, name:
         if reason := find_ambiguity(earlier_xyz, batch[-1].patches, voxel):
             raise DataError(
                 f"{name}: odometry cannot be trusted at sweep {number}, because {reason}; record "
-                'tf or odometry, or give `poses=FILE`, or `poses="none"` if the sensor stood still'
+                "an IMU with the LiDAR, or tf or odometry; or give `poses=FILE`, or "
+                '`poses="none"` if the sensor stood still'
             )
         earlier = batch
 

@@ -1,11 +1,11 @@
 """Choosing where the sensor's motion comes from, and checking that it fits the sweeps.
 
-The source is tf, an odometry topic, a pose file, ICP, or none. Whichever it is, the result is a
-`FrameTree` that leads from a world to the sensor.
+The source is tf, an odometry topic, a pose file, ICP, tracking with the IMU, or none. Whichever it
+is, the result is a `FrameTree` that leads from a world to the sensor.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,18 +23,15 @@ from pointwright.sensor.motion.tf import (
 )
 from pointwright.sensor.motion.trajectory import Trajectory
 from pointwright.sensor.recording import Recording, find_topic, translate_read_errors
-from pointwright.sensor.sweep import Sweep
+from pointwright.sensor.sweep import Sweep, SweepReader
 
-TF, ICP, NONE = "tf", "icp", "none"
+TF, ICP, IMU, NONE = "tf", "icp", "imu", "none"
 TAI_AHEAD = 37.0
 """The seconds by which TAI has been ahead of UTC since 2017."""
 _YEAR_2017 = 1_483_228_800.0
 _LONGEST_DELAY = 1.5
 """The most seconds between the sensing of something and its recording."""
 _IDENTITY_POSE = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
-
-SweepReader = Callable[[str], Iterator[Sweep]]
-"""Reads the sweeps from the start, under a progress bar with the given title."""
 
 
 class MotionRequest(NamedTuple):
@@ -46,6 +43,7 @@ class MotionRequest(NamedTuple):
         world: the frame of the map, if one is wanted.
         is_single_sweep: whether the topic has only one sweep.
         time_offset: the seconds that the user has added to the sweeps' times.
+        on_face: whether the scene is known to be a longwall face, along which ICP slips.
     """
 
     topic: str
@@ -54,6 +52,7 @@ class MotionRequest(NamedTuple):
     world: str | None
     is_single_sweep: bool
     time_offset: float
+    on_face: bool = False
 
 
 class SensorMotion(NamedTuple):
@@ -61,14 +60,16 @@ class SensorMotion(NamedTuple):
 
     Attributes:
         tree: the frames, including the sensor's.
-        source: "tf", "icp", "none", a topic or a file.
+        source: "tf", "icp", "imu", "none", a topic or a file.
         is_recorded: whether it is the recording's own tf or odometry. Then its world has z up;
             otherwise the world may be wherever the sensor started.
+        placed: for a source that may fail on single sweeps, the stamps of all the others.
     """
 
     tree: FrameTree
     source: str
     is_recorded: bool
+    placed: frozenset[float] | None = None
 
 
 def choose_motion(
@@ -79,7 +80,7 @@ def choose_motion(
     _resolve_parents(recording, request)
     tf = recording.tf
     source = request.poses or _choose_default_source(recording, request)
-    if source == ICP and request.is_single_sweep:
+    if source in (ICP, IMU) and request.is_single_sweep:
         source = NONE
     if source == TF:
         return SensorMotion(tf, TF, is_recorded=True)
@@ -94,15 +95,42 @@ def choose_motion(
     if source == NONE:
         link = FrameLink(world or "map", sensor)
         link.add_pose(None, _IDENTITY_POSE)
-    elif source == ICP:
-        from pointwright.sensor.motion.odometry import estimate_trajectory  # It loads Numba.
-
-        trajectory = estimate_trajectory(read_sweeps("Finding the motion"), str(recording.path))
+    elif source in (ICP, IMU):
+        source, trajectory, placed = _estimate_motion(recording, request, read_sweeps)
         link = FrameLink(world or "map", sensor, trajectory)
+        return SensorMotion(_attach_to_world(tf, link), source, is_recorded=False, placed=placed)
     else:
         trajectory = _read_pose_file(source, recording, request, read_sweeps)
         link = FrameLink(world or "map", sensor, trajectory)
     return SensorMotion(_attach_to_world(tf, link), source, is_recorded=False)
+
+
+def _estimate_motion(
+    recording: Recording, request: MotionRequest, read_sweeps: SweepReader
+) -> tuple[str, Trajectory, frozenset[float] | None]:
+    """Return the source that finds the motion from the sweeps, its poses, and what it placed.
+
+    Unless the user chose, the IMU is used on a face, and wherever ICP fails.
+    """
+    imus = [] if request.poses == ICP else recording.read_imus(request.topic, request.time_offset)
+    imus = [imu for imu in imus if imu.rows[np.isfinite(imu.rows).all(axis=1), 1:4].any()]
+    if request.poses == IMU and not imus:
+        raise DataError(
+            f"{recording.path} has no IMU readings to track it by; record the LiDAR's IMU as "
+            "sensor_msgs/Imu, or give other `poses=`"
+        )
+    if not (imus and (request.on_face or request.poses == IMU)):
+        from pointwright.sensor.motion.odometry import estimate_trajectory  # It loads Numba.
+
+        try:
+            with closing(read_sweeps("Finding the motion")) as sweeps:
+                return ICP, estimate_trajectory(sweeps, str(recording.path)), None
+        except DataError:
+            if not imus:
+                raise
+    from pointwright.sensor.motion.inertial.recorded import track_recording
+
+    return IMU, *track_recording(recording, request.topic, request.first, imus, read_sweeps)
 
 
 def _resolve_parents(recording: Recording, request: MotionRequest) -> None:
@@ -187,7 +215,7 @@ def _read_pose_file(
 ) -> Trajectory:
     """Return the poses of a file, on the clock of the sweeps' stamps."""
     if not os.path.isfile(file):
-        choices = ", ".join([TF, ICP, NONE, *recording.odometry])
+        choices = ", ".join([TF, ICP, IMU, NONE, *recording.odometry])
         raise FileError(f'`poses="{file}"` is not a file, nor one of: {choices}')
 
     def read_stamps() -> np.ndarray:

@@ -1,0 +1,194 @@
+"""Tracking a whole recording: choosing its IMU, joining the two clocks, and judging the result."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.errors import DataError
+from pointwright.sensor.motion.inertial.calibration import GyroFit, fit_gyro
+from pointwright.sensor.motion.inertial.drift import unbend
+from pointwright.sensor.motion.inertial.kalman import G
+from pointwright.sensor.motion.inertial.tracker import CHECK_IMU, InertialTracker, TrackedSweep
+from pointwright.sensor.motion.trajectory import Trajectory
+from pointwright.sensor.recording import ImuReadings, Recording, TopicStats
+from pointwright.sensor.sweep import Sweep, SweepReader
+
+_OTHER_CLOCK_S = 0.5
+"""Stamps that the recorder finds further apart than this are on two clocks."""
+_LOOK_AHEAD_S = 0.7
+_LARGEST_MISMATCH = 0.15
+"""The share of 1 g by which the usual reading may differ from it."""
+_FEW_SURPRISED, _MOST_SURPRISED = 0.1, 0.5
+"""Shares of the sweeps that surprise the gyro. Past the first it is calibrated."""
+_FEWEST_TO_CALIBRATE = 20
+_MOST_MISFIT = 0.3
+"""The share of the sweeps' turning that the gyro may leave unexplained."""
+_DRIFT_AT_1_M = 4e-4
+"""The radians a metre by which the heading drifts, if the view reaches 1 m along the face.
+
+It falls with the square of that reach. This is from simulated runs.
+"""
+_NOTED_BOW_M = 0.05
+
+
+class TrackedRun(NamedTuple):
+    """The sensor's poses in a map with z up, and the stamps of the sweeps that were placed."""
+
+    trajectory: Trajectory
+    placed: frozenset[float]
+
+
+class _Pass(NamedTuple):
+    """The S sweeps that one pass over a recording has placed, as in `TrackedSweep`."""
+
+    tracker: InertialTracker
+    stamps: np.ndarray
+    times: np.ndarray
+    poses: np.ndarray
+    ups: np.ndarray
+
+    @property
+    def surprised_share(self) -> float:
+        return self.tracker.turn_surprises / self.tracker.sweeps
+
+    def fit_gyro(self, rows: np.ndarray, imu_from_lidar: np.ndarray, free_axes: bool) -> GyroFit:
+        middle = self.times.shape[1] // 2
+        times, rotations = self.times[:, middle], self.poses[:, middle, :3, :3]
+        return fit_gyro(rows, times, rotations, imu_from_lidar[:3, :3], free_axes)
+
+
+def track_recording(
+    recording: Recording, topic: str, first: Sweep, imus: list[ImuReadings], read: SweepReader
+) -> TrackedRun:
+    """Track the sweeps of a cloud topic, of which `first` is one, with one of its `imus`.
+
+    Raises:
+        DataError: the IMU does not fit the sweeps, or the track is lost.
+    """
+    try:
+        imu, mounting = _choose_imu(recording, imus, first.frame)
+        rows = _move_to_sweep_clock(recording, topic, first, imu)
+        done = _track_and_calibrate(recording, first, rows, mounting, read)
+    except DataError as error:
+        raise type(error)(f"{recording.path}: {error}") from None
+    poses, bow = unbend(done.poses, done.ups, _DRIFT_AT_1_M / done.tracker.view_m**2)
+    recording.add_notice(
+        f"The motion was tracked from the sweeps and {imu.topic or 'the IMU'}. The heading drifts "
+        "slowly, so the map cannot show whether the face bows as a whole"
+        + (f"; a bow of {bow:.2f} m was taken out as drift." if bow > _NOTED_BOW_M else ".")
+    )
+    if bridges := done.tracker.bridges:
+        recording.add_notice(
+            f"The IMU alone placed {bridges} sweeps that overlapped no earlier ones. Distances "
+            "across those places may be off by a few centimetres."
+        )
+    trajectory = Trajectory.from_sweep_poses(done.times.ravel(), poses.reshape(-1, 4, 4))
+    return TrackedRun(trajectory, frozenset(done.stamps.tolist()))
+
+
+def _track_and_calibrate(
+    recording: Recording,
+    first: Sweep,
+    rows: np.ndarray,
+    mounting: np.ndarray | None,
+    read: SweepReader,
+) -> _Pass:
+    """Track the sweeps, and again if they show another clock, or axes that tf did not give."""
+    imu_from_lidar = np.eye(4) if mounting is None else mounting
+    done = _track_once(first, rows, imu_from_lidar, read)
+    axes = "is taken to have the LiDAR's axes"
+    if done.surprised_share > _FEW_SURPRISED and len(done.stamps) >= _FEWEST_TO_CALIBRATE:
+        fit = done.fit_gyro(rows, imu_from_lidar, free_axes=mounting is None)
+        if fit.misfit < _MOST_MISFIT * min(fit.misfit_as_given, 1):
+            rows[:, 0] -= fit.clock_lead
+            imu_from_lidar[:3, :3], axes = fit.imu_from_lidar, "has axes found from the turns"
+            recording.add_notice(
+                f"By the turns that the sweeps show, the IMU's clock leads by {fit.clock_lead:+.3f} s."
+            )
+            done = _track_once(first, rows, imu_from_lidar, read)
+    is_doubted = done.surprised_share > _MOST_SURPRISED
+    if is_doubted and done.fit_gyro(rows, imu_from_lidar, False).misfit_as_given > _MOST_MISFIT:
+        raise DataError(f"the IMU does not turn as the sweeps do; {CHECK_IMU}")
+    if mounting is None:
+        recording.add_notice(f"No static transform joins the IMU to '{first.frame}', so it {axes}.")
+    return done
+
+
+def _track_once(
+    first: Sweep, rows: np.ndarray, imu_from_lidar: np.ndarray, read: SweepReader
+) -> _Pass:
+    tracker = InertialTracker(imu_from_lidar)
+    with closing(read("Tracking")) as sweeps:
+        usable = (s for s in sweeps if s.frame == first.frame and not (s.damage or s.bad_stamp))
+        placed = [
+            (one.sweep.stamp, one.times, one.map_from_lidar, one.up)
+            for one in _feed_tracker(tracker, rows, usable)
+            if one.is_placed
+        ]
+    if not placed:
+        raise DataError(
+            f"no sweep has both enough points and IMU samples: the IMU runs from {rows[0, 0]:.3f} "
+            f"to {rows[-1, 0]:.3f} s, and the sweeps begin at {first.stamp:.3f} s"
+        )
+    if not tracker.sweeps:
+        raise DataError("the track is lost at its start: no sweep fits the first in just one place")
+    return _Pass(tracker, *map(np.array, zip(*placed, strict=True)))
+
+
+def _choose_imu(
+    recording: Recording, imus: list[ImuReadings], sensor: str
+) -> tuple[ImuReadings, np.ndarray | None]:
+    """Return the IMU that is fixed nearest to the sensor, and `imu_from_lidar` if tf gives it."""
+    static = recording.tf.static_tree
+    mounted = [
+        (imu, chain.interpolate([0.0])[0])
+        for imu in imus
+        if (chain := static.find_chain(imu.frame, sensor))
+    ]
+    if mounted:
+        return min(mounted, key=lambda pair: float(np.linalg.norm(pair[1][:3, 3])))
+    if len({imu.frame for imu in imus}) > 1 or recording.tf.find_chain(imus[0].frame, sensor):
+        raise DataError(f"no IMU is fixed to the frame '{sensor}'; record that link in /tf_static")
+    return imus[0], None
+
+
+def _move_to_sweep_clock(
+    recording: Recording, topic: str, first: Sweep, imu: ImuReadings
+) -> np.ndarray:
+    """Return the IMU's rows in order. If its clock is another, the recorder's joins the two."""
+    rows = imu.rows[np.isfinite(imu.rows).all(axis=1)]
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    size = np.median(np.linalg.norm(rows[:, 1:4], axis=1))
+    if not min(abs(size / G - 1), abs(size - 1)) < _LARGEST_MISMATCH:
+        raise DataError(f"the IMU reads {size:.2f}, which is not gravity in m/s² or in g")
+    if not imu.topic:
+        return rows
+    # A sweep is recorded once it has ended.
+    lead = _find_lead(recording.topics[topic]) + first.span[1] - first.stamp
+    if abs(shift := lead - _find_lead(recording.topics[imu.topic])) > _OTHER_CLOCK_S:
+        rows[:, 0] += shift
+        recording.add_notice(
+            f"{imu.topic} is on another clock than {topic}, {-shift:+.2f} s away, so the two are "
+            "joined by when they were recorded."
+        )
+    return rows
+
+
+def _find_lead(topic: TopicStats) -> float:
+    """Return the seconds by which a topic's stamps are ahead of the recorder's clock."""
+    return float(np.median(topic.leads))
+
+
+def _feed_tracker(
+    tracker: InertialTracker, rows: np.ndarray, sweeps: Iterable[Sweep]
+) -> Iterator[TrackedSweep]:
+    """Give the tracker the IMU's rows and the sweeps in order, and yield what it returns."""
+    given, stamps = 0, rows[:, 0].copy()
+    for sweep in sweeps:
+        due = max(int(np.searchsorted(stamps, sweep.span[1] + _LOOK_AHEAD_S)), given)
+        tracker.add_imu(rows[given:due])
+        given = due
+        yield from tracker.add_sweep(sweep)
+    yield from tracker.finish()
