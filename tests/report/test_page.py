@@ -101,6 +101,30 @@ def test_a_click_reads_a_point_as_its_file_has_it_in_spite_of_strays(tab, show):
     place = np.array(re.findall(r"[xyz] ([\d.]+)", text), float)
     (row,) = np.flatnonzero(np.abs(cloud.xyz - place).max(axis=1) < 1e-6)
     assert f"Label: {cloud.labels[row]}\n" in text
+    confidence = float(re.search(r"Confidence: (\S+)", text)[1])
+    assert confidence == pytest.approx(cloud.confidence[row], abs=0.007)
+
+
+def test_a_class_hidden_under_truth_stays_hidden_until_reset_restores_everything(tab, show):
+    page = show(field(), look_from=(-90, 90))
+    read_controls = "all => all.map(one => [one.checked, one.disabled || one.value])"
+    first, controls = tab.picture(), page.eval_on_selector_all("input", read_controls)
+    page.check("[value=rgb]")
+    whole = has(tab.picture(), "#C81EA0").sum()
+    page.check("[value=truth]")
+    page.locator("#key-truth input").first.uncheck()
+    page.check("[value=rgb]")
+    assert has(tab.picture(), "#C81EA0").sum() / whole == pytest.approx(0.5, abs=0.05)
+    assert page.is_visible("#key-truth")  # Or nothing would show why points are missing.
+    page.mouse.click(MIDDLE[0] + 60, MIDDLE[1])
+    assert page.inner_text("output")
+    page.check("[value=level]")
+    page.fill("[name=dots]", "1")
+    page.click("[name=above]")
+    page.click("[name=reset]")
+    assert np.array_equal(tab.picture(), first)
+    assert page.eval_on_selector_all("input", read_controls) == controls
+    assert not page.inner_text("output")
 
 
 def test_a_scan_with_y_up_is_drawn_upright_and_read_in_its_own_coordinates(tab, show):

@@ -33,6 +33,12 @@ def test_colour_blind_readers_can_tell_all_colours_apart(vision):
         assert np.diff(as_seen(ramp, vision)[:, 0]).min() > 3
 
 
+def test_every_status_stands_out_from_the_page():
+    lightness = as_seen([*STATUS_COLOURS.values(), BACKGROUND], "typical")[:, 0]
+    luminance = ((lightness + 16) / 116) ** 3 + 0.05
+    assert (luminance[-1] / luminance[:-1]).min() >= 3
+
+
 def test_no_two_classes_share_a_colour_while_there_are_enough():
     names = ["road", "Vegetation", "high vegetation", *"abcdefghijklmno"]
     colours = palette.assign_colours(names)

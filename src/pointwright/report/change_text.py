@@ -69,7 +69,6 @@ def summarise_changes(survey: Survey) -> list[ChangeLine]:
         ChangeLine("Compared with", f"{since.earlier}, {describe_date(since.date)}"),
         ChangeLine("New faults", new, "fail" if since.new else ""),
         ChangeLine("Faults now, not checked then", _list_faults(since.maybe_new), "fail"),
-        ChangeLine("Faults that remain", _list_faults(since.persisting), "fail"),
         ChangeLine(
             "Cleared", _list_faults(since.cleared) or "none", "pass" if since.cleared else ""
         ),
@@ -77,6 +76,7 @@ def summarise_changes(survey: Survey) -> list[ChangeLine]:
         ChangeLine("Whole face", _describe_common(since)),
         ChangeLine("Moved", _describe_exceptions(survey, since)),
         ChangeLine("Not compared", _list_not_compared(survey, since), "unknown"),
+        ChangeLine("Faults that remain", _list_faults(since.persisting), "fail"),
     ]
     return [line for line in lines if line.text]
 

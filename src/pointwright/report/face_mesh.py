@@ -18,7 +18,7 @@ from pointwright.supports.points import ScanTransform
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.survey import CheckedFace
 
-STATUS_COLOURS = {"pass": "#1B7562", "fail": "#B3231A", "unknown": "#B07A00"}
+STATUS_COLOURS = {"pass": "#1B7562", "fail": "#A81C14", "unknown": "#B07A00"}
 _SHIELD_THICKNESS_M = 0.05  # Only for drawing: neither the sheet nor the scan gives it.
 _LEG_SIDES = 16
 _CHANNELS = ("red", "green", "blue")

@@ -9,6 +9,7 @@ from pointwright.report import change_text, face_formats, face_plots, face_text
 from pointwright.report.face_mesh import STATUS_COLOURS
 from pointwright.report.face_plan import CELL_WIDTH, lay_out_plan
 from pointwright.report.face_scene import build_face_view
+from pointwright.report.face_trends import lay_out_trends
 from pointwright.report.page import write_page
 from pointwright.supports.changes import CHANGES
 from pointwright.supports.checks import CHECKS
@@ -65,7 +66,7 @@ def write_face_page(
         plan=lay_out_plan(checked, sheet),
         cell_width=CELL_WIDTH,
         plots=face_plots.lay_out_plots(checked),
-        trends=face_plots.lay_out_trends(survey, history) if len(history) > 1 else [],
+        trends=lay_out_trends(survey, history) if len(history) > 1 else [],
         plot_height=face_plots.PLOT_HEIGHT,
         is_crowded=len(survey.supports) > face_plots.CROWDED_SUPPORTS,
     )

@@ -81,7 +81,11 @@ def lay_out_plan(checked: CheckedFace, sheet: Sheet) -> FacePlan:
     top = (drawn + _AHEAD_SHARE * lengths).max() + _MARGIN_M
     bottom = (drawn - (1 - _AHEAD_SHARE) * lengths).min() - _MARGIN_M / 2
 
-    stretches, cells = list_stretches(survey), []
+    # A finding about the whole face needs no mark.
+    stretches = [
+        one for one in list_stretches(survey) if one.last - one.first < 0.9 * np.ptp(numbers)
+    ]
+    cells = []
     for number, own, x, y in zip(numbers.tolist(), sheets, xs, scale * (top - drawn), strict=True):
         row = rows.get(number)
         support = None if row is None else survey.supports[row]

@@ -1,32 +1,30 @@
-"""The plots of the report: each check along the face, and each support's trend over the surveys.
+"""The plots of the report along the face, and the parts that its plots of trends share.
 
 A plot stretches with the page while its text keeps its size, so x is in percent and y in pixels.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pointwright.report.change_text import format_date
 from pointwright.report.face_formats import format_limit, format_measurement, name_unit
 from pointwright.report.face_text import list_stretches
 from pointwright.supports.changes import CHANGES
-from pointwright.supports.checks import CHECKS
-from pointwright.supports.history import StoredSurvey
+from pointwright.supports.checks import CHECKS, MM_PER_M
 from pointwright.supports.measurement import COVERAGE_FACTOR, Measurement
+from pointwright.supports.numbering import group_consecutive
 from pointwright.supports.survey import CheckedFace, Survey
 
 PLOT_HEIGHT = 124
 CROWDED_SUPPORTS = 40  # With more, the dots are small and a plot takes the page's whole width.
 _PADDING_SHARE = 0.2  # Leaves room for a label above the highest dot.
-# The least pixels of a plot on a phone or in half a page, and in a whole page of paper.
-_NARROW_WIDTH, _FULL_WIDTH = 280, 600
-_LETTER_WIDTH, _LINE_HEIGHT = 8, 13
-_MAX_LISTED = 3
-_TREND_WIDTH = 86  # In percent. The rest is for the numbers of the supports that fail.
-_MAX_DATES = 4
+# The least pixels of a plot in each layout of `face.css`: in half a page, and in a whole one.
+_LAYOUT_WIDTHS = {"narrow": (280, 280), "medium": (270, 600), "wide": (420, 900)}
+_LETTER_WIDTH, LINE_HEIGHT = 8, 13
+_MAX_LISTED = 4
 _PLOTTED_CHANGES = (
     "moved_forward_mm",
     "moved_up_mm",
@@ -53,8 +51,8 @@ class PlotLabel(NamedTuple):
     x: float
     y: float
     text: str
-    widths: str = ""
-    """The pages that show it: "narrow", "wide", or all if it is empty."""
+    layouts: str = " ".join(_LAYOUT_WIDTHS)
+    """Those that show it."""
 
 
 class TrendLine(NamedTuple):
@@ -92,6 +90,8 @@ def place_numbers(checked: CheckedFace, numbers: Sequence[float]) -> list[float]
 def lay_out_plots(checked: CheckedFace) -> list[Plot]:
     """Return a plot of each check along the face, and of the changes since an earlier survey."""
     plots = [_lay_out_plot(checked, one.column, one.title, name) for name, one in CHECKS.items()]
+    if len(checked.survey.runs) > 1 or any(one.kind == "bow" for one in checked.survey.findings):
+        plots.insert(0, _lay_out_plot(_add_shape(checked), "ahead_mm", "Shape of the face", None))
     if checked.survey.comparison:
         plots += [
             _lay_out_plot(checked, column, f"Change: {CHANGES[column].lower()}", None)
@@ -100,13 +100,24 @@ def lay_out_plots(checked: CheckedFace) -> list[Plot]:
     return plots
 
 
+def _add_shape(checked: CheckedFace) -> CheckedFace:
+    """Return the face with the column `ahead_mm`: how far each stands ahead of the rearmost."""
+    places = [one.posture.project_position(checked.frame[0]) for one in checked.fitted]
+    rear = Measurement(min(place.value for place in places if place), 0)
+    supports = [
+        replace(one, figures={"ahead_mm": (place - rear).scale(MM_PER_M)})
+        for one, place in zip(checked.survey.supports, places, strict=True)
+    ]
+    return checked._replace(survey=replace(checked.survey, supports=supports))
+
+
 def _lay_out_plot(checked: CheckedFace, column: str, title: str, check: str | None) -> Plot:
     """Return the plot of one column, with the limits of the `check` of that name, if any."""
     survey = checked.survey
     shown = [(one, one.figures[column]) for one in survey.supports if one.figures.get(column)]
-    allowed = _get_allowed(survey, check) if check else (0.0, 0.0)
+    allowed = get_allowed(survey, check) if check else (0.0, 0.0)
     ends = [f.value + side * COVERAGE_FACTOR * f.sd for _, f in shown for side in (-1, 1)]
-    y, y_ticks = _make_axis([*allowed, *ends])
+    y, y_ticks = make_axis([*allowed, *ends])
     moved = survey.comparison.moved.get(column, ()) if survey.comparison else ()
 
     dots = []
@@ -121,12 +132,12 @@ def _lay_out_plot(checked: CheckedFace, column: str, title: str, check: str | No
         dots.append(PlotDot(one.number, x, y(figure.value), low, high, status, text))
 
     marked = [dot for dot in dots if dot.status in ("fail", "moved")]
-    wide = _FULL_WIDTH if len(survey.supports) > CROWDED_SUPPORTS else _NARROW_WIDTH
-    middle = y(sum(allowed) / 2)
-    labels = _label_dots(marked, wide, middle)
-    if (narrow := _label_dots(marked, _NARROW_WIDTH, middle)) != labels:
-        labels = [one._replace(widths="wide") for one in labels]
-        labels += [one._replace(widths="narrow") for one in narrow]
+    layouts: dict[PlotLabel, list[str]] = {}
+    for layout, widths in _LAYOUT_WIDTHS.items():
+        width = widths[len(survey.supports) > CROWDED_SUPPORTS]
+        for label in _label_dots(marked, width, y(sum(allowed) / 2)):
+            layouts.setdefault(label, []).append(layout)
+    labels = [label._replace(layouts=" ".join(names)) for label, names in layouts.items()]
 
     first, last = survey.supports[0].number, survey.supports[-1].number
     ticks = _choose_ticks(first, last, 14 if last < 100 else 10, least_step=1)
@@ -135,7 +146,7 @@ def _lay_out_plot(checked: CheckedFace, column: str, title: str, check: str | No
         for one in list_stretches(survey)
         if one.is_of_scan
     ]
-    own = "beyond the common motion, " * column.startswith("moved")
+    own = {"moved": "beyond the common motion, ", "ahead": "towards the coal, "}.get(column[:5], "")
     return Plot(
         title,
         f"limit {format_limit(check, survey.limits[check])}"
@@ -150,59 +161,13 @@ def _lay_out_plot(checked: CheckedFace, column: str, title: str, check: str | No
     )
 
 
-def lay_out_trends(survey: Survey, history: Sequence[StoredSurvey]) -> list[Plot]:
-    """Return a plot for each check, with a line for each support through the surveys."""
-    xs = np.linspace(2, _TREND_WIDTH, len(history) + 1).round(1).tolist()
-    dates = [format_date(one.date, "%b").partition(",") for one in history]
-    are_days_apart = len({day for day, _, _ in dates}) > len(dates) / 2
-    names = [day if are_days_apart or not hour else hour.strip() for day, _, hour in dates]
-    x_ticks = list(zip(xs, [*names, "now"], strict=True))[:: -math.ceil(len(xs) / _MAX_DATES)]
-
-    plots = []
-    for name, check in CHECKS.items():
-        series = [
-            [
-                own.figures.get(check.column, Measurement()) if own else Measurement()
-                for own in (*(one.supports.get(support.number) for one in history), support)
-            ]
-            for support in survey.supports
-        ]
-        if not any(any(figures[:-1]) for figures in series):
-            continue
-        allowed = _get_allowed(survey, name)
-        values = [figure.value for figures in series for figure in figures if figure]
-        # The rated range of heights is so wide that it would flatten every trend.
-        y, y_ticks = _make_axis(values if name == "height" else [*allowed, *values])
-        lines, ends = [], []
-        for support, figures in zip(survey.supports, series, strict=True):
-            steps = [
-                f"{'L' if index and figures[index - 1] else 'M'}{x:g} {y(figure.value):g}h0"
-                for index, (x, figure) in enumerate(zip(xs, figures, strict=True))
-                if figure
-            ]
-            status = "fail" if name in support.faults else "usual"
-            lines.append(
-                TrendLine(support.number, "".join(steps), status, f"Support {support.number}")
-            )
-            if status == "fail" and figures[-1]:
-                ends.append((y(figures[-1].value), support.number))
-        lines.sort(key=lambda line: line.status == "fail")  # The last are drawn on top.
-        band, caption = (
-            (y(allowed[1]), y(allowed[0])),
-            f"limit {format_limit(name, survey.limits[name])}",
-        )
-        plots.append(
-            Plot(check.title, caption, band, x_ticks, y_ticks, _label_lines(ends), lines=lines)
-        )
-    return plots
-
-
-def _get_allowed(survey: Survey, check: str) -> tuple[float, float]:
+def get_allowed(survey: Survey, check: str) -> tuple[float, float]:
+    """Return the range that a plot shows as allowed."""
     low, high = survey.limits[check]
     return (0.0 if check == "contact" else low), high  # A gap is never negative.
 
 
-def _make_axis(values: Sequence[float]) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
+def make_axis(values: Sequence[float]) -> tuple[Callable[[float], float], list[tuple[float, str]]]:
     """Return the function that gives a value's y on an axis for these values, and its ticks."""
     padding = _PADDING_SHARE * (max(values) - min(values)) or 1
     ends = min(values) - padding, max(values) + padding
@@ -220,51 +185,42 @@ def _label_dots(dots: Sequence[PlotDot], width: float, middle: float) -> list[Pl
     """
     labels = []
     for side in (-1, 1):
-        groups: list[list[PlotDot]] = []
+        groups: dict[PlotLabel, list[PlotDot]] = {}
         for dot in (dot for dot in dots if (dot.y > middle) == (side > 0)):
-            groups.append([dot])
-            while len(groups) > 1:
-                one, other = (_label_group(group, side, width) for group in groups[-2:])
-                room = _LETTER_WIDTH * (len(one.text) + len(other.text) + 1) / 2
-                if abs(one.x - other.x) * width / 100 >= room:
-                    break
-                groups[-2:] = [groups[-2] + groups[-1]]
-        labels += [_label_group(group, side, width) for group in groups]
+            group = [dot]
+            label = _label_group(group, side, width)
+            while other := next((one for one in groups if _touch(one, label, width)), None):
+                group = sorted(groups.pop(other) + group)
+                label = _label_group(group, side, width)
+            groups[label] = group
+        labels += groups
     return labels
+
+
+def _touch(one: PlotLabel, other: PlotLabel, width: float) -> bool:
+    """Return whether two labels, or one and the other's dots, would touch."""
+    room = _LETTER_WIDTH * (len(one.text) + len(other.text) + 1) / 2
+    return abs(one.x - other.x) * width / 100 < room and abs(one.y - other.y) < 2 * LINE_HEIGHT
 
 
 def _label_group(dots: Sequence[PlotDot], side: int, width: float) -> PlotLabel:
     """Return one label for the dots, below them if `side` is 1 and else above."""
-    text = _list_briefly([dot.number for dot in dots])
+    text = _list_briefly([dot.number for dot in dots], reverse=dots[0].x > dots[-1].x)
     half = 100 * _LETTER_WIDTH * len(text) / 2 / width
     x = min(max((dots[0].x + dots[-1].x) / 2, half), 100 - half)
-    below, above = max(dot.low for dot in dots) + _LINE_HEIGHT, min(dot.high for dot in dots)
+    below, above = max(dot.low for dot in dots) + LINE_HEIGHT, min(dot.high for dot in dots)
     y = below + 2 if side > 0 else above - 6
     return PlotLabel(round(x, 2), round(y, 1), text)
 
 
-def _list_briefly(numbers: Sequence[int]) -> str:
-    """Return rising numbers as a range or a list, or else as their ends and their count."""
-    first, last = numbers[0], numbers[-1]
-    if len(numbers) > 2 and last - first == len(numbers) - 1:
-        return f"{first}\N{EN DASH}{last}"
-    if len(numbers) <= _MAX_LISTED:
-        return ", ".join(map(str, numbers))
-    return f"{len(numbers)} of {first}\N{EN DASH}{last}"
-
-
-def _label_lines(ends: Sequence[tuple[float, int]]) -> list[PlotLabel]:
-    """Return the number at the y of each line's end, moved apart. "+" marks others without room."""
-    ends, most = sorted(ends), PLOT_HEIGHT // _LINE_HEIGHT
-    labels: list[PlotLabel] = []
-    for index, (y, number) in enumerate(ends):
-        top = labels[-1].y + _LINE_HEIGHT if labels else 0
-        if len(ends) > most and y + 4 < top:
-            labels[-1] = labels[-1]._replace(text=f"{labels[-1].text.rstrip('+')}+")
-        else:
-            lowest = PLOT_HEIGHT - _LINE_HEIGHT * (len(ends) - 1 - index) * (len(ends) <= most)
-            labels.append(PlotLabel(_TREND_WIDTH + 1.5, max(min(y + 4, lowest), top), str(number)))
-    return labels
+def _list_briefly(numbers: Sequence[int], reverse: bool) -> str:
+    """Return rising numbers as a list in the order of their dots, or else as a count and a span."""
+    parts: list[str] = []
+    for run in group_consecutive(numbers):
+        parts += [f"{run[0]}\N{EN DASH}{run[-1]}"] if len(run) > 2 else map(str, run)
+    if len(parts) <= _MAX_LISTED:
+        return ", ".join(parts[::-1] if reverse else parts)
+    return f"{len(numbers)} of {numbers[0]}\N{EN DASH}{numbers[-1]}"
 
 
 def _choose_ticks(low: float, high: float, most: int, least_step: float = 1e-3) -> np.ndarray:
