@@ -7,7 +7,7 @@ from typing import Any
 
 from pointwright.batch.executor import map_files
 from pointwright.batch.outputs import plan_output_paths
-from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
+from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS
 from pointwright.complete.evaluation.cases import EvaluationSet
 from pointwright.complete.evaluation.scoring import (
     CompletionScores,
@@ -16,7 +16,9 @@ from pointwright.complete.evaluation.scoring import (
     score_set,
 )
 from pointwright.complete.files import CompletedFile, FileCompleter
-from pointwright.complete.model import CompleteOptions
+from pointwright.complete.grasping.gripper import Gripper
+from pointwright.complete.mesh_files import is_mesh_path
+from pointwright.complete.options import CompleteOptions
 from pointwright.complete.templates import Templates, open_templates
 from pointwright.errors import DataError, UsageError
 from pointwright.io import refuse_overwrite
@@ -65,11 +67,15 @@ def complete_files(
     previous: Sequence[StrPath] = (),
     crop: Sequence[float] | None = None,
     scene: bool = False,
+    one_object: bool = False,
+    instances: str | None = None,
     label: str | None = None,
     classes: StrPath | None = None,
     segment_with: StrPath | Model | None = None,
     gap: float | None = None,
     max_objects: int = MAX_OBJECTS,
+    grasps: int = 0,
+    gripper: Gripper | None = None,
     templates: StrPath | Templates | None = None,
     max_error: float = MAX_ERROR,
     label_field: str | None = None,
@@ -86,10 +92,12 @@ def complete_files(
     """Complete one scan into the file `out`, or files, folders and recordings into a folder.
 
     Args:
-        sensor: the position that the scans were taken from. By default it is the origin for a
-            file, and comes from the poses for a recording.
-        scene: complete each object that stands on the ground. A recording is taken as a scene
-            unless it is cropped.
+        out: a file of points, or of closed meshes if it ends in .stl, .obj, .glb or .gltf.
+        sensor: the position that the scans were taken from. By default it is a PCD's `VIEWPOINT`
+            or the origin for a file, and comes from the poses for a recording.
+        scene: complete each object that stands on the ground. Things on a table are taken as a
+            scene without it, and so is a recording that is not cropped.
+        instances: the field whose numbers above 0 are your own masks of the objects.
         label: complete each object of this class, given by its name or id.
         classes: the classes file or the model that the scans' labels follow. By default, the
             class names are those of the shipped models.
@@ -106,12 +114,16 @@ def complete_files(
     """
     options = validate_options(
         CompleteOptions,
-        sensor=ORIGIN if sensor is None else sensor,
+        sensor=sensor,
         previous=len(previous),
         crop=crop,
         max_error=max_error,
+        scene=scene or label is not None or instances is not None,
+        one_object=one_object,
         gap=gap,
         max_objects=max_objects,
+        grasps=grasps,
+        gripper=gripper,
     )
     reading = ReadOptions(
         label_field=label_field,
@@ -127,9 +139,18 @@ def complete_files(
     files, recordings = plan_output_paths(scans, Path(out), columns, left_out)
     if previous and (recordings or len(files) > 1):
         raise UsageError("`previous=` belongs to one scan, so give only that one")
-    if not (scene or label or (recordings and crop is None)):
+    if is_mesh_path(Path(out)) and Path(out) not in [*files.values(), *recordings.values()]:
+        raise UsageError(f"`out=` must name a folder for several scans, not the file {out}")
+    if is_mesh_path(Path(out)) and recordings:
+        raise UsageError("meshes are written for one scan, so `prepare` the recording first")
+    is_one_object = one_object or (crop is not None and not options.scene)
+    if is_one_object:
         limit = None if max_objects == MAX_OBJECTS else max_objects
-        refuse_unused("needs `scene=True` or `label=`", gap=gap, max_objects=limit)
+        refuse_unused("needs `scene=True` or `label=`", max_objects=limit)
+    if is_one_object or not (options.scene or recordings):
+        refuse_unused("needs `scene=True` or `label=`", gap=gap)
+    if instances is not None:
+        refuse_unused("cannot go with `instances=`, which gives the objects", gap=gap)
     if label is None or segment_with:
         refuse_unused("needs `label=`, without `segment_with=`", label_field=label_field)
     if not recordings:
@@ -145,13 +166,12 @@ def complete_files(
         refuse_earlier_results(recording, target, overwrite)
 
     completer = FileCompleter(
-        selection=_select_class(label, classes, segment_with, device),
+        selection=select_class(label, classes, segment_with, device),
         previous=[replace(reading, label_field=None).read(path) for path in previous],
         model=open_model(model, device, "complete"),
         options=options,
         reading=reading,
-        sensor_is_given=sensor is not None,
-        scene=scene,
+        instances=instances,
         templates=templates,
         overwrite=overwrite,
     )
@@ -166,7 +186,7 @@ def complete_files(
     return CompleteResult(written, results.failed, left_out, completer.notices)
 
 
-def _select_class(
+def select_class(
     label: str | None, classes: StrPath | None, segment_with: StrPath | Model | None, device: str
 ) -> ClassSelection | None:
     """Return the selection of the class `label`, or None if there is no label."""

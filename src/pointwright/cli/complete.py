@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import pointwright as pw
+from pointwright.cli.gripper import Finger, Grasps, Opening, Palm, make_gripper
 from pointwright.cli.options import (
     Columns,
     Crop,
@@ -20,7 +21,6 @@ from pointwright.cli.options import (
     Overwrite,
     Poses,
     Scans,
-    ScansOut,
     Topic,
     Units,
     Up,
@@ -41,15 +41,41 @@ if TYPE_CHECKING:
 
 _SCORE_HEADINGS = ("CD-L1", "CD-L1 mm", "CD-L2", "F-score")
 
+# The options that `live` shares.
+Sensor = Annotated[
+    tuple[float, float, float] | None,
+    option("X Y Z", "Where the scan was taken from. Default: as the input says, or the origin."),
+]
+OneObject = Annotated[bool, flag("--one-object", "Take all the points as one object.")]
+Instances = Annotated[
+    str | None, option("FIELD", "Your own masks: each number above 0 in this field is an object.")
+]
+Label = Annotated[str | None, option("NAME", "Complete each object of this class name or id.")]
+LabelClasses = Annotated[
+    str | None,
+    option("FILE", "The classes file or model that the labels follow. Default: a shipped one."),
+]
+SegmentWith = Annotated[str | None, option("MODEL", "Label the scan with this model first.")]
+Gap = Annotated[
+    float | None,
+    option("LENGTH", "Points nearer than this are one object. Default: from the data."),
+]
+TemplateFolder = Annotated[
+    Path | None, option("DIR", "CAD meshes to fit where the result is unreliable.")
+]
+MaxError = Annotated[
+    float, option("SHARE", "Of the diagonal: a higher predicted error is unreliable.")
+]
+
 
 def complete(
     scans: Scans,
     model: Model,
-    out: ScansOut,
-    sensor: Annotated[
-        tuple[float, float, float] | None,
-        option("X Y Z", "Where the scan was taken from. Default: the origin, or as poses say."),
-    ] = None,
+    out: Annotated[
+        Path,
+        option("PATH", "A file or a folder. For meshes, a .stl, .obj, .glb or .gltf.", "--out"),
+    ],
+    sensor: Sensor = None,
     previous: Annotated[
         list[Path] | None,
         option(
@@ -57,28 +83,22 @@ def complete(
         ),
     ] = None,
     crop: Crop = None,
-    scene: Annotated[bool, flag("--scene", "Remove the ground and complete each cluster.")] = False,
-    label: Annotated[
-        str | None, option("NAME", "Complete each object of this class name or id.")
-    ] = None,
-    classes: Annotated[
-        str | None,
-        option("FILE", "The classes file or model that the labels follow. Default: a shipped one."),
-    ] = None,
-    segment_with: Annotated[
-        str | None, option("MODEL", "Label the scan with this model first.")
-    ] = None,
-    gap: Annotated[
-        float | None,
-        option("LENGTH", "Points nearer than this are one object. Default: from the data."),
-    ] = None,
+    scene: Annotated[
+        bool, flag("--scene", "Complete each object on the ground, as in a street.")
+    ] = False,
+    one_object: OneObject = False,
+    instances: Instances = None,
+    label: Label = None,
+    classes: LabelClasses = None,
+    segment_with: SegmentWith = None,
+    gap: Gap = None,
     max_objects: MaxObjects = MAX_OBJECTS,
-    templates: Annotated[
-        Path | None, option("DIR", "CAD meshes to fit where the result is unreliable.")
-    ] = None,
-    max_error: Annotated[
-        float, option("SHARE", "Of the diagonal: a higher predicted error is unreliable.")
-    ] = MAX_ERROR,
+    grasps: Grasps = 0,
+    opening: Opening = None,
+    finger: Finger = None,
+    palm: Palm = None,
+    templates: TemplateFolder = None,
+    max_error: MaxError = MAX_ERROR,
     label_field: LabelField = None,
     columns: Columns = None,
     units: Units = None,
@@ -91,11 +111,11 @@ def complete(
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    """Example: pointwright complete carton.ply --model objects --out whole.ply
+    """Example: pointwright complete camera.pcd --model objects --out objects.ply --grasps 5
 
     Gives 16,384 points for each object in the scan's own frame and units, with its box and its
-    predicted error. Without --scene, --label or --crop, a scan is taken as one object.
-    A recording is taken as a scene, and its sensor's place comes from its poses.
+    predicted error. Things on a table, at any tilt, are taken as a scene, and so is a recording.
+    Any other scan is taken as one object, unless --scene, --label or --instances is given.
     """
     done = pw.complete_files(
         scans,
@@ -105,6 +125,10 @@ def complete(
         previous=previous or (),
         crop=crop,
         scene=scene,
+        one_object=one_object,
+        instances=instances,
+        grasps=grasps,
+        gripper=make_gripper(opening, finger, palm),
         label=label,
         classes=classes,
         segment_with=segment_with,
@@ -136,8 +160,17 @@ def _print_files(files: "list[CompletedFile]", out: Path) -> None:
     else:
         for file in files:
             print(f"Wrote {file.output}")
+            if file.table:
+                up = ", ".join(f"{value:z.3f}" for value in file.table.normal)
+                print(f"  Levelled by the table or floor: up is ({up})")
             for one in file.objects:
                 print(f"  {one.id}: {_describe_object(one)}")
+                if one.grasps:
+                    print(f"     best of {format_count(len(one.grasps), 'grasp')}: {one.grasps[0]}")
+                elif one.no_grasp_reason:
+                    print(f"     no grasp: {one.no_grasp_reason}")
+    if points := sum(file.points_in_no_object for file in files):
+        print(f"In no object: {format_count(points, 'point')} of the ground or the background")
     if objects := sum(file.objects_left_out for file in files):
         print(f"Not completed: {format_count(objects, 'object')} beyond --max-objects")
     unused: Counter[str] = Counter()
@@ -155,7 +188,7 @@ def _summarise_files(files: "list[CompletedFile]") -> str:
 
 
 def _describe_object(one: "CompletedObject") -> str:
-    parts = [str(one.box)]
+    parts = [str(one.box)] if one.instance is None else [f"instance {one.instance}", str(one.box)]
     if one.predicted_error is not None:
         parts.append(f"predicted error {one.predicted_error:.3f} of the diagonal")
     if one.points_ignored:

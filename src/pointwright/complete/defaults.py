@@ -1,7 +1,7 @@
 """The defaults of a completion. The command's help shows them, so this module imports nothing."""
 
 ORIGIN = (0.0, 0.0, 0.0)
-"""The sensor's position, where none is given."""
+"""The sensor's position, where nothing gives another."""
 MAX_OBJECTS = 100
 """The most objects of one scene that are completed."""
 MAX_ERROR = 0.012

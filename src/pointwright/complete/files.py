@@ -1,17 +1,18 @@
 """Completing one file or one recording, and writing the results."""
 
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from pointwright.cloud import PointCloud, with_label_field
-from pointwright.complete.model import CompleteModel, CompleteOptions
-from pointwright.complete.result import CompletedObject, Completion
+from pointwright.complete.mesh_files import check_mesh_output, is_mesh_path
+from pointwright.complete.model import CompleteModel, complete_objects, read_scene
+from pointwright.complete.options import CompleteOptions
+from pointwright.complete.result import CompletedObject, Completion, SupportPlane
 from pointwright.complete.templates import Templates
 from pointwright.errors import DataError
 from pointwright.io import check_writable, write
@@ -31,6 +32,9 @@ class CompletedFile:
         objects_left_out: how many more objects were found than `max_objects` allows.
         unused_points: how many of the scan's rows had `no_position`, or were `withheld_or_noise`.
         metres_assumed: whether neither a CRS nor `units` gave the scan's unit.
+        is_scene: False if the scan was taken as one object.
+        table: the table or floor that the scan was levelled by, if one was found.
+        points_in_no_object: how many usable points were of the table or the background.
     """
 
     input: Path
@@ -40,6 +44,9 @@ class CompletedFile:
     objects_left_out: int
     unused_points: dict[str, int]
     metres_assumed: bool
+    is_scene: bool = False
+    table: SupportPlane | None = None
+    points_in_no_object: int = 0
 
     def __repr__(self) -> str:
         return f"CompletedFile(output={str(self.output)!r}, objects={len(self.objects)})"
@@ -63,9 +70,7 @@ class FileCompleter:
     model: CompleteModel
     options: CompleteOptions
     reading: ReadOptions
-    sensor_is_given: bool
-    """If it is not, a recording's poses give the sensor's position."""
-    scene: bool
+    instances: str | None
     selection: ObjectSelection | None
     previous: list[PointCloud]
     templates: Templates | None
@@ -76,8 +81,11 @@ class FileCompleter:
     def complete_file(self, source: Path, target: Path) -> CompletedFile:
         """Complete a scan into the file `target`. Raise `DataError` if it holds no object."""
         started = time.perf_counter()
-        check_writable(target)
-        result = self._complete_cloud(self.reading.read(source), self.options.sensor, self.scene)
+        if is_mesh_path(target):
+            check_mesh_output()
+        else:
+            check_writable(target)
+        result = self._complete_cloud(self.reading.read(source), self.options)
         if not result.objects:
             raise DataError(f"no object was found in {source}")
         return _write_result(result, source, target, started)
@@ -86,45 +94,40 @@ class FileCompleter:
         """Complete each sweep into the folder `out`, or the joined sweeps into the file `out`."""
         from pointwright.sensor.outputs import iter_upright_clouds  # It is slow to load.
 
-        files, scene = [], self.scene or self.options.crop is None
+        files, given = [], self.options
+        scene = given.scene or not (given.crop or given.one_object)
         clouds = iter_upright_clouds(
             source, out, self.reading, overwrite=self.overwrite, notices=self.notices
         )
         for cloud, target, position in clouds:
             started = time.perf_counter()
-            sensor = self.options.sensor if self.sensor_is_given else position.tolist()
+            sensor = given.sensor or tuple(position.tolist())
             cloud = with_label_field(cloud, self.reading.label_field)
-            result = self._complete_cloud(cloud, sensor, scene)
+            result = self._complete_cloud(
+                cloud, given.model_copy(update={"sensor": sensor, "scene": scene})
+            )
             result.metres_assumed = False  # A sensor's driver gives metres.
             files.append(_write_result(result, source, target, started))
         return files
 
-    def _complete_cloud(
-        self, cloud: PointCloud, sensor: Sequence[float], scene: bool
-    ) -> Completion:
-        options, selection, coordinates = self.options, self.selection, self.reading.coordinates
-        complete = self.model.complete
-        if scene or selection:
-            complete = partial(
-                self.model.complete_scene,
-                gap=options.gap,
-                max_objects=options.max_objects,
-                mask=selection.compute_mask(cloud, coordinates) if selection else None,
-                known_ids=selection.known_ids if selection else (),
-            )
-        return complete(
-            cloud,
-            sensor=sensor,
-            previous=self.previous,
-            crop=options.crop,
-            templates=self.templates,
-            max_error=options.max_error,
-            **asdict(coordinates),
+    def _complete_cloud(self, cloud: PointCloud, options: CompleteOptions) -> Completion:
+        selection, coordinates = self.selection, self.reading.coordinates
+        scene = read_scene(
+            [*self.previous, cloud],
+            options,
+            coordinates,
+            selection.compute_mask(cloud, coordinates) if selection else None,
+            selection.known_ids if selection else (),
+            self.instances,
         )
+        return complete_objects(self.model, scene, options, self.templates)
 
 
 def _write_result(result: Completion, source: Path, target: Path, started: float) -> CompletedFile:
-    write(result, target)
+    if is_mesh_path(target):
+        result.write_meshes(target)
+    else:
+        write(result, target)
     return CompletedFile(
         input=source,
         output=target,
@@ -133,4 +136,8 @@ def _write_result(result: Completion, source: Path, target: Path, started: float
         objects_left_out=result.objects_left_out,
         unused_points=result.unused_points,
         metres_assumed=result.metres_assumed,
+        is_scene=result.is_scene,
+        table=result.table,
+        points_in_no_object=int(np.sum(result.object_ids == 0))
+        - sum(result.unused_points.values()),
     )

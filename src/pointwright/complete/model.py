@@ -1,38 +1,24 @@
-"""The completion model that users hold, and the algorithm that it runs on each object."""
+"""The completion model that users hold, and the algorithm that it runs on a scan."""
 
 import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Annotated, Self
 
 import numpy as np
-from pydantic import BaseModel, Field, model_validator
 
 from pointwright.cloud import PointCloud
-from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS, ORIGIN
+from pointwright.complete.defaults import MAX_ERROR, MAX_OBJECTS
+from pointwright.complete.grasping.gripper import Gripper
 from pointwright.complete.inference import CompletePredictor, infer_shape
-from pointwright.complete.partial import (
-    PartialCloud,
-    ScanFrames,
-    drop_stale_frames,
-    join_frames,
-    refuse_huge_object,
-)
-from pointwright.complete.reliability import find_unreliable_reason, is_well_constrained
+from pointwright.complete.options import CompleteOptions
+from pointwright.complete.overlaps import separate_shapes
+from pointwright.complete.partial import drop_stale_frames, join_frames, refuse_huge_object
+from pointwright.complete.reliability import find_template_doubt, find_unreliable_reason
 from pointwright.complete.result import CompletedObject, CompletedShape, Completion
-from pointwright.complete.scene import (
-    CAMERA_UP,
-    crop_object,
-    find_ground,
-    find_other_up_axis,
-    has_camera_axes,
-    measure_extent,
-    split_objects,
-)
-from pointwright.complete.spec import EARLIER_FRAMES, CompleteSpec
+from pointwright.complete.scene import FoundObject, Scene, find_objects, read_instances
+from pointwright.complete.spec import CompleteSpec
 from pointwright.complete.templates import Templates, open_templates
-from pointwright.errors import DataError, UsageError
-from pointwright.geometry.sampling import is_inside_box
+from pointwright.complete.viewpoint import locate_sensor
 from pointwright.io.formats import StrPath
 from pointwright.io.units import Coordinates
 from pointwright.options import validate_options
@@ -40,33 +26,6 @@ from pointwright.progress import track_progress
 from pointwright.runtime.guards import guard_kernels
 
 log = logging.getLogger("pointwright")
-
-ObjectCount = Annotated[int, Field(ge=1, le=5000)]
-
-
-class CompleteOptions(BaseModel, frozen=True, allow_inf_nan=False):
-    """The checked options of a completion. `CompleteModel`'s methods describe each of them."""
-
-    sensor: tuple[float, float, float]
-    previous: int
-    """The number of earlier frames."""
-    crop: tuple[float, float, float, float, float, float] | None
-    max_error: float = Field(gt=0)
-    gap: Annotated[float, Field(gt=0)] | None = None
-    max_objects: ObjectCount = MAX_OBJECTS
-
-    @model_validator(mode="after")
-    def _check_frames_and_crop(self) -> Self:
-        if self.previous > EARLIER_FRAMES:
-            raise UsageError(f"`previous=` takes at most {EARLIER_FRAMES} frames")
-        if self.crop is not None and not (self.corners[0] < self.corners[1]).all():
-            raise UsageError("`crop=` takes the lowest x, y and z, and then the highest")
-        return self
-
-    @property
-    def corners(self) -> np.ndarray:
-        """(2, 3) lowest and highest corners of the crop box."""
-        return np.array(self.crop).reshape(2, 3)
 
 
 class CompleteModel:
@@ -90,59 +49,78 @@ class CompleteModel:
         self,
         cloud: PointCloud,
         *,
-        sensor: Sequence[float] = ORIGIN,
+        sensor: Sequence[float] | None = None,
         previous: Sequence[PointCloud] = (),
         crop: Sequence[float] | None = None,
+        one_object: bool = False,
+        instances: str | np.ndarray | None = None,
+        max_objects: int = MAX_OBJECTS,
+        grasps: int = 0,
+        gripper: Gripper | None = None,
         templates: StrPath | Templates | None = None,
         max_error: float = MAX_ERROR,
         units: str | None = None,
         up: str | None = None,
         crs: str | None = None,
     ) -> Completion:
-        """Return the whole shape of the one object in a cloud. Lengths are in the cloud's units.
+        """Return the whole shape of each thing on a table, or else of the cloud as one object.
+
+        The table may be at any tilt. The result is in the cloud's own frame and units.
 
         Args:
             cloud: the scan, which is not changed. Withheld points and LAS noise are not used.
-            sensor: the position that the scan was taken from.
+            sensor: the position that the scan was taken from. By default it is a PCD's
+                `VIEWPOINT`, or the origin.
             previous: up to three earlier frames in the same coordinates, oldest first.
-            crop: the lowest and then the highest x, y and z of a box around the object. Ground
-                that runs through the box is left out.
+            crop: the lowest and then the highest x, y and z of a box around one object. A table or
+                ground that runs through the box is left out.
+            one_object: take all the points as one object, even if they show things on a table.
+            instances: your own masks: the name of a field, or (N,) numbers. Each number above 0
+                is one object.
+            max_objects: how many objects to complete. Farther ones are left out, with a warning.
+            grasps: plan up to this many parallel-jaw grasps for each object.
+            gripper: the size of the gripper that they are for.
             templates: meshes to fit where the network's result is unreliable. A path is read on
                 every call, so for many clouds give a `Templates`.
             max_error: a higher predicted error, as a share of the diagonal, is unreliable.
             units: of a scan without a CRS: m (the default), cm, mm, ft or us-ft.
-            up: the axis that points up: z (the default), y, x, -z, -y or -x.
+            up: the axis that points up, or most nearly: z, y, x, -z, -y or -x.
             crs: the true CRS if the scan's is wrong, or "none".
 
         Raises:
             DataError: if the cloud has fewer than two different points, or is in degrees.
         """
         options = validate_options(
-            CompleteOptions, sensor=sensor, previous=len(previous), crop=crop, max_error=max_error
+            CompleteOptions,
+            sensor=sensor,
+            previous=len(previous),
+            crop=crop,
+            scene=instances is not None,
+            one_object=one_object,
+            max_objects=max_objects,
+            max_error=max_error,
+            grasps=grasps,
+            gripper=gripper,
         )
-        frames = join_frames([*previous, cloud], options.sensor, Coordinates(units, up, crs))
-        partial = frames.partial
-        if crop is not None:
-            partial = partial.take(crop_object(partial.xyz, frames.convert_box(options.corners)))
-            if not (partial.age == 0).any():
-                raise DataError(f"{cloud.name} has no point of an object inside the crop box")
-        if (partial.xyz == partial.xyz[0]).all():
-            raise DataError(f"{cloud.name} shows a single point, which gives no size to complete")
-        results = self._complete_objects([partial], frames, open_templates(templates), max_error)
-        return Completion(results, frames)
+        coordinates = Coordinates(units, up, crs)
+        scene = read_scene([*previous, cloud], options, coordinates, instances=instances)
+        return complete_objects(self, scene, options, open_templates(templates))
 
     @guard_kernels
     def complete_scene(
         self,
         cloud: PointCloud,
         *,
-        sensor: Sequence[float] = ORIGIN,
+        sensor: Sequence[float] | None = None,
         previous: Sequence[PointCloud] = (),
         crop: Sequence[float] | None = None,
         mask: np.ndarray | None = None,
         known_ids: Collection[int] = (),
+        instances: str | np.ndarray | None = None,
         gap: float | None = None,
         max_objects: int = MAX_OBJECTS,
+        grasps: int = 0,
+        gripper: Gripper | None = None,
         templates: StrPath | Templates | None = None,
         max_error: float = MAX_ERROR,
         units: str | None = None,
@@ -151,13 +129,14 @@ class CompleteModel:
     ) -> Completion:
         """Return the whole shape of each object on the ground, nearest the sensor first.
 
+        Unlike `complete`, it takes any cloud as a scene, such as a street. It may find no object.
+
         Args:
+            crop: use only the points in this box.
             mask: (N,) which rows belong to objects, such as `cloud.labels == 6`. By default,
                 all that are not ground.
             known_ids: the ids of your own classes, so that 7 and 18 are not taken for LAS noise.
-            gap: points nearer to each other than this are one object. By default it comes from
-                their spacing.
-            max_objects: how many objects to complete. Farther ones are left out, with a warning.
+            gap: points nearer to each other than this are one object, even where objects touch.
 
         The other arguments are those of `complete`.
         """
@@ -166,55 +145,86 @@ class CompleteModel:
             sensor=sensor,
             previous=len(previous),
             crop=crop,
-            max_error=max_error,
+            scene=True,
             gap=gap,
             max_objects=max_objects,
+            max_error=max_error,
+            grasps=grasps,
+            gripper=gripper,
         )
         coordinates = Coordinates(units, up, crs)
-        frames = join_frames([*previous, cloud], options.sensor, coordinates, known_ids)
-        if up is None and mask is None and has_camera_axes(cloud, frames.partial):
-            log.warning("%s is a depth camera's image, so -y is taken as up.", cloud.name)
-            coordinates = Coordinates(units, CAMERA_UP, crs)
-            frames = join_frames([*previous, cloud], options.sensor, coordinates, known_ids)
-        objects = _find_objects(frames, mask, options)
-        left_out = len(objects[max_objects:])
-        if left_out:
-            log.warning(
-                "Only the nearest %d objects are completed; see `max_objects=`.", max_objects
-            )
-        templates = open_templates(templates)
-        results = self._complete_objects(objects[:max_objects], frames, templates, max_error)
-        return Completion(results, frames, left_out)
+        scene = read_scene([*previous, cloud], options, coordinates, mask, known_ids, instances)
+        return complete_objects(self, scene, options, open_templates(templates))
 
-    def _complete_objects(
-        self,
-        objects: list[PartialCloud],
-        frames: ScanFrames,
-        templates: Templates | None,
-        max_error: float,
-    ) -> list[tuple[CompletedShape, CompletedObject]]:
-        """Complete each object, and warn once about options that could not be used."""
-        results = [
-            complete_object(self, partial, number, templates, max_error)
-            for number, partial in enumerate(track_progress("Completing", objects), 1)
-        ]
-        # The network works at any scale, but templates have a true size.
-        if templates is not None and frames.coordinates.assumes_metres(frames.scan):
-            for shape, _ in results:
-                refuse_huge_object(frames.scan.name, shape.measured)
-        if max_error != MAX_ERROR and any(shape.normals is None for shape, _ in results):
-            log.warning("This model predicts no error, so `max_error=` has no effect.")
-        if results and not any(one.sensor_used for _, one in results):
-            log.warning(
-                "The sensor lies inside the object or very far from it, so its place is not "
-                "used; give `sensor=(X, Y, Z)` for a better result."
-            )
-        return results
+
+def read_scene(
+    clouds: Sequence[PointCloud],
+    options: CompleteOptions,
+    coordinates: Coordinates,
+    mask: np.ndarray | None = None,
+    known_ids: Collection[int] = (),
+    instances: str | np.ndarray | None = None,
+) -> Scene:
+    """Return the objects in frames that come oldest first, in metres and with z up."""
+    sensor = locate_sensor(clouds[-1]) if options.sensor is None else options.sensor
+    frames = join_frames(clouds, sensor, coordinates, known_ids)
+    return find_objects(
+        frames,
+        options,
+        None if mask is None else frames.convert_values(np.asarray(mask, bool)),
+        None if instances is None else frames.convert_values(read_instances(clouds[-1], instances)),
+    )
+
+
+def complete_objects(
+    model: CompleteModel, scene: Scene, options: CompleteOptions, templates: Templates | None
+) -> Completion:
+    """Complete each object of a scene, keep them out of each other, and plan their grasps."""
+    frames, found = scene.frames, scene.objects[: options.max_objects]
+    if len(found) < len(scene.objects):
+        log.warning("Only the nearest %d objects are completed; see `max_objects=`.", len(found))
+    # The network works at any scale, but templates and grippers have a true size.
+    if (templates or options.grasps) and frames.coordinates.assumes_metres(frames.scan):
+        for one in found:
+            refuse_huge_object(frames.scan.name, one.partial.xyz)
+    results = [
+        complete_object(model, one, number, templates, options.max_error)
+        for number, one in enumerate(track_progress("Completing", found), 1)
+    ]
+    objects = [one for _, one in results]
+    doubts = [(not one.reliable, one.predicted_error or 0) for one in objects]
+    order = sorted(range(len(objects)), key=doubts.__getitem__)
+    shapes = separate_shapes([shape for shape, _ in results], order)
+    objects = [replace(one, box=shape.box) for one, shape in zip(objects, shapes, strict=True)]
+    ids = np.zeros(len(frames.partial.xyz), np.uint16)
+    for number, one in enumerate(found, 1):
+        ids[one.group.rows] = number
+    ids = ids[: frames.latest_count]
+    if options.grasps:
+        objects = _add_grasps(objects, shapes, found, frames.returns.compress(ids == 0, 0), options)
+
+    if options.max_error != MAX_ERROR and any(shape.normals is None for shape in shapes):
+        log.warning("This model predicts no error, so `max_error=` has no effect.")
+    if objects and not any(one.sensor_used for one in objects):
+        log.warning(
+            "The points were not seen from the sensor's position, so it is not used; "
+            "if they are one view, give `sensor=(X, Y, Z)` for a better result."
+        )
+    return Completion(
+        shapes,
+        objects,
+        frames,
+        ids,
+        table=scene.table,
+        is_scene=not scene.is_lone,
+        objects_left_out=len(scene.objects) - len(found),
+        gripper=(options.gripper or Gripper()) if options.grasps else None,
+    )
 
 
 def complete_object(
     model: CompleteModel,
-    partial: PartialCloud,
+    found: FoundObject,
     object_id: int,
     templates: Templates | None,
     max_error: float,
@@ -224,11 +234,11 @@ def complete_object(
     1. Drop earlier frames that show the object in another place.
     2. Remove ghosts and strays, normalise the points, and let the network predict the shape.
     3. Check whether the prediction is reliable.
-    4. If it is not, fit the templates to the measured points, and take the best one that fits.
+    4. If it is not, take the template that best fits the measured points and the free space.
     """
-    partial = drop_stale_frames(partial)
+    partial = drop_stale_frames(found.partial)
     inferred = infer_shape(partial, model.spec, model.predictor)
-    reason = find_unreliable_reason(inferred, partial.sensor, max_error)
+    reason = find_unreliable_reason(inferred, partial.sensor, max_error, found)
     description = CompletedObject(
         id=object_id,
         box=inferred.shape.box,
@@ -238,41 +248,40 @@ def complete_object(
         predicted_error=inferred.error,
         reliable=reason is None,
         reason=reason,
+        instance=found.group.instance,
     )
     if reason is None or templates is None:
         return inferred.shape, description
 
-    fit = templates.fit(inferred.shape, partial.sensor if inferred.sensor_used else None)
+    fit = templates.fit(inferred.shape, partial, inferred.sensor_used)
     if fit is None:
         return inferred.shape, replace(description, reason=f"{reason}; no template fits")
+    doubt = find_template_doubt(fit, inferred.sensor_used, found)
     return fit.shape, replace(
         description,
         box=fit.shape.box,
         predicted_error=None,
-        reliable=is_well_constrained(fit.shape),
+        reliable=doubt is None,
+        reason=reason if doubt in (None, reason) else f"{reason}; with the template, {doubt}",
         template=fit.name,
         template_distance_mm=1000 * fit.distance,
     )
 
 
-def _find_objects(
-    frames: ScanFrames, mask: np.ndarray | None, options: CompleteOptions
-) -> list[PartialCloud]:
-    """Crop a scene, keep the points of `mask` or those above the ground, and cluster them."""
-    scene, name = frames.partial, frames.scan.name
-    wanted = None if mask is None else frames.convert_mask(mask)
-    if options.crop is not None:
-        inside = is_inside_box(scene.xyz, frames.convert_box(options.corners))
-        if not inside.any():
-            raise DataError(f"{name} has no point inside the crop box")
-        scene, wanted = scene.take(inside), None if wanted is None else wanted[inside]
-    if wanted is None:
-        wanted = ~find_ground(scene.xyz)
-        may_lie_sideways = wanted.all() and frames.coordinates.up is None
-        if may_lie_sideways and (axis := find_other_up_axis(scene.xyz, scene.sensor)):
-            raise DataError(
-                f"{name}: z does not seem to be up, as its ground faces along {axis}; "
-                f'give `up="{axis}"`, or `up="z"` if z does point up'
-            )
-    gap = None if options.gap is None else options.gap * frames.metres_per_unit[0]
-    return split_objects(scene.take(wanted), gap, measure_extent(scene.xyz))
+def _add_grasps(
+    objects: list[CompletedObject],
+    shapes: list[CompletedShape],
+    found: list[FoundObject],
+    others: np.ndarray,
+    options: CompleteOptions,
+) -> list[CompletedObject]:
+    """Return the objects with grasps that keep clear of each other and of the `others` points."""
+    from pointwright.complete.grasping.planner import plan_grasps  # Its kernels are slow to load.
+
+    reliable, floors = [one.reliable for one in objects], [one.ground for one in found]
+    gripper = options.gripper or Gripper()
+    plans = plan_grasps(shapes, reliable, others, floors, gripper, options.grasps)
+    return [
+        replace(one, grasps=plan.grasps, no_grasp_reason=plan.reason)
+        for one, plan in zip(objects, plans, strict=True)
+    ]

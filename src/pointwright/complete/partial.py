@@ -94,19 +94,46 @@ class ScanFrames(NamedTuple):
     coordinates: Coordinates
     metres_per_unit: np.ndarray
     """(3,) for each axis, with z up."""
+    latest_count: int
+    """The number of points of the latest frame."""
+    levelling: np.ndarray | None = None
+    """(3, 3) the rotation that then made the table level."""
+
+    @property
+    def returns(self) -> np.ndarray:
+        """The points of the latest frame."""
+        return self.partial.xyz[: self.latest_count]
+
+    @property
+    def is_up_known(self) -> bool:
+        """Whether the user or a CRS says which axis is up."""
+        return self.coordinates.up is not None or self.coordinates.crs_of(self.scan) is not None
+
+    @property
+    def scan_from_level(self) -> np.ndarray:
+        """The (3, 3) rotation of directions from `partial` to the scan."""
+        rotation = self.coordinates.rotation.T
+        return rotation if self.levelling is None else rotation @ self.levelling.T
+
+    def level(self, levelling: np.ndarray) -> "ScanFrames":
+        """Return the frames turned by a (3, 3) rotation."""
+        xyz, sensor = self.partial.xyz @ levelling.T, levelling @ self.partial.sensor
+        return self._replace(
+            partial=self.partial._replace(xyz=xyz, sensor=sensor), levelling=levelling
+        )
 
     def convert_box(self, corners: np.ndarray) -> np.ndarray:
         """Return the (2, 3) corners of a box in the scan's coordinates, in metres with z up."""
         return np.sort(self.coordinates.to_z_up(corners) * self.metres_per_unit, axis=0)
 
-    def convert_mask(self, mask: np.ndarray) -> np.ndarray:
-        """Return a mask of the scan's rows as a mask of `partial`.
+    def convert_values(self, values: np.ndarray) -> np.ndarray:
+        """Return a value for each row of the scan, such as a mask, for each point of `partial`.
 
         A point of an earlier frame takes the value of the nearest point of the latest frame.
         """
-        if np.shape(mask) != (len(self.scan),):
+        if np.shape(values) != (len(self.scan),):
             raise DataError(f"{self.scan.name}: a mask needs one value a point")
-        xyz, latest = self.partial.xyz, np.asarray(mask, bool)[self.rows]
+        xyz, latest = self.partial.xyz, values[self.rows]
         if len(latest) == len(xyz):
             return latest
         nearest = k_nearest(xyz[: len(latest)], xyz[len(latest) :], 1)[1][:, 0]
@@ -114,6 +141,7 @@ class ScanFrames(NamedTuple):
 
     def to_scan_coordinates(self, xyz: np.ndarray) -> np.ndarray:
         """Return (..., 3) points, given in metres with z up, in the scan's own axes and units."""
+        xyz = xyz if self.levelling is None else xyz @ self.levelling
         return self.coordinates.from_z_up(xyz / self.metres_per_unit)
 
 
@@ -135,16 +163,17 @@ def join_frames(
     usable = [find_usable_rows(cloud, known_ids) for cloud in clouds]
     frames = []
     for cloud, rows in zip(clouds, usable, strict=True):
-        xyz = cloud.xyz[rows]
+        xyz = cloud.xyz[rows] if isinstance(rows, slice) else cloud.xyz.take(rows, axis=0)
         if not len(xyz):
             kind = " that have a position and are not withheld or noise" if len(cloud) else ""
             raise DataError(f"{cloud.name} has no points{kind}")
         coordinates.refuse_degrees(cloud, xyz)
-        xyz = coordinates.to_z_up(xyz) * metres
+        xyz = coordinates.to_z_up(xyz)
+        xyz = xyz if (metres == 1).all() else xyz * metres
         frames.append(PartialCloud.from_points(xyz, position, _scale_intensity(cloud, rows)))
     latest, *earlier = frames[::-1]
     partial = latest.add_earlier_frames(earlier) if earlier else latest
-    return ScanFrames(partial, clouds[-1], usable[-1], coordinates, metres)
+    return ScanFrames(partial, clouds[-1], usable[-1], coordinates, metres, len(latest.xyz))
 
 
 def to_partial_cloud(

@@ -1,17 +1,21 @@
 """The results of a completion: each object's shape and box, and the cloud that holds them all."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from pointwright.cloud import PointCloud
+from pointwright.complete.grasping.grasp import Grasp
+from pointwright.complete.grasping.gripper import Gripper
+from pointwright.complete.grasping.stored import store_grasps
 from pointwright.complete.partial import ScanFrames
 from pointwright.complete.spec import POINTS
 from pointwright.geometry.boxes import bounds
+from pointwright.geometry.mesh import Mesh
 from pointwright.geometry.neighbours import k_nearest
-from pointwright.geometry.transforms import rotation_about_z
+from pointwright.geometry.transforms import quaternion_from_rotation, rotation_about_z
+from pointwright.io.formats import StrPath
 from pointwright.io.units import record_units
 from pointwright.valid import has_position
 
@@ -21,17 +25,24 @@ _NORMAL_STRIDE = 8  # A measured point takes the normal of the nearest of every 
 
 @dataclass(frozen=True)
 class UprightBox:
-    """An object's bounding box, which is rotated only about the axis that points up.
+    """An object's bounding box, which stands upright on the table or in the scan.
 
     Attributes:
         centre: (3,) its position.
         size: (3,) its length along the heading, its width and its height.
-        heading_deg: the angle from x towards y, from -90 to 90 degrees.
+        heading_deg: the angle from x towards y, from -90 to 90 degrees, once the scan is level.
+        axes: (3, 3) rows: the directions of its length, its width and its height.
+        quaternion: (4,) x, y, z and w of the rotation from those axes to the scan's.
     """
 
     centre: np.ndarray
     size: np.ndarray
     heading_deg: float
+    axes: np.ndarray
+    quaternion: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "quaternion", quaternion_from_rotation(self.axes.T))
 
     @classmethod
     def around(cls, xyz: np.ndarray, heading: float) -> "UprightBox":
@@ -39,12 +50,25 @@ class UprightBox:
         heading = (heading + np.pi / 2) % np.pi - np.pi / 2
         axes = rotation_about_z(heading)
         low, high = bounds(xyz @ axes)
-        return cls(axes @ (low + high) / 2, high - low, float(np.degrees(heading)))
+        return cls(axes @ (low + high) / 2, high - low, float(np.degrees(heading)), axes.T)
 
     def __str__(self) -> str:
         size = " x ".join(f"{side:.3f}" for side in self.size)
         centre = ", ".join(f"{value:z.3f}" for value in self.centre)
         return f"{size} at ({centre}), heading {self.heading_deg:z.0f} deg"
+
+
+@dataclass(frozen=True)
+class SupportPlane:
+    """The table or floor that a scan was levelled by.
+
+    Attributes:
+        point: (3,) in its middle.
+        normal: (3,) the unit direction that is up.
+    """
+
+    point: np.ndarray
+    normal: np.ndarray
 
 
 class CompletedShape(NamedTuple):
@@ -87,13 +111,16 @@ class CompletedObject:
         box: its bounding box.
         points_seen: how many measured points are in the result.
         points_ignored: how many measured points were taken for ghosts or strays.
-        sensor_used: False if the sensor's position is inside the object or very far from it.
+        sensor_used: False if the points cannot have been seen from the sensor's position.
         predicted_error: the CD-L1 that the network expects, as a share of the diagonal. It is None
             for a template, and for a network that predicts no error.
         reliable: whether the result can be trusted.
         reason: why the network's own result was not trusted, or None.
         template: the name of the mesh that was fitted in its place, or None.
         template_distance_mm: the mean distance from the measured points to that mesh.
+        instance: the number of its mask, if `instances` were given.
+        grasps: those that were asked for, best first.
+        no_grasp_reason: why there is none, or None.
     """
 
     id: int
@@ -106,6 +133,9 @@ class CompletedObject:
     reason: str | None
     template: str | None = None
     template_distance_mm: float | None = None
+    instance: int | None = None
+    grasps: list[Grasp] = field(default_factory=list)
+    no_grasp_reason: str | None = None
 
     def __repr__(self) -> str:
         parts = [str(self.box), "reliable" if self.reliable else f"unreliable: {self.reason}"]
@@ -121,7 +151,10 @@ class Completion(PointCloud):
     `predicted_error` and the outward normal `nx`, `ny`, `nz`.
 
     Attributes:
-        objects: the box and the reliability of each object.
+        objects: the box, the reliability and the grasps of each object.
+        object_ids: (N,) for each row of the scan, the `id` of its object, or 0.
+        is_scene: False if the scan was taken as one object.
+        table: the table or floor, if one was found.
         objects_left_out: how many more objects were found than `max_objects` allows.
         unused_points: how many of the scan's rows had `no_position`, or were `withheld_or_noise`.
         metres_assumed: whether neither a CRS nor `units` gave the scan's unit.
@@ -129,17 +162,27 @@ class Completion(PointCloud):
 
     def __init__(
         self,
-        results: Sequence[tuple[CompletedShape, CompletedObject]],
+        shapes: list[CompletedShape],
+        objects: list[CompletedObject],
         frames: ScanFrames,
-        objects_left_out: int = 0,
+        object_ids: np.ndarray,
+        *,
+        table: np.ndarray | None,
+        is_scene: bool,
+        objects_left_out: int,
+        gripper: Gripper | None,
     ) -> None:
-        """Convert `results` from metres with z up to the coordinates of `frames.scan`."""
-        scan, shapes = frames.scan, [shape for shape, _ in results]
-        self.objects = [replace(one, box=_convert_box(one.box, frames)) for _, one in results]
-        self.objects_left_out = objects_left_out
+        """Convert results from metres with z up to the coordinates of `frames.scan`."""
+        scan, up = frames.scan, frames.scan_from_level[:, 2]
+        self.objects = [_convert_object(one, frames) for one in objects]
+        self.object_ids = np.zeros(len(scan), np.uint16)
+        self.object_ids[frames.rows] = object_ids
+        self.table = None if table is None else SupportPlane(frames.to_scan_coordinates(table), up)
+        self.is_scene, self.objects_left_out = is_scene, objects_left_out
+        self._coordinates = frames.coordinates
         with_position = int(np.count_nonzero(has_position(scan.xyz)))
         self.unused_points = {
-            "withheld_or_noise": with_position - int(np.count_nonzero(frames.partial.age == 0)),
+            "withheld_or_noise": with_position - frames.latest_count,
             "no_position": len(scan) - with_position,
         }
         self.metres_assumed = frames.coordinates.assumes_metres(scan)
@@ -150,6 +193,21 @@ class Completion(PointCloud):
         record_units(self, frames.coordinates)
         if scan.single_precision:
             self.xyz, self.single_precision = xyz.astype(np.float32).astype(float), True
+        if self.table or gripper:
+            grasps = {one.id: one.grasps for one in self.objects}
+            store_grasps(self, grasps, gripper or Gripper(), up, float(frames.metres_per_unit[0]))
+
+    def meshes(self) -> dict[int, Mesh]:
+        """Return a closed mesh of each object by its `id`, with `vertices` and `faces`."""
+        from pointwright.complete.surfaces import build_meshes  # It needs an extra.
+
+        return build_meshes(self)
+
+    def write_meshes(self, path: StrPath) -> None:
+        """Write those meshes as STL, OBJ or glTF, by the path's suffix. A file is replaced."""
+        from pointwright.complete.mesh_files import write_meshes
+
+        write_meshes(self, path, self._coordinates)
 
     def __repr__(self) -> str:
         unreliable = sum(not one.reliable for one in self.objects)
@@ -173,12 +231,20 @@ def _build_fields(
     if normals and len(normals) == len(shapes):
         errors = [one.predicted_error for one in objects]
         fields["predicted_error"] = np.array(errors, np.float32).repeat(POINTS)
-        in_scan_axes = frames.coordinates.from_z_up(np.concatenate(normals))
-        fields.update(zip(("nx", "ny", "nz"), in_scan_axes.T.copy(), strict=True))
+        in_scan_axes = np.float32(frames.scan_from_level) @ np.concatenate(normals).T
+        fields.update(zip(("nx", "ny", "nz"), in_scan_axes, strict=True))
     return fields
 
 
-def _convert_box(box: UprightBox, frames: ScanFrames) -> UprightBox:
-    """Return the box with its centre in the scan's coordinates and its size in the scan's units."""
+def _convert_object(one: CompletedObject, frames: ScanFrames) -> CompletedObject:
+    """Return the object with its box and its grasps in the scan's coordinates and units."""
+    box, rotation, metres = one.box, frames.scan_from_level, frames.metres_per_unit
     centre = frames.to_scan_coordinates(box.centre)
-    return replace(box, centre=centre, size=box.size / frames.metres_per_unit)
+    return replace(
+        one,
+        box=replace(box, centre=centre, size=box.size / metres, axes=box.axes @ rotation.T),
+        grasps=[
+            grasp.convert(frames.to_scan_coordinates(grasp.position), rotation, float(metres[0]))
+            for grasp in one.grasps
+        ],
+    )

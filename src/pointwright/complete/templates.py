@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointwright.complete.free_space import FreeSpaceEvidence, constrain_shape, find_free_space
 from pointwright.complete.meshes import find_meshes, read_mesh, sample_outer_surface
+from pointwright.complete.partial import PartialCloud
 from pointwright.complete.result import CompletedShape, UprightBox, merge_measured_points
 from pointwright.complete.spec import POINTS
 from pointwright.geometry.boxes import bounds, footprint_heading
@@ -25,6 +27,7 @@ from pointwright.simulate.rays import RayCaster
 
 _MIN_POINTS = 20
 _MAX_MEAN_DISTANCE = 0.015  # From the measured points to a template, as a share of its diagonal.
+_MAX_FREE_SHARE = 0.1  # A template with more of its points in free space is another object's.
 # Meshes carry no unit. One that is this many times as large as the object is in millimetres.
 _MILLIMETRE_RATIO = 30
 _MIN_SIZE_RATIO = 0.5  # A template smaller than this share of the predicted shape is not tried.
@@ -52,6 +55,7 @@ class TemplateFit(NamedTuple):
     """The mean distance from the measured points to the template, in metres."""
     cost: float
     """What poses and templates are ranked by. Lower is better."""
+    evidence: FreeSpaceEvidence = FreeSpaceEvidence()
 
 
 class Templates:
@@ -75,12 +79,25 @@ class Templates:
     def __repr__(self) -> str:
         return f"Templates({str(self._path)!r}, meshes={len(self.files)})"
 
-    def fit(self, predicted: CompletedShape, sensor: np.ndarray | None) -> TemplateFit | None:
-        """Return the template that best fits a predicted shape's measured points, if any fits."""
+    def fit(
+        self, predicted: CompletedShape, partial: PartialCloud, use_sensor: bool
+    ) -> TemplateFit | None:
+        """Return the template that best fits the measured points and keeps out of free space."""
         if predicted.measured_count < _MIN_POINTS:
             return None
+        sensor, scene = partial.sensor if use_sensor else None, partial.surroundings
         fits = (template.fit(predicted, sensor) for template in self._templates)
-        return min(filter(None, fits), key=lambda fit: fit.cost, default=None)
+        for fit in sorted(filter(None, fits), key=lambda fit: fit.cost):
+            if not (use_sensor or scene):
+                return fit
+            shape, floor = fit.shape, scene.floor if scene else None
+            xyz, evidence = constrain_shape(
+                shape.xyz, shape.normals, shape.measured_count, find_free_space(partial), floor
+            )
+            if evidence.free_share < _MAX_FREE_SHARE:
+                shape = shape._replace(xyz=xyz) if scene else shape
+                return fit._replace(shape=shape, evidence=evidence)
+        return None
 
 
 def open_templates(templates: StrPath | Templates | None) -> Templates | None:

@@ -85,6 +85,18 @@ def transforms_to_quaternions(transforms: np.ndarray) -> np.ndarray:
     return np.column_stack([transforms[:, :3, 3], quaternions])
 
 
+def quaternion_from_rotation(rotation: np.ndarray) -> np.ndarray:
+    """Return x, y, z and w of a (3, 3) rotation, without SciPy, which is slow to load."""
+    # This matrix is four times the quaternion's outer product, so each row is a multiple of it.
+    trace, skew = np.trace(rotation), (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
+    outer = np.empty((4, 4))
+    outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
+    outer[3, :3] = outer[:3, 3] = skew
+    outer[3, 3] = 1 + trace
+    row = outer[outer.diagonal().argmax()]
+    return np.asarray(row / np.copysign(np.linalg.norm(row), row[3]))
+
+
 def levelling_transform(up: np.ndarray) -> np.ndarray:
     """Return the (4, 4) smallest rotation that turns `up` onto the z axis, by Rodrigues."""
     x, y, z = up / np.linalg.norm(up)

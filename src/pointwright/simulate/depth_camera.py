@@ -28,7 +28,7 @@ class DepthCamera:
         step: between two disparities, as the step in metres of a depth of 1 m. 0 gives no steps.
         noise: the standard deviation in metres of a depth of 1 m.
         raggedness: how many pixels an edge wanders by.
-        blur: how many pixels a crease is rounded over.
+        blur: how many pixels a crease is rounded over. Grooves twice as wide are not seen.
         max_incidence_deg: a surface that is seen more obliquely returns nothing.
         dropouts: the share of the image that is lost in small patches.
         flying: the share of the pixels at a jump in depth that land between the two surfaces.
@@ -67,6 +67,7 @@ class DepthCamera:
         rays = normalise(self.rays.reshape(-1, 3))
         hits = caster.cast(world_from_camera[:3, 3], rays @ np.float32(world_from_camera[:3, :3].T))
         disparity = (1 / (hits.ranges * rays[:, 2])).reshape(shape)
+        disparity = _fill_grooves(disparity, round(self.blur * scale))
         patches = _draw_smooth_noise(shape, _PATCH_PIXELS * scale, rng)
         least_cosine = np.cos(np.radians(self.max_incidence_deg + 2 * patches))
         disparity[self._find_shadows(disparity) | (hits.cosines.reshape(shape) < least_cosine)] = 0
@@ -108,6 +109,16 @@ def _draw_smooth_noise(
         low, high = noise[cells.astype(int)], noise[cells.astype(int) + 1]
         noise = (low + (high - low) * shares[:, None]).T
     return np.asarray(noise / noise.std())
+
+
+def _fill_grooves(disparity: np.ndarray, radius: int) -> np.ndarray:
+    """Return the morphological closing: a matching window cannot look into a narrower gap."""
+    for extreme in (np.maximum, np.minimum):
+        for axis in (0, 1):
+            for _ in range(radius):
+                beside = extreme(np.roll(disparity, 1, axis), np.roll(disparity, -1, axis))
+                disparity = extreme(disparity, beside)
+    return disparity
 
 
 def _blur_surfaces(disparity: np.ndarray, radius: int) -> np.ndarray:

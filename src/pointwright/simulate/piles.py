@@ -20,9 +20,10 @@ _SURFACE_POINTS = 12_000
 _CELLS_PER_OBJECT = 64  # Cells of the height map along a typical object's diagonal.
 _MAP_CELLS = 768
 _TRIES = 8
-_AS_MODELLED = 0.5  # The share of the meshes that stay upright, if they are stable so.
+_AS_MODELLED = 0.65  # The share of the meshes that stay upright, if they are stable so.
 _MIN_TIPPING_DEG = 7  # A side is stable if the mesh must be tipped by this much to leave it.
 _ALIGNED = 0.5  # The share of neighbours that are set down square to each other.
+_PACKED = 0.6  # The share of the tables on which each thing goes as near the middle as it can.
 _LEANS_DEG = np.arange(4, 50, 3)
 
 
@@ -94,6 +95,7 @@ def arrange_meshes(
     size = float(np.median([body.size for body in bodies]))
     table = _HeightMap(size / _CELLS_PER_OBJECT)
     spread = 0.45 * size * np.sqrt(len(bodies))
+    is_packed = rng.random() < _PACKED
     placed: list[PlacedMesh] = []
     headings: list[float] = []
     centres: list[np.ndarray] = []
@@ -113,7 +115,12 @@ def arrange_meshes(
                 pose = table.stack(body, rotation, anchor)
             else:
                 gap = 0 if choice < stacked + touching else rng.uniform(0.05, 0.3) * size
-                pose = table.push_aside(body, rotation, anchor, direction, gap)
+                turns = range(3 if is_packed else 1)
+                poses = [
+                    table.push_aside(body, rotation, anchor, direction + turn * np.pi / 2, gap)
+                    for turn in turns
+                ]
+                pose = min(filter(None, poses), key=lambda one: np.hypot(*one[1][:2]), default=None)
             if pose is not None:
                 rotation, centre = pose
                 below = table.add(body.points @ rotation.T + centre, len(placed) + 1)

@@ -17,6 +17,11 @@ from pointwright.simulate.depth_camera import DepthCamera
 from pointwright.simulate.piles import Body, arrange_meshes
 from pointwright.simulate.rays import RayCaster
 
+MIN_PURE, MIN_COVERED = 0.9, 0.7
+"""An object is found alone if it has this share of a group's points, and the group of its own."""
+MIN_SHOWN = 0.8
+"""An object with less of its outline in view is hidden."""
+
 _KINECT = DepthCamera()
 _ELEVATIONS_DEG = (25, 65)
 _DISTANCES_M = (0.65, 1.15)
@@ -60,6 +65,9 @@ def simulate_clutter(
     """
     drawn = rng.choice(len(meshes), count, replace=count > len(meshes))
     bodies = [one if isinstance(one, Body) else Body(one) for one in (meshes[i] for i in drawn)]
+    # Large things tend to be set down first.
+    order = np.argsort([-body.size * rng.lognormal(0, 0.4) for body in bodies])
+    drawn, bodies = drawn[order], [bodies[i] for i in order]
     placed = arrange_meshes(bodies, rng, touching, stacked)
     posed = [bodies[one.source].mesh.transform(one.world_from_mesh) for one in placed]
     vertices = np.concatenate([mesh.vertices for mesh in posed])

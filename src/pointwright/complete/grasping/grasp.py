@@ -7,7 +7,11 @@ from typing import Self
 import numpy as np
 
 from pointwright.complete.grasping.gripper import Gripper
-from pointwright.geometry.transforms import transform_points, transforms_from_quaternions
+from pointwright.geometry.transforms import (
+    quaternion_from_rotation,
+    transform_points,
+    transforms_from_quaternions,
+)
 
 _CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
 # The twelve edges of a box join the corners that differ along one axis.
@@ -51,7 +55,7 @@ class Grasp:
         reliable: bool = True,
     ) -> Self:
         """Return the grasp whose x, y and z axes are the columns of a (3, 3) rotation."""
-        quaternion = _to_quaternion(rotation)
+        quaternion = quaternion_from_rotation(rotation)
         _, closing, approach = transforms_from_quaternions(position, quaternion[None])[0, :3, :3].T
         numbers = float(width), float(object_width), float(score)
         return cls(position, quaternion, approach, closing, *numbers, bool(reliable))
@@ -90,15 +94,3 @@ def place_boxes(gripper: Gripper, width: float) -> tuple[np.ndarray, np.ndarray]
     centres = [(0, -out, -back / 2), (0, out, -back / 2), (0, 0, -back - gripper.palm_depth / 2)]
     sizes = [gripper.finger_size, gripper.finger_size, gripper.palm_size]
     return np.array(centres), np.array(sizes)
-
-
-def _to_quaternion(rotation: np.ndarray) -> np.ndarray:
-    """Return x, y, z and w of a rotation. SciPy takes longer to load than a scene to plan."""
-    # This matrix is four times the quaternion's outer product, so each row is a multiple of it.
-    trace, skew = np.trace(rotation), (rotation - rotation.T)[[2, 0, 1], [1, 2, 0]]
-    outer = np.empty((4, 4))
-    outer[:3, :3] = rotation + rotation.T + (1 - trace) * np.eye(3)
-    outer[3, :3] = outer[:3, 3] = skew
-    outer[3, 3] = 1 + trace
-    row = outer[outer.diagonal().argmax()]
-    return np.asarray(row / np.copysign(np.linalg.norm(row), row[3]))

@@ -1,0 +1,1 @@
+"""Builds the classifiers that split clutter: `python -m shipped.splitting MESHES`."""

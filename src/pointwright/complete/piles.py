@@ -1,0 +1,101 @@
+"""The objects on a table in one dense view: which points each has, and which lies on which."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.complete.partial import ScanFrames
+from pointwright.complete.splitting.merging import SplitDoubts, split_image
+from pointwright.complete.splitting.patches import sort_groups
+from pointwright.complete.splitting.range_image import RangeImage, render_range_image
+from pointwright.complete.tables import Support
+from pointwright.geometry.neighbours import k_nearest
+
+MIN_OBJECT_POINTS = 30
+
+_MIN_OBJECT_CELLS = 25
+_MAX_OVERHANG = (
+    0.15  # Points are used this far beyond the table's outline, as a share of its length.
+)
+_MAX_EARLIER_CELLS = 20  # How far a point of an earlier frame may lie from its object.
+_PLAN_ANGLES = np.arange(8) * np.pi / 8
+_PLAN_DIRECTIONS = np.array([np.cos(_PLAN_ANGLES), np.sin(_PLAN_ANGLES)])
+# Shares of the upper object's size: how deep it must overlap what carries it, and may seem to sink.
+_MIN_OVERLAP = 0.1
+_MAX_SINKING = 0.04
+
+
+class Group(NamedTuple):
+    """The points that were taken for one object."""
+
+    rows: np.ndarray
+    """In the joined frames, in order."""
+    doubts: SplitDoubts | None = None
+    """If it was split from a dense view."""
+    instance: int | None = None
+    """If it is a mask of the user's."""
+
+
+def group_rows(rows: np.ndarray, ids: np.ndarray, fewest: int = 0) -> list[np.ndarray]:
+    """Return the rows of each id from 0 that has at least `fewest`."""
+    if not len(rows):
+        return []
+    order, starts = sort_groups(ids)
+    ends = np.append(starts[1:], len(rows))
+    return [rows[order[starts[i] : ends[i]]] for i in np.flatnonzero(ends - starts >= fewest)]
+
+
+def view_pile(
+    frames: ScanFrames, rows: np.ndarray, support: Support
+) -> tuple[RangeImage | None, np.ndarray]:
+    """Return the image of those rows that the latest frame shows over the table, and these rows."""
+    rows = rows[rows < frames.latest_count]
+    insets = support.measure_insets(frames.returns.take(rows, axis=0))
+    rows = rows[insets > -_MAX_OVERHANG * support.length]
+    if len(rows) < MIN_OBJECT_POINTS:
+        return None, rows
+    return render_range_image(frames.returns, rows, frames.partial.sensor, support.centre[2]), rows
+
+
+def split_pile(
+    frames: ScanFrames, rows: np.ndarray, support: Support, keep_all: bool
+) -> list[Group] | None:
+    """Return the objects among these rows above a table, or None if the view is not dense.
+
+    Unless `keep_all` is set, those beside the table or no higher than its noise are left out.
+    """
+    xyz, earlier = frames.partial.xyz, rows[rows >= frames.latest_count]
+    image, rows = view_pile(frames, rows, support)
+    if image is None:
+        return None
+    of_cell, doubts = split_image(image)
+    cells = image.find_cells(xyz.take(rows, axis=0))
+    if len(earlier):
+        distances, nearest = k_nearest(image.xyz, (xyz[earlier] - image.origin) / image.unit, 1)
+        rows = np.append(rows, earlier)
+        cells = np.append(cells, np.where(distances < _MAX_EARLIER_CELLS, nearest, -1))
+    sizes, groups = np.bincount(of_cell), []
+    for number, own in enumerate(group_rows(rows[cells >= 0], of_cell[cells[cells >= 0]])):
+        is_large = sizes[number] >= _MIN_OBJECT_CELLS and len(own) >= MIN_OBJECT_POINTS
+        if is_large and (keep_all or support.carries(xyz[own[:: len(own) // 300 + 1]])):
+            groups.append(Group(own, doubts[number]))
+    return groups
+
+
+def find_carriers(samples: list[np.ndarray], floors: np.ndarray) -> np.ndarray:
+    """Return for each object's (N, 3) points the top of the object that it lies on, or NaN.
+
+    That top is no higher than its own lowest points, and the two overlap in plan.
+    """
+    tables = [np.column_stack([xyz[:, :2] @ _PLAN_DIRECTIONS, xyz[:, 2]]) for xyz in samples]
+    low, high = np.stack([np.sort(t, axis=0)[[len(t) // 50, -1 - len(t) // 50]] for t in tables], 1)
+    sizes = np.hypot((high - low)[:, :-1].max(axis=1), (high - low)[:, -1])
+    tops = np.full(len(samples), np.nan)
+    for upper in np.flatnonzero(low[:, -1] - floors > 2 * _MAX_SINKING * sizes):
+        overlaps = np.minimum(high[upper] - low, high - low[upper])[:, :-1].min(axis=1)
+        is_below = high[:, -1] < low[upper, -1] + _MAX_SINKING * sizes[upper]
+        is_below &= overlaps > _MIN_OVERLAP * np.minimum(sizes, sizes[upper])
+        is_below[upper] = False
+        if is_below.any():
+            tops[upper] = high[is_below, -1].max()
+    return tops

@@ -1,0 +1,351 @@
+"""Finding the table or floor that things stand on, at any tilt and among other planes.
+
+The large planes of a sample come from RANSAC. The support is the one that carries things: groups
+of points that touch it and lie within its outline. An object's own face carries nothing.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pointwright.geometry.boxes import footprint_heading
+from pointwright.geometry.clusters import cluster_ids
+from pointwright.geometry.least_squares import robust_deviation
+from pointwright.geometry.neighbours import neighbourhoods
+from pointwright.geometry.sampling import random_subsample
+from pointwright.geometry.transforms import levelling_transform
+
+_SAMPLE_POINTS = 5000
+_FEWEST_POINTS = 200
+_NEIGHBOURS = 9
+_TRIALS = 160
+_MOST_PLANES = 5
+_MIN_PLANE_SHARE = 0.04
+_BAND = 0.3  # A plane's half thickness, as a share of the distance to the sample's neighbours.
+_OUTLINE_ANGLES = np.arange(16) * np.pi / 8
+_FEWEST_CARRIED = 4
+_LEVEL_COSINE = np.cos(np.radians(30))
+_PARALLEL_COSINE = np.cos(np.radians(8))
+_SQUARE_COSINE = np.sin(np.radians(12))
+_CLEARANCE_DEVIATIONS = 3.5
+_OBJECT_DEVIATIONS = 7.0
+_MIN_SHARE_OVER = 0.3
+
+# Sizes in metres.
+_MIN_TABLE_LENGTH = 0.45
+_MIN_TRAY_LENGTH = 0.2  # A support this small counts only if nothing else is attached to it.
+_MIN_TABLE_HEIGHT = 0.25
+_MIN_WALL_LENGTH = 0.6
+_MIN_FURNITURE_HEIGHT = 0.55
+
+
+class _Sample(NamedTuple):
+    xyz: np.ndarray
+    """(S, 3), centred."""
+    neighbours: np.ndarray
+    bands: np.ndarray
+    """(S,) how far each may lie from a plane that it belongs to."""
+    spacing: float
+    metre: float
+
+
+@dataclass(frozen=True)
+class _Face:
+    """One side of a large plane in a sample."""
+
+    sample: _Sample
+    normal: np.ndarray
+    offset: float
+    inliers: np.ndarray
+    """(S,) the points that lie on it, with all their neighbours."""
+
+    def flip(self) -> "_Face":
+        return replace(self, normal=-self.normal, offset=-self.offset)
+
+    @cached_property
+    def heights(self) -> np.ndarray:
+        return np.asarray(self.sample.xyz @ self.normal - self.offset)
+
+    @cached_property
+    def outline(self) -> tuple[np.ndarray, np.ndarray]:
+        """(16, 3) directions in the plane, and how far the face reaches along each."""
+        axes, xyz = levelling_transform(self.normal)[:3, :3], self.sample.xyz[self.inliers]
+        some = xyz[:: len(xyz) // 200 + 1] @ axes.T
+        angles = _OUTLINE_ANGLES + footprint_heading(some.astype(np.float32))
+        directions = np.column_stack([np.cos(angles), np.sin(angles)]) @ axes[:2]
+        return directions, (directions @ xyz.T).max(axis=1)
+
+    @cached_property
+    def insets(self) -> np.ndarray:
+        """(S,) how far within the outline each point lies."""
+        directions, reach = self.outline
+        return np.asarray((reach[:, None] - directions @ self.sample.xyz.T).min(axis=0))
+
+    @cached_property
+    def length(self) -> float:
+        """In metres."""
+        reach = self.outline[1]
+        return float(max(reach[0] + reach[8], reach[4] + reach[12]) / self.sample.metre)
+
+    @property
+    def share(self) -> float:
+        return float(self.inliers.mean())
+
+    @property
+    def hanging_share(self) -> float:
+        """The share of the sample just beneath it, such as the sides of a box."""
+        sample = self.sample
+        depth = max(_MIN_TABLE_HEIGHT, 0.3 * self.length) * sample.metre
+        beneath = (self.heights < -2 * sample.bands) & (self.heights > -depth)
+        return float(np.mean(beneath & (self.insets > -3 * sample.spacing)))
+
+    def find_carried(self, others: list["_Face"]) -> np.ndarray:
+        """Return (S,) the points of things that stand within it, which no other large face has."""
+        sample = self.sample
+        free = self.heights > 1.5 * sample.bands
+        for other in others:
+            is_large = other.length >= _MIN_WALL_LENGTH or other.share > self.share
+            if is_large and other.inliers is not self.inliers:
+                near = other.insets > -0.1 * other.length * sample.metre
+                free &= ~((np.abs(other.heights) < 1.5 * sample.bands) & near)
+        carried, rows = np.zeros(len(free), bool), np.flatnonzero(free)
+        if len(rows):
+            groups = cluster_ids(sample.xyz[rows], sample.spacing)
+            sizes, heights = np.bincount(groups), self.heights[rows]
+            is_within = np.bincount(groups, self.insets[rows] > sample.spacing / 2) > 0.6 * sizes
+            touches = np.bincount(groups, heights < sample.bands[rows] + 1.5 * sample.spacing) > 0
+            stands_out = np.bincount(groups, heights > 3 * sample.bands[rows]) > 1
+            carried[rows] = (is_within & touches & stands_out & (sizes >= _FEWEST_CARRIED))[groups]
+        return carried
+
+
+@dataclass(frozen=True)
+class Support:
+    """The table or floor of a scene.
+
+    Attributes:
+        levelling: (3, 3) the smallest rotation that makes it level. All else is in that frame.
+        centre: (3,) a point in its middle.
+        outline: (16, 3) a line's normal and offset for each of its sides, from `centre`.
+        walls: (K, 4) the same for planes that bound the scene, facing it.
+        surface: (2, 6) quadratics in x and y: its height, and the deviation of its noise.
+        spacing: the distance between neighbours in the sample that it was found in.
+        carries_things: whether something stands within it, of which it is not just a part.
+        carries_furniture: whether most of that is too large to be an object on a table.
+    """
+
+    levelling: np.ndarray
+    centre: np.ndarray
+    outline: np.ndarray
+    walls: np.ndarray
+    surface: np.ndarray
+    spacing: float
+    carries_things: bool
+    carries_furniture: bool
+
+    @property
+    def length(self) -> float:
+        """Its greatest width."""
+        return float((self.outline[:8, 2] + self.outline[8:, 2]).max())
+
+    def carries(self, xyz: np.ndarray) -> bool:
+        """Return whether an object's (N, 3) points stand over it, and clear of its noise."""
+        is_over = np.mean(self.measure_insets(xyz) > -self.spacing) > _MIN_SHARE_OVER
+        return bool(is_over and np.mean(self.measure_heights(xyz, _OBJECT_DEVIATIONS) > 0) > 0.2)
+
+    def measure_heights(self, xyz: np.ndarray, deviations: float = 0.0) -> np.ndarray:
+        """Return how far (N, 3) points lie above it, less so many deviations of its noise."""
+        x, y, z = ((xyz[:, axis] - self.centre[axis]).astype(np.float32) for axis in range(3))
+        a, b, c, d, e, f = np.float32(self.surface[0] + deviations * self.surface[1])
+        return np.asarray(z - (a + x * (b + d * x + f * y) + y * (c + e * y)))
+
+    def measure_insets(self, xyz: np.ndarray) -> np.ndarray:
+        """Return how far within its outline (N, 3) points lie. It is negative outside."""
+        local = (xyz[:, :2] - self.centre[:2]).astype(np.float32)
+        return np.asarray((self.outline[:, 2:] - self.outline[:, :2] @ local.T).min(axis=0))
+
+    def find_raised(self, xyz: np.ndarray) -> np.ndarray:
+        """Return the rows of (N, 3) points that lie clear above it, and before its walls."""
+        rows = np.flatnonzero(self.measure_heights(xyz, _CLEARANCE_DEVIATIONS) > 0)
+        for wall in self.walls:
+            rows = rows[xyz.take(rows, axis=0) @ wall[:3] > wall[3] + self.centre @ wall[:3]]
+        return rows
+
+
+def find_support(
+    xyz: np.ndarray, sensor: np.ndarray, metre: float, up_is_given: bool
+) -> Support | None:
+    """Return the table or floor of (N, 3) points, or None if no plane can be one.
+
+    Args:
+        metre: the length of a metre in the points' unit.
+        up_is_given: the user has said that z is nearer to up than to level.
+    """
+    if len(xyz) < _FEWEST_POINTS:
+        return None
+    points = random_subsample(xyz, _SAMPLE_POINTS)
+    middle = np.median(points, axis=0)
+    faces = _find_faces(points - middle, metre)
+    is_optical = not up_is_given and is_optical_frame(points - sensor)
+    candidates = []
+    for face in faces:
+        for side in (face, face.flip()):
+            if prior := _weigh_side(side, sensor - middle, is_optical, up_is_given):
+                carried = side.find_carried(faces)
+                is_bare_ground = side.share > max(0.1, 3 * side.hanging_share)
+                if carried.any() or is_bare_ground:
+                    score = prior * np.sqrt(side.share) * (carried.mean() + 1e-4)
+                    candidates.append((score, side, carried))
+    if not candidates:
+        return None
+    _, best, carried = max(candidates, key=lambda candidate: candidate[0])
+    for _, side, on_side in sorted(candidates, key=lambda candidate: candidate[0]):
+        if side is not best and side.normal @ best.normal > _PARALLEL_COSINE:
+            is_above = np.median(best.heights[side.inliers]) > 0
+            upper, lower = (side, best) if is_above else (best, side)
+            if is_above and on_side.any() and _is_table_on(upper, lower):
+                best, carried = side, on_side
+            elif not is_above and not _is_table_on(upper, lower):
+                if np.median(lower.insets[upper.inliers]) > 0:
+                    best, carried = side, carried | on_side | upper.inliers
+    return _describe_support(best, carried, faces, middle, is_optical)
+
+
+def is_optical_frame(rays: np.ndarray) -> bool:
+    """Return whether (N, 3) offsets from the sensor lie ahead along z, as a camera's do."""
+    return bool(np.mean(rays[:, 2] > 0.4 * np.linalg.norm(rays, axis=1)) > 0.98)
+
+
+def _find_faces(xyz: np.ndarray, metre: float) -> list[_Face]:
+    """Return the large planes of (S, 3) points, one after the other, from local trial planes."""
+    distances, neighbours = neighbourhoods(xyz, _NEIGHBOURS)
+    spacing = float(np.median(distances[:, -1]))
+    if not spacing > 0:
+        return []
+    seeds = np.arange(_TRIALS) * len(xyz) // _TRIALS
+    around = xyz[neighbours[neighbours[seeds, -3:]].reshape(_TRIALS, -1)]
+    centres = around.mean(axis=1)
+    spreads, axes = np.linalg.eigh((around - centres[:, None]).mT @ (around - centres[:, None]))
+    noise = np.median(np.sqrt(spreads[:, 0].clip(0) / around.shape[1])) / spacing
+    bands = max(_BAND, 3 * noise) * distances[:, -1].clip(0.7 * spacing, 4 * spacing)
+    sample, normals = _Sample(xyz, neighbours, bands, spacing, metre), axes[:, :, 0]
+    offsets = np.einsum("ij,ij->i", normals, centres)
+    votes = np.abs(normals @ xyz[::4].T - offsets[:, None]) < bands[::4]
+
+    faces, unused = [], np.ones(len(xyz), bool)
+    for _ in range(_MOST_PLANES):
+        counts = np.count_nonzero(votes & unused[::4], axis=1) * unused[seeds]
+        if counts.max() < _MIN_PLANE_SHARE * len(xyz) / 4:
+            break
+        normal, offset = normals[counts.argmax()], offsets[counts.argmax()]
+        unused[seeds[counts.argmax()]] = False
+        for _ in range(3):
+            near = np.abs(xyz @ normal - offset) < bands
+            # A plane also cuts through other things, whose points have neighbours off it.
+            inliers = near[neighbours].all(axis=1) & unused
+            if np.count_nonzero(inliers) < _MIN_PLANE_SHARE * len(xyz) / 2:
+                break
+            weights, on_plane = bands[inliers] ** -2, xyz[inliers]
+            centre = weights @ on_plane / weights.sum()
+            normal = np.linalg.eigh((on_plane - centre).T * weights @ (on_plane - centre))[1][:, 0]
+            offset = normal @ centre
+        else:
+            groups = cluster_ids(on_plane, 2 * np.quantile(distances[inliers, -1], 0.9))
+            inliers[inliers] = (np.bincount(groups) >= 0.1 * np.count_nonzero(groups == 0))[groups]
+            faces.append(_Face(sample, normal, float(offset), inliers))
+        unused &= ~near
+    return faces
+
+
+def _weigh_side(side: _Face, sensor: np.ndarray, is_optical: bool, up_is_given: bool) -> float:
+    """Return how likely a face is to point up, from the axes and the sensor alone; 0 rules it out."""
+    _, down, up = side.normal
+    above = side.heights[side.heights > 0]
+    clear = max(0.1 * np.linalg.norm(sensor), np.median(above) if len(above) else 0)
+    is_seen = sensor @ side.normal - side.offset > clear
+    if up > _LEVEL_COSINE:
+        return 0.1 if is_optical and not is_seen else 1.0
+    if not is_seen or (up_is_given and up < 0.1) or (not is_optical and up < -_LEVEL_COSINE):
+        return 0.0
+    # A camera is seldom upside down, and a wall leans towards the top of its image.
+    return float(np.clip(0.6 - 2 * down if is_optical else 0.2 + up, 0.1, 1))
+
+
+def _is_table_on(upper: _Face, lower: _Face) -> bool:
+    """Return whether a level face is a table above a floor, and not a box or tray on a table."""
+    height = np.median(lower.heights[upper.inliers]) / upper.sample.metre
+    is_large = upper.length >= _MIN_WALL_LENGTH or upper.share > lower.share
+    return bool(height > _MIN_TABLE_HEIGHT and is_large)
+
+
+def _describe_support(
+    face: _Face, carried: np.ndarray, faces: list[_Face], middle: np.ndarray, is_optical: bool
+) -> Support:
+    """Fit the face's surface, and find its walls and what kind of things it carries."""
+    sample, levelling = face.sample, levelling_transform(face.normal)[:3, :3]
+    centre = sample.xyz[face.inliers].mean(axis=0)
+    raised, walls = face.heights > 1.5 * sample.bands, []
+    for other in faces:
+        wall = other if other.normal @ centre > other.offset else other.flip()
+        is_square = abs(wall.normal @ face.normal) < _SQUARE_COSINE
+        if is_square and other.length >= _MIN_WALL_LENGTH:
+            band = 1.2 * np.median(sample.bands[wall.inliers])
+            if np.mean(wall.heights[face.inliers | carried] < -band) < 0.02:
+                walls.append([*levelling @ wall.normal, wall.offset + band - wall.normal @ centre])
+                raised &= wall.heights > band
+    raised &= face.insets > -2 * sample.spacing
+
+    tall = raised & (face.heights > _MIN_FURNITURE_HEIGHT * sample.metre)
+    parallel = [one for one in faces if abs(one.normal @ face.normal) > _PARALLEL_COSINE]
+    tops = [one for one in parallel if np.median(face.heights[one.inliers]) > 0]
+    is_table = any(
+        _is_table_on(face, one if one.normal @ face.normal > 0 else one.flip()) for one in parallel
+    )
+    is_furniture = tall.sum() > 0.1 * raised.sum() or any(_is_table_on(one, face) for one in tops)
+
+    directions, reach = face.outline
+    outline = np.column_stack([directions @ levelling[:2].T, reach - directions @ centre])
+    return Support(
+        levelling=levelling,
+        centre=levelling @ (middle + centre),
+        outline=outline.astype(np.float32),
+        walls=np.reshape(walls, (-1, 4)),
+        surface=_fit_surface((sample.xyz[face.inliers] - centre) @ levelling.T, sample.spacing),
+        spacing=sample.spacing,
+        carries_things=bool(carried.any())
+        and (is_table or _is_apart_from(face, carried, raised, is_optical)),
+        carries_furniture=bool(is_furniture) and not is_table,
+    )
+
+
+def _is_apart_from(face: _Face, carried: np.ndarray, raised: np.ndarray, is_optical: bool) -> bool:
+    """Return whether a face is a table or floor, and not one object with what it carries.
+
+    A cabinet's front carries handles, a crate's bottom lies within its sides, and a lid has a knob.
+    """
+    directions, reach = face.outline
+    things = (directions @ face.sample.xyz[raised | carried].T).max(axis=1)
+    is_open = np.mean(reach - things > face.sample.spacing) > 0.4
+    if face.length < _MIN_TABLE_LENGTH:
+        width = (things[:8] + things[8:]).max() / face.sample.metre
+        is_wide = face.length > max(_MIN_TRAY_LENGTH, 2 * width)
+        return bool(is_open and is_wide and face.hanging_share < 0.01)
+    may_be_upright = not is_optical and face.normal[2] < _LEVEL_COSINE
+    most_hanging = (0.5 if may_be_upright else 3) * carried.mean()
+    return bool(is_open and face.hanging_share < max(most_hanging, 0.05 * face.share))
+
+
+def _fit_surface(xyz: np.ndarray, spacing: float) -> np.ndarray:
+    """Return quadratics for the height and the noise of a table's points. Cameras bend planes."""
+    scale = np.abs(xyz[:, :2]).max()
+    x, y = xyz[:, :2].T / scale
+    design = np.column_stack([np.ones(len(xyz)), x, y, x * x, y * y, x * y])
+    height = np.linalg.lstsq(design, xyz[:, 2])[0]
+    errors = np.abs(xyz[:, 2] - design @ height)
+    errors = errors.clip(0, 4 * robust_deviation(errors))
+    noise = np.append(np.linalg.lstsq(design[:, :3], errors * np.sqrt(np.pi / 2))[0], [0, 0, 0])
+    # A steep slope must not take the noise to zero at one end.
+    noise[0] += max(0.6 * noise[0] - (design @ noise).min(), 0) + 0.01 * spacing
+    return np.array([height, noise]) / scale ** np.array([0, 1, 1, 2, 2, 2])
