@@ -10,13 +10,18 @@ THREADED_TESTS := tests/geometry tests/learn/test_gather.py tests/segment/test_a
 # Recipes take SCAN from the environment, where spaces and quotes in it are safe.
 export SCAN
 
-.PHONY: test first-tests other-tests demo benchmark wheels
+.PHONY: test lint all-tests first-tests other-tests demo benchmark wheels
 
-test: .venv/dev-installed
+test: lint
+	$(MAKE) --no-print-directory all-tests
+
+lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+all-tests: .venv/dev-installed
 	OMP_NUM_THREADS=1 $(MAKE) --no-print-directory -j2 first-tests other-tests
 	$(PYTEST) $(THREADED_TESTS)
 

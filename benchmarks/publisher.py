@@ -7,7 +7,8 @@ import threading
 import time
 
 from pointwright.live import network
-from pointwright.live.topics import SENSOR_DATA_QOS, CloudMessage, Publication
+from pointwright.live.topics import Publication
+from pointwright.sensor.drivers.ros import CLOUD
 from tests.sensor.bags import Bag, ouster_layout
 from tests.sensor.world import turn
 
@@ -19,7 +20,7 @@ def publish() -> None:
     points = ouster_layout(made.xyz, made.offsets)
     message = Bag().cloud(0, points, height=32).messages[0][-1]
     with network.join_domain(DOMAIN) as participant:
-        clouds = Publication(participant, "/points", CloudMessage, SENSOR_DATA_QOS)
+        clouds = Publication(participant, "/points", CLOUD, reliable=False)
         for second in itertools.count(1000):
             clouds.publish(message[:4] + struct.pack("<iI", second, 0) + message[12:])
             time.sleep(0.01)

@@ -19,14 +19,7 @@ from benchmarks.table import Row, print_table
 from pointwright.api.simulate import simulate_sweeps
 from pointwright.geometry.transforms import transforms_to_quaternions
 from pointwright.live import network
-from pointwright.live.topics import (
-    SENSOR_DATA_QOS,
-    TF_QOS,
-    CloudMessage,
-    Publication,
-    Subscription,
-    TfMessage,
-)
+from pointwright.live.topics import Publication, Subscription
 from pointwright.sensor.drivers import ros
 from tests.sensor.bags import Bag, ouster_layout
 
@@ -76,9 +69,9 @@ def _publish(
     participant: Any, node: subprocess.Popen, sweeps: list[tuple[bytes, np.ndarray]], count: int
 ) -> tuple[list[float], list[int]]:
     """Return the seconds from sending each sweep to its answer, and the node's memory in bytes."""
-    clouds = Publication(participant, "/points", CloudMessage, SENSOR_DATA_QOS)
-    tf = Publication(participant, "/tf", TfMessage, TF_QOS)
-    answers = Subscription(participant, "/points/labelled", CloudMessage, SENSOR_DATA_QOS)
+    clouds = Publication(participant, "/points", ros.CLOUD, reliable=False)
+    tf = Publication(participant, "/tf", ros.TF, depth=100)
+    answers = Subscription(participant, "/points/labelled", ros.CLOUD)
     while not clouds.writer.get_matched_subscriptions():
         if node.poll() is not None:
             sys.exit("the node did not start")
@@ -95,7 +88,7 @@ def _publish(
         clouds.publish(message[:4] + stamp_bytes + message[12:])
         memory.append(4096 * int(Path(f"/proc/{node.pid}/statm").read_bytes().split()[1]))
         while time.monotonic() < start + (number + 1) / 10 + (number + 1 == count):
-            delays += [time.monotonic() - sent.pop(data[4:12]) for data in answers.take()]
+            delays += [time.monotonic() - sent.pop(data[4:12]) for data, _ in answers.take()]
             time.sleep(0.002)
     return delays, memory
 

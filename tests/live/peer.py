@@ -9,14 +9,8 @@ import time
 import numpy as np
 
 from pointwright.live import network
-from pointwright.live.topics import (
-    SENSOR_DATA_QOS,
-    TF_QOS,
-    CloudMessage,
-    Publication,
-    Subscription,
-    TfMessage,
-)
+from pointwright.live.topics import Publication, Subscription
+from pointwright.sensor.drivers.ros import CLOUD, TF
 from tests.sensor.bags import Bag, table
 from tests.sensor.world import pose, turn
 
@@ -32,14 +26,14 @@ def points(number, beams, columns):
 
 def main(domain, sweeps, beams, columns, answer_topic, out, pause=0.1):
     with network.join_domain(int(domain)) as participant:
-        clouds = Publication(participant, "/points", CloudMessage, SENSOR_DATA_QOS)
-        tf = Publication(participant, "/tf", TfMessage, TF_QOS)
-        answers = Subscription(participant, answer_topic, CloudMessage, SENSOR_DATA_QOS)
+        clouds = Publication(participant, "/points", CLOUD, reliable=False)
+        tf = Publication(participant, "/tf", TF, depth=100)
+        answers = Subscription(participant, answer_topic, CLOUD)
         deadline = time.monotonic() + 120
         while not (
             clouds.writer.get_matched_subscriptions()
             and tf.writer.get_matched_subscriptions()
-            and answers.reader.get_matched_publications()
+            and answers.readers[0].get_matched_publications()
         ):
             assert time.monotonic() < deadline
             time.sleep(0.02)
@@ -54,11 +48,11 @@ def main(domain, sweeps, beams, columns, answer_topic, out, pause=0.1):
             bag.cloud(0.1 * number, points(number, int(beams), int(columns)), height=int(beams))
             clouds.publish(bag.messages[-1][-1])
             time.sleep(float(pause))
-            kept += answers.take()
+            kept += [data for data, _ in answers.take()]
         last = bag.messages[-1][-1][:12]
         while not (kept and kept[-1][4:12] == last[4:]) and time.monotonic() < deadline:
             time.sleep(0.02)
-            kept += answers.take()
+            kept += [data for data, _ in answers.take()]
     np.savez(out, *[np.frombuffer(data, np.uint8) for data in kept])
 
 

@@ -18,35 +18,23 @@ from cyclonedds.idl import IdlStruct
 import pointwright as pw
 from pointwright.complete.model import CompleteModel
 from pointwright.live import network
+from pointwright.live.dds_types import define_type
+from pointwright.live.inbox import StampGaps
+from pointwright.live.messages import CLOUD, load_types
 from pointwright.live.notices import limit_warnings
-from pointwright.live.topics import CloudMessage
-from pointwright.segment.model import SegmentModel
-from pointwright.segment.prediction import apply_prediction
+from tests.live.models import DOMAIN, Floors, columns, number_of
 from tests.live.peer import TILT, points
 from tests.sensor.bags import Bag, store
-from tests.sensor.world import EPOCH, ROOM, pose, turn
-
-DOMAIN = 70 + os.getpid() % 25
-
-
-class Floors(SegmentModel):
-    """Labels the floor, which is only at its height in a sweep that is deskewed and upright."""
-
-    def __init__(self):
-        super().__init__(SimpleNamespace(task="segment"), None)
-
-    def segment(self, cloud):
-        floor = np.abs(cloud.xyz[:, 2] - ROOM[0, 2]) < 1e-3
-        return apply_prediction(cloud, floor.astype(np.int32), np.ones(len(cloud)))
+from tests.sensor.world import ROOM, pose, turn
 
 
 class SlowCopier(CompleteModel):
     def __init__(self):
         super().__init__(SimpleNamespace(task="complete"), None)
 
-    def complete_scene(self, cloud, max_objects):
+    def complete_scene(self, cloud, **_):
         time.sleep(0.15)
-        return pw.PointCloud(cloud.xyz)
+        return SimpleNamespace(xyz=cloud.xyz, fields={}, objects=[], objects_left_out=0)
 
 
 def exchange(tmp_path, node, answer_topic, sweeps, pause=0.1):
@@ -67,15 +55,6 @@ def exchange(tmp_path, node, answer_topic, sweeps, pause=0.1):
     return result, [
         store(2).deserialize_cdr(a.tobytes(), "sensor_msgs/msg/PointCloud2") for a in saved
     ]
-
-
-def columns(message):
-    kinds = {2: "u1", 6: "u4", 7: "f4"}
-    return np.frombuffer(message.data, [(f.name, kinds[f.datatype]) for f in message.fields])
-
-
-def number_of(message):
-    return round((message.header.stamp.sec - EPOCH + message.header.stamp.nanosec * 1e-9) * 10)
 
 
 def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path):
@@ -116,7 +95,7 @@ def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_command_cleanly(run, monkeypatch, tmp_path, caplog, number):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pointwright.api.live.open_model", lambda *_: Floors())
+    monkeypatch.setattr("pointwright.api.live_steps.open_model", lambda *_: Floors())
     before = signal.getsignal(number)
 
     def interrupt():
@@ -156,10 +135,9 @@ def test_by_default_every_socket_is_tied_to_loopback(monkeypatch):
 
 def test_the_type_that_peers_are_told_of_has_ros_s_name_and_layout():
     data = Bag().cloud(0.5, points(0, 2, 8), height=2).messages[0][-1]
-    sample = IdlStruct.deserialize.__func__(CloudMessage, data)
-    assert (
-        CloudMessage.__idl_typename__.replace(".", "::") == "sensor_msgs::msg::dds_::PointCloud2_"
-    )
+    cloud_type = define_type(load_types(), CLOUD)
+    sample = IdlStruct.deserialize.__func__(cloud_type, data)
+    assert cloud_type.__idl_typename__.replace(".", "::") == "sensor_msgs::msg::dds_::PointCloud2_"
     assert (sample.header.frame_id, sample.width, sample.fields[4].name) == ("lidar", 8, "t")
     assert bytes(sample.data) == points(0, 2, 8).tobytes()
 
@@ -173,6 +151,14 @@ def test_the_type_that_peers_are_told_of_has_ros_s_name_and_layout():
         ["--topic", "/a", "--domain", 999],
         ["--topic", "/a", "--seconds", 0],
         ["--topic", "/a", "--max-objects", 6000],
+        ["--topic", "/a", "--imu", "/a"],
+        ["--topic", "/a", "--node-name", "1st"],
+        ["--topic", "/a", "--tf-namespace", "a b"],
+        ["--topic", "/" + "a" * 300],
+        ["--topic", "/a", "--opening", 0.1],
+        ["--topic", "/a", "--one-object", "--gap", 0.1],
+        ["--topic", "/a", "--log", "supports.jsonl"],
+        ["--topic", "/a", "--support", "sheet.yaml", "--grasps", 1],
     ],
 )
 def test_wrong_usage_is_refused_before_anything_starts(run, options):
@@ -180,8 +166,13 @@ def test_wrong_usage_is_refused_before_anything_starts(run, options):
 
 
 def test_an_interface_may_be_given_by_its_address():
-    assert network.build_configuration("127.0.0.1") == network.build_configuration(None)
-    assert '<NetworkInterface address="192.0.2.7"/>' in network.build_configuration("192.0.2.7")
+    assert network.build_configuration("127.0.0.1", 0) == network.build_configuration(None, 0)
+    assert '<NetworkInterface address="192.0.2.7"/>' in network.build_configuration("192.0.2.7", 0)
+
+
+def test_the_highest_domain_can_be_joined():
+    with network.join_domain(232) as participant:
+        assert participant.domain_id == 232
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="sockets are listed and confined on Linux")
@@ -198,9 +189,9 @@ def test_the_host_s_own_sockets_are_left_as_they_were():
             socket.setdefaulttimeout(earlier)
 
 
-@pytest.mark.parametrize("options", [{"one_object": True}, {"max_objects": 4}])
+@pytest.mark.parametrize("options", [{"one_object": True}, {"max_objects": 4}, {"grasps": 1}])
 def test_options_for_completing_are_refused_with_a_model_that_labels(options):
-    with pytest.raises(pw.UsageError, match="need a model that completes"):
+    with pytest.raises(pw.UsageError, match="needs a model that completes"):
         pw.run_live(Floors(), "/points", domain=DOMAIN, seconds=0.1, **options)
 
 
@@ -209,3 +200,26 @@ def test_a_warning_that_every_sweep_causes_is_logged_once(caplog):
         for metres in (9.5, 10.25):
             logging.getLogger("pointwright").warning("The scan is %s m across.", metres)
     assert notices == caplog.messages == ["The scan is 9.5 m across."]
+
+
+def count_missing(stamps, arrivals=None):
+    gaps = StampGaps()
+    for stamp, arrival in zip(stamps, stamps if arrivals is None else arrivals, strict=True):
+        gaps.add((1, "lidar"), stamp, arrival)
+    return gaps.count_missing()
+
+
+@pytest.mark.parametrize("share", [1.0, 0.9, 0.5, 0.25])
+@pytest.mark.parametrize("rate", [1, 10, 30])
+def test_sweeps_that_are_missing_from_a_steady_stream_are_counted(rate, share):
+    rng = np.random.default_rng(0)
+    kept = np.flatnonzero(rng.random(400) < share)
+    stamps = (kept + rng.normal(0, 0.03, len(kept))) / rate
+    assert count_missing(stamps) == np.ptp(kept) + 1 - len(kept)
+
+
+def test_uneven_or_few_stamps_give_no_count_and_a_clock_s_jump_is_no_loss():
+    assert count_missing(np.random.default_rng(0).uniform(0.5, 5, 100).cumsum()) is None
+    assert count_missing(np.zeros(100)) is count_missing([0.0, 0.1]) is None
+    steady = np.arange(50) / 10
+    assert count_missing(steady + 3600 * (steady > 2) - 7200 * (steady > 4), steady) == 0

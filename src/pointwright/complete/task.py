@@ -3,13 +3,11 @@
 Opening a model imports this module, so the code for training and exporting is imported on use.
 """
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pointwright.cloud import PointCloud
 from pointwright.complete.model import CompleteModel
 from pointwright.complete.onnx import CompleteOnnxPredictor, build_signature, make_example
 from pointwright.complete.spec import CompleteSpec
@@ -26,7 +24,6 @@ if TYPE_CHECKING:
 
 _MOST_CD_GROWTH = 1.03
 _MOST_DEFAULT_SPEEDUP = 1.5
-_LIVE_OBJECTS = 4
 _ONLY_FOR_SCANS = "is for labelled scans, and this model completes shapes"
 
 
@@ -35,8 +32,6 @@ class CompleteTask:
 
     purpose = "completes shapes"
     score_name = "CD-L1"
-    result_name = "completed"
-    keeps_rows = False
 
     def migrate_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         return dict(metadata)  # It has not changed since the first format.
@@ -78,7 +73,7 @@ class CompleteTask:
     def build_signature(self, spec: CompleteSpec) -> GraphSignature:
         return build_signature(spec)
 
-    def make_example(self, spec: CompleteSpec) -> tuple[np.ndarray, np.ndarray]:
+    def make_example(self, spec: CompleteSpec) -> tuple[np.ndarray, ...]:
         return make_example(spec)
 
     def read_export_sample(
@@ -92,10 +87,3 @@ class CompleteTask:
 
     def is_much_worse(self, before: float, after: float) -> bool:
         return after > before * _MOST_CD_GROWTH
-
-    def bind_live(
-        self, model: CompleteModel, one_object: bool, max_objects: int | None
-    ) -> Callable[[PointCloud], PointCloud]:
-        if one_object:
-            return model.complete
-        return partial(model.complete_scene, max_objects=max_objects or _LIVE_OBJECTS)

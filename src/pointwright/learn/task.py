@@ -19,7 +19,6 @@ from pointwright.learn.model_file import Weights, serialise_model
 if TYPE_CHECKING:
     from torch import nn
 
-    from pointwright.cloud import PointCloud
     from pointwright.io.options import ReadOptions
     from pointwright.learn.comparison import ExportSample
     from pointwright.learn.loop import TrainingTask
@@ -145,10 +144,6 @@ class Task(Protocol[SpecT, ModelT]):
     """Ends the sentence "This is a model that ..."."""
     score_name: str
     """The score by which a pruned or exported model is compared with the original."""
-    result_name: str
-    """Names a result, as in the last part of a live topic."""
-    keeps_rows: bool
-    """Whether a result has the rows of its input, and not new points."""
 
     def migrate_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         """Return a stored spec, or the identity of a stored run, in the newest format."""
@@ -189,11 +184,6 @@ class Task(Protocol[SpecT, ModelT]):
 
     def is_much_worse(self, before: float, after: float) -> bool:
         """Return whether the score has suffered more than is usual for a lower precision."""
-
-    def bind_live(
-        self, model: ModelT, one_object: bool, max_objects: int | None
-    ) -> "Callable[[PointCloud], PointCloud]":
-        """Return the function that a live node applies to each sweep."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,11 @@ Messages = Mapping[str, Any]
 """ROS messages, by the names that `LiveStep.topics` gives their topics."""
 
 
+def is_optical(frame: str) -> bool:
+    """Return whether a frame has ROS's name for that of a camera, with z ahead and y down."""
+    return "optical" in frame
+
+
 @dataclass(frozen=True)
 class LiveSweep:
     """One `PointCloud2`, and what tf and the IMU tell of it.
@@ -24,7 +29,7 @@ class LiveSweep:
         received: every row of the message, in the sensor's frame.
         height: the number of rows of an organised cloud, or 1.
         header, stamp, frame: the message's `Header`, its time in seconds and its frame.
-        valid_rows: (N,) the rows of `received` that have a position.
+        valid_rows: the N rows of `received` that have a position.
         upright: those rows, deskewed if `is_deskewed`, with z up and the sensor at the origin.
         upright_from_sensor: (3, 3) the rotation that made z point up.
         is_levelled: whether tf or the IMU told which way is up. If not, it is assumed.
@@ -32,7 +37,7 @@ class LiveSweep:
         world: the frame of tf that stands still, if there is one.
         world_from_sensor: (4, 4) the sensor's pose in it at `stamp`, if tf covers that time.
         imu: (K, 7) the readings since the last sweep that was handed over: the time, and the
-            force in m/s² and the rate in rad/s along the sensor's axes.
+            force in m/s² or g and the rate in rad/s along the sensor's axes.
         imu_position: (3,) where the IMU is in the sensor's frame.
     """
 
@@ -41,7 +46,7 @@ class LiveSweep:
     header: Any
     stamp: float
     frame: str
-    valid_rows: np.ndarray
+    valid_rows: np.ndarray | slice
     upright: PointCloud
     upright_from_sensor: np.ndarray
     is_levelled: bool = False

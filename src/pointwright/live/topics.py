@@ -1,181 +1,206 @@
-"""ROS 2's topics on DDS: their names, types and QoS, and their readers and writers.
-
-The types only tell peers what is on the wire. Samples stay as bytes, because cyclonedds would make
-a Python integer of each byte of a cloud. That relies on how cyclonedds calls a type's `serialize`
-and `deserialize`, which is not public, so its version has an upper bound.
-"""
+"""ROS 2's topics on DDS: their names and QoS, and their readers and writers of bytes."""
 
 import re
 import threading
-import time
-from dataclasses import dataclass
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from cyclonedds.core import InstanceState, ReadCondition, SampleState, ViewState, WaitSet
 from cyclonedds.domain import DomainParticipant
-from cyclonedds.idl import IdlStruct, make_idl_struct
-from cyclonedds.idl.types import float64, int32, sequence, uint8, uint32
 from cyclonedds.pub import DataWriter
 from cyclonedds.qos import Policy, Qos
 from cyclonedds.sub import DataReader
 from cyclonedds.topic import Topic
 
 from pointwright.errors import UsageError
+from pointwright.live.dds_types import SerialisedSample, define_type, encode_type_hash
+from pointwright.live.messages import load_types
 
 _NAME = re.compile(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", re.ASCII)
-_POLL_NANOSECONDS = 10**8
+_LONGEST_NAME = 220
+"""Fast DDS takes 255 letters, and a step's topics add to the name."""
 _RELIABLE = Policy.Reliability.Reliable(max_blocking_time=10**8)
 _PLAIN_CDR = Policy.DataRepresentation(use_cdrv0_representation=True)
-
-SENSOR_DATA_QOS = Qos(Policy.Reliability.BestEffort, Policy.History.KeepLast(5), _PLAIN_CDR)
-TF_QOS = Qos(_RELIABLE, Policy.History.KeepLast(2000), _PLAIN_CDR)
-TF_STATIC_QOS = Qos(Policy.Durability.TransientLocal, base=TF_QOS)
+_ANY_SAMPLE = ViewState.Any | InstanceState.Any | SampleState.Any
+_BATCH = 64
 
 
-@dataclass
-class SerialisedSample:
-    """What a reader returns in place of a decoded message. cyclonedds sets `sample_info`."""
-
-    data: bytes
-    sample_info: Any = None
-
-
-def _define_struct(ros_name: str, **fields: Any) -> Any:
-    """Return the IDL type with these fields, under the name that ROS 2 gives it on DDS."""
-    package, name = ros_name.split("/")
-    return make_idl_struct(name, f"{package}::msg::dds_::{name}_", fields)
+def normalise_name(name: str, kind: str = "topic, such as /ouster/points") -> str:
+    """Return the name with a leading slash, or raise `UsageError` if ROS forbids it."""
+    if len(name) > _LONGEST_NAME:
+        raise UsageError(
+            f"'{name[:20]}...' is too long for a name, which may have {_LONGEST_NAME} letters"
+        )
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"'{name}' is not the name of a ROS {kind}")
+    return "/" + name.lstrip("/")
 
 
-def _bypass_serialisation(struct: Any) -> Any:
-    """Return the IDL type, changed so that its samples are read and written as bytes."""
-    struct.deserialize = SerialisedSample
-    struct.serialize = lambda sample, **_: sample.serialised
-    return struct
+def mangle_topic(name: str) -> str:
+    """Return a topic's name on DDS. One without a leading slash is ROS 2's own, and stays."""
+    return f"rt{name}" if name.startswith("/") else name
 
 
-_Time = _define_struct("builtin_interfaces/Time", sec=int32, nanosec=uint32)
-_Header = _define_struct("std_msgs/Header", stamp=_Time, frame_id=str)
-_Field = _define_struct(
-    "sensor_msgs/PointField", name=str, offset=uint32, datatype=uint8, count=uint32
-)
-_Vector = _define_struct("geometry_msgs/Vector3", x=float64, y=float64, z=float64)
-_Quaternion = _define_struct("geometry_msgs/Quaternion", x=float64, y=float64, z=float64, w=float64)
-_Transform = _define_struct("geometry_msgs/Transform", translation=_Vector, rotation=_Quaternion)
-_Link = _define_struct(
-    "geometry_msgs/TransformStamped", header=_Header, child_frame_id=str, transform=_Transform
-)
-TfMessage = _bypass_serialisation(_define_struct("tf2_msgs/TFMessage", transforms=sequence[_Link]))
-CloudMessage = _bypass_serialisation(
-    _define_struct(
-        "sensor_msgs/PointCloud2",
-        header=_Header,
-        height=uint32,
-        width=uint32,
-        fields=sequence[_Field],
-        is_bigendian=bool,
-        point_step=uint32,
-        row_step=uint32,
-        data=sequence[uint8],
-        is_dense=bool,
+def watch_reader(waitset: WaitSet, reader: DataReader) -> ReadCondition:
+    """Make the waitset wake while the reader holds a sample."""
+    condition = ReadCondition(reader, _ANY_SAMPLE)
+    waitset.attach(condition)
+    return condition
+
+
+def take_all(reader: DataReader) -> list[Any]:
+    """Return all the samples that a reader holds, oldest first."""
+    taken = samples = reader.take(_BATCH)
+    while len(samples) == _BATCH:
+        taken = taken + (samples := reader.take(_BATCH))
+    return list(taken)
+
+
+def _build_qos(store: Any, type_name: str, depth: int, reliable: bool, latched: bool) -> Qos:
+    return Qos(
+        _RELIABLE if reliable else Policy.Reliability.BestEffort,
+        Policy.Durability.TransientLocal if latched else Policy.Durability.Volatile,
+        Policy.History.KeepLast(depth),
+        Policy.Userdata(encode_type_hash(store, type_name)),
+        _PLAIN_CDR,
     )
-)
-
-
-def normalise_topic(topic: str) -> str:
-    """Return the topic's name with a leading slash, or raise `UsageError` if ROS forbids it."""
-    if not _NAME.fullmatch(topic):
-        raise UsageError(f"'{topic}' is not the name of a ROS topic, such as /ouster/points")
-    return "/" + topic.lstrip("/")
-
-
-class Subscription:
-    """A reader of one ROS topic's serialised messages."""
-
-    def __init__(
-        self, participant: DomainParticipant, name: str, message_type: type[IdlStruct], qos: Qos
-    ) -> None:
-        self.reader = DataReader(participant, Topic(participant, f"rt{name}", message_type), qos)
-
-    def take(self) -> list[bytes]:
-        """Return all the messages that are waiting, oldest first."""
-        taken = []
-        while samples := self.reader.take(64):
-            taken += [sample.data for sample in samples if isinstance(sample, SerialisedSample)]
-        return taken
 
 
 class Publication:
-    """A writer of serialised messages to one ROS topic."""
+    """A writer of serialised messages to one topic.
+
+    It is reliable, which suits subscribers of both kinds. It keeps only the last `depth` messages
+    to send again, so a slow or dead subscriber never makes it wait.
+
+    Attributes:
+        unconfirmed: how many messages were given up before all reliable subscribers had confirmed
+            them. Such a subscriber has missed at most that many.
+    """
 
     def __init__(
-        self, participant: DomainParticipant, name: str, message_type: type[IdlStruct], qos: Qos
+        self,
+        participant: DomainParticipant,
+        name: str,
+        type_name: str,
+        *,
+        depth: int = 10,
+        reliable: bool = True,
+        latched: bool = False,
+        store: Any = None,
     ) -> None:
-        self.writer = DataWriter(participant, Topic(participant, f"rt{name}", message_type), qos)
-        self._sample = object.__new__(message_type)
+        """`latched` keeps the last message for later subscribers. `store` defines the type."""
+        store = store or load_types()
+        struct = define_type(store, type_name)
+        qos = _build_qos(store, type_name, depth, reliable, latched)
+        self.writer = DataWriter(participant, Topic(participant, mangle_topic(name), struct), qos)
+        self.name, self.unconfirmed = name, 0
+        self._sample = object.__new__(struct)
+        self._depth, self._waiting = depth, 0
 
     def publish(self, data: bytes) -> None:
+        if self._wait_for_confirmation(0):
+            self._waiting = 0
+        if self._waiting == self._depth:
+            self.unconfirmed += 1
+        else:
+            self._waiting += 1
         self._sample.serialised = data
         self.writer.write(self._sample)
 
+    def flush(self, seconds: float) -> None:
+        """Wait that long at most for the last messages to be confirmed, and count the others."""
+        if not self._wait_for_confirmation(seconds):
+            self.unconfirmed += self._waiting
+        self._waiting = 0
 
-class Arrival(NamedTuple):
-    """A serialised message, and when it arrived by `time.monotonic`."""
+    def _wait_for_confirmation(self, seconds: float) -> bool:
+        # The binding's public `wait_for_acks` fails with an AttributeError when the time is up.
+        return bool(self.writer._wait_for_acks(self.writer._ref, round(seconds * 1e9)) == 0)
+
+
+class Received(NamedTuple):
+    """A serialised message, and the number by which DDS knows its publisher."""
 
     data: bytes
-    time: float
+    publisher: int
 
 
-class LatestMessageQueue:
-    """A subscription to a cloud topic that keeps only the newest message.
+class Subscription:
+    """A reader of one topic's serialised messages, with the reliability that its publishers offer.
 
-    Inside a `with` block, a thread takes each message as it comes, since DDS does not count those
-    that it overwrites.
-
-    Attributes:
-        received: the number of messages that arrived.
-        dropped: the number of those that nobody took.
+    A best-effort reader hears publishers of both kinds, but loses a whole cloud with any one of
+    its packets. So it gives way to a reliable one while all the publishers are reliable.
     """
 
-    def __init__(self, participant: DomainParticipant, topic: str) -> None:
-        self._subscription = Subscription(participant, topic, CloudMessage, SENSOR_DATA_QOS)
-        anything = ViewState.Any | InstanceState.Any | SampleState.Any
-        self._waiting = ReadCondition(self._subscription.reader, anything)
-        self._waitset = WaitSet(participant)
-        self._waitset.attach(self._waiting)
-        self._changed = threading.Condition()
-        self._newest: Arrival | None = None
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._receive, daemon=True)
-        self.received = self.dropped = 0
-
-    def __enter__(self) -> "LatestMessageQueue":
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closing.set()
-        self._thread.join()
-        self.dropped += self._newest is not None
+    def __init__(
+        self,
+        participant: DomainParticipant,
+        name: str,
+        type_name: str,
+        *,
+        depth: int = 5,
+        latched: bool = False,
+        waitset: WaitSet | None = None,
+    ) -> None:
+        """`latched` also gives messages from before its start. Each message wakes `waitset`."""
+        self.name, self._type_name = name, type_name
+        self._participant, self._waitset = participant, waitset
+        self._depth, self._latched = depth, latched
+        self._topic = Topic(participant, mangle_topic(name), define_type(load_types(), type_name))
+        self._readers: dict[bool, tuple[DataReader, ReadCondition | None]] = {}
+        self._collected: list[Received] = []
+        self._sent_at: dict[int, int] = {}
+        self._copies_until: dict[int, int] = {}
+        self._lock = threading.Lock()
+        self._open(reliable=latched)
 
     @property
-    def lost(self) -> int:
-        """The number of messages that were sent, and did not arrive whole."""
-        return int(self._subscription.reader.get_sample_lost_status().total_count)
+    def readers(self) -> list[DataReader]:
+        """Its readers: one, or two until a reliable one has had its first message."""
+        with self._lock:
+            return [reader for reader, _ in self._readers.values()]
 
-    def take(self, seconds: float) -> Arrival | None:
-        """Return the newest message, or None if none comes within that many seconds."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._newest, seconds)
-            newest, self._newest = self._newest, None
-        return newest
+    def follow(self, are_reliable: Collection[bool]) -> None:
+        """Suit the topic's publishers, given whether each of them is reliable."""
+        wanted = self._latched or (bool(are_reliable) and all(are_reliable))
+        with self._lock:
+            if wanted not in self._readers:
+                self._open(wanted)
+            if not wanted and True in self._readers:
+                self._close(reliable=True)
 
-    def _receive(self) -> None:
-        while not self._closing.is_set():
-            self._waitset.wait(_POLL_NANOSECONDS)
-            now = time.monotonic()
-            for data in self._subscription.take():
-                with self._changed:
-                    self.received += 1
-                    self.dropped += self._newest is not None
-                    self._newest = Arrival(data, now)
-                    self._changed.notify()
+    def take(self) -> list[Received]:
+        """Return all the messages that are waiting, oldest first."""
+        with self._lock:
+            if len(self._readers) == 2 and self._readers[True][0].read(1):
+                self._close(reliable=False)
+            self._collect()
+            taken, self._collected = self._collected, []
+        return taken
+
+    def _collect(self) -> None:
+        """Empty the readers. Of two, each is given every message, and the copies are left out."""
+        for reliable in sorted(self._readers):
+            if len(self._readers) == 2:
+                self._copies_until = dict(self._sent_at)
+            for sample in take_all(self._readers[reliable][0]):
+                publisher = sample.sample_info.publication_handle
+                sent_at = sample.sample_info.source_timestamp
+                is_copy = sent_at <= self._copies_until.get(publisher, sent_at - 1)
+                if isinstance(sample, SerialisedSample) and not is_copy:
+                    self._copies_until.pop(publisher, None)
+                    self._sent_at[publisher] = sent_at
+                    self._collected.append(Received(sample.data, publisher))
+
+    def _open(self, reliable: bool) -> None:
+        qos = _build_qos(load_types(), self._type_name, self._depth, reliable, self._latched)
+        reader = DataReader(self._participant, self._topic, qos)
+        self._readers[reliable] = reader, self._waitset and watch_reader(self._waitset, reader)
+
+    def _close(self, reliable: bool) -> None:
+        self._collect()
+        self._copies_until = dict(self._sent_at)
+        reader, condition = self._readers.pop(reliable)
+        if self._waitset and condition:
+            self._waitset.detach(condition)
+        reader.__del__()  # The binding's only way to delete an entity.

@@ -3,11 +3,9 @@
 Opening a model imports this module, so the code for training and exporting is imported on use.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from pointwright.cloud import PointCloud
-from pointwright.errors import UsageError
 from pointwright.learn.model_file import Weights
 from pointwright.learn.onnx.signature import GraphFunction, GraphSignature
 from pointwright.learn.task import DataRequest, ModelSource, SpecSummary
@@ -30,8 +28,6 @@ class SegmentTask:
 
     purpose = "labels points"
     score_name = "mIoU"
-    result_name = "labelled"
-    keeps_rows = True
 
     def migrate_metadata(self, metadata: Mapping[str, Any]) -> dict[str, Any]:
         return migrate_spec(metadata)
@@ -89,13 +85,3 @@ class SegmentTask:
 
     def is_much_worse(self, before: float, after: float) -> bool:
         return before - after > _MOST_MIOU_LOST
-
-    def bind_live(
-        self, model: SegmentModel, one_object: bool, max_objects: int | None
-    ) -> Callable[[PointCloud], PointCloud]:
-        if one_object or max_objects is not None:
-            raise UsageError(
-                "`one_object=True` and `max_objects=` need a model that completes, "
-                "not one that labels"
-            )
-        return model.segment
