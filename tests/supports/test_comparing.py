@@ -112,7 +112,7 @@ def test_a_roof_that_has_come_down_on_every_support_is_not_taken_out_in_silence(
     survey = compare(earlier, scan(state, rng))
     assert survey.comparison.motion.up_m == pytest.approx(-0.2, abs=0.01)
     assert survey.comparison.common_changes == pytest.approx({"height_change_mm": -200}, abs=25)
-    assert say(survey)["Moved"] == "none apart from the rest"
+    assert say(survey)["Moved"] == "none beyond that"
     assert "mm down" in say(survey)["Whole face"]
 
 
@@ -227,6 +227,9 @@ def test_rounding_widens_the_deviation_and_lost_columns_pass_no_check(tmp_path):
     assert supports[1].figures["x"] == Measurement(5.1, 0.1 / 12**0.5)
     assert "height" in supports[1].unknown
     assert date is None
+    (tmp_path / "a.csv").write_text(text.replace("3,3,1", "3,37.205,1"))
+    with pytest.raises(pw.FileError, match=r"line 2: height_m .* thousands separator"):
+        read_table(tmp_path / "a.csv")
 
 
 def test_a_scan_is_dated_by_the_best_evidence(tmp_path):

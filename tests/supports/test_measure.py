@@ -219,10 +219,11 @@ def test_since_refuses_another_numbering(sound, surveyed, options, remedy):
         sound.measure(since=surveyed[1], **options)
 
 
-def test_since_in_other_coordinates_compares_angles_but_not_places(sound, surveyed):
+def test_since_in_other_coordinates_finds_that_no_support_has_moved(sound, surveyed):
     moved = pw.PointCloud(sound.cloud.xyz + 5000, {"label": sound.cloud.labels})
     survey = sound.measure(moved, since=surveyed[1])
-    assert np.isnan(values(survey, "moved_forward_mm")).all()
+    assert (survey.comparison.motion.kind, survey.comparison.moved) == ("frame", {})
+    assert np.abs(values(survey, "moved_forward_mm")).max() < 2
     assert np.abs(values(survey, "canopy_pitch_change_deg")).max() < 0.1
 
 

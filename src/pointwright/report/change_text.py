@@ -4,10 +4,12 @@ import math
 from collections.abc import Mapping
 from datetime import datetime
 from itertools import groupby
+from statistics import median
 from typing import NamedTuple
 
 from pointwright.report.face_formats import format_value, name_supports
 from pointwright.supports.changes import CHANGES, MOVE_COLUMNS
+from pointwright.supports.checks import MM_PER_M
 from pointwright.supports.comparison import CommonMotion, Comparison, SurveyDate
 from pointwright.supports.movement import MIN_ADVANCE_M
 from pointwright.supports.numbering import format_ranges
@@ -33,8 +35,11 @@ _MEANINGS = {
     "shield_angle_change_deg": ("shield {} steeper", "shield {} flatter"),
 }
 _SAME_ADVANCE_M = 0.15
+_SAME_CHANGE_SHARE = 0.15
 _MAX_EXCEPTIONS = 8  # In the summary. The report's table has them all.
 _MIN_TILT_DEG, _MIN_STRETCH_PERCENT = 0.02, 0.02
+
+_OwnChanges = tuple[int, dict[str, float]]  # A support's number, and its changes by column.
 
 
 class ChangeLine(NamedTuple):
@@ -108,9 +113,13 @@ def _describe_change(column: str, value: float) -> str:
 def _describe_common(since: Comparison) -> str:
     """Return the common motion, with what the scans cannot tell, and any other common change."""
     text = _describe_motion(since.motion)
+    if since.motion and since.motion.kind == "still" and MOVE_COLUMNS[0] in since.moved:
+        text = text.replace("advanced", "advanced as a whole", 1)
     if since.common_changes:
         changes = ", ".join(_describe_change(*one) for one in since.common_changes.items())
         text += f". Most supports have changed alike: {changes}"
+        if any(name.endswith("_deg") for name in since.common_changes):
+            text += " (a scan that is not level would also tilt them)"
     return text
 
 
@@ -128,7 +137,7 @@ def _describe_motion(motion: CommonMotion | None) -> str:
         text = f"advanced {motion.forward_m:.1f} m{turn}, if both scans share their coordinates"
     elif motion.kind == "shift":
         parts = [
-            _describe_change(column, 1000 * metres)
+            _describe_change(column, MM_PER_M * metres)
             for column, metres in zip(MOVE_COLUMNS, shift, strict=True)
             if abs(metres) >= 0.01
         ]
@@ -152,31 +161,31 @@ def _describe_motion(motion: CommonMotion | None) -> str:
 
 
 def _describe_exceptions(survey: Survey, since: Comparison) -> str:
-    """Return the supports whose change stands out. Neighbours that advanced alike are one entry."""
-    described = []  # Each support's number, its advance in metres or None, and its other changes.
+    """Return the supports whose change stands out. Those that changed alike are one entry."""
+    advances, others = [], []
     for support in survey.supports:
         changes = {
             column: support.figures[column].value - since.common_changes.get(column, 0)
             for column, numbers in since.moved.items()
             if support.number in numbers
         }
-        ahead = changes.get(MOVE_COLUMNS[0], 0) / 1000
-        if abs(ahead) > MIN_ADVANCE_M:
-            del changes[MOVE_COLUMNS[0]]
-        described.append((support.number, ahead * (abs(ahead) > MIN_ADVANCE_M), changes))
+        if abs(changes.get(MOVE_COLUMNS[0], 0)) > MM_PER_M * MIN_ADVANCE_M:
+            advances.append((changes.pop(MOVE_COLUMNS[0]) / MM_PER_M, support.number))
+        if changes:
+            others.append((support.number, changes))
 
-    entries, advances = [], sorted((ahead, number) for number, ahead, _ in described if ahead)
+    entries, advances = [], sorted(advances)
     while advances:
         alike = [one for one in advances if one[0] < advances[0][0] + _SAME_ADVANCE_M]
         advances = advances[len(alike) :]
-        numbers = name_supports(sorted(number for _, number in alike))
-        entries.append(f"{numbers} {_describe_advance(since.motion, alike[len(alike) // 2][0])}")
-    others = [(number, changes) for number, _, changes in described if changes]
-    entries += [
-        f"support {number}: {', '.join(_describe_change(*one) for one in changes.items())}"
-        for number, changes in others[:_MAX_EXCEPTIONS]
-    ]
-    if rest := [number for number, _ in others[_MAX_EXCEPTIONS:]]:
+        which = name_supports(sorted(number for _, number in alike))
+        entries.append(f"{which} {_describe_advance(since.motion, median(m for m, _ in alike))}")
+    groups = _group_alike(others)
+    for group in groups[:_MAX_EXCEPTIONS]:
+        sizes = {name: median(own[name] for _, own in group) for name in group[0][1]}
+        which = name_supports([number for number, _ in group])
+        entries.append(f"{which}: {', '.join(_describe_change(*one) for one in sizes.items())}")
+    if rest := sorted(number for group in groups[_MAX_EXCEPTIONS:] for number, _ in group):
         entries.append(f"also {format_ranges(rest)}")
     if entries:
         return "; ".join(entries)
@@ -186,8 +195,25 @@ def _describe_exceptions(survey: Survey, since: Comparison) -> str:
     if since.motion is None:
         return "not known; no height or angle that was compared stands out"
     is_plain = since.motion.kind == "still" and not (since.common_changes or since.least_listed)
-    text = "none" if is_plain else "none apart from the rest"
-    return f"{text}, of those compared" if MOVE_COLUMNS[0] in since.not_compared else text
+    text = "none" if is_plain else "none beyond that"
+    is_partial = MOVE_COLUMNS[0] in since.not_compared or since.only_earlier
+    return f"{text}, of those compared" if is_partial else text
+
+
+def _group_alike(changes: list[_OwnChanges]) -> list[list[_OwnChanges]]:
+    """Return the supports in groups that have changed in the same ways by about as much."""
+    groups: list[list[_OwnChanges]] = []
+    for number, own in changes:
+        for group in groups:
+            first = group[0][1]
+            if own.keys() == first.keys() and all(
+                math.isclose(own[name], first[name], rel_tol=_SAME_CHANGE_SHARE) for name in own
+            ):
+                group.append((number, own))
+                break
+        else:
+            groups.append([(number, own)])
+    return groups
 
 
 def _describe_advance(motion: CommonMotion | None, ahead: float) -> str:

@@ -24,6 +24,7 @@ _DECIMALS = {"mm": 1, "deg": 3}
 # A spreadsheet would rewrite a date as its country does, but it leaves a number alone.
 _DATE_COLUMN, _DATE_SOURCE_COLUMN = "scanned_unix_s", "date_source"
 _REQUIRED_COLUMNS = ("support", *POSTURE_COLUMNS)
+_LARGEST_VALUES = {"height_m": 15} | dict.fromkeys(POSTURE_COLUMNS[4:], 180)
 _MAX_TITLE_ROWS = 20
 _MAX_TABLE_BYTES = 16 << 20
 
@@ -95,16 +96,23 @@ def read_table(path: Path) -> tuple[dict[int, Support], SurveyDate | None]:
             )
         if int(number) in supports:
             raise FileError(f"{path}, line {line}: support {int(number)} is repeated")
-        faults, unknown = (_split_words(row.get(name, "")) for name in ("faults", "unknown"))
+        faults, unknown = (_find_checks(row.get(name, "")) for name in ("faults", "unknown"))
         if not ({"faults", "unknown"} <= row.keys() or row.get("status", "").lower() == "pass"):
             unknown = [name for name in CHECKS if name not in faults]
         own = {name: column[line] for name, column in figures.items()}
+        for name, most in _LARGEST_VALUES.items():
+            if abs(own[name].value) > most:
+                raise FileError(
+                    f"{path}, line {line}: {name} is {row[name]!r}, which is impossible; a "
+                    "spreadsheet may have taken the decimal point for a thousands separator"
+                )
         supports[int(number)] = Support(int(number), "unknown", faults, unknown, None, own)
     return supports, _read_date(rows, numbers)
 
 
-def _split_words(cell: str) -> list[str]:
-    return [word for word in re.findall(r"[a-z_]{2,}", cell.lower()) if word not in ("nan", "none")]
+def _find_checks(cell: str) -> list[str]:
+    """Return the names of checks in a cell, to which someone may have added a remark."""
+    return [word for word in re.findall(r"[a-z]+", cell.lower()) if word in (*CHECKS, "missing")]
 
 
 def _read_rows(text: str, path: Path) -> dict[int, dict[str, str]]:
