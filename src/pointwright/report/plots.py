@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 _FAST_PNG = {"compress_type": zlib.Z_RLE}
 
 _SCENE_PIXELS = 1100
+_ALIGNED_COSINE = 0.999
 _LEGEND_LETTERS_PER_INCH = 10.65
 
 
@@ -136,12 +138,20 @@ def draw_scene(scene: Scene, path: Path) -> None:
     xyz = scene.xyz[framed] - scene.box[0]
     colours = scene.chosen.table[scene.chosen.codes[framed]]
 
-    def paint(axes: Axes, seen: np.ndarray, rows: np.ndarray | slice = slice(None)) -> None:
-        window = _find_window(seen)
+    def paint(axes: Axes, screen: np.ndarray, rows: np.ndarray | slice = slice(None)) -> None:
+        seen, ends = xyz @ screen, [(one.ends - scene.box[0]) @ screen for one in scene.lines]
+        window = _find_window(np.concatenate([seen, *ends]))
         image = rasterise(seen[rows], colours[rows], window, _SCENE_PIXELS)
         axes.imshow(image, extent=tuple(window.T.ravel()))
+        for (entry, _, pixels), own in zip(scene.lines[::-1], ends[::-1], strict=True):
+            segments = list(own[:, :2].reshape(-1, 2, 2))
+            axes.add_collection(LineCollection(segments, color=entry.colour, lw=0.6 * pixels))
+        for text, colour, place in scene.marks:
+            x, y, _ = (place - scene.box[0]) @ screen
+            label = {"boxstyle": "round", "color": colour}
+            axes.text(x, y, text, color="white", size=9, ha="center", va="center", bbox=label)
 
-    slant = xyz @ screen_axes(scene.camera.azimuth, scene.camera.elevation)
+    slant = screen_axes(scene.camera.azimuth, scene.camera.elevation)
     # Placed by hand: a layout engine would draw the images twice.
     with write_figure(path, (16, 8), dpi=130, laid_out=False) as figure:
         heading = wrap(
@@ -149,7 +159,9 @@ def draw_scene(scene: Scene, path: Path) -> None:
         )
         figure.text(0.5, 0.985, shorten_text(scene.title, 120), ha="center", va="top", size=15)
         figure.text(0.5, 0.945, "\n".join(heading), ha="center", va="top", size=11)
-        floor = draw_legend(figure, scene.chosen.entries, scene.format_shares(scene.chosen))
+        entries = [*scene.chosen.entries, *(one.entry for one in scene.lines)]
+        shares = scene.format_shares(scene.chosen) + [[]] * len(scene.lines)
+        floor = draw_legend(figure, entries, shares)
         if scene.chosen.bar:
             draw_colour_bar(figure.add_axes((0.35, 0.07, 0.3, 0.025)), scene.chosen)
             floor += 0.1
@@ -162,7 +174,7 @@ def draw_scene(scene: Scene, path: Path) -> None:
                 axes.set_axis_off()
         else:
             plan, side = figure.subplots(1, 2, width_ratios=(1, 1.4))
-            paint(plan, xyz @ screen_axes(scene.camera.plan_azimuth, 90))
+            paint(plan, screen_axes(scene.camera.plan_azimuth, 90))
             x, y = name_plan_axes(scene)
             plan.set(title="From above", xlabel=f"metres along {x}", ylabel=f"metres along {y}")
             paint(side, slant)
@@ -171,8 +183,10 @@ def draw_scene(scene: Scene, path: Path) -> None:
 
 
 def name_plan_axes(scene: Scene) -> list[str]:
-    """Return the scan's own names of the two level axes, such as "x" and "-z"."""
+    """Return the scan's own names of the two level axes, such as "x" and "-z", if it has any."""
     rotation = np.eye(3) if scene.coordinates is None else scene.coordinates.rotation
+    if np.abs(rotation[:2]).max(axis=1).min() < _ALIGNED_COSINE:
+        return ["the table", "the table"]
     return [("-" if row.sum() < 0 else "") + "xyz"[np.abs(row).argmax()] for row in rotation[:2]]
 
 
@@ -211,7 +225,7 @@ def draw_legend(
     patches = [
         Patch(
             color=entry.colour,
-            label=f"{shorten_text(entry.caption, 30)}: {' | '.join(own)}",
+            label=f"{shorten_text(entry.caption, 30)}: {' | '.join(own)}".removesuffix(": "),
         )
         for entry, own in zip(entries, shares, strict=True)
         if not (many and entry.colour == GREY)

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from pointwright.cloud import PointCloud, with_label_field
+from pointwright.complete.grasping.stored import StoredGrasps, load_grasps
 from pointwright.errors import DataError, UsageError
 from pointwright.geometry.sampling import is_inside_box, sample_for_quantiles
+from pointwright.geometry.transforms import levelling_transform
 from pointwright.io.formats import StrPath, report_label_choice
 from pointwright.io.options import ReadOptions
 from pointwright.io.units import Coordinates
@@ -21,6 +23,7 @@ from pointwright.report.colourings import (
     colour_by_values,
     get_seen_mask,
 )
+from pointwright.report.grasp_lines import draw_grasps
 from pointwright.report.labels import ClassNames
 from pointwright.report.options import COLOURINGS, ViewOptions
 from pointwright.report.sample import (
@@ -135,7 +138,12 @@ def _build_scene(
     metres, remark = framing.estimate_metres_per_unit(
         max(clouds, key=lambda c: bool(c.crs)), coordinates
     )
-    upright = [coordinates.to_z_up(cloud.xyz) for cloud in clouds]
+    stored, rotation = next(filter(None, map(load_grasps, clouds)), None), coordinates.rotation
+    if stored and coordinates.up is None and not (options.hillshade or options.has_section):
+        rotation = levelling_transform(stored.up)[:3, :3]
+        upright = [cloud.xyz @ rotation.T for cloud in clouds]
+    else:
+        upright = [coordinates.to_z_up(cloud.xyz) for cloud in clouds]
     origin = framing.median_point(upright[0])
     local = [
         ((points - origin) * metres).clip(-_MAX_COORDINATE_M, _MAX_COORDINATE_M)
@@ -157,7 +165,7 @@ def _build_scene(
         notes.append(f"Out of view, far from the rest: {outliers:,}.")
     seen = found[0].codes == 0 if found[0].key == "seen" else None
     azimuth, elevation = options.look_from or (_choose_azimuth(xyz, in_view, seen), _ELEVATION_DEG)
-    return Scene(
+    scene = Scene(
         xyz=xyz,
         box=box,
         colourings=found,
@@ -166,7 +174,23 @@ def _build_scene(
         camera=Camera(azimuth, elevation),
         title=title,
         notes=notes,
-        coordinates=SceneTransform(origin, metres, coordinates.rotation),
+        coordinates=SceneTransform(origin, metres, rotation),
+    )
+    return _add_grasps(scene, stored, len(samples)) if stored and stored.grasps else scene
+
+
+def _add_grasps(scene: Scene, stored: StoredGrasps, scans: int) -> Scene:
+    """Return the scene with its grasps, in a box that holds them. One scan gets one panel."""
+    assert scene.coordinates is not None
+    lines, marks = draw_grasps(stored, scene.coordinates)
+    ends = np.concatenate([scene.box, *(one.ends for one in lines)])
+    return replace(
+        scene,
+        box=np.array([ends.min(axis=0), ends.max(axis=0)]),
+        panels=scene.panels if scans > 1 else [scene.panels[-1]._replace(title="")],
+        notes=[*scene.notes, "Labels give an object's id and the score of its best grasp."],
+        lines=lines,
+        marks=marks,
     )
 
 

@@ -95,7 +95,7 @@ class Lines(NamedTuple):
 
 
 class Marker(NamedTuple):
-    """A label at a position. In a page, `lookAt(text)` moves the camera close to it."""
+    """A label at a position."""
 
     text: str
     colour: str
@@ -108,7 +108,7 @@ class SceneTransform(NamedTuple):
     origin: np.ndarray
     metres: np.ndarray
     rotation: np.ndarray = np.eye(3)
-    """From the scan's axes to those with z up. It only swaps and reverses axes."""
+    """From the scan's axes to those with z up. A plan needs one that only swaps axes."""
 
     @property
     def height_of_origin(self) -> float:

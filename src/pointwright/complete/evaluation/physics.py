@@ -1,13 +1,15 @@
 """Trying grasps on the true mesh, in a PyBullet simulation.
 
 The object is free: it may be pushed, toppled or squeezed out. The gripper collides with its exact
-triangles, so no hollow is filled in. The table and the neighbours collide with its convex hull,
-because Bullet cannot collide two concave meshes. The neighbours are exact and fixed.
+triangles, so no hollow is filled in. The table collides with its convex hull. The neighbours are
+exact and fixed, and only the gripper collides with them: Bullet cannot collide two concave meshes.
+So an object that cannot stand by itself, as it lies on another, is weightless until it is pinched.
 """
 
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +18,7 @@ from pointwright.complete.grasping.grasp import Grasp, place_boxes
 from pointwright.complete.grasping.gripper import Gripper
 from pointwright.errors import DataError
 from pointwright.extras import require_extra
+from pointwright.geometry.boxes import bounds
 from pointwright.geometry.mesh import Mesh, sample_surface
 
 Outcome = Literal["held", "hit the object", "hit a neighbour", "hit the table", "dropped"]
@@ -30,6 +33,8 @@ _MAX_TRIANGLES = 130_000
 _PAD_TORSION = _FRICTION * 0.007
 _CLOSING_SPEED = 0.12
 _STEP = 1 / 250
+_GRAVITY = 0, 0, -9.81
+_STANDING_SECONDS, _MAX_DRIFT = 0.2, 0.002
 _APPROACH = 0.15
 _LIFT, _LIFT_SECONDS = 0.1, 0.3
 _SHAKE_ACCELERATION, _SHAKE_SECONDS = 5.0, 0.16  # One swing along x, and then one along y.
@@ -52,8 +57,21 @@ def simulate_grasps(
     """
     if max(len(one.faces) for one in (mesh, *neighbours)) > _MAX_TRIANGLES:
         raise DataError(f"grasps are tried on meshes of up to {_MAX_TRIANGLES:,} triangles")
+    if not grasps:
+        return []
+    # Loading a mesh takes longer than a trial, so those that nothing can touch are left out.
+    outlines = np.concatenate([one.outline(gripper) for one in grasps])
+    starts = np.concatenate([one.outline(gripper) - _APPROACH * one.approach for one in grasps])
+    low, high = bounds(np.concatenate([mesh.vertices, outlines, starts]))
+    reach = np.array([low - _MAX_SLIP, high + _MAX_SLIP + (0, 0, _LIFT)])
+    boxes = [bounds(np.asarray(one.vertices, float)) for one in neighbours]
+    near = [
+        one
+        for one, box in zip(neighbours, boxes, strict=True)
+        if (box[0] < reach[1]).all() and (box[1] > reach[0]).all()
+    ]
     with closing(_World()) as bullet:
-        trial = _Trial(bullet, mesh, table, neighbours)
+        trial = _Trial(bullet, mesh, table, near)
         return [trial.run(grasp, gripper) for grasp in grasps]
 
 
@@ -76,18 +94,22 @@ class _Trial:
         squares = np.square(surface - self._centre).mean(axis=0)
         inertia = (_MASS * (squares.sum() - squares)).tolist()
         bullet.changeDynamics(self._body, _HULL, localInertiaDiagonal=inertia)
-        for link in (_HULL, _TRIANGLES):
-            bullet.changeDynamics(self._body, link, lateralFriction=1.0, collisionMargin=1e-4)
+        bullet.changeDynamics(self._body, _HULL, collisionMargin=1e-4)
+        for link in (_HULL, _TRIANGLES):  # Bullet multiplies the frictions of two bodies.
+            bullet.changeDynamics(self._body, link, lateralFriction=1.0)
         slab = bullet.createCollisionShape(bullet.GEOM_BOX, halfExtents=(1, 1, 0.1))
         self._table = bullet.createMultiBody(0, slab, -1, (0, 0, table - self._centre[2] - 0.1))
         self._neighbours = [bullet.createMultiBody(0, self._load(one)) for one in neighbours]
-        for other in (self._table, *self._neighbours):
-            bullet.changeDynamics(other, -1, lateralFriction=0.5, collisionMargin=1e-4)
-            bullet.setCollisionFilterPair(self._body, other, _TRIANGLES, -1, False)
-        for other in self._neighbours:
-            # A neighbour that reaches into a hollow of the object would throw its hull out.
-            if bullet.getClosestPoints(self._body, other, -0.002, _HULL):
-                bullet.setCollisionFilterPair(self._body, other, _HULL, -1, False)
+        bullet.changeDynamics(self._table, -1, lateralFriction=0.5)
+        bullet.setCollisionFilterPair(self._body, self._table, _TRIANGLES, -1, False)
+        for other, link in product(self._neighbours, (_HULL, _TRIANGLES)):
+            bullet.changeDynamics(other, -1, collisionMargin=1e-4)
+            bullet.setCollisionFilterPair(self._body, other, link, -1, False)
+        bullet.setGravity(*_GRAVITY)
+        for _ in range(round(_STANDING_SECONDS / _STEP)):
+            bullet.stepSimulation()
+        drift = np.linalg.norm(bullet.getBasePositionAndOrientation(self._body)[0])
+        self._stands = drift < _MAX_DRIFT
 
     def _load(self, mesh: Mesh) -> int:
         vertices, indices = (mesh.vertices - self._centre).tolist(), mesh.faces.ravel().tolist()
@@ -171,6 +193,7 @@ class _Trial:
             slides = [state[0] for state in bullet.getJointStates(hand, _SLIDES)]
             return np.subtract(bullet.getBasePositionAndOrientation(self._body)[0], slides)
 
+        bullet.setGravity(*(_GRAVITY if self._stands else (0, 0, 0)))
         for _ in range(round(grasp.width / 2 / _CLOSING_SPEED / _STEP / 5) + 1):
             move(np.zeros((5, 3)))
             if any(map(find_pressing, self._neighbours)):
@@ -179,6 +202,7 @@ class _Trial:
                 break
         else:
             return "dropped"
+        bullet.setGravity(*_GRAVITY)
         move(np.zeros((15, 3)))
         closed = locate_object()
         move(_plan_lift_and_shake())
@@ -233,7 +257,6 @@ class _World:
 
         self._module, self._client = pybullet, pybullet.connect(pybullet.DIRECT)
         self.setPhysicsEngineParameter(fixedTimeStep=_STEP, numSolverIterations=50)
-        self.setGravity(0, 0, -9.81)
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._module, name)

@@ -24,7 +24,8 @@ _TABLE_BAND_M = 0.007  # Measured points this near the floor are the floor.
 _ON_SHAPE_CELLS = 1.2  # A measured point this near a completed shape lies on it.
 
 _PLAN_CELL_M = 0.01
-_MIN_COVERED_SHARE = 0.3
+_RESTING_GAP_M, _MIN_RESTING_CELLS = 0.012, 4
+_MIN_COVERED_SHARE = 0.6
 
 
 class Body(NamedTuple):
@@ -45,7 +46,7 @@ class Chunks(NamedTuple):
     points: np.ndarray
     """(K, C, CHUNK): x, y, z, the doubt, and any further columns."""
     spheres: np.ndarray
-    """(K, 4): the centre and the radius of each group."""
+    """(4, K): the centre and the radius of each group."""
 
 
 def thin_shape(shape: CompletedShape, cell: float) -> Body:
@@ -102,7 +103,7 @@ def split_into_chunks(table: np.ndarray) -> Chunks:
     xyz = np.ascontiguousarray(grouped[..., :3].transpose(1, 2, 0))
     centres = (xyz.min(axis=0) + xyz.max(axis=0)) / 2
     radii = np.sqrt(np.square(xyz - centres).sum(axis=1).max(axis=0))
-    return Chunks(np.ascontiguousarray(grouped.mT), np.column_stack([*centres, radii]))
+    return Chunks(np.ascontiguousarray(grouped.mT), np.vstack([centres, radii]))
 
 
 class HeightMap(NamedTuple):
@@ -127,5 +128,8 @@ class HeightMap(NamedTuple):
         _, own, theirs = np.intersect1d(self.keys, other.keys, True, return_indices=True)
         # An inferred underside may reach a little into what it lies on.
         middles = (other.bottoms[theirs] + other.tops[theirs]) / 2
-        above = (middles > self.tops[own]) & (other.bottoms[theirs] > self.bottoms[own])
-        return bool(above.sum() > _MIN_COVERED_SHARE * min(len(self.keys), len(other.keys)))
+        is_above = middles > self.tops[own]
+        is_above &= other.bottoms[theirs] > self.bottoms[own] + 2 * _NOISE_M
+        rests = is_above & (np.abs(other.bottoms[theirs] - self.tops[own]) < _RESTING_GAP_M)
+        is_covered = is_above.sum() > _MIN_COVERED_SHARE * min(len(self.keys), len(other.keys))
+        return bool(is_covered or rests.sum() >= _MIN_RESTING_CELLS)

@@ -1,7 +1,7 @@
-"""Kernels that fit the open gripper around an object, and measure how clear of all points it is.
+"""Kernels that fit the open gripper around an object, and find where its fingers would touch.
 
-Points come as the `Chunks` of `bodies.py`. A frame has the gripper's axes in its columns: x across
-the fingers, y along which they move, and z along the approach. Lengths are in metres.
+Points come as the `Chunks` of `bodies.py`. The gripper's x axis runs across the fingers, they move
+along y, and they approach along z. Lengths are in metres.
 """
 
 from typing import NamedTuple
@@ -25,8 +25,7 @@ _PALM_GAP = 0.009
 _PAD_SOFTNESS = 0.004  # Points this near a closed finger count as touching it.
 _DEPTH_TRIES = 6
 _FITS_PER_LINE = 4
-_FAR = 1e3
-_MAX_DOUBTS_AWAY = 0.035  # A point farther from the gripper than this is no risk.
+_FAR = np.float32(1e3)
 
 # The columns of a fit. Each finger's contact takes `CONTACT_COLUMNS`, from `CONTACTS` on.
 LINE, MIDDLE, TIP, WIDTH, HELD, GRIP, CONTACTS = range(7)
@@ -58,14 +57,13 @@ class JawSizes(NamedTuple):
 def fit_jaws(
     own: tuple[np.ndarray, np.ndarray],
     others: tuple[np.ndarray, np.ndarray],
-    origins: np.ndarray,
-    frames: np.ndarray,
+    poses: np.ndarray,
     sizes: JawSizes,
     floor: float,
 ) -> np.ndarray:
     """Return (F, `FIT_COLUMNS`): the ways to hold the object from each of some lines of approach.
 
-    A line passes through a point of the object, at (L, 3) `origins`, with (L, 3, 3) `frames`.
+    A line is the z axis of one of (L, 3, 4) `poses`, whose origin is a point of the object.
     Three depth buffers along y hold what the fingers would meet of the object, what they would
     meet of others, and what the palm would meet. The gripper goes in as far as these and the floor
     allow, and then less far. It holds either the nearest wall, or all that lies across the line.
@@ -73,20 +71,20 @@ def fit_jaws(
     half = int((sizes.opening / 2 + max(sizes.palm_y, sizes.opening / 2 + sizes.thickness)) / _BIN)
     half += 8
     fronts = np.empty((3, 2 * half), np.float32)
-    strip = np.empty((len(own[0]) * CHUNK + 1, 5), np.float32)
-    fits, count = np.zeros((len(origins) * _FITS_PER_LINE, FIT_COLUMNS)), 0
+    strip = np.empty((len(own[0]) * CHUNK + 1, 4), np.float32)
+    fits, count = np.zeros((len(poses) * _FITS_PER_LINE, FIT_COLUMNS)), 0
     finger_bins = int((sizes.thickness + _MIN_CLEARANCE + MARGIN) / _BIN) + 1
-    for line in range(len(origins)):
-        origin, frame = origins[line], frames[line]
+    for line in range(len(poses)):
+        pose = poses[line]
         fronts.fill(_FAR)
-        stored = _render(own, origin, frame, sizes, fronts, 0, strip)
+        stored = _render(own, pose, sizes, sizes.length - _PALM_GAP, fronts, 0, strip)
         entry = _find_least(fronts[0], half - 3, half + 3)
         if entry > sizes.length:
             continue
-        _render(others, origin, frame, sizes, fronts, 1, strip)
+        start, has_others = min(entry, 0.0) + sizes.length - _PALM_GAP, False
         for mode in range(2):
             gap_bins = 2 * half if mode else finger_bins
-            tip, found, is_all = min(entry, 0.0) + sizes.length - _PALM_GAP, 0, True
+            tip, found, is_all = start, 0, True
             for _ in range(_DEPTH_TRIES):
                 if tip - entry < MIN_GRIP or 2 * found == _FITS_PER_LINE:
                     break
@@ -98,6 +96,9 @@ def fit_jaws(
                 if held <= 0 or held + 2 * _MIN_CLEARANCE > sizes.opening:
                     tip -= 0.45 * (tip - entry)
                     continue
+                if not has_others:
+                    _render(others, pose, sizes, start, fronts, 1, strip)
+                    has_others = True
                 room = min(
                     _measure_room(fronts, low - 1, -1, tip + MARGIN),
                     _measure_room(fronts, high, 1, tip + MARGIN),
@@ -108,7 +109,7 @@ def fit_jaws(
                 deepest = min(
                     _find_least(fronts[1], low - finger_bins, high + finger_bins) - 2 * MARGIN,
                     _find_least(fronts[2], centre - span, centre + span) + sizes.length - _PALM_GAP,
-                    _reach_floor(origin[2] + middle * frame[2, 1] - floor, frame, width, sizes),
+                    _reach_floor(pose[2, 3] + middle * pose[2, 1] - floor, pose, width, sizes),
                 )
                 if tip > deepest + 1e-6:
                     tip = deepest
@@ -116,7 +117,7 @@ def fit_jaws(
                 fit = fits[count]
                 fit[LINE], fit[MIDDLE], fit[TIP], fit[WIDTH] = line, middle, tip, width
                 fit[GRIP] = tip - entry
-                _find_contacts(own[0], strip[:stored], frame, held, fit)
+                _find_contacts(own[0], strip[:stored], pose, held, fit)
                 count, found = count + 1, found + 1
                 tip -= 0.45 * (tip - entry)
             if is_all:
@@ -127,51 +128,54 @@ def fit_jaws(
 @kernel
 def _render(
     chunks: tuple[np.ndarray, np.ndarray],
-    origin: np.ndarray,
-    frame: np.ndarray,
+    pose: np.ndarray,
     sizes: JawSizes,
+    depth: float,
     fronts: np.ndarray,
     layer: int,
     strip: np.ndarray,
 ) -> int:
-    """Draw points into a layer of `fronts` and into the palm's.
+    """Draw the points that tips at this depth may meet into a layer of `fronts`, and the palm's.
 
-    For layer 0, `strip` gets x, y, z, chunk and row of those between the pads. Returns how many.
+    `strip` gets x, y, z and the number of each point between the pads. Returns how many it got.
     """
     points, spheres = chunks
     bins, stored = fronts.shape[1], 0
-    reach_x, reach_y = max(sizes.palm_x, sizes.finger_x) + MARGIN, bins * _BIN / 2
+    finger_x, palm_x = np.float32(sizes.finger_x + MARGIN), np.float32(sizes.palm_x + MARGIN)
+    finger_z, palm_z = np.float32(depth + 2 * MARGIN), np.float32(depth - sizes.length + _PALM_GAP)
+    reach_y, per_bin = np.float32(bins * _BIN / 2), np.float32(1 / _BIN)
+    is_near = np.empty(len(points), np.bool_)
     for chunk in range(len(points)):
-        x, y, z = _to_frame(spheres[chunk, 0], spheres[chunk, 1], spheres[chunk, 2], origin, frame)
-        radius = spheres[chunk, 3]
-        if abs(x) - radius > reach_x or abs(y) - radius > reach_y or z - radius > sizes.length:
+        x, y, z = to_gripper(spheres[0, chunk], spheres[1, chunk], spheres[2, chunk], pose)
+        x, y, z = abs(x) - spheres[3, chunk], abs(y) - spheres[3, chunk], z - spheres[3, chunk]
+        is_near[chunk] = (y < reach_y) & (
+            (x < finger_x) & (z < finger_z) | (x < palm_x) & (z < palm_z)
+        )
+    for chunk in range(len(points)):
+        if not is_near[chunk]:
             continue
-        for i in range(CHUNK):
-            x, y, z = _to_frame(
-                points[chunk, 0, i], points[chunk, 1, i], points[chunk, 2, i], origin, frame
+        for i in range(CHUNK):  # Branches would be mispredicted, so a miss draws a far depth.
+            x, y, z = to_gripper(
+                points[chunk, 0, i], points[chunk, 1, i], points[chunk, 2, i], pose
             )
-            if abs(x) > reach_x or abs(y) > reach_y - _BIN:
-                continue
-            at = np.uint32((y + reach_y) * (1 / _BIN))
-            fronts[2, at] = min(fronts[2, at], z)
-            if abs(x) < sizes.finger_x + MARGIN:
-                fronts[layer, at] = min(fronts[layer, at], z)
-                if layer == 0 and abs(x) < sizes.finger_x:
-                    strip[stored, 0], strip[stored, 1], strip[stored, 2] = x, y, z
-                    strip[stored, 3], strip[stored, 4] = chunk, i
-                    stored += 1
+            at = np.uint32(min(max(np.int32((y + reach_y) * per_bin), 0), bins - 1))
+            fronts[2, at] = min(fronts[2, at], z + _FAR * np.float32(abs(x) > palm_x))
+            fronts[layer, at] = min(fronts[layer, at], z + _FAR * np.float32(abs(x) > finger_x))
+            if layer == 0:
+                strip[stored, 0], strip[stored, 1], strip[stored, 2] = x, y, z
+                strip[stored, 3] = chunk * CHUNK + i
+                stored += (abs(x) < sizes.finger_x) & (z < finger_z)
     return stored
 
 
 @kernel
-def _to_frame(
-    x: float, y: float, z: float, origin: np.ndarray, frame: np.ndarray
-) -> tuple[float, float, float]:
-    x, y, z = x - origin[0], y - origin[1], z - origin[2]
+def to_gripper(x: float, y: float, z: float, pose: np.ndarray) -> tuple[float, float, float]:
+    """Return a point in the gripper's frame. The pose is (3, 4): its axes, and then its origin."""
+    x, y, z = x - pose[0, 3], y - pose[1, 3], z - pose[2, 3]
     return (
-        x * frame[0, 0] + y * frame[1, 0] + z * frame[2, 0],
-        x * frame[0, 1] + y * frame[1, 1] + z * frame[2, 1],
-        x * frame[0, 2] + y * frame[1, 2] + z * frame[2, 2],
+        x * pose[0, 0] + y * pose[1, 0] + z * pose[2, 0],
+        x * pose[0, 1] + y * pose[1, 1] + z * pose[2, 1],
+        x * pose[0, 2] + y * pose[1, 2] + z * pose[2, 2],
     )
 
 
@@ -204,9 +208,9 @@ def _measure_room(fronts: np.ndarray, start: int, step: int, depth: float) -> fl
 
 
 @kernel
-def _reach_floor(height: float, frame: np.ndarray, width: float, sizes: JawSizes) -> float:
+def _reach_floor(height: float, pose: np.ndarray, width: float, sizes: JawSizes) -> float:
     """Return how far the tips may go along the approach from a point at this height."""
-    x, y, down = abs(frame[2, 0]), abs(frame[2, 1]), max(-frame[2, 2], 1e-6)
+    x, y, down = abs(pose[2, 0]), abs(pose[2, 1]), max(-pose[2, 2], 1e-6)
     finger = x * sizes.finger_x + y * (width / 2 + sizes.thickness)
     palm = x * sizes.palm_x + y * sizes.palm_y - down * sizes.length
     return float((height - FLOOR_MARGIN - max(finger, palm)) / down)
@@ -214,7 +218,7 @@ def _reach_floor(height: float, frame: np.ndarray, width: float, sizes: JawSizes
 
 @kernel
 def _find_contacts(
-    points: np.ndarray, strip: np.ndarray, frame: np.ndarray, held: float, fit: np.ndarray
+    points: np.ndarray, strip: np.ndarray, pose: np.ndarray, held: float, fit: np.ndarray
 ) -> None:
     """Add to the fit the weighted sums over the points that each closed finger touches."""
     middle, low, high = fit[MIDDLE], _FAR, -_FAR
@@ -229,11 +233,12 @@ def _find_contacts(
             weight = 1 - (high - strip[row, 1] if side else strip[row, 1] - low) / _PAD_SOFTNESS
             if weight <= 0:
                 continue
-            chunk, i, at = int(strip[row, 3]), int(strip[row, 4]), CONTACTS + side * CONTACT_COLUMNS
+            chunk, i = divmod(int(strip[row, 3]), CHUNK)
+            at = CONTACTS + side * CONTACT_COLUMNS
             along = facing = 0.0
             for axis in range(3):
-                along += points[chunk, 4 + axis, i] * frame[axis, 1]
-                facing += points[chunk, 7 + axis, i] * frame[axis, 1]
+                along += points[chunk, 4 + axis, i] * pose[axis, 1]
+                facing += points[chunk, 7 + axis, i] * pose[axis, 1]
             for axis in range(3):
                 fit[at + NORMAL + axis] += np.copysign(weight, along) * points[chunk, 4 + axis, i]
             fit[at + WEIGHT] += weight
@@ -241,50 +246,3 @@ def _find_contacts(
             fit[at + CONTACT_Z] += weight * strip[row, 2]
             fit[at + DOUBT] += weight * points[chunk, 3, i]
             fit[at + FACING] += weight * facing * (2 * side - 1)
-
-
-@kernel
-def measure_clearances(
-    chunks: tuple[np.ndarray, np.ndarray],
-    tips: np.ndarray,
-    frames: np.ndarray,
-    widths: np.ndarray,
-    sizes: JawSizes,
-    closing: bool,
-) -> np.ndarray:
-    """Return (G, 2): the least distance from all that a gripper sweeps, in metres and in doubts.
-
-    The sweep is that of the approach, and with `closing` also the space between the fingers.
-    """
-    points, spheres = chunks
-    found = np.empty((len(tips), 2))
-    for grasp in range(len(tips)):
-        tip, frame, inner = tips[grasp], frames[grasp], widths[grasp] / 2
-        least = in_doubts = _FAR
-        for chunk in range(len(points)):
-            x, y, z = _to_frame(spheres[chunk, 0], spheres[chunk, 1], spheres[chunk, 2], tip, frame)
-            if _measure_to_sweep(x, y, z, inner, sizes, closing) > (
-                spheres[chunk, 3] + _MAX_DOUBTS_AWAY
-            ):
-                continue
-            for i in range(CHUNK):
-                x, y, z = _to_frame(
-                    points[chunk, 0, i], points[chunk, 1, i], points[chunk, 2, i], tip, frame
-                )
-                distance = _measure_to_sweep(x, y, z, inner, sizes, closing)
-                least = min(least, distance)
-                in_doubts = min(in_doubts, (distance - MARGIN / 2) / points[chunk, 3, i])
-        found[grasp, 0], found[grasp, 1] = least, in_doubts
-    return found
-
-
-@kernel
-def _measure_to_sweep(
-    x: float, y: float, z: float, inner: float, sizes: JawSizes, closing: bool
-) -> float:
-    """Return the distance to the fingers and the palm, each drawn out backwards without end."""
-    x, y = abs(x), abs(y)
-    aside = max(y - inner - sizes.thickness, 0.0 if closing else inner - y, 0.0)
-    finger = max(x - sizes.finger_x, 0.0) ** 2 + aside**2 + max(z, 0.0) ** 2
-    palm = max(x - sizes.palm_x, 0.0) ** 2 + max(y - sizes.palm_y, 0.0) ** 2
-    return float(np.sqrt(min(finger, palm + max(z + sizes.length, 0.0) ** 2)))

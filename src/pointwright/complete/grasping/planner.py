@@ -25,10 +25,8 @@ APPROACH_M = 0.15
 
 _CELL_M = 0.005
 _LINES, _LINES_PER_GRASP = 160, 8
-_GOOD_SCORE = 0.35  # Below this, or with too few grasps, the search runs again with more lines.
-_MORE_LINES = 2
-# With fewer points than this in a voxel, a finger could pass between them unnoticed.
-_MIN_POINTS_PER_CELL = 1.1
+_GOOD_SCORE = 0.3  # Below this, or with too few grasps, the search runs again with more lines.
+_MORE_LINES, _WIDE_SPREAD_M = 2, 0.2
 _MAX_SIZE_M = 1.5
 _ALIKE_M, _ALIKE_COSINE = 0.02, np.cos(np.radians(25))
 _NO_FLOOR = -1e2
@@ -96,7 +94,7 @@ def _plan_object(
     found = search.run(others, floor, lines)
     rows = _choose_different(found, count)
     if len(rows) < count or found.scores[0] < _GOOD_SCORE:
-        found = found.join(search.run(others, floor, _MORE_LINES * lines))
+        found = found.join(search.run(others, floor, _MORE_LINES * lines, _WIDE_SPREAD_M))
         rows = _choose_different(found, count)
     if not rows:
         return GraspPlan([], _explain_failure(search, floor))

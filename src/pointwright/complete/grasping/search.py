@@ -6,10 +6,11 @@ import numpy as np
 
 from pointwright.complete.grasping import jaws
 from pointwright.complete.grasping.bodies import Body, Chunks, split_into_chunks
+from pointwright.complete.grasping.clearance import measure_clearances
 from pointwright.geometry.boxes import footprint_heading
 from pointwright.geometry.transforms import normalise
 
-MIN_SCORE = 0.02
+MIN_SCORE = 0.01
 
 _HEADINGS = 12  # Closing directions that are tried from above, through the centre.
 _TILTS_DEG = (
@@ -26,7 +27,7 @@ _TILTS_DEG = (
     -88,
     88,
 )  # Of the approach, from straight down.
-_MAX_CLOSING_RISE = 0.8  # The sine of the steepest closing axis.
+_TOP_RISE = 0.8  # A point whose normal has a greater z lies on a top or an underside.
 _LEVEL_RISE = 0.35  # Below this, most closing axes are made level.
 _REFINED = 10
 _JITTER_M, _JITTER_RAD = 0.006, 0.07
@@ -39,6 +40,8 @@ _HANG_M = 0.12  # From the contacts down to the centre of mass.
 _PERCH_M = 0.06  # From the contacts up to it.
 _SKEW_M = 0.05  # Between the two contacts, across the closing axis.
 _GRIP_M = 0.008  # From the object's nearest point to the tips.
+_PAD_M = 0.005  # From a contact to the finger's tip.
+_RISE = 0.5  # The closing axis's sine. The upper finger would jam the object against the table.
 _DOUBT_M = 0.025
 _CLEAR_DOUBTS = 1.3
 _SHEET_FACTOR = 0.2  # For a finger on the back of a surface, where the shape must be incomplete.
@@ -84,27 +87,28 @@ class GraspSearch:
         self._heading = footprint_heading(self._xyz[::4].astype(np.float32))
         self._rng = np.random.default_rng(0)
 
-    def run(self, others: Chunks, floor: float, lines: int) -> Candidates:
+    def run(self, others: Chunks, floor: float, lines: int, spread: float = _LEVER_M) -> Candidates:
         """Return the grasps that are clear of `others` and of the floor's height, best first.
 
         Both are measured from `centre`. This many lines are tried, and half as many near the best.
+        Their density halves at the distance `spread` from the centre.
         """
-        found = self._try_lines(*self._sample_lines(lines), others, floor)
+        found = self._try_lines(*self._sample_lines(lines, spread), others, floor)
         if not len(found.scores):
             return found
         best = found.take(np.argsort(-found.scores)[:_REFINED])
         return found.join(self._try_lines(*self._vary_lines(best, lines // 2), others, floor))
 
-    def _sample_lines(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _sample_lines(self, count: int, spread: float) -> tuple[np.ndarray, np.ndarray]:
         """Return the origins and frames of lines through random points, and through the centre."""
         rng, xyz = self._rng, self._xyz
-        is_steep = np.abs(self._normals[:, 2]) < _MAX_CLOSING_RISE
-        weights = np.where(is_steep, 1, 0.3) / (np.hypot(*xyz.T[:2]) + _LEVER_M)
+        is_steep = np.abs(self._normals[:, 2]) < _TOP_RISE
+        weights = np.where(is_steep, 1, 0.3) / (np.hypot(*xyz.T[:2]) + spread)
         rows = rng.choice(len(xyz), count, p=weights / weights.sum())
         origins, closing = xyz[rows], self._normals[rows].astype(float)
-        # A point on a top has no normal to close along, so it takes an axis of the footprint.
+        # A top is pinched against the underside, or spanned along an axis of the footprint.
         turns = rng.integers(2, size=count) / 2
-        uses_footprint = ~is_steep[rows] | (rng.random(count) < 0.15)
+        uses_footprint = rng.random(count) < np.where(is_steep[rows], 0.15, 0.5)
         turns[:_HEADINGS], uses_footprint[:_HEADINGS] = np.arange(_HEADINGS) / _HEADINGS, True
         origins[:_HEADINGS] = 0
         headings = self._heading + np.pi * turns[uses_footprint]
@@ -115,7 +119,7 @@ class GraspSearch:
         closing = normalise(closing)
         tilts = np.radians(rng.choice(_TILTS_DEG, (count, 1)))
         tilts[:_HEADINGS] = 0
-        sideways = normalise(np.cross(closing, (0, 0, 1)))
+        sideways = normalise(np.cross(closing + rng.normal(0, 1e-4, (count, 3)), (0, 0, 1)))
         approach = np.cos(tilts) * np.cross(closing, sideways) + np.sin(tilts) * sideways
         return origins, _make_frames(closing, approach)
 
@@ -138,21 +142,25 @@ class GraspSearch:
         self, origins: np.ndarray, frames: np.ndarray, others: Chunks, floor: float
     ) -> Candidates:
         """Fit the gripper on each line, and return the fits that are clear and score enough."""
-        own, sizes = tuple(self._own), self._sizes
-        downward = frames[:, 2, 2] <= 0
-        origins, frames = origins[downward].astype(np.float32), frames[downward].astype(np.float32)
-        fits = jaws.fit_jaws(own, tuple(others), origins, frames, sizes, floor)
+        own, sizes, downward = tuple(self._own), self._sizes, frames[:, 2, 2] <= 0
+        origins, frames = origins[downward], frames[downward]
+        fits = jaws.fit_jaws(own, tuple(others), _join_poses(origins, frames), sizes, floor)
         fits = fits[fits[:, jaws.HELD] >= 0]
         lines = fits[:, jaws.LINE].astype(int)
         found = _score_fits(fits, origins[lines], frames[lines])
-        found = found.take(found.scores > MIN_SCORE)
-        poses = found.tips.astype(np.float32), found.frames, found.widths, sizes
+        best = np.argsort(-found.scores)[: len(downward) // 2]
+        found = found.take(best[found.scores[best] > MIN_SCORE])
+        grippers = _join_poses(found.tips, found.frames), found.widths, sizes
         metres, doubts = np.minimum(
-            jaws.measure_clearances(own, *poses, False),
-            jaws.measure_clearances(tuple(others), *poses, True),
+            measure_clearances(own, *grippers, False),
+            measure_clearances(tuple(others), *grippers, True),
         ).T
         scores = found.scores * (1 - 0.5 ** np.square(doubts / _CLEAR_DOUBTS))
         return found._replace(scores=scores).take((metres >= jaws.MARGIN) & (scores > MIN_SCORE))
+
+
+def _join_poses(origins: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    return np.concatenate([frames, origins[:, :, None]], axis=2, dtype=np.float32)
 
 
 def _make_frames(closing: np.ndarray, approach: np.ndarray) -> np.ndarray:
@@ -182,6 +190,8 @@ def _score_fits(fits: np.ndarray, origins: np.ndarray, frames: np.ndarray) -> Ca
             fall(centres[:, 2], np.where(centres[:, 2] > 0, _HANG_M, _PERCH_M)),
             fall(np.hypot(x[:, 0] - x[:, 1], z[:, 0] - z[:, 1]), _SKEW_M),
             1 - 0.5 ** (fits[:, jaws.GRIP] / _GRIP_M),
+            1 - 0.5 ** (1 + (fits[:, jaws.TIP] - z.max(axis=1)) / _PAD_M),
+            np.maximum(fall(closing[:, 2], _RISE), 0.4),
             fall(means[:, :, jaws.DOUBT].max(axis=1), _DOUBT_M, 1),
             np.where(means[:, :, jaws.FACING].min(axis=1) < -0.5, _SHEET_FACTOR, 1),
             _SIDEWAYS_FACTOR - (1 - _SIDEWAYS_FACTOR) * approach[:, 2],
