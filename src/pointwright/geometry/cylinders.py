@@ -1,5 +1,6 @@
 """Fitting a stepped cylinder, such as a hydraulic leg, to points with outliers."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from pointwright.geometry.least_squares import (
 from pointwright.geometry.sampling import uniform_subsample
 from pointwright.geometry.transforms import axes_from_z
 
+_MAX_ROUGH_POINTS = 800  # Of the rounds before the last.
 _MAX_STAGES = 6
 _MIN_STAGE_STEP_M = 0.006  # The least change of radius between two stages.
 _MIN_STAGE_LENGTH_M = 0.05
@@ -76,15 +78,14 @@ def fit_cylinder(
     order = np.argsort(points @ axis)
     points = points[order]
     centre = centre + _guess_axis_position((points - centre) @ frame.T, radii) @ frame[:2]
-    for _ in range(3):
-        local = (points - centre) @ frame.T
+    for most in (_MAX_ROUGH_POINTS, _MAX_ROUGH_POINTS, None):
+        local = (uniform_subsample(points, most or len(points)) - centre) @ frame.T
         reach = np.hypot(local[:, 0], local[:, 1])
-        stage = _find_stages(local)
-        sizes = np.array([median(reach[stage == index]) for index in range(stage[-1] + 1)])
+        cuts = _find_stages(local, reach)
+        sizes = [median(reach[first:last]) for first, last in pairwise(cuts)]
+        model = _stepped_cylinder_model(local, cuts)
         start = np.concatenate([np.zeros(4), sizes])
-        found = solve_robustly(
-            _stepped_cylinder_model(local, stage), start, points, noise, reach=3.5, steps=4
-        )
+        found = solve_robustly(model, start, None if most else points, noise, reach=3.5, steps=4)
         if found is None:
             return None
         centre = centre + found.parameters[:2] @ frame[:2]
@@ -93,9 +94,9 @@ def fit_cylinder(
     kept = found.weights > _MIN_INLIER_WEIGHT
     along = (points - centre) @ frame[2]
     low, high = np.percentile(along[kept], _END_PERCENTILES)
-    ends = np.concatenate([[low], along[np.flatnonzero(np.diff(stage))].clip(low, high), [high]])
+    ends = np.concatenate([[low], along[cuts[1:-1] - 1].clip(low, high), [high]])
     inliers = kept[np.argsort(order)]
-    jacobian = _stepped_cylinder_model(local, stage)(found.parameters)[1][kept]
+    jacobian = model(found.parameters)[1][kept]
     radius_sensitivity = -np.linalg.lstsq(jacobian[:, :4], jacobian[:, 4:])[0]
     facing = jacobian[:, :2].mean(axis=0) @ frame[:2]
     return Cylinder(
@@ -128,44 +129,58 @@ def _guess_axis_position(local: np.ndarray, radii: tuple[float, float]) -> np.nd
     return np.array([best.real, best.imag])
 
 
-def _find_stages(local: np.ndarray) -> np.ndarray:
-    """Return the stage of each point, sorted along z, by greedy forward selection of steps.
+def _find_stages(local: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Return the (S + 1,) rows that bound the stages of points that are sorted along z.
 
+    `reach` is each point's distance from the z axis. The steps come from greedy forward selection.
     From one side, a step looks like a tilt of the axis. So each step is tested on what remains
     after the tilt and the earlier steps are fitted.
     """
-    along, rows = local[:, 2], np.arange(len(local))
-    reach, jacobian = _stepped_cylinder_model(local, np.zeros(len(local), int))(np.zeros(5))
+    along, count = local[:, 2], len(local)
+    cuts = [0, count]
+    jacobian = _stepped_cylinder_model(local, np.array(cuts))(np.zeros(5))[1]
     running = median_filter(reach, 11, mode="mirror")
     noise = max(robust_deviation(np.diff(reach)) / np.sqrt(2), MIN_NOISE_M)
-    reach = reach.clip(running - 3 * noise, running + 3 * noise)
-    cuts = np.array([0, len(local)])
+    reach = np.minimum(np.maximum(reach, running - 3 * noise), running + 3 * noise)
+
+    # For a cut after each point, `pull / room` is the least-squares size of the step.
+    basis = np.linalg.qr(jacobian)[0].T
+    pull = np.cumsum(reach - (basis @ reach) @ basis)
+    room = np.arange(1, count + 1) - (np.cumsum(basis, axis=1) ** 2).sum(axis=0)
     while len(cuts) <= _MAX_STAGES:
-        basis = np.linalg.qr(jacobian)[0]
-        # For a cut after each point, `pull / room` is the least-squares size of the step.
-        pull = np.cumsum(reach - basis @ (reach @ basis))[:-1]
-        room = np.maximum(rows[1:] - (np.cumsum(basis, axis=0)[:-1] ** 2).sum(axis=1), 1e-6)
-        run = np.searchsorted(cuts, rows[1:], side="right")
-        first, last = cuts[run - 1], cuts[run]
-        allowed = np.minimum(rows[1:] - first, last - rows[1:]) >= _MIN_STAGE_POINTS
-        shorter = np.minimum(along[1:] - along[first], along[last - 1] - along[1:])
-        allowed &= (shorter > _MIN_STAGE_LENGTH_M) & (np.abs(pull) > _MIN_STAGE_STEP_M * room)
-        evidence = np.where(allowed, np.abs(pull), 0) / room**0.5
-        if evidence.max() < _MIN_STEP_DEVIATIONS * noise:
+        allowed = np.zeros(count, bool)
+        for first, last in pairwise(cuts):
+            ends = along[first] + _MIN_STAGE_LENGTH_M, along[last - 1] - _MIN_STAGE_LENGTH_M
+            low, high = along.searchsorted(ends)
+            low, high = max(low, first + _MIN_STAGE_POINTS), min(high, last - _MIN_STAGE_POINTS + 1)
+            allowed[low - 1 : max(high - 1, 0)] = True
+        strength, room = np.abs(pull), np.maximum(room, 1e-6)
+        evidence = strength * (allowed & (strength > _MIN_STAGE_STEP_M * room)) / np.sqrt(room)
+        cut = int(evidence.argmax()) + 1
+        if evidence[cut - 1] < _MIN_STEP_DEVIATIONS * noise:
             break
-        cut = evidence.argmax() + 1
-        cuts, jacobian = np.sort(np.append(cuts, cut)), np.column_stack([jacobian, rows < cut])
-    return np.repeat(np.arange(len(cuts) - 1), np.diff(cuts))
+        cuts = sorted([*cuts, cut])
+        # One step of Gram-Schmidt adds the new stage to what is fitted.
+        step = -basis[:, :cut].sum(axis=1) @ basis
+        step[:cut] += 1
+        step /= np.sqrt(step @ step)
+        basis, summed = np.vstack([basis, step]), np.cumsum(step)
+        pull, room = pull - (step @ reach) * summed, room - summed**2
+    return np.array(cuts)
 
 
-def _stepped_cylinder_model(local: np.ndarray, stage: np.ndarray) -> ResidualModel:
+def _stepped_cylinder_model(local: np.ndarray, cuts: np.ndarray) -> ResidualModel:
     """Return the model whose parameters are two shifts, two slopes and each stage's radius."""
-    along, in_stage = local[:, 2:], np.eye(stage[-1] + 1)[stage]
+    across, along = local[:, :2].T.copy(), local[:, 2].copy()
+    jacobian = np.zeros((3 + len(cuts), len(local)))  # By rows, which NumPy fills more quickly.
+    for stage, (first, last) in enumerate(pairwise(cuts)):
+        jacobian[4 + stage, first:last] = 1
 
     def model(guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        across = local[:, :2] - guess[:2] - along * guess[2:4]
-        reach = np.hypot(across[:, 0], across[:, 1]) + 1e-9
-        outward = across / reach[:, None]
-        return reach - guess[4:][stage], np.hstack([outward, along * outward, in_stage])
+        offsets = across - guess[:2, None] - along * guess[2:4, None]
+        reach = np.sqrt(offsets[0] ** 2 + offsets[1] ** 2) + 1e-9
+        jacobian[:2] = offsets / reach
+        jacobian[2:4] = along * jacobian[:2]
+        return reach - guess[4:] @ jacobian[4:], jacobian.T
 
     return model

@@ -126,10 +126,10 @@ def fit_plane(
     `reach` is in multiples of the noise. A short one keeps the plane from sliding towards a surface
     close beside it.
     """
-    design = _design_matrix(points)
+    design, heights = np.asfortranarray(_design_matrix(points)), points[:, 2].copy()
 
     def model(guess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return points[:, 2] - design @ guess, design
+        return heights - design @ guess, design
 
     found = solve_robustly(model, start, points, noise, reach, steps=7)
     if found is None:

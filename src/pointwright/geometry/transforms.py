@@ -19,7 +19,8 @@ def axes_from_z(z: np.ndarray, x_hint: np.ndarray) -> np.ndarray:
     """Return (3, 3) right-handed axes as rows, with this z and with x nearest to the hint."""
     z = normalise(z)
     x = normalise(x_hint - (x_hint @ z) * z)
-    return np.array([x, np.cross(z, x), z])
+    y = z[[1, 2, 0]] * x[[2, 0, 1]] - z[[2, 0, 1]] * x[[1, 2, 0]]  # `np.cross` is slow for one.
+    return np.array([x, y, z])
 
 
 def rotation_about_z(angle: float) -> np.ndarray:

@@ -89,7 +89,7 @@ def find_legs(xyz: np.ndarray, sheet: Sheet) -> list[Cylinder]:
     found = [(leg, xyz[rows]) for leg, rows in clean]
     found += [(leg, rest[rows]) for leg, rows in second_pass]
     legs = _refit_without_fittings(found, diameter)
-    legs = _drop_duplicates(legs, diameter)
+    legs = drop_near_legs(legs, diameter)
     return _correct_radius_bias(legs, diameter / 2)
 
 
@@ -147,7 +147,11 @@ def _extract_cylinders(
     diameter = sheet.leg_diameter_m
     search_radius = _SEARCH_RADIUS_HEIGHTS * sheet.height_range_m[1] + diameter
     scaled = xyz * (1, 1, _HEIGHT_SCALE)
-    tree = KDTree(scaled)
+    longest = np.ptp(
+        scaled, axis=0
+    ).argmax()  # Sorted along it, the points near a seed are a slice.
+    order = np.argsort(scaled[:, longest])
+    columns = np.ascontiguousarray(scaled[order].T)
     keys = voxel_keys(scaled, diameter / 2)
     _, seeds, counts = np.unique(keys, return_index=True, return_counts=True)
     seeds = seeds[np.argsort(-counts, kind="stable")]
@@ -160,9 +164,12 @@ def _extract_cylinders(
             if not untried[seed]:
                 continue
             report(done)
-            rows = np.array(tree.query_ball_point(scaled[seed], search_radius))
+            bounds = scaled[seed, longest] + np.array([-search_radius, search_radius])
+            span = slice(*columns[longest].searchsorted(bounds))
+            squares = ((columns[:, span] - scaled[seed, :, None]) ** 2).sum(axis=0)
+            rows = order[span][squares < search_radius**2]
             rows = rows[unclaimed[rows]]
-            near = xyz[rows]
+            near = np.asfortranarray(xyz.take(rows, axis=0))  # Sums over x, y and z are quicker.
             in_tube, axis = _grow_tube(near, xyz[seed], diameter, trial_axes)
             untried[rows[in_tube]] = False
             if leg := _fit_leg(near[in_tube], axis, diameter):
@@ -253,8 +260,8 @@ def _refit_without_fittings(
     return legs
 
 
-def _drop_duplicates(legs: list[Cylinder], diameter: float) -> list[Cylinder]:
-    """Of fits that stand too close to be two legs, keep the one with the most inliers."""
+def drop_near_legs(legs: list[Cylinder], distance: float) -> list[Cylinder]:
+    """Of fits that stand within `distance` of each other, keep the one with the most inliers."""
     if not legs:
         return legs
     legs = sorted(legs, key=lambda leg: -leg.inliers.sum())
@@ -263,7 +270,7 @@ def _drop_duplicates(legs: list[Cylinder], diameter: float) -> list[Cylinder]:
     for index, leg in enumerate(legs):
         if kept[index]:
             distances = _distance_to_axis(centres[index + 1 :], leg.centre, leg.axis)
-            kept[index + 1 :] &= distances > diameter
+            kept[index + 1 :] &= distances > distance
     return [leg for leg, keep in zip(legs, kept, strict=True) if keep]
 
 

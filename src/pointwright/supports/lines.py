@@ -23,6 +23,7 @@ _MAX_OFFSET_SD_M = 0.2  # A less sure distance says nothing.
 # Of three supports that are not in line, or two of a run, any may be the one that is out.
 _MIN_WITNESSES = 3
 _MIN_WITNESSES_IN_RUN = 2
+_RUN_DOUBT = "its run is not clear"
 
 
 class FaceLines(NamedTuple):
@@ -84,6 +85,11 @@ def fit_lines(
     advancing = _extend_advancing(runs, ahead - trend, curve.offset, is_in_line)
     is_closed = closed_ends[0] and slots[0] == 0, closed_ends[1] and slots[-1] == count - 1
     doubts = _find_doubts(runs, curve, is_in_line | advancing, is_closed)
+    # Mid-advance can be told from a fault only if the supports around it show well.
+    is_unsure = np.ones(count, bool)
+    is_unsure[slots] = COVERAGE_FACTOR * sd > limit
+    is_blurred = np.convolve(is_unsure, np.ones(2 * MAX_ADVANCING + 1))[slots + MAX_ADVANCING] > 1
+    doubts |= dict.fromkeys(np.flatnonzero(advancing & is_blurred).tolist(), _RUN_DOUBT)
 
     # The last support of each run and the first of the next show the step between them.
     chain = np.flatnonzero(runs.in_line)
@@ -210,7 +216,7 @@ def _find_doubts(
         if len(others) < _MIN_WITNESSES or sum(others == runs.run[index]) < _MIN_WITNESSES_IN_RUN:
             doubts[int(index)] = "too few neighbours show"
     for index in np.flatnonzero(runs.unsettled):
-        doubts[int(index)] = "its run is not clear"
+        doubts[int(index)] = _RUN_DOUBT
     # Beyond an open end a run may begin, and at a closed one gate-end supports may be set back.
     indices = np.arange(len(is_out))
     for inward, closed in zip((indices, indices[::-1]), is_closed, strict=True):

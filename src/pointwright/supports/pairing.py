@@ -22,7 +22,7 @@ from pointwright.supports.underside import CORE_M
 _SEARCH_RANGE_SPACINGS = (0.5, 1.5)  # Along the face, in units of the sheet's leg spacing.
 _MAX_SPACING_ERROR_M = 0.05
 _MAX_SPACING_ERROR_SDS = 3
-_MAX_STAGGER_SPACINGS = 0.2  # One leg ahead of the other: a support turned by about 11 degrees.
+_MAX_STAGGER_SPACINGS = 0.3  # One leg ahead of the other: a support turned by about 17 degrees.
 _MAX_STAGGER_SDS = 2
 _MAX_TWIST_RAD = 0.06  # Between the two axes.
 _MAX_TWIST_SDS = 3
@@ -103,7 +103,7 @@ def find_candidate_pairs(legs: list[Cylinder], frame: np.ndarray, sheet: Sheet) 
     bounds = along[order, None] + np.array(_SEARCH_RANGE_SPACINGS) * sheet.leg_spacing_m
     partners = np.searchsorted(along[order], bounds)
     pairs = [
-        _make_pair(legs[right], legs[left], frame[0], sheet)
+        make_pair(legs[right], legs[left], frame[0], sheet.leg_spacing_m)
         for right, (first, last) in zip(order, partners, strict=True)
         for left in order[first:last]
     ]
@@ -167,15 +167,21 @@ def _compare_axes(right: Cylinder, left: Cylinder) -> _AxisDifference:
     )
 
 
-def _make_pair(
-    right: Cylinder, left: Cylinder, forward: np.ndarray, sheet: Sheet
+def measure_leg_spacing(right: Cylinder, left: Cylinder) -> tuple[float, float]:
+    """Return the distance between the axes of two legs, and its deviation."""
+    difference = _compare_axes(right, left)
+    return float(np.linalg.norm(difference.offset)), difference.offset_sd
+
+
+def make_pair(
+    right: Cylinder, left: Cylinder, forward: np.ndarray, spacing: float | None
 ) -> LegPair | None:
-    """Return the two legs as a pair, or None if they cannot belong to one support."""
+    """Return two legs as a pair, or None if they cannot be a support's with this or any spacing."""
     offset, offset_sd, twist, twist_sd = _compare_axes(right, left)
-    spacing = sheet.leg_spacing_m
-    spacing_error = abs(np.linalg.norm(offset) - spacing)
+    distance = float(np.linalg.norm(offset))
+    spacing = spacing or distance
     if (
-        spacing_error > _MAX_SPACING_ERROR_M + _MAX_SPACING_ERROR_SDS * offset_sd
+        abs(distance - spacing) > _MAX_SPACING_ERROR_M + _MAX_SPACING_ERROR_SDS * offset_sd
         or abs(offset @ forward) > _MAX_STAGGER_SPACINGS * spacing + _MAX_STAGGER_SDS * offset_sd
         or twist > _MAX_TWIST_RAD + _MAX_TWIST_SDS * twist_sd
     ):

@@ -61,6 +61,7 @@ _SPAN_BAND_SDS = 3  # Labelled points this near the plane show how long the plat
 _SPAN_PERCENTILES = (1, 99)  # Leaves out stray points at the ends.
 _REFIT_BAND_SDS = 6  # Wide, so that the band does not cut off the noise.
 _MIN_SPAN_M = 0.4  # A shorter piece gives no useful slope.
+_MIN_BREADTH_SD_M = 0.08  # One or two scan lines may lie on any plane, or on the side of a rib.
 # Divided by the count of inliers, the errors of level (m) and slopes that a sparse fit may have.
 _SPARSE_FIT_SD = np.array([0.6, 0.3, 0.3])
 
@@ -218,6 +219,8 @@ def _refine_plate(
     near = _downsample_for_fit(near[np.abs(rough.above(near)) < _REFIT_BAND_SDS * rough.noise])
     plane = fit_plane(near, rough.coefficients, rough.noise)
     if plane is None or np.ptp(span) < _MIN_SPAN_M:
+        return None
+    if np.linalg.eigvalsh(np.cov(near[plane.inliers, :2].T))[0] < _MIN_BREADTH_SD_M**2:
         return None
     # Of a few points, chance may line up more on a rib or a socket than on the plate.
     sparse_covariance = np.diag(np.square(_SPARSE_FIT_SD / plane.inliers.sum()))

@@ -101,7 +101,7 @@ class LocalFrame(NamedTuple):
 
 
 class LocalPoints(NamedTuple):
-    """Labelled points in the coordinates of a `LocalFrame`."""
+    """Labelled points in the coordinates of a `LocalFrame`, stored column by column for speed."""
 
     xyz: np.ndarray
     parts: np.ndarray
@@ -109,7 +109,8 @@ class LocalPoints(NamedTuple):
     """The largest scatter of a surface's points, in metres."""
 
     def select(self, mask: np.ndarray) -> "LocalPoints":
-        return LocalPoints(self.xyz[mask], self.parts[mask], self.noise)
+        rows = mask.nonzero()[0]  # `take` is several times quicker than a mask.
+        return LocalPoints(self.xyz.T.take(rows, axis=1).T, self.parts.take(rows), self.noise)
 
     def crop(self, back: float, front: float, half_width: float = np.inf) -> "LocalPoints":
         """Return the points whose x is from `back` to `front`, and whose y is in `half_width`."""
@@ -118,7 +119,7 @@ class LocalPoints(NamedTuple):
 
     def xyz_of(self, part: int) -> np.ndarray:
         """Return the (M, 3) points of one part."""
-        return self.xyz[self.parts == part]
+        return self.xyz.T.compress(self.parts == part, axis=1).T
 
 
 class FacePoints:
@@ -130,7 +131,7 @@ class FacePoints:
         along = xyz @ left
         order = np.argsort(along)
         self._along = along[order]
-        self._xyz = xyz[order]
+        self._xyz = xyz.take(order, axis=0)
         self._parts = parts[order]
 
     def slice_around(self, frame: LocalFrame, reach: float) -> LocalPoints:
@@ -138,8 +139,8 @@ class FacePoints:
         bounds = frame.origin @ self._left + np.array([-reach, reach])
         first, last = np.searchsorted(self._along, bounds)
         rows = slice(first, last, (last - first) // _MAX_LOCAL_POINTS + 1)
-        local = (self._xyz[rows] - frame.origin) @ frame.axes.T
-        return LocalPoints(local, self._parts[rows], self.noise)
+        local = frame.axes @ self._xyz[rows].T - (frame.axes @ frame.origin)[:, None]
+        return LocalPoints(local.T, self._parts[rows], self.noise)
 
     def crop_support(self, frame: LocalFrame, sheet: Sheet) -> LocalPoints:
         """Return the points of the support whose canopy has this frame, without its side plates."""

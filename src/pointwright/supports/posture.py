@@ -27,6 +27,7 @@ _LEG_BIAS_FACTOR = 1.5  # Times noise² / radius: range noise shifts the axis of
 _SIDEWAYS_BIAS_DIVISOR = 3  # The sensor passes in front, so less of that shift is sideways.
 _TILT_BIAS_SHARE = 0.8  # Of that shift, by which the two ends of a leg may differ.
 _HEADING_SD_DEG = 0.25
+_SPARSE_LEG_POINTS = 130  # So few may misplace a leg by 1 degree of heading, and half by 4.
 _PART_LENGTH_M = 1.5  # Over which an error of the scan itself turns a part.
 _ROCKING_WIDTHS = 0.08  # A leaning base has sunk on one side or lifted on the other.
 
@@ -109,7 +110,8 @@ def compute_posture(
     posture = Posture(leg_angle=leg_angle, shield_angle=shield_angle)
     if len(pair.legs) == 2:
         turns = np.cross(left[0], left) @ seam.normal
-        heading_sd = np.hypot(np.degrees(turns.std()), _HEADING_SD_DEG)
+        sparse_sd = (_SPARSE_LEG_POINTS / min(one.inliers.sum() for one in pair.legs)) ** 2
+        heading_sd = float(np.linalg.norm([np.degrees(turns.std()), _HEADING_SD_DEG, sparse_sd]))
         posture = posture._replace(left=left[0].copy(), heading_sd=heading_sd)
     if canopy is None:
         return posture

@@ -97,14 +97,17 @@ class _Floor(NamedTuple):
     """Of the bases' tops or the conveyor's pan, whichever agrees better with the floor."""
 
 
-def estimate_seam(row: SupportRow, sheet: Sheet) -> list[Seam | None]:
-    """Return the seam at each slot of the row, or None where the slot has no legs."""
+def estimate_seam(row: SupportRow, sheet: Sheet, is_alike: list[bool]) -> list[Seam | None]:
+    """Return the seam at each slot of the row, or None where the slot has no legs.
+
+    `is_alike` tells which slots hold supports of the sheet's type.
+    """
     roofs = [_estimate_roof_normal(row, slot) for slot in range(len(row.slots))]
     floors = [
         _fit_floor(row, pair.foot, roof, sheet) if pair else None
         for pair, roof in zip(row.slots, roofs, strict=True)
     ]
-    bases = _locate_bases(row.slots, floors, sheet)
+    bases = _locate_bases(row.slots, floors, is_alike, sheet)
     seams: list[Seam | None] = [None] * len(row.slots)
     for slot, pair in enumerate(row.slots):
         if pair:
@@ -123,21 +126,28 @@ def _estimate_roof_normal(row: SupportRow, slot: int) -> np.ndarray:
     """Return the roof's normal at a slot, from the canopies near it.
 
     The slope towards the coal is the canopies' median. Along the face, supports may all lean
-    together, so there it is the Theil-Sen slope of the line through the heads of the legs.
+    together or some be lowered. So there it is the median of three slopes: that of the canopies,
+    and those of the lines through the heads of the legs and through their feet.
     """
     for reach in (_SLOPE_NEIGHBOURS, len(row.slots)):
-        canopies = [pair.canopy for pair in _neighbours(row.slots, slot, reach) if pair.canopy]
-        if len(canopies) >= _MIN_ROOF_CANOPIES:
+        pairs = [pair for pair in _neighbours(row.slots, slot, reach) if pair.canopy]
+        if len(pairs) >= _MIN_ROOF_CANOPIES:
             break
+    canopies = [pair.canopy for pair in pairs if pair.canopy]
     normal = normalise(np.median([canopy.axes[2] for canopy in canopies] or [row.frame[2]], axis=0))
     if len(canopies) < _MIN_ROOF_CANOPIES:
         return normal
     frame = axes_from_z(normal, row.frame[1])
-    heads = uniform_subsample(np.array([canopy.origin for canopy in canopies]), _MAX_ROOF_CANOPIES)
-    along, _, level = (heads @ frame.T).T
+    heads, feet = [canopy.origin for canopy in canopies], [pair.foot for pair in pairs]
+    slopes = [_fit_slope(np.array(points) @ frame.T) for points in (heads, feet)]
+    return normalise(normal - np.median([0, *slopes]) * frame[0])
+
+
+def _fit_slope(points: np.ndarray) -> float:
+    """Return the Theil-Sen slope of z against x in (N, 3) points."""
+    along, _, level = uniform_subsample(points, _MAX_ROOF_CANOPIES).T
     first, second = np.triu_indices(len(along), 1)
-    slope = np.median((level[second] - level[first]) / (along[second] - along[first]))
-    return normalise(normal - slope * frame[0])
+    return float(np.median((level[second] - level[first]) / (along[second] - along[first])))
 
 
 def _combine_normals(
@@ -235,7 +245,7 @@ class _GroundColumns:
 
 
 def _locate_bases(
-    slots: list[LegPair | None], floors: list[_Floor | None], sheet: Sheet
+    slots: list[LegPair | None], floors: list[_Floor | None], is_alike: list[bool], sheet: Sheet
 ) -> list[tuple[np.ndarray, float]]:
     """Return a point of each base's underside, with the deviation of its level.
 
@@ -244,6 +254,7 @@ def _locate_bases(
     """
     bases = [_project_onto_floor(pair, floors, slot) for slot, pair in enumerate(slots)]
     barrels = np.array([_measure_barrels(pair, sheet) if pair else np.nan for pair in slots])
+    barrels[np.logical_not(is_alike)] = np.nan
     known = [slot for slot, floor in enumerate(floors) if floor and np.isfinite(barrels[slot])]
     if len(known) < _MIN_BARRELS:
         return bases

@@ -217,11 +217,11 @@ def check_face(
 
 def _add_scan_error(one: FittedSupport, quality: ScanQuality) -> FittedSupport:
     """Return the support with the uncertainty that defects of the scan add where it stands."""
-    error = quality.error_at(one.pair.top) if one.pair else 0
-    if not error:
+    if one.pair is None or not quality.kinds_at(one.pair.top):
         return one
-    posture = one.posture.add_uncertainty(error)
-    return one._replace(posture=posture, roof_gap=one.roof_gap.add_uncertainty(error))
+    if one.unlike:  # The defect may be what is unlike, so nothing can be said.
+        return FittedSupport(one.pair, sheet=one.sheet)
+    return one.add_uncertainty(quality.error_at(one.pair.top))
 
 
 def _find_set_back(one: FittedSupport) -> float | None:
@@ -255,6 +255,9 @@ def _add_lines(checked: CheckedFace, fit: LineFit, kept: list[int]) -> CheckedFa
     """Return the face with its runs, and with the lines of the `kept` rows in a frame along it."""
     along, line, run = (values[kept] for values in fit.lines)
     numbers = np.array([support.number for support in checked.survey.supports])
+    # Where hidden supports part two runs that are level, they are one.
+    joined = np.cumsum([0, *(np.abs(np.diff(fit.levels)) > FAR_M)])
+    run = np.where(run < 0, -1, joined[run])
     members = [numbers[run == index] for index in np.unique(run[run >= 0])]
     runs = [(int(one[0]), int(one[-1])) for one in members]
     web = round(float(np.median(fit.webs)), 3) if fit.webs else None
@@ -269,7 +272,7 @@ def _add_lines(checked: CheckedFace, fit: LineFit, kept: list[int]) -> CheckedFa
 
 def _tabulate_support(one: FittedSupport, transform: ScanTransform) -> dict[str, Measurement]:
     """Return a support's own figures by their columns, with the position in the scan's axes."""
-    posture, gap = one.posture, one.roof_gap
+    posture, gap = one.posture, one.roof.gap
     if gap.value < 0:  # Steel cannot enter the roof, so only the upper bound says anything.
         gap = Measurement(0, max(gap.sd + gap.value / COVERAGE_FACTOR, gap.sd / 2))
     position = [posture.project_position(axis, absolute=True) for axis in np.eye(3)]

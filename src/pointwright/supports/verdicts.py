@@ -5,9 +5,15 @@ from typing import Literal, NamedTuple
 from pointwright.supports.checks import CHECKS, MM_PER_M
 from pointwright.supports.face import FittedSupport
 from pointwright.supports.measurement import Measurement, Status
+from pointwright.supports.roof import RoofView
 from pointwright.supports.runs import FAR_M
 
 _BETWEEN_NEIGHBOURS = ("spacing", "step")
+_MAX_CLEAR_GAP_SD_M = 0.035
+# Beyond the limit on contact: how far a sound canopy may be under those beside it, where little
+# roof shows, and where the roof is seen to be near.
+_HANG_MARGIN_M = 0.05
+_HANG_OVER_ROOF_M = 0.2
 
 
 class Verdict(NamedTuple):
@@ -54,12 +60,26 @@ def judge_support(
             verdicts[name] = Verdict("not checked", "the support before is missing")
         elif around.previous.unlike and verdicts[name].result != "pass":
             verdicts[name] = Verdict("not checked", "the support before is of another type")
-    if one.posture.position is not None and not one.roof_gap:
-        verdicts["contact"] = Verdict("not checked", "no roof shows")
+    if one.posture.position is not None:
+        limit = ranges["contact"][1] / MM_PER_M
+        verdicts["contact"] = _judge_contact(verdicts["contact"], one.roof, limit)
     # Without a floor, canopies that all pitch alike cannot be told from a dipping seam.
     if one.seam and not one.seam.has_floor and verdicts["pitch"].result == "pass":
         verdicts["pitch"] = Verdict("unknown", "no floor shows")
     return verdicts
+
+
+def _judge_contact(by_limit: Verdict, roof: RoofView, limit: float) -> Verdict:
+    if by_limit.result == "fail":
+        return by_limit
+    is_clear = roof.gap.sd < _MAX_CLEAR_GAP_SD_M
+    if roof.hang > limit + (_HANG_OVER_ROOF_M if is_clear else _HANG_MARGIN_M):
+        return Verdict("unknown", "it hangs under its neighbours")
+    if not roof.gap:
+        return Verdict("not checked", "no roof shows")
+    if by_limit.result == "unknown" and roof.gap.value < limit and not is_clear:
+        return Verdict("not checked", "too little roof shows")
+    return by_limit
 
 
 def _judge_straightness(by_limit: Verdict, offset: Measurement, around: Neighbourhood) -> Verdict:

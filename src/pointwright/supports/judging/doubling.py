@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from pointwright.geometry.cylinders import Cylinder
 from pointwright.geometry.sampling import voxel_keys
 from pointwright.supports.judging.windows import Windows, find_true_runs
-from pointwright.supports.legs import _drop_duplicates, leg_top
+from pointwright.supports.legs import drop_near_legs, leg_top
 from pointwright.supports.points import MAX_RANGE_NOISE_M
 from pointwright.supports.quality import Stretch
 from pointwright.supports.sheet import Sheet
@@ -29,8 +29,9 @@ _ROUGH_OF_SOUND = 1.45
 _DEPTH_QUANTILE = 0.1
 _DEEP_OF_SOUND = 1.35
 _FAR_OF_SOUND = 3
+_MOST_WINDOWS = 0.6
 _OFFSET_OF_SPREAD = 0.8  # The rest of the spread is noise.
-_MIN_EXTRA_ROUGHNESS_M = 0.009
+_MIN_ROUGHNESS_M = 0.95 * MAX_RANGE_NOISE_M  # Noise alone gives less, even if it varies.
 _MIN_LEG_POINTS = 80
 _TWIN_GAP_SHARE = 0.8  # Of the least gap between two legs. A fit that stands nearer is a copy.
 _TWIN_DIAMETERS = 1.3  # The same between a front and a rear leg.
@@ -81,7 +82,7 @@ def _drop_twins(legs: list[Cylinder], sheet: Sheet) -> list[Cylinder]:
     limit = min(_TWIN_GAP_SHARE * least_gap, _MAX_TWIN_M)
     if sheet.legs == 4:
         limit = min(limit, _TWIN_DIAMETERS * sheet.leg_diameter_m)
-    return _drop_duplicates(legs, limit)
+    return drop_near_legs(legs, limit)
 
 
 def _measure_leg_residuals(
@@ -107,7 +108,7 @@ def _estimate_offsets_aside(windows: list[np.ndarray]) -> np.ndarray:
     """Return how far apart the legs' copies lie in each window of residuals, or 0 if it is sound.
 
     Hoses, people and dust that are labelled as leg lie outside it. So a rough leg counts only if
-    points also lie inside it, or if far more lie outside than such things give.
+    points also lie inside it, if far more lie outside than such things give, or if most legs are.
     """
     seen = np.flatnonzero([len(one) >= _MIN_LEG_POINTS for one in windows])
     offsets = np.zeros(len(windows))
@@ -118,8 +119,9 @@ def _estimate_offsets_aside(windows: list[np.ndarray]) -> np.ndarray:
     sound_size, sound_depth = np.minimum(
         np.quantile([sizes, depths], _SOUND_QUANTILE, axis=1), MAX_RANGE_NOISE_M
     )
-    is_rough = sizes > max(_ROUGH_OF_SOUND * sound_size, sound_size + _MIN_EXTRA_ROUGHNESS_M)
+    is_rough = sizes > max(_ROUGH_OF_SOUND * sound_size, _MIN_ROUGHNESS_M)
     is_no_clutter = (depths > _DEEP_OF_SOUND * sound_depth) | (sizes > _FAR_OF_SOUND * sound_size)
+    is_no_clutter |= is_rough.mean() > _MOST_WINDOWS
     for index in seen[is_rough & is_no_clutter]:
         offsets[index] = _OFFSET_OF_SPREAD * np.ptp(
             np.percentile(windows[index], _SPREAD_PERCENTILES)
@@ -146,13 +148,21 @@ def _measure_gaps_in_cells(canopy: np.ndarray, tops: np.ndarray) -> tuple[np.nda
 def _estimate_offsets_up(windows: list[np.ndarray], noise: float) -> np.ndarray:
     """Return how far apart the canopy's layers lie in each window of gaps, or 0 if it is sound."""
     least_gap = max(_MIN_LAYER_GAP_M, _MIN_LAYER_GAP_SDS * noise)
-    seen = np.flatnonzero([len(one) >= _MIN_CELLS for one in windows])
+    stacked = [gaps[gaps > least_gap] for gaps in windows]
+    cells = np.array(list(map(len, windows)))
+    shares = np.array(list(map(len, stacked))) / np.maximum(cells, 1)
+    margins = _SHARE_SDS * 0.5 / np.sqrt(np.maximum(cells, 1))
+    is_seen = cells >= _MIN_CELLS
+    # The windows overlap, so the whole scan has a third as many cells as they have together.
+    whole = cells.sum() / (2 * _CANOPY_WINDOW_SUPPORTS)
+    if whole >= _MIN_CELLS and (
+        np.average(shares, weights=cells) - _SHARE_SDS * 0.5 / np.sqrt(whole) > _SURE_STACKED_SHARE
+    ):
+        return np.where(shares + margins > _MIN_STACKED_SHARE, np.median(np.hstack(stacked)), 0)
     offsets = np.zeros(len(windows))
-    if len(seen):
-        shares = np.array([np.mean(windows[index] > least_gap) for index in seen])
-        margins = _SHARE_SDS * 0.5 / np.sqrt([len(windows[index]) for index in seen])
-        over_sound = np.quantile(shares, _SOUND_QUANTILE) + _STACKED_OVER_SOUND
+    if is_seen.any():
+        over_sound = np.quantile(shares[is_seen], _SOUND_QUANTILE) + _STACKED_OVER_SOUND
         limit = np.clip(over_sound, _MIN_STACKED_SHARE, _SURE_STACKED_SHARE)
-        for index in seen[shares - margins > limit]:
-            offsets[index] = np.median(windows[index][windows[index] > least_gap])
+        for index in np.flatnonzero(is_seen & (shares - margins > limit)):
+            offsets[index] = np.median(stacked[index])
     return offsets
