@@ -8,7 +8,7 @@ from pointwright.errors import UsageError
 from pointwright.geometry.transforms import normalise
 from pointwright.sensor.sweep import Sweep
 
-_RANGE_M = 0.05, 20.0  # Nearer is a sensor's "no return". Farther, a support has too few points.
+_RANGE_M = 0.05, 12.0  # Nearer is a sensor's "no return". Farther, a support has too few points.
 _MAX_SWEEP_POINTS = 70_000
 _ROTATION_TOLERANCE = 1e-3
 

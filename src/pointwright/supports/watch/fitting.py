@@ -13,6 +13,7 @@ from pointwright.segment.inference import Labeller
 from pointwright.segment.inputs import add_terrain, read_inputs, require_labels
 from pointwright.segment.model import SegmentModel
 from pointwright.supports.points import PART_IDS, UP, labels_to_parts
+from pointwright.supports.watch.levelling import UpGuess
 from pointwright.supports.watch.numbers import NumberKeeper
 from pointwright.supports.watch.observation import (
     LabelledWindow,
@@ -23,6 +24,11 @@ from pointwright.supports.watch.observation import (
 from pointwright.supports.watch.window import SweepWindow
 
 _METRES = np.ones(3)
+_TAKEN_AS_LEVEL = "No pose or IMU says which way is up, so the sensor is taken to be level."
+_NOT_LEVEL = (
+    "The sensor is not level, and no pose or IMU says which way is up. Angles against the seam "
+    "are checked, and those against the horizontal are left empty."
+)
 
 
 class FinishedFit(NamedTuple):
@@ -39,9 +45,6 @@ class WindowFitter:
 
     The fit is long runs of Python, which on a thread would hold up the sweeps. So in the
     `background` it is done by another process. The model always runs in this one.
-
-    Attributes:
-        note: what was assumed about the latest window, or "".
     """
 
     def __init__(
@@ -51,7 +54,14 @@ class WindowFitter:
         self._model, self._observe = model, partial(observe_window, settings=settings)
         self._pool = ProcessPool(1, self._observe) if background else None
         self._running: tuple[Future[Observation | str], float, float, bool] | None = None
-        self.note = ""
+        self._guess, self._knows_up = UpGuess(), True
+
+    @property
+    def note(self) -> str:
+        """What was assumed about the latest window, or an empty string."""
+        if self._knows_up:
+            return ""
+        return _TAKEN_AS_LEVEL if self._guess.up @ UP == 1 else _NOT_LEVEL
 
     @property
     def is_busy(self) -> bool:
@@ -61,7 +71,7 @@ class WindowFitter:
         """Load the model's kernels and start the worker, so that the first fit need not wait."""
         xyz = np.random.default_rng(0).random((4096, 3))
         zeros = np.zeros(len(xyz), np.uint8)
-        window = LabelledWindow(xyz, zeros, zeros, 0, np.eye(4), 0, 0, None, 0)
+        window = LabelledWindow(xyz, zeros, zeros, 0, np.eye(4), 0, 0, None, 0, True)
         started = self._pool.submit(window) if self._pool else None
         if self._model and not self._model.spec.inputs:
             self._label(PointCloud(xyz))
@@ -71,16 +81,20 @@ class WindowFitter:
     def start(self, window: SweepWindow, numbers: NumberKeeper, stamp: float) -> None:
         """Label the window, and start to measure it."""
         last, up = window.sweeps[-1], window.find_up()
-        self.note = "" if up is not None else _Z_ASSUMED
+        self._knows_up = up is not None
         future: Future[Observation | str] = Future()
         try:
-            cloud, *rest = window.join(UP if up is None else up)
+            if up is None and self._model and not self._model.spec.inputs:
+                xyz = last.cloud.xyz - last.reference_from_sensor[:3, 3]
+                self._guess.search(xyz, lambda turned: self._label(PointCloud(turned)), last.clock)
+            cloud, *rest = window.join(self._guess.up if up is None else up)
             labelled = LabelledWindow(
                 cloud.xyz.astype(np.float32),
-                self._label(cloud),
+                self._label(cloud)[0],
                 *rest,
                 numbers.landmarks,
                 numbers.find_max_slide(last.clock, last.has_pose),
+                self._knows_up,
             )
         except DataError as error:
             future.set_result(str(error))
@@ -97,9 +111,12 @@ class WindowFitter:
             return None
         (future, *times), self._running = self._running, None
         try:
-            return FinishedFit(future.result(), *times)
+            done = FinishedFit(future.result(), *times)
         except WorkerLostError as error:
             return FinishedFit(str(error), *times)
+        if isinstance(fit := done.result, Observation) and any(one.canopy for one in fit.supports):
+            self._guess.confirm(fit.axes, done.clock)
+        return done
 
     def discard(self) -> None:
         """Do not use the fit that was started."""
@@ -109,16 +126,13 @@ class WindowFitter:
         if self._pool:
             self._pool.close()
 
-    def _label(self, cloud: PointCloud) -> np.ndarray:
-        """Return the (N,) parts. A sweep shows too little for the usual check of a scan's shape."""
+    def _label(self, cloud: PointCloud) -> tuple[np.ndarray, np.ndarray]:
+        """Return the (N,) parts and confidences, without the check that a whole scan gets."""
         if self._model is None:
-            return labels_to_parts(require_labels(cloud), PART_IDS)
+            return labels_to_parts(require_labels(cloud), PART_IDS), np.ones(len(cloud))
         spec = self._model.spec
         features = read_inputs(cloud, spec.inputs, slice(None), len(cloud))
         add_terrain(features, spec.inputs, cloud.xyz, _METRES)
         found = Labeller(spec, self._model.predictor).classify_points(cloud.xyz, features, _METRES)
         first_ids = np.array([ids[0] for ids in spec.classes.ids])
-        return labels_to_parts(first_ids, spec.classes)[found.indices]
-
-
-_Z_ASSUMED = "Neither a pose nor an IMU says which way is up, so the sensor is taken to be level."
+        return labels_to_parts(first_ids, spec.classes)[found.indices], found.confidence

@@ -27,7 +27,7 @@ from pointwright.supports.watch.state import WatchEvent, WatchSurvey
 from pointwright.supports.watch.tracks import STALE_SECONDS
 from pointwright.supports.watch.window import WINDOW_SECONDS, SweepWindow
 
-_CALM_SECONDS = 0.95  # From one fit to the next. While a fault is suspected, windows abut instead.
+_CALM_SECONDS = 0.75  # From one fit to the next. While a fault is suspected, windows abut instead.
 _USUAL_STEP_SECONDS = 0.1  # Stands in for the step between stamps that do not rise.
 _NOTE_SECONDS = 60  # A note that comes and goes is reported no more often.
 _STATE_SECONDS = 60  # Between two surveys in the log.
@@ -36,7 +36,7 @@ _STATE_SECONDS = 60  # Between two surveys in the log.
 class SupportWatch:
     """Watches the roof supports around a fixed or moving sensor.
 
-    Give it each sweep with `add_sweep`, and read `survey` at any time. About once a second, it
+    Give it each sweep with `add_sweep`, and read `survey` at any time. Once or twice a second, it
     measures the last half second of sweeps as `measure` would. Use it in a `with` block, or call
     `close` at the end.
 
@@ -251,7 +251,7 @@ class SupportWatch:
             return []
         self.fits += 1
         if isinstance(done.result, str):
-            self._row.problem = f"The view is not measured: {done.result}."
+            self._row.report_failure(done.result)
             return []
         return self._row.update(done.result, done.clock, done.stamp, done.has_poses)
 

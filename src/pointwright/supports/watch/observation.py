@@ -12,13 +12,18 @@ from pointwright.supports.face import FittedFace, FittedSupport, fit_face
 from pointwright.supports.legs import leg_foot, leg_top
 from pointwright.supports.measurement import Measurement
 from pointwright.supports.numbering import Numbering
-from pointwright.supports.points import LEG, ScanTransform
+from pointwright.supports.pairing import LegPair
+from pointwright.supports.points import CANOPY, LEG, ScanTransform
 from pointwright.supports.sheet import Limits, Sheet
 from pointwright.supports.survey import Support, check_face
+from pointwright.supports.watch.levelling import could_be_level
 from pointwright.supports.watch.numbers import Landmarks, SlotNumbers, match_numbers, start_numbers
 from pointwright.supports.watch.smear import Smear, measure_smear
 from pointwright.supports.watch.state import SupportOutline
+from pointwright.supports.watch.tipping import CanopyView, view_canopies
 
+_ANGLES_FROM_LEVEL = ("canopy_pitch_deg", "canopy_roll_deg", "leg_angle_deg", "shield_angle_deg")
+_SLOTS_BEYOND = 2  # At each end of the row of legs, this many canopies may still show.
 _SKEW_SD_SHARE = 0.4  # Of the sensor's move during a sweep, by which two supports may be displaced.
 
 
@@ -44,6 +49,8 @@ class LabelledWindow(NamedTuple):
     skew_rad: float
     landmarks: Landmarks | None
     max_slide: float
+    knows_up: bool
+    """False if the scan was turned upright only by a guess."""
 
 
 class ObservedSupport(NamedTuple):
@@ -54,6 +61,7 @@ class ObservedSupport(NamedTuple):
     """(3,) the top of its legs, if they show."""
     outline: SupportOutline | None
     is_moving: bool
+    canopy: CanopyView | None
 
 
 class Observation(NamedTuple):
@@ -85,28 +93,45 @@ def _observe(window: LabelledWindow, settings: WatchSettings) -> Observation:
     xyz = window.xyz.astype(np.float64)
     face, numbers, is_matched = _fit_and_number(xyz, window, settings)
 
-    on_legs = window.parts == LEG
+    on_legs, beyond = window.parts == LEG, [FittedSupport()] * _SLOTS_BEYOND
+    slots = [
+        FittedSupport() if one.pair and not is_sure else one
+        for one, is_sure in zip(face.supports[::order], numbers.is_sure, strict=True)
+    ]
+    slots, first = [*beyond, *slots, *beyond], numbers.first - _SLOTS_BEYOND
     leg_xyz, phases = xyz[on_legs], window.phases[on_legs]
-    slots, smears = [], []
-    for one, is_sure in zip(face.supports[::order], numbers.is_sure, strict=True):
-        smears.append(measure_smear(one.pair, leg_xyz, phases) if one.pair else None)
-        is_misplaced = one.pair and not is_sure
-        slots.append(
-            FittedSupport() if is_misplaced else _allow_for_motion(one, smears[-1], window)
-        )
+    smears = [
+        one.pair and measure_smear(one.pair, leg_xyz, phases, _find_skew_sd(one.pair, window))
+        for one in slots
+    ]
+    slots = [_allow_for_motion(*both, window) for both in zip(slots, smears, strict=True)]
+    canopy_xyz, pose = xyz[window.parts == CANOPY], window.reference_from_scan
+    canopies = view_canopies(slots[::order], canopy_xyz, face.frame, pose, sheet)[::order]
+
+    shown = [
+        slot
+        for slot, canopy in enumerate(canopies)
+        if _SLOTS_BEYOND <= slot < len(slots) - _SLOTS_BEYOND or (canopy and first + slot > 0)
+    ]
+    in_view = slots[shown[0] : shown[-1] + 1]
     checked = check_face(
-        face._replace(supports=slots[::order]),
+        face._replace(supports=in_view[::order], closed_ends=(False, False)),
         "",
         sheet,
         settings.limits,
-        _count_from(numbers.first, settings),
+        _count_from(first + shown[0], settings),
         ScanTransform(np.zeros(3), np.ones(3), Coordinates()),
     )
+    axes = face.frame * np.array([[1], [order], [1]]) @ pose[:3, :3].T
+    is_level = window.knows_up or (could_be_level(axes) and pose[2, 2] == 1)
+    blanks = {} if is_level else dict.fromkeys(_ANGLES_FROM_LEVEL, Measurement())
     supports = []
-    for support in checked.survey.supports:
-        slot = support.number - numbers.first
-        supports.append(_place_support(support, slots[slot], smears[slot], window, sheet))
-    axes = face.frame * np.array([[1], [order], [1]]) @ window.reference_from_scan[:3, :3].T
+    for checked_support in checked.survey.supports:
+        support = replace(checked_support, figures=checked_support.figures | blanks)
+        slot = support.number - first
+        is_moving = bool((smear := smears[slot]) and smear.is_moving)
+        placed = _place_support(support, slots[slot], pose, sheet)
+        supports.append(ObservedSupport(*placed, is_moving, canopies[slot]))
     speed = _find_sensor_speed(smears, face.frame[1], window.seconds)
     return Observation(supports, checked.survey.limits, axes, is_matched, speed)
 
@@ -142,17 +167,24 @@ def _fit_and_number(
     return number(fit_face(xyz, window.parts, sheet, numbering=numbering))
 
 
+def _find_skew_sd(pair: LegPair, window: LabelledWindow) -> float:
+    """Return the metres by which sweeps that were not deskewed may misplace a support."""
+    return _SKEW_SD_SHARE * float(window.skew_m + window.skew_rad * np.hypot(*pair.top[:2]))
+
+
 def _allow_for_motion(
     one: FittedSupport, smear: Smear | None, window: LabelledWindow
 ) -> FittedSupport:
     """Return the support with the uncertainty that its own motion and the sensor's add."""
     if one.pair is None:
         return one
-    sd = _SKEW_SD_SHARE * (window.skew_m + window.skew_rad * np.hypot(*one.pair.top[:2]))
-    posture = one.posture.add_uncertainty(sd)
+    sd = _find_skew_sd(one.pair, window)
+    posture, gap = one.posture.add_uncertainty(sd), one.roof.gap.add_uncertainty(sd)
     if smear and smear.is_moving:
-        posture = posture._replace(covariance=posture.covariance + np.outer(smear.shift, smear.shift))
-    return one._replace(posture=posture, roof_gap=one.roof_gap.add_uncertainty(sd))
+        posture = posture._replace(
+            covariance=posture.covariance + np.outer(smear.shift, smear.shift)
+        )
+    return one._replace(posture=posture, roof=one.roof._replace(gap=gap))
 
 
 def _find_sensor_speed(
@@ -167,20 +199,18 @@ def _find_sensor_speed(
 
 
 def _place_support(
-    support: Support, one: FittedSupport, smear: Smear | None, window: LabelledWindow, sheet: Sheet
-) -> ObservedSupport:
-    """Return the support with its position and its outline in the reference frame."""
+    support: Support, one: FittedSupport, pose: np.ndarray, sheet: Sheet
+) -> tuple[Support, np.ndarray | None, SupportOutline | None]:
+    """Return the support with its position, its head and its outline, moved by a (4, 4) pose."""
     if one.pair is None:
-        return ObservedSupport(support, None, None, False)
-    pose = window.reference_from_scan
+        return support, None, None
     position = {
         name: one.posture.project_position(axis, absolute=True) - Measurement(-shift, 0)
         for name, axis, shift in zip("xyz", pose[:3, :3], pose[:3, 3], strict=True)
     }
     support = replace(support, figures=support.figures | position)
     outline = _outline_parts(one, pose, one.sheet or sheet)
-    is_moving = smear is not None and smear.is_moving
-    return ObservedSupport(support, transform_points(one.pair.top, pose), outline, is_moving)
+    return support, transform_points(one.pair.top, pose), outline
 
 
 def _outline_parts(one: FittedSupport, pose: np.ndarray, sheet: Sheet) -> SupportOutline:

@@ -1,5 +1,7 @@
 """The row of watched supports, which each observation brings up to date."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pointwright.supports.measurement import Status
@@ -15,6 +17,7 @@ _MOVING = (
     "The sensor moves, or most supports in view do, and no pose or IMU accounts for it. Nothing is "
     "measured until that stops."
 )
+_BLOCKED = "No support can be made out. The view is blocked, or the sensor moves without poses."
 _MISPLACED = "The legs in view do not stand where the numbered supports stood, and are not used."
 _RENUMBERED = (
     "The supports were numbered afresh after the sensor lost its place, so their numbers may not "
@@ -51,10 +54,12 @@ class WatchedRow:
     def describe(self, clock: float) -> tuple[Status, list[WatchedSupport]]:
         """Return the verdict and the supports at this time."""
         supports = [track.describe(clock) for _, track in sorted(self._tracks.items())]
+        if self._was_renumbered:
+            supports = list(map(_doubt_number, supports))
         if any(support.faults for support in supports):
             return "fail", supports
         in_view = {support.status for support in supports} - {"stale"}
-        return "pass" if in_view == {"pass"} and not self._was_renumbered else "unknown", supports
+        return "pass" if in_view == {"pass"} else "unknown", supports
 
     def report_statuses(self, clock: float, stamp: float) -> list[WatchEvent]:
         """Return the statuses that are new, and have held for a while."""
@@ -63,7 +68,12 @@ class WatchedRow:
     def move_frame(self, new_from_old: np.ndarray) -> None:
         """Go on in another reference frame."""
         self.numbers.move_frame(new_from_old)
-        self._forget_places()
+        for track in self._tracks.values():
+            track.move_frame(new_from_old)
+
+    def report_failure(self, reason: str) -> None:
+        """Take a window that showed no supports. Once some have been seen, the sheet is right."""
+        self.problem = f"The view is not measured: {reason}." if self.numbers.is_young else _BLOCKED
 
     def update(
         self, fit: Observation, clock: float, stamp: float, has_poses: bool
@@ -97,13 +107,14 @@ class WatchedRow:
                 numbers.update(heads, fit.axes[1], clock)
             elif has_landmarks:
                 numbers.mark_break(in_poses=has_poses)
-            self._forget_places()
+            for track in self._tracks.values():
+                track.forget_place()
             self.problem = _MOVING
             return False
         if has_landmarks and not fit.is_matched:
             was_young = numbers.is_young
             if not heads or not numbers.count_mismatch(numbers.find_max_slide(clock, has_poses)):
-                self.problem = _MISPLACED if heads else ""
+                self.problem = _MISPLACED if heads else _BLOCKED
                 return False
             self._was_renumbered |= not was_young
         if heads and not fit.is_matched:
@@ -113,6 +124,12 @@ class WatchedRow:
         self.problem = ""
         return True
 
-    def _forget_places(self) -> None:
-        for track in self._tracks.values():
-            track.forget_place()
+
+def _doubt_number(support: WatchedSupport) -> WatchedSupport:
+    """Return a support whose number may be wrong. Nothing can then be said to pass."""
+    return replace(
+        support,
+        status="unknown" if support.status == "pass" else support.status,
+        unknown=[*support.unknown, "number"],
+        message=f"{support.message}; its number may be wrong",
+    )

@@ -35,12 +35,12 @@ class Smear(NamedTuple):
         return self.sd < _MIN_SMEAR_M
 
 
-def measure_smear(pair: LegPair, xyz: np.ndarray, phases: np.ndarray) -> Smear | None:
+def measure_smear(pair: LegPair, xyz: np.ndarray, phases: np.ndarray, sd: float) -> Smear | None:
     """Return the move of a pair's legs, or None if they have too few of the (N, 3) leg points.
 
     The (N,) `phases` run from -0.5 at the first sweep to 0.5 at the last. A move makes each point
     stand out from the fitted cylinder by its phase times the move's part along its normal, so the
-    move follows from least squares.
+    move follows from least squares. `sd` is the known error of the poses, in metres.
     """
     found = [_compare_with_leg(leg, xyz) for leg in pair.legs]
     rows, normals, residuals = (np.concatenate(column) for column in zip(*found, strict=True))
@@ -54,7 +54,7 @@ def measure_smear(pair: LegPair, xyz: np.ndarray, phases: np.ndarray) -> Smear |
     inverse = np.linalg.inv(design.T @ design + 1e-9 * np.eye(5))
     solution = inverse @ (design.T @ residuals)
     variance = np.var(residuals - design @ solution) * np.trace(inverse[:2, :2])
-    return Smear(solution[:2] @ across, float(np.sqrt(variance)))
+    return Smear(solution[:2] @ across, float(np.sqrt(variance + sd**2)))
 
 
 def _compare_with_leg(leg: Cylinder, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -7,14 +7,10 @@ import numpy as np
 from pointwright.supports.checks import CHECKS
 from pointwright.supports.measurement import Measurement, Status
 from pointwright.supports.survey import Support
-from pointwright.supports.watch.confirmation import (
-    TIPPING,
-    ConfirmedCheck,
-    TippingCheck,
-    count_excess_sds,
-)
+from pointwright.supports.watch.confirmation import ConfirmedCheck, count_excess_sds
 from pointwright.supports.watch.observation import Observation, ObservedSupport
 from pointwright.supports.watch.state import WatchedSupport, WatchEvent, WatchStatus
+from pointwright.supports.watch.tipping import TIPPING, TippingCheck
 
 STALE_SECONDS = 3.0
 
@@ -34,7 +30,7 @@ class SupportTrack:
 
     Attributes:
         moved_at: the clock when it was last seen to move.
-        sightings: the number of fits that showed its legs.
+        sightings: the number of fits that showed its legs or its canopy.
     """
 
     def __init__(self, first: ObservedSupport, clock: float, stamp: float) -> None:
@@ -69,9 +65,13 @@ class SupportTrack:
         return clock - self.moved_at < _REST_SECONDS
 
     def forget_place(self) -> None:
-        """Forget where it stood and how it was pitched, because the sensor's frame has changed."""
+        """Forget where it stood, because the sensor has moved."""
         self._place = self._rest = None
-        self._tipping.forget()
+
+    def move_frame(self, new_from_old: np.ndarray) -> None:
+        """Go on in another reference frame, by a (4, 4) transform."""
+        self.forget_place()
+        self._tipping.move_frame(new_from_old)
 
     def follow(
         self, seen: ObservedSupport, ahead: np.ndarray, clock: float, stamp: float
@@ -114,7 +114,7 @@ class SupportTrack:
             for name in [name for name, one in self._checks.items() if not one.is_fault]:
                 del self._checks[name]
         self._latest, self._seen_at = seen, clock
-        self.sightings += seen.head is not None
+        self.sightings += seen.head is not None or seen.canopy is not None
         if support.figures.get("x") or clock - self._shown_at > _FIGURES_SECONDS:
             self._shown, self._shown_at, self._shown_stamp = seen, clock, stamp
 
@@ -132,7 +132,7 @@ class SupportTrack:
             if kind:
                 events.append(self._report(kind, name, stamp))
 
-        kind = self._tipping.update(support.figures, clock)
+        kind = self._tipping.update(seen.canopy, clock)
         if kind == "fault":
             change = self._tipping.change.value
             way = "up" if change > 0 else "down"
@@ -159,7 +159,9 @@ class SupportTrack:
         messages = {
             "pass": "within its limits",
             "fail": faults,
-            "unknown": "not settled: " + ", ".join(unknown) if self._shown.outline else "hidden",
+            "unknown": "not settled: " + ", ".join(unknown)
+            if self._shown.outline
+            else "its legs are hidden",
             "stale": f"not in view; last seen with {faults}" if faults else "not in view",
         }
         figures = self._shown.checked.figures
