@@ -129,12 +129,12 @@ class Bag:
         header = self.header(time, "odom")
         return self.add(topic, time, self.make("nav_msgs/Odometry", header, child, *parts))
 
-    def imu(self, time, force, frame="lidar"):
+    def imu(self, time, force, frame="lidar", turning=(0, 0, 0), lead=0):
         still, spread = self.make("geometry_msgs/Quaternion", 0, 0, 0, 1), np.zeros(9)
-        zero, felt = (self.make("geometry_msgs/Vector3", *v) for v in ((0, 0, 0), force))
-        parts = still, spread, zero, spread, felt, spread
+        turned, felt = (self.make("geometry_msgs/Vector3", *v) for v in (turning, force))
+        parts = still, spread, turned, spread, felt, spread
         return self.add(
-            "/imu", time, self.make("sensor_msgs/Imu", self.header(time, frame), *parts)
+            "/imu", time, self.make("sensor_msgs/Imu", self.header(time + lead, frame), *parts)
         )
 
     def write(self, path, compression=None):

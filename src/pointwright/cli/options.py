@@ -71,8 +71,8 @@ Poses = Annotated[
     option(
         "SOURCE",
         "A recording's motion: a KITTI or TUM file, an odometry topic, tf, icp, imu, or none for "
-        "a sensor that stood still. Default: tf, else the odometry topic, else icp or imu "
-        "for a map.",
+        "a sensor that stood still. Default: tf, else the odometry topic, else for a map "
+        "icp, or to measure, imu.",
         "--poses",
     ),
 ]

@@ -52,6 +52,10 @@ _FARTHEST_SHIFT = 5.0
 """In metres."""
 
 
+class SlipError(DataError):
+    """The sweeps could have been matched in another place."""
+
+
 def estimate_trajectory(sweeps: Iterable[Sweep], name: str) -> Trajectory:
     """Return the sensor's poses, in its own frame at the start of the first sweep.
 
@@ -185,16 +189,14 @@ def _build_kiss_icp(voxel: float) -> Any:
 
 
 def _check_registrations(sweeps: Iterator[_RegisteredSweep], voxel: float, name: str) -> None:
-    """Take all the sweeps, and raise `DataError` as soon as the place of one is in doubt."""
+    """Take all the sweeps, and raise `SlipError` as soon as the place of one is in doubt."""
     earlier, number = [next(sweeps)], 0
     while batch := list(islice(sweeps, _SWEEPS_PER_CHECK)):
         number += len(batch)
         earlier_xyz = np.concatenate([sweep.xyz for sweep in earlier])
         if reason := find_ambiguity(earlier_xyz, batch[-1].patches, voxel):
-            raise DataError(
-                f"{name}: odometry cannot be trusted at sweep {number}, because {reason}; record "
-                "an IMU with the LiDAR, or tf or odometry; or give `poses=FILE`, or "
-                '`poses="none"` if the sensor stood still'
+            raise SlipError(
+                f"{name}: odometry cannot be trusted at sweep {number}, because {reason}"
             )
         earlier = batch
 

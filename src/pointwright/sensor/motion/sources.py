@@ -5,7 +5,6 @@ is, the result is a `FrameTree` that leads from a world to the sensor.
 """
 
 import os
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,24 +109,32 @@ def _estimate_motion(
 ) -> tuple[str, Trajectory, frozenset[float] | None]:
     """Return the source that finds the motion from the sweeps, its poses, and what it placed.
 
-    Unless the user chose, the IMU is used on a face, and wherever ICP fails.
+    Unless the user chose, the IMU is used on a face, and ICP elsewhere.
     """
-    imus = [] if request.poses == ICP else recording.read_imus(request.topic, request.time_offset)
+    by_imu = request.poses == IMU or (request.on_face and not request.poses)
+    imus = recording.read_imus(request.topic, request.time_offset) if by_imu else []
     imus = [imu for imu in imus if imu.rows[np.isfinite(imu.rows).all(axis=1), 1:4].any()]
     if request.poses == IMU and not imus:
         raise DataError(
             f"{recording.path} has no IMU readings to track it by; record the LiDAR's IMU as "
             "sensor_msgs/Imu, or give other `poses=`"
         )
-    if not (imus and (request.on_face or request.poses == IMU)):
-        from pointwright.sensor.motion.odometry import estimate_trajectory  # It loads Numba.
+    if not imus:
+        from pointwright.sensor.motion.odometry import SlipError, estimate_trajectory  # Numba.
 
+        sweeps = read_sweeps("Finding the motion")
         try:
-            with closing(read_sweeps("Finding the motion")) as sweeps:
-                return ICP, estimate_trajectory(sweeps, str(recording.path)), None
-        except DataError:
-            if not imus:
-                raise
+            return ICP, estimate_trajectory(sweeps, str(recording.path)), None
+        except SlipError as error:
+            remedy = (
+                "the recording has no IMU, so record the LiDAR's IMU too"
+                if by_imu
+                else 'give `poses="imu"` if an IMU was recorded'
+            )
+            raise DataError(
+                f"{error}; {remedy}, or record tf or odometry, or give `poses=FILE`, or "
+                '`poses="none"` if the sensor stood still'
+            ) from None
     from pointwright.sensor.motion.inertial.recorded import track_recording
 
     return IMU, *track_recording(recording, request.topic, request.first, imus, read_sweeps)

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from pointwright.geometry.transforms import levelling_transform, normalise
 
-_NODE_M = 1.0
+_NODE_M, _MOST_NODES = 1.0, 500
 _SMOOTHING_M = 8.0
 _SETTLING_SWEEPS = 50
 """Gravity is known poorly at first."""
@@ -36,7 +36,7 @@ def unbend(poses: np.ndarray, ups: np.ndarray, drift_sd: float) -> tuple[np.ndar
     weights = np.minimum(np.arange(1, len(ups) + 1) / _SETTLING_SWEEPS, 1) ** 2
     if length < 2 * _SMOOTHING_M:
         return levelling_transform(weights @ ups) @ poses, 0.0
-    nodes = np.linspace(places.min(), places.max(), int(length / _NODE_M))
+    nodes = np.linspace(places.min(), places.max(), min(int(length / _NODE_M), _MOST_NODES))
     levels = [levelling_transform(_smooth(places - node, ups, weights))[:3, :3] for node in nodes]
     curvature = _find_curvature(places, positions, nodes)
     variance = drift_sd**2 + (8 * _USUAL_BOW_M / length**2) ** 2

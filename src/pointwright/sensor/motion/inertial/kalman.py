@@ -17,14 +17,18 @@ _GYRO_BIAS, _FORCE_BIAS, _GRAVITY, _CLOCK = slice(9, 12), slice(12, 15), slice(1
 
 _STEP_S = 0.005
 _STEPS_PER_COVARIANCE = 25
-_FIRST_SD = np.array([*[0] * 6, *[1.0] * 3, *[0.03] * 3, *[0.05] * 3, 0.7, 0.7, 0.3, 0.04])
+_FIRST_SD = np.array([*[0] * 9, *[0.03] * 3, *[0.05] * 3, 0.7, 0.7, 0.3, 0.04])
 """Of each error at the start, in SI units. They suit an uncalibrated MEMS IMU."""
 _WALK_SD = np.array([*np.repeat([6e-4, 1e-3, 0.015, 3e-5, 3e-4, 4e-3], 3), 3e-4])
 """What each gains in a second. Gravity's stands for the slow tilting of the map."""
 _GYRO_GAIN_SD = 0.004
 """What the turn's gains in a second, for each rad/s."""
+_LEAST_TURNING, _LEAST_SPEED = 0.04, 0.05
 LONGEST_PAUSE_S = 0.15
-_SILENT_DOUBT = 100.0
+_SURPRISE = 25.0
+"""A squared Mahalanobis distance of a correction, past which the IMU is doubted."""
+_DOUBT_STEP, _MOST_DOUBT, _DOUBT_DECAY = 5.0, 125.0, 0.98
+_SILENT_DOUBT = 50.0
 _KEPT_S = 60.0
 
 
@@ -77,6 +81,31 @@ class Doubt(NamedTuple):
 
     turn: float = 1.0
     force: float = 1.0
+
+    @property
+    def is_of_gyro(self) -> bool:
+        """Whether the gyro has been wrong more than once of late."""
+        return self.turn > _DOUBT_STEP
+
+    def grow(self, prior: np.ndarray, correction: np.ndarray, posterior: np.ndarray) -> "Doubt":
+        """Return the doubt, raised if a (9,) correction surprises, by its (9, 9) covariances."""
+        factors = []
+        for factor, part in zip(self, (TURN, POSITION), strict=True):
+            expected = 1.01 * prior[part, part] - posterior[part, part]
+            surprise = correction[part] @ np.linalg.solve(expected, correction[part])
+            factors.append(
+                min(factor * _DOUBT_STEP, _MOST_DOUBT) if surprise > _SURPRISE else factor
+            )
+        return Doubt(*factors)
+
+    def fade(self) -> "Doubt":
+        """Return the doubt one sweep later."""
+        return Doubt(*(max(factor * _DOUBT_DECAY, 1.0) for factor in self))
+
+
+def find_position_sd(covariance: np.ndarray) -> float:
+    """Return the standard deviation of the position, in its least certain direction."""
+    return float(np.sqrt(np.linalg.eigvalsh(covariance[POSITION, POSITION])[-1]))
 
 
 class ImuPath(NamedTuple):
@@ -150,6 +179,7 @@ class InertialState:
             walk = _WALK_SD.copy()
             walk[TURN] = doubt.turn * walk[TURN] + _GYRO_GAIN_SD * turning
             walk[VELOCITY] *= doubt.force
+            walk[_CLOCK] *= min(doubt.turn, _DOUBT_STEP**2)
             half = np.diag(walk**2 * abs(step) / 2)
             covariance = transition @ (covariance + half) @ transition.T + half
         rotation, position, velocity = (part[-1] for part in path)
@@ -168,12 +198,15 @@ class InertialState:
         `turning` is the (3,) angular velocity in the map's frame.
         """
         matrix = np.eye(9, len(self.covariance))
-        matrix[TURN, _CLOCK], matrix[POSITION, _CLOCK] = turning, self.velocity
+        # Near rest these are only noise, which would pass for knowledge of the clock.
+        matrix[TURN, _CLOCK] = turning * (np.linalg.norm(turning) > _LEAST_TURNING)
+        matrix[POSITION, _CLOCK] = self.velocity * (np.linalg.norm(self.velocity) > _LEAST_SPEED)
         return matrix
 
-    def anchor(self, turning: np.ndarray) -> "InertialState":
+    def anchor(self, turning: np.ndarray, speed_sd: float) -> "InertialState":
         """Return the state with the first covariance, for the sweep that defines the map."""
         spread = np.diag(_FIRST_SD)
+        spread[VELOCITY, VELOCITY] = speed_sd * np.eye(3)
         spread[:6, _CLOCK] = -self.observe(turning)[:6, _CLOCK] * _FIRST_SD[_CLOCK]
         return replace(self, covariance=spread @ spread.T)
 

@@ -22,16 +22,14 @@ _MOST_STEPS = 12
 _CONVERGED_M, _LEVER_M = 7e-4, 4.0
 _SLANTED_COSINE, _FACING_COSINE = 0.25, 0.5
 FEWEST_LANDMARKS = 12
-_SEARCH_STEP_M = 0.1
+_SEARCH_STEP_M = 0.05
 _SEARCH_POINTS = 1500
-_SAME_PLACE_M = 0.2
-_LEAST_OVERLAP = 0.3
+_SAME_PLACE_M = 0.3
+_LEAST_OVERLAP = 0.6
 _RIVAL_SHARE = 0.8
 """A second place within the IMU's reach that matches this share as well is a rival."""
-_BETTER_SHARE = 1.15
-"""A place beyond that reach that matches this much better shows that the IMU has misled."""
-_LEAST_SEARCH_M = 1.3
-"""More than the gap between any two neighbouring legs."""
+_BETTER_SHARE = 1.25
+"""A place anywhere that matches this much better shows that the IMU has misled."""
 
 
 class PredictedSweep(NamedTuple):
@@ -122,31 +120,39 @@ def _linearise(
 
 
 def search_along(
-    sweep: PredictedSweep, surfels: SurfelMap, prior: np.ndarray, along: np.ndarray, reach: float
+    sweep: PredictedSweep,
+    surfels: SurfelMap,
+    prior: np.ndarray,
+    along: np.ndarray,
+    reach: float,
+    *,
+    beyond: float,
+    per_overlap: bool,
 ) -> Registration | None:
     """Return the one match within `reach` metres along the face, or None if it is in doubt.
 
-    The sweep is also tried beyond that reach, by more than a leg. If it fits clearly better there,
-    then the match that the IMU suggests is a slip.
+    The sweep is also tried for `beyond` more metres. If it fits clearly better there, then the
+    match that the IMU suggests is a slip.
     """
     few = sweep.thin(_SEARCH_POINTS)
     settled = register(few, surfels, prior, along=along).correction
     settled[POSITION] -= (settled[POSITION] @ along) * along
-    farthest = reach + _LEAST_SEARCH_M
-    shifts = np.arange(-farthest, farthest, _SEARCH_STEP_M / 2)
-    scores = np.zeros(len(shifts))
+    farthest = reach + beyond
+    shifts = np.arange(-farthest, farthest, _SEARCH_STEP_M)
+    scores, overlaps = np.zeros((2, len(shifts)))
     xyz = sweep.place(settled)
     for row, shift in enumerate(shifts):
         found = surfels.match(xyz + shift * along, sweep.centre + shift * along)
-        variance = found.variances + (_SEARCH_STEP_M / 4) ** 2
-        is_facing = np.abs(found.normals @ along) > _FACING_COSINE
-        # Where the map ends, a shift back would win only by overlapping more of it.
-        overlap = max(len(found.rows), _LEAST_OVERLAP * len(xyz))
-        scores[row] = np.exp(-(found.distances**2) / (2 * variance)) @ is_facing / overlap
+        fits = np.exp(-(found.distances**2) / (2 * found.variances + _SEARCH_STEP_M**2 / 2))
+        scores[row] = fits @ (np.abs(found.normals @ along) > _FACING_COSINE)
+        overlaps[row] = len(found.rows)
+    if per_overlap:  # Where the map ends, a shift back would win only by overlapping more of it.
+        scores /= np.maximum(overlaps, _LEAST_OVERLAP * overlaps.max() + 1)
     is_near = np.abs(shifts) <= reach
-    best = np.argmax(scores * is_near)
-    is_other = np.abs(shifts - shifts[best]) > _SAME_PLACE_M
-    if (scores > np.where(is_near, _RIVAL_SHARE, _BETTER_SHARE) * scores[best])[is_other].any():
+    likely = scores * is_near * np.exp(-((shifts / reach) ** 2) / 2)
+    best = likely.argmax()
+    is_rival = (likely > _RIVAL_SHARE * likely[best]) | (scores > _BETTER_SHARE * scores[best])
+    if is_rival[np.abs(shifts - shifts[best]) > _SAME_PLACE_M].any():
         return None
     settled[POSITION] += shifts[best] * along
     return register(sweep, surfels, prior, settled)

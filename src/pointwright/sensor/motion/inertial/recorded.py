@@ -10,7 +10,8 @@ from pointwright.errors import DataError
 from pointwright.sensor.motion.inertial.calibration import GyroFit, fit_gyro
 from pointwright.sensor.motion.inertial.drift import unbend
 from pointwright.sensor.motion.inertial.kalman import G
-from pointwright.sensor.motion.inertial.tracker import CHECK_IMU, InertialTracker, TrackedSweep
+from pointwright.sensor.motion.inertial.sweeps import TrackedSweep
+from pointwright.sensor.motion.inertial.tracker import CHECK_IMU, InertialTracker
 from pointwright.sensor.motion.trajectory import Trajectory
 from pointwright.sensor.recording import ImuReadings, Recording, TopicStats
 from pointwright.sensor.sweep import Sweep, SweepReader
@@ -105,7 +106,7 @@ def _track_and_calibrate(
             rows[:, 0] -= fit.clock_lead
             imu_from_lidar[:3, :3], axes = fit.imu_from_lidar, "has axes found from the turns"
             recording.add_notice(
-                f"By the turns that the sweeps show, the IMU's clock leads by {fit.clock_lead:+.3f} s."
+                f"The sweeps' turns show that the IMU's clock leads by {fit.clock_lead:+.3f} s."
             )
             done = _track_once(first, rows, imu_from_lidar, read)
     is_doubted = done.surprised_share > _MOST_SURPRISED

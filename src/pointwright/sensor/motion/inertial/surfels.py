@@ -54,6 +54,7 @@ class SurfelMap:
         """Add (N, 3) points that were seen from (3,) `sensor`, `time` seconds into the run."""
         if (needed := self._count + len(_GRIDS) * len(xyz)) > len(self._keys):
             self._rebuild(np.arange(self._count), needed * 3 // 2)
+        xyz, sensor = np.ascontiguousarray(xyz), np.ascontiguousarray(sensor)
         self._count = _add_points(
             self._table, self._keys, self._cells, self._count, _GRIDS, xyz, sensor, time
         )
@@ -64,6 +65,7 @@ class SurfelMap:
 
     def match(self, xyz: np.ndarray, sensor: np.ndarray) -> PlaneMatches:
         """Return the planes at (N, 3) points that are seen from (3,) `sensor`."""
+        xyz, sensor = np.ascontiguousarray(xyz), np.ascontiguousarray(sensor)
         found = _match_points(self._table, self._keys, self._cells, _GRIDS, xyz, sensor)
         rows = np.flatnonzero(found[:, 4])
         found = found[rows]
