@@ -139,6 +139,16 @@ def test_positions_that_cannot_be_compared_are_not_called_unmoved(count, scale, 
     assert say(survey)["Not compared"] == f"position of supports 1 to {count}"
 
 
+def test_a_support_that_a_bad_scan_has_blurred_is_not_called_unmoved(rng):
+    state = set_supports(8, rng)
+    earlier, later = scan(state, rng), scan(state, rng)
+    figures = later.survey.supports[4].figures
+    blurred = {name: figure.add_uncertainty(60 * figure.sd) for name, figure in figures.items()}
+    survey = compare(earlier, change(later, [5], figures=blurred))
+    assert say(survey)["Moved"] == "none, of those compared"
+    assert say(survey)["Not compared"] == "everything of support 5"
+
+
 def test_a_fault_is_new_or_cleared_only_if_both_surveys_checked_it(rng):
     state = set_supports(9, rng)
     earlier = scan(state[:8], rng)

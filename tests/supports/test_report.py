@@ -1,10 +1,15 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import pointwright as pw
+from pointwright.report.face_text import summarise_survey
+from pointwright.supports.measurement import Measurement
+from pointwright.supports.quality import ScanDefect
 from pointwright.supports.sheet import Sheet, read_settings
+from pointwright.supports.survey import Support
 from tests.report.browser import new_tab
 from tests.report.scans import field, has
 from tests.report.webdriver import open_firefox, open_webkit
@@ -35,6 +40,30 @@ def tab(survey):
 
 def test_the_table_holds_no_text_of_the_users(survey):
     assert re.fullmatch(r"[a-z0-9_.,\- \r\n]+", survey.files["table"].read_text())
+
+
+def test_what_a_bad_scan_leaves_unknown_is_put_down_to_the_scan_and_is_no_close_call(survey):
+    figures = {"pitch_deg": Measurement(0.5, 9), "step_mm": Measurement(0, 300)}
+    supports = [Support(n, "unknown", [], ["pitch", "step"], None, figures) for n in (1, 2, 3)]
+    supports.append(Support(4, "fail", ["missing"], [], None, {}, reasons={"missing": "a gap"}))
+    defect = ScanDefect("doubled", 1, 2, 0, 3, 170, "Doubled.")
+    lines = summarise_survey(
+        replace(survey, supports=supports, scan_defects=[defect], comparison=None)
+    )
+    assert lines[-4:] == [
+        "Fault: support 4, missing: a gap",
+        "Too close to call: support 3, pitch: 0.5° ± 18.0° tip up (limit 7.0°)",
+        "Unknown: pitch, step of 1, 2 (the scan is doubled there)",
+        "Unknown: step of 3 (the scan is doubled there)",
+    ]
+
+
+def test_the_plan_keeps_a_place_for_a_support_that_is_left_out(faulty, tmp_path):
+    page = faulty.measure(out=tmp_path, skip="7", reverse=True).files["report"].read_text("utf-8")
+    cells = re.findall(r'<a class="(\w+)[^>]* title="Support (\d+)', page)
+    assert [int(number) for _, number in cells] == list(range(1, 14))
+    assert cells[6][0] == "skipped"
+    assert 'class="plan reversed"' in page
 
 
 def test_the_page_needs_nothing_else_and_names_stay_text(tab):

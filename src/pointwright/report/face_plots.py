@@ -6,6 +6,7 @@ A plot stretches with the page while its text keeps its size, so x is in percent
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -114,9 +115,15 @@ def _add_shape(checked: CheckedFace) -> CheckedFace:
 def _lay_out_plot(checked: CheckedFace, column: str, title: str, check: str | None) -> Plot:
     """Return the plot of one column, with the limits of the `check` of that name, if any."""
     survey = checked.survey
-    shown = [(one, one.figures[column]) for one in survey.supports if one.figures.get(column)]
+    shown = [
+        (one, one.figures[column])
+        for one in survey.supports
+        if one.figures.get(column) and check not in one.not_checked
+    ]
     allowed = get_allowed(survey, check) if check else (0.0, 0.0)
-    ends = [f.value + side * COVERAGE_FACTOR * f.sd for _, f in shown for side in (-1, 1)]
+    # A few very long error bars are cut off, rather than flatten the plot.
+    reach = COVERAGE_FACTOR * median([figure.sd for _, figure in shown] or [0])
+    ends = [figure.value + side * reach for _, figure in shown for side in (-1, 1)]
     y, y_ticks = make_axis([*allowed, *ends])
     moved = survey.comparison.moved.get(column, ()) if survey.comparison else ()
 
@@ -183,7 +190,7 @@ def _label_dots(dots: Sequence[PlotDot], width: float, middle: float) -> list[Pl
 
     Dots whose labels would touch in a plot of this `width` in pixels share one label.
     """
-    labels = []
+    labels: list[PlotLabel] = []
     for side in (-1, 1):
         groups: dict[PlotLabel, list[PlotDot]] = {}
         for dot in (dot for dot in dots if (dot.y > middle) == (side > 0)):

@@ -20,6 +20,11 @@ _STATES = {
     "hidden": "not shown by the scan",
     "other type": "of a type that the sheet does not describe",
 }
+_DEFECTS = {
+    "doubled": "the scan is doubled there",
+    "drift": "the scan has drifted there",
+    "thin": "the scan is thin there",
+}
 
 
 class Finding(NamedTuple):
@@ -50,6 +55,8 @@ def _describe_check(survey: Survey, support: Support, name: str) -> Finding:
         return Finding(support.number, name, "", reason, "")
     check, (low, high) = CHECKS[name], (survey.limits | support.limits)[name]
     meaning = check.above if figure.value > (low + high) / 2 else check.below
+    if name not in support.faults and meaning.startswith("too "):
+        meaning = f"perhaps {meaning}"
     meaning = meaning.format(f"support {support.number - 1}") + (f": {reason}" if reason else "")
     measured = format_measurement(check.column, Measurement(abs(figure.value), figure.sd))
     return Finding(support.number, name, measured, meaning, format_limit(name, (low, high)))
@@ -64,9 +71,19 @@ def list_faults(survey: Survey) -> list[Finding]:
     ]
 
 
-def _is_close_call(support: Support, name: str) -> bool:
-    has_value = name in CHECKS and bool(support.figures.get(CHECKS[name].column))
-    return has_value and name not in support.reasons and support.state != "other type"
+def _find_reason(survey: Survey, support: Support, name: str) -> str | None:
+    """Return why a check is unknown, or None if its value is only too close to a limit."""
+    if support.state == "other type":
+        return _STATES[support.state]
+    if name in support.reasons:
+        return support.reasons[name]
+    # The support after a defect is compared with the last one in it.
+    reach = name in ("spacing", "step")
+    for defect in survey.scan_defects:
+        if defect.first <= support.number <= defect.last + reach:
+            return _DEFECTS[defect.kind]
+    has_value = name in CHECKS and support.figures.get(CHECKS[name].column)
+    return None if has_value else _STATES["hidden"]
 
 
 def list_close_calls(survey: Survey) -> list[Finding]:
@@ -75,27 +92,29 @@ def list_close_calls(survey: Survey) -> list[Finding]:
         _describe_check(survey, support, name)
         for support in survey.supports
         for name in support.unknown
-        if _is_close_call(support, name)
+        if _find_reason(survey, support, name) is None
     ]
 
 
-def _explain_unknown(support: Support) -> dict[str, str]:
-    """Return a support's unknown checks, other than close calls, by the reason for them."""
-    if support.unknown and support.state in ("hidden", "other type"):
-        return {_STATES[support.state]: "every check"}
-    checks: dict[str, list[str]] = {}
-    for name in support.unknown if support.state != "missing" else ():
-        if not _is_close_call(support, name):
-            checks.setdefault(support.reasons.get(name, _STATES["hidden"]), []).append(name)
-    return {reason: ", ".join(names) for reason, names in checks.items()}
+def _explain_unknown(survey: Survey, support: Support) -> dict[str | None, str]:
+    """Return a support's unknown checks by the reason for them, which is None for close calls."""
+    checks: dict[str | None, list[str]] = {}
+    for name in support.unknown:
+        checks.setdefault(_find_reason(survey, support, name), []).append(name)
+    applied = len(CHECKS) - len(support.not_checked)
+    return {
+        reason: "every check" if len(names) >= applied else ", ".join(names)
+        for reason, names in checks.items()
+    }
 
 
 def list_unknown(survey: Survey) -> list[tuple[str, str, str]]:
     """Return what is unknown and no close call, as the supports' numbers, the checks and why."""
     numbers: dict[tuple[str, str], list[int]] = {}
     for support in survey.supports:
-        for reason, checks in _explain_unknown(support).items():
-            numbers.setdefault((checks, reason), []).append(support.number)
+        for reason, checks in _explain_unknown(survey, support).items():
+            if reason:
+                numbers.setdefault((checks, reason), []).append(support.number)
     return [(format_ranges(listed), *key) for key, listed in numbers.items()]
 
 
@@ -103,9 +122,8 @@ def explain_status(survey: Survey, support: Support) -> str:
     """Return why a support fails or is unknown, and whether it is in mid-advance."""
     faults = [_describe_check(survey, support, name) for name in support.faults]
     words = [" ".join(filter(None, (f"{one.check}:", one.measured, one.meaning))) for one in faults]
-    if close := [name for name in support.unknown if _is_close_call(support, name)]:
-        words.append(f"{', '.join(close)}: too close to call")
-    words += [f"{checks}: {reason}" for reason, checks in _explain_unknown(support).items()]
+    unknown = _explain_unknown(survey, support)
+    words += [f"{checks}: {reason or 'too close to call'}" for reason, checks in unknown.items()]
     return "; ".join(words + [_STATES["advancing"]] * (support.state == "advancing"))
 
 

@@ -51,7 +51,7 @@ def lay_out_trends(survey: Survey, history: Sequence[StoredSurvey]) -> list[Plot
         lines, ends = [], []
         for support, figures in zip(survey.supports, series, strict=True):
             steps = [
-                f"{'L' if index and figures[index - 1] else 'M'}{x:g} {y(figure.value):g}h0"
+                f"{'L' if index and figures[index - 1] else 'M'}{x:g} {y(figure.value):g}h0.01"
                 for index, (x, figure) in enumerate(zip(xs, figures, strict=True))
                 if figure
             ]

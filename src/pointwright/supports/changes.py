@@ -22,6 +22,10 @@ CHANGES = {
 }
 MOVE_COLUMNS = tuple(CHANGES)[:3]
 
+# A change with a larger deviation says too little, and counts as not compared.
+MAX_MOVE_SD_M = 0.085
+_MAX_HEIGHT_SD_M, _MAX_ANGLE_SD_DEG = 0.13, 2.1
+
 _MIN_COMMON_SHARE = 2 / 3  # Of the supports, that must share a change of height or angle.
 # A support that is set anew changes a little in every way. Its changes are listed from a size in
 # this range, which depends on the scatter among such supports.
@@ -38,6 +42,8 @@ def add_changes(now: Support, before: Support | None, move: np.ndarray | None) -
         now.figures[name] - before.figures[name] if before else Measurement()
         for name in POSTURE_COLUMNS[3:]
     )
+    height = height.drop_if_uncertain(_MAX_HEIGHT_SD_M)
+    angles = [angle.drop_if_uncertain(_MAX_ANGLE_SD_DEG) for angle in angles]
     shift = [Measurement()] * 3 if move is None else [Measurement(*axis) for axis in move]
     lengths = [length.scale(MM_PER_M) for length in (*shift, height)]
     changes = dict(zip(CHANGES, [*lengths, *angles], strict=True))

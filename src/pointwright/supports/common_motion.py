@@ -37,7 +37,7 @@ class MotionProfile(NamedTuple):
     """(N,) each support's own motion."""
     sd: np.ndarray
     """(N,) the deviation of each residual, which includes that of the curve."""
-    count: int
+    members: int
     """The supports that share the common motion."""
 
 

@@ -7,7 +7,13 @@ from typing import Literal
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.supports.changes import CHANGES, add_changes, find_common_changes, find_exceptions
+from pointwright.supports.changes import (
+    CHANGES,
+    MAX_MOVE_SD_M,
+    add_changes,
+    find_common_changes,
+    find_exceptions,
+)
 from pointwright.supports.checks import CHECKS, MM_PER_M
 from pointwright.supports.common_motion import (
     MIN_SUPPORTS,
@@ -146,9 +152,9 @@ def _measure_moves(
         _tabulate_positions(listed, transform)
         for listed in (supports, [earlier.get(one.number) for one in supports])
     )
-    rows = np.flatnonzero(np.isfinite(now + before).all(axis=(1, 2))).tolist()
-    now, before, motion = now[rows], before[rows], None
     sd = np.hypot(now[..., 1], before[..., 1])
+    rows = np.flatnonzero((sd <= MAX_MOVE_SD_M).all(axis=1)).tolist()
+    now, before, sd, motion = now[rows], before[rows], sd[rows], None
     if len(rows) < MIN_SUPPORTS:
         moves, sd = (now - before)[..., 0] @ face.frame.T, np.sqrt(sd**2 @ face.frame.T**2)
     else:
@@ -188,7 +194,7 @@ def _find_advanced(forward_mm: np.ndarray, common: CommonMotion | None) -> np.nd
 
 def _is_one_face(motion: FaceMotion) -> bool:
     """Return whether the rows fit each other. Any two supports would fit some turn."""
-    if motion.turn and motion.forward.count < MIN_SUPPORTS - 1:
+    if motion.turn and motion.forward.members < MIN_SUPPORTS - 1:
         return False
     return abs(motion.left.slope) < _MAX_STRETCH and abs(motion.up.slope) < _MAX_TILT_RAD
 
