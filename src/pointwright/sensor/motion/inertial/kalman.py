@@ -23,7 +23,7 @@ _WALK_SD = np.array([*np.repeat([6e-4, 1e-3, 0.015, 3e-5, 3e-4, 4e-3], 3), 3e-4]
 """What each gains in a second. Gravity's stands for the slow tilting of the map."""
 _GYRO_GAIN_SD = 0.004
 """What the turn's gains in a second, for each rad/s."""
-_LEAST_TURNING, _LEAST_SPEED = 0.04, 0.05
+_LEAST_TURNING = 0.04
 LONGEST_PAUSE_S = 0.15
 _SURPRISE = 25.0
 """A squared Mahalanobis distance of a correction, past which the IMU is doubted."""
@@ -140,6 +140,26 @@ class InertialState:
         gravity = np.array([0, 0, -np.linalg.norm(force)])
         return cls(time, rotation, zero, zero, zero, zero, gravity, 0.0, np.diag(_FIRST_SD**2))
 
+    def learn_from(self, later: "InertialState") -> "InertialState":
+        """Return this first state with the gyro's bias, gravity and clock of a later one."""
+        return replace(
+            self,
+            time=self.time + later.clock_lead,
+            gyro_bias=later.gyro_bias,
+            gravity=later.gravity - later.rotation @ later.force_bias,
+            clock_lead=later.clock_lead,
+        )
+
+    def level(self) -> "InertialState":
+        """Return this first state in a map that is turned so that its gravity points down."""
+        turn = levelling_transform(-self.gravity)[:3, :3]
+        return replace(
+            self,
+            rotation=turn @ self.rotation,
+            velocity=turn @ self.velocity,
+            gravity=turn @ self.gravity,
+        )
+
     def follow(self, imu: ImuSamples, times: np.ndarray) -> ImuPath:
         """Return the path by dead reckoning, at K times in order away from this state's own."""
         grid = np.linspace(self.time, times[-1], int(abs(times[-1] - self.time) / _STEP_S) + 2)
@@ -198,16 +218,15 @@ class InertialState:
         `turning` is the (3,) angular velocity in the map's frame.
         """
         matrix = np.eye(9, len(self.covariance))
-        # Near rest these are only noise, which would pass for knowledge of the clock.
+        # Near rest the turning is only noise, which would pass for knowledge of the clock.
         matrix[TURN, _CLOCK] = turning * (np.linalg.norm(turning) > _LEAST_TURNING)
-        matrix[POSITION, _CLOCK] = self.velocity * (np.linalg.norm(self.velocity) > _LEAST_SPEED)
         return matrix
 
     def anchor(self, turning: np.ndarray, speed_sd: float) -> "InertialState":
         """Return the state with the first covariance, for the sweep that defines the map."""
         spread = np.diag(_FIRST_SD)
         spread[VELOCITY, VELOCITY] = speed_sd * np.eye(3)
-        spread[:6, _CLOCK] = -self.observe(turning)[:6, _CLOCK] * _FIRST_SD[_CLOCK]
+        spread[TURN, _CLOCK] = -self.observe(turning)[TURN, _CLOCK] * _FIRST_SD[_CLOCK]
         return replace(self, covariance=spread @ spread.T)
 
     def correct(
@@ -218,11 +237,13 @@ class InertialState:
         gain = np.linalg.solve(prior, observed @ self.covariance).T
         error = gain @ correction
         updated = self.covariance - gain @ (prior - covariance) @ gain.T
+        velocity = self.velocity + error[VELOCITY]
         return InertialState(
             self.time,
             Rotation.from_rotvec(error[TURN]).as_matrix() @ self.rotation,
-            self.position + error[POSITION],
-            self.velocity + error[VELOCITY],
+            # The position was found for the sweep's time, which has moved on the IMU's clock.
+            self.position + error[POSITION] - velocity * error[_CLOCK],
+            velocity,
             self.gyro_bias + error[_GYRO_BIAS],
             self.force_bias + error[_FORCE_BIAS],
             self.gravity + error[_GRAVITY],

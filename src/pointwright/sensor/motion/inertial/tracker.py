@@ -16,6 +16,7 @@ from pointwright.geometry.sampling import subsample_indices
 from pointwright.geometry.transforms import normalise
 from pointwright.sensor.motion.inertial.kalman import (
     LONGEST_PAUSE_S,
+    POSITION,
     TURN,
     Doubt,
     ImuSamples,
@@ -39,7 +40,9 @@ _FEWEST_POINTS, _FEWEST_INLIERS = 300, 60
 _TRIAL_SWEEPS = 15
 """These are tracked twice. The first time finds the speed at the start, and gravity."""
 _FIRST_SPEED_SDS = 1.4, 0.15
-"""In m/s, before and after that trial."""
+"""In m/s, before and after the first two sweeps are matched."""
+_MOST_STRAIN_M_S = 0.2
+"""The mean correction of the first sweeps. A start that slips by a leg each time needs more."""
 _KEYFRAME_M, _KEYFRAME_RAD, _KEYFRAME_S = 0.04, 0.01, 2.0
 """A sweep joins the map after this much motion or time, so that a long stop does not fill it."""
 
@@ -143,45 +146,39 @@ class InertialTracker:
         self._start_time = start = sum(held[0].span) / 2
         force = self._imu.average(np.array([start - 0.1, start + 0.5]))[0, :3]
         first = InertialState.at_rest(start, force)
-        trial = [self._begin(first, held[0], _FIRST_SPEED_SDS[0]), *map(self._track, held[1:])]
-        speed_sd = _FIRST_SPEED_SDS[trial[1].is_placed if len(trial) > 1 else 0]
-        tracked = [self._begin(self._refine_start(first, trial), held[0], speed_sd)]
-        tracked += map(self._track, held[1:])
+        # Two sweeps are skewed alike, so they give the speed that deskews the others.
+        pair = self._begin(first, held[:2], _FIRST_SPEED_SDS[0])
+        first = self._aim(first, pair)
+        speed_sd = _FIRST_SPEED_SDS[pair[-1].is_placed]
+        trial = self._begin(first, held, speed_sd)
+        first = self._aim(first.learn_from(self._state), trial).level()
+        tracked = self._begin(first, held, speed_sd)
+        if self._strain > _MOST_STRAIN_M_S * max(self.sweeps, _TRIAL_SWEEPS / 2):
+            raise self._describe_loss("the first sweeps contradict the IMU; start more slowly")
         self._held = None
         return tracked
 
-    def _begin(self, state: InertialState, sweep: Sweep, speed_sd: float) -> TrackedSweep:
-        """Start a new map with this sweep."""
+    def _begin(
+        self, state: InertialState, sweeps: list[Sweep], speed_sd: float
+    ) -> list[TrackedSweep]:
+        """Start a new map with the first of the sweeps, and track the others."""
         self._state, self._doubt, self._surfels = state, Doubt(), SurfelMap()
         self.sweeps, self.turn_surprises, self.bridges, self.view_m = 0, 0, 0, 0.0
-        self._usual, self._along = np.zeros(2), None
+        self._usual, self._along, self._strain = np.zeros(2), None, 0.0
         self._forgotten_at = self._start_time
-        prediction = self._predict(sweep)
+        prediction = self._predict(sweeps[0])
         self._state = state.anchor(prediction.turning, speed_sd)
-        return self._accept(sweep, sample_returns(sweep), prediction.map_from_imu)
+        first = self._accept(sweeps[0], sample_returns(sweeps[0]), prediction.map_from_imu)
+        return [first, *map(self._track, sweeps[1:])]
 
-    def _refine_start(self, first: InertialState, trial: list[TrackedSweep]) -> InertialState:
-        """Return the state at the first sweep, with what the trial has shown, and level."""
-        learnt = self._state
-        state = replace(
-            first,
-            time=first.time + learnt.clock_lead,
-            gyro_bias=learnt.gyro_bias,
-            gravity=learnt.gravity - learnt.rotation @ learnt.force_bias,
-            clock_lead=learnt.clock_lead,
-        )
-        if placed := [one for one in trial[1:] if one.is_placed][:3]:
-            seconds = placed[-1].times[_KNOTS // 2] - first.time
-            reached = placed[-1].map_from_lidar[_KNOTS // 2] @ np.linalg.inv(self._imu_from_lidar)
-            reckoned = state.follow(self._imu, np.array([state.time + seconds])).positions[0]
-            state = replace(state, velocity=(reached[:3, 3] - reckoned) / seconds)
-        level = InertialState.at_rest(state.time, -state.gravity)
-        return replace(
-            state,
-            rotation=level.rotation @ state.rotation,
-            velocity=level.rotation @ state.velocity,
-            gravity=level.gravity,
-        )
+    def _aim(self, first: InertialState, trial: list[TrackedSweep]) -> InertialState:
+        """Return the first state, with the velocity that leads to where a trial soon arrived."""
+        if not (placed := [one for one in trial[1:] if one.is_placed][:3]):
+            return first
+        seconds = placed[-1].times[_KNOTS // 2] - self._start_time
+        reached = placed[-1].map_from_lidar[_KNOTS // 2] @ np.linalg.inv(self._imu_from_lidar)
+        reckoned = first.follow(self._imu, np.array([first.time + seconds])).positions[0]
+        return replace(first, velocity=first.velocity + (reached[:3, 3] - reckoned) / seconds)
 
     def _track(self, sweep: Sweep) -> TrackedSweep:
         """Predict the sweep, match it, correct the state, and add the sweep to the map."""
@@ -203,6 +200,8 @@ class InertialTracker:
         if match.inliers > _POOR_SHARE * self._usual[0]:
             self._along = match.along
         self.sweeps += 1
+        elapsed = sum(sweep.span) / 2 - self._placed_at
+        self._strain += float(np.linalg.norm(match.correction[POSITION])) / elapsed
         self.view_m += (match.view_m - self.view_m) / self.sweeps
         self.turn_surprises += self._doubt.is_of_gyro
         self._doubt = self._doubt.fade()
