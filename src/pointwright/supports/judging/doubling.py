@@ -88,19 +88,24 @@ def _drop_twins(legs: list[Cylinder], sheet: Sheet) -> list[Cylinder]:
 def _measure_leg_residuals(
     xyz: np.ndarray, legs: list[Cylinder], axis: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the place along `axis` of the points near a leg, and how far outside it they lie."""
+    """Return the place along `axis` of the points near a leg, and how far outside it they lie.
+
+    Points beyond the fitted ends of their nearest leg are left out: its radius there is not known.
+    """
     xyz = xyz[np.argsort(xyz @ axis)]
     along = xyz @ axis
     residuals = np.full(len(xyz), np.inf)
+    is_beside = np.zeros(len(xyz), bool)
     for leg in legs:
         ends = (leg.centre + leg.ends[[0, -1], None] * leg.axis) @ axis
         reach = leg.radii.max() + _MAX_OFFSET_M
         rows = slice(*np.searchsorted(along, (ends.min() - reach, ends.max() + reach)))
         x, y, z = ((xyz[rows] - leg.centre) @ leg.frame.T).T
         outside = np.hypot(x, y) - leg.radii[np.searchsorted(leg.ends[1:-1], z)]
-        is_nearer = (leg.ends[0] < z) & (z < leg.ends[-1]) & (abs(outside) < abs(residuals[rows]))
+        is_nearer = abs(outside) < abs(residuals[rows])
         residuals[rows][is_nearer] = outside[is_nearer]
-    is_near = residuals < _MAX_OFFSET_M
+        is_beside[rows][is_nearer] = ((leg.ends[0] < z) & (z < leg.ends[-1]))[is_nearer]
+    is_near = is_beside & (residuals < _MAX_OFFSET_M)
     return along[is_near], residuals[is_near]
 
 

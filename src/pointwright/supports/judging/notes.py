@@ -1,4 +1,4 @@
-"""Naming a scan's defects by the mine's numbers, in the survey and in a refusal."""
+"""Naming what is wrong with a scan, by the mine's numbers, in the survey and in a refusal."""
 
 from dataclasses import replace
 
@@ -11,6 +11,8 @@ from pointwright.supports.survey import CheckedFace
 _MIN_END_SUPPORTS = 2  # Every scan fades out, so thin cover at an end must take in this many.
 _SPOILT_SHARE = 0.5  # Of the legs. With more of them doubled, the rest may fail any fit.
 _MIN_SPOILT_LEGS = 6
+_MIN_BARE_SUPPORTS = 3
+_BARE_SHARE = 0.25
 _REGISTER = "check the sensor's poses, and the registration of passes that overlap"
 
 
@@ -38,6 +40,20 @@ def name_defects(checked: CheckedFace, quality: ScanQuality, sheet: Sheet) -> Ch
         defects.append(ScanDefect(stretch.kind, first, last, start, end, size, note))
     notes = [defect.note for defect in defects] + checked.survey.notes
     return checked._replace(survey=replace(checked.survey, scan_defects=defects, notes=notes))
+
+
+def note_unseen_canopies(checked: CheckedFace) -> CheckedFace:
+    """Return the face with a note on the sensor's mount, if many legs stand under no canopy."""
+    rows = zip(checked.survey.supports, checked.fitted, strict=True)
+    has_canopy = {row.number: one.canopy is not None for row, one in rows if one.pair}
+    bare = [number for number, seen in has_canopy.items() if not seen]
+    if len(bare) < max(_MIN_BARE_SUPPORTS, _BARE_SHARE * len(has_canopy)):
+        return checked
+    note = (
+        f"No canopy could be fitted over the legs of {len(bare)} supports, so most of their checks "
+        "are unknown. If the scan shows little of the canopies, tilt the sensor or use a wider fan."
+    )
+    return checked._replace(survey=replace(checked.survey, notes=[note, *checked.survey.notes]))
 
 
 def explain_refusal(quality: ScanQuality) -> str | None:

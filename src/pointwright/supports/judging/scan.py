@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pointwright.geometry.cylinders import Cylinder
 from pointwright.geometry.sampling import random_subsample, voxel_downsample
 from pointwright.supports.judging.doubling import find_doubled_stretches
 from pointwright.supports.judging.windows import Windows, find_true_runs
@@ -15,6 +16,9 @@ from pointwright.supports.sheet import Sheet
 _MIN_LEGS = 4  # Fewer show no direction of the face.
 _MAX_FACE_M = 10_000  # A stray leg beyond this must not cost time.
 _MAX_POINTS_PER_WINDOW = 6000  # Of each kind. Bounds the time on a dense scan.
+_GATE_SUPPORTS = 4
+_THICKER = 1.5
+_MIN_REFITTED_SHARE = 0.9  # Of the legs' length. Legs that are not fitted would seem sound.
 
 # Cover is counted in voxels, so that a place where the sensor lingered counts no more.
 _COVER_VOXEL_M = 0.12
@@ -40,9 +44,42 @@ def judge_scan(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> ScanQuality:
     windows = Windows.cover(places.min(), places.max(), sheet.centre_distance_m)
     most = _MAX_POINTS_PER_WINDOW * len(windows.centres)
     samples = random_subsample(leg_xyz, most), random_subsample(xyz[parts == CANOPY], most)
-    doubled = find_doubled_stretches(*samples, legs, frame, windows, sheet)
+    doubled = [
+        stretch
+        for stretch in find_doubled_stretches(*samples, legs, frame, windows, sheet)
+        if not _has_thicker_legs(stretch, samples, legs, frame, windows, sheet)
+    ]
     thin = _find_thin_stretches(random_subsample(xyz, most), axis, windows)
     return ScanQuality(axis, legs=legs).with_defects([*doubled, *thin])
+
+
+def _has_thicker_legs(
+    stretch: Stretch,
+    samples: tuple[np.ndarray, np.ndarray],
+    legs: list[Cylinder],
+    frame: np.ndarray,
+    windows: Windows,
+    sheet: Sheet,
+) -> bool:
+    """Return whether a stretch near an end is sound once it is fitted with thicker legs.
+
+    Those of gate-end supports may be too thick for the sheet's fit, and then seem rough.
+    """
+    to_end = min(stretch.start - windows.centres[0], windows.centres[-1] - stretch.end)
+    if to_end > _GATE_SUPPORTS * windows.centre_distance:
+        return False
+
+    def is_within(xyz: np.ndarray) -> np.ndarray:
+        return np.asarray((stretch.start < xyz @ frame[1]) & (xyz @ frame[1] < stretch.end))
+
+    thicker = sheet.model_copy(update={"leg_diameter_m": _THICKER * sheet.leg_diameter_m})
+    others = [leg for leg in legs if not is_within(leg.centre)]
+    refitted = find_legs(samples[0][is_within(samples[0])], thicker) if others else []
+    length = sum(leg.length for leg in legs if is_within(leg.centre))
+    if not refitted or sum(leg.length for leg in refitted) < _MIN_REFITTED_SHARE * length:
+        return False
+    again = find_doubled_stretches(*samples, others + refitted, frame, windows, sheet)
+    return not any(one.start < stretch.end and stretch.start < one.end for one in again)
 
 
 def _find_thin_stretches(xyz: np.ndarray, axis: np.ndarray, row: Windows) -> Iterator[Stretch]:

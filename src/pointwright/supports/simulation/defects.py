@@ -1,5 +1,6 @@
 """Simulated scans that went wrong: doubled, drifting, thin, without a floor, or from one place."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -88,7 +89,7 @@ def _scan_in_seam(
 
     It has this `share` of the points of a whole scan, as far as the sweeps have as many.
     """
-    wanted = int(share * scanner.points_per_support * len(scanner.face.supports)) + 1
+    wanted = math.ceil(share * scanner.points_per_support * len(scanner.face.supports))
     cloud, stops = scanner.scan_stops(path, wanted, rng)
     xyz = transform_points(cloud.xyz, np.linalg.inv(scanner.face.map_from_seam))
     return cloud.with_arrays(xyz, cloud.fields), path[stops]
