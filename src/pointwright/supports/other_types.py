@@ -12,6 +12,7 @@ from pointwright.supports.pairing import LegPair, measure_leg_spacing
 from pointwright.supports.sheet import Sheet
 
 _MIN_SUPPORTS = 4  # Of the sheet's own type, for a median to compare with.
+_MIN_AGREEING_SHARE = 0.6
 _MAX_GATE_SUPPORTS = 6  # At one end.
 
 # The legs.
@@ -26,6 +27,7 @@ _REACH_VOXEL_M = np.array([0.05, 0.15, np.inf])
 _REACH_BELOW_M = 0.1  # Below the main underside. A face guard hangs lower.
 _REACH_QUANTILE = 0.98
 _MIN_REACH_VOXELS = 40
+_MIN_REACH_LENGTHS = 0.5
 _MIN_LONGER_M = 0.25
 _MIN_SET_BACK_M = 0.15
 
@@ -59,9 +61,11 @@ def find_other_types(
     is_main = np.array([own is sheet for own in sheets])
     diameters -= [own.leg_diameter_m for own in sheets]
     spacings -= [own.leg_spacing_m for own in sheets]
-    diameters, spacings, longer = (
-        values - _median_of_middle(values, is_main) for values in (diameters, spacings, reaches)
-    )
+    diameters -= _find_usual(diameters[is_main], _DIAMETER_TOLERANCE_SHARE * sheet.leg_diameter_m)
+    spacings -= _find_usual(spacings[is_main], _SPACING_TOLERANCE_M)
+    reach = _find_usual(reaches[is_main], _MIN_LONGER_M)
+    # A shorter reach is that of the scan, and not of the canopies.
+    longer = reaches - (reach if reach > _MIN_REACH_LENGTHS * sheet.canopy_length_m else np.nan)
 
     unlike = []
     for slot, (pair, own) in enumerate(zip(pairs, sheets, strict=True)):
@@ -107,11 +111,17 @@ def _find_gate_end(
     return group if len(group) > 2 else []
 
 
-def _median_of_middle(values: np.ndarray, is_main: np.ndarray) -> float:
-    """Return the median of the known values of the main type, without the row's ends if it can."""
-    known = values[is_main & np.isfinite(values)]
+def _find_usual(values: np.ndarray, tolerance: float) -> float:
+    """Return the median of the known values in the row's middle, or NaN unless most agree."""
+    known = values[np.isfinite(values)]
+    if len(known) < _MIN_SUPPORTS:
+        return np.nan
     trim = min(len(known) // 4, _MAX_GATE_SUPPORTS)
-    return np.median(known[trim : len(known) - trim]) if len(known) >= _MIN_SUPPORTS else np.nan
+    middle = known[trim : len(known) - trim]
+    usual = float(np.median(middle))
+    return (
+        usual if np.mean(np.abs(middle - usual) < tolerance / 2) >= _MIN_AGREEING_SHARE else np.nan
+    )
 
 
 def _measure_diameter(pair: LegPair | None, usual_length: float) -> float:

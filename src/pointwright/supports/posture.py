@@ -12,7 +12,7 @@ from pointwright.geometry.cylinders import Cylinder
 from pointwright.geometry.transforms import normalise
 from pointwright.supports.legs import axis_variance
 from pointwright.supports.measurement import Measurement
-from pointwright.supports.pairing import LegPair
+from pointwright.supports.pairing import LegPair, measure_leg_spacing
 from pointwright.supports.plates import Plate, sample_fit
 from pointwright.supports.seam import Seam
 from pointwright.supports.sheet import Sheet
@@ -28,6 +28,7 @@ _SIDEWAYS_BIAS_DIVISOR = 3  # The sensor passes in front, so less of that shift 
 _TILT_BIAS_SHARE = 0.8  # Of that shift, by which the two ends of a leg may differ.
 _HEADING_SD_DEG = 0.25
 _SPARSE_LEG_POINTS = 130  # So few may misplace a leg by 1 degree of heading, and half by 4.
+_SPACING_TOLERANCE_M = 0.025
 _PART_LENGTH_M = 1.5  # Over which an error of the scan itself turns a part.
 _ROCKING_WIDTHS = 0.08  # A leaning base has sunk on one side or lifted on the other.
 
@@ -109,9 +110,14 @@ def compute_posture(
         shield_angle = _summarise_angle(np.arccos(np.abs(shield_normals[:, 2])))
     posture = Posture(leg_angle=leg_angle, shield_angle=shield_angle)
     if len(pair.legs) == 2:
+        # Legs that are not as far apart as the sheet says show that one is badly fitted.
+        spacing_error = abs(measure_leg_spacing(*pair.legs)[0] - sheet.leg_spacing_m)
+        misfit = max(spacing_error - _SPACING_TOLERANCE_M, 0)
         turns = np.cross(left[0], left) @ seam.normal
         sparse_sd = (_SPARSE_LEG_POINTS / min(one.inliers.sum() for one in pair.legs)) ** 2
-        heading_sd = float(np.linalg.norm([np.degrees(turns.std()), _HEADING_SD_DEG, sparse_sd]))
+        misfit_sd = np.degrees(misfit / sheet.leg_spacing_m)
+        errors = [np.degrees(turns.std()), _HEADING_SD_DEG, sparse_sd, misfit_sd]
+        heading_sd = float(np.linalg.norm(errors))
         posture = posture._replace(left=left[0].copy(), heading_sd=heading_sd)
     if canopy is None:
         return posture

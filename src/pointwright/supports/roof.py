@@ -38,9 +38,11 @@ _LEAST_GAP_QUANTILE = 0.08  # A canopy touches a rough roof at its lowest points
 _MAX_ROUGHNESS_M = 0.1  # Points farther under most of the roof are dust or steel.
 _TIP_RISE_M = 0.04  # Canopies curve up at the tip by 30 to 50 mm.
 _GAP_SD_M = 0.015
+_MAX_GAP_SD_M = 0.15  # Points that scatter more are on a wall.
 _EXTENT_SD_M = 0.2  # Of where a canopy's tip and tail are.
 _HANG_NEIGHBOURS = 5  # On each side, since several supports in a row may be lowered.
-_MIN_HANG_M = 0.2  # Sound canopies differ by less, as the seam's thickness does.
+_THINNING_M = 0.03  # By which the seam may get thinner from one support to the next.
+_MIN_HANG_M = 0.2  # Sound neighbours differ by less.
 _HANG_SD_M = 0.05
 _TIP_RANGE_LENGTHS = (0.5, 0.85)
 
@@ -109,7 +111,7 @@ def view_roofs(
             if not view.gap and least_hang > _MIN_HANG_M:
                 hanging[slot] = Measurement(least_hang, _HANG_SD_M)
     # A lowered canopy hides its own roof, but the roof over its neighbours goes on.
-    has_roof = [bool(view.gap) for view in views]
+    has_roof = [view.gap.sd < _HANG_SD_M for view in views]
     for slot, gap in hanging.items():
         if any(has_roof[max(slot - _HANG_NEIGHBOURS, 0) : slot + 1 + _HANG_NEIGHBOURS]):
             views[slot] = views[slot]._replace(gap=gap)
@@ -151,7 +153,10 @@ def _measure_hang(
         over_legs, *ends = box.top @ seam.normal
         return np.array([over_legs, max(ends)])
 
-    levels = [[find_levels(box) for box in side if box] for side in sides]
+    levels = [
+        [find_levels(box) - _THINNING_M * apart for apart, box in enumerate(side) if box]
+        for side in sides
+    ]
     highest = [np.max(side, axis=0) for side in levels if side]
     hangs = np.min(highest or [[np.nan] * 2], axis=0) - find_levels(canopy)
     return float(hangs[0]), float(hangs.min())
@@ -219,4 +224,4 @@ def _measure_gap(roof: np.ndarray, canopy: CanopyBox, seam: Seam) -> Measurement
         seam.tilt_sd[0] * abs(np.median(x)),
         _EXTENT_SD_M * (plate.normal @ level.axes[0]),
     ]
-    return Measurement(least, np.linalg.norm(errors))
+    return Measurement(least, np.linalg.norm(errors)).drop_if_uncertain(_MAX_GAP_SD_M)

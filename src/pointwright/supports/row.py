@@ -90,7 +90,7 @@ def _orient_towards_coal(xyz: np.ndarray, parts: np.ndarray, legs: list[Cylinder
 
     The sensor passed ahead of the legs, the canopies reach ahead, and the shields hang behind.
     """
-    along = estimate_row_direction(legs)
+    along = estimate_row_direction(legs) if len(legs) > 1 else legs[0].frame[0]
     frame = LocalFrame.from_up(np.zeros(3), UP - (UP @ along) * along, along).axes
     centres = np.array([leg.centre for leg in legs])
     votes = np.mean([leg.facing for leg in legs], axis=0) @ frame[0]

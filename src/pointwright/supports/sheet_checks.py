@@ -42,12 +42,13 @@ _DIAMETER_TOLERANCE_SHARE = 0.12
 _HEIGHT_TOLERANCE_M = 0.3  # Of the median. No support moves far past its rated range.
 
 # A leg's diameter counts only if enough of the leg shows to include its barrel.
-_MIN_LEG_LENGTH_HEIGHTS = 0.5
+_MIN_LEG_LENGTH_HEIGHTS = 0.6
 _MIN_LEG_INLIERS = 150
 
 # Counting supports from legs that could not be paired.
 _UNPAIRED_GAP_TOLERANCE_M = 0.08
-_MAX_UNPAIRED_SUPPORTS = 4  # The legs of more supports should have paired, if the sheet is right.
+_MIN_STAGE_SHARE = 0.6  # Of the barrel's diameter. One sweep may show only the stages above it.
+_MAX_UNPAIRED_SUPPORTS = 5  # The legs of more supports should have paired, if the sheet is right.
 _COUNT_MARGIN_CENTRES = 0.25  # Keeps a span of just under a whole number from rounding down.
 
 
@@ -74,8 +75,8 @@ def check_scan_size(xyz: np.ndarray, metres_per_unit: np.ndarray, sheet: Sheet) 
 
 
 def check_parts_found(legs: list[Cylinder], parts: np.ndarray, sheet: Sheet) -> None:
-    """Refuse a scan without two legs, or without any point of a canopy or a shield."""
-    if len(legs) < 2 or not np.isin(parts, (CANOPY, SHIELD)).any():
+    """Refuse a scan without a leg, or without any point of a canopy or a shield."""
+    if not legs or not np.isin(parts, (CANOPY, SHIELD)).any():
         raise DataError(
             f"it shows no supports with legs {sheet.leg_diameter_m:g} m thick and "
             f"{sheet.leg_spacing_m:g} m apart under a canopy; check that it is of a face, that z "
@@ -120,7 +121,7 @@ def check_pairs(
         return
     if sheet.legs == 2 and sum(bool(pair.rear) for pair in pairs) > len(pairs) / 2:
         raise _contradiction_error("legs", stated=2, measured=4)
-    if sheet.legs == 4 and not any(has_rear_legs):
+    if sheet.legs == 4 and len(pairs) > _MIN_SUPPORTS and not any(has_rear_legs):
         raise _contradiction_error("legs", stated=4, measured=2)
 
 
@@ -152,15 +153,20 @@ def count_from_unpaired_legs(legs: list[Cylinder], left: np.ndarray, sheet: Shee
         np.abs(np.diff(along)[:, None] - expected_gaps).min(axis=1) < _UNPAIRED_GAP_TOLERANCE_M
     )
     diameter_fits = any(
-        abs(2 * barrel_radius(leg) / sheet.leg_diameter_m - 1) < _DIAMETER_TOLERANCE_SHARE
+        _MIN_STAGE_SHARE
+        < 2 * barrel_radius(leg) / sheet.leg_diameter_m
+        < 1 + _DIAMETER_TOLERANCE_SHARE
         for leg in legs
     )
-    if not (diameter_fits and gap_fits.any() and len(legs) <= _MAX_UNPAIRED_SUPPORTS * sheet.legs):
+    well_seen = sum(leg.inliers.sum() > _MIN_LEG_INLIERS for leg in legs)
+    if not diameter_fits or well_seen > _MAX_UNPAIRED_SUPPORTS * sheet.legs:
         raise DataError(
             f"it shows no supports that can be told apart: of {len(legs)} things like legs, no two "
             f"are clearly {sheet.leg_spacing_m:g} m apart under one canopy; check leg_spacing_m "
             "and that z is up, or join more sweeps"
         )
+    if not gap_fits.any():
+        return 1
     first, last = np.flatnonzero(gap_fits)[[0, -1]]
     span = along[last + 1] - along[first]
     return int(span / sheet.centre_distance_m + _COUNT_MARGIN_CENTRES) + 1

@@ -20,7 +20,7 @@ from pointwright.supports.sheet import Sheet
 MAX_HIDDEN_SUPPORTS = 40  # What stands beyond a wider gap is not part of this face.
 
 # When spare legs stand for a support. The first two rule out people.
-_MIN_LENGTH_OF_MEDIAN = 0.6
+_MIN_LENGTH_OF_MEDIAN = 0.5
 _MAX_NOISE_OF_MEDIAN = 1.5
 _MAX_SINGLE_ASIDE_M = 0.15  # From where a leg is expected.
 _MAX_SINGLE_AHEAD_M = 1.1  # The support may have advanced by one step.
@@ -44,7 +44,7 @@ _MIN_COVER_VOXELS = 10
 _MIN_LEG_VOXELS = 20  # Of that support. With fewer, the view is too poor to say.
 _MAX_STEEL_SHARE = 0.15  # Roof and rubble get some wrong labels.
 _MIN_ROOF_SHARE = 0.2  # Of its canopy.
-_MIN_BEHIND_SHARE = 0.12
+_MIN_BEHIND_SHARE = 0.05  # Of what is behind its legs, most of which is its own steel.
 _MIN_BEYOND_SHARE = 0.2  # Past an end, any points at all show that the scan goes on.
 
 
@@ -79,10 +79,9 @@ class SlotInspector:
         self._points, self._frame, self._sheet = points, frame, sheet
         self._spare_legs = _find_spare_legs(legs, pairs)
         self._step = sheet.centre_distance_m * frame[1]
-        canopies = [pair.canopy for pair in pairs if pair.canopy]
-        canopies = canopies[:: len(canopies) // _MAX_COUNTED_SUPPORTS + 1]
-        covers = [self._count_cover(canopy) for canopy in canopies]
-        usual = np.median([(one.canopy, one.leg_pairs) for one in covers] or [(0, 0)], axis=0)
+        counted = pairs[:: len(pairs) // _MAX_COUNTED_SUPPORTS + 1]
+        covers = [self._count_cover(self._guess_canopy(pair)) for pair in counted]
+        usual = np.median([(one.canopy, one.leg_pairs) for one in covers], axis=0)
         self._min_canopy, self._min_legs = (_MIN_COVER_OF_MEDIAN * usual).clip(_MIN_COVER_VOXELS)
 
     def find_legs(self, neighbour: LegPair, slots_away: int) -> LegPair | None:
@@ -114,7 +113,7 @@ class SlotInspector:
         up = normalise(right.canopy.axes[2] + left.canopy.axes[2])
         own = self._count_cover(LocalFrame.from_up(origin, up, self._frame[1]))
         sees_roof = own.roof > max(_MIN_ROOF_SHARE * beside.any_canopy, _MIN_COVER_VOXELS)
-        sees_goaf = own.behind > _MIN_BEHIND_SHARE * beside.behind
+        sees_goaf = own.behind > max(_MIN_BEHIND_SHARE * beside.behind, _MIN_COVER_VOXELS)
         has_no_shield = own.shield < _MAX_STEEL_SHARE * beside.shield
         return _lacks_steel(own, beside) and (sees_roof or (sees_goaf and has_no_shield))
 
@@ -127,10 +126,11 @@ class SlotInspector:
         return _lacks_steel(beyond, beside) and beyond.total > _MIN_BEYOND_SHARE * beside.total
 
     def _shows_a_support(self, neighbour: LegPair, slots_away: int) -> bool:
-        if not neighbour.canopy:
-            return False
-        cover = self._count_cover(self._shift_canopy(neighbour.canopy, slots_away))
+        cover = self._count_cover(self._shift_canopy(self._guess_canopy(neighbour), slots_away))
         return bool(cover.canopy > self._min_canopy or cover.leg_pairs > self._min_legs)
+
+    def _guess_canopy(self, pair: LegPair) -> LocalFrame:
+        return pair.canopy or LocalFrame(pair.top, self._frame)
 
     def _shift_canopy(self, canopy: LocalFrame, slots: int) -> LocalFrame:
         origin = canopy.origin + slots * self._step
