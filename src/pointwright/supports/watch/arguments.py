@@ -7,9 +7,11 @@ from pointwright.cloud import PointCloud
 from pointwright.errors import UsageError
 from pointwright.geometry.transforms import normalise
 from pointwright.sensor.sweep import Sweep
+from pointwright.supports.watch.dust import compute_ray_keys
 
 _RANGE_M = 0.05, 12.0  # Nearer is a sensor's "no return". Farther, a support has too few points.
 _MAX_SWEEP_POINTS = 70_000
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # Its multiples spread evenly between 0 and 1.
 _ROTATION_TOLERANCE = 1e-3
 
 
@@ -18,7 +20,6 @@ def check_sweep(
     time: float,
     point_times: ArrayLike | None,
     keep_fields: bool,
-    rng: np.random.Generator,
 ) -> Sweep:
     """Return a copy of the points that are of use, with their times and perhaps their fields."""
     if not isinstance(cloud, PointCloud):
@@ -27,9 +28,10 @@ def check_sweep(
     with np.errstate(over="ignore", invalid="ignore"):
         squares = np.einsum("ij,ij->i", cloud.xyz, cloud.xyz)
     is_used = (squares > _RANGE_M[0] ** 2) & (squares < _RANGE_M[1] ** 2)
-    if (count := np.count_nonzero(is_used)) > _MAX_SWEEP_POINTS:
-        is_used &= rng.random(len(cloud)) < _MAX_SWEEP_POINTS / count
     rows = np.flatnonzero(is_used)
+    if len(rows) > _MAX_SWEEP_POINTS:  # The same rays of each sweep are kept, to tell dust by.
+        keys = compute_ray_keys(cloud.xyz[rows], np.sqrt(squares[rows]))
+        rows = rows[keys * _GOLDEN_RATIO % 1 < _MAX_SWEEP_POINTS / len(rows)]
     times = None
     if point_times is not None:
         times = _read_array("point_times", point_times, (len(cloud),))[rows]

@@ -49,13 +49,13 @@ class ConfirmedCheck:
         return not self.is_fault and (self._is_urgent or self._doubts == 1)
 
     def update(
-        self, result: Status, excess_sds: float, clock: float, is_advancing: bool = False
+        self, result: Status, excess_sds: float, clock: float, must_wait: bool = False
     ) -> Literal["fault", "cleared"] | None:
         """Take one fit's result, and return what it confirms.
 
         Args:
             excess_sds: by how many deviations the value is past its limit; NaN if there is none.
-            is_advancing: the failure may be part of an advance, and must outlast one.
+            must_wait: the failure may be part of an advance, or a plume, and must outlast it.
         """
         self._doubts = 0 if result == "pass" else self._doubts + 1
         self._is_urgent = False
@@ -66,7 +66,7 @@ class ConfirmedCheck:
         self._measured_at = clock
         if not self._evidence:
             self._not_before = -np.inf
-        if is_advancing and not self.is_fault and self._not_before == -np.inf:
+        if must_wait and not self.is_fault and self._not_before == -np.inf:
             self._not_before = clock + _CYCLE_SECONDS
         weigh = _weigh_pass if self.is_fault else _weigh_failure
         weight = weigh(result, excess_sds)

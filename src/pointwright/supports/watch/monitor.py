@@ -86,7 +86,6 @@ class SupportWatch:
         self._fitter = WindowFitter(settings, loaded, background)
         self._placer, self._window = SweepPlacer(), SweepWindow()
         self._row = WatchedRow(first_number)
-        self._rng = np.random.default_rng(0)
         self._last: Sweep | None = None
         self._world: str | None = None
         self._clock = self._sweep_clock = 0.0
@@ -154,7 +153,7 @@ class SupportWatch:
         """
         if self._is_closed:
             raise UsageError("this watch has been closed")
-        sweep = check_sweep(cloud, time, point_times, self._keeps_fields, self._rng)
+        sweep = check_sweep(cloud, time, point_times, self._keeps_fields)
         pose = (
             None
             if world_from_sensor is None

@@ -178,13 +178,11 @@ def _allow_for_motion(
     """Return the support with the uncertainty that its own motion and the sensor's add."""
     if one.pair is None:
         return one
-    sd = _find_skew_sd(one.pair, window)
-    posture, gap = one.posture.add_uncertainty(sd), one.roof.gap.add_uncertainty(sd)
-    if smear and smear.is_moving:
-        posture = posture._replace(
-            covariance=posture.covariance + np.outer(smear.shift, smear.shift)
-        )
-    return one._replace(posture=posture, roof=one.roof._replace(gap=gap))
+    one = one.add_uncertainty(_find_skew_sd(one.pair, window))
+    if not (smear and smear.is_moving):
+        return one
+    covariance = one.posture.covariance + np.outer(smear.shift, smear.shift)
+    return one._replace(posture=one.posture._replace(covariance=covariance))
 
 
 def _find_sensor_speed(

@@ -4,10 +4,12 @@ from collections import deque
 
 import numpy as np
 
+from pointwright.cloud import PointCloud
 from pointwright.geometry.transforms import normalise, transform_points
 from pointwright.sensor.motion.inertial.tracker import InertialTracker, TrackedSweep, TrackLostError
 from pointwright.sensor.sweep import Sweep, with_positions
 from pointwright.supports.points import UP
+from pointwright.supports.watch.dust import compute_return_keys
 from pointwright.supports.watch.window import WINDOW_SECONDS, PlacedSweep
 
 _POSE_GAP_SECONDS = 1.0  # Without a pose for longer, the sensor is taken to stand still.
@@ -57,8 +59,8 @@ class SweepPlacer:
         self.reference_from_sensor, self._posed_at, self.has_world = world_from_sensor, clock, True
         self._tracker = self._reference_from_map = None
         self._waiting.clear()
-        cloud = with_positions(sweep.cloud, transform_points(sweep.cloud.xyz, world_from_sensor))
-        return [PlacedSweep(cloud, clock, world_from_sensor, UP, True, is_deskewed)]
+        moved = _move_sweep(sweep, transform_points(sweep.cloud.xyz, world_from_sensor))
+        return [PlacedSweep(*moved, clock, world_from_sensor, UP, True, is_deskewed)]
 
     def place_without_pose(
         self, sweep: Sweep, clock: float, up: np.ndarray | None
@@ -72,8 +74,8 @@ class SweepPlacer:
             up = normalise(np.sum(self._forces, axis=0))
         pose = self.reference_from_sensor
         up = UP if self.has_world else None if up is None else pose[:3, :3] @ up
-        cloud = with_positions(sweep.cloud, transform_points(sweep.cloud.xyz, pose))
-        return [PlacedSweep(cloud, clock, pose, up, False, False)]
+        moved = _move_sweep(sweep, transform_points(sweep.cloud.xyz, pose))
+        return [PlacedSweep(*moved, clock, pose, up, False, False)]
 
     def _track(self, sweep: Sweep, clock: float) -> list[PlacedSweep]:
         """Return the latest sweeps that the IMU's tracker has placed, if there is an IMU."""
@@ -95,9 +97,9 @@ class SweepPlacer:
             first = tracked[0].map_from_lidar[0]
             self._reference_from_map = self.reference_from_sensor @ np.linalg.inv(first)
         ages = [(one, sweep.stamp - one.sweep.stamp) for one in tracked if one.is_placed]
-        return [self._move(one, clock - age) for one, age in ages if age < WINDOW_SECONDS]
+        return [self._place_tracked(one, clock - age) for one, age in ages if age < WINDOW_SECONDS]
 
-    def _move(self, tracked: TrackedSweep, clock: float) -> PlacedSweep:
+    def _place_tracked(self, tracked: TrackedSweep, clock: float) -> PlacedSweep:
         """Return a tracked sweep in the reference frame."""
         assert self._reference_from_map is not None
         pose = self._reference_from_map @ tracked.map_from_lidar[0]
@@ -105,6 +107,9 @@ class SweepPlacer:
         xyz = transform_points(tracked.deskew(), self._reference_from_map)
         up = self._reference_from_map[:3, :3] @ tracked.up
         has_times = tracked.sweep.times is not None
-        return PlacedSweep(
-            with_positions(tracked.sweep.cloud, xyz), clock, pose, up, True, has_times
-        )
+        return PlacedSweep(*_move_sweep(tracked.sweep, xyz), clock, pose, up, True, has_times)
+
+
+def _move_sweep(sweep: Sweep, xyz: np.ndarray) -> tuple[PointCloud, np.ndarray]:
+    """Return a sweep's cloud at (N, 3) new positions, and the keys of its returns."""
+    return with_positions(sweep.cloud, xyz), compute_return_keys(sweep.cloud.xyz)

@@ -88,6 +88,7 @@ class WatchedRow:
             shown.append((self._tracks[seen.checked.number], seen))
             events += shown[-1][0].follow(seen, fit.axes[0], clock, stamp)
         advancing = [track.number for track, _ in shown if track.is_advancing(clock)]
+        advancing += [track.number for track, seen in shown if seen.canopy and seen.canopy.is_low]
         for track, seen in shown:
             near_advance = any(abs(track.number - one) <= _ADVANCE_REACH for one in advancing)
             events += track.check(seen, fit, clock, stamp, near_advance)

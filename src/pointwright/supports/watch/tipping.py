@@ -24,7 +24,7 @@ TIPPING = "tipping"
 _RANGE_DEG = (-5.0, 5.0)
 _BASELINE_FITS, _MIN_BASELINE_FITS = 9, 2
 _BASELINE_SECONDS = 60  # After this long, a canopy's new pitch is its usual one.
-_LEVELLED_DEG = 2  # A canopy that ends this much nearer to the seam's slope has been set right.
+_LEVELLED_SHARE = 0.4  # A canopy left with less of its pitch against the seam has been set right.
 _LEG_SCATTER_DEG = 0.3  # Of the legs' median lean, from one view to the next.
 
 # The profile.
@@ -32,6 +32,7 @@ _SPAN_M = (-1.0, 1.8)  # Ahead of the legs. Farther ahead is the face guard, whi
 _MAX_START_M = 0.7  # Points that start farther ahead may all be on the face guard.
 _SIDE_MARGIN_M = 0.18  # Keeps out the side plates, and the next canopy.
 _MAX_DROP_M = 1.2  # Below the top of the legs.
+_MAX_STEP_M = 0.5  # Below the median of the other canopies.
 _STRIP_M = 0.12
 _MIN_STRIP_POINTS, _MIN_STRIPS = 3, 5
 _PLATE_QUANTILE = 0.9  # Of a strip's heights. The plate lies above its ribs.
@@ -56,6 +57,8 @@ class CanopyView(NamedTuple):
     legs: np.ndarray
     """(3,) the median direction of the legs in view."""
     legs_sd: float
+    is_low: bool = False
+    """Whether it lies so far below the other canopies that it may be a plume of dust."""
 
 
 def view_canopies(
@@ -82,17 +85,26 @@ def view_canopies(
 
     local, paired = canopy_xyz @ frame.T, np.array(list(pairs))
     views: list[CanopyView | None] = []
+    levels: dict[int, float] = {}
     for slot, one in enumerate(slots):
         nearest = paired[np.abs(paired - slot).argmin()]
         top = frame @ pairs[nearest].top
         top[1] += (slot - nearest) * sheet.centre_distance_m
         half_width = (one.sheet or sheet).canopy_width_m / 2 - _SIDE_MARGIN_M
         profile = _trace_profile(local[np.abs(local[:, 1] - top[1]) < half_width] - top)
+        if len(profile):
+            levels[slot] = np.median(profile[:, 2]) + top[2]
+        elif one.posture.position is not None:
+            levels[slot] = one.posture.position @ frame[2]
         profile = transform_points((profile + top) @ frame, reference_from_scan)
         pitch = one.posture.canopy_pitch
         if pitch and one.canopy:
             pitch = Measurement(_find_pitch(one.canopy.normal, frame), pitch.sd)
         views.append(CanopyView(pitch, profile, *shared) if pitch or len(profile) else None)
+    for slot, level in levels.items():
+        others = [other for key, other in levels.items() if key != slot]
+        if (view := views[slot]) and others and level < np.median(others) - _MAX_STEP_M:
+            views[slot] = view._replace(is_low=True)
     return views
 
 
@@ -126,18 +138,18 @@ class TippingCheck:
             confirmed = self._restart(clock)
         self.change = _measure_change(view, list(self._baseline)) if view else Measurement()
         excess = count_excess_sds(self.change, *_RANGE_DEG)
-        result = self.change.check_range(*_RANGE_DEG)
-        confirmed = confirmed or self.check.update(result, excess, clock)
+        result, is_low = self.change.check_range(*_RANGE_DEG), bool(view and view.is_low)
+        confirmed = confirmed or self.check.update(result, excess, clock, is_low)
         if view is None:
             return confirmed
         if confirmed == "fault":
             new = (view.pitch or _fit_slope(*(view.profile @ view.axes[::2].T).T)).value
-            if abs(new) < abs(new - self.change.value) - _LEVELLED_DEG:
+            if abs(new) < _LEVELLED_SHARE * abs(new - self.change.value):
                 self._restart(clock)
                 return None
         # A view that cannot be compared may be of a canopy that has tipped.
         is_usual = excess < 0 or len(self._baseline) < _MIN_BASELINE_FITS
-        if is_usual and not self.check.is_fault:
+        if is_usual and not (is_low or self.check.is_fault):
             self._baseline.append(view)
             self._baseline_at = clock
         return confirmed

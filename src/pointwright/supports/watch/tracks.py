@@ -118,12 +118,13 @@ class SupportTrack:
         if support.figures.get("x") or clock - self._shown_at > _FIGURES_SECONDS:
             self._shown, self._shown_at, self._shown_stamp = seen, clock, stamp
 
+        is_low = seen.canopy is not None and seen.canopy.is_low
         for name in dict.fromkeys([*CHECKS, *support.faults, *self._checks]):
             figure = support.figures.get(CHECKS[name].column) if name in CHECKS else None
             result = self._find_result(name, seen)
             is_judged = figure and (result == "fail" or name not in support.reasons)
             excess = count_excess_sds(figure, *ranges[name]) if figure and is_judged else np.nan
-            must_wait = near_advance and name not in _PROMPT_CHECKS
+            must_wait = is_low or (near_advance and name not in _PROMPT_CHECKS)
             kind = self._checks[name].update(result, excess, clock, must_wait)
             if result == "fail":
                 self._failed_at[name] = clock

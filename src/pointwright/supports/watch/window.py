@@ -7,12 +7,16 @@ import numpy as np
 
 from pointwright.cloud import PointCloud
 from pointwright.geometry.transforms import levelling_transform, normalise
+from pointwright.sensor.sweep import select_points
+from pointwright.supports.watch.dust import find_steady_returns
 
 WINDOW_SECONDS = 0.45
 """Five sweeps at 10 Hz. It is short, so that a change spoils at most one fit."""
 
 _FULL_SECONDS = 0.35
 _MAX_SWEEPS = 16
+_MIN_STEADY_SWEEPS = 4  # For telling dust from steel.
+_REST_STEP_M, _REST_STEP_RAD = 0.008, 0.002  # From sweep to sweep, for a sensor at rest.
 _MAX_POINTS = 170_000  # Of the joined scan. Bounds the time of a fit.
 
 
@@ -20,6 +24,8 @@ class PlacedSweep(NamedTuple):
     """The points of one sweep in the reference frame."""
 
     cloud: PointCloud
+    returns: np.ndarray
+    """(N,) from `compute_return_keys`, in the sensor's own frame."""
     clock: float
     reference_from_sensor: np.ndarray
     up: np.ndarray | None
@@ -74,7 +80,16 @@ class SweepWindow:
         sweeps, last = self.sweeps, self.sweeps[-1]
         reference_from_scan = levelling_transform(up).T
         reference_from_scan[:3, 3] = last.reference_from_sensor[:3, 3]
-        clouds = [thin_cloud(one.cloud, _MAX_POINTS // len(sweeps), self._rng) for one in sweeps]
+        metres, radians = self._measure_steps()
+        is_used = None
+        if len(sweeps) >= _MIN_STEADY_SWEEPS and metres < _REST_STEP_M and radians < _REST_STEP_RAD:
+            is_used = find_steady_returns(np.concatenate([one.returns for one in sweeps]))
+        sizes = [len(one.cloud) for one in sweeps]
+        is_used = np.ones(sum(sizes), bool) if is_used is None else is_used
+        if (count := np.count_nonzero(is_used)) > _MAX_POINTS:
+            is_used &= self._rng.random(len(is_used)) < _MAX_POINTS / count
+        masks = np.split(is_used, np.cumsum(sizes)[:-1])
+        clouds = [select_points(one.cloud, mask) for one, mask in zip(sweeps, masks, strict=True)]
         xyz = np.concatenate([cloud.xyz for cloud in clouds])
         xyz = (xyz - reference_from_scan[:3, 3]) @ reference_from_scan[:3, :3]
         fields = {
@@ -86,21 +101,15 @@ class SweepWindow:
         phases = np.array([one.clock - last.clock for one in sweeps], np.float32)
         phases = (phases / (seconds or 1) + 0.5).repeat([len(cloud) for cloud in clouds])
         cloud = PointCloud(xyz, fields, name="the sweeps")
-        return JoinedSweeps(cloud, phases, seconds, reference_from_scan, *self._measure_skew())
+        skew = (0.0, 0.0) if all(one.is_deskewed for one in sweeps) else (metres, radians)
+        return JoinedSweeps(cloud, phases, seconds, reference_from_scan, *skew)
 
-    def _measure_skew(self) -> tuple[float, float]:
-        """Return the mean metres and radians from sweep to sweep, unless they were deskewed."""
-        if len(self.sweeps) < 2 or all(sweep.is_deskewed for sweep in self.sweeps):
+    def _measure_steps(self) -> tuple[float, float]:
+        """Return the mean metres and radians by which the sensor moved from sweep to sweep."""
+        if len(self.sweeps) < 2:
             return 0.0, 0.0
         poses = np.array([sweep.reference_from_sensor for sweep in self.sweeps])
         steps = np.diff(poses, axis=0)
         metres = np.linalg.norm(steps[:, :3, 3], axis=1)
         radians = np.linalg.norm(steps[:, :3, :3], axis=(1, 2)) / np.sqrt(2)
         return float(metres.mean()), float(radians.mean())
-
-
-def thin_cloud(cloud: PointCloud, most: int, rng: np.random.Generator) -> PointCloud:
-    """Return about `most` of the cloud's points at random, or all if it has no more."""
-    if len(cloud) <= most:
-        return cloud
-    return cloud.take(np.flatnonzero(rng.random(len(cloud)) < most / len(cloud)))
