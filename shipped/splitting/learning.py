@@ -21,8 +21,8 @@ _PAIRS_PER_ROUND = 90
 _SMALLEST_OBJECT_CELLS = 25
 _BATCH = 512
 # The share of the views that each round splits, and its epochs.
-_ROUNDS = (((0, 0.15), 4), ((0.15, 0.45), 5), ((0.45, 1), 10))
-_PAIR_WIDTHS, _OBJECT_WIDTHS, _OBJECT_EPOCHS = (128, 64), (48, 24), 60
+_ROUNDS = (((0, 0.08), 5), ((0.08, 0.35), 5), ((0.35, 1), 14))
+_PAIR_WIDTHS, _OBJECT_WIDTHS, _OBJECT_EPOCHS = (128, 64), (64, 32), 50
 
 Weights = dict[str, np.ndarray]
 
@@ -51,7 +51,7 @@ def prepare_view(scene: ClutterScene) -> TrueView | None:
     if support is None or support.levelling[2] @ scene.world_from_camera[2, :3] < 0.99:
         return None
     frames = frames.level(support.levelling)
-    image, rows = view_pile(frames, support.find_raised(frames.returns), support)
+    image, rows = view_pile(frames, support.find_raised(frames.returns), support, np.zeros(3))
     if image is None:
         return None
     patches, cells = find_patches(image), image.find_cells(frames.returns[rows])
@@ -139,17 +139,17 @@ def fit_classifier(
     }
 
 
-def teach_pairs(views: Sequence[TrueView], rng: np.random.Generator) -> tuple[Weights, Examples]:
-    """Return the classifier of pairs and its examples, from more of the views in each round."""
+def teach_pairs(views: Sequence[TrueView], rng: np.random.Generator) -> Weights:
+    """Return the classifier of pairs, from more of the views in each round."""
     weights, pairs = None, []
     for (start, end), epochs in _ROUNDS:
         part = views[int(start * len(views)) : int(end * len(views))]
         pairs.append(join_examples([collect_examples(view, weights, rng)[0] for view in part]))
         weights = fit_classifier("pair", join_examples(pairs), _PAIR_WIDTHS, epochs, 0.0)
-    return weights, join_examples(pairs)
+    return weights
 
 
 def teach_objects(views: Sequence[TrueView], weights: Weights, rng: np.random.Generator) -> Weights:
-    """Return the classifier that doubts the objects which `weights` give in views new to them."""
+    """Return the classifier that doubts the objects which `weights` give in these views."""
     objects = join_examples([collect_examples(view, weights, rng)[1] for view in views])
     return fit_classifier("object", objects, _OBJECT_WIDTHS, _OBJECT_EPOCHS, 0.05)

@@ -35,10 +35,13 @@ from .api.view import view as view
 from .cloud import PointCloud as PointCloud
 from .complete.evaluation.scoring import CompletionScores as CompletionScores
 from .complete.files import CompletedFile as CompletedFile
+from .complete.grasping.grasp import Grasp as Grasp
+from .complete.grasping.gripper import Gripper as Gripper
 from .complete.metrics import ShapeScores as ShapeScores
 from .complete.model import CompleteModel as CompleteModel
 from .complete.result import CompletedObject as CompletedObject
 from .complete.result import Completion as Completion
+from .complete.result import SupportPlane as SupportPlane
 from .complete.result import UprightBox as UprightBox
 from .complete.templates import Templates as Templates
 from .errors import DataError as DataError

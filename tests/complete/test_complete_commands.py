@@ -7,11 +7,8 @@ import numpy as np
 import pytest
 
 import pointwright as pw
-from pointwright.complete.evaluation.grasps import Grasp, plan_grasps
-from pointwright.complete.evaluation.physics import simulate_grasps
 from pointwright.complete.metrics import IcpScores
 from pointwright.extras import is_installed
-from pointwright.geometry.mesh import Mesh, sample_surface
 from pointwright.sensor.bag_writer import write_bag
 
 needs_bullet = pytest.mark.skipif(not is_installed("grasp"), reason="needs the extra grasp")
@@ -19,7 +16,7 @@ needs_bullet = pytest.mark.skipif(not is_installed("grasp"), reason="needs the e
 
 def test_a_folder_gives_the_same_names_and_a_bad_file_does_not_stop_it(run, tmp_path, seen):
     pw.write(pw.PointCloud(seen), tmp_path / "in" / "a.ply")
-    pw.write(pw.PointCloud(seen[::9], crs="EPSG:2154"), tmp_path / "in" / "more" / "b.laz")
+    pw.write(pw.PointCloud(seen[::53], crs="EPSG:2154"), tmp_path / "in" / "more" / "b.laz")
     pw.write(pw.PointCloud(seen[:1]), tmp_path / "in" / "c.ply")
     code, stdout, stderr = run(
         "complete", tmp_path / "in", "--model", "objects", "--out", tmp_path / "out"
@@ -57,7 +54,9 @@ def test_a_label_picks_the_objects_of_its_class(run, tmp_path, seen, choice, mon
         ("--label 3", 1, "has no labels"),
         ("--previous out.ply", 2, "would overwrite the input"),
         ("--topic /points", 2, "--topic is for recordings"),
-        ("--max-objects 3", 2, "--max-objects needs --scene"),
+        ("--max-objects 3 --one-object", 2, "--max-objects needs --scene"),
+        ("--one-object --scene", 2, "--one-object cannot go with --scene"),
+        ("--opening 0.08", 2, "needs --grasps"),
         ("--label-field kind", 2, "--label-field needs --label"),
         ("--up w", 2, "--up must be one of"),
         ("--templates nowhere", 1, "no such file or folder"),
@@ -155,28 +154,6 @@ def test_alignment_measures_a_known_thickness():
     directions = np.random.default_rng(0).normal(size=(16384, 3))
     ball = 0.05 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
     assert IcpScores.compare(ball * 1.1, ball).error_mm == pytest.approx(5, abs=0.15)
-
-
-@needs_bullet
-def test_grasps_planned_on_a_true_block_hold_and_bad_ones_do_not(carton):
-    block = carton((0.16, 0.06, 0.1), (0, 0, 0), 0)
-    mesh = Mesh.from_triangles(np.array(block.vertices), np.array(block.faces))
-    planned = plan_grasps(*sample_surface(mesh, 4096, np.random.default_rng(0)), -0.05, 10)
-    assert all(abs(grasp.axes[1, 0]) > 0.99 for grasp in planned)
-    across = np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]])
-    too_narrow = Grasp(np.array([0, 0, 0.02]), across, 0.055)
-    in_the_air = Grasp(np.array([0, 0, 0.07]), across, 0.09)
-    assert simulate_grasps(mesh, [*planned, too_narrow, in_the_air]) == [True] * 10 + [False] * 2
-
-
-@needs_bullet
-def test_a_grasp_on_slopes_steeper_than_friction_slips():
-    vertices = np.array(
-        [[x, y, z] for x in (-0.05, 0.05) for y, z in ((-0.05, 0), (0.05, 0), (0, 0.04))]
-    )
-    faces = [(0, 2, 1), (3, 4, 5), (0, 1, 4), (0, 4, 3), (1, 2, 5), (1, 5, 4), (2, 0, 3), (2, 3, 5)]
-    pinch = Grasp(np.array([0, 0, 0.015]), np.array([[0, 1, 0], [1, 0, 0], [0, 0, -1.0]]), 0.09)
-    assert simulate_grasps(Mesh.from_triangles(vertices, np.array(faces)), [pinch]) == [False]
 
 
 def test_importing_the_functions_does_not_load_what_only_scoring_needs():

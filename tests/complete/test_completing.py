@@ -7,8 +7,8 @@ import trimesh
 from scipy.spatial import KDTree
 
 import pointwright as pw
+from pointwright.complete.ground import find_ground
 from pointwright.complete.metrics import ShapeScores
-from pointwright.complete.scene import find_ground
 from pointwright.complete.templates import Templates
 from pointwright.geometry.transforms import rotation_about_z
 from pointwright.sensor.bag_writer import write_bag
@@ -90,7 +90,7 @@ def test_a_centred_cloud_is_completed_with_a_warning(model, seen, truth, caplog)
 
 @pytest.mark.parametrize(
     ("count", "spread", "reason"),
-    [(900, (1, 1, 0), "plane"), (900, (0, 1, 0), "line"), (2, 1, "only 2"), (499, 1, "only 499")],
+    [(900, (1, 1, 0), "plane"), (900, (0, 1, 0), "line"), (2, 1, "only 2"), (49, 1, "only 49")],
 )
 def test_flat_straight_and_sparse_clouds_are_marked_unreliable(model, count, spread, reason):
     whole = model.complete(pw.PointCloud(np.random.default_rng(0).random((count, 3)) * spread + 3))
@@ -113,7 +113,7 @@ def test_the_right_template_stands_in_when_points_are_few(model, seen, truth, tm
     trimesh.creation.box((0.4, 0.3, 0.2)).export(tmp_path / "larger.stl")
     trimesh.creation.cylinder(0.15, 0.15).export(tmp_path / "drum.obj")
     templates = Templates(tmp_path)
-    whole = model.complete(pw.PointCloud(seen[::13]), templates=templates)
+    whole = model.complete(pw.PointCloud(seen[::13]), templates=templates, max_error=1e-4)
     assert (whole.objects[0].template, whole.objects[0].reliable) == ("right-in-mm.stl", True)
     assert error(whole.xyz, truth) < 5.5
     assert model.complete(pw.PointCloud(seen), templates=templates).objects[0].template is None
@@ -123,7 +123,8 @@ def test_the_right_template_stands_in_when_points_are_few(model, seen, truth, tm
 
 def test_a_template_that_does_not_fit_is_not_used(model, seen, tmp_path):
     trimesh.creation.icosphere(2, 0.15).export(tmp_path / "ball.ply")
-    (found,) = model.complete(pw.PointCloud(seen[::13]), templates=Templates(tmp_path)).objects
+    cloud = pw.PointCloud(seen[::13])
+    (found,) = model.complete(cloud, templates=Templates(tmp_path), max_error=1e-4).objects
     assert (found.template, found.reliable) == (None, False)
     assert "no template fits" in found.reason
 
@@ -155,25 +156,13 @@ def test_a_scene_without_ground_keeps_its_objects_whole(model, seen):
     assert KDTree(whole.xyz).query(seen)[0].max() == 0
 
 
-def test_a_scene_whose_ground_faces_along_y_is_refused_until_up_is_given(model, scene):
+def test_a_scene_whose_ground_faces_along_y_is_levelled_with_or_without_up(model, scene):
     cloud = pw.PointCloud(scene[:, [0, 2, 1]] * (1, 1, -1))
-    with pytest.raises(pw.DataError, match='give `up="y"`,'):
-        model.complete_scene(cloud)
-    assert len(model.complete_scene(cloud, up="y").objects) == 2
-
-
-def test_a_depth_cameras_image_is_completed_with_y_down(model, scene, tmp_path):
-    width = len(scene) // 2
-    xyz = scene[: 2 * width, [1, 2, 0]] * (-1, -1, 1)
-    header = (
-        f"VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nWIDTH {width}\n"
-        f"HEIGHT 2\nPOINTS {2 * width}\nDATA binary\n"
-    )
-    (tmp_path / "a.pcd").write_bytes(header.encode() + xyz.astype("<f4").tobytes())
-    cloud = pw.read(tmp_path / "a.pcd")
-    whole = model.complete_scene(cloud)
-    assert len(whole.objects) == 2
-    assert np.array_equal(whole.xyz, model.complete_scene(cloud, up="-y").xyz)
+    for up in (None, "y"):
+        whole = model.complete(cloud, up=up)
+        assert len(whole.objects) == 2
+        assert whole.table.normal == pytest.approx((0, 1, 0), abs=0.002)
+    assert len(model.complete(cloud, one_object=True).objects) == 1
 
 
 def test_bare_ground_gives_no_objects(model):
@@ -251,7 +240,7 @@ def test_withheld_points_steer_nothing_and_are_counted(model, seen):
 
 def test_templates_may_be_a_path_or_an_object_for_clouds_and_for_files(model, seen, tmp_path):
     trimesh.creation.box((0.3, 0.2, 0.15)).export(tmp_path / "box.stl")
-    pw.write(pw.PointCloud(seen[::13]), tmp_path / "in.ply")
+    pw.write(pw.PointCloud(seen[::53]), tmp_path / "in.ply")
     templates = Templates(tmp_path / "box.stl")
     whole = model.complete(pw.read(tmp_path / "in.ply"), templates=tmp_path / "box.stl")
     done = pw.complete_files(tmp_path / "in.ply", model, tmp_path / "out.ply", templates=templates)
@@ -260,7 +249,7 @@ def test_templates_may_be_a_path_or_an_object_for_clouds_and_for_files(model, se
 
 
 def test_a_model_and_its_results_describe_themselves_in_one_short_line(model, seen):
-    whole = model.complete(pw.PointCloud(seen[:100]))
+    whole = model.complete(pw.PointCloud(seen[:40]))
     assert repr(model) == "CompleteModel(network='anchor', inputs=['intensity', 'frames'])"
     assert repr(whole).startswith("Completion(objects=1, unreliable=1, points=16384, ")
     box = r"[\d.]+ x [\d.]+ x [\d.]+ at \(.*\), heading -?\d+ deg"

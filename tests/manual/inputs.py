@@ -7,8 +7,11 @@ import numpy as np
 import trimesh
 
 import pointwright as pw
+from pointwright.complete.evaluation.clutter import simulate_clutter
+from pointwright.geometry.mesh import box
 from pointwright.learn.model_file import locate_model
 from pointwright.sensor.bag_writer import write_bag
+from pointwright.simulate.depth_camera import DepthCamera
 from pointwright.simulate.rays import RayCaster
 
 # The sheet in docs/measuring.md is this face's.
@@ -71,6 +74,11 @@ def _write_objects():
         Path(folder).mkdir()
         for height in heights:
             _box((0.3, 0.2, height / 100), (0, 0, 0)).export(f"{folder}/{height}.ply")
+
+    things = [box((0, 0.12), (0, 0.06), (0, 0.09)), box((0, 0.16), (0, 0.1), (0, 0.05))]
+    camera = DepthCamera(width=320, height=240, view_deg=45)
+    scene = simulate_clutter(things, np.random.default_rng(0), 2, camera=camera)
+    pw.write(scene.cloud, "camera.pcd")
 
     table = _view(carton + _box((1, 1, 0.02), (1.5, 0.2, -0.785)), 150)
     pw.write(table, "table.ply")

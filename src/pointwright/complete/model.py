@@ -280,7 +280,9 @@ def _add_grasps(
 
     reliable, floors = [one.reliable for one in objects], [one.ground for one in found]
     gripper = options.gripper or Gripper()
-    plans = plan_grasps(shapes, reliable, others, floors, gripper, options.grasps)
+    seen = found[0].partial if found else None
+    rays = (seen.sensor, seen.surroundings.returns) if seen and seen.surroundings else None
+    plans = plan_grasps(shapes, reliable, others, floors, gripper, options.grasps, rays)
     return [
         replace(one, grasps=plan.grasps, no_grasp_reason=plan.reason)
         for one, plan in zip(objects, plans, strict=True)

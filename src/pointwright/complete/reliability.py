@@ -75,9 +75,7 @@ def find_unreliable_reason(
             return reason
     if error is not None and not error <= max_error:  # An error of NaN is unreliable too.
         return f"the predicted error, {error:.4f} of the diagonal, is above {max_error:g}"
-    if not (is_lone or inferred.sensor_used or (found and found.group.instance)):
-        return "without the sensor's position, it cannot be told from objects that touch it"
-    return None
+    return found.group.caveat if found else None
 
 
 def find_template_doubt(fit: TemplateFit, sensor_used: bool, found: FoundObject) -> str | None:

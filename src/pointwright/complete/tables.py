@@ -26,6 +26,8 @@ _MIN_PLANE_SHARE = 0.04
 _BAND = 0.3  # A plane's half thickness, as a share of the distance to the sample's neighbours.
 _OUTLINE_ANGLES = np.arange(16) * np.pi / 8
 _FEWEST_CARRIED = 4
+_MIN_WITHIN, _MIN_FURNITURE_WITHIN = 0.6, 0.2
+_FURNITURE_EVIDENCE = 0.005  # Furniture counts as much as small things with this share of points.
 _LEVEL_COSINE = np.cos(np.radians(30))
 _PARALLEL_COSINE = np.cos(np.radians(8))
 _SQUARE_COSINE = np.sin(np.radians(12))
@@ -101,22 +103,20 @@ class _Face:
         beneath = (self.heights < -2 * sample.bands) & (self.heights > -depth)
         return float(np.mean(beneath & (self.insets > -3 * sample.spacing)))
 
-    def find_carried(self, others: list["_Face"]) -> np.ndarray:
-        """Return (S,) the points of things that stand within it, which no other large face has."""
+    def find_carried(self, without: list["_Face"], within: float) -> np.ndarray:
+        """Return (S,) the points of things that touch it, and have this share `within` it."""
         sample = self.sample
         free = self.heights > 1.5 * sample.bands
-        for other in others:
-            is_large = other.length >= _MIN_WALL_LENGTH or other.share > self.share
-            if is_large and other.inliers is not self.inliers:
-                near = other.insets > -0.1 * other.length * sample.metre
-                free &= ~((np.abs(other.heights) < 1.5 * sample.bands) & near)
+        for other in without:
+            near = other.insets > -0.1 * other.length * sample.metre
+            free &= ~((np.abs(other.heights) < 1.5 * sample.bands) & near)
         carried, rows = np.zeros(len(free), bool), np.flatnonzero(free)
         if len(rows):
             groups = cluster_ids(sample.xyz[rows], sample.spacing)
-            sizes, heights = np.bincount(groups), self.heights[rows]
-            is_within = np.bincount(groups, self.insets[rows] > sample.spacing / 2) > 0.6 * sizes
-            touches = np.bincount(groups, heights < sample.bands[rows] + 1.5 * sample.spacing) > 0
-            stands_out = np.bincount(groups, heights > 3 * sample.bands[rows]) > 1
+            sizes, heights, bands = np.bincount(groups), self.heights[rows], sample.bands[rows]
+            is_within = np.bincount(groups, self.insets[rows] > sample.spacing / 2) > within * sizes
+            touches = np.bincount(groups, heights < bands + 1.5 * sample.spacing) > 0
+            stands_out = np.bincount(groups, heights > 3 * bands) > 1
             carried[rows] = (is_within & touches & stands_out & (sizes >= _FEWEST_CARRIED))[groups]
         return carried
 
@@ -152,7 +152,8 @@ class Support:
 
     def carries(self, xyz: np.ndarray) -> bool:
         """Return whether an object's (N, 3) points stand over it, and clear of its noise."""
-        is_over = np.mean(self.measure_insets(xyz) > -self.spacing) > _MIN_SHARE_OVER
+        least = 0 if self.carries_furniture else _MIN_SHARE_OVER
+        is_over = np.mean(self.measure_insets(xyz) > -self.spacing) > least
         return bool(is_over and np.mean(self.measure_heights(xyz, _OBJECT_DEVIATIONS) > 0) > 0.2)
 
     def measure_heights(self, xyz: np.ndarray, deviations: float = 0.0) -> np.ndarray:
@@ -191,13 +192,20 @@ def find_support(
     is_optical = not up_is_given and is_optical_frame(points - sensor)
     candidates = []
     for face in faces:
+        others = [one for one in faces if one is not face]
+        large = [one for one in others if one.length >= _MIN_WALL_LENGTH or one.share > face.share]
         for side in (face, face.flip()):
-            if prior := _weigh_side(side, sensor - middle, is_optical, up_is_given):
-                carried = side.find_carried(faces)
-                is_bare_ground = side.share > max(0.1, 3 * side.hanging_share)
-                if carried.any() or is_bare_ground:
-                    score = prior * np.sqrt(side.share) * (carried.mean() + 1e-4)
-                    candidates.append((score, side, carried))
+            if not (prior := _weigh_side(side, sensor - middle, is_optical, up_is_given)):
+                continue
+            carried = side.find_carried(large, _MIN_WITHIN)
+            evidence = carried.mean()
+            # Furniture has large faces of its own, and hides the floor behind it.
+            if side.hanging_share < 0.05 * side.share and side.length > _MIN_WALL_LENGTH:
+                bulky = side.find_carried([], _MIN_FURNITURE_WITHIN)
+                evidence = max(evidence, _FURNITURE_EVIDENCE * bulky.any())
+                carried = carried if carried.any() else bulky
+            if evidence or side.share > max(0.1, 3 * side.hanging_share):
+                candidates.append((prior * np.sqrt(side.share) * (evidence + 1e-4), side, carried))
     if not candidates:
         return None
     _, best, carried = max(candidates, key=lambda candidate: candidate[0])
@@ -205,11 +213,11 @@ def find_support(
         if side is not best and side.normal @ best.normal > _PARALLEL_COSINE:
             is_above = np.median(best.heights[side.inliers]) > 0
             upper, lower = (side, best) if is_above else (best, side)
+            is_over = np.median(lower.insets[upper.inliers]) > 0
             if is_above and on_side.any() and _is_table_on(upper, lower):
                 best, carried = side, on_side
-            elif not is_above and not _is_table_on(upper, lower):
-                if np.median(lower.insets[upper.inliers]) > 0:
-                    best, carried = side, carried | on_side | upper.inliers
+            elif not is_above and not _is_table_on(upper, lower) and is_over:
+                best, carried = side, carried | on_side | upper.inliers
     return _describe_support(best, carried, faces, middle, is_optical)
 
 
@@ -260,14 +268,14 @@ def _find_faces(xyz: np.ndarray, metre: float) -> list[_Face]:
 
 
 def _weigh_side(side: _Face, sensor: np.ndarray, is_optical: bool, up_is_given: bool) -> float:
-    """Return how likely a face is to point up, from the axes and the sensor alone; 0 rules it out."""
+    """Return how likely a face is to point up, by the axes and the sensor; 0 rules it out."""
     _, down, up = side.normal
     above = side.heights[side.heights > 0]
     clear = max(0.1 * np.linalg.norm(sensor), np.median(above) if len(above) else 0)
     is_seen = sensor @ side.normal - side.offset > clear
     if up > _LEVEL_COSINE:
         return 0.1 if is_optical and not is_seen else 1.0
-    if not is_seen or (up_is_given and up < 0.1) or (not is_optical and up < -_LEVEL_COSINE):
+    if not is_seen or (up_is_given and up < 0.1):
         return 0.0
     # A camera is seldom upside down, and a wall leans towards the top of its image.
     return float(np.clip(0.6 - 2 * down if is_optical else 0.2 + up, 0.1, 1))
@@ -305,6 +313,10 @@ def _describe_support(
     )
     is_furniture = tall.sum() > 0.1 * raised.sum() or any(_is_table_on(one, face) for one in tops)
 
+    # Seen from an origin on the floor, the legs of a table would stand on its underside.
+    is_upside_down = is_furniture and not is_optical and face.normal[2] < -_LEVEL_COSINE
+    is_apart = carried.any() and (is_table or _is_apart_from(face, carried, raised, is_optical))
+
     directions, reach = face.outline
     outline = np.column_stack([directions @ levelling[:2].T, reach - directions @ centre])
     return Support(
@@ -314,8 +326,7 @@ def _describe_support(
         walls=np.reshape(walls, (-1, 4)),
         surface=_fit_surface((sample.xyz[face.inliers] - centre) @ levelling.T, sample.spacing),
         spacing=sample.spacing,
-        carries_things=bool(carried.any())
-        and (is_table or _is_apart_from(face, carried, raised, is_optical)),
+        carries_things=bool(is_apart and not is_upside_down),
         carries_furniture=bool(is_furniture) and not is_table,
     )
 

@@ -17,6 +17,10 @@ _MOST_RAYS = 40_000
 _MOST_PROBES = 1500
 _LAYER_GAPS = 8  # A surface seen at 83 degrees steps by this many gaps from ray to ray.
 _LAYER_SHARE = 0.03  # Of the size of what is tested.
+# A guess is a bearing, an elevation and the logarithm of a distance.
+_FIRST_GUESSES = np.array([(np.pi * k / 5, up, 0) for k in range(10) for up in (0.45, 0.8, 1.2)])
+_STEPS = np.diag([1.0, 0.7, 2.0])
+_FIRST_STEP, _LAST_STEP = 0.25, 0.02
 
 
 def locate_sensor(cloud: PointCloud) -> np.ndarray:
@@ -51,11 +55,51 @@ def measure_layering(sensor: np.ndarray, returns: np.ndarray, xyz: np.ndarray) -
     """
     probes = xyz[subsample_indices(len(xyz), _MOST_PROBES)]
     # An odd step does not fall in with the columns of an image.
-    space = FreeSpace(sensor, returns[:: len(returns) // _MOST_RAYS | 1], probes)
+    return _probe_layers(
+        FreeSpace(sensor, returns[:: len(returns) // _MOST_RAYS | 1], probes), probes
+    )
+
+
+def _probe_layers(space: FreeSpace, probes: np.ndarray) -> float:
     # Each probe looks along the ray beside its own.
     depths = space.depth_in_front(probes + space.ray_gap * space.axes[1], space.ray_gap)
     step = max(_LAYER_GAPS * space.ray_gap, _LAYER_SHARE * space.size)
     return float(np.mean(np.abs(depths) > step))
+
+
+def guess_viewpoint(returns: np.ndarray, xyz: np.ndarray) -> np.ndarray | None:
+    """Return a place above a level scene from which its objects' (K, 3) points are one view.
+
+    From there the objects hide no returns and cover their own shadows. It is found by a pattern
+    search, and is too rough to give free space.
+    """
+    returns = returns[subsample_indices(len(returns), _MOST_RAYS)]
+    xyz = xyz[subsample_indices(len(xyz), _MOST_PROBES)]
+    middle = xyz.mean(axis=0)
+    size = 2.5 * np.linalg.norm(returns.std(axis=0))
+    offsets = np.random.default_rng(0).normal(0, 0.04 * size, (len(xyz), 2))
+
+    def locate(guess: np.ndarray) -> np.ndarray:
+        bearing, elevation, distance = guess
+        level = np.cos(elevation) * np.array([np.cos(bearing), np.sin(bearing)])
+        return np.asarray(middle + size * np.exp(distance) * np.append(level, np.sin(elevation)))
+
+    def measure_misfit(guess: np.ndarray) -> float:
+        space = FreeSpace(locate(guess), returns, xyz)
+        beside = space.depth_in_front(xyz + offsets @ space.axes[1:], 1.5 * space.ray_gap)
+        return _probe_layers(space, xyz) + float(np.isnan(beside).mean())
+
+    def search(guesses: np.ndarray) -> tuple[float, np.ndarray]:
+        shares = [measure_misfit(guess) for guess in guesses]
+        return min(shares), guesses[np.argmin(shares)]
+
+    least, best = search(_FIRST_GUESSES)
+    step = _FIRST_STEP
+    while step > _LAST_STEP:
+        share, guess = search(best + step * np.vstack([_STEPS, -_STEPS]))
+        least, best, step = (share, guess, step) if share < least else (least, best, step / 2)
+    is_one_view = measure_layering(locate(best), returns, xyz) < MAX_LAYERED_SHARE / 2
+    return locate(best) if is_one_view else None
 
 
 def _fit_pinhole(xyz: np.ndarray, pixels: np.ndarray) -> np.ndarray | None:

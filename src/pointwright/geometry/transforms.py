@@ -15,6 +15,11 @@ def normalise(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
+def cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the cross product. On a few rows this is several times quicker than `np.cross`."""
+    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
+
+
 def axes_from_z(z: np.ndarray, x_hint: np.ndarray) -> np.ndarray:
     """Return (3, 3) right-handed axes as rows, with this z and with x nearest to the hint."""
     z = normalise(z)

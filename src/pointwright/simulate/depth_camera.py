@@ -91,7 +91,7 @@ class DepthCamera:
         return 1 / disparity, np.where(lost, -1, hits.triangles.take(source))
 
     def _find_shadows(self, disparity: np.ndarray) -> np.ndarray:
-        """Return the pixels that something nearer hides from the projector, which is beside them."""
+        """Return the pixels that something nearer hides from the projector beside the lens."""
         side = 1 if self.baseline > 0 else -1
         columns = (
             np.arange(self.width) + self.focal_length * abs(self.baseline) * disparity[:, ::side]

@@ -93,6 +93,35 @@ def simulate_clutter(
     )
 
 
+class ObjectMatch(NamedTuple):
+    """A group of points against the true object that most of them lie on."""
+
+    instance: int
+    """0 if most of them lie on no object."""
+    purity: float
+    """The share of the group that lies on it."""
+    coverage: float
+    """The share of its points that are in the group."""
+
+    @property
+    def is_merged_or_false(self) -> bool:
+        return not self.instance or self.purity < MIN_PURE
+
+    @property
+    def is_found_alone(self) -> bool:
+        return not self.is_merged_or_false and self.coverage >= MIN_COVERED
+
+
+def match_objects(object_ids: np.ndarray, instances: np.ndarray) -> list[ObjectMatch]:
+    """Return a match for each of (N,) `object_ids` from 1, given the (N,) true `instances`."""
+    totals, matches = np.bincount(instances), []
+    for number in range(1, int(object_ids.max()) + 1):
+        counts = np.bincount(instances[object_ids == number])
+        best = int(counts.argmax())
+        matches.append(ObjectMatch(best, counts[best] / counts.sum(), counts[best] / totals[best]))
+    return matches
+
+
 def _draw_viewpoint(xyz: np.ndarray, camera: DepthCamera, rng: np.random.Generator) -> np.ndarray:
     """Return the pose of a camera that looks down at the points, and has most of them in view."""
     low, high = xyz.min(axis=0), xyz.max(axis=0)

@@ -18,10 +18,10 @@ from pointwright.complete.splitting.regions import Regions
 CLASSIFIERS = Path(__file__).with_name("classifiers.safetensors")
 
 # The least probability for a join in each round: of neighbours, and then also across gaps.
-_BORDER_ROUNDS = (0.97, 0.95, 0.92, 0.85, 0.75)
-_GAP_ROUNDS = (0.8, 0.65, 0.5, 0.5, 0.5, 0.5)
+_BORDER_ROUNDS = (0.985, 0.97, 0.95, 0.92, 0.87)
+_GAP_ROUNDS = (0.88, 0.78, 0.65, 0.65, 0.65, 0.65)
 _CRUMB_CELLS = 25  # A smaller region is no object, so it joins a neighbour more readily.
-_CRUMB_BONUS = 0.25
+_CRUMB_BONUS = 0.4
 
 PairScorer = Callable[[Regions, np.ndarray, np.ndarray], np.ndarray]
 """Gives the probability that each pair is one object, from the regions, pairs and features."""
@@ -62,7 +62,7 @@ def join_regions(regions: Regions, score: PairScorer) -> np.ndarray:
             features, alone = regions.describe(pairs)
             chances = score(regions, pairs, features)
         sizes = regions.sizes
-        bonus = _CRUMB_BONUS * (sizes[pairs[:, 1]] < _CRUMB_CELLS) * (least < 0.9)
+        bonus = _CRUMB_BONUS * (sizes[pairs[:, 1]] < _CRUMB_CELLS) * across_gaps
         passed = np.flatnonzero(chances + bonus > least)
         if not len(passed):
             continue

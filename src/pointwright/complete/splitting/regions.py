@@ -172,7 +172,8 @@ def _describe_shapes(moments: np.ndarray, extents: np.ndarray) -> np.ndarray:
     widths = (extents[:, :_HALF] + extents[:, _HALF:PLAN_DIRECTIONS]).T + 1
     rectangle = (widths[: _HALF // 2] * widths[_HALF // 2 :]).min(axis=0)
     lengths = [
-        moments[:, 0], spread, minors / spread, volume / minors, plan / (xx + yy), fan, scatter / fan,
+        moments[:, 0], spread, minors / spread, volume / minors, plan / (xx + yy),
+        fan, scatter / fan,
         twist + 0.01, twist / (xx + yy) / (aa + bb + 0.01) + 1e-3, axis_x**2 + axis_y**2 + 1,
         radius_squared, off_circle + 0.01, widths.min(axis=0), widths.max(axis=0),
         rectangle / widths.mean(axis=0) ** 2, extents[:, -2] + extents[:, -1] + 1, rough,

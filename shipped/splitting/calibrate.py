@@ -1,0 +1,104 @@
+"""Print the limits of `complete/reliability.py` that suit a model, and how the present ones do.
+
+The scenes are simulated from meshes that neither the model nor the classifiers learnt from. Each
+limit is set so that it passes a fixed share of the objects that are sound and unhidden.
+"""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+import pointwright as pw
+from pointwright.complete import reliability
+from pointwright.complete.defaults import MAX_ERROR
+from pointwright.complete.evaluation.clutter import MIN_SHOWN, ClutterScene, match_objects
+from pointwright.complete.inference import infer_shape
+from pointwright.complete.metrics import ShapeScores
+from pointwright.complete.model import CompleteModel, read_scene
+from pointwright.complete.options import CompleteOptions
+from pointwright.geometry.mesh import sample_surface
+from pointwright.geometry.transforms import transform_points
+from pointwright.io.units import Coordinates
+from shipped.splitting.scenes import draw_scene, make_generated_bodies, read_scanned_bodies
+
+UNHIDDEN = 0.95
+PASSED = {
+    "MAX_MERGED": 0.91,
+    "MAX_PARTIAL": 0.985,
+    "MAX_HIDDEN": 0.975,
+    "MAX_FREE_SHARE": 0.98,
+    "MAX_HIDDEN_SHARE": 0.985,
+    "MAX_UNSEEN_SHARE": 0.985,
+    "MAX_LIFT": 0.985,
+    "MAX_ERROR": 0.97,
+}
+_STRIDE = 4  # The true error is measured on a part of the points, which raises it a little.
+
+
+def measure_objects(model: CompleteModel, scenes: Iterable[ClutterScene]) -> Iterator[dict]:
+    """Yield for each object that is found what each limit applies to, and the truth."""
+    for truth in scenes:
+        scene = read_scene([truth.cloud], CompleteOptions(scene=True), Coordinates())
+        ids = np.zeros(len(scene.frames.returns), int)
+        for number, found in enumerate(scene.objects, 1):
+            ids[found.group.rows] = number
+        matches = match_objects(ids, truth.instances[scene.frames.rows])
+        for found, match in zip(scene.objects, matches, strict=True):
+            inferred = infer_shape(found.partial, model.spec, model.predictor)
+            reason = reliability.find_unreliable_reason(
+                inferred, found.partial.sensor, MAX_ERROR, found
+            )
+            xyz = scene.frames.to_scan_coordinates(inferred.shape.xyz[::_STRIDE])
+            mesh, rng = truth.meshes[match.instance - 1], np.random.default_rng(0)
+            surface = sample_surface(mesh, len(xyz), rng)[0]
+            scores = ShapeScores.compare(transform_points(xyz, truth.world_from_camera), surface)
+            measures = *(found.group.doubts or (0, 0, 0)), *inferred.evidence
+            measures += reliability.measure_lift(inferred.shape, found), inferred.error or 0
+            yield dict(zip(PASSED, measures, strict=True)) | {
+                "merged": match.is_merged_or_false,
+                "sound": match.is_found_alone,
+                "shown": truth.shown[match.instance - 1],
+                "cd_l1": scores.cd_l1,
+                "reliable": reason is None,
+            }
+
+
+def print_calibration(objects: list[dict]) -> None:
+    table = {key: np.array([one[key] for one in objects]) for key in objects[0]}
+    good = table["sound"] & (table["shown"] >= UNHIDDEN)
+    passes = np.ones(len(good), bool)
+    for name, share in PASSED.items():
+        limit = np.quantile(table[name][good], share)
+        passes &= table[name] <= limit
+        print(f"{name} = {limit:.3g}  (now {getattr(reliability, name, MAX_ERROR)})")
+    kinds = {
+        "sound and unhidden": good,
+        "merged or false": table["merged"],
+        "a part only": ~table["sound"] & ~table["merged"],
+        "sound but hidden": table["sound"] & (table["shown"] < MIN_SHOWN),
+    }
+    for title, chosen in (("present", table["reliable"]), ("these", passes)):
+        print(f"Reliable with {title} limits:")
+        for kind, rows in kinds.items():
+            print(f"  {kind}: {np.count_nonzero(chosen & rows)} of {np.count_nonzero(rows)}")
+        errors = (np.median(table["cd_l1"][rows]) for rows in (chosen, ~chosen))
+        print("  median CD-L1: {:.1f}, and of the others {:.1f}".format(*errors))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m shipped.splitting.calibrate", description=__doc__)
+    parser.add_argument("meshes", type=Path, nargs="+")
+    parser.add_argument("--model", default="objects")
+    parser.add_argument("--scenes", type=int, default=60)
+    arguments = parser.parse_args()
+    scanned = read_scanned_bodies(arguments.meshes, held_out=True)
+    made = make_generated_bodies(np.random.default_rng(1), 120)
+    rngs = (np.random.default_rng([1, seed]) for seed in range(arguments.scenes))
+    scenes = (draw_scene(scanned, made, rng) for rng in rngs)
+    print_calibration(list(measure_objects(pw.load_model(arguments.model), scenes)))
+
+
+if __name__ == "__main__":
+    main()
