@@ -1,5 +1,6 @@
 """`pointwright live` on simulated sweeps of 32 x 1,024 at 10 Hz, from a publisher on loopback.
 
+If Fast DDS and g++ are installed, it also counts what a subscriber on Fast DDS gets.
 For a longer run: python -m benchmarks.sections.live SECONDS
 """
 
@@ -7,8 +8,10 @@ import json
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,22 +24,19 @@ from pointwright.geometry.transforms import transforms_to_quaternions
 from pointwright.live import network
 from pointwright.live.topics import Publication, Subscription
 from pointwright.sensor.drivers import ros
+from tests.live.fastdds import CLOUD, Peer, compile_peer
 from tests.sensor.bags import Bag, ouster_layout
 
 MODEL, DOMAIN, SECONDS = "supports", 96, 15
 BEAMS, COLUMNS, DISTINCT_SWEEPS = 32, 1024, 30
+START_SECONDS, SETTLE_SECONDS = 300, 2
+COUNTS = "published", "dropped", "lost", "unconfirmed", "overflowed"
 
 
 def run(_bench: object, seconds: float = SECONDS) -> Iterator[Row]:
     sweeps, count = _simulate_messages(), round(10 * seconds)
-    command = f"-m pointwright live --model {MODEL} --topic /points --domain {DOMAIN} --json"
-    with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as node:
-        try:
-            with network.join_domain(DOMAIN) as participant:
-                delays, memory = _publish(participant, node, sweeps, count)
-        finally:
-            node.terminate()
-        done = json.loads(node.communicate()[0])
+    with _run_node() as (node, done), network.join_domain(DOMAIN) as participant:
+        delays, memory = _publish(participant, node, sweeps, count)
     note = f"of {count}; the node dropped {done['dropped']} and deskewed {done['deskewed']}"
     yield Row("sweeps unanswered", "sweeps", count - len(delays), note=note)
     for name, share in (("median", 50), ("95% within", 95), ("longest", 100)):
@@ -44,6 +44,51 @@ def run(_bench: object, seconds: float = SECONDS) -> Iterator[Row]:
     yield Row("in the node, 95% within", "ms", done["latency_ms"]["p95"])
     for name, part in zip(("second", "last"), np.array_split(memory, 5)[1::3], strict=True):
         yield Row(f"memory in the {name} fifth", "MB", part.max() / 1e6)
+    yield from _count_on_fast_dds([message for message, _ in sweeps])
+
+
+@contextmanager
+def _run_node() -> Iterator[tuple[subprocess.Popen, dict[str, Any]]]:
+    """Yield the node's process, and a dict that holds its result afterwards."""
+    command = f"-m pointwright live --model {MODEL} --topic /points --domain {DOMAIN} --json"
+    done: dict[str, Any] = {}
+    with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as node:
+        try:
+            yield node, done
+        finally:
+            node.terminate()
+        done.update(json.loads(node.communicate()[0]))
+
+
+def _count_on_fast_dds(messages: list[bytes]) -> Iterator[Row]:
+    """Send the sweeps from one peer, and count the answers that reach another."""
+    with tempfile.TemporaryDirectory() as name:
+        folder, answers = Path(name), "rt/points/labelled"
+        if (program := compile_peer(folder)) is None:
+            return
+        for reliability in "reliable", "best_effort":
+            with ExitStack() as stack:
+                _, done = stack.enter_context(_run_node())
+                driver, viewer = (
+                    stack.enter_context(closing(Peer(program, folder / role / reliability, DOMAIN)))
+                    for role in ("driver", "viewer")
+                )
+                driver.open("publish", "rt/points", CLOUD, reliability)
+                viewer.open("subscribe", answers, CLOUD, reliability)
+                viewer.wait(lambda viewer=viewer: viewer.matched, START_SECONDS)
+                time.sleep(SETTLE_SECONDS)
+                for number, message in enumerate(messages):
+                    driver.send("rt/points", message[:4] + _pack_stamp(number) + message[12:])
+                    time.sleep(0.1)
+                time.sleep(SETTLE_SECONDS)
+            counted = ", ".join(f"{done[name]} {name}" for name in COUNTS)
+            note = f"of {len(messages)}; the node counted {counted}"
+            got = len(viewer.files[answers])
+            yield Row(f"answers on Fast DDS, {reliability}", "sweeps", got, note=note)
+
+
+def _pack_stamp(number: int) -> bytes:
+    return struct.pack("<iI", 1000 + number // 10, number % 10 * 10**8)
 
 
 def _simulate_messages() -> list[tuple[bytes, np.ndarray]]:
@@ -83,7 +128,7 @@ def _publish(
         for step, pose in enumerate(poses):
             stamp = 1000 + number / 10 + 0.0999 * step / 10
             tf.publish(ros.serialise(ros.build_transform(stamp, "map", "lidar", pose)))
-        stamp_bytes = struct.pack("<iI", 1000 + number // 10, number % 10 * 10**8)
+        stamp_bytes = _pack_stamp(number)
         sent[stamp_bytes] = time.monotonic()
         clouds.publish(message[:4] + stamp_bytes + message[12:])
         memory.append(4096 * int(Path(f"/proc/{node.pid}/statm").read_bytes().split()[1]))

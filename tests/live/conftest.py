@@ -8,7 +8,8 @@ collect_ignore_glob = [] if is_installed("live") and is_installed("recordings") 
 
 @pytest.fixture(scope="session")
 def program(tmp_path_factory):
-    return compile_peer(tmp_path_factory.mktemp("fastdds"))
+    built = compile_peer(tmp_path_factory.mktemp("fastdds"))
+    return built or pytest.skip("the peer needs Linux, g++ and Fast DDS (libfastrtps-dev)")
 
 
 @pytest.fixture

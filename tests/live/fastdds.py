@@ -10,8 +10,6 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import pytest
-
 import pointwright as pw
 from tests.live.models import DOMAIN
 
@@ -20,13 +18,14 @@ CLOUD, IMU, TF = "sensor_msgs/PointCloud2", "sensor_msgs/Imu", "tf2_msgs/TFMessa
 
 
 def compile_peer(folder):
+    """Return the program, or None without Linux, g++ or Fast DDS."""
     if sys.platform != "linux" or not shutil.which("g++"):
-        pytest.skip("the peer needs Linux and g++")
+        return None
     source, program = Path(__file__).with_name("fastdds_peer.cpp"), folder / "peer"
     command = ["g++", source, "-o", program, "-lfastrtps", "-lfastcdr", "-pthread"]
     done = subprocess.run(command, capture_output=True, check=False)
     if b"fastdds/dds/domain/DomainParticipant.hpp: No such file" in done.stderr:
-        pytest.skip("Fast DDS is not installed (libfastrtps-dev)")
+        return None
     assert not done.returncode, done.stderr.decode()
     return program
 
@@ -37,7 +36,7 @@ class Peer:
     def __init__(self, program, folder, domain, discovery="loopback"):
         # Multicast would leave this machine, unless there is no other interface.
         assert discovery == "loopback" or [name for _, name in socket.if_nameindex()] == ["lo"]
-        folder.mkdir()
+        folder.mkdir(parents=True)
         self.folder, self.sent = folder, 0
         self.matched, self.files, self.found = set(), defaultdict(list), defaultdict(dict)
         self._changed = threading.Condition()

@@ -140,4 +140,6 @@ def test_grasps_on_unreliable_objects_are_drawn_and_counted_but_not_offered(monk
     assert [one.results[0].hypothesis.score for one in got["boxes"].detections] == [0]
     assert got["grasps"].poses == got["grasp_details"].detections == []
     assert sum("grasps" in one.ns for one in got["markers"].markers) == 2
+    (status,) = got["status"].status
+    assert (status.name, status.level, status.message[:11]) == ("1", 1, "unreliable:")
     assert step.summarise()["grasps_withheld"] == 2

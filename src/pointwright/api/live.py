@@ -187,9 +187,11 @@ def run_live(
         stack.enter_context(_stop_on_signals(stop))
         graph = RosNode(stack.enter_context(network.join_domain(domain, interface)), node_name)
         node = LiveNode(graph, topic, SweepReader(graph, topic, tf_namespace, imu), step, out_topic)
+        first, *others = out_topics.values()
+        shortened = (name.replace(f"{out_topic}/", ".../") for name in others)
         _log.info(
             f"Listening to {topic} in domain {domain}, on {interface or 'loopback'}, and "
-            f"publishing {', '.join(sorted(out_topics.values()))}."
+            f"publishing {', '.join([first, *shortened])}."
         )
         with limit_warnings(_MOST_NOTICES) as notices:
             node.spin(stop, seconds or inf, sweeps or inf)

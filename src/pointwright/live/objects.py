@@ -13,15 +13,19 @@ from pointwright.complete.result import CompletedObject, Completion
 from pointwright.live.messages import (
     CLOUD,
     DETECTIONS,
+    DIAGNOSTICS,
     MARKERS,
     POSES,
     build,
+    build_diagnostics,
     build_marker,
     build_markers,
     build_pose,
+    build_status,
     build_vector,
 )
 from pointwright.live.step import LiveStep, LiveSweep, Messages, is_optical
+from pointwright.options import spell_flags
 from pointwright.sensor.drivers import ros
 from pointwright.sensor.sweep import with_positions
 
@@ -49,7 +53,7 @@ class _PlacedGrasp(NamedTuple):
 
 
 class ObjectStep(LiveStep):
-    """Publishes the completed cloud, the boxes, the grasps, and markers of both for RViz."""
+    """Publishes the completed cloud, each object's box and status, the grasps, and markers."""
 
     result = "completed"
 
@@ -73,8 +77,9 @@ class ObjectStep(LiveStep):
         self._complete, self._gripper, self._may_level = complete, gripper, may_level
         self._class_name, self._fields = class_name, fields
         self._counts: Counter[str] = Counter()
-        grasp_topics = {"grasps": POSES, "grasp_details": DETECTIONS} if gripper else {}
-        self.topics = {"boxes": DETECTIONS, **grasp_topics, "markers": MARKERS, "": CLOUD}
+        self.topics = {"": CLOUD, "boxes": DETECTIONS, "status": DIAGNOSTICS, "markers": MARKERS}
+        if gripper:
+            self.topics |= {"grasps": POSES, "grasp_details": DETECTIONS}
 
     def process(self, sweep: LiveSweep) -> Messages:
         cloud, sensor_from_cloud = self._choose_axes(sweep)
@@ -101,6 +106,7 @@ class ObjectStep(LiveStep):
             messages["grasp_details"] = build(DETECTIONS, header=header, detections=details)
             drawn = (one for one in grasps if one.rank <= _GRASPS_DRAWN)
             markers += [_draw_grasp(header, one, gripper) for one in drawn]
+        messages["status"] = build_diagnostics(header, map(_build_status, completion.objects))
         messages["markers"] = build_markers(header, markers)
         messages[""] = ros.encode_cloud(_rotate_cloud(completion, sensor_from_cloud), header)
         return messages
@@ -180,6 +186,20 @@ def _build_grasp_detection(header: Any, placed: _PlacedGrasp, gripper: Gripper) 
     size = gripper.finger_width, grasp.width, gripper.finger_length
     name = f"{object_id}/{rank}"
     return _build_detection(header, name, str(object_id), grasp.score, grasp.pose, size)
+
+
+def _build_status(one: CompletedObject) -> Any:
+    """Return whether an object is reliable, and why it is not or has no grasp."""
+    values = {
+        "points_seen": one.points_seen,
+        "predicted_error": one.predicted_error and round(one.predicted_error, 4),
+        "template": one.template,
+        "instance": one.instance,
+        "no_grasp_reason": one.no_grasp_reason,
+    }
+    level, text = ("ok", "reliable") if one.reliable else ("warn", f"unreliable: {one.reason}")
+    known = {name: value for name, value in values.items() if value is not None}
+    return build_status(str(one.id), level, spell_flags(text), known)
 
 
 def _draw_box(header: Any, box: _PlacedBox) -> list[Any]:
