@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pointwright.geometry.transforms import transform_points
+from pointwright.geometry.transforms import cross, transform_points
 
 Interval = tuple[float, float]
 
@@ -102,8 +102,8 @@ def tube(path: ArrayLike, radius: ArrayLike, sides: int = 8) -> Mesh:
     along = np.gradient(points, axis=0) if len(points) > 2 else chord[None]
     # All rings start from one fixed direction, so that they do not twist against each other.
     reference = np.eye(3)[np.abs(along).max(axis=0).argmin()]
-    across = _cross(along, reference)
-    axes = np.stack([across, _cross(along, across)], axis=1)
+    across = cross(along, reference)
+    axes = np.stack([across, cross(along, across)], axis=1)
     axes /= np.linalg.norm(axes, axis=2, keepdims=True) + 1e-12
     return loft(points[:, None] + np.reshape(radius, (-1, 1, 1)) * (unit_circle(sides) @ axes))
 
@@ -121,11 +121,6 @@ def unit_circle(sides: int) -> np.ndarray:
     """Return (sides, 2) evenly spaced points on the unit circle. The array is shared."""
     angles = np.arange(sides) * 2 * np.pi / sides
     return np.column_stack([np.cos(angles), np.sin(angles)])
-
-
-def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return the cross product. On a few rows this is several times quicker than `np.cross`."""
-    return a[..., [1, 2, 0]] * b[..., [2, 0, 1]] - a[..., [2, 0, 1]] * b[..., [1, 2, 0]]
 
 
 def _triangulate_grid(indices: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from pointwright.geometry.voxels import MAX_CELLS, voxelise
 CHUNK = 16
 """Points that a kernel tests together, after one test of the sphere around them."""
 
+_CELL_M = 0.005
 # How far the true surface may lie from a point: a camera's noise, and for an inferred point a
 # share of its distance from the nearest measured one.
 _NOISE_M = 0.0015
@@ -21,14 +22,14 @@ _DOUBT_SHARE = 0.2
 _MAX_DOUBT_M = 0.012
 _NORMAL_NEIGHBOURS = 12
 _TABLE_BAND_M = 0.007  # Measured points this near the floor are the floor.
-_ON_SHAPE_CELLS = 1.2  # A measured point this near a completed shape lies on it.
+_TOUCHING_M = 0.006  # A measured point this near a completed shape lies on it.
 
 _PLAN_CELL_M = 0.01
 _RESTING_GAP_M, _MIN_RESTING_CELLS = 0.012, 4
 _MIN_COVERED_SHARE = 0.6
 
 
-class Body(NamedTuple):
+class VoxelShape(NamedTuple):
     """The centroids of the N voxels that a surface passes through, in Morton order."""
 
     xyz: np.ndarray
@@ -38,6 +39,8 @@ class Body(NamedTuple):
     """(N, 3) unit, of either sign."""
     outward: np.ndarray
     """(N, 3) mean outward normals. They cancel in a thin wall, and are 0 if none is known."""
+    centre: np.ndarray
+    """(3,) their mean, which stands for the centre of mass."""
 
 
 class Chunks(NamedTuple):
@@ -49,13 +52,13 @@ class Chunks(NamedTuple):
     """(4, K): the centre and the radius of each group."""
 
 
-def thin_shape(shape: CompletedShape, cell: float) -> Body:
+def thin_shape(shape: CompletedShape) -> VoxelShape:
     """Return one point for each voxel of a completed shape."""
     values = np.zeros((len(shape.xyz), 4), np.float32)
     values[: shape.measured_count, 3] = 1
     if shape.normals is not None:
         values[:, :3] = shape.normals
-    xyz, means, cell_of_point = _average_cells(shape.xyz, values, cell)
+    xyz, means, cell_of_point = _average_cells(shape.xyz, values)
     if shape.normals is None:
         normals = neighbourhood_normals(xyz, k_nearest(xyz, xyz, _NORMAL_NEIGHBOURS)[1])
     else:
@@ -66,31 +69,39 @@ def thin_shape(shape: CompletedShape, cell: float) -> Body:
     if not seen.all():
         distances = k_nearest(xyz[seen], xyz[~seen], 1)[0][:, 0] if seen.any() else np.inf
         doubts[~seen] = np.minimum(_NOISE_M + _DOUBT_SHARE * distances, _MAX_DOUBT_M)
-    return Body(xyz, doubts, normals, means[:, :3])
+    return VoxelShape(xyz, doubts, normals, means[:, :3], xyz.mean(axis=0))
 
 
 def thin_other_points(
-    xyz: np.ndarray, bodies: Sequence[Body], floor: float, reach: float, cell: float
+    xyz: np.ndarray, shapes: Sequence[VoxelShape], box: np.ndarray, floor: float
 ) -> np.ndarray:
-    """Return (M, 4) voxels with their doubt, of the points within reach that are on no body."""
-    on_bodies = np.concatenate([body.xyz for body in bodies])
-    box = bounds(on_bodies) + np.array([[-reach], [reach]])
-    box[0, 2] = floor + _TABLE_BAND_M
-    xyz = xyz[xyz[:, 2] > box[0, 2]]
-    xyz = xyz[is_inside_box(xyz, box)]
+    """Return (M, 4) voxels with their doubt, of the points in a (2, 3) box that are on no shape."""
+    xyz = xyz.compress(xyz[:, 2] > floor + _TABLE_BAND_M, axis=0)
+    xyz = xyz.compress(is_inside_box(xyz, box), axis=0)
     if len(xyz):
-        xyz = _average_cells(xyz, np.zeros((len(xyz), 0), np.float32), cell)[0]
-        xyz = xyz[k_nearest(on_bodies, xyz, 1)[0][:, 0] > _ON_SHAPE_CELLS * cell]
+        xyz = _average_cells(xyz, np.zeros((len(xyz), 0), np.float32))[0]
+        on_shapes = np.concatenate([shape.xyz for shape in shapes])
+        xyz = xyz[k_nearest(on_shapes, xyz, 1)[0][:, 0] > _TOUCHING_M]
     return np.column_stack([xyz, np.full(len(xyz), _NOISE_M)])
 
 
+def find_joint_centre(shape: VoxelShape, neighbours: Sequence[VoxelShape]) -> np.ndarray:
+    """Return the centre of a shape together with those neighbours that it was seen to touch."""
+    parts, seen = [shape], shape.xyz[shape.doubts == _NOISE_M]
+    for other in neighbours if len(seen) else ():
+        theirs = other.xyz[other.doubts == _NOISE_M]
+        if (k_nearest(seen, theirs, 1)[0] < 2 * _TOUCHING_M).any():
+            parts.append(other)
+    return np.average([one.centre for one in parts], 0, [len(one.xyz) for one in parts])
+
+
 def _average_cells(
-    xyz: np.ndarray, values: np.ndarray, cell: float
+    xyz: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the voxels' centroids and mean values, and each point's voxel."""
     xyz = np.ascontiguousarray(xyz, float)
     low, high = bounds(xyz)
-    size = np.full(3, max(cell, (high - low).max() / (MAX_CELLS - 1)))
+    size = np.full(3, max(_CELL_M, (high - low).max() / (MAX_CELLS - 1)))
     voxels, cell_of_point = voxelise(xyz, values, size, low)
     return (voxels.xyz - 1 / np.pi) * size + low, voxels.values, cell_of_point
 
@@ -107,7 +118,7 @@ def split_into_chunks(table: np.ndarray) -> Chunks:
 
 
 class HeightMap(NamedTuple):
-    """A body from above: the squares that it covers, and its lowest and highest point in each."""
+    """A shape from above: the squares that it covers, and its lowest and highest point in each."""
 
     keys: np.ndarray
     bottoms: np.ndarray

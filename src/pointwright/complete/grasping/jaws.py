@@ -19,7 +19,7 @@ MIN_GRIP = 0.004
 """How far the tips must reach past the object's nearest point."""
 
 _BIN = 0.002
-_MIN_CLEARANCE, _BEST_CLEARANCE = 0.004, 0.02  # Between an open finger and the object.
+_MIN_CLEARANCE, _BEST_CLEARANCE = 0.004, 0.024  # Between an open finger and the object.
 _OWN_SHARE_OF_GAP = 0.55  # Of the room beside a finger, this much is left on the object's side.
 _PALM_GAP = 0.009
 _PAD_SOFTNESS = 0.004  # Points this near a closed finger count as touching it.
