@@ -13,16 +13,19 @@ def program(tmp_path_factory):
 
 
 @pytest.fixture
-def bench(program, tmp_path, monkeypatch):
+def started(monkeypatch):
+    """The nodes that have started. They do not wait for their subscribers at the end."""
     from pointwright.live.graph import RosNode
 
-    made, enter = Bench(program, tmp_path), RosNode.__enter__
+    nodes, enter = [], RosNode.__enter__
+    monkeypatch.setattr(RosNode, "__enter__", lambda node: nodes.append(node) or enter(node))
+    monkeypatch.setattr("pointwright.live.node._FLUSH_SECONDS", 0)
+    return nodes
 
-    def note_node(node):
-        made.node = node
-        return enter(node)
 
-    monkeypatch.setattr(RosNode, "__enter__", note_node)
+@pytest.fixture
+def bench(program, tmp_path, started):
+    made = Bench(program, tmp_path, started)
     yield made
     for peer in made.peers:
         peer.close()

@@ -1,6 +1,7 @@
 """A peer on Fast DDS, ROS 2's default middleware, in a process of its own."""
 
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 import pointwright as pw
 from tests.live.models import DOMAIN
 
-PATIENCE = 30
+PATIENCE = 60
 CLOUD, IMU, TF = "sensor_msgs/PointCloud2", "sensor_msgs/Imu", "tf2_msgs/TFMessage"
 
 
@@ -46,9 +47,10 @@ class Peer:
         self._listening.start()
 
     def close(self):
+        self.process.send_signal(signal.SIGCONT)
         self.process.stdin.close()
         try:
-            self.process.wait(3)
+            self.process.wait(PATIENCE)
         except subprocess.TimeoutExpired:
             self.process.kill()
             self.process.wait()
@@ -97,9 +99,13 @@ class Peer:
 class Bench:
     """Runs the node in this thread, and a script that directs the peers in another."""
 
-    def __init__(self, program, folder):
+    def __init__(self, program, folder, started):
         self.program, self.folder, self.peers = program, folder, []
-        self.node = None
+        self._started = started
+
+    @property
+    def node(self):
+        return self._started[-1] if self._started else None
 
     def run(self, script, model, topic="/points", **options):
         stop = threading.Event()

@@ -96,9 +96,11 @@ Qos configure(Qos qos, const string& reliability, const string& durability, cons
 }
 
 int main(int, char** arguments) {
-    DomainParticipantQos qos;
-    auto udp = std::make_shared<eprosima::fastdds::rtps::UDPv4TransportDescriptor>();
+    DomainParticipantQos qos;  // As it is, it has ROS 2's default transports and discovery.
     if (string(arguments[2]) != "multicast") {
+        auto udp = std::make_shared<eprosima::fastdds::rtps::UDPv4TransportDescriptor>();
+        qos.transport().use_builtin_transports = false;
+        qos.transport().user_transports.push_back(udp);
         // A unicast locator of its own turns multicast off. With no initial peer it would announce
         // itself by multicast, so it is given its own address.
         udp->interfaceWhiteList.push_back("127.0.0.1");
@@ -106,9 +108,8 @@ int main(int, char** arguments) {
         rtps::IPLocator::setIPv4(loopback, 127, 0, 0, 1);
         qos.wire_protocol().builtin.metatrafficUnicastLocatorList.push_back(loopback);
         qos.wire_protocol().builtin.initialPeersList.push_back(loopback);
+        qos.wire_protocol().builtin.discovery_config.leaseDuration = {600, 0};  // Tests freeze it.
     }
-    qos.transport().use_builtin_transports = false;
-    qos.transport().user_transports.push_back(udp);
     Listener listener;
     auto factory = DomainParticipantFactory::get_instance();
     auto mask = StatusMask::publication_matched() << StatusMask::subscription_matched();

@@ -1,6 +1,8 @@
-"""A model with known answers, and reading what the node publishes."""
+"""A domain for the tests, a model with known answers, and reading what the node publishes."""
 
-import os
+import atexit
+import socket
+from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +11,19 @@ from pointwright.segment.model import SegmentModel
 from pointwright.segment.prediction import apply_prediction
 from tests.sensor.world import EPOCH, ROOM
 
-DOMAIN = 70 + os.getpid() % 25
+
+def claim_domain():
+    """Return a domain that no other run of the tests has, by holding one of its ports."""
+    claim = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+    atexit.register(claim.close)
+    for domain in range(70, 95):
+        with suppress(OSError):
+            claim.bind(("127.0.0.1", 7400 + 250 * domain + 9))  # DDS does not use this port.
+            return domain
+    raise RuntimeError("too many runs of the tests at once")
+
+
+DOMAIN = claim_domain()
 
 
 class Floors(SegmentModel):

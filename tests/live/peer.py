@@ -37,7 +37,7 @@ def main(domain, sweeps, beams, columns, answer_topic, out, pause=0.1):
         ):
             assert time.monotonic() < deadline
             time.sleep(0.02)
-        time.sleep(0.3)  # Until the node has heard of this process too.
+        sys.stdin.read()  # It is closed once the node has heard of this process too.
         kept = []
         for number in range(int(sweeps)):
             bag = Bag()

@@ -13,7 +13,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from pointwright.live import messages
 from pointwright.live.step import LiveStep
-from tests.live.fastdds import CLOUD, IMU, TF
+from tests.live.fastdds import CLOUD, IMU, PATIENCE, TF
 from tests.live.models import Floors, columns, number_of
 from tests.live.peer import TILT, points
 from tests.sensor.bags import Bag, store
@@ -118,8 +118,9 @@ def test_a_later_peer_that_announces_itself_only_by_multicast_is_found(
     ("reliability", "beams", "width"), [("reliable", 32, 2048), ("best_effort", 8, 128)]
 )
 def test_each_sweep_is_answered_once_and_those_never_sent_are_counted(
-    bench, reliability, beams, width
+    bench, monkeypatch, reliability, beams, width
 ):
+    monkeypatch.setattr("pointwright.live.node._FLUSH_SECONDS", PATIENCE)
     numbers = [0, 1, 2, 5, 6, 8]
 
     def script():
@@ -151,9 +152,9 @@ def test_frozen_subscribers_hold_up_nobody_and_what_they_miss_is_counted(bench):
             bench.ask(peer, "/points", sweep(0, 8, 512), "/points/labelled")
 
     done = bench.run(script, Floors())
-    peer, frozen, thawed = bench.peers
-    frozen.process.kill()
+    peer, _, thawed = bench.peers
     assert done.published == len(peer.files["rt/points/labelled"]) == done.unconfirmed == 15
+    assert done.overflowed or int(Path("/proc/sys/net/core/rmem_default").read_bytes()) > 10**6
     thawed.process.send_signal(signal.SIGCONT)
     assert thawed.wait(lambda: len(thawed.files["rt/points/labelled"]) >= 15 - done.overflowed)
     assert any("too slow or has died" in notice for notice in done.notices)
@@ -258,12 +259,12 @@ def test_an_imu_levels_the_sweeps_and_a_step_hears_of_silence(bench, recorder):
             peer.send("rt/imu", Bag().imu(moment, force, "imu").messages[0][-1])
         peer.send("rt/points", Bag().cloud(0, np.zeros(4, [("range", "f4")])).messages[0][-1])
         # The first message of a reliable topic, such as tf_static, may be overtaken.
-        bench.wait(
-            lambda: (
-                bench.ask(peer, "/points", sweep(0), "/diagnostics")
-                and len(recorder.sweeps[-1].imu)
-            )
-        )
+        while not any(len(one.imu) for one in recorder.sweeps):
+            count = len(recorder.sweeps)
+            assert count < 1000
+            peer.send("rt/points", sweep(0))
+            bench.wait(lambda count=count: len(recorder.sweeps) > count)
+        assert peer.wait(lambda: peer.files["rt/diagnostics"])
         assert peer.wait(lambda: decode(peer.read("rt/diagnostics")[-1], kind).status[0].level == 3)
 
     done = bench.run(script, None, imu="/imu")

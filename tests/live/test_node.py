@@ -37,33 +37,37 @@ class SlowCopier(CompleteModel):
         return SimpleNamespace(xyz=cloud.xyz, fields={}, objects=[], objects_left_out=0)
 
 
-def exchange(tmp_path, node, answer_topic, sweeps, pause=0.1):
-    """Run `node(stop)` here and the peer in another process; gives the result and the answers."""
+def exchange(tmp_path, started, model, answer_topic, sweeps, pause=0.1):
+    """Run the node here and a peer on Cyclone DDS beside it; gives the result and the answers."""
     arguments = DOMAIN, sweeps, 8, 128, answer_topic, tmp_path / "answers.npz", pause
-    command, stop = (
-        [sys.executable, "-m", "tests.live.peer", *map(str, arguments)],
-        threading.Event(),
-    )
-    with subprocess.Popen(command, cwd=Path(__file__).parents[2]) as peer:
-        threading.Thread(target=lambda: (peer.wait(), stop.set()), daemon=True).start()
+    command = [sys.executable, "-m", "tests.live.peer", *map(str, arguments)]
+    stop = threading.Event()
+
+    def is_known(node):
+        found = node.publishers.find("/points"), node.publishers.find("/tf")
+        return all(found) and node.subscribers.find(answer_topic)
+
+    def direct():
+        while peer.poll() is None and not any(map(is_known, started)):
+            time.sleep(0.01)
+        peer.stdin.close()
+        peer.wait()
+        stop.set()
+
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdin=subprocess.PIPE) as peer:
+        threading.Thread(target=direct, daemon=True).start()
         try:
-            result = node(stop)
+            result = pw.run_live(model, "points", domain=DOMAIN, stop=stop)
         finally:
-            if not stop.wait(5):
-                peer.kill()
+            peer.kill()
     saved = np.load(tmp_path / "answers.npz").values()
     return result, [
         store(2).deserialize_cdr(a.tobytes(), "sensor_msgs/msg/PointCloud2") for a in saved
     ]
 
 
-def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path):
-    done, answers = exchange(
-        tmp_path,
-        lambda stop: pw.run_live(Floors(), "points", domain=DOMAIN, stop=stop),
-        "/points/labelled",
-        sweeps=5,
-    )
+def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path, started):
+    done, answers = exchange(tmp_path, started, Floors(), "/points/labelled", sweeps=5)
     assert done.published == done.deskewed == len(answers) == 5 - done.dropped - done.lost
     assert 0 < done.latency_ms["median"] <= done.latency_ms["max"]
     assert answers
@@ -76,14 +80,8 @@ def test_labels_come_back_on_the_input_s_rows_under_its_header(tmp_path):
         assert np.array_equal(got["label"], (truth[:, 2] < ROOM[0, 2] + 1e-3) & (sent.x != 0))
 
 
-def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path):
-    done, answers = exchange(
-        tmp_path,
-        lambda stop: pw.run_live(SlowCopier(), "/points", domain=DOMAIN, stop=stop),
-        "/points/completed",
-        sweeps=20,
-        pause=0.01,
-    )
+def test_a_slow_model_gets_the_newest_sweep_and_the_rest_are_counted(tmp_path, started):
+    done, answers = exchange(tmp_path, started, SlowCopier(), "/points/completed", 20, pause=0.01)
     assert done.dropped > 0
     assert done.published + done.dropped + done.lost == 20
     assert number_of(answers[-1]) == 19
@@ -157,6 +155,10 @@ def test_the_type_that_peers_are_told_of_has_ros_s_name_and_layout():
         ["--topic", "/" + "a" * 300],
         ["--topic", "/a", "--opening", 0.1],
         ["--topic", "/a", "--one-object", "--gap", 0.1],
+        ["--topic", "/a", "--one-object", "--scene"],
+        ["--topic", "/a", "--crop", 0, 0, 0, 1, 1, 1, "--max-objects", 2],
+        ["--topic", "/a", "--instances", "mask", "--gap", 0.1],
+        ["--topic", "/a", "--label-field", "kind"],
         ["--topic", "/a", "--log", "supports.jsonl"],
         ["--topic", "/a", "--support", "sheet.yaml", "--grasps", 1],
     ],
