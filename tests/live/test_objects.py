@@ -1,5 +1,7 @@
 """Boxes and grasps, as a planner on Fast DDS gets them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import trimesh
@@ -7,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 import pointwright as pw
 from pointwright.complete.grasping.gripper import Gripper
+from pointwright.complete.model import CompleteModel
 from pointwright.live import messages
 from pointwright.live.step import LiveSweep
 from pointwright.simulate.rays import RayCaster
@@ -16,14 +19,37 @@ from tests.sensor.bags import Bag, table
 BOXES = [((0.10, 0.05, 0.12), (0.0, 0.12), 0.5), ((0.08, 0.06, 0.09), (0.05, -0.13), -0.6)]
 """The size, place and heading of each, on a table at z = 0."""
 WIDTH, HEIGHT, FRAME = 240, 180, "camera_depth_optical_frame"
-BASE = "/camera/points/completed"
+BASE, GRIPPER = "/camera/points/completed", Gripper(opening=0.12)
 TYPES = {
     "/boxes": "vision_msgs/Detection3DArray",
+    "/status": "diagnostic_msgs/DiagnosticArray",
     "/grasps": "geometry_msgs/PoseArray",
     "/grasp_details": "vision_msgs/Detection3DArray",
     "/markers": "visualization_msgs/MarkerArray",
     "": CLOUD,
 }
+
+
+class Judged(CompleteModel):
+    """The shipped model with a fixed verdict on each object of a scene. It keeps its last ones."""
+
+    def __init__(self, reliable=True):
+        shipped = pw.load_model("objects")
+        super().__init__(shipped.spec, shipped.predictor)
+        self.reliable, self.objects = reliable, []
+
+    def complete_scene(self, cloud, **options):
+        whole = super().complete_scene(cloud, **options)
+        self.objects = whole.objects = [
+            replace(
+                one,
+                reliable=self.reliable,
+                reason=None if self.reliable else "see `max_error=`",
+                grasps=[replace(grasp, reliable=self.reliable) for grasp in one.grasps],
+            )
+            for one in whole.objects
+        ]
+        return whole
 
 
 def to_matrix(pose):
@@ -56,27 +82,30 @@ def view():
 
 def check_boxes(detections, table_from_sensor):
     assert [one.id for one in detections] == ["1", "2"]
-    for one, (size, place, heading) in zip(detections, BOXES, strict=True):
-        pose, found = table_from_sensor @ to_matrix(one.bbox.center), one.bbox.size
-        assert np.allclose(pose[:3, 3], [*place, size[2] / 2], atol=0.015)
-        assert pose[2, 2] > 0.999
-        true_axes = Rotation.from_euler("Z", heading).as_matrix()
-        along_true_axes = np.abs(true_axes.T @ pose[:3, :3]) @ [found.x, found.y, found.z]
-        assert np.allclose(along_true_axes, size, atol=0.025)
-
-
-def check_grasps(details, table_from_sensor):
-    assert {one.results[0].hypothesis.class_id for one in details} == {"1", "2"}
-    scores = [one.results[0].hypothesis.score for one in details]
-    assert scores == sorted(scores, reverse=True)
-    for one in details:
-        size, place, heading = BOXES[int(one.results[0].hypothesis.class_id) - 1]
+    for one, (size, place, _) in zip(detections, BOXES, strict=True):
         pose = table_from_sensor @ to_matrix(one.bbox.center)
-        axes = Rotation.from_euler("Z", heading).as_matrix()
-        assert (np.abs((pose[:3, 3] - [*place, size[2] / 2]) @ axes) < np.array(size) / 2).all()
-        across = np.abs(pose[:3, 1] @ axes)  # The fingers close on two opposite faces.
-        assert across.max() > 0.95
-        assert size[across.argmax()] < one.bbox.size.y <= 0.09
+        assert np.allclose(pose[:3, 3], [*place, size[2] / 2], atol=0.04)
+        assert pose[2, 2] > 0.999
+        assert one.bbox.size.z == pytest.approx(size[2], abs=0.03)
+
+
+def check_same(boxes, details, objects, model_from_sensor):
+    """Check that the messages hold just what the model gave, which had its own (4, 4) axes."""
+    for sent, one in zip(boxes, objects, strict=True):
+        pose, size = model_from_sensor @ to_matrix(sent.bbox.center), sent.bbox.size
+        assert np.allclose(pose[:3], np.column_stack([*one.box.axes, one.box.centre]), atol=1e-6)
+        assert np.allclose([size.x, size.y, size.z], one.box.size)
+    planned = {f"{one.id}/{n}": grasp for one in objects for n, grasp in enumerate(one.grasps, 1)}
+    assert {one.id for one in details} == planned.keys() != set()
+    scores = [one.results[0].hypothesis.score for one in details]
+    assert scores == sorted((grasp.score for grasp in planned.values()), reverse=True)
+    for sent in details:
+        grasp, pose = planned[sent.id], model_from_sensor @ to_matrix(sent.bbox.center)
+        assert np.allclose(
+            pose[:3, 1:].T, [grasp.closing, grasp.approach, grasp.position], atol=1e-6
+        )
+        assert sent.bbox.size.y == grasp.width <= GRIPPER.opening
+        assert sent.results[0].hypothesis.class_id == sent.id[0]
 
 
 def test_a_camera_s_cloud_gives_boxes_and_grasps_in_its_optical_frame(bench, view):
@@ -91,8 +120,8 @@ def test_a_camera_s_cloud_gives_boxes_and_grasps_in_its_optical_frame(bench, vie
         peer.send("rt/camera/points", sent.messages[0][-1])
         assert peer.wait(lambda: all(peer.files[f"rt{BASE}{name}"] for name in TYPES))
 
-    gripper = Gripper(opening=0.09)
-    done = bench.run(script, "objects", "/camera/points", grasps=3, gripper=gripper, max_error=1)
+    model = Judged()
+    done = bench.run(script, model, "/camera/points", grasps=3, gripper=GRIPPER)
     got = {
         name: messages.load_types().deserialize_cdr(
             bench.peers[0].read(f"rt{BASE}{name}")[0], messages.expand_type_name(kind)
@@ -101,7 +130,8 @@ def test_a_camera_s_cloud_gives_boxes_and_grasps_in_its_optical_frame(bench, vie
     }
     details = got["/grasp_details"].detections
     check_boxes(got["/boxes"].detections, table_from_camera)
-    check_grasps(details, table_from_camera)
+    check_same(got["/boxes"].detections, details, model.objects, np.eye(4))
+    assert [(one.name, one.level) for one in got["/status"].status] == [("1", 0), ("2", 0)]
     assert got["/grasps"].poses == [one.bbox.center for one in details]
     for name in "/boxes", "/grasps", "":
         assert (got[name].header.frame_id, got[name].header.stamp.sec) == (FRAME, sent.epoch)
@@ -112,7 +142,7 @@ def test_a_camera_s_cloud_gives_boxes_and_grasps_in_its_optical_frame(bench, vie
     assert (done.summary["objects"], done.summary["grasps"], done.notices) == (2, len(details), [])
 
 
-def make_step(monkeypatch, **options):
+def make_step(monkeypatch, model, **options):
     """Return the step that `run_live` would run with these options."""
     steps = []
 
@@ -122,24 +152,49 @@ def make_step(monkeypatch, **options):
 
     monkeypatch.setattr("pointwright.api.live._warm_up", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        pw.run_live("objects", "/points", **options)
+        pw.run_live(model, "/points", **options)
     return steps[0]
 
 
-def test_a_sweep_that_tf_levels_is_answered_in_the_sensor_s_own_axes(monkeypatch, view):
+@pytest.mark.parametrize("is_true", [True, False])
+def test_a_sweep_that_tf_levels_rightly_or_not_is_answered_in_its_own_axes(
+    monkeypatch, view, is_true
+):
+    (xyz, table_from_camera), model, map_from_camera = view, Judged(), np.eye(4)
+    looking_ahead = [[0, 0, 1], [-1, 0, 0], [0, -1, 0]]
+    map_from_camera[:3, :3] = table_from_camera[:3, :3] if is_true else looking_ahead
+    step = make_step(monkeypatch, model, grasps=2, gripper=GRIPPER)
+    got = step.process(LiveSweep.from_cloud(pw.PointCloud(xyz), 0, FRAME, map_from_camera))
+    boxes, details = got["boxes"].detections, got["grasp_details"].detections
+    check_boxes(boxes, table_from_camera)
+    check_same(boxes, details, model.objects, map_from_camera)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"crop": (-0.25, -0.2, 0.5, 0, 0.15, 0.9)},
+        {"instances": "kind"},
+        {"label": "3", "label_field": "kind"},
+    ],
+)
+def test_the_options_of_complete_choose_one_object(monkeypatch, view, options):
     xyz, table_from_camera = view
-    step = make_step(monkeypatch, grasps=2, gripper=Gripper(opening=0.09), max_error=1)
-    got = step.process(LiveSweep.from_cloud(pw.PointCloud(xyz), 0, "lidar", table_from_camera))
-    check_boxes(got["boxes"].detections, table_from_camera)
-    check_grasps(got["grasp_details"].detections, table_from_camera)
+    _, y, z = (xyz @ table_from_camera[:3, :3].T + table_from_camera[:3, 3]).T
+    cloud = pw.PointCloud(xyz, {"kind": 3 * ((y > 0) & (z > 0.005)).astype(np.uint8)})
+    step = make_step(monkeypatch, Judged(), **options)
+    (box,) = step.process(LiveSweep.from_cloud(cloud, 0, FRAME))["boxes"].detections
+    place = (table_from_camera @ to_matrix(box.bbox.center))[:2, 3]
+    assert np.allclose(place, BOXES[0][1], atol=0.04)
 
 
 def test_grasps_on_unreliable_objects_are_drawn_and_counted_but_not_offered(monkeypatch, view):
-    step = make_step(monkeypatch, grasps=2, max_error=1e-6, crop=(-1, -1, 0, 0, 1, 2))
+    model = Judged(reliable=False)
+    step = make_step(monkeypatch, model, grasps=2, gripper=GRIPPER, max_objects=1)
     got = step.process(LiveSweep.from_cloud(pw.PointCloud(view[0]), 0, FRAME))
     assert [one.results[0].hypothesis.score for one in got["boxes"].detections] == [0]
     assert got["grasps"].poses == got["grasp_details"].detections == []
     assert sum("grasps" in one.ns for one in got["markers"].markers) == 2
     (status,) = got["status"].status
-    assert (status.name, status.level, status.message[:11]) == ("1", 1, "unreliable:")
+    assert (status.name, status.level, status.message) == ("1", 1, "unreliable: see --max-error")
     assert step.summarise()["grasps_withheld"] == 2

@@ -92,8 +92,10 @@ def run_live(
     one_object: bool = False,
     sensor: Sequence[float] | None = None,
     crop: Sequence[float] | None = None,
+    scene: bool = False,
     instances: str | None = None,
     label: str | None = None,
+    label_field: str | None = None,
     classes: StrPath | None = None,
     segment_with: StrPath | Model | None = None,
     gap: float | None = None,
@@ -129,8 +131,9 @@ def run_live(
         domain: the ROS 2 domain. By default it is ROS_DOMAIN_ID, or 0.
         max_objects: how many objects of a sweep to complete, nearest first. By default 4.
         one_object: each cloud is one object, already cut out of its scene.
-        sensor, crop, instances, label, classes, segment_with, gap, templates, max_error, grasps,
-            gripper, up: as for `complete_files`, in metres in the cloud's own frame.
+        sensor, crop, scene, instances, label, label_field, classes, segment_with, gap, templates,
+            max_error, grasps, gripper, up: as for `complete_files` on a recording, in metres in the
+            cloud's own frame.
         support: the maker's sheet of the roof supports to watch.
         limits, first_number, reverse: as for `measure`.
         sensor_at: the number of the support at which the sensor starts, in place of `first_number`.
@@ -165,8 +168,10 @@ def run_live(
         one_object=one_object or None,
         sensor=sensor,
         crop=crop,
+        scene=scene or None,
         instances=instances,
         label=label,
+        label_field=label_field,
         classes=classes,
         segment_with=segment_with,
         gap=gap,

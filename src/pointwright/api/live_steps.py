@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pointwright.api.complete import select_class
-from pointwright.cloud import PointCloud
+from pointwright.cloud import PointCloud, with_label_field
 from pointwright.complete.grasping.gripper import Gripper
 from pointwright.complete.model import CompleteModel
 from pointwright.complete.options import CompleteOptions
@@ -34,8 +34,10 @@ class ObjectRequest(NamedTuple):
     one_object: bool | None
     sensor: Sequence[float] | None
     crop: Sequence[float] | None
+    scene: bool | None
     instances: str | None
     label: str | None
+    label_field: str | None
     classes: StrPath | None
     segment_with: StrPath | Model | None
     gap: float | None
@@ -102,20 +104,25 @@ def _build_support_step(
 
 
 def _check_object_request(request: ObjectRequest) -> CompleteOptions:
-    if request.one_object:
-        refuse_unused(
-            "is for scenes, and cannot go with `one_object=True`",
-            max_objects=request.max_objects,
-            instances=request.instances,
-            label=request.label,
-            gap=request.gap,
-        )
+    """Return the options of each sweep, which is a scene unless it is cropped or one object."""
     given = {
         name: value
         for name, value in request._asdict().items()
         if value is not None and name in CompleteOptions.model_fields
     }
-    return validate_options(CompleteOptions, **{"max_objects": _LIVE_OBJECTS, **given})
+    is_whole = request.crop is None and not request.one_object
+    given["scene"] = bool(is_whole or request.scene or request.label or request.instances)
+    options = validate_options(CompleteOptions, **{"max_objects": _LIVE_OBJECTS, **given})
+    if not options.scene:
+        remedy = "cannot go with `one_object=True`" if request.one_object else "needs `scene=True`"
+        refuse_unused(
+            f"is for scenes, and {remedy}", max_objects=request.max_objects, gap=request.gap
+        )
+    if request.instances:
+        refuse_unused("cannot go with `instances=`, which gives the objects", gap=request.gap)
+    if request.label is None or request.segment_with:
+        refuse_unused("needs `label=`, without `segment_with=`", label_field=request.label_field)
+    return options
 
 
 def _build_object_step(
@@ -137,8 +144,9 @@ def _build_object_step(
     }
 
     def complete(cloud: PointCloud) -> Completion:
-        if options.one_object:
-            return model.complete(cloud, one_object=True, **shared)
+        if not options.scene:
+            return model.complete(cloud, one_object=options.one_object, **shared)
+        cloud = with_label_field(cloud, request.label_field)
         return model.complete_scene(
             cloud,
             instances=request.instances,
@@ -154,5 +162,5 @@ def _build_object_step(
         gripper=(options.gripper or Gripper()) if options.grasps else None,
         may_level=request.sensor is None and request.crop is None and request.up is None,
         class_name=request.label or "object",
-        fields=(request.instances,) if request.instances else (),
+        instances=request.instances,
     )

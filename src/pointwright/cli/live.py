@@ -18,7 +18,7 @@ from pointwright.cli.complete import (
     TemplateFolder,
 )
 from pointwright.cli.gripper import Finger, Grasps, Opening, Palm, make_gripper
-from pointwright.cli.options import Crop, Device, Json, Up, flag, option
+from pointwright.cli.options import Crop, Device, Json, LabelField, Up, flag, option
 from pointwright.cli.output import format_count, print_json
 from pointwright.complete.defaults import MAX_ERROR
 from pointwright.options import spell_flags
@@ -55,8 +55,10 @@ def live(
     one_object: OneObject = False,
     sensor: Sensor = None,
     crop: Crop = None,
+    scene: Annotated[bool, flag("--scene", "With --crop: the box holds several objects.")] = False,
     instances: Instances = None,
     label: Label = None,
+    label_field: LabelField = None,
     classes: LabelClasses = None,
     segment_with: SegmentWith = None,
     gap: Gap = None,
@@ -107,8 +109,10 @@ def live(
         one_object=one_object,
         sensor=sensor,
         crop=crop,
+        scene=scene,
         instances=instances,
         label=label,
+        label_field=label_field,
         classes=classes,
         segment_with=segment_with,
         gap=gap,

@@ -24,7 +24,7 @@ from pointwright.live.messages import (
     build_status,
     build_vector,
 )
-from pointwright.live.step import LiveStep, LiveSweep, Messages, is_optical
+from pointwright.live.step import LiveStep, LiveSweep, Messages
 from pointwright.options import spell_flags
 from pointwright.sensor.drivers import ros
 from pointwright.sensor.sweep import with_positions
@@ -64,7 +64,7 @@ class ObjectStep(LiveStep):
         gripper: Gripper | None,
         may_level: bool,
         class_name: str,
-        fields: tuple[str, ...] = (),
+        instances: str | None,
     ) -> None:
         """Take the function that completes a cloud.
 
@@ -72,10 +72,10 @@ class ObjectStep(LiveStep):
             gripper: the gripper that it plans for, or None if it plans no grasps.
             may_level: False if its options refer to the axes of the sensor's frame.
             class_name: what to call the objects.
-            fields: the fields that it needs in a cloud.
+            instances: the field of masks that it needs in a cloud, if any.
         """
         self._complete, self._gripper, self._may_level = complete, gripper, may_level
-        self._class_name, self._fields = class_name, fields
+        self._class_name, self._instances = class_name, instances
         self._counts: Counter[str] = Counter()
         self.topics = {"": CLOUD, "boxes": DETECTIONS, "status": DIAGNOSTICS, "markers": MARKERS}
         if gripper:
@@ -114,9 +114,9 @@ class ObjectStep(LiveStep):
     def _choose_axes(self, sweep: LiveSweep) -> tuple[PointCloud, np.ndarray]:
         """Return the cloud to complete, and the (3, 3) rotation from its axes to the sensor's.
 
-        A camera's cloud is levelled by its table, as its tf is often only a guess for RViz.
+        A table still has the last word on which way is up, as tf is often only a guess for RViz.
         """
-        if sweep.is_levelled and self._may_level and not is_optical(sweep.frame):
+        if sweep.is_levelled and self._may_level:
             return sweep.upright, sweep.upright_from_sensor.T
         if not sweep.is_deskewed:
             return sweep.received, np.eye(3)
@@ -127,7 +127,7 @@ class ObjectStep(LiveStep):
         """Complete a dome on a table, as a camera above it would see it."""
         x, y = np.mgrid[-0.2:0.2:100j, -0.2:0.2:100j].reshape(2, -1)
         height = np.sqrt(np.maximum(0.05**2 - x**2 - y**2, 0))
-        fields = dict.fromkeys(self._fields, (height > 0).astype(np.int32))
+        fields = {self._instances: (height > 0).astype(np.int32)} if self._instances else {}
         self._complete(PointCloud(np.column_stack([x + 0.3, y, 1.5 * height - 0.6]), fields))
 
     def summarise(self) -> dict[str, Any]:

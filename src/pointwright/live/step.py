@@ -16,11 +16,6 @@ Messages = Mapping[str, Any]
 """ROS messages, by the names that `LiveStep.topics` gives their topics."""
 
 
-def is_optical(frame: str) -> bool:
-    """Return whether a frame has ROS's name for that of a camera, with z ahead and y down."""
-    return "optical" in frame
-
-
 @dataclass(frozen=True)
 class LiveSweep:
     """One `PointCloud2`, and what tf and the IMU tell of it.

@@ -9,7 +9,7 @@ from pointwright.cloud import PointCloud
 from pointwright.geometry.transforms import levelling_transform
 from pointwright.live.graph import RosNode
 from pointwright.live.motion import ImuListener, TfListener, sweep_extent
-from pointwright.live.step import LiveSweep, is_optical
+from pointwright.live.step import LiveSweep
 from pointwright.sensor.deskew import deskew_points, deskew_sweep
 from pointwright.sensor.drivers import ros
 from pointwright.sensor.motion.gravity import find_up_in_tf
@@ -91,7 +91,7 @@ class SweepReader:
 def _can_deskew(sweep: Sweep, motion: TransformChain) -> bool:
     """Return whether a sweep can be deskewed, and warn if not."""
     if sweep.times is None:
-        if is_optical(sweep.frame):  # A camera takes all its points at once.
+        if "optical" in sweep.frame:  # A camera takes all its points at once.
             return False
         fields = ", ".join(["x", "y", "z", *sweep.cloud.fields])
         reason = f"the points have no times that can be read; their fields are: {fields}"
