@@ -168,7 +168,7 @@ def _print_files(files: "list[CompletedFile]", out: Path) -> None:
                 if one.grasps:
                     print(f"     best of {format_count(len(one.grasps), 'grasp')}: {one.grasps[0]}")
                 elif one.no_grasp_reason:
-                    print(f"     no grasp: {one.no_grasp_reason}")
+                    print(f"     no grasp: {spell_flags(one.no_grasp_reason)}")
     if points := sum(file.points_in_no_object for file in files):
         print(f"In no object: {format_count(points, 'point')} of the ground or the background")
     if objects := sum(file.objects_left_out for file in files):

@@ -201,7 +201,9 @@ def complete_objects(
         ids[one.group.rows] = number
     ids = ids[: frames.latest_count]
     if options.grasps:
-        objects = _add_grasps(objects, shapes, found, frames.returns.compress(ids == 0, 0), options)
+        from pointwright.complete.grasping.objects import add_grasps  # It is slow to load.
+
+        objects = add_grasps(objects, shapes, scene, ids, options)
 
     if options.max_error != MAX_ERROR and any(shape.normals is None for shape in shapes):
         log.warning("This model predicts no error, so `max_error=` has no effect.")
@@ -266,24 +268,3 @@ def complete_object(
         template=fit.name,
         template_distance_mm=1000 * fit.distance,
     )
-
-
-def _add_grasps(
-    objects: list[CompletedObject],
-    shapes: list[CompletedShape],
-    found: list[FoundObject],
-    others: np.ndarray,
-    options: CompleteOptions,
-) -> list[CompletedObject]:
-    """Return the objects with grasps that keep clear of each other and of the `others` points."""
-    from pointwright.complete.grasping.planner import plan_grasps  # Its kernels are slow to load.
-
-    reliable, floors = [one.reliable for one in objects], [one.ground for one in found]
-    gripper = options.gripper or Gripper()
-    seen = found[0].partial if found else None
-    rays = (seen.sensor, seen.surroundings.returns) if seen and seen.surroundings else None
-    plans = plan_grasps(shapes, reliable, others, floors, gripper, options.grasps, rays)
-    return [
-        replace(one, grasps=plan.grasps, no_grasp_reason=plan.reason)
-        for one, plan in zip(objects, plans, strict=True)
-    ]

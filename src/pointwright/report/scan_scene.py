@@ -10,6 +10,7 @@ import numpy as np
 from pointwright.cloud import PointCloud, with_label_field
 from pointwright.complete.grasping.stored import StoredGrasps, load_grasps
 from pointwright.errors import DataError, UsageError
+from pointwright.geometry.boxes import bounds
 from pointwright.geometry.sampling import is_inside_box, sample_for_quantiles
 from pointwright.geometry.transforms import levelling_transform
 from pointwright.io.formats import StrPath, report_label_choice
@@ -42,6 +43,7 @@ _AZIMUTH_FROM_FILLED_DEG = 70  # So that both the seen and the filled-in side sh
 _AZIMUTH_FROM_ACROSS_DEG = 25  # So that a long scan shows in perspective.
 _MIN_LONG_VARIANCE_RATIO = 4  # A scan is long if it is twice as long as it is wide.
 _MAX_GAP_SIZES = 10  # Two scans that lie farther apart are in different coordinates.
+_SURROUNDINGS_SHARE = 0.4  # Of the completed objects' extent, shown to each side of them.
 _MAX_COORDINATE_M = 1e30  # A damaged row may hold any number, and its square must stay finite.
 _MAX_NAMES_LISTED = 30
 
@@ -150,6 +152,11 @@ def _build_scene(
         for points in upright
     ]
     xyz, box = np.concatenate(local), _find_shared_box(local, samples)
+    if stored and len(local) > 1:  # A camera's file also holds the room behind the table.
+        own = [
+            points for points, cloud in zip(local, clouds, strict=True) if "seen" in cloud.fields
+        ]
+        box = _narrow_box(box, np.concatenate(own or local))
     in_view = is_inside_box(xyz, box)
 
     heights = np.concatenate([points[:, 2] for points in upright])
@@ -217,6 +224,13 @@ def _find_shared_box(local: Sequence[np.ndarray], samples: Sequence[ScanSubsampl
             "to share a camera they need the same coordinates"
         )
     return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])
+
+
+def _narrow_box(box: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """Return the part of a (2, 3) box that is near the (N, 3) points."""
+    low, high = bounds(xyz)
+    margin = _SURROUNDINGS_SHARE * (high - low).max()
+    return np.array([low - margin, high + margin]).clip(*box)
 
 
 def _make_panels(samples: Sequence[ScanSubsample]) -> list[Panel]:
