@@ -17,7 +17,7 @@ from pointwright.complete.evaluation.scoring import (
 )
 from pointwright.complete.files import CompletedFile, FileCompleter
 from pointwright.complete.grasping.gripper import Gripper
-from pointwright.complete.mesh_files import is_mesh_path
+from pointwright.complete.mesh_files import check_mesh_output, is_mesh_path
 from pointwright.complete.options import CompleteOptions
 from pointwright.complete.templates import Templates, open_templates
 from pointwright.errors import DataError, UsageError
@@ -136,13 +136,12 @@ def complete_files(
         frame=frame,
     )
     left_out: dict[Path, str] = {}
-    files, recordings = plan_output_paths(scans, Path(out), columns, left_out)
+    if is_mesh_path(Path(out)):
+        files, recordings = {check_mesh_output(scans, Path(out)): Path(out)}, dict[Path, Path]()
+    else:
+        files, recordings = plan_output_paths(scans, Path(out), columns, left_out)
     if previous and (recordings or len(files) > 1):
         raise UsageError("`previous=` belongs to one scan, so give only that one")
-    if is_mesh_path(Path(out)) and Path(out) not in [*files.values(), *recordings.values()]:
-        raise UsageError(f"`out=` must name a folder for several scans, not the file {out}")
-    if is_mesh_path(Path(out)) and recordings:
-        raise UsageError("meshes are written for one scan, so `prepare` the recording first")
     is_one_object = one_object or (crop is not None and not options.scene)
     if is_one_object:
         limit = None if max_objects == MAX_OBJECTS else max_objects

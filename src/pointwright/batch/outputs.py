@@ -29,11 +29,10 @@ def plan_output_paths(
     `out` may name a file if there is one scan. Otherwise it is a folder, which repeats the layout
     of the input folders. `columns` and `left_out` are as for `find_scans`.
     """
-    given = [Path(scans)] if isinstance(scans, str | PathLike) else list(map(Path, scans))
+    given = list_given_paths(scans)
     if len(given) == 1 and is_recording(given[0]):
         return {}, {given[0]: out}
-    is_one_scan = len(given) == 1 and (not given[0].is_dir() or list_folder_files(given[0]))
-    if is_one_scan and is_scan_output(out, any_suffix=True):
+    if is_one_scan(given) and is_scan_output(out, any_suffix=True):
         return {given[0]: out}, {}
     if out.is_file() or (find_format(out) and not out.is_dir()):
         raise UsageError(f"`out=` must name a folder for several scans, not the file {out}")
@@ -52,6 +51,16 @@ def plan_output_paths(
                 name = path.resolve().name if scan == path else scan.relative_to(path)
                 files[scan] = out / name
     return _make_names_writable(files), recordings
+
+
+def list_given_paths(scans: StrPath | Sequence[StrPath]) -> list[Path]:
+    """Return one path or several as a list."""
+    return [Path(scans)] if isinstance(scans, str | PathLike) else list(map(Path, scans))
+
+
+def is_one_scan(given: Sequence[Path]) -> bool:
+    """Return whether the paths are one file, or one folder whose files form a single scan."""
+    return len(given) == 1 and (not given[0].is_dir() or bool(list_folder_files(given[0])))
 
 
 def _make_names_writable(files: dict[Path, Path]) -> dict[Path, Path]:

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from pointwright.cloud import PointCloud, with_label_field
-from pointwright.complete.mesh_files import check_mesh_output, is_mesh_path
+from pointwright.complete.mesh_files import is_mesh_path
 from pointwright.complete.model import CompleteModel, complete_objects, read_scene
 from pointwright.complete.options import CompleteOptions
 from pointwright.complete.result import CompletedObject, Completion, SupportPlane
@@ -81,9 +81,7 @@ class FileCompleter:
     def complete_file(self, source: Path, target: Path) -> CompletedFile:
         """Complete a scan into the file `target`. Raise `DataError` if it holds no object."""
         started = time.perf_counter()
-        if is_mesh_path(target):
-            check_mesh_output()
-        else:
+        if not is_mesh_path(target):
             check_writable(target)
         result = self._complete_cloud(self.reading.read(source), self.options)
         if not result.objects:

@@ -1,19 +1,22 @@
 """Writing the closed meshes of a completed cloud as STL, OBJ or glTF."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pointwright.batch.outputs import is_one_scan, list_given_paths
 from pointwright.cloud import PointCloud
 from pointwright.complete.surfaces import build_meshes, get_metres_per_axis
 from pointwright.errors import DataError, UsageError
 from pointwright.extras import require_extra
 from pointwright.geometry.mesh import Mesh, join_meshes
 from pointwright.io.atomic import atomic_write
-from pointwright.io.formats import StrPath
+from pointwright.io.formats import StrPath, check_output_path
 from pointwright.io.units import Coordinates
+from pointwright.sensor.paths import is_recording
 
 log = logging.getLogger("pointwright")
 
@@ -28,9 +31,17 @@ def is_mesh_path(path: Path) -> bool:
     return path.suffix.lower() in _SUFFIXES
 
 
-def check_mesh_output() -> None:
-    """Raise `PointwrightError` if the libraries that make and write meshes are missing."""
+def check_mesh_output(scans: StrPath | Sequence[StrPath], out: Path) -> Path:
+    """Return the one scan whose meshes are to go into `out`, or raise why they cannot."""
+    given = list_given_paths(scans)
+    if not is_one_scan(given) or is_recording(given[0]):
+        raise UsageError(
+            f"{out} can hold the meshes of only one scan; complete scans one at a time, "
+            "and `prepare` a recording first"
+        )
+    check_output_path(out)
     require_extra("surfaces")
+    return given[0]
 
 
 def write_meshes(completion: PointCloud, path: StrPath, coordinates: Coordinates = _Z_UP) -> None:
