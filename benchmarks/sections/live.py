@@ -1,10 +1,11 @@
 """`pointwright live` on simulated sweeps of 32 x 1,024 at 10 Hz, from a publisher on loopback.
 
 If Fast DDS and g++ are installed, it also counts what a subscriber on Fast DDS gets.
-For a longer run: python -m benchmarks.sections.live SECONDS
+For a longer run, or a slower one: python -m benchmarks.sections.live SECONDS [HZ]
 """
 
 import json
+import os
 import struct
 import subprocess
 import sys
@@ -28,23 +29,25 @@ from tests.live.fastdds import CLOUD, Peer, compile_peer
 from tests.sensor.bags import Bag, ouster_layout
 
 MODEL, DOMAIN, SECONDS = "supports", 96, 15
-BEAMS, COLUMNS, DISTINCT_SWEEPS = 32, 1024, 30
+BEAMS, COLUMNS, DISTINCT_SWEEPS = 32, 1024, 20
 START_SECONDS, SETTLE_SECONDS = 300, 2
 COUNTS = "published", "dropped", "lost", "unconfirmed", "overflowed"
 
 
-def run(_bench: object, seconds: float = SECONDS) -> Iterator[Row]:
-    sweeps, count = _simulate_messages(), round(10 * seconds)
+def run(_bench: object, seconds: float = SECONDS, rate: float = 10) -> Iterator[Row]:
+    sweeps, count = _simulate_messages(), round(rate * seconds)
     with _run_node() as (node, done), network.join_domain(DOMAIN) as participant:
-        delays, memory = _publish(participant, node, sweeps, count)
+        delays, usage = _publish(participant, node, sweeps, count, rate)
+    memory, cpu_seconds = np.array(usage).T
     note = f"of {count}; the node dropped {done['dropped']} and deskewed {done['deskewed']}"
     yield Row("sweeps unanswered", "sweeps", count - len(delays), note=note)
     for name, share in (("median", 50), ("95% within", 95), ("longest", 100)):
         yield Row(f"round trip, {name}", "ms", 1000 * np.percentile(delays, share))
     yield Row("in the node, 95% within", "ms", done["latency_ms"]["p95"])
+    yield Row("CPU time for each answer", "ms", 1000 * np.ptp(cpu_seconds) / len(delays))
     for name, part in zip(("second", "last"), np.array_split(memory, 5)[1::3], strict=True):
         yield Row(f"memory in the {name} fifth", "MB", part.max() / 1e6)
-    yield from _count_on_fast_dds([message for message, _ in sweeps])
+    yield from _count_on_fast_dds([message for message, _ in sweeps], rate)
 
 
 @contextmanager
@@ -60,7 +63,7 @@ def _run_node() -> Iterator[tuple[subprocess.Popen, dict[str, Any]]]:
         done.update(json.loads(node.communicate()[0]))
 
 
-def _count_on_fast_dds(messages: list[bytes]) -> Iterator[Row]:
+def _count_on_fast_dds(messages: list[bytes], rate: float) -> Iterator[Row]:
     """Send the sweeps from one peer, and count the answers that reach another."""
     with tempfile.TemporaryDirectory() as name:
         folder, answers = Path(name), "rt/points/labelled"
@@ -79,7 +82,7 @@ def _count_on_fast_dds(messages: list[bytes]) -> Iterator[Row]:
                 time.sleep(SETTLE_SECONDS)
                 for number, message in enumerate(messages):
                     driver.send("rt/points", message[:4] + _pack_stamp(number) + message[12:])
-                    time.sleep(0.1)
+                    time.sleep(1 / rate)
                 time.sleep(SETTLE_SECONDS)
             counted = ", ".join(f"{done[name]} {name}" for name in COUNTS)
             note = f"of {len(messages)}; the node counted {counted}"
@@ -111,9 +114,13 @@ def _simulate_messages() -> list[tuple[bytes, np.ndarray]]:
 
 
 def _publish(
-    participant: Any, node: subprocess.Popen, sweeps: list[tuple[bytes, np.ndarray]], count: int
-) -> tuple[list[float], list[int]]:
-    """Return the seconds from sending each sweep to its answer, and the node's memory in bytes."""
+    participant: Any,
+    node: subprocess.Popen,
+    sweeps: list[tuple[bytes, np.ndarray]],
+    count: int,
+    rate: float,
+) -> tuple[list[float], list[tuple[int, float]]]:
+    """Return the seconds from sending each sweep to its answer, and the node's usage at each."""
     clouds = Publication(participant, "/points", ros.CLOUD, reliable=False)
     tf = Publication(participant, "/tf", ros.TF, depth=100)
     answers = Subscription(participant, "/points/labelled", ros.CLOUD)
@@ -122,7 +129,7 @@ def _publish(
             sys.exit("the node did not start")
         time.sleep(0.1)
     time.sleep(0.5)
-    sent, delays, memory, start = {}, [], [], time.monotonic()
+    sent, delays, usage, start = {}, [], [], time.monotonic()
     for number in range(count):
         message, poses = sweeps[number % len(sweeps)]
         for step, pose in enumerate(poses):
@@ -131,12 +138,19 @@ def _publish(
         stamp_bytes = _pack_stamp(number)
         sent[stamp_bytes] = time.monotonic()
         clouds.publish(message[:4] + stamp_bytes + message[12:])
-        memory.append(4096 * int(Path(f"/proc/{node.pid}/statm").read_bytes().split()[1]))
-        while time.monotonic() < start + (number + 1) / 10 + (number + 1 == count):
+        usage.append(_read_usage(node.pid))
+        while time.monotonic() < start + (number + 1) / rate + (number + 1 == count):
             delays += [time.monotonic() - sent.pop(data[4:12]) for data, _ in answers.take()]
             time.sleep(0.002)
-    return delays, memory
+    return delays, usage
+
+
+def _read_usage(pid: int) -> tuple[int, float]:
+    """Return a process's resident bytes, and its CPU seconds so far."""
+    values = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    ticks = int(values[11]) + int(values[12])
+    return int(values[21]) * os.sysconf("SC_PAGE_SIZE"), ticks / os.sysconf("SC_CLK_TCK")
 
 
 if __name__ == "__main__":
-    print_table({"live": list(run(None, float(sys.argv[1])))})
+    print_table({"live": list(run(None, *map(float, sys.argv[1:])))})
