@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import pointwright as pw
-from pointwright.sensor.motion.inertial.calibration import fit_gyro
+from pointwright.sensor.motion.inertial.calibration import fit_imu
 from pointwright.sensor.motion.inertial.drift import unbend
 from pointwright.sensor.motion.inertial.surfels import SurfelMap
 from tests.sensor.bags import Bag, table
@@ -54,8 +54,8 @@ def feel(seconds):
     return np.column_stack([times, force, turning + np.array([0.02, -0.01, 0.015])])
 
 
-def record(path, numbers, rows, *, with_legs=True, lead=0.0):
-    bag = Bag().tf(0, "lidar", "imu", AXES, "/tf_static")
+def record(path, numbers, rows, *, with_legs=True, lead=0.0, child="imu"):
+    bag = Bag().tf(0, "lidar", child, AXES, "/tf_static")
     for number in numbers:
         bag.cloud(number / 10, scan(number, with_legs))
         bag.messages[-1] = (bag.messages[-1][0] + 10**8, *bag.messages[-1][1:])  # Once it ends.
@@ -65,13 +65,14 @@ def record(path, numbers, rows, *, with_legs=True, lead=0.0):
 
 
 @pytest.mark.parametrize(
-    ("numbers", "unit", "lead"),
-    [(range(20), 1, 0.015), ([*range(17), *range(26, 30)], 9.81, -5000)],
-    ids=["whole", "a leg passes in a gap, with g as the unit and another clock"],
+    ("numbers", "unit", "lead", "child"),
+    [(range(20), 1, 0.015, "camera"), ([*range(17), *range(26, 30)], 9.81, -5000, "imu")],
+    ids=["axes that tf does not give", "a leg passes in a gap, with g and another clock"],
 )
-def test_the_sensor_is_tracked_past_legs_that_repeat(tmp_path, numbers, unit, lead):
+def test_the_sensor_is_tracked_past_legs_that_repeat(tmp_path, numbers, unit, lead, child):
     rows = feel(3) / [1, unit, unit, unit, 1, 1, 1]
-    path, poses = record(tmp_path / "a.mcap", numbers, rows, lead=lead), tmp_path / "poses.txt"
+    path = record(tmp_path / "a.mcap", numbers, rows, lead=lead, child=child)
+    poses = tmp_path / "poses.txt"
     done = pw.prepare(path, tmp_path / "map.ply", poses="imu", poses_out=poses)
     assert (done.motion, done.deskewed, done.left_out) == ("imu", len(numbers), [])
     assert ("another clock" in " ".join(done.notices)) == (abs(lead) > 1)
@@ -107,13 +108,31 @@ def test_a_missing_or_senseless_imu_is_named(tmp_path, rows, reason):
         pw.prepare(record(tmp_path / "a.mcap", range(3), rows), tmp_path / "a.ply", poses="imu")
 
 
-def test_the_turns_give_an_imus_clock_and_axes():
-    rows, times = feel(6), np.arange(1, 5, 0.1)
+def fit(rows, given):
+    times = np.arange(1, 5, 0.1)
+    (rotations, positions), poses = move(times), np.tile(np.eye(4), (len(times), 1, 1))
+    poses[:, :3, :3], poses[:, :3, 3] = rotations.as_matrix(), positions
+    return fit_imu(rows, times, poses, given.inv().as_matrix())
+
+
+def test_the_motion_gives_an_imus_clock_and_axes():
+    rows = feel(6)
     rows[:, 0] += 0.235
-    fit = fit_gyro(rows, times, move(times)[0].as_matrix(), np.eye(3), free_axes=True)
-    assert fit.clock_lead == pytest.approx(0.235, abs=0.003)
-    assert np.abs(fit.imu_from_lidar - AXES[:3, :3].T).max() < 0.01
-    assert fit.misfit < 0.01 < fit.misfit_as_given
+    found = fit(rows, Rotation.identity())
+    assert found.clock_lead == pytest.approx(0.235, abs=0.003)
+    assert found.axes == pytest.approx(AXES[:3, :3].T)
+    assert found.is_contradicted
+    assert not fit(rows, IMU_AXES).is_contradicted
+
+
+@pytest.mark.parametrize(
+    ("askew", "force", "turning"),
+    [(8, 1, 1), (0, -1, 1), (0, 1, 57.3), (0, 1, 0)],
+    ids=["askew", "the force's sign", "degrees", "no gyro"],
+)
+def test_an_imu_that_does_not_move_as_the_sweeps_do_is_told(askew, force, turning):
+    given = IMU_AXES * Rotation.from_euler("y", askew, degrees=True)
+    assert fit(feel(6) * np.repeat([1, force, turning], [1, 3, 3]), given).is_contradicted
 
 
 @pytest.mark.parametrize(("drift_sd", "bow"), [(2e-3, 0), (1e-6, 1e-3 * 150**2 / 8)])
@@ -135,8 +154,15 @@ def test_surfels_give_the_distance_to_a_plane_from_its_seen_side_until_they_are_
     surfels.add(axes.apply(rng.uniform([-1, -1, 0], [1, 1, 0], (20_000, 3))), sensor, 0.0)
     probes = axes.apply(rng.uniform([-0.5, -0.5, 0.02], [0.5, 0.5, 0.02], (200, 3)))
     found = surfels.match(probes, sensor)
-    assert len(found.rows) > 180
+    assert len(found.rows) > 160  # The others lie at the rim of each cell's points.
     assert found.distances == pytest.approx(0.02, abs=1e-3)
     assert not len(surfels.match(probes, -sensor).rows)
     surfels.forget(before=1.0)
     assert (len(surfels), len(surfels.match(probes, sensor).rows)) == (0, 0)
+
+
+def test_a_plane_is_not_carried_on_beyond_its_points():
+    surfels, sensor = SurfelMap(), np.array([0, 0, 2.0])
+    patch = np.random.default_rng(0).uniform([0, 0, 0.1], [0.14, 0.2, 0.1], (2000, 3))
+    surfels.add(patch, sensor, 0.0)
+    assert list(surfels.match(np.array([[0.07, 0.1, 0.1], [0.19, 0.1, 0.1]]), sensor).rows) == [0]

@@ -60,7 +60,7 @@ class ImuSamples:
     def find_silence(self, start: float, end: float) -> float:
         """Return the seconds of the longest pause between samples that overlaps these times."""
         times = self.rows[:, 0]
-        first, last = np.searchsorted(times, [start, end])
+        first, last = np.searchsorted(times, sorted([start, end]))
         if not len(near := times[max(first - 1, 0) : last + 1]):
             return np.inf
         return float(np.diff([min(start, near[0]), *near, max(end, near[-1])]).max())

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pointwright.errors import DataError
-from pointwright.sensor.motion.inertial.calibration import GyroFit, fit_gyro
+from pointwright.sensor.motion.inertial.calibration import ImuFit, fit_imu
 from pointwright.sensor.motion.inertial.drift import unbend
 from pointwright.sensor.motion.inertial.kalman import G
 from pointwright.sensor.motion.inertial.sweeps import TrackedSweep
-from pointwright.sensor.motion.inertial.tracker import CHECK_IMU, InertialTracker
+from pointwright.sensor.motion.inertial.tracker import CHECK_IMU, InertialTracker, TrackLostError
 from pointwright.sensor.motion.trajectory import Trajectory
 from pointwright.sensor.recording import ImuReadings, Recording, TopicStats
 from pointwright.sensor.sweep import Sweep, SweepReader
@@ -21,11 +21,9 @@ _OTHER_CLOCK_S = 0.5
 _LOOK_AHEAD_S = 0.7
 _LARGEST_MISMATCH = 0.15
 """The share of 1 g by which the usual reading may differ from it."""
-_FEW_SURPRISED, _MOST_SURPRISED = 0.1, 0.5
-"""Shares of the sweeps that surprise the gyro. Past the first it is calibrated."""
-_FEWEST_TO_CALIBRATE = 20
-_MOST_MISFIT = 0.3
-"""The share of the sweeps' turning that the gyro may leave unexplained."""
+_FEWEST_TO_CALIBRATE = 12
+_FOLLOWED_LEAD_S = 0.035
+"""The filter itself follows a clock that is off by this much."""
 _DRIFT_AT_1_M = 4e-4
 """The radians a metre by which the heading drifts, if the view reaches 1 m along the face.
 
@@ -45,19 +43,17 @@ class _Pass(NamedTuple):
     """The S sweeps that one pass over a recording has placed, as in `TrackedSweep`."""
 
     tracker: InertialTracker
+    loss: TrackLostError | None
     stamps: np.ndarray
     times: np.ndarray
     poses: np.ndarray
     ups: np.ndarray
 
-    @property
-    def surprised_share(self) -> float:
-        return self.tracker.turn_surprises / self.tracker.sweeps
-
-    def fit_gyro(self, rows: np.ndarray, imu_from_lidar: np.ndarray, free_axes: bool) -> GyroFit:
-        middle = self.times.shape[1] // 2
-        times, rotations = self.times[:, middle], self.poses[:, middle, :3, :3]
-        return fit_gyro(rows, times, rotations, imu_from_lidar[:3, :3], free_axes)
+    def fit_imu(self, rows: np.ndarray, imu_from_lidar: np.ndarray) -> ImuFit:
+        given, middle = imu_from_lidar[:3, :3], self.times.shape[1] // 2
+        if len(self.stamps) < _FEWEST_TO_CALIBRATE:
+            return ImuFit(0.0, given, is_contradicted=False)
+        return fit_imu(rows, self.times[:, middle], self.poses[:, middle], given)
 
 
 def track_recording(
@@ -99,43 +95,58 @@ def _track_and_calibrate(
     """Track the sweeps, and again if they show another clock, or axes that tf did not give."""
     imu_from_lidar = np.eye(4) if mounting is None else mounting
     done = _track_once(first, rows, imu_from_lidar, read)
-    axes = "is taken to have the LiDAR's axes"
-    if done.surprised_share > _FEW_SURPRISED and len(done.stamps) >= _FEWEST_TO_CALIBRATE:
-        fit = done.fit_gyro(rows, imu_from_lidar, free_axes=mounting is None)
-        if fit.misfit < _MOST_MISFIT * min(fit.misfit_as_given, 1):
-            rows[:, 0] -= fit.clock_lead
-            imu_from_lidar[:3, :3], axes = fit.imu_from_lidar, "has axes found from the turns"
-            recording.add_notice(
-                f"The sweeps' turns show that the IMU's clock leads by {fit.clock_lead:+.3f} s."
-            )
-            done = _track_once(first, rows, imu_from_lidar, read)
-    is_doubted = done.surprised_share > _MOST_SURPRISED
-    if is_doubted and done.fit_gyro(rows, imu_from_lidar, False).misfit_as_given > _MOST_MISFIT:
-        raise DataError(f"the IMU does not turn as the sweeps do; {CHECK_IMU}")
+    fit = done.fit_imu(rows, imu_from_lidar)
+    is_turned = mounting is None and not np.array_equal(fit.axes, np.eye(3))
+    is_late = abs(fit.clock_lead) > _FOLLOWED_LEAD_S
+    if is_turned:
+        imu_from_lidar[:3, :3] = fit.axes
+    if is_late:
+        rows[:, 0] -= fit.clock_lead
+        recording.add_notice(
+            f"The sweeps' turns show that the IMU's clock leads by {fit.clock_lead:+.3f} s."
+        )
+    if is_turned or is_late:
+        done = _track_once(first, rows, imu_from_lidar, read)
+        fit = done.fit_imu(rows, imu_from_lidar)
+    if done.loss:
+        raise done.loss
+    if fit.is_contradicted:
+        raise DataError(f"the IMU does not move as the sweeps do; {CHECK_IMU}")
     if mounting is None:
-        recording.add_notice(f"No static transform joins the IMU to '{first.frame}', so it {axes}.")
+        axes = "the axes that fit the motion best" if is_turned else "the LiDAR's axes"
+        recording.add_notice(
+            f"No static transform joins the IMU to '{first.frame}', so it is taken to have {axes}."
+        )
     return done
 
 
 def _track_once(
     first: Sweep, rows: np.ndarray, imu_from_lidar: np.ndarray, read: SweepReader
 ) -> _Pass:
-    tracker = InertialTracker(imu_from_lidar)
+    tracker, loss = InertialTracker(imu_from_lidar), None
+    placed: list[tuple[float, np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def keep(tracked: Iterable[TrackedSweep]) -> None:
+        for one in tracked:
+            if one.is_placed:
+                placed.append((one.sweep.stamp, one.times, one.map_from_lidar, one.up))
+
     with closing(read("Tracking")) as sweeps:
         usable = (s for s in sweeps if s.frame == first.frame and not (s.damage or s.bad_stamp))
-        placed = [
-            (one.sweep.stamp, one.times, one.map_from_lidar, one.up)
-            for one in _feed_tracker(tracker, rows, usable)
-            if one.is_placed
-        ]
+        try:
+            keep(_feed_tracker(tracker, rows, usable))
+        except TrackLostError as error:
+            keep(error.trial)
+            loss = error
     if not placed:
-        raise DataError(
+        raise loss or DataError(
             f"no sweep has both enough points and IMU samples: the IMU runs from {rows[0, 0]:.3f} "
             f"to {rows[-1, 0]:.3f} s, and the sweeps begin at {first.stamp:.3f} s"
         )
     if not tracker.sweeps:
         raise DataError("the track is lost at its start: no sweep fits the first in just one place")
-    return _Pass(tracker, *map(np.array, zip(*placed, strict=True)))
+    stamps, times, poses, ups = map(np.array, zip(*placed, strict=True))
+    return _Pass(tracker, loss, stamps, times, poses, ups)
 
 
 def _choose_imu(
@@ -158,12 +169,13 @@ def _choose_imu(
 def _move_to_sweep_clock(
     recording: Recording, topic: str, first: Sweep, imu: ImuReadings
 ) -> np.ndarray:
-    """Return the IMU's rows in order. If its clock is another, the recorder's joins the two."""
-    rows = imu.rows[np.isfinite(imu.rows).all(axis=1)]
+    """Return the IMU's rows in m/s². If its clock is another, the recorder's joins the two."""
+    rows = imu.rows[np.isfinite(imu.rows).all(axis=1) & imu.rows[:, 1:4].any(axis=1)]
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
     size = np.median(np.linalg.norm(rows[:, 1:4], axis=1))
     if not min(abs(size / G - 1), abs(size - 1)) < _LARGEST_MISMATCH:
         raise DataError(f"the IMU reads {size:.2f}, which is not gravity in m/s² or in g")
+    rows[:, 1:4] *= G if size < G / 3 else 1
     if not imu.topic:
         return rows
     # A sweep is recorded once it has ended.

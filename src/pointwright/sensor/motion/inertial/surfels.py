@@ -20,6 +20,8 @@ _MOST_THICKNESS = 0.62
 _MOST_OFF_CENTRE = 0.36
 """In cells. Nearer to a cell's wall, a noisy surface is cut in two."""
 _GRAZING_COSINE = 0.15
+_MOST_SDS = 1.6
+"""From the middle of a plane's points. Farther out, a curved leg would drag a narrow view back."""
 
 # The columns of a cell. Positions count in cells from its centre.
 _COUNT, _SUM, _PRODUCTS, _RAYS, _MEAN, _NORMAL = 0, 1, 4, 10, 13, 16
@@ -142,14 +144,36 @@ def _add_points(
 
 
 @kernel
+def _find_covariance(cell: np.ndarray) -> tuple[float, float, float, float, float, float]:
+    """Return xx, xy, xz, yy, yz and zz of the cell's points."""
+    n = np.float64(cell[_COUNT])
+    x, y, z = cell[_SUM] / n, cell[_SUM + 1] / n, cell[_SUM + 2] / n
+    xx, xy = cell[_PRODUCTS] / n - x * x, cell[_PRODUCTS + 1] / n - x * y
+    xz, yy = cell[_PRODUCTS + 2] / n - x * z, cell[_PRODUCTS + 3] / n - y * y
+    yz, zz = cell[_PRODUCTS + 4] / n - y * z, cell[_PRODUCTS + 5] / n - z * z
+    return xx, xy, xz, yy, yz, zz
+
+
+@kernel
+def _is_among_points(cell: np.ndarray, x: float, y: float, z: float) -> bool:
+    """Return whether an offset from the cell's mean is near, by Mahalanobis within its plane."""
+    xx, xy, xz, yy, yz, zz = _find_covariance(cell)
+    nx, ny, nz = cell[_NORMAL], cell[_NORMAL + 1], cell[_NORMAL + 2]
+    xx, xy, xz = xx + nx * nx, xy + nx * ny, xz + nx * nz  # So the normal hardly counts.
+    yy, yz, zz = yy + ny * ny, yz + ny * nz, zz + nz * nz
+    a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
+    d, e, f = xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy
+    form = a * x * x + d * y * y + f * z * z + 2 * (b * x * y + c * x * z + e * y * z)
+    return form < _MOST_SDS**2 * (xx * a + xy * b + xz * c)
+
+
+@kernel
 def _fit_plane(cell: np.ndarray) -> None:
     """Set the cell's mean, normal and variance by PCA. The variance is 0 if it holds no plane."""
     n = np.float64(cell[_COUNT])
     cell[_FITTED_AT], cell[_VARIANCE] = n, 0
     x, y, z = cell[_SUM] / n, cell[_SUM + 1] / n, cell[_SUM + 2] / n
-    xx, xy = cell[_PRODUCTS] / n - x * x, cell[_PRODUCTS + 1] / n - x * y
-    xz, yy = cell[_PRODUCTS + 2] / n - x * z, cell[_PRODUCTS + 3] / n - y * y
-    yz, zz = cell[_PRODUCTS + 4] / n - y * z, cell[_PRODUCTS + 5] / n - z * z
+    xx, xy, xz, yy, yz, zz = _find_covariance(cell)
     # The eigenvalues of a symmetric 3 x 3 matrix, by the trigonometric solution of the cubic.
     third = (xx + yy + zz) / 3
     a, b, c = xx - third, yy - third, zz - third
@@ -202,8 +226,9 @@ def _match_points(
             if cell[_COUNT] > _REFIT_GROWTH * cell[_FITTED_AT]:
                 _fit_plane(cell)
             nx, ny, nz = cell[_NORMAL], cell[_NORMAL + 1], cell[_NORMAL + 2]
-            if cell[_VARIANCE] > 0 and nx * dx + ny * dy + nz * dz > 0:
-                x, y, z = x - cell[_MEAN], y - cell[_MEAN + 1], z - cell[_MEAN + 2]
+            x, y, z = x - cell[_MEAN], y - cell[_MEAN + 1], z - cell[_MEAN + 2]
+            is_seen = cell[_VARIANCE] > 0 and nx * dx + ny * dy + nz * dz > 0
+            if is_seen and _is_among_points(cell, x, y, z):
                 found[i, 0], found[i, 1], found[i, 2] = nx, ny, nz
                 found[i, 3] = size * (nx * x + ny * y + nz * z)
                 found[i, 4] = size * size * cell[_VARIANCE]

@@ -5,6 +5,7 @@ sweep is then matched to the map, which corrects the pose, the velocity, the IMU
 and the offset between the two clocks. `InertialTracker._track` lists the steps.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -39,8 +40,8 @@ _MOST_MATCHED = 4000
 _FEWEST_POINTS, _FEWEST_INLIERS = 300, 60
 _TRIAL_SWEEPS = 15
 """These are tracked twice. The first time finds the speed at the start, and gravity."""
-_FIRST_SPEED_SDS = 1.4, 0.15
-"""In m/s, before and after the first two sweeps are matched."""
+_FIRST_STEP_SD_M, _FIRST_SPEED_SD_M_S = 0.14, 0.15
+"""Of the way between the first two sweeps, and of the speed once they have been matched."""
 _MOST_STRAIN_M_S = 0.2
 """The mean correction of the first sweeps. A start that slips by a leg each time needs more."""
 _KEYFRAME_M, _KEYFRAME_RAD, _KEYFRAME_S = 0.04, 0.01, 2.0
@@ -60,11 +61,14 @@ _POOR_SHARE, _USUAL_WEIGHT = 0.5, 0.1
 """A match is poor below this share of the usual, which is a running mean of this weight."""
 _LONGEST_SILENCE_S, _LONGEST_BLIND_S = 3.0, 20.0
 
-CHECK_IMU = "check the IMU's axes in /tf_static, its clock, and that it gives rad/s"
+CHECK_IMU = "check the IMU's axes in /tf_static, its clock, its signs, and that it gives rad/s"
 
 
 class TrackLostError(DataError):
     """The sensor's place is no longer known."""
+
+    trial: Sequence[TrackedSweep] = ()
+    """If it was lost at the start, the poses that the sweeps seemed to have."""
 
 
 class _Prediction(NamedTuple):
@@ -89,7 +93,6 @@ class InertialTracker:
 
     Attributes:
         sweeps: the number of sweeps that have been matched.
-        turn_surprises: the number of those whose turn the gyro did not predict.
         bridges: the number of those that overlapped too little of the map to be checked.
         view_m: their mean `Registration.view_m`.
     """
@@ -147,14 +150,18 @@ class InertialTracker:
         force = self._imu.average(np.array([start - 0.1, start + 0.5]))[0, :3]
         first = InertialState.at_rest(start, force)
         # Two sweeps are skewed alike, so they give the speed that deskews the others.
-        pair = self._begin(first, held[:2], _FIRST_SPEED_SDS[0])
+        speed_sd = _FIRST_STEP_SD_M / (sum(held[:2][-1].span) / 2 - start or 1)
+        pair = self._begin(first, held[:2], speed_sd)
         first = self._aim(first, pair)
-        speed_sd = _FIRST_SPEED_SDS[pair[-1].is_placed]
+        if pair[-1].is_placed:
+            speed_sd = _FIRST_SPEED_SD_M_S
         trial = self._begin(first, held, speed_sd)
         first = self._aim(first.learn_from(self._state), trial).level()
         tracked = self._begin(first, held, speed_sd)
         if self._strain > _MOST_STRAIN_M_S * max(self.sweeps, _TRIAL_SWEEPS / 2):
-            raise self._describe_loss("the first sweeps contradict the IMU; start more slowly")
+            error = self._describe_loss("the first sweeps contradict the IMU; start more slowly")
+            error.trial = tracked
+            raise error
         self._held = None
         return tracked
 
@@ -163,7 +170,7 @@ class InertialTracker:
     ) -> list[TrackedSweep]:
         """Start a new map with the first of the sweeps, and track the others."""
         self._state, self._doubt, self._surfels = state, Doubt(), SurfelMap()
-        self.sweeps, self.turn_surprises, self.bridges, self.view_m = 0, 0, 0, 0.0
+        self.sweeps, self.bridges, self.view_m = 0, 0, 0.0
         self._usual, self._along, self._strain = np.zeros(2), None, 0.0
         self._forgotten_at = self._start_time
         prediction = self._predict(sweeps[0])
@@ -184,7 +191,8 @@ class InertialTracker:
         """Predict the sweep, match it, correct the state, and add the sweep to the map."""
         if (blind := sweep.span[0] - self._placed_at) > _LONGEST_BLIND_S:
             raise self._describe_loss(f"for {blind:.1f} s there was no sweep to match")
-        if self._imu.find_silence(self._state.time, sweep.span[1]) > _LONGEST_SILENCE_S:
+        end = sweep.span[1] + self._state.clock_lead
+        if self._imu.find_silence(self._state.time, end) > _LONGEST_SILENCE_S:
             raise self._describe_loss(f"the IMU is silent for over {_LONGEST_SILENCE_S:.0f} s")
         prediction, returns = self._predict(sweep), sample_returns(sweep)
         prediction, match = self._match(sweep, returns, prediction)
@@ -203,7 +211,6 @@ class InertialTracker:
         elapsed = sum(sweep.span) / 2 - self._placed_at
         self._strain += float(np.linalg.norm(match.correction[POSITION])) / elapsed
         self.view_m += (match.view_m - self.view_m) / self.sweeps
-        self.turn_surprises += self._doubt.is_of_gyro
         self._doubt = self._doubt.fade()
         delays = np.linspace(-0.5, 0.5, _KNOTS)[:, None] * np.ptp(sweep.span)
         path = PredictedSweep(poses[:, :3, 3] - state.position, delays, state.position)
@@ -308,7 +315,8 @@ class InertialTracker:
         return f"for {seconds:.1f} s no sweep fitted the map in just one place"
 
     def _describe_loss(self, reason: str) -> TrackLostError:
-        seconds, metres = self._placed_at - self._start_time, np.linalg.norm(self._placed_position)
+        seconds = max(self._placed_at - self._start_time, 0.0)
+        metres = np.linalg.norm(self._placed_position)
         advice = f"; {CHECK_IMU}" if self._doubt.is_of_gyro else ""
         return TrackLostError(
             f"the track is lost {seconds:.1f} s into the run (stamp {self._placed_at:.1f}), "
