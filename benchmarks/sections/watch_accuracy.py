@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from itertools import count, islice, product
 from pathlib import Path
@@ -23,7 +24,7 @@ from tests.supports.streams import Stream
 FIRST_SEED = 3_000_000
 """Far from the seeds that the model was trained on and the watch was developed on."""
 MOUNTS, BEAMS = ("upright", "tilted", "sideways"), ("os0-32", "os1-32")
-FIXED_FACES, SINGLE_SWEEPS, SHIFT_SECONDS = 12, 30, 600
+FIXED_FACES, SINGLE_SWEEPS, SHIFT_SECONDS = 18, 30, 600
 TIP_DEG, DEADLINE_S = 10, 3
 MIN_POINTS = 5000
 """Of a sweep. With fewer, the simulator has put the sensor inside a machine."""
@@ -93,53 +94,57 @@ def _summarise_delays(title: str, delays: list[float], note: str = "") -> Iterat
     yield Row(f"{title}: reported in 3 s", "tips", len(met), note=f"of {len(delays)}{times}{note}")
 
 
+def _list_followed(watch: SupportWatch) -> list[int]:
+    return [one.number for one in watch.survey.supports if "tipping" not in one.not_checked]
+
+
 def _tip_by_fixed_sensor(model: Any, seed: int) -> Iterator[Row]:
-    """Tip, one at a time, up to three canopies of each face that the watch says it follows."""
-    rng, false_alarms, tally = np.random.default_rng(seed), 0, Counter[str]()
+    """Tip, one at a time, up to three canopies of each face that show in its true labels."""
+    rng, tally = np.random.default_rng(seed), Counter[str]()
     delays: dict[bool, list[float]] = {True: [], False: []}
-    followed: dict[str, list[int]] = {}
+    counts: dict[str, list[int]] = {}
     for stream in islice(_iter_streams(seed, _list_sensors()), FIXED_FACES):
         watch = _start_watch(stream, model)
-        false_alarms += _count_faults(stream.feed(watch, 2.3))
-        shown = [one for one in watch.survey.supports if "tipping_deg" in one.figures]
+        tally["false"] += _count_faults(stream.feed(watch, 3))
+        followed, face, start = _list_followed(watch), stream.scanner.face, stream.number
         fan = np.ptp(stream.scanner.beams.elevations)
-        followed.setdefault(f"{stream.scanner.mount}, {fan:.0f}° fan", []).append(len(shown))
-        face, number = stream.scanner.face, stream.number
-        for index in rng.permutation(len(shown))[:3]:
-            support, trial = shown[index], deepcopy(watch, {id(model): model})
-            stream.number = number
+        counts.setdefault(f"{stream.scanner.mount}, {fan:.0f}° fan", []).append(len(followed))
+        for number in rng.permutation(stream.list_shown_canopies())[:3].tolist():
+            trial, stream.number = deepcopy(watch, {id(model): model}), start
             stream.set_face(face)
             stream.feed(trial, rng.integers(8) / 10)
-            degrees = rng.choice([-TIP_DEG, TIP_DEG])
-            delay, events = _time_tip(stream, trial, support.number, degrees, "up")
-            delays[bool(support.figures["pitch_deg"])].append(delay)
-            false_alarms += _count_faults(events, support.number)
-            tally["passed"] += delay == np.inf and support.number in trial.survey.numbers("pass")
-    yield from _summarise_delays("fixed, canopies with a pitch", delays[True])
-    yield from _summarise_delays("fixed, canopies with only a profile", delays[False])
+            delay, events = _time_tip(stream, trial, number, rng.choice([-1, 1]) * TIP_DEG, "up")
+            tally["false"] += _count_faults(events, number)
+            if len(next(stream).cloud) < MIN_POINTS:
+                tally["buried"] += 1
+                continue
+            delays[number in followed].append(delay)
+            tally["passed"] += delay == np.inf and number in trial.survey.numbers("pass")
+    buried = f"; {tally['buried']} more left out, which buried the sensor"
+    yield from _summarise_delays("fixed, canopies said to be followed", delays[True], buried)
+    yield from _summarise_delays("fixed, other canopies that show", delays[False])
     yield Row("fixed: tips missed that still pass", "tips", tally["passed"])
-    yield Row("fixed: false alarms", "faults", false_alarms, note=f"on {FIXED_FACES} faces")
-    for sensor, counts in followed.items():
-        yield Row(f"canopies followed: {sensor}", "canopies", np.mean(counts), note=str(counts))
+    yield Row("fixed: false alarms", "faults", tally["false"], note=f"on {FIXED_FACES} faces")
+    for sensor, each in counts.items():
+        yield Row(f"canopies followed: {sensor}", "canopies", np.mean(each), note=str(each))
 
 
 def _tip_by_moving_sensor(model: Any, seed: int) -> Iterator[Row]:
-    """Tip the nearest canopy ahead that the watch follows, and compare numbers with the truth."""
+    """Tip the nearest canopy ahead that shows, and compare the numbers with the truth."""
     rng, delays, false_alarms, misnumbered = np.random.default_rng(seed), [], 0, 0
     runs = [
         {"motion": motion, "speed": speed, "mount": mount, "supports": 10, "people": 1}
         for motion, speed in (("shearer", 0.25), ("rail", 0.5), ("walker", 0.8))
         for mount in MOUNTS[:2]
     ]
-    for stream, source in zip(_iter_streams(seed, runs), ["pose", "imu"] * 3, strict=False):
+    sources = ["pose", "imu", "imu", "pose", "pose", "imu"]
+    for stream, source in zip(_iter_streams(seed, runs), sources, strict=False):
         watch = _start_watch(stream, model)
         false_alarms += _count_faults(stream.feed(watch, 4.5, source))
         nearest = stream.find_nearest(stream.locate_sensor())
-        shown = [one.number for one in watch.survey.supports if "tipping_deg" in one.figures]
-        if shown:
+        if shown := stream.list_shown_canopies():
             number = min(shown, key=lambda one: abs(one - nearest - 0.6))
-            degrees = rng.choice([-TIP_DEG, TIP_DEG])
-            delay, events = _time_tip(stream, watch, number, degrees, source)
+            delay, events = _time_tip(stream, watch, number, rng.choice([-1, 1]) * TIP_DEG, source)
             delays.append(delay)
             false_alarms += _count_faults(events, number)
         misnumbered += _count_misnumbered(stream, watch)
@@ -167,9 +172,13 @@ def _give_single_sweeps(model: Any, seed: int) -> Iterator[Row]:
         if np.count_nonzero(cloud.labels == 0) >= MIN_LEG_POINTS:
             with SupportWatch(stream.sheet, model=model) as watch:
                 watch.add_sweep(cloud, 0, up=poses[0, 2, :3])
-            tally.update(shown=1, rows=bool(watch.survey.supports))
-    note = f"of {tally['shown']} that show a leg"
-    yield Row("single sweeps that give rows", "sweeps", tally["rows"], note=note)
+            tally.update(shown=1, watch=bool(watch.survey.supports))
+            with suppress(pw.DataError):
+                upright = pw.PointCloud(cloud.xyz @ poses[0, :3, :3].T)
+                tally["measure"] += bool(pw.measure(upright, stream.sheet, model=model).supports)
+    for name in "watch", "measure":
+        note = f"of {tally['shown']} that show a leg"
+        yield Row(f"single sweeps that give rows: {name}", "sweeps", tally[name], note=note)
 
 
 def _advance_supports(model: Any, seed: int) -> Iterator[Row]:

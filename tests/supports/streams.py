@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pointwright.geometry.transforms import transform_from_euler
+from pointwright.geometry.transforms import transform_from_euler, transform_points
 from pointwright.simulate.lidar import Dust
 from pointwright.simulate.rays import Hits, RayCaster
 from pointwright.supports.sheet import Sheet
@@ -82,6 +82,15 @@ class Stream:
         seam_from_map = np.linalg.inv(self.scanner.face.map_from_seam)
         y = (seam_from_map @ world_from_sensor)[1, 3]
         return int(np.abs(self.scanner.face.roadway.positions - y).argmin()) + 1
+
+    def list_shown_canopies(self, least=80):
+        """Return the numbers of the canopies that have this many true points near their legs."""
+        cloud, _, poses = self.run.scan_sweep(self.number)
+        face = self.scanner.face
+        seam_from_lidar = np.linalg.inv(face.map_from_seam) @ poses[0]
+        x, y, _ = transform_points(cloud.xyz[cloud.labels == 1], seam_from_lidar).T
+        slots = np.abs(y[(x > -0.8) & (x < 1.6), None] - face.roadway.positions).argmin(axis=1)
+        return (np.flatnonzero(np.bincount(slots) >= least) + 1).tolist()
 
     def repose(self, number, **change):
         self.set_face(self.scanner.face.repose(number, **change))

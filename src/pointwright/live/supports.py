@@ -99,6 +99,7 @@ class SupportStep(LiveStep):
         self._watch.close()
 
     def summarise(self) -> dict[str, Any]:
+        self._log_events(self._watch.flush())  # A short run may have had no fit yet.
         survey = self._watch.survey
         return {
             "verdict": survey.verdict,
@@ -110,13 +111,16 @@ class SupportStep(LiveStep):
             "line": f"At the end: {survey.describe_counts()}. Faults raised: {self._raised}",
         }
 
-    def _build_messages(self, events: list[WatchEvent], time: float) -> Messages:
+    def _log_events(self, events: list[WatchEvent]) -> None:
         for event in events:
             self._raised += event.kind == "fault"
             if event.kind == "note":
                 _logger.warning("%s", event.message)
             elif event.kind != "status":  # Not as warnings, of which each kind is shown only once.
                 _logger.info("%s", f"Support {event.support}: {event.message}")
+
+    def _build_messages(self, events: list[WatchEvent], time: float) -> Messages:
+        self._log_events(events)
         survey = self._watch.survey
         shown = self._watch.fits, survey.notes, [one.status for one in survey.supports]
         is_new = shown != self._shown

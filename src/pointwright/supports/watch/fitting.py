@@ -35,6 +35,8 @@ class FinishedFit(NamedTuple):
     """What a window showed, or why it showed nothing, and when it ended."""
 
     result: Observation | str
+    window: LabelledWindow | None
+    """None if it could not be labelled."""
     clock: float
     stamp: float
     has_poses: bool
@@ -53,7 +55,7 @@ class WindowFitter:
         """Without a `model`, the sweeps' own labels are used."""
         self._model, self._observe = model, partial(observe_window, settings=settings)
         self._pool = ProcessPool(1, self._observe) if background else None
-        self._running: tuple[Future[Observation | str], float, float, bool] | None = None
+        self._running: tuple[Future[Observation | str], FinishedFit] | None = None
         self._guess, self._knows_up = UpGuess(), True
 
     @property
@@ -83,6 +85,7 @@ class WindowFitter:
         last, up = window.sweeps[-1], window.find_up()
         self._knows_up = up is not None
         future: Future[Observation | str] = Future()
+        labelled = None
         try:
             if up is None and self._model and not self._model.spec.inputs:
                 xyz = last.cloud.xyz - last.reference_from_sensor[:3, 3]
@@ -103,17 +106,17 @@ class WindowFitter:
                 future = self._pool.submit(labelled)
             else:
                 future.set_result(self._observe(labelled))
-        self._running = future, last.clock, stamp, last.has_pose
+        self._running = future, FinishedFit("", labelled, last.clock, stamp, last.has_pose)
 
     def collect(self, wait: bool) -> FinishedFit | None:
         """Return the fit that was started, once it has finished."""
         if self._running is None or not (wait or self._running[0].done()):
             return None
-        (future, *times), self._running = self._running, None
+        (future, done), self._running = self._running, None
         try:
-            done = FinishedFit(future.result(), *times)
+            done = done._replace(result=future.result())
         except WorkerLostError as error:
-            return FinishedFit(str(error), *times)
+            return done._replace(result=str(error))
         if isinstance(fit := done.result, Observation) and any(one.canopy for one in fit.supports):
             self._guess.confirm(fit.axes, done.clock)
         return done

@@ -249,10 +249,7 @@ class SupportWatch:
         if (done := self._fitter.collect(wait)) is None:
             return []
         self.fits += 1
-        if isinstance(done.result, str):
-            self._row.report_failure(done.result)
-            return []
-        return self._row.update(done.result, done.clock, done.stamp, done.has_poses)
+        return self._row.update(done)
 
     def _list_notes(self) -> list[str]:
         sweeps = self._window.sweeps

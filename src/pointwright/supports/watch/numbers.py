@@ -126,6 +126,10 @@ class NumberKeeper:
         """Return whether a sensor this fast along the face is still near the last matched fit."""
         return speed * (clock - self._matched_at) < _MAX_SLIDE_M
 
+    def mark_still(self, clock: float) -> None:
+        """Note that the legs stand where they stood, though no fit has numbered them."""
+        self._matched_at = clock
+
     def mark_break(self, *, in_poses: bool) -> None:
         """Note that the sensor has moved by an unknown distance, and if its poses missed that."""
         self._is_broken = True

@@ -18,9 +18,9 @@ from pointwright.supports.sheet import Limits, Sheet
 from pointwright.supports.survey import Support, check_face
 from pointwright.supports.watch.levelling import could_be_level
 from pointwright.supports.watch.numbers import Landmarks, SlotNumbers, match_numbers, start_numbers
+from pointwright.supports.watch.profiles import CanopyView, locate_canopies, trace_profiles
 from pointwright.supports.watch.smear import Smear, measure_smear
 from pointwright.supports.watch.state import SupportOutline
-from pointwright.supports.watch.tipping import CanopyView, view_canopies
 
 _ANGLES_FROM_LEVEL = ("canopy_pitch_deg", "canopy_roll_deg", "leg_angle_deg", "shield_angle_deg")
 _SLOTS_BEYOND = 2  # At each end of the row of legs, this many canopies may still show.
@@ -105,8 +105,8 @@ def _observe(window: LabelledWindow, settings: WatchSettings) -> Observation:
         for one in slots
     ]
     slots = [_allow_for_motion(*both, window) for both in zip(slots, smears, strict=True)]
-    canopy_xyz, pose = xyz[window.parts == CANOPY], window.reference_from_scan
-    canopies = view_canopies(slots[::order], canopy_xyz, face.frame, pose, sheet)[::order]
+    pose = window.reference_from_scan
+    canopies = _view_canopies(slots[::order], face.frame, window, sheet)[::order]
 
     shown = [
         slot
@@ -134,6 +134,16 @@ def _observe(window: LabelledWindow, settings: WatchSettings) -> Observation:
         supports.append(ObservedSupport(*placed, is_moving, canopies[slot]))
     speed = _find_sensor_speed(smears, face.frame[1], window.seconds)
     return Observation(supports, checked.survey.limits, axes, is_matched, speed)
+
+
+def _view_canopies(
+    slots: list[FittedSupport], frame: np.ndarray, window: LabelledWindow, sheet: Sheet
+) -> list[CanopyView | None]:
+    """Return a view of each of the slots, from right to left, whose canopy shows."""
+    if not any(one.pair for one in slots):
+        return [None] * len(slots)
+    views = trace_profiles(locate_canopies(slots, frame, sheet), window.xyz[window.parts == CANOPY])
+    return [view.transform(window.reference_from_scan) if view.is_shown else None for view in views]
 
 
 def _count_from(first: int, settings: WatchSettings) -> Numbering:

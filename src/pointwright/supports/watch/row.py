@@ -5,19 +5,27 @@ from dataclasses import replace
 import numpy as np
 
 from pointwright.supports.measurement import Status
+from pointwright.supports.watch.fallback import observe_canopies
+from pointwright.supports.watch.fitting import FinishedFit
 from pointwright.supports.watch.numbers import NumberKeeper
-from pointwright.supports.watch.observation import Observation
+from pointwright.supports.watch.observation import LabelledWindow, Observation
 from pointwright.supports.watch.state import WatchedSupport, WatchEvent
 from pointwright.supports.watch.tracks import SupportTrack
 
 _ADVANCE_REACH = 3  # A support that advances upsets the checks of this many on each side.
 _MIN_SIGHTINGS = 2  # A slot that leaves the view with fewer may never have held a support.
+_BLIND_FITS = 6  # In a row, after which the user is told that no canopy is followed.
 
 _MOVING = (
     "The sensor moves, or most supports in view do, and no pose or IMU accounts for it. Nothing is "
     "measured until that stops."
 )
 _BLOCKED = "No support can be made out. The view is blocked, or the sensor moves without poses."
+_CANOPIES_ONLY = "The legs cannot be made out just now, so only the canopies are followed."
+_NO_CANOPY = (
+    "No canopy shows together with its legs, so one that tips would not be reported. Tilt the "
+    "sensor, or move it."
+)
 _MISPLACED = "The legs in view do not stand where the numbered supports stood, and are not used."
 _RENUMBERED = (
     "The supports were numbered afresh after the sensor lost its place, so their numbers may not "
@@ -38,7 +46,8 @@ class WatchedRow:
         self.numbers, self.problem = NumberKeeper(), ""
         self._tracks: dict[int, SupportTrack] = {}
         self._least_number = min(first_number, 1)
-        self._was_renumbered = False
+        self._was_renumbered, self._blind_fits = False, 0
+        self._last_good: tuple[LabelledWindow, Observation] | None = None
 
     @property
     def is_pending(self) -> bool:
@@ -49,6 +58,8 @@ class WatchedRow:
     def notes(self) -> list[str]:
         is_below = min(self._tracks, default=1) < self._least_number
         notes = [self.problem, _RENUMBERED * self._was_renumbered, _BELOW_ONE * is_below]
+        if not self.problem and self._blind_fits >= _BLIND_FITS:
+            notes.append(_NO_CANOPY)
         return list(filter(None, notes))
 
     def describe(self, clock: float) -> tuple[Status, list[WatchedSupport]]:
@@ -68,19 +79,15 @@ class WatchedRow:
     def move_frame(self, new_from_old: np.ndarray) -> None:
         """Go on in another reference frame."""
         self.numbers.move_frame(new_from_old)
+        self._last_good = None
         for track in self._tracks.values():
             track.move_frame(new_from_old)
 
-    def report_failure(self, reason: str) -> None:
-        """Take a window that showed no supports. Once some have been seen, the sheet is right."""
-        self.problem = f"The view is not measured: {reason}." if self.numbers.is_young else _BLOCKED
-
-    def update(
-        self, fit: Observation, clock: float, stamp: float, has_poses: bool
-    ) -> list[WatchEvent]:
-        """Take the observation of a window that ended at this time, and return what changed."""
-        if not self._settle_numbers(fit, clock, has_poses):
+    def update(self, done: FinishedFit) -> list[WatchEvent]:
+        """Take the result of a window, and return what changed."""
+        if (fit := self._choose_observation(done)) is None:
             return []
+        clock, stamp = done.clock, done.stamp
         events, shown = [], []
         for seen in fit.supports:
             if seen.checked.number not in self._tracks:
@@ -92,12 +99,31 @@ class WatchedRow:
         for track, seen in shown:
             near_advance = any(abs(track.number - one) <= _ADVANCE_REACH for one in advancing)
             events += track.check(seen, fit, clock, stamp, near_advance)
+        is_any_followed = any(track.is_followed(clock) for track, _ in shown)
+        self._blind_fits = 0 if is_any_followed else self._blind_fits + 1
         self._tracks = {
             number: track
             for number, track in self._tracks.items()
             if track.sightings >= _MIN_SIGHTINGS or track.faults or not track.is_stale(clock)
         }
         return events
+
+    def _choose_observation(self, done: FinishedFit) -> Observation | None:
+        """Return the window's fit if it can be used, or else what the last good fit tells of it."""
+        fit, window = done.result, done.window
+        if isinstance(fit, str):  # Once some supports have been seen, the sheet is right.
+            is_young = self.numbers.is_young
+            self.problem = f"The view is not measured: {fit}." if is_young else _BLOCKED
+        elif self._settle_numbers(fit, done.clock, done.has_poses):
+            if window and any(one.canopy for one in fit.supports):
+                self._last_good = window, fit
+            return fit
+        if window is None or self._last_good is None or self.problem == _MOVING:
+            return None
+        if canopies := observe_canopies(window, *self._last_good):
+            self.numbers.mark_still(done.clock)
+            self.problem = _CANOPIES_ONLY
+        return canopies
 
     def _settle_numbers(self, fit: Observation, clock: float, has_poses: bool) -> bool:
         """Return whether the fit's supports can be used, and keep their places if so."""
@@ -119,7 +145,7 @@ class WatchedRow:
                 return False
             self._was_renumbered |= not was_young
         if heads and not fit.is_matched:
-            self._tracks.clear()
+            self._tracks, self._last_good = {}, None
         if heads:
             numbers.update(heads, fit.axes[1], clock)
         self.problem = ""

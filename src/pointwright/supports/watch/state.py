@@ -32,7 +32,8 @@ class WatchedSupport:
             a fault, else "unknown" if anything is unknown, else "pass".
         faults: the checks that are confirmed to fail. They stay until a fit shows them mended.
         unknown: the checks that are not settled, which includes a fault that is not yet confirmed.
-        not_checked: the checks that do not apply, or of which the sweeps show nothing.
+        not_checked: the checks that do not apply, or of which the sweeps show nothing. They
+            include "tipping" if its canopy is not followed.
         message: the status in words.
         figures: its latest measurements, by the names of the columns of `supports.csv`.
         time: the stamp of the sweep at which they were measured.

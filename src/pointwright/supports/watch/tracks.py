@@ -36,7 +36,7 @@ class SupportTrack:
     def __init__(self, first: ObservedSupport, clock: float, stamp: float) -> None:
         self.number, self.moved_at, self.sightings = first.checked.number, -np.inf, 0
         self._checks: dict[str, ConfirmedCheck] = defaultdict(ConfirmedCheck)
-        self._tipping = TippingCheck()
+        self._tipping, self._compared_at = TippingCheck(), -np.inf
         self._fault_words: dict[str, str] = {}
         self._failed_at: dict[str, float] = {}
         self._latest = self._shown = first
@@ -60,6 +60,10 @@ class SupportTrack:
 
     def is_stale(self, clock: float) -> bool:
         return clock - self._seen_at > STALE_SECONDS
+
+    def is_followed(self, clock: float) -> bool:
+        """Return whether its canopy has lately been compared with itself."""
+        return clock - self._compared_at <= STALE_SECONDS
 
     def is_advancing(self, clock: float) -> bool:
         return clock - self.moved_at < _REST_SECONDS
@@ -133,9 +137,12 @@ class SupportTrack:
             if kind:
                 events.append(self._report(kind, name, stamp))
 
-        kind = self._tipping.update(seen.canopy, clock)
+        has_moved = self.moved_at - _REST_SECONDS > self._failed_at.get(TIPPING, np.inf)
+        may_lapse = self._checks["pitch"].status == "pass" or has_moved
+        kind = self._tipping.update(seen.canopy, clock, may_lapse)
+        self._compared_at = clock if self._tipping.change else self._compared_at
         if kind == "fault":
-            change = self._tipping.change.value
+            change, self._failed_at[TIPPING] = self._tipping.change.value, clock
             way = "up" if change > 0 else "down"
             self._fault_words[TIPPING] = f"{TIPPING}: the canopy tipped {way} by {abs(change):.1f}°"
         if kind:
@@ -162,9 +169,10 @@ class SupportTrack:
             "fail": faults,
             "unknown": "not settled: " + ", ".join(unknown)
             if self._shown.outline
-            else "its legs are hidden",
+            else "its legs cannot be made out",
             "stale": f"not in view; last seen with {faults}" if faults else "not in view",
         }
+        unchecked = self._latest.checked.not_checked + [TIPPING] * (not self.is_followed(clock))
         figures = self._shown.checked.figures
         if self._tipping.change:
             figures = figures | {"tipping_deg": self._tipping.change}
@@ -173,7 +181,7 @@ class SupportTrack:
             status=status,
             faults=self.faults,
             unknown=unknown,
-            not_checked=[name for name in self._latest.checked.not_checked if name not in unknown],
+            not_checked=[name for name in unchecked if name not in (*unknown, *self.faults)],
             message=messages[status],
             figures=figures,
             time=self._shown_stamp,
