@@ -34,7 +34,9 @@ def double(face, offset, low=3.5, high=7.5):
 
 
 def test_a_sound_scan_with_dust_hoses_and_ribs_has_no_defect(face):
-    assert face.measure().scan_defects == []
+    survey = face.measure()
+    assert survey.scan_defects == []
+    assert not any("thin" in note for note in survey.notes)
 
 
 def test_a_doubled_stretch_is_named_by_the_mines_numbers_and_fails_no_support(face):
@@ -67,6 +69,25 @@ def test_spacing_that_runs_off_is_drift_and_no_fault(face):
     assert defect.size_mm == pytest.approx(450, abs=100)
     assert "bow" in defect.note
     assert survey.numbers("fail") == []
+
+
+def test_a_slip_of_half_a_centre_distance_shifts_no_number_and_shows_no_other_type(face):
+    slip = np.interp(face.places, (2.5, 7.5), (0, -0.9))
+    survey = measure(face, face.cloud.xyz + np.outer(slip, along(face)))
+    (defect,) = survey.scan_defects
+    assert (defect.kind, defect.size_mm) == ("drift", pytest.approx(900, abs=100))
+    assert (len(survey.supports), survey.numbers("fail")) == (10, [])
+    assert "other type" not in {one.state for one in survey.supports}
+    last = [survey.supports[-1].figures[axis].value for axis in "xyz"]
+    assert last == pytest.approx(face.true(*"xyz")[-1] - 0.9 * along(face), abs=0.03)
+
+
+def test_supports_beyond_a_thin_end_are_noted_by_the_mines_numbers(face):
+    kept = (face.places > 4.5) | (np.arange(len(face.cloud)) % 100 == 0)
+    survey = measure(face, face.cloud.xyz, kept, reverse=True)
+    assert [note.split(",")[0] for note in survey.notes if "More supports" in note] == [
+        "More supports seem to stand after number 6"
+    ]
 
 
 def test_thin_cover_is_named_and_is_no_missing_support(face):

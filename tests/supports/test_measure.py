@@ -141,11 +141,18 @@ def test_one_leg_is_enough_to_place_a_support(sound):
 
 
 @pytest.mark.parametrize(
-    ("part", "column"), [(OTHER, "height_m"), (CANOPY, "x"), (SHIELD, "shield_angle_deg")]
+    ("part", "column", "status"),
+    [
+        (OTHER, "height_m", "unknown"),
+        (CANOPY, "x", "unknown"),
+        (SHIELD, "shield_angle_deg", "pass"),
+    ],
 )
-def test_a_part_that_is_not_seen_is_never_a_pass(sound, tmp_path, part, column):
+def test_a_part_that_is_not_seen_blocks_a_pass_if_it_has_a_limit(
+    sound, tmp_path, part, column, status
+):
     sound.measure(sound.only(sound.cloud.labels != part), tmp_path)
-    assert {(row[column], row["status"]) for row in table(tmp_path)} == {("", "unknown")}
+    assert {(row[column], row["status"]) for row in table(tmp_path)} == {("", status)}
 
 
 def test_a_glimpse_of_two_supports_legs_is_unknown_rather_than_paired(sound, tmp_path):

@@ -85,7 +85,7 @@ def fit_face(
     sheets = [sheet.for_number(number) for number in numbering.number_slots(len(row.slots))]
     canopies = [_crop_canopy(row, pair, own) for pair, own in zip(row.slots, sheets, strict=True)]
     reaches = np.array(list(map(measure_reach, canopies, sheets)))
-    unlike = find_other_types(row.slots, reaches, sheets, sheet, row.frame[0])
+    unlike = find_other_types(row.slots, reaches, sheets, sheet, row.frame[0], quality)
     types = [None if differs else own for differs, own in zip(unlike, sheets, strict=True)]
     seams = estimate_seam(row, sheet, [own is sheet for own in types])
 

@@ -9,6 +9,7 @@ import numpy as np
 from pointwright.geometry.sampling import voxel_downsample
 from pointwright.supports.legs import barrel_radius
 from pointwright.supports.pairing import LegPair, measure_leg_spacing
+from pointwright.supports.quality import ScanQuality
 from pointwright.supports.sheet import Sheet
 
 _MIN_SUPPORTS = 4  # Of the sheet's own type, for a median to compare with.
@@ -46,6 +47,7 @@ def find_other_types(
     sheets: list[Sheet],
     sheet: Sheet,
     forward: np.ndarray,
+    quality: ScanQuality,
 ) -> list[str]:
     """Return how the support in each slot differs from its own one of `sheets`, or else "".
 
@@ -61,9 +63,12 @@ def find_other_types(
     is_main = np.array([own is sheet for own in sheets])
     diameters -= [own.leg_diameter_m for own in sheets]
     spacings -= [own.leg_spacing_m for own in sheets]
-    diameters -= _find_usual(diameters[is_main], _DIAMETER_TOLERANCE_SHARE * sheet.leg_diameter_m)
-    spacings -= _find_usual(spacings[is_main], _SPACING_TOLERANCE_M)
-    reach = _find_usual(reaches[is_main], _MIN_LONGER_M)
+    # Where the scan is at fault, the sheet says better what is usual.
+    is_sound = [not (pair and quality.kinds_at(pair.top)) for pair in pairs]
+    diameter_votes, spacing_votes = np.where(is_sound, [diameters, spacings], 0)[:, is_main]
+    diameters -= _find_usual(diameter_votes, _DIAMETER_TOLERANCE_SHARE * sheet.leg_diameter_m)
+    spacings -= _find_usual(spacing_votes, _SPACING_TOLERANCE_M)
+    reach = _find_usual(reaches[is_main & is_sound], _MIN_LONGER_M)
     # A shorter reach is that of the scan, and not of the canopies.
     longer = reaches - (reach if reach > _MIN_REACH_LENGTHS * sheet.canopy_length_m else np.nan)
 
@@ -80,9 +85,10 @@ def find_other_types(
 
     ahead = np.array([pair.top @ forward if pair else np.nan for pair in pairs])
     slots = np.arange(len(pairs))
+    shown = np.where(is_sound, unlike, "").tolist()
     for inward in (slots, slots[::-1]):
-        gate = _find_gate_end(inward, unlike, np.where(is_main, longer, np.nan), ahead)
-        signs_shown = [unlike[slot] for slot in gate if unlike[slot]] or ["a longer canopy"]
+        gate = _find_gate_end(inward, shown, np.where(is_main, longer, np.nan), ahead)
+        signs_shown = [shown[slot] for slot in gate if shown[slot]] or ["a longer canopy"]
         for slot in gate:
             unlike[slot] = unlike[slot] or (signs_shown[0] if is_main[slot] else "")
     return unlike

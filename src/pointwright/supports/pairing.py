@@ -15,6 +15,7 @@ from pointwright.geometry.transforms import normalise
 from pointwright.supports.legs import axis_variance, leg_foot, leg_top
 from pointwright.supports.plates import estimate_canopy_frame, fit_plate_between_ribs
 from pointwright.supports.points import CANOPY, MAX_RANGE_NOISE_M, FacePoints, LocalFrame
+from pointwright.supports.quality import ScanQuality
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.underside import CORE_M
 
@@ -39,6 +40,7 @@ _MIN_GAP_CENTRES = 0.65  # Two supports cannot stand closer.
 _MAX_GAP_ERROR_CENTRES = 0.33  # A gap that is farther from a whole number is penalised.
 _GAP_PENALTY = 5 * _MAX_LOG_ODDS  # More than the evidence of one pair can make up for.
 _LONG_GAP_CENTRES = 8  # Over a longer gap small errors add up, so it is not penalised.
+_DRIFT_WEIGHT = 0.25  # Drift may bring the legs of two supports to the spacing of one's.
 _IN_PHASE_BONUS = 10 * _MAX_LOG_ODDS  # Keeps a pair of weak evidence once the phase is known.
 
 
@@ -119,6 +121,8 @@ def keep_front_pairs(pairs: list[LegPair], frame: np.ndarray) -> list[LegPair]:
         ahead = tops[:, 0] - top[0]
         in_line = np.abs(tops[:, 1] - top[1]) < _REAR_PAIR_ASIDE_M
         in_line &= (np.abs(ahead) > nearest) & (np.abs(ahead) < farthest)
+        for other in np.flatnonzero(in_line):  # No leg is both a front leg and a rear one.
+            in_line[other] = {*map(id, pair.legs)}.isdisjoint(map(id, pairs[other].legs))
         behind = np.flatnonzero(in_line & (ahead < 0))
         if not (in_line & (ahead > 0)).any():
             fronts.append(pair._replace(rear=pairs[behind[0]].legs if len(behind) else ()))
@@ -126,7 +130,11 @@ def keep_front_pairs(pairs: list[LegPair], frame: np.ndarray) -> list[LegPair]:
 
 
 def choose_pairs(
-    candidates: list[LegPair], points: FacePoints, left: np.ndarray, sheet: Sheet
+    candidates: list[LegPair],
+    points: FacePoints,
+    left: np.ndarray,
+    sheet: Sheet,
+    quality: ScanQuality,
 ) -> list[LegPair]:
     """Return the candidates that are supports, each with a first estimate of its canopy.
 
@@ -137,10 +145,12 @@ def choose_pairs(
         pair._replace(canopy=estimate_canopy_frame(points, pair.top, pair.axis, pair.left, sheet))
         for pair in candidates
     ]
-    positions = np.array([pair.foot @ left for pair in pairs]) / sheet.centre_distance_m
+    along = np.array([quality.undo_drift(pair.foot) @ left for pair in pairs])
+    positions = along / sheet.centre_distance_m
     scores = np.array(
         [_score_legs(pair, left, sheet) + _score_canopy(pair, points, sheet) for pair in pairs]
     )
+    scores[["drift" in quality.kinds_at(pair.top) for pair in pairs]] *= _DRIFT_WEIGHT
     best = _find_best_chain(positions, scores)
     if not len(best):
         return []

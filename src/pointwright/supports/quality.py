@@ -37,6 +37,14 @@ class ScanDefect:
     note: str
 
 
+class Slip(NamedTuple):
+    """The metres by which drift has lengthened the face between two places on the scan's axis."""
+
+    start: float
+    end: float
+    metres: float
+
+
 class Stretch(NamedTuple):
     """A defect before the supports are numbered. Lengths are in metres."""
 
@@ -47,6 +55,7 @@ class Stretch(NamedTuple):
     error: float
     """One standard deviation of where the scan puts things in it."""
     size: float | None = None
+    slips: tuple[Slip, ...] = ()
 
 
 class ScanQuality(NamedTuple):
@@ -70,7 +79,10 @@ class ScanQuality(NamedTuple):
                 last = joined.pop()
                 lead = max(last, one, key=_weigh_evidence)
                 end, error = max(last.end, one.end), max(last.error, one.error)
-                joined.append(lead._replace(start=last.start, end=end, error=error))
+                slips = last.slips + one.slips
+                if lead.kind == "drift":
+                    lead = lead._replace(size=sum(abs(slip.metres) for slip in slips))
+                joined.append(lead._replace(start=last.start, end=end, error=error, slips=slips))
             else:
                 joined.append(one)
         joined += [one for one in defects if one.kind == "thin"]
@@ -83,6 +95,13 @@ class ScanQuality(NamedTuple):
     def kinds_at(self, point: np.ndarray) -> set[str]:
         """Return the kinds of defect at a (3,) point."""
         return {one.kind for one in self._find_defects(point)}
+
+    def undo_drift(self, point: np.ndarray) -> np.ndarray:
+        """Return about where a (3,) point would lie without drift: good enough to count by."""
+        slips = (slip for one in self.defects for slip in one.slips)
+        along = point @ self.axis
+        metres = sum(np.interp(along, (one.start, one.end), (0, one.metres)) for one in slips)
+        return np.asarray(point - metres * self.axis)
 
     def _find_defects(self, point: np.ndarray) -> list[Stretch]:
         along = point @ self.axis

@@ -67,7 +67,7 @@ def find_row(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet, quality: ScanQual
     points = FacePoints(xyz, parts, left, noise)
 
     candidates = keep_front_pairs(find_candidate_pairs(legs, frame, sheet), frame)
-    pairs = choose_pairs(candidates, points, left, sheet)
+    pairs = choose_pairs(candidates, points, left, sheet, quality)
     has_rear_legs = [_has_rear_legs(points, pair, sheet) for pair in pairs]
     # Only where the scan is sound can it contradict the sheet.
     sound_legs = [leg for leg in legs if not quality.kinds_at(leg.centre)]
@@ -81,7 +81,7 @@ def find_row(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet, quality: ScanQual
     if len(pairs) < _MIN_PAIRS_WITHOUT_CANOPY and not any(pair.canopy for pair in pairs):
         count = sheet_checks.count_from_unpaired_legs(legs, left, sheet)
         return SupportRow(points, frame, [None] * count)
-    row = SupportRow(points, frame, _assign_slots(pairs, left, sheet))
+    row = SupportRow(points, frame, _assign_slots(pairs, left, sheet, quality))
     return _fill_slots(row, SlotInspector(points, frame, legs, pairs, sheet))
 
 
@@ -112,12 +112,14 @@ def _has_rear_legs(points: FacePoints, pair: LegPair, sheet: Sheet) -> bool:
     return behind > _REAR_POINTS_RATIO * ahead + _MIN_REAR_POINTS
 
 
-def _assign_slots(pairs: list[LegPair], left: np.ndarray, sheet: Sheet) -> list[LegPair | None]:
+def _assign_slots(
+    pairs: list[LegPair], left: np.ndarray, sheet: Sheet, quality: ScanQuality
+) -> list[LegPair | None]:
     """Return the pairs with a None for each support that fits into a gap between them.
 
     If a very wide gap splits the row, the longest piece is returned.
     """
-    gaps = np.diff([pair.foot @ left for pair in pairs])
+    gaps = np.diff([quality.undo_drift(pair.foot) @ left for pair in pairs])
     single = gaps[gaps < _MAX_SINGLE_GAP_CENTRES * sheet.centre_distance_m]
     centre_distance = single.mean() if len(single) >= _MIN_SINGLE_GAPS else sheet.centre_distance_m
     pieces: list[list[LegPair | None]] = [[pairs[0]]]

@@ -27,8 +27,12 @@ from pointwright.segment.scan_check import log_notice
 from pointwright.supports.comparison import SurveyDate
 from pointwright.supports.face import fit_face
 from pointwright.supports.history import StoredSurvey
-from pointwright.supports.judging.drift import add_drift
-from pointwright.supports.judging.notes import explain_refusal, name_defects, note_unseen_canopies
+from pointwright.supports.judging.notes import (
+    explain_refusal,
+    name_defects,
+    note_faded_ends,
+    note_unseen_canopies,
+)
 from pointwright.supports.judging.scan import judge_scan
 from pointwright.supports.movement import compare_surveys
 from pointwright.supports.points import PART_IDS, ScanTransform, labels_to_parts
@@ -101,10 +105,10 @@ def survey_face(
             face = fit_face(scan.xyz, scan.parts, sheet, quality, numbering)
         except DataError as error:
             raise DataError(explain_refusal(quality) or str(error)) from None
-        quality = add_drift(quality, face, sheet)
         name = Path(scan.cloud.name).name
         checked = check_face(face, name, sheet, limits, numbering, scan.transform, quality)
-        checked = name_defects(note_unseen_canopies(checked), quality, sheet)
+        checked = note_faded_ends(note_unseen_canopies(checked), scan.xyz, scan.parts, sheet)
+        checked = name_defects(checked, quality, sheet)
         checked = checked._replace(survey=replace(checked.survey, date=date))
         checked, earlier = compare_surveys(checked, history, sheet, scan.transform, notices)
     survey = replace(checked.survey, notes=checked.survey.notes + notices)

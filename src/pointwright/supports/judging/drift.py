@@ -1,87 +1,100 @@
-"""Finding where a scan's poses have slipped along the face.
+"""Finding where a scan's poses have slipped along the face, from the places of its legs.
 
-The supports are tied to the conveyor's pans, so their spacing cannot run off one way over a
-stretch, and the steel between a support's two legs cannot stretch. A scan that shows either has
-drifted. Drift across the face shows neither, and cannot be told from a bow.
+However the legs pair up, the span from each to the next but one is a centre distance. The supports
+are tied to the conveyor's pans, so the spans cannot run off one way over a stretch, and the steel
+between a support's two legs cannot stretch. A scan that shows either has drifted. Drift across the
+face shows neither, and cannot be told from a bow.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from pointwright.supports.face import FittedFace, FittedSupport
+from pointwright.geometry.cylinders import Cylinder
 from pointwright.supports.judging.windows import find_true_runs
-from pointwright.supports.quality import ScanQuality, Stretch
+from pointwright.supports.legs import leg_top
+from pointwright.supports.quality import Slip, Stretch
 from pointwright.supports.sheet import Sheet
 
-_MIN_GAP_ERROR_M = 0.025  # A gap that is less wrong ends a stretch.
-_MIN_GAPS = 3
-_MIN_RUN_OFF_M = 0.1  # Of the gaps without the two worst, plus the median gap.
-_MAX_FAULT_M = 0.3  # A gap with hidden supports in it may hold a fault of this size.
-_MAX_SHARE_OF_GAPS = 0.8  # If nearly all gaps are alike, that is the face's own spacing.
-_MIN_STRETCH_SHARE = 0.02  # Of the distance between a support's legs.
-_MIN_STRETCH_SDS = 3
-_MIN_WITNESSED_M = 0.1
-_MAX_NEIGHBOUR_SLOTS = 12  # A longer gap says too little of any place in it.
-_MIN_ERROR_M = 0.08
+_SAME_PLACE_CENTRES = 0.25  # A fit that stands nearer along the face is a rear leg, or a copy.
+_STRAY_INLIERS_SHARE = 0.25  # Of those of both its neighbours.
+_MAX_ERROR_CENTRES = 0.2  # A span that is more wrong has lost a leg, or gained one.
+_MIN_ERROR_M = 0.02  # A span that is less wrong ends a stretch.
+_MAX_HOLE_CENTRES = 4  # So does a longer hole between spans.
+_MAX_SHARE_OF_SPANS = 0.8  # If nearly all spans are alike, that is the face's own spacing.
+_MIN_SLIP_M = 0.1
+_MIN_STRETCH_M = 0.012  # Of the distance between a support's legs.
+_MIN_WITNESSES = 2  # Each support is in two spans.
+_MIN_SPANS = 4
+_FAULTY_SPANS = 4  # As many as two faults of spacing widen.
+_MIN_UNWITNESSED_M = 0.04
+_MIN_DEVIATION_M = 0.08
 _FADE_CENTRES = 1.2  # It takes in the next support, whose gap may hold part of the drift.
 
 
-def add_drift(quality: ScanQuality, face: FittedFace, sheet: Sheet) -> ScanQuality:
-    """Return `quality` with the stretches over which the fitted supports' spacing runs off.
-
-    Drift also smears surfaces, so it is joined with a doubled stretch that overlaps it.
-    """
-    slots = np.flatnonzero([one.pair is not None for one in face.supports])
-    if len(slots) <= _MIN_GAPS or not quality.axis.any():
-        return quality
-    placed = [face.supports[slot] for slot in slots]
-    positions = np.array([_locate_head(one) for one in placed])
-    spans = np.diff(slots)
-    centres = np.array([(one.sheet or sheet).centre_distance_m for one in placed])
-    errors = np.diff(positions @ face.frame[1]) - spans * (centres[1:] + centres[:-1]) / 2
-    stretches = _measure_stretch_between_legs(placed, sheet)
-    along = positions @ quality.axis
-    fade = _FADE_CENTRES * sheet.centre_distance_m
-    found = []
-    for sign in (1, -1):
-        is_off = (sign * errors / spans > _MIN_GAP_ERROR_M) & (spans <= _MAX_NEIGHBOUR_SLOTS)
-        for run in find_true_runs(is_off, 1):
-            gaps = np.repeat(sign * errors[run] / spans[run], spans[run])
-            ends = slice(run.start, run.stop + 1)
-            witnesses = np.count_nonzero(sign * stretches[ends] > 0)
-            is_local = len(gaps) <= _MAX_SHARE_OF_GAPS * spans.sum()
-            is_witnessed = witnesses >= 2 and gaps.sum() > _MIN_WITNESSED_M
-            if is_local and (is_witnessed or _runs_off(gaps, spans[run])):
-                start, end = along[ends].min() - fade, along[ends].max() + fade
-                error = max(gaps.max(), _MIN_ERROR_M)
-                found.append(Stretch("drift", start, end, float(error), float(gaps.sum())))
-    return quality.with_defects(found)
+def find_drifting_stretches(
+    legs: list[Cylinder], axis: np.ndarray, sheet: Sheet
+) -> Iterator[Stretch]:
+    """Yield the stretches along `axis` over which the legs' spacing runs off."""
+    centre = sheet.centre_distance_m
+    places = _locate_front_legs(legs, axis, centre)
+    gaps = np.column_stack([np.diff(places)[:-1], np.diff(places)[1:]])
+    errors = _measure_span_errors(gaps.sum(axis=1), sheet)
+    is_whole = abs(errors) < _MAX_ERROR_CENTRES * centre
+    along, gaps, errors = places[1:-1][is_whole], gaps[is_whole], errors[is_whole]
+    is_witness = _shows_stretched_steel(gaps, errors / centre, sheet)
+    holes = np.flatnonzero(np.diff(along) > _MAX_HOLE_CENTRES * centre) + 1
+    for piece in np.split(np.arange(len(along)), holes):
+        for sign in (1, -1):
+            for run in find_true_runs(sign * errors[piece] > _MIN_ERROR_M, _MIN_SPANS):
+                rows = piece[run]
+                sizes = sign * errors[rows]
+                # Each span stands for half a centre distance.
+                start, end = along[rows[[0, -1]]] + (-centre / 4, centre / 4)
+                slip = float(sizes.mean() / (centre + sign * sizes.mean()) * (end - start))
+                is_clear = is_witness[rows].sum() >= _MIN_WITNESSES or _exceeds_two_faults(sizes)
+                is_local = len(rows) <= _MAX_SHARE_OF_SPANS * len(along)
+                if is_clear and is_local and slip > _MIN_SLIP_M:
+                    fade, error = _FADE_CENTRES * centre, max(sizes.max(), _MIN_DEVIATION_M)
+                    slips = (Slip(start, end, sign * slip),)
+                    yield Stretch("drift", start - fade, end + fade, error, slip, slips)
 
 
-def _locate_head(support: FittedSupport) -> np.ndarray:
-    """Return the support's position or, if its canopy is hidden, the top of its legs."""
-    assert support.pair
-    return support.pair.top if support.posture.position is None else support.posture.position
+def _locate_front_legs(legs: list[Cylinder], axis: np.ndarray, centre: float) -> np.ndarray:
+    """Return the rising places of the legs' tops, with only the best fit at each place."""
+    tops = np.array([leg_top(leg) @ axis for leg in legs])
+    order = np.argsort(tops)
+    places, inliers = tops[order], np.array([legs[index].inliers.sum() for index in order])
+    firsts, lasts = (
+        np.searchsorted(places, places + side * _SAME_PLACE_CENTRES * centre) for side in (-1, 1)
+    )
+    best = [first + inliers[first:last].argmax() for first, last in zip(firsts, lasts, strict=True)]
+    is_best = best == np.arange(len(places))
+    places, inliers = places[is_best], inliers[is_best]
+    beside = np.pad(inliers, 1)
+    return places[inliers > _STRAY_INLIERS_SHARE * np.minimum(beside[:-2], beside[2:])]
 
 
-def _runs_off(gaps: np.ndarray, spans: np.ndarray) -> bool:
-    """Return whether these errors, of one sign, are more than a fault or two could explain.
+def _measure_span_errors(spans: np.ndarray, sheet: Sheet) -> np.ndarray:
+    """Return by how much each span is too long. Near the ends, it may be of another type."""
+    errors = spans - sheet.centre_distance_m
+    from_end = np.minimum(np.arange(len(spans)), np.arange(len(spans))[::-1])
+    for other in sheet.other_types:
+        # Where two types meet, a span may have any length between theirs.
+        own = spans - spans.clip(*sorted((sheet.centre_distance_m, other.centre_distance_m)))
+        may_be_other = (abs(own) < abs(errors)) & (from_end <= 2 * len(other.numbers))
+        errors = np.where(may_be_other, own, errors)
+    return errors
 
-    The errors of sound supports cancel from gap to gap. `spans` has the number of gaps between
-    each two measured supports: over a hidden one, a single fault would look like two halves.
-    """
-    if len(spans) == 1:
-        return len(gaps) >= _MIN_GAPS and gaps.sum() > _MAX_FAULT_M
-    return len(gaps) >= _MIN_GAPS and np.sort(gaps)[:-2].sum() + np.median(gaps) > _MIN_RUN_OFF_M
+
+def _exceeds_two_faults(errors: np.ndarray) -> bool:
+    """Return whether these errors of neighbouring spans are more than two faults could explain."""
+    unexplained = np.sort(errors)[:-_FAULTY_SPANS]
+    return bool(len(unexplained) > 1 and np.median(unexplained) > _MIN_UNWITNESSED_M)
 
 
-def _measure_stretch_between_legs(supports: list[FittedSupport], sheet: Sheet) -> np.ndarray:
-    """Return by what share each support's legs are too far apart, or 0 if that is not clear."""
-    shares, sds = np.zeros((2, len(supports)))
-    for index, one in enumerate(supports):
-        if one.pair and len(one.pair.legs) == 2:
-            right, left = one.pair.legs
-            nominal = (one.sheet or sheet).leg_spacing_m
-            shares[index] = abs((left.centre - right.centre) @ one.pair.left) / nominal - 1
-            variance = np.trace(left.covariance[:2, :2] + right.covariance[:2, :2])
-            sds[index] = np.sqrt(variance) / nominal
-    return np.where(abs(shares) > np.maximum(_MIN_STRETCH_SHARE, _MIN_STRETCH_SDS * sds), shares, 0)
+def _shows_stretched_steel(gaps: np.ndarray, shares: np.ndarray, sheet: Sheet) -> np.ndarray:
+    """Return whether one of each span's (N, 2) gaps fits a support only once it is stretched."""
+    as_built = abs(gaps - sheet.leg_spacing_m).min(axis=1)
+    stretched = abs(gaps - sheet.leg_spacing_m * (1 + shares[:, None])).min(axis=1)
+    return np.asarray((as_built > _MIN_STRETCH_M) & (stretched < as_built))

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from pointwright.geometry.sampling import voxel_downsample
+from pointwright.supports.points import CANOPY, LEG, SHIELD
 from pointwright.supports.quality import ScanDefect, ScanQuality, Stretch
 from pointwright.supports.sheet import Sheet
 from pointwright.supports.survey import CheckedFace
@@ -13,6 +15,9 @@ _SPOILT_SHARE = 0.5  # Of the legs. With more of them doubled, the rest may fail
 _MIN_SPOILT_LEGS = 6
 _MIN_BARE_SUPPORTS = 3
 _BARE_SHARE = 0.25
+_FADED_SLOTS = (2, 3)  # Beyond an end. The rock next to the last support may be labelled as steel.
+_FADED_VOXEL_M = 0.12
+_MIN_FADED_VOXELS = 10
 _REGISTER = "check the sensor's poses, and the registration of passes that overlap"
 
 
@@ -36,7 +41,7 @@ def name_defects(checked: CheckedFace, quality: ScanQuality, sheet: Sheet) -> Ch
         where = f"support {first}" if first == last else f"supports {first} to {last}"
         where += f" ({start:.0f} to {end:.0f} m from support {numbers[0]})"
         size = None if stretch.size is None else round(1000 * stretch.size, -1)
-        note = _describe(stretch, where, size, at_end=at_end)
+        note = _describe(stretch, where, size)
         defects.append(ScanDefect(stretch.kind, first, last, start, end, size, note))
     notes = [defect.note for defect in defects] + checked.survey.notes
     return checked._replace(survey=replace(checked.survey, scan_defects=defects, notes=notes))
@@ -54,6 +59,30 @@ def note_unseen_canopies(checked: CheckedFace) -> CheckedFace:
         "are unknown. If the scan shows little of the canopies, tilt the sensor or use a wider fan."
     )
     return checked._replace(survey=replace(checked.survey, notes=[note, *checked.survey.notes]))
+
+
+def note_faded_ends(
+    checked: CheckedFace, xyz: np.ndarray, parts: np.ndarray, sheet: Sheet
+) -> CheckedFace:
+    """Return the face with a note on each end beyond which a few points of supports go on."""
+    numbers = np.array([support.number for support in checked.survey.supports])
+    left = checked.frame[1]
+    places = _locate_supports(checked, numbers, left, sheet)
+    if places is None:
+        return checked
+    steel, listed = xyz[np.isin(parts, (LEG, CANOPY, SHIELD))], [*numbers, *checked.survey.skipped]
+    along, notes = steel @ left / sheet.centre_distance_m, []
+    for end, step, number in ((0, -1, min(listed)), (-1, 1, max(listed))):
+        last = places[end] / sheet.centre_distance_m + checked.direction * (number - numbers[end])
+        slots = np.rint(checked.direction * step * (along - last))
+        cover = [len(voxel_downsample(steel[slots == one], _FADED_VOXEL_M)) for one in _FADED_SLOTS]
+        if min(cover) >= _MIN_FADED_VOXELS:
+            notes.append(
+                f"More supports seem to stand {'after' if end else 'before'} number {number}, but "
+                "the scan is too thin there to count them, so they are not listed."
+                + ("" if end else " If the numbers are off, give `first_number=`.")
+            )
+    return checked._replace(survey=replace(checked.survey, notes=notes + checked.survey.notes))
 
 
 def explain_refusal(quality: ScanQuality) -> str | None:
@@ -82,7 +111,7 @@ def _locate_supports(
     return np.asarray(np.interp(numbers, known, list(seen.values())) + step * beyond)
 
 
-def _describe(stretch: Stretch, where: str, size_mm: float | None, *, at_end: bool) -> str:
+def _describe(stretch: Stretch, where: str, size_mm: float | None) -> str:
     if stretch.kind == "doubled":
         return (
             f"The scan's surfaces are doubled or smeared at {where}, by roughly {size_mm:.0f} mm. "
@@ -94,5 +123,4 @@ def _describe(stretch: Stretch, where: str, size_mm: float | None, *, at_end: bo
             "all. Figures there are less certain, and positions beyond are off by as much. A scan "
             "alone cannot tell drift across the face from a bow. Check the sensor's poses."
         )
-    hidden = ", and more supports may stand beyond" if at_end else ""
-    return f"The scan is thin at {where}. Figures there are less certain{hidden}: scan it again."
+    return f"The scan is thin at {where}. Figures there are less certain: scan it again."

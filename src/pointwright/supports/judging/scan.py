@@ -7,6 +7,7 @@ import numpy as np
 from pointwright.geometry.cylinders import Cylinder
 from pointwright.geometry.sampling import random_subsample, voxel_downsample
 from pointwright.supports.judging.doubling import find_doubled_stretches
+from pointwright.supports.judging.drift import find_drifting_stretches
 from pointwright.supports.judging.windows import Windows, find_true_runs
 from pointwright.supports.legs import estimate_row_direction, find_legs
 from pointwright.supports.points import CANOPY, LEG, UP, LocalFrame
@@ -32,7 +33,7 @@ _BEYOND_LEGS_CENTRES = 8  # Thin cover may hide the legs of the last supports.
 
 
 def judge_scan(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> ScanQuality:
-    """Find the doubled and the thin stretches of (N, 3) points in metres, with their (N,) parts."""
+    """Find the doubled, drifting and thin stretches of (N, 3) points in metres with (N,) parts."""
     leg_xyz = xyz[parts == LEG]
     legs = find_legs(leg_xyz, sheet)
     if len(legs) < _MIN_LEGS:
@@ -49,8 +50,9 @@ def judge_scan(xyz: np.ndarray, parts: np.ndarray, sheet: Sheet) -> ScanQuality:
         for stretch in find_doubled_stretches(*samples, legs, frame, windows, sheet)
         if not _has_thicker_legs(stretch, samples, legs, frame, windows, sheet)
     ]
+    drifting = find_drifting_stretches(legs, axis, sheet)
     thin = _find_thin_stretches(random_subsample(xyz, most), axis, windows)
-    return ScanQuality(axis, legs=legs).with_defects([*doubled, *thin])
+    return ScanQuality(axis, legs=legs).with_defects([*doubled, *drifting, *thin])
 
 
 def _has_thicker_legs(
