@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -116,6 +117,42 @@ def test_a_roof_that_has_come_down_on_every_support_is_not_taken_out_in_silence(
     assert "mm down" in say(survey)["Whole face"]
 
 
+def test_a_snake_on_a_long_face_is_not_taken_for_drift(rng):
+    state = set_supports(150, rng)
+    earlier, advance = scan(state, rng), np.interp(range(150), (60, 80), (0, 0.8))
+    state[:, AHEAD] += advance
+    survey = compare(earlier, scan(state, rng))
+    assert column(survey, "moved_forward_mm") == pytest.approx(1000 * (advance - 0.8), abs=30)
+    assert say(survey)["Whole face"] == "advanced 0.8 m, if both scans share their coordinates"
+    assert "back" not in say(survey)["Moved"]
+
+
+def test_a_roof_that_sags_over_part_of_the_face_is_not_taken_for_drift(rng):
+    state = set_supports(90, rng)
+    earlier, sag = scan(state, rng), 0.2 * np.exp(-(((np.arange(90) - 40) / 8) ** 2))
+    state[:, UP] -= sag
+    survey = compare(earlier, scan(state, rng))
+    assert column(survey, "moved_up_mm") == pytest.approx(-1000 * sag, abs=25)
+    assert say(survey)["Whole face"] == "has not advanced"
+
+
+def test_supports_that_stayed_as_they_were_are_not_said_to_have_changed(rng):
+    state = set_supports(12, rng)
+    earlier = scan(state, rng)
+    state[:8, UP] -= 0.4
+    state[:9, PITCH] += 9
+    lowered, level = say(compare(earlier, scan(state, rng)))["Moved"].split("; ")
+    assert re.fullmatch(r"supports 1 to 8: canopy (39|40)\d mm down", lowered)
+    assert level == "supports 10 to 12: canopy pitch unchanged"
+
+
+def test_an_advance_is_stated_with_its_creep_along_the_face(rng):
+    before, after = set_supports(30, rng), set_supports(30, rng)
+    after[:, [AHEAD, LEFT]] += 1.6, 0.4
+    text = say(compare(scan(before, rng), scan(after, rng)))["Whole face"]
+    assert re.match(r"advanced 1.6 m, (39|40)\d mm to the left, if", text)
+
+
 def test_it_says_so_when_nothing_has_changed(rng):
     state = set_supports(12, rng)
     assert say(compare(scan(state, rng), scan(state, rng, date="2026-03-15"))) == {
@@ -165,6 +202,18 @@ def test_a_fault_is_new_or_cleared_only_if_both_surveys_checked_it(rng):
     assert (found.only_earlier, found.not_compared["moved_forward_mm"]) == ([1], [9])
 
 
+def test_a_check_that_was_not_made_neither_clears_a_fault_nor_makes_one_new(tmp_path, rng):
+    state = set_supports(6, rng)
+    earlier = change(change(scan(state, rng), [1], faults=["height"]), [2], not_checked=["height"])
+    later = change(change(scan(state, rng), [2], faults=["height"]), [1], not_checked=["height"])
+    write_table(earlier.survey.supports, tmp_path / "a.csv")
+    stored = list(read_table(tmp_path / "a.csv")[0].values())
+    said = say(compare(earlier._replace(survey=replace(earlier.survey, supports=stored)), later))
+    assert said["New faults"] == said["Cleared"] == "none known"
+    assert said["Faults now, not checked then"] == "height of support 2"
+    assert said["Faults then, not checked now"] == "height of support 1"
+
+
 @pytest.mark.parametrize("frame", ["the same", "turned"])
 @pytest.mark.parametrize(
     ("numbers", "remedy"), [(range(3, 15), "have number 1;"), (range(12, 0, -1), "reverse=True")]
@@ -206,6 +255,13 @@ def test_a_table_of_an_earlier_release_opens_and_is_dated_by_its_file():
     assert (stored.date.source, list(stored.supports)) == ("table", [1, 2, 3, 4])
     assert stored.supports[4].unknown == ["height"]
     assert stored.supports[2].figures["spacing_mm"].value == 10.9
+
+
+def test_an_earlier_release_did_not_check_a_face_with_two_lines_as_we_do(tmp_path):
+    text = (FILES / "supports.csv").read_text("utf-8")
+    (tmp_path / "a.csv").write_text(text.replace(",no,", ",yes,", 3))
+    assert read_table(tmp_path / "a.csv")[0][4].not_checked == ["straightness"]
+    assert read_table(FILES / "supports.csv")[0][4].not_checked == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])

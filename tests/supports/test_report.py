@@ -88,7 +88,8 @@ def test_the_verdict_and_faults_come_first(tab, faulty):
     assert page.locator("#plan .fail").count() == page.locator("#plots .dot.fail").count() == 4
     assert page.locator("#plan .unseen").count() == 1
     for number, check in listed:
-        assert f"fail · {check}: " in page.inner_text(f"#supports tr[data-support='{number}']")
+        row = page.inner_text(f"#supports tr[data-support='{number}']")
+        assert re.search(rf"fail · {check}: [\d.]+.* \(limit ", row)
     labels = page.locator("#plots .label.wide").all_text_contents()
     assert sorted(labels) == sorted(number for number, _ in listed)
 
@@ -99,6 +100,7 @@ def test_the_first_screen_names_both_surveys_and_each_support_has_a_trend(tab):
     assert box["y"] + box["height"] < page.viewport_size["height"]
     for words in ("b (<b>east.laz), 14 Mar 2026, 06:30", "a, 13 Mar 2026", "New faults\nnone"):
         assert words in text
+    assert "Moved\nnone, of those compared" in text
     paths = page.locator("#trends figure").first.locator("path")
     steps = [path.get_attribute("d").count("h0") for path in paths.all()]
     assert sorted(steps) == [0] + [3] * 13  # The fourteenth was never seen.

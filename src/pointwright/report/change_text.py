@@ -10,7 +10,9 @@ from typing import NamedTuple
 from pointwright.report.face_formats import format_value, name_supports
 from pointwright.supports.changes import CHANGES, MOVE_COLUMNS
 from pointwright.supports.checks import MM_PER_M
+from pointwright.supports.common_motion import SIGNIFICANT_SDS
 from pointwright.supports.comparison import CommonMotion, Comparison, SurveyDate
+from pointwright.supports.measurement import Measurement
 from pointwright.supports.movement import MIN_ADVANCE_M
 from pointwright.supports.numbering import format_ranges
 from pointwright.supports.survey import Survey
@@ -34,6 +36,8 @@ _MEANINGS = {
     "leg_angle_change_deg": ("legs {} flatter", "legs {} steeper"),
     "shield_angle_change_deg": ("shield {} steeper", "shield {} flatter"),
 }
+_IF_SHARED = "if both scans share their coordinates"
+_MIN_CREEP_M, _MIN_CREEP_SHARE = 0.05, 0.01  # Less may be the error of the face's direction.
 _SAME_ADVANCE_M = 0.15
 _SAME_CHANGE_SHARE = 0.15
 _MAX_EXCEPTIONS = 8  # In the summary. The report's table has them all.
@@ -68,15 +72,15 @@ def summarise_changes(survey: Survey) -> list[ChangeLine]:
         return []
     folder = survey.files["table"].resolve().parent.name if survey.files else ""
     name = f"{folder} ({survey.scan})" if folder else survey.scan
-    new = _list_faults(since.new) or ("none known" if since.maybe_new else "none")
+    may_be_new = since.maybe_new or any(one.unknown for one in survey.supports)
+    new = _list_faults(since.new) or ("none known" if may_be_new else "none")
+    cleared = _list_faults(since.cleared) or ("none known" if since.maybe_cleared else "none")
     lines = [
         ChangeLine("This survey", f"{name}, {describe_date(survey.date)}"),
         ChangeLine("Compared with", f"{since.earlier}, {describe_date(since.date)}"),
         ChangeLine("New faults", new, "fail" if since.new else ""),
         ChangeLine("Faults now, not checked then", _list_faults(since.maybe_new), "fail"),
-        ChangeLine(
-            "Cleared", _list_faults(since.cleared) or "none", "pass" if since.cleared else ""
-        ),
+        ChangeLine("Cleared", cleared, "pass" if since.cleared else ""),
         ChangeLine("Faults then, not checked now", _list_faults(since.maybe_cleared), "unknown"),
         ChangeLine("Whole face", _describe_common(since)),
         ChangeLine("Moved", _describe_exceptions(survey, since)),
@@ -95,11 +99,13 @@ def name_age(survey: Survey, number: int, check: str) -> str:
 
 
 def describe_threshold(since: Comparison) -> str:
-    """Return which changes are too small to be listed."""
+    """Return a sentence on the changes that are too small to be listed."""
     if not since.least_listed:
-        return "changes within the noise are not listed"
+        return "Changes within the noise are not listed."
     least = (f"{CHANGES[n].lower()} {format_value(n, v)}" for n, v in since.least_listed.items())
-    return f"most have changed a little, so only larger changes are listed: {', '.join(least)}"
+    return (
+        f"Supports that were set anew all change a little, and are listed from: {', '.join(least)}."
+    )
 
 
 def _list_faults(faults: Mapping[str, list[int]]) -> str:
@@ -107,14 +113,19 @@ def _list_faults(faults: Mapping[str, list[int]]) -> str:
 
 
 def _describe_change(column: str, value: float) -> str:
+    if not value:
+        return f"{CHANGES[column].lower()} unchanged"
     return _MEANINGS[column][value < 0].format(format_value(column, abs(value)))
 
 
 def _describe_common(since: Comparison) -> str:
     """Return the common motion, with what the scans cannot tell, and any other common change."""
     text = _describe_motion(since.motion)
-    if since.motion and since.motion.kind == "still" and MOVE_COLUMNS[0] in since.moved:
-        text = text.replace("advanced", "advanced as a whole", 1)
+    if since.motion and since.motion.kind == "still":
+        if MOVE_COLUMNS[0] in since.moved:
+            text = text.replace("advanced", "advanced as a whole", 1)
+        elif since.least_listed:  # They were set anew, so the origin may have come along.
+            text = text.replace("advanced", f"advanced, {_IF_SHARED}", 1)
     if since.common_changes:
         changes = ", ".join(_describe_change(*one) for one in since.common_changes.items())
         text += f". Most supports have changed alike: {changes}"
@@ -131,17 +142,18 @@ def _describe_motion(motion: CommonMotion | None) -> str:
         )
     shift = motion.forward_m, motion.left_m, motion.up_m
     turn = f", turned by {abs(motion.turn_deg):.2f}°" if abs(motion.turn_deg) >= 0.005 else ""
+
+    def describe_axes(first: int, least: float) -> list[str]:
+        axes = list(zip(MOVE_COLUMNS, shift, strict=True))[first:]
+        return [_describe_change(name, MM_PER_M * m) for name, m in axes if abs(m) >= least]
+
     if motion.kind == "still":
         text = "has not advanced"
     elif motion.kind == "advance":
-        text = f"advanced {motion.forward_m:.1f} m{turn}, if both scans share their coordinates"
+        creep = describe_axes(1, _MIN_CREEP_M + _MIN_CREEP_SHARE * motion.forward_m)
+        text = f"{', '.join([f'advanced {motion.forward_m:.1f} m', *creep])}{turn}, {_IF_SHARED}"
     elif motion.kind == "shift":
-        parts = [
-            _describe_change(column, MM_PER_M * metres)
-            for column, metres in zip(MOVE_COLUMNS, shift, strict=True)
-            if abs(metres) >= 0.01
-        ]
-        text = f"{', '.join(parts) or 'in its place'}{turn}"
+        text = f"{', '.join(describe_axes(0, 0.01)) or 'in its place'}{turn}"
         text += "; a change of coordinates would look the same"
     else:
         text = (
@@ -163,20 +175,24 @@ def _describe_motion(motion: CommonMotion | None) -> str:
 def _describe_exceptions(survey: Survey, since: Comparison) -> str:
     """Return the supports whose change stands out. Those that changed alike are one entry."""
     advances, others = [], []
+    # After an advance, "100 mm back" would be read as a retreat.
+    has_advanced = since.motion and since.motion.kind == "advance"
+    least_advance = 0 if has_advanced else MM_PER_M * MIN_ADVANCE_M
     for support in survey.supports:
         changes = {
-            column: support.figures[column].value - since.common_changes.get(column, 0)
+            column: _round_to_unchanged(support.figures[column], column in since.common_changes)
             for column, numbers in since.moved.items()
             if support.number in numbers
         }
-        if abs(changes.get(MOVE_COLUMNS[0], 0)) > MM_PER_M * MIN_ADVANCE_M:
+        if abs(changes.get(MOVE_COLUMNS[0], 0)) > least_advance:
             advances.append((changes.pop(MOVE_COLUMNS[0]) / MM_PER_M, support.number))
         if changes:
             others.append((support.number, changes))
 
     entries, advances = [], sorted(advances)
     while advances:
-        alike = [one for one in advances if one[0] < advances[0][0] + _SAME_ADVANCE_M]
+        least = advances[0][0]
+        alike = [one for one in advances if one[0] < least + _SAME_ADVANCE_M and one[0] * least > 0]
         advances = advances[len(alike) :]
         which = name_supports(sorted(number for _, number in alike))
         entries.append(f"{which} {_describe_advance(since.motion, median(m for m, _ in alike))}")
@@ -196,8 +212,12 @@ def _describe_exceptions(survey: Survey, since: Comparison) -> str:
         return "not known; no height or angle that was compared stands out"
     is_plain = since.motion.kind == "still" and not (since.common_changes or since.least_listed)
     text = "none" if is_plain else "none beyond that"
-    is_partial = MOVE_COLUMNS[0] in since.not_compared or since.only_earlier
-    return f"{text}, of those compared" if is_partial else text
+    return f"{text}, of those compared" if since.not_compared or since.only_earlier else text
+
+
+def _round_to_unchanged(change: Measurement, is_common: bool) -> float:
+    """Return a listed change, or 0 if it is listed only for lacking one that the others share."""
+    return 0 if is_common and abs(change.value) < SIGNIFICANT_SDS * change.sd else change.value
 
 
 def _group_alike(changes: list[_OwnChanges]) -> list[list[_OwnChanges]]:

@@ -25,7 +25,10 @@ _PADDING_SHARE = 0.2  # Leaves room for a label above the highest dot.
 # The least pixels of a plot in each layout of `face.css`: in half a page, and in a whole one.
 _LAYOUT_WIDTHS = {"narrow": (280, 280), "medium": (270, 600), "wide": (420, 900)}
 _LETTER_WIDTH, LINE_HEIGHT = 8, 13
-_MAX_LISTED = 4
+_MAX_LISTED, _LABEL_SHARE = (
+    4,
+    0.3,
+)  # A label lists more numbers if they fit in this share of a plot.
 _PLOTTED_CHANGES = (
     "moved_forward_mm",
     "moved_up_mm",
@@ -212,7 +215,8 @@ def _touch(one: PlotLabel, other: PlotLabel, width: float) -> bool:
 
 def _label_group(dots: Sequence[PlotDot], side: int, width: float) -> PlotLabel:
     """Return one label for the dots, below them if `side` is 1 and else above."""
-    text = _list_briefly([dot.number for dot in dots], reverse=dots[0].x > dots[-1].x)
+    letters = _LABEL_SHARE * width / _LETTER_WIDTH
+    text = _list_briefly([dot.number for dot in dots], letters, reverse=dots[0].x > dots[-1].x)
     half = 100 * _LETTER_WIDTH * len(text) / 2 / width
     x = min(max((dots[0].x + dots[-1].x) / 2, half), 100 - half)
     below, above = max(dot.low for dot in dots) + LINE_HEIGHT, min(dot.high for dot in dots)
@@ -220,13 +224,14 @@ def _label_group(dots: Sequence[PlotDot], side: int, width: float) -> PlotLabel:
     return PlotLabel(round(x, 2), round(y, 1), text)
 
 
-def _list_briefly(numbers: Sequence[int], reverse: bool) -> str:
+def _list_briefly(numbers: Sequence[int], letters: float, reverse: bool) -> str:
     """Return rising numbers as a list in the order of their dots, or else as a count and a span."""
     parts: list[str] = []
     for run in group_consecutive(numbers):
         parts += [f"{run[0]}\N{EN DASH}{run[-1]}"] if len(run) > 2 else map(str, run)
-    if len(parts) <= _MAX_LISTED:
-        return ", ".join(parts[::-1] if reverse else parts)
+    text = ", ".join(parts[::-1] if reverse else parts)
+    if len(parts) <= _MAX_LISTED or len(text) <= letters:
+        return text
     return f"{len(numbers)} of {numbers[0]}\N{EN DASH}{numbers[-1]}"
 
 

@@ -16,7 +16,6 @@ from pointwright.supports.numbering import format_ranges
 from pointwright.supports.survey import Support, Survey
 
 _STATES = {
-    "advancing": "in mid-advance",
     "hidden": "not shown by the scan",
     "other type": "of a type that the sheet does not describe",
 }
@@ -35,6 +34,11 @@ class Finding(NamedTuple):
     measured: str
     meaning: str
     limit: str
+
+    def describe(self) -> str:
+        """Return it as "pitch: 9.4° ± 0.6° tip up (limit 7.0°)"."""
+        words = self.measured, self.meaning, self.limit and f"(limit {self.limit})"
+        return f"{self.check}: {' '.join(filter(None, words))}"
 
 
 class MarkedStretch(NamedTuple):
@@ -119,12 +123,17 @@ def list_unknown(survey: Survey) -> list[tuple[str, str, str]]:
 
 
 def explain_status(survey: Survey, support: Support) -> str:
-    """Return why a support fails or is unknown, and whether it is in mid-advance."""
-    faults = [_describe_check(survey, support, name) for name in support.faults]
-    words = [" ".join(filter(None, (f"{one.check}:", one.measured, one.meaning))) for one in faults]
-    unknown = _explain_unknown(survey, support)
-    words += [f"{checks}: {reason or 'too close to call'}" for reason, checks in unknown.items()]
-    return "; ".join(words + [_STATES["advancing"]] * (support.state == "advancing"))
+    """Return why a support fails or is unknown, and what was not checked for a reason."""
+    words = [_describe_check(survey, support, name).describe() for name in support.faults]
+    for reason, checks in _explain_unknown(survey, support).items():
+        label = f"{checks} unknown" if support.faults else checks
+        words.append(f"{label}: {reason or 'too close to call'}")
+    unchecked: dict[str, list[str]] = {}
+    for name in support.not_checked:
+        if name in support.reasons:
+            unchecked.setdefault(support.reasons[name], []).append(name)
+    words += [f"{', '.join(names)} not checked: {why}" for why, names in unchecked.items()]
+    return "; ".join(words)
 
 
 def list_stretches(survey: Survey) -> list[MarkedStretch]:
@@ -144,7 +153,7 @@ def describe_runs(survey: Survey) -> str:
     parts = []
     if len(survey.runs) > 1:
         web = f", a web of {format_value('web_m', survey.web_m)} apart" if survey.web_m else ""
-        runs = "; ".join(f"{first} to {last}" for first, last in survey.runs)
+        runs = "; ".join(format_ranges(range(first, last + 1)) for first, last in survey.runs)
         parts.append(f"The supports stand in {len(survey.runs)} runs{web}: {runs}.")
     if advancing := [one.number for one in survey.supports if one.state == "advancing"]:
         parts.append(f"In mid-advance: {name_supports(advancing)}.")
@@ -174,9 +183,7 @@ def summarise_survey(survey: Survey) -> list[str]:
         ("Fault", list_faults(survey)),
         ("Too close to call", list_close_calls(survey)),
     ):
-        for one in found:
-            words = filter(None, (one.measured, one.meaning, one.limit and f"(limit {one.limit})"))
-            lines.append(f"{title}: support {one.number}, {one.check}: {' '.join(words)}")
+        lines += [f"{title}: support {one.number}, {one.describe()}" for one in found]
     lines += [
         f"Unknown: {checks} of {which} ({why})" for which, checks, why in list_unknown(survey)
     ]

@@ -37,7 +37,9 @@ def lay_out_trends(survey: Survey, history: Sequence[StoredSurvey]) -> list[Plot
     for name, check in CHECKS.items():
         series = [
             [
-                own.figures.get(check.column, Measurement()) if own else Measurement()
+                own.figures.get(check.column, Measurement())
+                if own and name not in own.not_checked
+                else Measurement()
                 for own in (*(one.supports.get(support.number) for one in history), support)
             ]
             for support in survey.supports

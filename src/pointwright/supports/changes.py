@@ -32,6 +32,7 @@ _MIN_COMMON_SHARE = 2 / 3  # Of the supports, that must share a change of height
 _LISTED_FROM = {"mm": (60.0, 100.0), "deg": (2.0, 3.0)}
 _RESET_NOISES, _RESET_COLUMNS = 2, 2  # Scatter of this many deviations, in this many columns.
 _MIN_SCATTER_SUPPORTS = 5
+_FEW_SUPPORTS = 10  # Fewer that were set anew may share a change by chance.
 # The median distance of a normal value from its mean, and from another such value.
 _MEDIAN_DEVIATION_SDS, _MEDIAN_STEP_SDS = 0.674, 0.954
 
@@ -59,7 +60,8 @@ def find_common_changes(values: np.ndarray, sd: np.ndarray) -> np.ndarray:
         if len(own) >= MIN_SUPPORTS:
             median = np.median(own)
             is_shared = np.abs(own - median) < np.abs(own)
-            is_clear = abs(median) > SIGNIFICANT_SDS * np.median(own_sd)
+            chance = own.std() / np.sqrt(len(own)) if len(own) < _FEW_SUPPORTS else 0
+            is_clear = abs(median) > SIGNIFICANT_SDS * max(np.median(own_sd), chance)
             common[column] = median if is_clear and is_shared.mean() >= _MIN_COMMON_SHARE else 0
     return common
 

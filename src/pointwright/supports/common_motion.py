@@ -3,6 +3,8 @@
 Both surveys have z up, so a change of coordinates is a turn about z and a shift. What remains
 along each of the face's axes is a smooth curve, from drift or an uneven advance, and steps, where
 single supports or whole runs have moved. The common motion is the curve through the largest group.
+Where no smooth curve fits and most of the face is straight, the curve is a line, so that a snake
+or a sagging roof is left to the supports in it.
 """
 
 from typing import NamedTuple
@@ -21,6 +23,10 @@ _ITERATIONS = 3
 _MIN_BEND_SUPPORTS = 8
 _SUPPORTS_PER_BEND_TERM = 20
 _MIN_BEND_M = 0.05
+_MIN_STRAIGHT_SHARE = 0.55  # Of the supports, that must lie in long runs along one direction.
+_MIN_RUN_SHARE = 0.12
+_RAMP_SUPPORTS, _MAX_RAMP_STEP_M, _MAX_MISS_M = 4, 0.15, 0.022
+_MIN_RESTING_SHARE = 0.25
 _HEADING_SD_RAD = 0.003  # The error of the face's direction.
 
 
@@ -97,7 +103,38 @@ def fit_motion(
     # The error of the face's direction turns a little of an advance into a move across it.
     across = np.hypot(sd[:, 1:], _HEADING_SD_RAD * forward.residuals[:, None])
     left, up = (_fit_profile(along, moves[:, k], across[:, k - 1], sloped=False)[0] for k in (1, 2))
+    if not turn:
+        left, up = _prefer_rest(left), _prefer_rest(up)
     return FaceMotion((turn + np.pi) % (2 * np.pi) - np.pi, forward, left, up)
+
+
+def _prefer_rest(profile: MotionProfile) -> MotionProfile:
+    """Return the profile with the supports that have not moved as its group, if there are enough.
+
+    They show that the coordinates are the same, and so that the others have moved.
+    """
+    moves, reach = profile.residuals + profile.level, _GROUP_SDS * np.median(profile.sd)
+    is_resting = np.abs(moves) < reach
+    count = int(is_resting.sum())
+    if abs(profile.level) < 3 * reach or count < max(2, _MIN_RESTING_SHARE * len(moves)):
+        return profile
+    level = float(np.median(moves[is_resting]))
+    return profile._replace(level=level, residuals=moves - level, members=count)
+
+
+def _find_straight_groups(
+    along: np.ndarray, moves: np.ndarray, sd: np.ndarray
+) -> np.ndarray | None:
+    """Return groups as from `_group_levels` if most (N,) moves lie on parallel lines, else None."""
+    lag = max(len(along) // 5, 1)
+    slopes = (moves[lag:] - moves[:-lag]) / (along[lag:] - along[:-lag])
+    misses = (moves - moves[:-lag, None] - slopes[:, None] * (along - along[:-lag, None])) / sd
+    on_line = np.abs(misses[np.minimum(misses**2, _GROUP_SDS**2).sum(axis=1).argmin()]) < _GROUP_SDS
+    levels = moves - along * np.polyfit(along[on_line], moves[on_line] - np.median(moves), 1)[0]
+    groups = _group_levels(levels, sd)
+    sizes = np.bincount(groups)
+    straight = sizes[sizes >= max(MIN_SUPPORTS, _MIN_RUN_SHARE * len(along))].sum()
+    return groups if straight >= _MIN_STRAIGHT_SHARE * len(along) else None
 
 
 def _fit_profile(
@@ -116,15 +153,22 @@ def _fit_profile(
     groups = _group_levels(np.append(0, np.cumsum(steps * is_jump)) + moves[0], noise)
 
     half = np.abs(along).max()
-    most = 2 + len(along) // _SUPPORTS_PER_BEND_TERM if len(along) >= _MIN_BEND_SUPPORTS else 1
+    is_short = len(along) < _MIN_BEND_SUPPORTS
+    most = 1 if is_short else 2 + len(along) // _SUPPORTS_PER_BEND_TERM
     terms = np.polynomial.legendre.legvander(along / half, most)[:, 1:]
+    if not is_short and _has_ramp(steps * is_jump, _solve(terms, groups, moves, noise), noise):
+        straight = _find_straight_groups(along, moves, noise)
+        if straight is not None:
+            groups, most, terms = straight, 1, terms[:, :1]
     for _ in range(_ITERATIONS):
         fits = {degree: _solve(terms[:, :degree], groups, moves, noise) for degree in (0, 1, most)}
         bend = np.abs(terms[:, 1:] @ fits[most].coefficients[1:most]).max()
         if bend > _MIN_BEND_M and _is_better(fits[most], fits[1]):
             degree = most
         else:
-            degree, bend = int(sloped or _is_better(fits[1], fits[0])), 0
+            # A few supports do not show their scatter, which could then pass for a slope.
+            is_slight = is_short and abs(fits[1].coefficients[0]) < _MIN_BEND_M
+            degree, bend = int(sloped or (_is_better(fits[1], fits[0]) and not is_slight)), 0
         fit = fits[degree]
         curve = terms[:, :degree] @ fit.coefficients[:degree]
         level = fit.coefficients[degree]
@@ -143,7 +187,8 @@ class _LinearFit(NamedTuple):
     coefficients: np.ndarray
     """Of the polynomial's terms, and then the level of each group."""
     covariance: np.ndarray
-    chi_square: float
+    misfits: np.ndarray
+    """(N,) in deviations."""
 
 
 def _solve(terms: np.ndarray, groups: np.ndarray, moves: np.ndarray, sd: np.ndarray) -> _LinearFit:
@@ -153,15 +198,27 @@ def _solve(terms: np.ndarray, groups: np.ndarray, moves: np.ndarray, sd: np.ndar
     offset = np.median(moves)  # A shift of 10⁶ m must not leak into terms that the data leave free.
     wanted = (moves - offset) / sd
     coefficients = inverse @ wanted
-    chi_square = float(((wanted - design @ coefficients) ** 2).sum())
+    misfits = wanted - design @ coefficients
     coefficients[terms.shape[1] :] += offset
-    return _LinearFit(coefficients, inverse @ inverse.T, chi_square)
+    return _LinearFit(coefficients, inverse @ inverse.T, misfits)
 
 
 def _is_better(richer: _LinearFit, plainer: _LinearFit) -> bool:
     """Return whether the added terms explain more than noise would."""
     added = len(richer.coefficients) - len(plainer.coefficients)
-    return plainer.chi_square - richer.chi_square > SIGNIFICANT_SDS**2 + 2 * (added - 1)
+    gain = (plainer.misfits**2 - richer.misfits**2).sum()
+    return bool(gain > SIGNIFICANT_SDS**2 + 2 * (added - 1))
+
+
+def _has_ramp(jumps: np.ndarray, curve: _LinearFit, sd: np.ndarray) -> bool:
+    """Return whether the moves climb somewhere too steeply for drift, and too gently for a step.
+
+    That shows as small (N - 1,) `jumps` in one direction, or as a stretch that the curve misses.
+    """
+    window = np.ones(_RAMP_SUPPORTS)
+    small = np.sign(jumps) * (np.abs(jumps) < _MAX_RAMP_STEP_M)
+    misses = np.convolve(curve.misfits * sd, window / _RAMP_SUPPORTS, "valid")
+    return bool(np.abs(np.convolve(small, window)).max() > 1 or np.abs(misses).max() > _MAX_MISS_M)
 
 
 def _group_levels(levels: np.ndarray, sd: np.ndarray) -> np.ndarray:

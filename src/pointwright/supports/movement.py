@@ -36,7 +36,7 @@ _MAX_ADVANCE_M_PER_DAY = 30.0
 _REAR_QUANTILE = 0.2
 _SECONDS_PER_DAY = 86_400
 # An advance may creep along the face, climb and turn by this much, and by a share of its length.
-_MAX_CREEP_M, _MAX_CREEP_SHARE = 0.25, 0.05
+_MAX_CREEP_M, _MAX_CREEP_SHARE = 0.25, 0.2
 _MIN_SHIFT_M, _MAX_SHIFT_M = 0.02, 1.0
 # Beyond these, the two rows are not one face in one unit with z up.
 _MAX_STRETCH = 0.05
@@ -122,8 +122,10 @@ def _judge_check(support: Support | None, check: str) -> Status:
         return "unknown"
     if check in support.faults:
         return "fail"
+    if check in (*support.unknown, *support.not_checked):
+        return "unknown"
     column = CHECKS[check].column if check in CHECKS else "x"  # What has a place is not missing.
-    return "pass" if support.figures.get(column) and check not in support.unknown else "unknown"
+    return "pass" if support.figures.get(column) else "unknown"
 
 
 def _find_faults(
@@ -216,7 +218,7 @@ def _classify_motion(
     elif (
         MIN_ADVANCE_M < forward.level < farthest
         and across < _MAX_CREEP_M + _MAX_CREEP_SHARE * forward.level
-        and swing < forward.level
+        and swing < forward.level + _MAX_CREEP_M
         and abs(turn) < _MAX_TILT_RAD
     ):
         kind = "advance"

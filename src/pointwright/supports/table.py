@@ -87,6 +87,8 @@ def read_table(path: Path) -> tuple[dict[int, Support], SurveyDate | None]:
     numbers = _TableNumbers(rows, path)
     columns = dict.fromkeys([*POSTURE_COLUMNS, *(check.column for check in CHECKS.values())])
     figures = {name: numbers.read_figures(name) for name in columns}
+    # Releases that wrote no `state` passed supports that were left behind, as a second line.
+    has_old_lines = any("state" not in r and r.get("advanced") == "yes" for r in rows.values())
     supports: dict[int, Support] = {}
     for line, row in rows.items():
         number = numbers.read(line, "support")
@@ -96,7 +98,11 @@ def read_table(path: Path) -> tuple[dict[int, Support], SurveyDate | None]:
             )
         if int(number) in supports:
             raise FileError(f"{path}, line {line}: support {int(number)} is repeated")
-        faults, unknown = (_find_checks(row.get(name, "")) for name in ("faults", "unknown"))
+        faults, unknown, unchecked = (
+            _find_checks(row.get(name, "")) for name in ("faults", "unknown", "not_checked")
+        )
+        if has_old_lines:
+            unchecked.append("straightness")
         if not ({"faults", "unknown"} <= row.keys() or row.get("status", "").lower() == "pass"):
             unknown = [name for name in CHECKS if name not in faults]
         own = {name: column[line] for name, column in figures.items()}
@@ -106,7 +112,9 @@ def read_table(path: Path) -> tuple[dict[int, Support], SurveyDate | None]:
                     f"{path}, line {line}: {name} is {row[name]!r}, which is impossible; a "
                     "spreadsheet may have taken the decimal point for a thousands separator"
                 )
-        supports[int(number)] = Support(int(number), "unknown", faults, unknown, None, own)
+        supports[int(number)] = Support(
+            int(number), "unknown", faults, unknown, None, own, unchecked
+        )
     return supports, _read_date(rows, numbers)
 
 
