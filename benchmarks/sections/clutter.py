@@ -68,9 +68,12 @@ def measure_hidden_outline(instances: np.ndarray, depths: np.ndarray, number: in
 
     padded, padded_depths = np.pad(instances, 8, constant_values=-1), np.pad(depths, 8)
     distances, nearest = distance_transform_edt(padded != number, return_indices=True)
+    # A pixel without a return lies in a shadow, which the nearest thing beyond it casts.
+    unknown = np.isnan(padded_depths) | (distances < 4)
+    beyond = distance_transform_edt(unknown, return_distances=False, return_indices=True)
     around = (distances > 4) & (distances < 7)
-    is_nearer = padded_depths[around] < padded_depths[tuple(nearest[:, around])]
-    return float(np.mean((padded[around] != 0) & is_nearer))
+    other, own = tuple(beyond[:, around]), tuple(nearest[:, around])
+    return float(np.mean((padded[other] != 0) & (padded_depths[other] < padded_depths[own])))
 
 
 def score_scenes(kind: str, model: Any, scenes: list[TrueScene]) -> Iterator[Row]:

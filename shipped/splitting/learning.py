@@ -12,17 +12,19 @@ from pointwright.complete.partial import join_frames
 from pointwright.complete.piles import view_pile
 from pointwright.complete.splitting.merging import classify, join_regions
 from pointwright.complete.splitting.patches import Patches, find_patches
-from pointwright.complete.splitting.range_image import RangeImage
+from pointwright.complete.splitting.range_image import RangeImage, render_range_image
 from pointwright.complete.splitting.regions import Regions
 from pointwright.complete.tables import find_support
 from pointwright.io.units import Coordinates
+from pointwright.progress import track_progress
 
 _PAIRS_PER_ROUND = 90
 _SMALLEST_OBJECT_CELLS = 25
 _BATCH = 512
 # The share of the views that each round splits, and its epochs.
 _ROUNDS = (((0, 0.08), 5), ((0.08, 0.35), 5), ((0.35, 1), 14))
-_PAIR_WIDTHS, _OBJECT_WIDTHS, _OBJECT_EPOCHS = (128, 64), (64, 32), 50
+_FURTHER_ROUNDS = (((0, 1), 5),)
+_PAIR_WIDTHS, _OBJECT_WIDTHS, _OBJECT_EPOCHS = (128, 64), (64, 32), 20
 
 Weights = dict[str, np.ndarray]
 
@@ -44,14 +46,20 @@ class Examples(NamedTuple):
     weights: np.ndarray
 
 
-def prepare_view(scene: ClutterScene) -> TrueView | None:
-    """Return the view as `complete` would see it, or None if it would find no table."""
+def prepare_view(scene: ClutterScene, rng: np.random.Generator) -> TrueView | None:
+    """Return the view as `complete` would see it, or None if it would find no table.
+
+    Some views lose their table, as an object does that a user has cut out.
+    """
     frames = join_frames([scene.cloud], np.zeros(3), Coordinates())
     support = find_support(frames.returns, np.zeros(3), 1.0, False)
     if support is None or support.levelling[2] @ scene.world_from_camera[2, :3] < 0.99:
         return None
     frames = frames.level(support.levelling)
     image, rows = view_pile(frames, support.find_raised(frames.returns), support, np.zeros(3))
+    if image and rng.random() < (0.5 if len(scene.meshes) < 4 else 0.04):
+        xyz = frames.returns[rows]
+        image = render_range_image(xyz, np.arange(len(xyz)), np.zeros(3), xyz[:, 2].min())
     if image is None:
         return None
     patches, cells = find_patches(image), image.find_cells(frames.returns[rows])
@@ -104,9 +112,14 @@ def join_examples(parts: Sequence[Examples]) -> Examples:
 
 
 def fit_classifier(
-    name: str, examples: Examples, widths: Sequence[int], epochs: int, dropout: float
+    name: str,
+    examples: Examples,
+    widths: Sequence[int],
+    epochs: int,
+    dropout: float,
+    start: Weights | None,
 ) -> Weights:
-    """Return the layers of a perceptron, as `classify` reads them."""
+    """Return the layers of a perceptron, as `classify` reads them. It may go on from `start`."""
     torch.manual_seed(0)
     features = torch.from_numpy(examples.features)
     targets, weights = (torch.tensor(part, dtype=torch.float32) for part in examples[1:])
@@ -114,9 +127,18 @@ def fit_classifier(
     mean, scale = some.mean(dim=0), some.std(dim=0) + 1e-3
     sizes = [features.shape[1], *widths, targets.shape[1]]
     layers = nn.ModuleList(map(nn.Linear, sizes[:-1], sizes[1:]))
+    if start:
+        layers.load_state_dict(
+            {key: torch.tensor(start[f"{name}.{key}"].T) for key in layers.state_dict()}
+        )
+        with torch.no_grad():
+            layers[0].bias += layers[0].weight @ mean
+            layers[0].weight *= scale
     optimiser = torch.optim.AdamW(layers.parameters(), weight_decay=0.1, fused=True)
     steps = epochs * -(-len(features) // _BATCH)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 5e-3, steps, pct_start=0.1)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, 1.5e-3 if start else 5e-3, steps, pct_start=0.1
+    )
     weights /= weights.mean()
     for _ in range(epochs):
         for rows in torch.randperm(len(features)).split(_BATCH):
@@ -139,17 +161,23 @@ def fit_classifier(
     }
 
 
-def teach_pairs(views: Sequence[TrueView], rng: np.random.Generator) -> Weights:
-    """Return the classifier of pairs, from more of the views in each round."""
-    weights, pairs = None, []
-    for (start, end), epochs in _ROUNDS:
-        part = views[int(start * len(views)) : int(end * len(views))]
-        pairs.append(join_examples([collect_examples(view, weights, rng)[0] for view in part]))
-        weights = fit_classifier("pair", join_examples(pairs), _PAIR_WIDTHS, epochs, 0.0)
-    return weights
+def teach_classifiers(
+    views: Sequence[TrueView], rng: np.random.Generator, start: Weights | None = None
+) -> Weights:
+    """Return the classifier of pairs and the one that doubts objects. They may go on from `start`.
 
-
-def teach_objects(views: Sequence[TrueView], weights: Weights, rng: np.random.Generator) -> Weights:
-    """Return the classifier that doubts the objects which `weights` give in these views."""
-    objects = join_examples([collect_examples(view, weights, rng)[1] for view in views])
-    return fit_classifier("object", objects, _OBJECT_WIDTHS, _OBJECT_EPOCHS, 0.05)
+    Each round splits new views, whose objects therefore show the mistakes made on unseen ones.
+    """
+    weights, pairs, objects = start, [], []
+    for (first, last), epochs in _FURTHER_ROUNDS if start else _ROUNDS:
+        part = views[int(first * len(views)) : int(last * len(views))]
+        examples = [
+            collect_examples(view, weights, rng) for view in track_progress("Splitting", part)
+        ]
+        pairs += [one for one, _ in examples]
+        objects = [one for _, one in examples]
+        weights = fit_classifier("pair", join_examples(pairs), _PAIR_WIDTHS, epochs, 0.0, start)
+    objects += [collect_examples(view, weights, rng)[1] for view in views]
+    return weights | fit_classifier(
+        "object", join_examples(objects), _OBJECT_WIDTHS, _OBJECT_EPOCHS, 0.05, start
+    )

@@ -17,6 +17,7 @@ from shipped.objects.meshes import HELD_OUT
 
 _SIZES_M = (0.08, 0.36)  # The diagonals that scanned meshes are scaled into.
 _GENERATED_COUNT = 500
+_USUAL_SHARE = 0.55
 
 
 def _make_box(rng: Generator) -> Mesh:
@@ -76,22 +77,30 @@ def _resize(mesh: Mesh, least: float, most: float) -> Mesh:
 
 
 def draw_scene(scanned: list[Body], made: list[Body], rng: Generator) -> ClutterScene:
-    """Return a table of 3 to 18 things, mostly touching, seen by a random camera."""
-    count, share = rng.integers(3, 19), rng.choice([0, 0.15, 0.4, 0.9])
+    """Return a table of up to 18 things, mostly touching, seen by a random camera.
+
+    Over half of the cameras are about as near and as fine as a robot's usually is. The others may
+    also be far, wide, coarse or noisy, and look from nearly level or from straight above.
+    """
+    count = rng.integers(1, 4) if rng.random() < 0.2 else rng.integers(4, 19)
+    share = rng.choice([0, 0.15, 0.4, 0.9])
     pools = [scanned if rng.random() < share else made for _ in range(count)]
     bodies = [pool[rng.integers(len(pool))] for pool in pools]
-    width = rng.choice([640, 424], p=[0.9, 0.1])
+    is_usual = rng.random() < _USUAL_SHARE
+    width = 640 if is_usual else rng.choice([320, 424, 640, 640])
     camera = DepthCamera(
         width=width,
         height=width * 3 // 4,
-        view_deg=rng.uniform(52, 72),
+        view_deg=rng.uniform(50, 72 if is_usual else 90),
         baseline=rng.choice([-1, 1]) * rng.uniform(0.02, 0.09),
         step=rng.choice([0, 0.001, 0.0029, 0.0029]),
-        noise=draw_log_uniform(0.0003, 0.002, rng),
+        noise=draw_log_uniform(0.0003, 0.002 if is_usual else 0.0035, rng),
         raggedness=rng.uniform(0.2, 1.4),
         blur=rng.integers(5),
         max_incidence_deg=rng.uniform(72, 87),
         dropouts=draw_log_uniform(0.0005, 0.03, rng),
         flying=rng.choice([0, 0, rng.uniform(0, 0.6)]),
     )
-    return simulate_clutter(bodies, rng, count, rng.uniform(0.3, 0.7), rng.uniform(0, 0.3), camera)
+    places = ((25, 65), (0.6, 1.15)) if is_usual else ((15, 89), (0.45, 1.8))
+    touching, stacked = rng.uniform(0.3, 0.7), rng.uniform(0, 0.3)
+    return simulate_clutter(bodies, rng, count, touching, stacked, camera, *places)

@@ -35,24 +35,21 @@ CAN = tube([(0.01, -0.09, 0), (0.01, -0.09, 0.2)], 0.033, sides=32)
 THINGS = [box(*BOXES[1]), CAN, box(*BOXES[3]), box(*BOXES[4])]
 
 
-def look_at(parts, eye=(-0.62, 0, 0.55), target=(0, 0, 0.04)):
+def look_at(parts, eye=(-0.62, 0, 0.55), target=(0, 0, 0.04), camera=CAMERA):
     """The points in the camera's frame, the part that each is on, and the camera's pose."""
     ahead, pose, whole = np.subtract(target, eye), np.eye(4), join_meshes(parts)
     pose[:3, :3], pose[:3, 3] = axes_from_z(ahead, np.cross(ahead, (0, 0, 1))).T, eye
     caster = RayCaster(whole.vertices, whole.faces)
-    depths, triangles = CAMERA.capture(caster, pose, np.random.default_rng(0))
+    depths, triangles = camera.capture(caster, pose, np.random.default_rng(0))
     owners = np.repeat(np.arange(len(parts)), [len(part.faces) for part in parts])
-    xyz = (CAMERA.rays * depths[..., None]).reshape(-1, 3).astype(float)
+    xyz = (camera.rays * depths[..., None]).reshape(-1, 3).astype(float)
     return xyz, np.where(triangles < 0, 0, owners[triangles]).ravel(), pose
 
 
 def find_alone(cloud, truth, **options):
     """The true objects that are found alone, without the network, and the scene."""
     scene = read_scene([cloud], CompleteOptions(**options), Coordinates())
-    ids = np.zeros(len(scene.frames.returns), int)
-    for number, found in enumerate(scene.objects, 1):
-        ids[found.group.rows] = number
-    matches = match_objects(ids, truth[scene.frames.rows])
+    matches = match_objects(scene.find_object_ids(), truth[scene.frames.rows])
     return sorted(match.instance * match.is_found_alone for match in matches), scene
 
 
@@ -146,21 +143,60 @@ def test_the_points_decide_whether_a_viewpoint_applies(view, tmp_path):
         assert found == pytest.approx(sensor, abs=0.001)
 
 
-def test_furniture_stays_one_object_with_or_without_its_floor():
-    def legs(half, height):
-        return [
-            tube([(x, y, 0), (x, y, height)], 0.025) for x in (-half, half) for y in (-half, half)
-        ]
+def make_table(half, height):
+    corners = [(x, y) for x in (0.04 - half, half - 0.04) for y in (0.04 - half, half - 0.04)]
+    legs = [tube([(x, y, 0), (x, y, height)], 0.025) for x, y in corners]
+    return [box((-half, half), (-half, half), (height, height + 0.04)), *legs]
 
-    table = [box((-0.5, 0.5), (-0.5, 0.5), (0.7, 0.74)), *legs(0.42, 0.7)]
-    chair = [box((-0.23, 0.23), (-0.23, 0.23), (0.42, 0.46)), *legs(0.2, 0.42)]
-    chair.append(box((0.19, 0.23), (-0.23, 0.23), (0.46, 0.9)))
-    for parts in (table, chair):
-        floor = box((-0.9, 0.9), (-0.9, 0.9), (-0.1, 0))
-        xyz, truth, _ = look_at([floor, join_meshes(parts)], (-2, 0.8, 1.6), (0, 0, 0.4))
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        make_table(0.5, 0.7),
+        make_table(0.26, 0.38),
+        [*make_table(0.23, 0.42), box((0.19, 0.23), (-0.23, 0.23), (0.46, 0.9))],
+    ],
+    ids=["table", "coffee table", "chair"],
+)
+def test_furniture_stays_one_object_with_or_without_its_floor(parts):
+    floor = box((-0.9, 0.9), (-0.9, 0.9), (-0.1, 0))
+    xyz, truth, pose = look_at([floor, join_meshes(parts)], (-2, 0.8, 1.6), (0, 0, 0.4))
+    for points in (xyz, transform_points(xyz, pose)):
         for rows in (truth > 0, truth >= 0):
-            found, scene = find_alone(pw.PointCloud(xyz[rows]), truth[rows])
+            found, scene = find_alone(pw.PointCloud(points[rows]), truth[rows])
             assert (found, scene.is_lone) == ([1], True)
+
+
+def test_small_things_beside_a_tall_one_are_still_told_apart():
+    floor, post = box((-3, 3), (-3, 3), (-0.1, 0)), box((0.3, 0.4), (-0.4, -0.1), (0, 0.8))
+    camera = DepthCamera(view_deg=70)
+    xyz, truth, _ = look_at([floor, post, *THINGS[2:]], (-0.6, 0.1, 0.7), (0.1, 0, 0.3), camera)
+    assert find_alone(pw.PointCloud(xyz), truth, scene=True)[0] == [1, 2, 3]
+
+
+def test_a_table_is_found_when_the_view_is_mostly_of_the_room():
+    room = join_meshes([ROOM, box((-3, 3), (0.9, 1), (-0.75, 2))])
+    camera = DepthCamera(view_deg=105, noise=0.0004, step=0)
+    xyz, truth, _ = look_at([room, CAN, THINGS[2]], (-0.7, 0, 0.4), (0, 0, 0.15), camera)
+    assert find_alone(pw.PointCloud(xyz), truth)[0] == [1, 2]
+
+
+def test_one_flat_thing_is_found_and_a_bare_table_is_no_reliable_object(model):
+    table, coaster = box((-2, 2), (-2, 2), (-0.03, 0)), box((0, 0.08), (0, 0.08), (0, 0.012))
+    xyz, truth, _ = look_at([table, coaster])
+    assert find_alone(pw.PointCloud(xyz), truth)[0] == [1]
+    (found,) = model.complete(pw.PointCloud(look_at([ROOM])[0]), max_error=1).objects
+    assert not found.reliable
+
+
+def test_what_stands_behind_the_table_is_no_reliable_object(model):
+    chair_back = box((0.305, 0.33), (-0.1, 0.15), (-0.75, 0.15))
+    xyz, truth, _ = look_at([ROOM, chair_back, THINGS[2]])
+    whole = model.complete(pw.PointCloud(xyz))
+    matches = match_objects(whole.object_ids, truth)
+    assert [m.instance for m, one in zip(matches, whole.objects, strict=True) if one.reliable] == [
+        2
+    ]
 
 
 def test_a_pile_without_its_table_is_not_one_reliable_object(view):

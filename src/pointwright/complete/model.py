@@ -196,10 +196,7 @@ def complete_objects(
     order = sorted(range(len(objects)), key=doubts.__getitem__)
     shapes = separate_shapes([shape for shape, _ in results], order)
     objects = [replace(one, box=shape.box) for one, shape in zip(objects, shapes, strict=True)]
-    ids = np.zeros(len(frames.partial.xyz), np.uint16)
-    for number, one in enumerate(found, 1):
-        ids[one.group.rows] = number
-    ids = ids[: frames.latest_count]
+    ids = scene._replace(objects=found).find_object_ids()
     if options.grasps:
         from pointwright.complete.grasping.objects import add_grasps  # It is slow to load.
 

@@ -17,13 +17,11 @@ MIN_OBJECT_POINTS = 30
 
 _MIN_OBJECT_CELLS = 25
 _MIN_SCRAP_CELLS = 100  # For what is most likely a part of another object.
-_MAX_OVERHANG = (
-    0.15  # Points are used this far beyond the table's outline, as a share of its length.
-)
+_MAX_OVERHANG = 0.15  # How far beyond the table points are used, as a share of its length.
 _MAX_EARLIER_CELLS = 20  # How far a point of an earlier frame may lie from its object.
 # What was cut out as one object is checked if it has this many points, and is no furniture.
 _MIN_PILE_POINTS = 3000
-_MAX_PILE_SIZE_M = np.array([0.8, 0.8, 0.4])
+_MAX_PILE_SIZE_M = np.array([0.8, 0.8, 0.55])
 _MIN_OTHER_SHARE = 0.1
 _USUAL_CAMERA_UP = np.array([0, -1.0, -1.0])
 _PLAN_ANGLES = np.arange(8) * np.pi / 8
@@ -31,6 +29,7 @@ _PLAN_DIRECTIONS = np.array([np.cos(_PLAN_ANGLES), np.sin(_PLAN_ANGLES)])
 # Shares of the upper object's size: how deep it must overlap what carries it, and may seem to sink.
 _MIN_OVERLAP = 0.1
 _MAX_SINKING = 0.04
+_BESIDE = "it lies mostly beyond the table, so it may be a part of something that stands beside it"
 
 
 class Group(NamedTuple):
@@ -88,8 +87,10 @@ def split_pile(
     for number, own in enumerate(group_rows(rows[cells >= 0], of_cell[cells[cells >= 0]])):
         fewest = _MIN_OBJECT_CELLS if doubts[number].partial < 0.8 else _MIN_SCRAP_CELLS
         is_large = sizes[number] >= fewest and len(own) >= MIN_OBJECT_POINTS
-        if is_large and (keep_all or support.carries(xyz[own[:: len(own) // 300 + 1]])):
-            groups.append(Group(own, doubts[number]))
+        sample = xyz[own[:: len(own) // 300 + 1]]
+        if is_large and (keep_all or support.carries(sample)):
+            is_beside = np.median(support.measure_insets(sample)) < 0
+            groups.append(Group(own, doubts[number], caveat=_BESIDE if is_beside else None))
     return groups
 
 

@@ -31,10 +31,12 @@ from pointwright.geometry.sampling import is_inside_box, random_subsample
 
 _MIN_LONE_SHARE = 0.85  # Furniture with this share of what stands on the floor is alone.
 _FURNITURE_GAP_M = 0.12
+_LOW_FURNITURE_M = 0.38  # A coffee table or a bin is higher, and few things on a table are.
 _MAX_LAYERED_OUTDOORS = 0.45  # A LiDAR sees through windows and leaves.
 _FEWEST_CROPPED = 5  # Fewer points above a table are its noise.
 _NO_RAYS = np.empty((0, 3))
 _SEVERAL = "it looks like several objects that touch; if it is one, give `one_object=True`"
+_BARE = "it is flat like a table or floor, and nothing was found on it"
 _NOT_SPLIT = "the scan is not one view, so objects that touch it would not be told from it"
 
 
@@ -58,6 +60,13 @@ class Scene(NamedTuple):
     table: np.ndarray | None = None
     """(3,) a point in the middle of the table or floor."""
 
+    def find_object_ids(self) -> np.ndarray:
+        """Return for each usable point of the latest frame the number of its object, or 0."""
+        ids = np.zeros(len(self.frames.partial.xyz), np.uint16)
+        for number, one in enumerate(self.objects, 1):
+            ids[one.group.rows] = number
+        return ids[: self.frames.latest_count]
+
 
 def find_objects(
     frames: ScanFrames,
@@ -80,20 +89,17 @@ def find_objects(
     if (setting := find_setting(frames, rows, options.scene)) is None:
         return _take_as_one(frames, rows)
 
-    gap = None if options.gap is None else options.gap * frames.metres_per_unit[0]
-    may_be_lone = bool(setting.support and setting.support.carries_furniture and not options.scene)
     chosen = setting.standing if mask is None else _clear_of_table(rows[mask[rows]], setting)
     has_rays = _has_usable_sensor(setting, chosen)
+    gap = None if options.gap is None else options.gap * frames.metres_per_unit[0]
+    if not options.scene and (furniture := _find_lone_furniture(setting)):
+        return _build_scene(setting, [furniture], has_rays, is_lone=True)
     if instances is not None:
         groups = _group_instances(setting, chosen if mask is not None else rows, instances)
     else:
-        gap = _FURNITURE_GAP_M * setting.metre if may_be_lone else gap
         groups = _split_objects(setting, chosen, gap, has_rays, keep_all=mask is not None)
     if not (groups or options.scene):
-        return _take_as_one(frames, rows)
-    sizes = [len(group.rows) for group in groups]
-    if may_be_lone and max(sizes) > _MIN_LONE_SHARE * sum(sizes):
-        return _build_scene(setting, [groups[int(np.argmax(sizes))]], has_rays, is_lone=True)
+        return _take_as_one(frames, rows, caveat=_BARE)
     return _build_scene(setting, groups, has_rays, is_lone=False)
 
 
@@ -113,7 +119,11 @@ def read_instances(cloud: PointCloud, instances: str | np.ndarray) -> np.ndarray
 
 
 def _take_as_one(
-    frames: ScanFrames, rows: np.ndarray, setting: Setting | None = None, is_told: bool = False
+    frames: ScanFrames,
+    rows: np.ndarray,
+    setting: Setting | None = None,
+    is_told: bool = False,
+    caveat: str | None = None,
 ) -> Scene:
     """Return the rows as one object, less the table of `setting`. Unless told so, check that."""
     if setting:
@@ -124,11 +134,38 @@ def _take_as_one(
     if (partial.xyz == partial.xyz[0]).all():
         raise DataError(f"{frames.scan.name} shows a single point, which gives no size to complete")
     metre = measure_scale(frames, partial.xyz)[0]
-    is_several = not is_told and looks_like_several(frames, rows, metre)
-    group = Group(rows, caveat=_SEVERAL if is_several else None)
+    if not (is_told or caveat) and looks_like_several(frames, rows, metre):
+        caveat = _SEVERAL
+    group = Group(rows, caveat=caveat)
     if setting:
         return _build_scene(setting, [group], _has_usable_sensor(setting, rows), is_lone=True)
     return Scene(frames, [FoundObject(partial, group)], is_lone=True)
+
+
+def _find_lone_furniture(setting: Setting) -> Group | None:
+    """Return the one tall thing that is nearly all that stands on a floor, if there is one."""
+    frames, support, rows = setting.frames, setting.support, setting.standing
+    if support is None or support.is_table or len(rows) < MIN_OBJECT_POINTS:
+        return None
+    if not (support.carries_furniture or _is_tall(setting, rows)):
+        return None
+    groups = _cluster_rows(setting, rows, _FURNITURE_GAP_M * setting.metre, keep_all=False)
+    largest = max(groups, key=len, default=rows[:0])
+    if not len(largest) > _MIN_LONE_SHARE * sum(map(len, groups)):
+        return None
+    return Group(
+        largest, caveat=_SEVERAL if looks_like_several(frames, largest, setting.metre) else None
+    )
+
+
+def _is_tall(setting: Setting, rows: np.ndarray) -> bool:
+    """Return whether a fifth of these rows lie higher above a floor than small things reach."""
+    if setting.support is None:
+        return False
+    heights = setting.support.measure_heights(
+        setting.frames.partial.xyz[rows[:: len(rows) // 500 + 1]]
+    )
+    return bool(np.quantile(heights, 0.8) > _LOW_FURNITURE_M * setting.metre)
 
 
 def _clear_of_table(rows: np.ndarray, setting: Setting) -> np.ndarray:
@@ -158,23 +195,42 @@ def _group_instances(setting: Setting, rows: np.ndarray, instances: np.ndarray) 
 def _split_objects(
     setting: Setting, rows: np.ndarray, gap: float | None, has_rays: bool, keep_all: bool
 ) -> list[Group]:
-    """Return the objects among these rows: by their shapes on a table, and else by their gaps."""
+    """Return the objects among these rows: small things by their shapes, and else by their gaps."""
     if len(rows) < MIN_OBJECT_POINTS:
         return []
-    frames, support, caveat = setting.frames, setting.support, None
+    frames, support = setting.frames, setting.support
+    if support is None or gap is not None:
+        return [Group(own) for own in _cluster_rows(setting, rows, gap, keep_all)]
+    furniture = []
+    if support.carries_furniture:
+        clusters = _cluster_rows(setting, rows, _FURNITURE_GAP_M * setting.metre, keep_all)
+        furniture = [Group(own) for own in clusters if _is_tall(setting, own)]
+        small = [own for own in clusters if not _is_tall(setting, own)]
+        if not small:
+            return furniture
+        rows = np.sort(np.concatenate(small))
+    viewpoint: np.ndarray | None = frames.partial.sensor
+    if not has_rays:
+        viewpoint = guess_viewpoint(frames.returns, frames.partial.xyz[rows])
+    groups = None if viewpoint is None else split_pile(frames, rows, support, viewpoint, keep_all)
+    if groups is None:
+        caveat = _NOT_SPLIT if viewpoint is None else None
+        groups = [Group(own, caveat=caveat) for own in _cluster_rows(setting, rows, None, keep_all)]
+    return furniture + groups
+
+
+def _cluster_rows(
+    setting: Setting, rows: np.ndarray, gap: float | None, keep_all: bool
+) -> list[np.ndarray]:
+    """Return the rows of each cluster. Unless `keep_all`, those beside a table are left out."""
+    frames, support = setting.frames, setting.support
     xyz, sensor = frames.partial.xyz, frames.partial.sensor
-    if support and gap is None and not support.carries_furniture:
-        viewpoint = sensor if has_rays else guess_viewpoint(frames.returns, xyz[rows])
-        if viewpoint is None:
-            caveat = _NOT_SPLIT
-        elif (groups := split_pile(frames, rows, support, viewpoint, keep_all)) is not None:
-            return groups
     if gap is None and setting.is_outdoors and is_sweep(xyz, sensor):
         ids = cluster_sweep(xyz[rows] / setting.metre, sensor / setting.metre)
     else:
         ids = cluster_objects(xyz[rows], gap, measure_extent(xyz[setting.rows]))
     return [
-        Group(own, caveat=caveat)
+        own
         for own in group_rows(rows, ids, MIN_OBJECT_POINTS)
         if np.count_nonzero(own < frames.latest_count) >= MIN_OBJECT_POINTS
         and (keep_all or support is None or support.carries(xyz[own]))

@@ -1,124 +1,36 @@
 """Finding the table or floor that things stand on, at any tilt and among other planes.
 
-The large planes of a sample come from RANSAC. The support is the one that carries things: groups
-of points that touch it and lie within its outline. An object's own face carries nothing.
+Of the large planes, the support is the one that carries things: groups of points that touch it and
+lie within its outline. An object's own face carries nothing.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from pointwright.geometry.boxes import footprint_heading
-from pointwright.geometry.clusters import cluster_ids
+from pointwright.complete.planar_faces import MIN_TABLE_HEIGHT_M, PlanarFace, find_planar_faces
 from pointwright.geometry.least_squares import robust_deviation
-from pointwright.geometry.neighbours import neighbourhoods
 from pointwright.geometry.sampling import random_subsample
 from pointwright.geometry.transforms import levelling_transform
 
 _SAMPLE_POINTS = 5000
 _FEWEST_POINTS = 200
-_NEIGHBOURS = 9
-_TRIALS = 160
-_MOST_PLANES = 5
-_MIN_PLANE_SHARE = 0.04
-_BAND = 0.3  # A plane's half thickness, as a share of the distance to the sample's neighbours.
-_OUTLINE_ANGLES = np.arange(16) * np.pi / 8
-_FEWEST_CARRIED = 4
 _MIN_WITHIN, _MIN_FURNITURE_WITHIN = 0.6, 0.2
 _FURNITURE_EVIDENCE = 0.005  # Furniture counts as much as small things with this share of points.
 _LEVEL_COSINE = np.cos(np.radians(30))
+_SIDEWAYS_COSINE = np.cos(np.radians(75))
 _PARALLEL_COSINE = np.cos(np.radians(8))
 _SQUARE_COSINE = np.sin(np.radians(12))
 _CLEARANCE_DEVIATIONS = 3.5
 _OBJECT_DEVIATIONS = 7.0
 _MIN_SHARE_OVER = 0.3
+_MIN_BARE_SHARE = 0.9
 
 # Sizes in metres.
 _MIN_TABLE_LENGTH = 0.45
 _MIN_TRAY_LENGTH = 0.2  # A support this small counts only if nothing else is attached to it.
-_MIN_TABLE_HEIGHT = 0.25
 _MIN_WALL_LENGTH = 0.6
 _MIN_FURNITURE_HEIGHT = 0.55
-
-
-class _Sample(NamedTuple):
-    xyz: np.ndarray
-    """(S, 3), centred."""
-    neighbours: np.ndarray
-    bands: np.ndarray
-    """(S,) how far each may lie from a plane that it belongs to."""
-    spacing: float
-    metre: float
-
-
-@dataclass(frozen=True)
-class _Face:
-    """One side of a large plane in a sample."""
-
-    sample: _Sample
-    normal: np.ndarray
-    offset: float
-    inliers: np.ndarray
-    """(S,) the points that lie on it, with all their neighbours."""
-
-    def flip(self) -> "_Face":
-        return replace(self, normal=-self.normal, offset=-self.offset)
-
-    @cached_property
-    def heights(self) -> np.ndarray:
-        return np.asarray(self.sample.xyz @ self.normal - self.offset)
-
-    @cached_property
-    def outline(self) -> tuple[np.ndarray, np.ndarray]:
-        """(16, 3) directions in the plane, and how far the face reaches along each."""
-        axes, xyz = levelling_transform(self.normal)[:3, :3], self.sample.xyz[self.inliers]
-        some = xyz[:: len(xyz) // 200 + 1] @ axes.T
-        angles = _OUTLINE_ANGLES + footprint_heading(some.astype(np.float32))
-        directions = np.column_stack([np.cos(angles), np.sin(angles)]) @ axes[:2]
-        return directions, (directions @ xyz.T).max(axis=1)
-
-    @cached_property
-    def insets(self) -> np.ndarray:
-        """(S,) how far within the outline each point lies."""
-        directions, reach = self.outline
-        return np.asarray((reach[:, None] - directions @ self.sample.xyz.T).min(axis=0))
-
-    @cached_property
-    def length(self) -> float:
-        """In metres."""
-        reach = self.outline[1]
-        return float(max(reach[0] + reach[8], reach[4] + reach[12]) / self.sample.metre)
-
-    @property
-    def share(self) -> float:
-        return float(self.inliers.mean())
-
-    @property
-    def hanging_share(self) -> float:
-        """The share of the sample just beneath it, such as the sides of a box."""
-        sample = self.sample
-        depth = max(_MIN_TABLE_HEIGHT, 0.3 * self.length) * sample.metre
-        beneath = (self.heights < -2 * sample.bands) & (self.heights > -depth)
-        return float(np.mean(beneath & (self.insets > -3 * sample.spacing)))
-
-    def find_carried(self, without: list["_Face"], within: float) -> np.ndarray:
-        """Return (S,) the points of things that touch it, and have this share `within` it."""
-        sample = self.sample
-        free = self.heights > 1.5 * sample.bands
-        for other in without:
-            near = other.insets > -0.1 * other.length * sample.metre
-            free &= ~((np.abs(other.heights) < 1.5 * sample.bands) & near)
-        carried, rows = np.zeros(len(free), bool), np.flatnonzero(free)
-        if len(rows):
-            groups = cluster_ids(sample.xyz[rows], sample.spacing)
-            sizes, heights, bands = np.bincount(groups), self.heights[rows], sample.bands[rows]
-            is_within = np.bincount(groups, self.insets[rows] > sample.spacing / 2) > within * sizes
-            touches = np.bincount(groups, heights < bands + 1.5 * sample.spacing) > 0
-            stands_out = np.bincount(groups, heights > 3 * bands) > 1
-            carried[rows] = (is_within & touches & stands_out & (sizes >= _FEWEST_CARRIED))[groups]
-        return carried
 
 
 @dataclass(frozen=True)
@@ -132,7 +44,8 @@ class Support:
         walls: (K, 4) the same for planes that bound the scene, facing it.
         surface: (2, 6) quadratics in x and y: its height, and the deviation of its noise.
         spacing: the distance between neighbours in the sample that it was found in.
-        carries_things: whether something stands within it, of which it is not just a part.
+        is_table: whether a floor shows beneath it.
+        carries_things: whether things may stand within it, of which it is not just a part.
         carries_furniture: whether most of that is too large to be an object on a table.
     """
 
@@ -142,6 +55,7 @@ class Support:
     walls: np.ndarray
     surface: np.ndarray
     spacing: float
+    is_table: bool
     carries_things: bool
     carries_furniture: bool
 
@@ -188,7 +102,7 @@ def find_support(
         return None
     points = random_subsample(xyz, _SAMPLE_POINTS)
     middle = np.median(points, axis=0)
-    faces = _find_faces(points - middle, metre)
+    faces = find_planar_faces(points - middle, metre)
     is_optical = not up_is_given and is_optical_frame(points - sensor)
     candidates = []
     for face in faces:
@@ -226,52 +140,16 @@ def is_optical_frame(rays: np.ndarray) -> bool:
     return bool(np.mean(rays[:, 2] > 0.4 * np.linalg.norm(rays, axis=1)) > 0.98)
 
 
-def _find_faces(xyz: np.ndarray, metre: float) -> list[_Face]:
-    """Return the large planes of (S, 3) points, one after the other, from local trial planes."""
-    distances, neighbours = neighbourhoods(xyz, _NEIGHBOURS)
-    spacing = float(np.median(distances[:, -1]))
-    if not spacing > 0:
-        return []
-    seeds = np.arange(_TRIALS) * len(xyz) // _TRIALS
-    around = xyz[neighbours[neighbours[seeds, -3:]].reshape(_TRIALS, -1)]
-    centres = around.mean(axis=1)
-    spreads, axes = np.linalg.eigh((around - centres[:, None]).mT @ (around - centres[:, None]))
-    noise = np.median(np.sqrt(spreads[:, 0].clip(0) / around.shape[1])) / spacing
-    bands = max(_BAND, 3 * noise) * distances[:, -1].clip(0.7 * spacing, 4 * spacing)
-    sample, normals = _Sample(xyz, neighbours, bands, spacing, metre), axes[:, :, 0]
-    offsets = np.einsum("ij,ij->i", normals, centres)
-    votes = np.abs(normals @ xyz[::4].T - offsets[:, None]) < bands[::4]
-
-    faces, unused = [], np.ones(len(xyz), bool)
-    for _ in range(_MOST_PLANES):
-        counts = np.count_nonzero(votes & unused[::4], axis=1) * unused[seeds]
-        if counts.max() < _MIN_PLANE_SHARE * len(xyz) / 4:
-            break
-        normal, offset = normals[counts.argmax()], offsets[counts.argmax()]
-        unused[seeds[counts.argmax()]] = False
-        for _ in range(3):
-            near = np.abs(xyz @ normal - offset) < bands
-            # A plane also cuts through other things, whose points have neighbours off it.
-            inliers = near[neighbours].all(axis=1) & unused
-            if np.count_nonzero(inliers) < _MIN_PLANE_SHARE * len(xyz) / 2:
-                break
-            weights, on_plane = bands[inliers] ** -2, xyz[inliers]
-            centre = weights @ on_plane / weights.sum()
-            normal = np.linalg.eigh((on_plane - centre).T * weights @ (on_plane - centre))[1][:, 0]
-            offset = normal @ centre
-        else:
-            groups = cluster_ids(on_plane, 2 * np.quantile(distances[inliers, -1], 0.9))
-            inliers[inliers] = (np.bincount(groups) >= 0.1 * np.count_nonzero(groups == 0))[groups]
-            faces.append(_Face(sample, normal, float(offset), inliers))
-        unused &= ~near
-    return faces
-
-
-def _weigh_side(side: _Face, sensor: np.ndarray, is_optical: bool, up_is_given: bool) -> float:
+def _weigh_side(side: PlanarFace, sensor: np.ndarray, is_optical: bool, up_is_given: bool) -> float:
     """Return how likely a face is to point up, by the axes and the sensor; 0 rules it out."""
     _, down, up = side.normal
-    above = side.heights[side.heights > 0]
-    clear = max(0.1 * np.linalg.norm(sensor), np.median(above) if len(above) else 0)
+    sample = side.sample
+    above = side.heights[(side.heights > sample.bands) & (side.insets > -2 * sample.spacing)]
+    things = np.median(above) if len(above) else 0
+    if len(above) and not is_optical and up < _SIDEWAYS_COSINE:
+        # An origin on the floor is no sensor that sees legs standing on a table's underside.
+        things = 1.1 * above.max()
+    clear = max(0.1 * np.linalg.norm(sensor), things)
     is_seen = sensor @ side.normal - side.offset > clear
     if up > _LEVEL_COSINE:
         return 0.1 if is_optical and not is_seen else 1.0
@@ -281,15 +159,19 @@ def _weigh_side(side: _Face, sensor: np.ndarray, is_optical: bool, up_is_given: 
     return float(np.clip(0.6 - 2 * down if is_optical else 0.2 + up, 0.1, 1))
 
 
-def _is_table_on(upper: _Face, lower: _Face) -> bool:
+def _is_table_on(upper: PlanarFace, lower: PlanarFace) -> bool:
     """Return whether a level face is a table above a floor, and not a box or tray on a table."""
     height = np.median(lower.heights[upper.inliers]) / upper.sample.metre
     is_large = upper.length >= _MIN_WALL_LENGTH or upper.share > lower.share
-    return bool(height > _MIN_TABLE_HEIGHT and is_large)
+    return bool(height > MIN_TABLE_HEIGHT_M and is_large)
 
 
 def _describe_support(
-    face: _Face, carried: np.ndarray, faces: list[_Face], middle: np.ndarray, is_optical: bool
+    face: PlanarFace,
+    carried: np.ndarray,
+    faces: list[PlanarFace],
+    middle: np.ndarray,
+    is_optical: bool,
 ) -> Support:
     """Fit the face's surface, and find its walls and what kind of things it carries."""
     sample, levelling = face.sample, levelling_transform(face.normal)[:3, :3]
@@ -313,9 +195,12 @@ def _describe_support(
     )
     is_furniture = tall.sum() > 0.1 * raised.sum() or any(_is_table_on(one, face) for one in tops)
 
-    # Seen from an origin on the floor, the legs of a table would stand on its underside.
-    is_upside_down = is_furniture and not is_optical and face.normal[2] < -_LEVEL_COSINE
-    is_apart = carried.any() and (is_table or _is_apart_from(face, carried, raised, is_optical))
+    if carried.any():
+        is_apart = is_table or _is_apart_from(face, carried, raised, is_optical)
+    else:  # Flat or small things do not show in the sample.
+        may_be_level = is_optical or face.normal[2] > _LEVEL_COSINE
+        is_bare = face.share > _MIN_BARE_SHARE and face.hanging_share < 0.005 and may_be_level
+        is_apart = face.length > _MIN_TABLE_LENGTH and (is_table or is_bare)
 
     directions, reach = face.outline
     outline = np.column_stack([directions @ levelling[:2].T, reach - directions @ centre])
@@ -326,12 +211,15 @@ def _describe_support(
         walls=np.reshape(walls, (-1, 4)),
         surface=_fit_surface((sample.xyz[face.inliers] - centre) @ levelling.T, sample.spacing),
         spacing=sample.spacing,
-        carries_things=bool(is_apart and not is_upside_down),
+        is_table=is_table,
+        carries_things=bool(is_apart),
         carries_furniture=bool(is_furniture) and not is_table,
     )
 
 
-def _is_apart_from(face: _Face, carried: np.ndarray, raised: np.ndarray, is_optical: bool) -> bool:
+def _is_apart_from(
+    face: PlanarFace, carried: np.ndarray, raised: np.ndarray, is_optical: bool
+) -> bool:
     """Return whether a face is a table or floor, and not one object with what it carries.
 
     A cabinet's front carries handles, a crate's bottom lies within its sides, and a lid has a knob.

@@ -100,7 +100,7 @@ def arrange_meshes(
     headings: list[float] = []
     centres: list[np.ndarray] = []
     for source, body in enumerate(bodies):
-        choice = rng.random() if placed else 1.0
+        choice = rng.random() if placed else np.inf
         for attempt in range(_TRIES):
             heading, anchor = rng.uniform(0, 2 * np.pi), rng.uniform(-spread, spread, 2) * 0.7
             direction = rng.uniform(0, 2 * np.pi)

@@ -23,8 +23,6 @@ MIN_SHOWN = 0.8
 """An object with less of its outline in view is hidden."""
 
 _KINECT = DepthCamera()
-_ELEVATIONS_DEG = (25, 65)
-_DISTANCES_M = (0.65, 1.15)
 _TABLE_HEIGHT_M = 0.75
 _WALL_SHARE = 0.4
 _OUTLINE_POINTS = 1500
@@ -55,6 +53,8 @@ def simulate_clutter(
     touching: float = 0.5,
     stacked: float = 0.2,
     camera: DepthCamera = _KINECT,
+    elevations_deg: tuple[float, float] = (25, 65),
+    distances_m: tuple[float, float] = (0.65, 1.15),
 ) -> ClutterScene:
     """Return a random view of up to `count` of the meshes, which are in metres with z up.
 
@@ -62,6 +62,7 @@ def simulate_clutter(
         meshes: for many scenes, make a `Body` of each once.
         touching: the share of the objects that are pushed against another.
         stacked: the share that are put on another, or leant on it.
+        elevations_deg, distances_m: the camera's place is drawn from these ranges.
     """
     drawn = rng.choice(len(meshes), count, replace=count > len(meshes))
     bodies = [one if isinstance(one, Body) else Body(one) for one in (meshes[i] for i in drawn)]
@@ -71,7 +72,7 @@ def simulate_clutter(
     placed = arrange_meshes(bodies, rng, touching, stacked)
     posed = [bodies[one.source].mesh.transform(one.world_from_mesh) for one in placed]
     vertices = np.concatenate([mesh.vertices for mesh in posed])
-    world_from_camera = _draw_viewpoint(vertices, camera, rng)
+    world_from_camera = _draw_viewpoint(vertices, camera, elevations_deg, distances_m, rng)
     parts = [_draw_room(vertices, world_from_camera[:3, 3], rng), *posed]
     owners = np.repeat(np.arange(len(parts)), [len(part.faces) for part in parts])
     whole = join_meshes(parts)
@@ -122,17 +123,23 @@ def match_objects(object_ids: np.ndarray, instances: np.ndarray) -> list[ObjectM
     return matches
 
 
-def _draw_viewpoint(xyz: np.ndarray, camera: DepthCamera, rng: np.random.Generator) -> np.ndarray:
+def _draw_viewpoint(
+    xyz: np.ndarray,
+    camera: DepthCamera,
+    elevations_deg: tuple[float, float],
+    distances_m: tuple[float, float],
+    rng: np.random.Generator,
+) -> np.ndarray:
     """Return the pose of a camera that looks down at the points, and has most of them in view."""
     low, high = xyz.min(axis=0), xyz.max(axis=0)
-    size, elevation = np.linalg.norm(high - low), np.radians(rng.uniform(*_ELEVATIONS_DEG))
+    size, elevation = np.linalg.norm(high - low), np.radians(rng.uniform(*elevations_deg))
     fitting = 0.38 * size / np.tan(np.radians(camera.view_deg / 2))
     ahead = rotation_about_z(rng.uniform(0, 2 * np.pi)) @ (np.cos(elevation), 0, -np.sin(elevation))
     target = (low + high) / 2 * (1, 1, 0.5) + rng.normal(0, 0.03 * size, 3)
     pose = np.eye(4)
     pose[:3, :3] = axes_from_z(ahead, np.cross(ahead, (0, 0, 1))).T
     pose[:3, :3] = pose[:3, :3] @ rotation_about_z(rng.normal(0, 0.05))
-    pose[:3, 3] = target - ahead * max(rng.uniform(*_DISTANCES_M), fitting * rng.uniform(1, 1.3))
+    pose[:3, 3] = target - ahead * max(rng.uniform(*distances_m), fitting * rng.uniform(1, 1.3))
     return pose
 
 
