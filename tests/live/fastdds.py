@@ -1,5 +1,6 @@
 """A peer on Fast DDS, ROS 2's default middleware, in a process of its own."""
 
+import re
 import shutil
 import signal
 import socket
@@ -19,13 +20,13 @@ CLOUD, IMU, TF = "sensor_msgs/PointCloud2", "sensor_msgs/Imu", "tf2_msgs/TFMessa
 
 
 def compile_peer(folder):
-    """Return the program, or None without Linux, g++ or Fast DDS."""
+    """Return the program, or None without Linux, g++ or Fast DDS 2."""
     if sys.platform != "linux" or not shutil.which("g++"):
         return None
     source, program = Path(__file__).with_name("fastdds_peer.cpp"), folder / "peer"
     command = ["g++", source, "-o", program, "-lfastrtps", "-lfastcdr", "-pthread"]
     done = subprocess.run(command, capture_output=True, check=False)
-    if b"fastdds/dds/domain/DomainParticipant.hpp: No such file" in done.stderr:
+    if re.search(rb"fastdds/\S+: No such file", done.stderr):
         return None
     assert not done.returncode, done.stderr.decode()
     return program

@@ -66,13 +66,14 @@ class Recorder(LiveStep):
 
     def __init__(self):
         self.topics = {"/diagnostics": messages.DIAGNOSTICS}
-        self.sweeps, self.is_closed = [], False
+        self.sweeps, self.silence, self.is_closed = [], None, False
 
     def process(self, sweep):
         self.sweeps.append(sweep)
         return self._report("ok")
 
     def report_silence(self, seconds):
+        self.silence = seconds
         return self._report("stale") if self.sweeps and seconds >= 1 else {}
 
     def close(self):
@@ -270,7 +271,7 @@ def test_an_imu_levels_the_sweeps_and_a_step_hears_of_silence(bench, recorder):
     done = bench.run(script, None, imu="/imu")
     got = recorder.sweeps[-1]
     assert done.failed + done.dropped == done.received - len(recorder.sweeps) == 1
-    assert recorder.is_closed
+    assert (recorder.silence, recorder.is_closed) == (0, True)
     assert np.allclose(got.imu[:, 1:4], 9.81 * up)
     assert len(got.imu) == 6
     assert np.allclose(got.imu_position, lidar_from_imu[:3, 3])

@@ -82,6 +82,7 @@ class LiveNode:
                 if (now := time.monotonic()) - called >= _SILENCE_SECONDS:
                     called = now
                     self._publish(self._step.report_silence(now - heard))
+        self._publish(self._step.report_silence(0.0))
         self.inbox.dropped += self.inbox.take(0) is not None
         deadline = time.monotonic() + _FLUSH_SECONDS
         for publication in self._publications.values():

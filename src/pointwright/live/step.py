@@ -93,7 +93,10 @@ class LiveStep(ABC):
         """Return what to publish for a sweep. A `PointwrightError` counts the sweep as failed."""
 
     def report_silence(self, seconds: float) -> Messages:
-        """Return what to publish, once a second, when no sweep has come for that long."""
+        """Return what to publish, once a second, when no sweep has come for that long.
+
+        It is also called at the end of the run, with 0, for what the step still holds.
+        """
         return {}
 
     def warm_up(self) -> None:  # noqa: B027
