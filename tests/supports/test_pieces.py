@@ -9,6 +9,7 @@ import pointwright as pw
 from pointwright.errors import DataError, UsageError
 from pointwright.geometry.transforms import rotation_about_z
 from pointwright.io.joining import drop_repeated_points, join_clouds
+from pointwright.supports.piece_checks import count_covered_pieces
 
 
 def positions(survey):
@@ -63,6 +64,19 @@ def test_a_piece_in_other_units_or_another_place_is_refused(faulty, change, name
     with pytest.raises(DataError, match=named) as refusal:
         faulty.measure([right, moved])
     assert "left.ply" in str(refusal.value)
+
+
+def test_pieces_that_each_have_their_own_frame_are_refused_or_noted(faulty):
+    heads = faulty.true("x", "y", "z")
+    right, left = part(faulty, -99, 5.5), part(faulty, 8.5, 99)
+    right = pw.PointCloud(right.xyz - heads[2], right.fields)
+    for angle in (1.2, np.pi):
+        turned = (left.xyz - heads[10]) @ rotation_about_z(angle)
+        with pytest.raises(DataError, match="supports in back are turned"):
+            faulty.measure([right, pw.PointCloud(turned, left.fields, name="back")])
+    abutting = [part(faulty, -99, 7), part(faulty, 5, 99)]
+    shifted = pw.PointCloud(left.xyz - heads[10], left.fields)
+    assert (count_covered_pieces([right, shifted]), count_covered_pieces(abutting)) == (1, 0)
 
 
 def test_pieces_that_cannot_be_joined_are_named(sound, tmp_path):

@@ -104,14 +104,16 @@ def measure(
 
     notices: list[str] = []
     history = read_history(tables, notices)
+    cloud, sizes = read_face(pieces, reading, sheet, notices, use_labels=use_labels)
     face = label_face(
-        read_face(pieces, reading, sheet, notices, use_labels=use_labels),
+        cloud,
         sheet,
         reading.coordinates,
         notices,
         model=model,
         device=device,
         use_labels=use_labels,
+        pieces=sizes,
     )
     scanned = given_date or date_scan(face.cloud, pieces, out)
     checked, earlier = survey_face(face, sheet, limits, numbering, history, scanned, notices)

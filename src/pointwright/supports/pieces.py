@@ -3,22 +3,20 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from pointwright.cloud import PointCloud, with_label_field
 from pointwright.errors import DataError, UsageError
-from pointwright.geometry.clusters import cluster_ids
-from pointwright.geometry.sampling import random_subsample
 from pointwright.io.formats import StrPath
 from pointwright.io.joining import drop_repeated_points, join_clouds
 from pointwright.io.options import ReadOptions, refuse_unused
 from pointwright.progress import track_progress
 from pointwright.sensor.paths import is_recording
+from pointwright.supports.piece_checks import check_places, count_covered_pieces
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.sheet_checks import check_scan_size
 from pointwright.supports.table import TABLE_NAME
-from pointwright.valid import find_usable_rows
 
 Piece = Path | PointCloud
 
@@ -30,15 +28,13 @@ SURVEY_FILES = {
 }
 
 _SAME_POINT_M = 0.001
-_SAMPLE_POINTS = 3000  # Of each piece, to tell its place.
-_MIN_SAMPLE_POINTS = 100  # Fewer show no shape.
-_EXTENT_PERCENTILES = (2, 98)
-_LINK_M = 10  # Pieces that are nearer always belong together. Those 35 m apart never do.
-# A piece shows the face's direction if it is this long, and this much longer than it is wide.
-_MIN_LENGTH_M, _MIN_LENGTH_WIDTHS = 12, 2
-_MAX_TURN_DEG = 15
-_MAX_ASIDE_M = 6  # From the longest piece's line, beside what that turn explains.
-_ONE_FRAME = "all pieces must be of one face, in the same coordinates and units"
+
+
+class PieceSize(NamedTuple):
+    """How many rows of a joined cloud come from one piece."""
+
+    name: str
+    rows: int
 
 
 def list_pieces(
@@ -82,40 +78,45 @@ def read_face(
     notices: list[str],
     *,
     use_labels: bool,
-) -> PointCloud:
-    """Return the pieces as one cloud, and add to `notices`.
+) -> tuple[PointCloud, list[PieceSize]]:
+    """Return the pieces as one cloud, with their sizes if there are several, and add to `notices`.
 
     Raises:
         DataError: if their CRS, units or places differ, or one lacks labels that are to be used.
     """
     if len(pieces) == 1:
-        return _read_piece(pieces[0], reading, notices)
+        return _read_piece(pieces[0], reading, notices), []
     clouds = [_read_piece(one, reading, notices) for one in track_progress("Reading", pieces)]
     for cloud in clouds if use_labels else ():
         if len(cloud) and not cloud.is_labelled:
             raise DataError(f"{cloud.name} has no labels, so leave out `use_labels=True`")
     stating = _find_shared_crs(clouds, reading, notices)
     metres = reading.coordinates.metres_per_unit(stating)
-    _check_places(clouds, metres, reading, sheet)
+    check_places(clouds, metres, reading.coordinates, sheet)
     # Files round to a power of ten of their own unit.
     kept = drop_repeated_points(
         clouds, 10 ** np.round(np.log10(_SAME_POINT_M / metres.max()) - 0.1)
     )
     if not kept:
-        return clouds[0]
+        return clouds[0], []
     joined, partial = join_clouds(kept) if len(kept) > 1 else (kept[0], [])
     joined = joined.with_arrays(joined.xyz, joined.fields)
     joined.crs = stating.crs
     if len(kept) > 1:
         joined.name = f"{kept[0].name} and {len(kept) - 1} more"
         notices.append(f"The face was joined from {len(kept)} pieces.")
+        if covered := count_covered_pieces(kept):
+            notices.append(
+                f"Pieces that lie within another: {covered}. If they show different stretches of "
+                "the face, each has its own origin: bring them into the same coordinates."
+            )
     if repeated := sum(map(len, clouds)) - len(joined):
         notices.append(f"Points that were in more than one piece, and count once: {repeated:,}.")
     if partial:
         notices.append(
             f"Fields that not all pieces have: {len(partial)}. They are blank in the others."
         )
-    return joined
+    return joined, [PieceSize(one.name, len(one)) for one in kept]
 
 
 def _list_survey_files(folder: Path) -> list[Path]:
@@ -160,60 +161,3 @@ def _find_shared_crs(
     if lacking := len(clouds) - len(stating):
         notices.append(f"Pieces without a CRS, which were taken to have the others': {lacking}.")
     return stating[0]
-
-
-def _check_places(
-    clouds: list[PointCloud], metres: np.ndarray, reading: ReadOptions, sheet: Sheet
-) -> None:
-    """Refuse pieces that are too large for a face, lie apart, or do not lie along one line."""
-    names, samples = [], []
-    for cloud in clouds:
-        sample = random_subsample(cloud.xyz[find_usable_rows(cloud)], _SAMPLE_POINTS)
-        if len(sample):
-            names.append(cloud.name)
-            samples.append(reading.coordinates.to_z_up(sample) * metres)
-    if len(samples) < 2:
-        return
-    centres = np.array([np.median(sample, axis=0) for sample in samples])
-    axes, extents = map(np.array, zip(*map(_measure_shape, samples), strict=True))
-    is_large = extents[:, 0] > sheet.height_range_m[1]
-    for index in np.flatnonzero(is_large) if not is_large.all() else ():
-        try:
-            check_scan_size(samples[index], np.ones(3), sheet)
-        except DataError:
-            raise DataError(
-                f"{names[index]} is about {extents[index, 0]:,.0f} m high in the units of "
-                f"{names[is_large.argmin()]}; {_ONE_FRAME}"
-            ) from None
-    if is_large.all():  # The check of the whole scan names the unit.
-        return
-
-    groups = cluster_ids(np.concatenate([centres, *samples]), _LINK_M)[: len(centres)]
-    longest = extents[:, 2].argmax()
-    offsets = centres - centres[longest]
-    distances = np.linalg.norm(offsets, axis=1)
-    if len(apart := np.flatnonzero(groups != groups[longest])):
-        raise DataError(
-            f"{names[apart[0]]} lies {distances[apart[0]]:,.0f} m from {names[longest]}, and no "
-            f"piece joins them; {_ONE_FRAME}"
-        )
-    is_long = extents[:, 2] > np.maximum(_MIN_LENGTH_M, _MIN_LENGTH_WIDTHS * extents[:, 1])
-    turn = np.radians(_MAX_TURN_DEG)
-    is_turned = is_long & (abs(axes @ axes[longest]) < np.cos(turn))
-    aside = np.linalg.norm(np.cross(offsets, axes[longest]), axis=1)
-    is_off = is_turned | (aside > _MAX_ASIDE_M + np.sin(turn) * distances)
-    if is_long[longest] and is_off.any():
-        raise DataError(
-            f"{names[is_off.argmax()]} does not lie in line with {names[longest]}; {_ONE_FRAME}"
-        )
-
-
-def _measure_shape(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the longest principal axis of (N, 3) points, and their three extents, rising."""
-    if len(xyz) < _MIN_SAMPLE_POINTS:
-        return np.zeros(3), np.zeros(3)
-    offsets = xyz - np.median(xyz, axis=0)
-    distances = np.linalg.norm(offsets, axis=1)
-    offsets = offsets[distances <= np.percentile(distances, _EXTENT_PERCENTILES[1])]
-    axes = np.linalg.eigh(np.cov(offsets.T)).eigenvectors
-    return axes[:, 2], np.ptp(np.percentile(offsets @ axes, _EXTENT_PERCENTILES, axis=0), axis=0)

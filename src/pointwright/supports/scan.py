@@ -35,6 +35,8 @@ from pointwright.supports.judging.notes import (
 )
 from pointwright.supports.judging.scan import judge_scan
 from pointwright.supports.movement import compare_surveys
+from pointwright.supports.piece_checks import check_facing
+from pointwright.supports.pieces import PieceSize
 from pointwright.supports.points import PART_IDS, ScanTransform, labels_to_parts
 from pointwright.supports.sheet import Limits, Sheet
 from pointwright.supports.sheet_checks import check_scan_size
@@ -65,8 +67,12 @@ def label_face(
     model: StrPath | Model | None,
     device: str,
     use_labels: bool,
+    pieces: Sequence[PieceSize] = (),
 ) -> FaceScan:
-    """Find each point's part, by a model or from the scan's own labels, and add to `notices`."""
+    """Find each point's part, by a model or from the scan's own labels, and add to `notices`.
+
+    The `pieces` are those from which the cloud was joined, in their order.
+    """
     if use_labels and device != "auto":
         log.warning("`device=` has no effect with `use_labels=True`, since no model is run.")
     loaded = None if use_labels and model is None else open_parts_model(model, device)
@@ -83,7 +89,11 @@ def label_face(
         notices.append(f"Points not used (no position, withheld or noise): {unused:,}.")
     transform = ScanTransform.centre_on(upright, metres, coordinates)
     parts = labels_to_parts(require_labels(cloud)[rows], classes)
-    return FaceScan(cloud, transform.to_metres(upright), parts, transform)
+    xyz = transform.to_metres(upright)
+    if len(pieces) > 1:
+        names, sizes = zip(*pieces, strict=True)
+        check_facing(xyz, parts, np.repeat(range(len(names)), sizes)[rows], names)
+    return FaceScan(cloud, xyz, parts, transform)
 
 
 def survey_face(
