@@ -1,55 +1,72 @@
 """How often `measure` names a simulated scan's defects, and what verdicts follow from them."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
 import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.table import Row
-from pointwright.supports.sheet import Sheet
-from pointwright.supports.simulation.files import simulate_scan
-from pointwright.supports.simulation.options import FaceOptions
+from benchmarks.verdicts import find_wrong_verdicts, match_supports, read_truth
 
-FIRST_SEED = 3_000_000
+FIRST_SEED = 4_000_000
 """Far from the seeds that the model was trained on and the judging was developed on."""
-FACES = {"none": 30, "doubled": 20, "drift": 20, "thin": 10}
+FACES = {"none": 30, "doubled": 30, "drift": 30, "thin": 10}
 SUPPORTS, POINTS = 12, 10_000
+COUNTS = (
+    "named where it lies",
+    "as its own kind",
+    "named where none is",
+    "wrong verdicts",
+    "miscounted",
+    "miscounted without a note",
+    "refused",
+)
 
 
 def run(bench: Bench) -> Iterator[Row]:
     model, seed = pw.load_model("supports"), FIRST_SEED + sum(FACES.values()) * bench.seed
-    for kind, faces in FACES.items():
+    for kind, count in FACES.items():
+        faces = pw.simulate_face(
+            bench.scratch / kind,
+            seed=seed,
+            faces=count,
+            supports=SUPPORTS,
+            points=POINTS,
+            situations=kind,
+            overwrite=True,
+        )
+        seed += count
         tally = Counter[str]()
-        for number in range(seed, seed + faces):
-            options = FaceOptions(supports=SUPPORTS, points=POINTS, situations=kind)
-            scanner, scan, truth = simulate_scan(number, options)
-            sheet = Sheet.model_validate(scanner.face.design.to_sheet())
+        for folder in (face.folder for face in faces):
             try:
-                tally += _score(pw.measure(scan, sheet, model=model), truth)
+                survey = pw.measure(folder / "face.laz", folder / "support.yaml", model=model)
+                tally += _score(survey, folder)
             except pw.DataError:
                 tally["refused"] += 1
-        seed += faces
-        counts = "found", "named rightly", "named where none is", "wrong verdicts", "miscounted"
-        for count in (*counts, "refused"):
-            yield Row(f"{kind}: {count}", "count", tally[count], note=f"{faces} faces")
+        for name in COUNTS:
+            yield Row(f"{kind}: {name}", "count", tally[name], note=f"{count} faces")
 
 
-def _score(survey: pw.Survey, truth: dict) -> Counter[str]:
-    tally = Counter[str]()
+def _score(survey: pw.Survey, folder: Path) -> Counter[str]:
+    planted = json.loads((folder / "truth.json").read_text("utf-8"))["defects"]
+    truth = read_truth(folder)
     overlapping = [
         (found, true)
         for found in survey.scan_defects
-        for true in truth["defects"]
+        for true in planted
         if found.first <= true["last"] and true["first"] <= found.last
     ]
-    tally["found"] = bool(overlapping)
-    tally["named rightly"] = any(found.kind == true["kind"] for found, true in overlapping)
-    tally["named where none is"] = len(survey.scan_defects) - len(overlapping)
-    if len(survey.supports) != len(truth["supports"]):
-        tally["miscounted"] = 1
-        return tally
-    for support, true in zip(survey.supports, truth["supports"], strict=True):
-        faults, raised = set(true["faults"]), set(support.faults)
-        missed = faults - raised - set(support.unknown)
-        tally["wrong verdicts"] += len((missed | (raised - faults)) - set(true["either"]))
-    return tally
+    rows = zip(survey.supports, match_supports(survey, truth), strict=True)
+    is_miscounted = len(survey.supports) != len(truth.supports)
+    counts = (
+        bool(overlapping),
+        any(found.kind == true["kind"] for found, true in overlapping),
+        len(survey.scan_defects) - len(overlapping),
+        sum(len(list(find_wrong_verdicts(*row))) for row in rows),
+        is_miscounted,
+        is_miscounted and not any(note.startswith("More supports") for note in survey.notes),
+        False,
+    )
+    return Counter(dict(zip(COUNTS, counts, strict=True)))

@@ -1,8 +1,7 @@
-"""The errors of `measure` from the shipped model's labels, against simulated true postures."""
+"""The verdicts and the errors of `measure` from the shipped model's labels, on simulated faces."""
 
-import csv
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +9,12 @@ import numpy as np
 import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.table import Row
+from benchmarks.verdicts import TrueFace, find_wrong_verdicts, match_supports, read_truth
 from pointwright.supports.survey import POSTURE_COLUMNS
 
 FIRST_SEED = 2_000_000
-"""Far from the seeds that the model was trained on and the fits were developed on."""
-FACES = 30
+"""Far from the seeds that the model was trained on and the rules were developed on."""
+FACES = 100
 ERRORS = {
     "position": ("mm", 1000, slice(0, 3)),
     "height": ("mm", 1000, slice(3, 4)),
@@ -26,49 +26,66 @@ ERRORS = {
 
 
 def run(bench: Bench) -> Iterator[Row]:
-    other = sorted(truth.parent for truth in (bench.data / "faces").glob("*/truth.csv"))
-    yield from score_faces("another simulator", other)
+    other = sorted(truth.parent for truth in bench.data.glob("*faces/*/truth.csv"))
+    yield from score_surveys("another simulator", measure_faces(other))
     seed = FIRST_SEED + FACES * bench.seed
     own = pw.simulate_face(
-        bench.scratch / "faces", seed=seed, faces=FACES, supports=10, overwrite=True
+        bench.scratch / "faces", seed=seed, faces=FACES, situations="mixed", overwrite=True
     )
-    yield from score_faces("own simulator", [face.folder for face in own])
+    yield from score_surveys("own simulator", measure_faces(face.folder for face in own))
 
 
-def score_faces(title: str, folders: Sequence[Path]) -> Iterator[Row]:
-    model, tally, errors, deviations = pw.load_model("supports"), Counter[str](), [], []
+def measure_faces(folders: Iterable[Path]) -> Iterator[tuple[pw.Survey | None, TrueFace]]:
+    """Yield each face's survey, or None if it is refused. The sheets describe no gate ends."""
+    model = pw.load_model("supports")
     for folder in folders:
-        with (folder / "truth.csv").open() as stream:
-            truth = list(csv.DictReader(stream))
         try:
-            found = pw.measure(folder / "face.laz", folder / "support.yaml", model=model).supports
+            survey = pw.measure(folder / "face.laz", folder / "support.yaml", model=model)
         except pw.DataError:
-            found = []
-        tally["supports"] += len(truth)
-        if len(found) != len(truth):
-            tally["faces miscounted or refused"] += 1
+            survey = None
+        yield survey, read_truth(folder)
+
+
+def score_surveys(title: str, faces: Iterable[tuple[pw.Survey | None, TrueFace]]) -> Iterator[Row]:
+    tally, wrong, errors, deviations = Counter[str](), [], [], []
+    for index, (survey, truth) in enumerate(faces):
+        scans = "clean" if truth.is_clean else "faulty"
+        tally[scans] += 1
+        if survey is None:
+            tally["refused"] += 1
             continue
-        for support, true in zip(found, truth, strict=True):
-            figures = [support.figures[name] for name in POSTURE_COLUMNS]
-            values = [float(true[name]) for name in POSTURE_COLUMNS]
-            errors.append(np.array([figure.value for figure in figures]) - values)
-            deviations.append([figure.sd for figure in figures])
-            faults = set(true["faults"].split())
-            raised = set(support.faults) - {"step", "height"}  # The truth does not list these.
-            tally["faults"] += len(faults)
-            tally["faults left unknown"] += len(faults & set(support.unknown))
-            tally["faults missed"] += len(faults - raised - set(support.unknown))
-            tally["false alarms"] += len(raised - faults)
+        if "fixed" not in truth.situations:  # A fixed sensor sees only a part of the face.
+            tally["miscounted"] += len(survey.supports) != len(truth.supports)
+        for support, true in zip(survey.supports, match_supports(survey, truth), strict=True):
+            tally["supports"] += 1
+            place = f"face {index}, support {support.number}"
+            wrong += [f"{place}: {what}" for what in find_wrong_verdicts(support, true)]
+            if true is None or (support.state == "other type" and true.is_gate):
+                continue
+            tally[f"{scans} faults"] += len(true.faults)
+            tally[f"{scans} found"] += len(true.faults & set(support.faults))
+            if truth.is_clean:
+                tally["sound"] += not true.faults
+                tally["unknown"] += not true.faults and support.status == "unknown"
+            if truth.is_clean and "missing" not in true.faults:
+                figures = [support.figures[name] for name in POSTURE_COLUMNS]
+                errors.append([figure.value for figure in figures] - true.posture)
+                deviations.append([figure.sd for figure in figures])
+
+    size = f"{tally['clean']} clean and {tally['faulty']} faulty scans, {tally['supports']} rows"
+    yield Row(f"{title}: wrong verdicts", "count", len(wrong), note="; ".join([size, *wrong]))
+    for count in ("refused", "miscounted"):
+        yield Row(f"{title}: faces {count}", "count", tally[count])
+    shares = {
+        "sound supports unknown, clean scans": ("unknown", "sound"),
+        "faults found, clean scans": ("clean found", "clean faults"),
+        "faults found, faulty scans": ("faulty found", "faulty faults"),
+    }
+    for what, (part, whole) in shares.items():
+        share = 100 * tally[part] / max(tally[whole], 1)
+        yield Row(f"{title}: {what}", "%", share, note=f"{tally[part]} of {tally[whole]}")
     if errors:
         yield from _summarise_errors(title, np.array(errors), np.array(deviations))
-    note = f"{len(folders)} faces, {tally['supports']} supports, {tally['faults']} faults"
-    for count in (
-        "faces miscounted or refused",
-        "faults missed",
-        "faults left unknown",
-        "false alarms",
-    ):
-        yield Row(f"{title}: {count}", "count", tally[count], note=note)
 
 
 def _summarise_errors(title: str, errors: np.ndarray, deviations: np.ndarray) -> Iterator[Row]:

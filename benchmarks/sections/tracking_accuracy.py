@@ -15,6 +15,7 @@ import numpy as np
 import pointwright as pw
 from benchmarks.bench import Bench
 from benchmarks.table import Row
+from benchmarks.verdicts import find_wrong_verdicts, read_truth
 
 FIRST_SEED = 3_000_000
 """Far from the seeds that the tracker was developed on."""
@@ -80,10 +81,11 @@ def score_survey(title: str, folder: Path) -> Iterator[Row]:
         rms, given = np.sqrt(np.nanmean(errors**2)), np.isfinite(errors).sum()
         yield Row(f"{title}: {name}, RMS", "mm", rms, note=f"{given} given")
     wrong = [
-        f"{true['support']} {check}"
-        for found, true in pairs
-        for check in set(found.faults) ^ set(true["faults"])
-        if check not in (*true["either"], *found.unknown)
+        f"{number} {verdict}"
+        for number, pair in enumerate(
+            zip(survey.supports, read_truth(folder).supports, strict=True), 1
+        )
+        for verdict in find_wrong_verdicts(*pair)
     ]
     faults = sum(len(true["faults"]) for true in truth)
     yield Row(
@@ -95,6 +97,8 @@ def score_survey(title: str, folder: Path) -> Iterator[Row]:
     yield Row(f"{title}: supports unknown", "count", sum(s.status == "unknown" for s, _ in pairs))
     bows = [abs(finding.size_mm) for finding in survey.findings if finding.kind == "bow"]
     yield Row(f"{title}: false bow", "mm", max(bows, default=0))
+    others = [finding.kind for finding in survey.findings if finding.kind != "bow"]
+    yield Row(f"{title}: other findings", "count", len(others), note=", ".join(others))
 
 
 if __name__ == "__main__":

@@ -17,8 +17,7 @@ import numpy as np
 
 import pointwright as pw
 from benchmarks.table import Row, print_table
-from pointwright.supports.watch.monitor import SupportWatch
-from pointwright.supports.watch.state import WatchEvent
+from pointwright import SupportWatch, WatchEvent
 from tests.supports.streams import Stream
 
 FIRST_SEED = 3_000_000
@@ -106,16 +105,15 @@ def _tip_by_fixed_sensor(model: Any, seed: int) -> Iterator[Row]:
     for stream in islice(_iter_streams(seed, _list_sensors()), FIXED_FACES):
         watch = _start_watch(stream, model)
         tally["false"] += _count_faults(stream.feed(watch, 3))
-        followed, face, start = _list_followed(watch), stream.scanner.face, stream.number
+        followed = _list_followed(watch)
         fan = np.ptp(stream.scanner.beams.elevations)
         counts.setdefault(f"{stream.scanner.mount}, {fan:.0f}° fan", []).append(len(followed))
         for number in rng.permutation(stream.list_shown_canopies())[:3].tolist():
-            trial, stream.number = deepcopy(watch, {id(model): model}), start
-            stream.set_face(face)
-            stream.feed(trial, rng.integers(8) / 10)
-            delay, events = _time_tip(stream, trial, number, rng.choice([-1, 1]) * TIP_DEG, "up")
+            trial, fork = deepcopy(watch, {id(model): model}), stream.fork()
+            fork.feed(trial, rng.integers(8) / 10)
+            delay, events = _time_tip(fork, trial, number, rng.choice([-1, 1]) * TIP_DEG, "up")
             tally["false"] += _count_faults(events, number)
-            if len(next(stream).cloud) < MIN_POINTS:
+            if len(next(fork).cloud) < MIN_POINTS:
                 tally["buried"] += 1
                 continue
             delays[number in followed].append(delay)
@@ -139,6 +137,8 @@ def _tip_by_moving_sensor(model: Any, seed: int) -> Iterator[Row]:
     ]
     sources = ["pose", "imu", "imu", "pose", "pose", "imu"]
     for stream, source in zip(_iter_streams(seed, runs), sources, strict=False):
+        while stream.find_nearest(stream.locate_sensor()) < 3:  # Out of the gate end.
+            stream.number += 5
         watch = _start_watch(stream, model)
         false_alarms += _count_faults(stream.feed(watch, 4.5, source))
         nearest = stream.find_nearest(stream.locate_sensor())

@@ -71,6 +71,10 @@ from .supports.simulation.files import SimulatedFace as SimulatedFace
 from .supports.simulation.scanner import SimulatedSweep as SimulatedSweep
 from .supports.survey import Support as Support
 from .supports.survey import Survey as Survey
+from .supports.watch.monitor import SupportWatch as SupportWatch
+from .supports.watch.state import WatchedSupport as WatchedSupport
+from .supports.watch.state import WatchEvent as WatchEvent
+from .supports.watch.state import WatchSurvey as WatchSurvey
 from .teaching.session import TeachSession as TeachSession
 
 __version__: str

@@ -1,5 +1,6 @@
 """Files that earlier releases wrote still open, and give the results that they gave then."""
 
+import csv
 import shutil
 
 import numpy as np
@@ -44,4 +45,12 @@ def test_nothing_has_moved_since_a_stored_survey_of_the_same_face():
         if "_change_" in name or name.startswith("moved")
     ]
     assert np.isfinite(changes).sum() >= 4 * 6
-    assert np.nanmax(np.abs(changes)) < 0.1  # Millimetres or degrees: the table's rounding.
+    assert (survey.comparison.motion.kind, survey.comparison.moved) == ("still", {})
+    assert np.nanmax(np.abs(changes)) < 1  # Millimetres: the seam is found differently today.
+    with (FILES / "supports.csv").open(encoding="utf-8-sig") as stream:
+        stored = list(csv.DictReader(stream))
+    for support, row in zip(survey.supports, stored, strict=True):
+        values = {name: figure.value for name, figure in support.figures.items()}
+        grown = 1000 * (values["height_m"] - float(row["height_m"] or "nan"))
+        assert values["height_change_mm"] == pytest.approx(grown, abs=0.1, nan_ok=True)
+        assert max(abs(values[name]) for name in values if name.endswith("_change_deg")) < 0.1

@@ -1,5 +1,6 @@
 """An endless simulated stream from a face, through which people walk and dust drifts."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +17,8 @@ from pointwright.supports.simulation.surroundings import build_person
 
 REACH = 7.0
 """People and dust stay within this many metres of the middle of the face."""
+SMALL_FACE = {"seed": 7, "supports": 6, "legs": 2, "size": "20/40", "detail": 0.3, "noise": 0.015}
+SMALL_FACE |= {"mount": "tilted", "beams": "os0-32", "people": 1, "plumes": 2}
 
 
 class Person:
@@ -71,6 +74,11 @@ class Stream:
     def time(self):
         """The stamp of the next sweep."""
         return self.number / 10
+
+    def fork(self):
+        """Return a stream that goes on from here, and leaves this one as it is."""
+        casters = [self.scanner.face.caster, *(person.caster for person in self.people)]
+        return deepcopy(self, {id(one): one for one in (self.scanner.face, *casters)})
 
     def stand_at(self, y, speed=0.0):
         """Put the sensor at this place along the face, from which it goes on at this speed."""
