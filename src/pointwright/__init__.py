@@ -11,7 +11,7 @@ import lazy_loader
 # Imported now, so that it records which process is the parent of any later fork.
 import pointwright.runtime.threads  # noqa: F401
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # The names in `__init__.pyi` load on first use, so that a command pays only for what it needs.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

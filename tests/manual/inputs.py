@@ -54,7 +54,7 @@ def _write_face():
     pw.simulate_face("simulated", points=9000, faults=[], bag=True, speed=SPEED, **FACE)
     for source, names in {
         "face.laz": "face.laz tuesday.laz corrected.laz corrected/a.laz",
-        "frame.ply": "held-out/b.ply",
+        "frame.ply": "held-out/b.ply sweep.ply",
         "support.yaml": "sheet.yaml",
         "run.mcap": "run.mcap",
     }.items():
