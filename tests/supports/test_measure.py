@@ -293,6 +293,18 @@ def test_canopies_that_all_tip_up_do_not_outvote_the_floor(simulated, monkeypatc
     assert all("pitch" in support.faults for support in survey.supports)
 
 
+def test_a_canopy_that_shows_only_its_front_is_placed_by_the_others_relief(simulated):
+    face = simulated(points=20_000)
+    true = face.true(*POSTURE_COLUMNS)[2]
+    along = np.diff(face.true("x", "y", "z")[[0, -1]], axis=0)[0]
+    ahead = (face.cloud.xyz - true[:3]) @ np.cross(along, (0, 0, 1)) / np.linalg.norm(along)
+    hidden = (face.cloud.labels == CANOPY) & (abs(face.places - 3) < 0.55) & (ahead < 0.8)
+    survey = face.measure(face.only(~hidden))
+    errors = abs(values(survey, *POSTURE_COLUMNS)[2] - true)
+    assert (errors <= 3 * values(survey, *POSTURE_COLUMNS, part="sd")[2]).all()
+    assert errors[2] < 0.03
+
+
 def test_a_place_that_cannot_be_written_is_refused_before_the_scan_is_read(sound):
     with pytest.raises(pw.FileError, match="cannot write"):
         pw.measure("missing.laz", sound.sheet, sound.sheet / "survey")

@@ -10,7 +10,13 @@ from pointwright.supports import sheet_checks
 from pointwright.supports.numbering import Numbering
 from pointwright.supports.other_types import find_other_types, measure_reach
 from pointwright.supports.pairing import LegPair
-from pointwright.supports.plates import Plate, fit_canopy, fit_shield
+from pointwright.supports.plates import (
+    Plate,
+    estimate_canopy_frame,
+    fit_canopy,
+    fit_canopy_by_relief,
+    fit_shield,
+)
 from pointwright.supports.points import CANOPY, LocalFrame
 from pointwright.supports.posture import Posture, compute_posture
 from pointwright.supports.quality import ScanQuality
@@ -139,11 +145,11 @@ def _map_underside(canopies: list[np.ndarray], noise: float) -> UndersideMap:
 
 
 def _is_missing(row: SupportRow, slot: int, quality: ScanQuality) -> bool:
-    """Return whether a slot is empty, and the scan is sound on both sides of it."""
+    """Return whether a slot is empty, and the scan is sound from one neighbour to the other."""
     if slot not in row.empty_slots:
         return False
-    beside = (next(filter(None, side)) for side in (row.slots[slot::-1], row.slots[slot:]))
-    return not any(quality.kinds_at(pair.top) for pair in beside)
+    right, left = (next(filter(None, side)) for side in (row.slots[slot::-1], row.slots[slot:]))
+    return not any(map(quality.kinds_at, np.linspace(right.top, left.top, 5)))
 
 
 def _fit_support(
@@ -151,11 +157,15 @@ def _fit_support(
 ) -> FittedSupport:
     """Fit the canopy and the shield that belong to a pair of legs, and compute the posture."""
     up = seam.normal - (seam.normal @ pair.left) * pair.left
-    frame = pair.canopy or LocalFrame.from_up(pair.top, up, pair.left)
+    length = -sheet.canopy_length_m / 2, sheet.canopy_length_m / 2
+    first = pair.canopy or estimate_canopy_frame(
+        row.points, pair.top, pair.axis, pair.left, sheet, length
+    )
+    frame = first or LocalFrame.from_up(pair.top, up, pair.left)
     points = row.points.crop_support(frame, sheet)
-    canopy = fit_canopy(points, frame, underside) if pair.canopy else None
-    if canopy and abs(canopy.normal @ pair.left) > _MAX_CANOPY_TWIST_RAD:
-        canopy = None
+    fits = (fit(points, frame, underside) for fit in (fit_canopy, fit_canopy_by_relief) if first)
+    untwisted = (one for one in fits if one and abs(one.normal @ pair.left) < _MAX_CANOPY_TWIST_RAD)
+    canopy = next(untwisted, None)
     shield = fit_shield(points, frame)
     posture = compute_posture(pair, canopy, shield, seam, sheet)
     return FittedSupport(pair, canopy, shield, seam, posture)

@@ -64,6 +64,8 @@ _MIN_SPAN_M = 0.4  # A shorter piece gives no useful slope.
 _MIN_BREADTH_SD_M = 0.08  # One or two scan lines may lie on any plane, or on the side of a rib.
 # Divided by the count of inliers, the errors of level (m) and slopes that a sparse fit may have.
 _SPARSE_FIT_SD = np.array([0.6, 0.3, 0.3])
+_RELIEF_SD = (0.012, 0.008, 0.002)  # The same errors, of the map of the underside.
+_MAX_RELIEF_LEVEL_SD_M = 0.03  # A fit that is less sure may be of the wrong surface altogether.
 
 # Choosing between rival planes, and the error of that choice.
 _MAX_ENVELOPE_POINTS = 400
@@ -148,17 +150,23 @@ def fit_plate_between_ribs(
 
 
 def estimate_canopy_frame(
-    points: FacePoints, top: np.ndarray, axis: np.ndarray, left: np.ndarray, sheet: Sheet
+    points: FacePoints,
+    top: np.ndarray,
+    axis: np.ndarray,
+    left: np.ndarray,
+    sheet: Sheet,
+    x_range: tuple[float, float] | None = None,
 ) -> LocalFrame | None:
     """Return a first estimate of a canopy's underside, or None if the scan does not show it.
 
-    The frame's origin is where the line from `top` along `axis` meets the underside.
+    The frame's origin is where the line from `top` along `axis` meets the underside. The points
+    within `x_range` are used, or else those of the canopy's core.
     """
     frame = LocalFrame.from_up(top, UP - (UP @ left) * left, left)
     for _ in range(_CANOPY_PASSES):
         local = points.crop_support(frame, sheet)
         local = local.select((local.parts == CANOPY) & (local.xyz[:, 2] > -_MAX_CANOPY_DROP_M))
-        core = local.crop(*find_core_range(local.xyz))
+        core = local.crop(*(x_range or find_core_range(local.xyz)))
         plane = fit_plate_between_ribs(core.xyz, _MAX_CANOPY_SLOPES, points.noise)
         if plane is None:
             return None
@@ -177,6 +185,24 @@ def fit_canopy(points: LocalPoints, frame: LocalFrame, underside: UndersideMap) 
     points = points.select((np.abs(points.xyz[:, 2]) < _MAX_RIB_DEPTH_M) & (points.parts != LEG))
     points = points.select(underside.is_main_plane(points.xyz))
     return _refine_plate(points, CANOPY, frame, find_core_range(points.xyz_of(CANOPY)))
+
+
+def fit_canopy_by_relief(
+    points: LocalPoints, frame: LocalFrame, underside: UndersideMap
+) -> Plate | None:
+    """Fit a canopy that shows too little of its main plane, from its ribs and its tip as well.
+
+    Each point is moved by the relief that the other canopies have there, so all lie in one plane.
+    """
+    points = points.select(points.parts == CANOPY)
+    xyz = points.xyz.copy()
+    xyz[:, 2] -= underside.find_relief(xyz)
+    points = points._replace(xyz=xyz).select(np.abs(xyz[:, 2]) < _MAX_RIB_DEPTH_M)
+    plate = _refine_plate(points, CANOPY, frame, (-np.inf, np.inf))
+    if plate is None or plate.plane.covariance[0, 0] > _MAX_RELIEF_LEVEL_SD_M**2:
+        return None
+    covariance = plate.plane.covariance + np.diag(np.square(_RELIEF_SD))
+    return plate._replace(plane=plate.plane._replace(covariance=covariance))
 
 
 def fit_shield(points: LocalPoints, canopy: LocalFrame) -> Plate | None:

@@ -38,6 +38,7 @@ _LEAST_GAP_QUANTILE = 0.08  # A canopy touches a rough roof at its lowest points
 _MAX_ROUGHNESS_M = 0.1  # Points farther under most of the roof are dust or steel.
 _TIP_RISE_M = 0.04  # Canopies curve up at the tip by 30 to 50 mm.
 _GAP_SD_M = 0.015
+_EDGE_GAP_SD_M = 0.05  # Roof that shows only at the edges may be that of a higher neighbour.
 _MAX_GAP_SD_M = 0.15  # Points that scatter more are on a wall.
 _EXTENT_SD_M = 0.2  # Of where a canopy's tip and tail are.
 _HANG_NEIGHBOURS = 5  # On each side, since several supports in a row may be lowered.
@@ -173,6 +174,8 @@ def _view_roof(
     near = near.crop(canopy.tail, canopy.tip + _AHEAD_OF_TIP_M, half_width)
     x, y, z = near.xyz.T
     in_wall = (x > canopy.tip - _EDGE_MARGIN_M) & (z < _WALL_BAND_M[1]) & (near.parts == OTHER)
+    normal = frame.axes @ seam.normal
+    x = x - z * normal[0] / normal[2]  # The wall is square to the seam, however the canopy pitches.
     wall = np.quantile(x[in_wall], _WALL_QUANTILE) if in_wall.sum() >= _MIN_WALL_POINTS else np.inf
     is_high = (z > -_MIN_ROOF_OVER_UNDERSIDE_M) & (z < sheet.canopy_thickness_m + _MAX_GAP_M)
     near = near.select(is_high & (x < wall - _WALL_MARGIN_M))
@@ -209,7 +212,8 @@ def _measure_gap(roof: np.ndarray, canopy: CanopyBox, seam: Seam) -> Measurement
     local = (roof - level.origin) @ level.axes.T
     columns = voxel_downsample(local, _COLUMN_M)
     is_in_middle = np.abs(columns[:, 1]) < _MIDDLE_WIDTHS * canopy.sheet.canopy_width_m
-    if is_in_middle.sum() >= _MIN_COLUMNS:
+    has_middle = is_in_middle.sum() >= _MIN_COLUMNS
+    if has_middle:
         columns = columns[is_in_middle]
     if len(columns) < _MIN_COLUMNS:
         return Measurement()
@@ -218,7 +222,7 @@ def _measure_gap(roof: np.ndarray, canopy: CanopyBox, seam: Seam) -> Measurement
     least = max(least, middle - _MAX_ROUGHNESS_M)
     lever = np.array([1, (highest - plate.frame.origin) @ plate.frame.axes[0], 0])
     errors = [
-        _GAP_SD_M,
+        _GAP_SD_M if has_middle else _EDGE_GAP_SD_M,
         2 * z.std() / np.sqrt(len(z)),
         np.sqrt(lever @ plate.plane.covariance @ lever),
         seam.tilt_sd[0] * abs(np.median(x)),

@@ -33,6 +33,7 @@ _MIN_ROOF_CANOPIES = 3  # For a median.
 _MAX_ROOF_CANOPIES = 7  # Whose slopes are compared two by two.
 _ROOF_TILT_SD_RAD = np.radians(1.0)  # The error if only the canopies show the seam.
 _FLOOR_TILT_SD_RAD = np.radians(0.2)  # The least error if the floor shows too.
+_MAX_FLOOR_TILT_SD_RAD = np.radians(2.0)  # Past this, the floor has settled nothing.
 _OUTVOTED_FLOOR_SDS = 3  # An outvoted floor is taken to be at most this many deviations off.
 
 # Where the floor is looked for, from the foot of a pair of legs.
@@ -113,7 +114,8 @@ def estimate_seam(row: SupportRow, sheet: Sheet, is_alike: list[bool]) -> list[S
         if pair:
             near_floors = _neighbours(floors, slot, _SLOPE_NEIGHBOURS)
             normal, tilt_sd = _combine_normals(near_floors, roofs[slot], row.frame)
-            seams[slot] = Seam(normal, tilt_sd, *bases[slot], bool(near_floors))
+            has_floor = bool(near_floors) and tilt_sd[0] < _MAX_FLOOR_TILT_SD_RAD
+            seams[slot] = Seam(normal, tilt_sd, *bases[slot], has_floor)
     return seams
 
 

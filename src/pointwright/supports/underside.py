@@ -36,7 +36,7 @@ _MIN_FLAT_SHARE = 0.2  # The main plane ends at the first strip with fewer flat 
 
 
 class UndersideMap:
-    """Tells which cells of a canopy's underside are its main plane."""
+    """Tells which cells of a canopy's underside are its main plane, and how far off the rest is."""
 
     def __init__(self, canopies: list[np.ndarray], noise: float) -> None:
         """Overlay the (N, 3) points of some canopies, each in the frame of its own underside."""
@@ -57,13 +57,23 @@ class UndersideMap:
         core_end = np.median([find_core_range(canopy)[1] for canopy in canopies] or [0])
         in_core = (x > CORE_M[0]) & (x < core_end) & ~on_edge
         z -= np.polyval(_fit_line_by_grid_search(x[in_core], z[in_core]), x)
-        distances = np.abs(z - _find_plate_level(x[~on_edge], z[~on_edge]))
+        z -= _find_plate_level(x[~on_edge], z[~on_edge])
+        distances = np.abs(z)
 
         usable = well_seen & ~on_edge
         flat = usable & (distances < _FLATNESS_M)
         off_plane = distances > _FLATNESS_M + _OFF_PLANE_SDS * noise / np.sqrt(counts)
         self._flat_cells = cells[flat & _is_joined_to_core(x, flat, usable)]
         self._uneven_cells = cells[on_edge | off_plane]
+        self._even_cells, self._reliefs = cells[usable], z[usable]
+
+    def find_relief(self, points: np.ndarray) -> np.ndarray:
+        """Return how far the underside is over its main plane at (N, 3) points, or NaN."""
+        keys = _mirrored_keys(points)
+        reliefs = np.full(len(keys), np.nan)
+        is_mapped = np.isin(keys, self._even_cells)
+        reliefs[is_mapped] = self._reliefs[np.searchsorted(self._even_cells, keys[is_mapped])]
+        return reliefs
 
     def is_main_plane(self, points: np.ndarray) -> np.ndarray:
         """Return which (N, 3) points, in a canopy's frame, have the main plane at their x and y.

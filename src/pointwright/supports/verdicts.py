@@ -60,12 +60,16 @@ def judge_support(
             verdicts[name] = Verdict("not checked", "the support before is missing")
         elif around.previous.unlike and verdicts[name].result != "pass":
             verdicts[name] = Verdict("not checked", "the support before is of another type")
+    limit = ranges["contact"][1] / MM_PER_M
     if one.posture.position is not None:
-        limit = ranges["contact"][1] / MM_PER_M
         verdicts["contact"] = _judge_contact(verdicts["contact"], one.roof, limit)
     # Without a floor, canopies that all pitch alike cannot be told from a dipping seam.
-    if one.seam and not one.seam.has_floor and verdicts["pitch"].result == "pass":
-        verdicts["pitch"] = Verdict("unknown", "no floor shows")
+    if one.seam and not one.seam.has_floor:
+        if verdicts["pitch"].result == "pass":
+            verdicts["pitch"] = Verdict("unknown", "no floor shows")
+        # Such canopies leave a gap at one end, and touch at the other.
+        if verdicts["contact"].result == "fail" and not one.roof.hang > limit:
+            verdicts["contact"] = Verdict("unknown", "no floor shows")
     return verdicts
 
 
