@@ -33,6 +33,7 @@ def test_every_public_function_and_method_of_a_model_is_timed():
     members = {name: getattr(pw, name) for name in pw.__all__}
     members |= vars(SegmentModel) | vars(CompleteModel)
     public = {name for name, value in members.items() if inspect.isfunction(value)}
+    public.add("SupportWatch")
     timed = set()
     for work in WORKS.values():
         timed.update(re.findall(r"\b(?:pw|model)\.(\w+)\(", work.call))

@@ -42,7 +42,7 @@ def weight_types(path):
     """Each product's weight type, by its shape in ascending order."""
     types = {}
     for array in stored(path)[1].values():
-        if array.ndim == 2 and array.dtype != np.int32:
+        if array.ndim == 2 and array.dtype not in (np.int32, np.int64):
             types.setdefault(tuple(sorted(array.shape)), set()).add(array.dtype.name)
     return types
 

@@ -135,7 +135,8 @@ def test_tensorrt_gets_a_profile_a_workspace_and_a_cache(labeller, completer, gp
     assert list(gpu.started[-1]) == [TENSORRT, CUDA, CPU]
     options = gpu.started[-1][TENSORRT]
     assert [profile(options, end) for end in ("min", "opt", "max")] == [
-        {"points": [count, 5], "view": [5]} for count in (64, 512, 4096)
+        {"points": [count, 5], "view": [5], "image": [2304, 3], "context": [13]}
+        for count in (64, 512, 4096)
     ]
     assert options["trt_max_workspace_size"] == str(3 << 29)
     assert options["trt_engine_cache_enable"] == "True"

@@ -11,7 +11,7 @@ from pointwright.supports.simulation.files import SimulatedFace, write_faces
 from pointwright.supports.simulation.options import (
     DEFAULT_SPEED,
     FaceOptions,
-    RunOptions,
+    TravelOptions,
     check_seed,
 )
 from pointwright.supports.simulation.run import SimulatedRun
@@ -82,7 +82,7 @@ def simulate_face(
         if is_given and not bag:
             raise UsageError(f"{name} is for the run in a bag, so it needs `bag=True`")
     check_seed(seed)
-    run = RunOptions(DEFAULT_SPEED if speed is None else speed, motion or "steady", poses)
+    run = TravelOptions(DEFAULT_SPEED if speed is None else speed, motion or "steady", poses)
     options = FaceOptions(
         supports=supports,
         legs=legs,
@@ -130,7 +130,7 @@ def simulate_sweeps(
     The sensor turns ten times a second, and moves at `speed` metres a second.
     """
     check_seed(seed)
-    run = RunOptions(speed, motion)
+    run = TravelOptions(speed, motion)
     options = FaceOptions(
         supports=supports,
         legs=legs,

@@ -15,7 +15,7 @@ from pointwright.complete.overlaps import separate_shapes
 from pointwright.complete.partial import drop_stale_frames, join_frames, refuse_huge_object
 from pointwright.complete.reliability import find_template_doubt, find_unreliable_reason
 from pointwright.complete.result import CompletedObject, CompletedShape, Completion
-from pointwright.complete.scene import FoundObject, Scene, find_objects, read_instances
+from pointwright.complete.scene import FoundObject, ObjectScene, find_objects, read_instances
 from pointwright.complete.spec import CompleteSpec
 from pointwright.complete.templates import Templates, open_templates
 from pointwright.complete.viewpoint import locate_sensor
@@ -164,7 +164,7 @@ def read_scene(
     mask: np.ndarray | None = None,
     known_ids: Collection[int] = (),
     instances: str | np.ndarray | None = None,
-) -> Scene:
+) -> ObjectScene:
     """Return the objects in frames that come oldest first, in metres and with z up."""
     sensor = locate_sensor(clouds[-1]) if options.sensor is None else options.sensor
     frames = join_frames(clouds, sensor, coordinates, known_ids)
@@ -177,7 +177,7 @@ def read_scene(
 
 
 def complete_objects(
-    model: CompleteModel, scene: Scene, options: CompleteOptions, templates: Templates | None
+    model: CompleteModel, scene: ObjectScene, options: CompleteOptions, templates: Templates | None
 ) -> Completion:
     """Complete each object of a scene, keep them out of each other, and plan their grasps."""
     frames, found = scene.frames, scene.objects[: options.max_objects]

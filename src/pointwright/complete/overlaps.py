@@ -16,7 +16,7 @@ _TOLERANCE = 0.008  # As a share of the diagonal. A point that is less deep only
 _MIN_DEPTH_COSINE = 0.5  # A point beside the edge of a thin wall is not behind it.
 
 
-class _Solid:
+class _Interior:
     """The inside of a shape, as told by the normal of the nearest point on its surface."""
 
     def __init__(self, shape: CompletedShape) -> None:
@@ -58,11 +58,11 @@ def separate_shapes(shapes: list[CompletedShape], order: list[int]) -> list[Comp
         return shapes
     shapes, ranks = list(shapes), np.argsort(order)
     low, high = np.stack([bounds(shape.xyz) for shape in shapes], axis=1)
-    solids: dict[int, _Solid] = {}
+    solids: dict[int, _Interior] = {}
 
-    def get_solid(index: int) -> _Solid:
+    def get_solid(index: int) -> _Interior:
         if index not in solids:
-            solids[index] = _Solid(shapes[index])
+            solids[index] = _Interior(shapes[index])
         return solids[index]
 
     for own in order:

@@ -8,7 +8,7 @@ from pointwright.complete.partial import ScanFrames
 from pointwright.complete.splitting.merging import SplitDoubts, split_image
 from pointwright.complete.splitting.patches import sort_groups
 from pointwright.complete.splitting.range_image import RangeImage, render_range_image
-from pointwright.complete.tables import Support, is_optical_frame
+from pointwright.complete.tables import TableTop, is_optical_frame
 from pointwright.complete.viewpoint import MAX_LAYERED_SHARE, measure_layering
 from pointwright.geometry.neighbours import k_nearest
 from pointwright.geometry.transforms import levelling_transform
@@ -55,7 +55,7 @@ def group_rows(rows: np.ndarray, ids: np.ndarray, fewest: int = 0) -> list[np.nd
 
 
 def view_pile(
-    frames: ScanFrames, rows: np.ndarray, support: Support, sensor: np.ndarray
+    frames: ScanFrames, rows: np.ndarray, support: TableTop, sensor: np.ndarray
 ) -> tuple[RangeImage | None, np.ndarray]:
     """Return the image of those rows that the latest frame shows over the table, and these rows."""
     rows = rows[rows < frames.latest_count]
@@ -67,7 +67,7 @@ def view_pile(
 
 
 def split_pile(
-    frames: ScanFrames, rows: np.ndarray, support: Support, sensor: np.ndarray, keep_all: bool
+    frames: ScanFrames, rows: np.ndarray, support: TableTop, sensor: np.ndarray, keep_all: bool
 ) -> list[Group] | None:
     """Return the objects among these rows above a table, or None if the view is not dense.
 

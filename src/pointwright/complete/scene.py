@@ -49,7 +49,7 @@ class FoundObject(NamedTuple):
     """The height of the table or ground beneath it, and beneath what it may lie on."""
 
 
-class Scene(NamedTuple):
+class ObjectScene(NamedTuple):
     """The objects of a scan, nearest the sensor first."""
 
     frames: ScanFrames
@@ -73,7 +73,7 @@ def find_objects(
     options: CompleteOptions,
     mask: np.ndarray | None = None,
     instances: np.ndarray | None = None,
-) -> Scene:
+) -> ObjectScene:
     """Return the objects of a scan: all that stand on its table or ground, or itself as one.
 
     `mask` says which of the frames' points belong to objects, and `instances` to which.
@@ -124,7 +124,7 @@ def _take_as_one(
     setting: Setting | None = None,
     is_told: bool = False,
     caveat: str | None = None,
-) -> Scene:
+) -> ObjectScene:
     """Return the rows as one object, less the table of `setting`. Unless told so, check that."""
     if setting:
         frames, rows = setting.frames, setting.standing
@@ -139,7 +139,7 @@ def _take_as_one(
     group = Group(rows, caveat=caveat)
     if setting:
         return _build_scene(setting, [group], _has_usable_sensor(setting, rows), is_lone=True)
-    return Scene(frames, [FoundObject(partial, group)], is_lone=True)
+    return ObjectScene(frames, [FoundObject(partial, group)], is_lone=True)
 
 
 def _find_lone_furniture(setting: Setting) -> Group | None:
@@ -252,10 +252,12 @@ def _has_usable_sensor(setting: Setting, rows: np.ndarray) -> bool:
     return measure_layering(sensor, frames.returns, xyz) < MAX_LAYERED_SHARE
 
 
-def _build_scene(setting: Setting, groups: list[Group], has_rays: bool, is_lone: bool) -> Scene:
+def _build_scene(
+    setting: Setting, groups: list[Group], has_rays: bool, is_lone: bool
+) -> ObjectScene:
     """Give each group its `Surroundings`, and put the nearest first."""
     frames, support, sensor = setting.frames, setting.support, setting.frames.partial.sensor
-    scene = Scene(frames, [], is_lone, None if support is None else support.centre)
+    scene = ObjectScene(frames, [], is_lone, None if support is None else support.centre)
     if not groups:
         return scene
     xyz = frames.partial.xyz

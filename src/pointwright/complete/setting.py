@@ -6,7 +6,7 @@ import numpy as np
 
 from pointwright.complete.ground import find_ground
 from pointwright.complete.partial import ScanFrames
-from pointwright.complete.tables import Support, find_support
+from pointwright.complete.tables import TableTop, find_support
 from pointwright.geometry.boxes import bounds
 from pointwright.geometry.sampling import is_inside_box, random_subsample
 
@@ -30,7 +30,7 @@ class Setting(NamedTuple):
     """Those of `rows` that are not of the ground or a wall."""
     metre: float
     """The likely length of a metre in the points' unit."""
-    support: Support | None = None
+    support: TableTop | None = None
     """A room's table or floor."""
     is_outdoors: bool = False
     ground: np.ndarray | None = None

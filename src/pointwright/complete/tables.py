@@ -34,7 +34,7 @@ _MIN_FURNITURE_HEIGHT = 0.55
 
 
 @dataclass(frozen=True)
-class Support:
+class TableTop:
     """The table or floor of a scene.
 
     Attributes:
@@ -73,7 +73,7 @@ class Support:
     def measure_heights(self, xyz: np.ndarray, deviations: float = 0.0) -> np.ndarray:
         """Return how far (N, 3) points lie above it, less so many deviations of its noise."""
         x, y, z = ((xyz[:, axis] - self.centre[axis]).astype(np.float32) for axis in range(3))
-        a, b, c, d, e, f = np.float32(self.surface[0] + deviations * self.surface[1])
+        a, b, c, d, e, f = (self.surface[0] + deviations * self.surface[1]).astype(np.float32)
         return np.asarray(z - (a + x * (b + d * x + f * y) + y * (c + e * y)))
 
     def measure_insets(self, xyz: np.ndarray) -> np.ndarray:
@@ -91,7 +91,7 @@ class Support:
 
 def find_support(
     xyz: np.ndarray, sensor: np.ndarray, metre: float, up_is_given: bool
-) -> Support | None:
+) -> TableTop | None:
     """Return the table or floor of (N, 3) points, or None if no plane can be one.
 
     Args:
@@ -172,7 +172,7 @@ def _describe_support(
     faces: list[PlanarFace],
     middle: np.ndarray,
     is_optical: bool,
-) -> Support:
+) -> TableTop:
     """Fit the face's surface, and find its walls and what kind of things it carries."""
     sample, levelling = face.sample, levelling_transform(face.normal)[:3, :3]
     centre = sample.xyz[face.inliers].mean(axis=0)
@@ -204,7 +204,7 @@ def _describe_support(
 
     directions, reach = face.outline
     outline = np.column_stack([directions @ levelling[:2].T, reach - directions @ centre])
-    return Support(
+    return TableTop(
         levelling=levelling,
         centre=levelling @ (middle + centre),
         outline=outline.astype(np.float32),

@@ -57,6 +57,13 @@ def mixed_precision(device: torch.device, on_cpu: bool = False) -> AbstractConte
     return nullcontext()
 
 
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Return a context that suspends `mixed_precision`."""
+    if torch.is_autocast_enabled(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()
+
+
 def call_in_float32(work: Callable[..., Tensor], first: Tensor, *others: Any) -> Tensor:
     """Return `work(first, *others)` in float32, even inside `mixed_precision`.
 
@@ -64,7 +71,7 @@ def call_in_float32(work: Callable[..., Tensor], first: Tensor, *others: Any) ->
     """
     if not torch.is_autocast_enabled(first.device.type):
         return work(first, *others)
-    with torch.autocast(first.device.type, enabled=False):
+    with full_precision(first.device):
         return work(first.float(), *others)
 
 

@@ -185,7 +185,7 @@ def _draw(support: WatchedSupport, header: Any, frame_from_reference: np.ndarray
     foot, top = outline.legs[:2].mean(axis=0)
     above = frame_from_reference @ _place_along(top, top - foot, _TEXT_ABOVE_LEGS_M)
     text = " ".join([str(number), *support.faults, *["stale"] * (support.status == "stale")])
-    size = (0, 0, _TEXT_HEIGHT_M)
+    size = (0.0, 0.0, _TEXT_HEIGHT_M)
     markers = [
         messages.build_marker(header, "numbers", number, "text", above, size, colour[:3], text=text)
     ]

@@ -11,7 +11,7 @@ from pointwright.report.face_formats import format_value, name_supports
 from pointwright.supports.changes import CHANGES, MOVE_COLUMNS
 from pointwright.supports.checks import MM_PER_M
 from pointwright.supports.common_motion import SIGNIFICANT_SDS
-from pointwright.supports.comparison import CommonMotion, Comparison, SurveyDate
+from pointwright.supports.comparison import CommonMotion, SurveyComparison, SurveyDate
 from pointwright.supports.measurement import Measurement
 from pointwright.supports.movement import MIN_ADVANCE_M
 from pointwright.supports.numbering import format_ranges
@@ -98,7 +98,7 @@ def name_age(survey: Survey, number: int, check: str) -> str:
     return next((age for age, faults in ages.items() if number in faults.get(check, ())), "")
 
 
-def describe_threshold(since: Comparison) -> str:
+def describe_threshold(since: SurveyComparison) -> str:
     """Return a sentence on the changes that are too small to be listed."""
     if not since.least_listed:
         return "Changes within the noise are not listed."
@@ -118,7 +118,7 @@ def _describe_change(column: str, value: float) -> str:
     return _MEANINGS[column][value < 0].format(format_value(column, abs(value)))
 
 
-def _describe_common(since: Comparison) -> str:
+def _describe_common(since: SurveyComparison) -> str:
     """Return the common motion, with what the scans cannot tell, and any other common change."""
     text = _describe_motion(since.motion)
     if since.motion and since.motion.kind == "still":
@@ -172,7 +172,7 @@ def _describe_motion(motion: CommonMotion | None) -> str:
     return text
 
 
-def _describe_exceptions(survey: Survey, since: Comparison) -> str:
+def _describe_exceptions(survey: Survey, since: SurveyComparison) -> str:
     """Return the supports whose change stands out. Those that changed alike are one entry."""
     advances, others = [], []
     # After an advance, "100 mm back" would be read as a retreat.
@@ -246,7 +246,7 @@ def _describe_advance(motion: CommonMotion | None, ahead: float) -> str:
     return f"{'advanced' if total > 0 else 'moved back'} {abs(total):.2f} m"
 
 
-def _list_not_compared(survey: Survey, since: Comparison) -> str:
+def _list_not_compared(survey: Survey, since: SurveyComparison) -> str:
     """Return what could not be compared, with the supports that lack it."""
     names = {MOVE_COLUMNS[0]: "position"} | {n: CHANGES[n].lower() for n in list(CHANGES)[3:]}
     lacking = []

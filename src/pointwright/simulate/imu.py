@@ -31,7 +31,7 @@ class Imu:
     def draw(cls, rng: np.random.Generator) -> "Imu":
         """Draw an uncalibrated IMU of the kind that is built into LiDARs."""
         uniform = rng.uniform
-        yaw, roll = 90 * rng.integers(4), 180 * rng.integers(2)
+        yaw, roll = 90 * int(rng.integers(4)), 180 * int(rng.integers(2))
         return cls(
             transform_from_euler(uniform(-0.05, 0.05, 3), yaw=yaw, roll=roll),
             rate=float(rng.choice([100, 125, 200, 400])),

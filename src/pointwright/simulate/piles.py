@@ -75,7 +75,7 @@ class Body:
         chances = (self.corners @ downs.T).max(axis=0) ** -0.7
         side = rng.choice(len(downs), p=chances / chances.sum())
         if downs[:, 2].min() < -0.95 and rng.random() < _AS_MODELLED:
-            side = downs[:, 2].argmin()
+            side = int(downs[:, 2].argmin())
         rotation = _to_up(downs[side])
         heading = footprint_heading((self.points[:300] @ rotation.T).astype(np.float32))
         return np.asarray(rotation_about_z(-heading) @ rotation)
@@ -93,7 +93,7 @@ def arrange_meshes(
     A share `touching` is pushed against another, and a share `stacked` is put on or leant on one.
     """
     size = float(np.median([body.size for body in bodies]))
-    table = _HeightMap(size / _CELLS_PER_OBJECT)
+    table = _PileTop(size / _CELLS_PER_OBJECT)
     spread = 0.45 * size * np.sqrt(len(bodies))
     is_packed = rng.random() < _PACKED
     placed: list[PlacedMesh] = []
@@ -132,7 +132,7 @@ def arrange_meshes(
     return placed
 
 
-class _HeightMap:
+class _PileTop:
     """The top of everything on the table, and whose top it is."""
 
     def __init__(self, cell: float) -> None:

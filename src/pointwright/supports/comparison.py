@@ -47,7 +47,7 @@ class CommonMotion:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SurveyComparison:
     """What has changed since an earlier survey. The lists hold support numbers.
 
     Attributes:

@@ -22,7 +22,7 @@ from pointwright.supports.common_motion import (
     MotionProfile,
     fit_motion,
 )
-from pointwright.supports.comparison import CommonMotion, Comparison, SurveyDate
+from pointwright.supports.comparison import CommonMotion, SurveyComparison, SurveyDate
 from pointwright.supports.dates import FIRM_SOURCES, date_to_seconds
 from pointwright.supports.history import StoredSurvey, select_earlier
 from pointwright.supports.measurement import Measurement, Status
@@ -52,8 +52,8 @@ def compare_surveys(
 ) -> tuple[CheckedFace, list[StoredSurvey]]:
     """Compare the face with the latest survey before it, if any, and add to `notices`.
 
-    Returns the face with its `Comparison` and each support's `CHANGES`, and the earlier surveys
-    that number the supports as it does, the oldest first.
+    Returns the face with its `SurveyComparison` and each support's `CHANGES`, and the earlier
+    surveys that number the supports as it does, the oldest first.
 
     Raises:
         DataError: if the latest one numbers the supports in another way.
@@ -97,7 +97,7 @@ def compare_surveys(
     def find_faults(then: Status, now: Status) -> dict[str, list[int]]:
         return _find_faults(earlier.supports, {one.number: one for one in supports}, then, now)
 
-    comparison = Comparison(
+    comparison = SurveyComparison(
         earlier=earlier.name,
         date=earlier.date,
         new=find_faults("pass", "fail"),

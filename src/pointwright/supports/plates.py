@@ -64,7 +64,12 @@ _MIN_SPAN_M = 0.4  # A shorter piece gives no useful slope.
 _MIN_BREADTH_SD_M = 0.08  # One or two scan lines may lie on any plane, or on the side of a rib.
 # Divided by the count of inliers, the errors of level (m) and slopes that a sparse fit may have.
 _SPARSE_FIT_SD = np.array([0.6, 0.3, 0.3])
-_RELIEF_SD = (0.012, 0.008, 0.002)  # The same errors, of the map of the underside.
+
+# Fits by the map of the underside's relief.
+_RELIEF_SD = (0.012, 0.008, 0.002)  # The map's errors of level (m) and slopes.
+_RELIEF_CELL_M = 0.15
+_MIN_RELIEF_CELLS = 25  # A few scan lines cover less, and lie on some plane whatever they hit.
+_MIN_RELIEF_SHARE = 0.5
 _MAX_RELIEF_LEVEL_SD_M = 0.03  # A fit that is less sure may be of the wrong surface altogether.
 
 # Choosing between rival planes, and the error of that choice.
@@ -200,6 +205,10 @@ def fit_canopy_by_relief(
     points = points._replace(xyz=xyz).select(np.abs(xyz[:, 2]) < _MAX_RIB_DEPTH_M)
     plate = _refine_plate(points, CANOPY, frame, (-np.inf, np.inf))
     if plate is None or plate.plane.covariance[0, 0] > _MAX_RELIEF_LEVEL_SD_M**2:
+        return None
+    cells = voxel_downsample(points.xyz, _RELIEF_CELL_M)
+    on_plate = np.count_nonzero(np.abs(plate.plane.above(cells)) < _SPAN_BAND_SDS * points.noise)
+    if on_plate < max(_MIN_RELIEF_CELLS, _MIN_RELIEF_SHARE * len(cells)):
         return None
     covariance = plate.plane.covariance + np.diag(np.square(_RELIEF_SD))
     return plate._replace(plane=plate.plane._replace(covariance=covariance))

@@ -228,4 +228,4 @@ def _measure_gap(roof: np.ndarray, canopy: CanopyBox, seam: Seam) -> Measurement
         seam.tilt_sd[0] * abs(np.median(x)),
         _EXTENT_SD_M * (plate.normal @ level.axes[0]),
     ]
-    return Measurement(least, np.linalg.norm(errors)).drop_if_uncertain(_MAX_GAP_SD_M)
+    return Measurement(least, float(np.linalg.norm(errors))).drop_if_uncertain(_MAX_GAP_SD_M)

@@ -15,7 +15,7 @@ from pointwright.supports.checks import (
     find_square_headings,
     measure_spacing_and_step,
 )
-from pointwright.supports.comparison import Comparison, SurveyDate
+from pointwright.supports.comparison import SurveyComparison, SurveyDate
 from pointwright.supports.face import FittedFace, FittedSupport
 from pointwright.supports.findings import (
     FaceFinding,
@@ -114,7 +114,7 @@ class Survey:
     supports: list[Support]
     files: dict[str, Path] = field(default_factory=dict)
     date: SurveyDate | None = None
-    comparison: Comparison | None = None
+    comparison: SurveyComparison | None = None
     runs: list[tuple[int, int]] = field(default_factory=list)
     web_m: float | None = None
     findings: list[FaceFinding] = field(default_factory=list)

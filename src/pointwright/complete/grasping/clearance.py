@@ -1,5 +1,7 @@
 """The kernel that measures how far points stay from a gripper on its way to a grasp."""
 
+from typing import Any
+
 import numpy as np
 
 from pointwright.complete.grasping.bodies import CHUNK
@@ -54,7 +56,7 @@ def measure_clearances(
 
 
 @kernel
-def _measure_to_sweep(point: tuple[float, float, float], sides: tuple[float, ...]) -> float:
+def _measure_to_sweep(point: tuple[Any, ...], sides: tuple[Any, ...]) -> Any:
     """Return the distance to the fingers and the palm, each drawn out backwards without end."""
     finger_x, inner, outer, palm_x, palm_y, length = sides
     x, y, z = abs(point[0]), abs(point[1]), point[2]

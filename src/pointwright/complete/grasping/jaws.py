@@ -4,7 +4,7 @@ Points come as the `Chunks` of `bodies.py`. The gripper's x axis runs across the
 along y, and they approach along z. Lengths are in metres.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -158,13 +158,13 @@ def _render(
             x, y, z = to_gripper(
                 points[chunk, 0, i], points[chunk, 1, i], points[chunk, 2, i], pose
             )
-            at = np.uint32(min(max(np.int32((y + reach_y) * per_bin), 0), bins - 1))
+            at = np.uint32(min(max(int((y + reach_y) * per_bin), 0), bins - 1))
             fronts[2, at] = min(fronts[2, at], z + _FAR * np.float32(abs(x) > palm_x))
             fronts[layer, at] = min(fronts[layer, at], z + _FAR * np.float32(abs(x) > finger_x))
             if layer == 0:
                 strip[stored, 0], strip[stored, 1], strip[stored, 2] = x, y, z
                 strip[stored, 3] = chunk * CHUNK + i
-                stored += (abs(x) < sizes.finger_x) & (z < finger_z)
+                stored += int((abs(x) < sizes.finger_x) & (z < finger_z))
     return stored
 
 
@@ -180,7 +180,7 @@ def to_gripper(x: float, y: float, z: float, pose: np.ndarray) -> tuple[float, f
 
 
 @kernel
-def _find_least(front: np.ndarray, start: int, stop: int) -> float:
+def _find_least(front: np.ndarray, start: int, stop: int) -> Any:
     least = _FAR
     for at in range(max(start, 0), min(stop, len(front))):
         least = min(least, front[at])

@@ -8,7 +8,7 @@ from pointwright.complete.grasping.gripper import Gripper
 from pointwright.complete.grasping.planner import plan_grasps
 from pointwright.complete.options import CompleteOptions
 from pointwright.complete.result import CompletedObject, CompletedShape
-from pointwright.complete.scene import Scene
+from pointwright.complete.scene import ObjectScene
 from pointwright.complete.tables import is_optical_frame
 from pointwright.geometry.sampling import random_subsample
 
@@ -20,7 +20,7 @@ _NOT_LEVEL = (
 def add_grasps(
     objects: list[CompletedObject],
     shapes: list[CompletedShape],
-    scene: Scene,
+    scene: ObjectScene,
     object_ids: np.ndarray,
     options: CompleteOptions,
 ) -> list[CompletedObject]:
@@ -49,7 +49,7 @@ def add_grasps(
     ]
 
 
-def _is_level(scene: Scene) -> bool:
+def _is_level(scene: ObjectScene) -> bool:
     """Return whether z is up. In a camera's frame, a gripper from above would come from behind."""
     frames = scene.frames
     if scene.table is not None or frames.is_up_known:

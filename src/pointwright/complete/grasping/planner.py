@@ -17,7 +17,7 @@ from pointwright.complete.grasping.bodies import (
 from pointwright.complete.grasping.grasp import Grasp
 from pointwright.complete.grasping.gripper import Gripper
 from pointwright.complete.grasping.jaws import JawSizes
-from pointwright.complete.grasping.quality import Candidates
+from pointwright.complete.grasping.quality import GraspCandidates
 from pointwright.complete.grasping.search import GraspSearch, Obstacles
 from pointwright.complete.result import CompletedShape
 from pointwright.geometry.boxes import bounds
@@ -86,13 +86,13 @@ def plan_grasps(
         joint_centre = find_joint_centre(shape, [thinned[n] for n in np.flatnonzero(gaps < 0.01)])
         search = GraspSearch(shape, joint_centre, JawSizes.from_gripper(gripper))
         if len((best := _find_best(search, obstacles, count)).scores):
-            plans[index] = GraspPlan(_make_grasps(best, shape, reliable[index]))
+            plans[index] = GraspPlan(_make_grasps(best, shape, reliable[int(index)]))
         else:
             plans[index] = GraspPlan([], _explain_failure(search, obstacles.floor))
     return plans
 
 
-def _find_best(search: GraspSearch, obstacles: Obstacles, count: int) -> Candidates:
+def _find_best(search: GraspSearch, obstacles: Obstacles, count: int) -> GraspCandidates:
     """Return up to `count` different grasps. A second search follows a poor first one."""
     lines = _LINES + _LINES_PER_GRASP * count
     found = search.run(obstacles, lines)
@@ -103,7 +103,7 @@ def _find_best(search: GraspSearch, obstacles: Obstacles, count: int) -> Candida
     return _choose_different(found, count)
 
 
-def _choose_different(found: Candidates, count: int) -> Candidates:
+def _choose_different(found: GraspCandidates, count: int) -> GraspCandidates:
     """Return the first `count` grasps, leaving out each that is like a better one."""
     rows: list[int] = []
     is_left = np.ones(len(found.scores), bool)
@@ -115,7 +115,7 @@ def _choose_different(found: Candidates, count: int) -> Candidates:
     return found.take(np.array(rows, int))
 
 
-def _make_grasps(best: Candidates, shape: VoxelShape, reliable: bool) -> list[Grasp]:
+def _make_grasps(best: GraspCandidates, shape: VoxelShape, reliable: bool) -> list[Grasp]:
     scores = best.scores * (1 if reliable else _UNRELIABLE_FACTOR)
     rows = zip(best.tips + shape.centre, best.frames, best.widths, best.held, scores, strict=True)
     return [Grasp.from_rotation(*row, reliable) for row in rows]

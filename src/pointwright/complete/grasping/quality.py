@@ -30,7 +30,7 @@ _UNSEEN_FACTOR = 0.5  # For both fingers in space that the sensor did not see to
 _JOINED_CHANCE = 0.4  # That an object is in truth one piece with a neighbour that it touches.
 
 
-class Candidates(NamedTuple):
+class GraspCandidates(NamedTuple):
     """G grasps, in metres from the object's centre of mass."""
 
     tips: np.ndarray
@@ -45,19 +45,19 @@ class Candidates(NamedTuple):
     normals: np.ndarray
     """(G, 3) the closing axis that would suit the two surfaces best."""
 
-    def take(self, rows: np.ndarray) -> "Candidates":
+    def take(self, rows: np.ndarray) -> "GraspCandidates":
         """Return the grasps that an array of indices or a mask selects."""
-        return Candidates(*(part[rows] for part in self))
+        return GraspCandidates(*(part[rows] for part in self))
 
-    def join(self, other: "Candidates") -> "Candidates":
+    def join(self, other: "GraspCandidates") -> "GraspCandidates":
         """Return the grasps of both, best first."""
-        both = Candidates(*map(np.concatenate, zip(self, other, strict=True)))
+        both = GraspCandidates(*map(np.concatenate, zip(self, other, strict=True)))
         return both.take(np.argsort(-both.scores, kind="stable"))
 
 
 def score_fits(
     fits: np.ndarray, origins: np.ndarray, frames: np.ndarray, joint_centre: np.ndarray
-) -> Candidates:
+) -> GraspCandidates:
     """Return the results of `fit_jaws` as grasps, scored by their contacts alone.
 
     `joint_centre` is the (3,) centre of mass of the object and the neighbours that it touches.
@@ -89,7 +89,7 @@ def score_fits(
         np.where(means[:, :, jaws.FACING].min(axis=1) < -0.5, _SHEET_FACTOR, 1),
         _SIDEWAYS_FACTOR - (1 - _SIDEWAYS_FACTOR) * approach[:, 2],
     ]
-    return Candidates(
+    return GraspCandidates(
         tips=middles + fits[:, jaws.TIP, None] * approach,
         frames=frames,
         widths=fits[:, jaws.WIDTH],
@@ -106,7 +106,7 @@ def score_clearance(doubts: np.ndarray) -> np.ndarray:
 
 
 def score_sight(
-    found: Candidates, centre: np.ndarray, sizes: jaws.JawSizes, space: FreeSpace
+    found: GraspCandidates, centre: np.ndarray, sizes: jaws.JawSizes, space: FreeSpace
 ) -> np.ndarray:
     """Return the (G,) factors for how much of the open fingers lies in space seen to be empty."""
     out = (found.widths[:, None] + sizes.thickness) / 2 * found.frames[:, :, 1]

@@ -10,7 +10,7 @@ from pointwright.complete.grasping.bodies import Chunks, VoxelShape, split_into_
 from pointwright.complete.grasping.clearance import measure_clearances
 from pointwright.complete.grasping.quality import (
     LEVER_M,
-    Candidates,
+    GraspCandidates,
     score_clearance,
     score_fits,
     score_sight,
@@ -48,7 +48,7 @@ class GraspSearch:
         self._heading = footprint_heading(self._xyz[::4].astype(np.float32))
         self._rng = np.random.default_rng(0)
 
-    def run(self, obstacles: Obstacles, lines: int, spread: float = LEVER_M) -> Candidates:
+    def run(self, obstacles: Obstacles, lines: int, spread: float = LEVER_M) -> GraspCandidates:
         """Return the grasps that are clear of the obstacles, best first.
 
         This many lines are tried, and then half as many near the best. Their density halves at
@@ -80,7 +80,7 @@ class GraspSearch:
         approach = np.cos(tilts) * cross(closing, sideways) + np.sin(tilts) * sideways
         return origins, _make_frames(closing, approach)
 
-    def _vary_lines(self, best: Candidates, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def _vary_lines(self, best: GraspCandidates, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return lines near the best ones, turned to their surfaces and moved to the centre."""
         rng, near = self._rng, best.take(np.arange(count) % len(best.scores))
         across, closing, approach = near.frames.transpose(2, 0, 1)
@@ -95,9 +95,9 @@ class GraspSearch:
 
     def _try_lines(
         self, origins: np.ndarray, frames: np.ndarray, obstacles: Obstacles
-    ) -> Candidates:
+    ) -> GraspCandidates:
         """Fit the gripper on each line, and return the best fits that are clear."""
-        own, others, sizes = tuple(self._own), tuple(obstacles.points), self._sizes
+        own, others, sizes = self._own[:2], obstacles.points[:2], self._sizes
         downward = frames[:, 2, 2] <= 0
         origins, frames = origins[downward], frames[downward]
         fits = jaws.fit_jaws(own, others, _join_poses(origins, frames), sizes, obstacles.floor)

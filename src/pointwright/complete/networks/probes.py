@@ -4,11 +4,14 @@ None of this has weights or gradients. All lengths are in the network's frame.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pointwright.complete.depth_image import IMAGE_HALF_WIDTH, IMAGE_PIXELS
+from pointwright.learn.devices import full_precision
 from pointwright.learn.ops.nearest import find_nearest, take_rows
 
 _RING_RADII = (0.05, 0.11, 0.22, 0.42)
@@ -32,7 +35,7 @@ class Probes:
         self.flags, self.nearness = context[:, None, 9:], view[:, None, 3:4]
         self.lowest = xyz[..., 2:].amin(dim=1, keepdim=True)
         self.seen = self._project(xyz)
-        self.flat = self.seen * xyz.new_tensor([0, 1, 1])
+        self.flat = self.seen * _place_constant([0, 1, 1], xyz)
 
     def describe_seeds(self, at: Tensor) -> Tensor:
         """Return (B, M, 100): what the sensor saw on rings around (B, M, 3) seeds, and the flags.
@@ -41,13 +44,13 @@ class Probes:
         """
         angles = [2 * math.pi * n / _RING_DIRECTIONS for n in range(_RING_DIRECTIONS)]
         rings = [(0, r * math.cos(a), r * math.sin(a)) for r in _RING_RADII for a in angles]
-        around = self._project(at)[:, :, None] + at.new_tensor(rings)
+        around = self._project(at)[:, :, None] + _place_constant(rings, at)
         pixels = self._read_image(around.flatten(1, 2)).reshape(*at.shape[:2], -1)
         return torch.cat([0.4 * pixels, self.flags.expand(-1, at.shape[1], -1)], dim=2)
 
     def describe_places(self, at: Tensor, centre: Tensor, half: Tensor) -> Tensor:
         """Return (B, M, 36) for (B, M, 3) places in boxes with a (B, 1, 3) centre and half size."""
-        with torch.no_grad(), torch.autocast(at.device.type, enabled=False):
+        with torch.no_grad(), full_precision(at.device):
             projected, heights = self._project(at), at[..., 2:]
             above_floor = self.flags[..., :1] * (20 * (heights - self.flags[..., 1:2])).tanh()
             parts = [
@@ -62,7 +65,7 @@ class Probes:
 
     def _project(self, at: Tensor) -> Tensor:
         """Return the depth of (B, M, 3) places, and where the sensor sees them: left and up."""
-        with torch.autocast(at.device.type, enabled=False):
+        with full_precision(at.device):
             local = at @ self.axes.mT
         depth = local[..., :1]
         scale = (1 + depth * self.nearness).clamp_min(_NEAREST_DEPTH)
@@ -79,7 +82,7 @@ class Probes:
 
     def _describe_outline(self, projected: Tensor) -> list[Tensor]:
         """Return 6 columns on the measured point that the sensor sees nearest to each place."""
-        flat = projected * projected.new_tensor([0, 1, 1])
+        flat = projected * _place_constant([0, 1, 1], projected)
         offsets = take_rows(self.seen, find_nearest(self.flat, flat, 1)[..., 0]) - projected
         depth, across = offsets[..., :1], offsets[..., 1:] @ self.axes[:, 1:]
         distance = across.square().sum(dim=2, keepdim=True).sqrt()
@@ -93,13 +96,18 @@ class Probes:
     def _describe_mirror_images(self, at: Tensor, centre: Tensor) -> list[Tensor]:
         """Return 4 columns a symmetry: the way to the measured surface, mirrored in the box."""
         parts = []
-        for signs in at.new_tensor(_SYMMETRIES):
+        for signs in _place_constant(_SYMMETRIES, at):
             mirrored = centre + (at - centre) * signs
             near = take_rows(self.xyz, find_nearest(self.xyz, mirrored, _MIRROR_NEIGHBOURS))
             offsets = (sum(near.unbind(dim=2)) / _MIRROR_NEIGHBOURS - mirrored) * signs
             nearness = (-150 * offsets.square().sum(dim=2, keepdim=True)).exp()
             parts += [30 * offsets * nearness, nearness]
         return parts
+
+
+def _place_constant(values: Sequence[Any], beside: Tensor) -> Tensor:
+    """Return the values as a tensor of another's type, on its device."""
+    return torch.tensor(values).to(beside)
 
 
 def _describe_box(offsets: Tensor, half: Tensor) -> list[Tensor]:

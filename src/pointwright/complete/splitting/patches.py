@@ -96,8 +96,8 @@ def _fit_patches(image: RangeImage, of_cell: np.ndarray) -> tuple[np.ndarray, ..
     sizes, weights = np.bincount(of_cell), image.roughness**-2
     centres = np.column_stack([np.bincount(of_cell, axis) / sizes for axis in image.xyz.T])
     facings = np.column_stack([np.bincount(of_cell, axis * weights) for axis in image.normals.T])
-    facings /= np.linalg.norm(facings, axis=1, keepdims=True) + 1e-9
-    return sizes, centres.astype(np.float32), facings.astype(np.float32)
+    lengths = np.linalg.norm(facings, axis=1, keepdims=True) + 1e-9
+    return sizes, centres.astype(np.float32), (facings / lengths).astype(np.float32)
 
 
 def _find_border_cells(image: RangeImage, of_cell: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -87,7 +87,7 @@ def render_range_image(
         sums, places = _sum_cells(returns, is_object, sensor, axes, 1 / cell, corner, height, width)
         filled = sums[..., 3] > 0
         blocks = filled[::2, ::2] | filled[1::2, ::2] | filled[::2, 1::2] | filled[1::2, 1::2]
-        count = np.count_nonzero(filled)
+        count = int(np.count_nonzero(filled))
         density = np.count_nonzero(places >= 0) / max(count, 1)
         if density >= _MIN_POINTS_PER_CELL and count >= _MIN_FILL * 4 * np.count_nonzero(blocks):
             break
@@ -96,7 +96,7 @@ def render_range_image(
         return None
 
     unit = cell * float(np.median(local[:, 2]))
-    means = sums[..., :3] / np.maximum(sums[..., 3:4], 1) * np.float32([1, 1, 1 / unit])
+    means = sums[..., :3] / np.maximum(sums[..., 3:4], 1) * np.array([1, 1, 1 / unit], np.float32)
     shows_object = 2 * sums[..., 4] > sums[..., 3]
     if not shows_object.any():
         return None

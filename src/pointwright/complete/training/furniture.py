@@ -26,7 +26,7 @@ def _make_slab(centre: ArrayLike, size: ArrayLike, edges: float = 40, lean: floa
 def _make_bar(start: ArrayLike, end: ArrayLike, radius: float, square: bool) -> Mesh:
     if square and np.count_nonzero(np.subtract(end, start)) == 1:
         return centred_box(np.add(start, end) / 2, np.abs(np.subtract(end, start)) + 2 * radius)
-    return tube([start, end], radius, 8)
+    return tube(np.array([start, end]), radius, 8)
 
 
 def _make_legs(half: np.ndarray, height: float, radius: float, rng: Generator) -> list[Mesh]:

@@ -69,9 +69,9 @@ class ScannedMesh:
         self._pool = SurfacePoints(*np.array(pool, np.float32))
 
     def draw_plain(self, rng: np.random.Generator, count: int) -> CompletionExample:
-        place = rng.uniform([0, 10, 3], [2 * np.pi, 45, 8])
+        bearing, elevation, distance = rng.uniform([0, 10, 3], [2 * np.pi, 45, 8])
         aspect = 1.0 if rng.random() < 0.7 else rng.uniform(1, 6)
-        view = Viewpoint(*place, returns=2048, noise=rng.uniform(0.002, 0.01), line_aspect=aspect)
+        view = Viewpoint(bearing, elevation, distance, 2048, rng.uniform(0.002, 0.01), aspect)
         partial, _ = self._scan(np.eye(3), view, rng)
         return CompletionExample(partial, sample_outer_surface(self.mesh, self._caster, count, rng))
 

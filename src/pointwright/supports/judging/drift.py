@@ -81,7 +81,8 @@ def _measure_span_errors(spans: np.ndarray, sheet: Sheet) -> np.ndarray:
     from_end = np.minimum(np.arange(len(spans)), np.arange(len(spans))[::-1])
     for other in sheet.other_types:
         # Where two types meet, a span may have any length between theirs.
-        own = spans - spans.clip(*sorted((sheet.centre_distance_m, other.centre_distance_m)))
+        shorter, longer = sorted((sheet.centre_distance_m, other.centre_distance_m))
+        own = spans - spans.clip(shorter, longer)
         may_be_other = (abs(own) < abs(errors)) & (from_end <= 2 * len(other.numbers))
         errors = np.where(may_be_other, own, errors)
     return errors

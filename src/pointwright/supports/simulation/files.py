@@ -21,7 +21,7 @@ from pointwright.supports.simulation.defects import scan_with_defects
 from pointwright.supports.simulation.face import FaceScene
 from pointwright.supports.simulation.layout import TruePosture
 from pointwright.supports.simulation.materials import CLASSES
-from pointwright.supports.simulation.options import FaceOptions, RunOptions
+from pointwright.supports.simulation.options import FaceOptions, TravelOptions
 from pointwright.supports.simulation.run import SimulatedRun, write_run
 from pointwright.supports.simulation.scanner import SimulatedScanner, make_scanner
 from pointwright.supports.simulation.truth import describe_gate_type, describe_truth
@@ -83,7 +83,7 @@ def write_faces(
     faces: int,
     options: FaceOptions,
     *,
-    bag: RunOptions | None,
+    bag: TravelOptions | None,
     overwrite: bool,
 ) -> list[SimulatedFace]:
     """Simulate and write one face in `out`, or several in a folder each.
@@ -116,7 +116,7 @@ def write_faces(
 
 
 def _write_face(
-    folder: Path, seed: int, options: FaceOptions, bag: RunOptions | None
+    folder: Path, seed: int, options: FaceOptions, bag: TravelOptions | None
 ) -> SimulatedFace:
     """Simulate one face, and write all of its files or none."""
     scanner, rng = make_scanner(seed, options)

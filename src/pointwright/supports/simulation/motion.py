@@ -85,7 +85,7 @@ def _draw_pace(
 ) -> np.ndarray:
     """Return (K, 3) knots of time, velocity and heading, for a journey of about `length`."""
     uniform = rng.uniform
-    knots = [(0.0, speed * rng.integers(2), 0.0)]
+    knots = [(0.0, speed * int(rng.integers(2)), 0.0)]
     covered = 0.0
 
     def reach(seconds: float, velocity: float, turn: float = 0.0) -> None:

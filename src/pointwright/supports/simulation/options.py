@@ -58,7 +58,7 @@ def keep_with_chance(value: float, chance: float, rng: np.random.Generator) -> f
 
 
 @dataclass(frozen=True)
-class RunOptions:
+class TravelOptions:
     """How the sensor travels along the face, and whether its bag has the true poses."""
 
     speed: float = DEFAULT_SPEED

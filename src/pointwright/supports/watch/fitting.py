@@ -90,11 +90,11 @@ class WindowFitter:
             if up is None and self._model and not self._model.spec.inputs:
                 xyz = last.cloud.xyz - last.reference_from_sensor[:3, 3]
                 self._guess.search(xyz, lambda turned: self._label(PointCloud(turned)), last.clock)
-            cloud, *rest = window.join(self._guess.up if up is None else up)
+            joined = window.join(self._guess.up if up is None else up)
             labelled = LabelledWindow(
-                cloud.xyz.astype(np.float32),
-                self._label(cloud)[0],
-                *rest,
+                joined.cloud.xyz.astype(np.float32),
+                self._label(joined.cloud)[0],
+                *joined[1:],
                 numbers.landmarks,
                 numbers.find_max_slide(last.clock, last.has_pose),
                 self._knows_up,

@@ -103,7 +103,8 @@ class SupportWatch:
     def survey(self) -> WatchSurvey:
         """What is known of the supports now."""
         verdict, supports = self._row.describe(self._clock)
-        return WatchSurvey(self._last and self._last.stamp, verdict, self._list_notes(), supports)
+        stamp = self._last.stamp if self._last else None
+        return WatchSurvey(stamp, verdict, self._list_notes(), supports)
 
     @property
     def reference_from_sensor(self) -> np.ndarray:

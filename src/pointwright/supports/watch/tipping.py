@@ -54,7 +54,8 @@ class TippingCheck:
 
         A fault ends when the canopy is back, or after a minute if it `may_lapse`.
         """
-        confirmed, is_old = None, clock - self._baseline_at > _BASELINE_SECONDS
+        confirmed: Literal["fault", "cleared"] | None = None
+        is_old = clock - self._baseline_at > _BASELINE_SECONDS
         if view and is_old and (may_lapse or not self.check.is_fault):
             confirmed = self._restart(clock)
         self.change = _measure_change(view, list(self._baseline)) if view else Measurement()

@@ -18,8 +18,6 @@ _MOST_MISFIT = 0.3
 """The share of the sweeps' turning that the gyro may leave unexplained."""
 _MOST_ASKEW_RAD, _SIGNIFICANT = np.radians(4), 30.0
 """The axes are askew if a free rotation gains this angle's worth, and this much chi-square."""
-_SQUARE_MOUNTINGS = Rotation.create_group("O").as_matrix().round()
-"""The 24 ways in which one set of axes lies along another."""
 
 
 class ImuFit(NamedTuple):
@@ -65,7 +63,9 @@ def fit_imu(rows: np.ndarray, times: np.ndarray, poses: np.ndarray, given: np.nd
 
     lead = float(min(_LEADS_S, key=fit_turns))
     lead *= _CLEARLY * fit_turns(lead) < fit_turns(0.0)
-    impulses, mountings = integrate(sums[:3], lead), np.array([given, *_SQUARE_MOUNTINGS])
+    # The 24 ways in which one set of axes lies along another.
+    mountings = np.array([given, *Rotation.create_group("O").as_matrix().round()])
+    impulses = integrate(sums[:3], lead)
     misfits = [
         fit_turns(lead, axes) * _compare_forces(impulses @ axes, times, poses) for axes in mountings
     ]
