@@ -12,7 +12,7 @@ from benchmarks.table import Row
 from benchmarks.verdicts import TrueFace, find_wrong_verdicts, match_supports, read_truth
 from pointwright.supports.survey import POSTURE_COLUMNS
 
-FIRST_SEED = 3_000_000
+FIRST_SEED = 5_000_000
 """Far from the seeds that the model was trained on and the rules were developed on."""
 FACES = 100
 ERRORS = {

@@ -215,7 +215,7 @@ def test_since_reports_the_support_that_moved_and_only_that(sound, surveyed, tmp
         writer.writerows({k: cell.replace(".", ",") for k, cell in row.items()} for row in rows)
     survey = sound.measure(since=tmp_path, out=tmp_path / "later")
     assert values(survey, "moved_left_mm")[:, 0] == pytest.approx([0, 0, 100, 0, 0], abs=2)
-    assert "1 of 5; changes" in (tmp_path / "later/report.html").read_text("utf-8")
+    assert "support 3: 100 mm to the left" in (tmp_path / "later/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,14 @@ def fit_lines(
     is_unsure = np.ones(count, bool)
     is_unsure[slots] = COVERAGE_FACTOR * sd > limit
     is_blurred = np.convolve(is_unsure, np.ones(2 * MAX_ADVANCING + 1))[slots + MAX_ADVANCING] > 1
-    doubts |= dict.fromkeys(np.flatnonzero(advancing & is_blurred).tolist(), _RUN_DOUBT)
+    may_advance = advancing | (np.abs(curve.offset) > FAR_M) & (np.abs(curve.offset) < webs[0])
+    doubts |= dict.fromkeys(np.flatnonzero(may_advance & is_blurred).tolist(), _RUN_DOUBT)
+    # Among hidden ones, a few that were left behind together look like a run.
+    is_hidden = ~np.isin(np.arange(count), slots)
+    beside_hidden = np.convolve(is_hidden, np.ones(3))[slots + 1] > 0
+    for run in np.unique(runs.run[beside_hidden]) if runs.run.max() > 0 else ():
+        if len(members := np.flatnonzero(runs.run == run)) <= _MIN_WITNESSES:
+            doubts |= dict.fromkeys(members.tolist(), _RUN_DOUBT)
 
     # The last support of each run and the first of the next show the step between them.
     chain = np.flatnonzero(runs.in_line)

@@ -10,6 +10,8 @@ from pointwright.geometry.cylinders import Cylinder
 
 DefectKind = Literal["doubled", "drift", "thin"]
 
+# A support is judged by its neighbours, so drift among them counts as its own.
+_DRIFT_REACH_M = 3.5
 _DOUBLED_WEIGHT = 1.3
 
 
@@ -105,7 +107,11 @@ class ScanQuality(NamedTuple):
 
     def _find_defects(self, point: np.ndarray) -> list[Stretch]:
         along = point @ self.axis
-        return [one for one in self.defects if one.start <= along <= one.end]
+        return [
+            one
+            for one in self.defects
+            if max(one.start - along, along - one.end) <= _DRIFT_REACH_M * (one.kind == "drift")
+        ]
 
 
 def _weigh_evidence(stretch: Stretch) -> float:

@@ -39,6 +39,7 @@ _CENTRES_FROM_LEGS_TOLERANCE_M = 0.12
 _CENTRES_FROM_PAIRS_TOLERANCE_M = 0.15  # Both are above the default limit on spacing.
 _LEG_SPACING_TOLERANCE_M = 0.06
 _DIAMETER_TOLERANCE_SHARE = 0.12
+_STAGE_STEP_M = 0.04  # The stage above a hidden barrel may be about this much thinner.
 _HEIGHT_TOLERANCE_M = 0.3  # Of the median. No support moves far past its rated range.
 
 # A leg's diameter counts only if enough of the leg shows to include its barrel.
@@ -138,7 +139,7 @@ def check_diameters_and_heights(supports: list[tuple[LegPair, float]], sheet: Sh
         if leg.length > _MIN_LEG_LENGTH_HEIGHTS * np.nan_to_num(height, nan=high)
         and leg.inliers.sum() > _MIN_LEG_INLIERS
     ]
-    tolerance = _DIAMETER_TOLERANCE_SHARE * sheet.leg_diameter_m
+    tolerance = max(_DIAMETER_TOLERANCE_SHARE * sheet.leg_diameter_m, _STAGE_STEP_M)
     _check_value("leg_diameter_m", np.array(diameters), sheet, tolerance)
     heights = [height for _, height in supports if np.isfinite(height)]
     if heights and not low - _HEIGHT_TOLERANCE_M < np.median(heights) < high + _HEIGHT_TOLERANCE_M:

@@ -93,7 +93,7 @@ class WatchedRow:
             if seen.checked.number not in self._tracks:
                 self._tracks[seen.checked.number] = SupportTrack(seen, clock, stamp)
             shown.append((self._tracks[seen.checked.number], seen))
-            events += shown[-1][0].follow(seen, fit.axes[0], clock, stamp)
+            events += shown[-1][0].follow(seen, fit.axes, clock, stamp)
         advancing = [track.number for track, _ in shown if track.is_advancing(clock)]
         advancing += [track.number for track, seen in shown if seen.canopy and seen.canopy.is_low]
         for track, seen in shown:

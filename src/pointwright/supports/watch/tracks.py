@@ -17,6 +17,7 @@ STALE_SECONDS = 3.0
 _PROMPT_CHECKS = ("pitch", "lean", "height")  # An ordinary advance breaks the others for a while.
 _MIN_MOVE_M, _MOVE_SDS = 0.05, 3
 _MIN_ADVANCE_M = 0.25
+_BY_LEGS_SD_M = 0.04
 _REST_SECONDS = 3  # A support that has not moved for this long is at rest.
 _PLACE_SECONDS = 10  # A support that was out of view for longer is not compared with its old place.
 _FIGURES_SECONDS = 2  # For this long, the last position is shown in place of an empty one.
@@ -78,18 +79,19 @@ class SupportTrack:
         self._tipping.move_frame(new_from_old)
 
     def follow(
-        self, seen: ObservedSupport, ahead: np.ndarray, clock: float, stamp: float
+        self, seen: ObservedSupport, axes: np.ndarray, clock: float, stamp: float
     ) -> list[WatchEvent]:
-        """Take a fit's position of the support. Return its advance, once it has come to rest."""
+        """Take a fit's position of the support. Return its advance, once it has come to rest.
+
+        The (3, 3) `axes` point to the coal, to the left and up.
+        """
         if clock - self._seen_at > _PLACE_SECONDS:
             self._place = self._rest = None  # The poses may have drifted since.
         if seen.is_moving:
             self.moved_at = clock
-        figures = [seen.checked.figures.get(axis, Measurement()) for axis in "xyz"]
-        if not all(figures):
+        if (located := self._locate(seen, axes[2])) is None:
             return []
-        position, sds = np.array([(one.value, one.sd) for one in figures]).T
-        sd = float(np.linalg.norm(sds))
+        position, sd = located
         if self._place is None or self._rest is None:
             self._place, self._rest = (position, sd), position
         allowed = _MIN_MOVE_M + _MOVE_SDS * np.hypot(sd, self._place[1])
@@ -99,7 +101,7 @@ class SupportTrack:
             self._place = position, sd
         if self.is_advancing(clock):
             return []
-        advance, self._rest = (position - self._rest) @ ahead, position
+        advance, self._rest = (position - self._rest) @ axes[0], position
         if advance < max(_MIN_ADVANCE_M, allowed):
             return []
         return [WatchEvent(stamp, "advanced", self.number, None, f"advanced {advance:.2f} m")]
@@ -188,6 +190,21 @@ class SupportTrack:
             passed_at=self._passed_at,
             outline=self._shown.outline,
         )
+
+    def _locate(self, seen: ObservedSupport, up: np.ndarray) -> tuple[np.ndarray, float] | None:
+        """Return the support's position and its deviation, or None if the fit gives none.
+
+        A sensor may lose sight of a canopy that advances. The legs then show where it went.
+        """
+        figures = [seen.checked.figures.get(axis, Measurement()) for axis in "xyz"]
+        if all(figures):
+            position, sds = np.array([(one.value, one.sd) for one in figures]).T
+            return position, float(np.linalg.norm(sds))
+        if self._place is None or seen.outline is None or len(seen.outline.legs) < 2:
+            return None
+        foot, top = seen.outline.legs[:2].mean(axis=0)
+        share = (self._place[0] - foot) @ up / ((top - foot) @ up)
+        return foot + share * (top - foot), _BY_LEGS_SD_M * abs(share)
 
     def _find_result(self, name: str, seen: ObservedSupport) -> Status:
         """Return what a fit says of a check. One that was not made neither passes nor fails."""
