@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+import pointwright as pw
 from benchmarks.table import Row, print_table
 from pointwright.api.simulate import simulate_sweeps
 from pointwright.geometry.transforms import transforms_to_quaternions
@@ -29,6 +30,7 @@ from tests.live.fastdds import CLOUD, Peer, compile_peer
 from tests.sensor.bags import Bag, ouster_layout
 
 MODEL, DOMAIN, SECONDS = "supports", 96, 15
+FACE: dict[str, Any] = {"seed": 1, "supports": 12, "beams": "os0-32", "mount": "tilted"}
 BEAMS, COLUMNS, DISTINCT_SWEEPS = 32, 1024, 20
 START_SECONDS, SETTLE_SECONDS = 300, 2
 COUNTS = "published", "dropped", "lost", "unconfirmed", "overflowed"
@@ -47,15 +49,31 @@ def run(_bench: object, seconds: float = SECONDS, rate: float = 10) -> Iterator[
     yield Row("CPU time for each answer", "ms", 1000 * np.ptp(cpu_seconds) / len(delays))
     for name, part in zip(("second", "last"), np.array_split(memory, 5)[1::3], strict=True):
         yield Row(f"memory in the {name} fifth", "MB", part.max() / 1e6)
+    yield from _watch_supports(sweeps, count, rate)
     yield from _count_on_fast_dds([message for message, _ in sweeps], rate)
 
 
+def _watch_supports(
+    sweeps: list[tuple[bytes, np.ndarray]], count: int, rate: float
+) -> Iterator[Row]:
+    """Send the same sweeps to `live --support`."""
+    with tempfile.TemporaryDirectory() as folder:
+        pw.simulate_face(folder, points=100, **FACE)
+        watching = _run_node("--support", f"{folder}/support.yaml")
+        with watching as (node, done), network.join_domain(DOMAIN) as participant:
+            _publish(participant, node, sweeps, count, rate)
+    note = f"of {count}; {done['summary']}"
+    yield Row("--support: sweeps unanswered", "sweeps", count - done["published"], note=note)
+    yield Row("--support: in the node, 95% within", "ms", done["latency_ms"]["p95"])
+
+
 @contextmanager
-def _run_node() -> Iterator[tuple[subprocess.Popen, dict[str, Any]]]:
+def _run_node(*options: str) -> Iterator[tuple[subprocess.Popen, dict[str, Any]]]:
     """Yield the node's process, and a dict that holds its result afterwards."""
     command = f"-m pointwright live --model {MODEL} --topic /points --domain {DOMAIN} --json"
     done: dict[str, Any] = {}
-    with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as node:
+    words = [sys.executable, *command.split(), *options]
+    with subprocess.Popen(words, stdout=subprocess.PIPE) as node:
         try:
             yield node, done
         finally:
@@ -97,8 +115,7 @@ def _pack_stamp(number: int) -> bytes:
 def _simulate_messages() -> list[tuple[bytes, np.ndarray]]:
     """Return sweeps as an Ouster's driver sends them, each with the poses during it."""
     messages = []
-    options: dict[str, Any] = {"supports": 12, "beams": "os0-32", "mount": "tilted"}
-    for cloud, _, poses in islice(simulate_sweeps(seed=1, speed=2, **options), 20, None):
+    for cloud, _, poses in islice(simulate_sweeps(speed=2, **FACE), 20, None):
         rows = cloud.fields["ring"].astype(int) * COLUMNS + cloud.fields["column"]
         xyz = np.zeros((BEAMS * COLUMNS, 3))
         xyz[rows] = cloud.xyz

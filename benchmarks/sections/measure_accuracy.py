@@ -15,6 +15,7 @@ from pointwright.supports.survey import POSTURE_COLUMNS
 FIRST_SEED = 5_000_000
 """Far from the seeds that the model was trained on and the rules were developed on."""
 FACES = 100
+TIDY_SEED, TIDY_FACES = 2_000_000, 30
 ERRORS = {
     "position": ("mm", 1000, slice(0, 3)),
     "height": ("mm", 1000, slice(3, 4)),
@@ -33,6 +34,12 @@ def run(bench: Bench) -> Iterator[Row]:
         bench.scratch / "faces", seed=seed, faces=FACES, situations="mixed", overwrite=True
     )
     yield from score_surveys("own simulator", measure_faces(face.folder for face in own))
+    yield from score_tidy_faces(bench.scratch / "tidy", TIDY_SEED + TIDY_FACES * bench.seed)
+
+
+def score_tidy_faces(folder: Path, seed: int) -> Iterator[Row]:
+    tidy = pw.simulate_face(folder, seed=seed, faces=TIDY_FACES, supports=10, overwrite=True)
+    yield from score_surveys("tidy faces", measure_faces(face.folder for face in tidy))
 
 
 def measure_faces(folders: Iterable[Path]) -> Iterator[tuple[pw.Survey | None, TrueFace]]:

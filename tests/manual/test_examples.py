@@ -44,7 +44,8 @@ def _cut_short(monkeypatch):
 
         def shortened(*args, **given):
             faster = {"speed": SPEED} if given.get("bag") else {}
-            return function(*args, **given | limits | faster)
+            longer = {"supports": 8} if given.get("situations") else {}
+            return function(*args, **given | limits | faster | longer)
 
         monkeypatch.setattr(pw, name, shortened)
 
