@@ -10,6 +10,7 @@ from pointwright.complete.evaluation.clutter import match_objects, simulate_clut
 from pointwright.complete.ground import cluster_sweep
 from pointwright.complete.model import read_scene
 from pointwright.complete.options import CompleteOptions
+from pointwright.complete.shadows import join_shaded_pieces
 from pointwright.complete.viewpoint import locate_sensor
 from pointwright.geometry.mesh import box, join_meshes, tube
 from pointwright.geometry.transforms import axes_from_z, transform_points
@@ -270,3 +271,15 @@ def test_real_tables_give_each_object_alone(data):
         assert find_alone(cloud, truth)[0] == list(range(1, count + 1))
     mug = pw.read(data / "tables" / "mug.pcd")
     assert len(read_scene([mug], CompleteOptions(), Coordinates()).objects) == 1
+
+
+@pytest.mark.parametrize("heading", [0.3, np.pi])
+@pytest.mark.parametrize(("between_m", "objects"), [(8, 1), (40, 2)])
+def test_pieces_are_joined_across_a_shadow_but_not_across_a_gap(heading, between_m, objects):
+    bearings, slopes = np.mgrid[-0.1:0.1:0.003, -0.07:-0.015:0.007].reshape(2, -1)
+    is_car = np.abs(bearings) > 0.02
+    rays = np.column_stack([np.cos(heading + bearings), np.sin(heading + bearings), slopes])
+    returns = rays * np.where(is_car, 20, between_m)[:, None]
+    ids = cluster_sweep(returns[is_car], np.zeros(3))
+    assert len(set(ids)) == 2
+    assert len(set(join_shaded_pieces(returns[is_car], ids, returns))) == objects

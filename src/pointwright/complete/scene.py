@@ -23,6 +23,7 @@ from pointwright.complete.piles import (
     split_pile,
 )
 from pointwright.complete.setting import Setting, find_crop_setting, find_setting, measure_scale
+from pointwright.complete.shadows import join_shaded_pieces
 from pointwright.complete.tables import is_optical_frame
 from pointwright.complete.viewpoint import MAX_LAYERED_SHARE, guess_viewpoint, measure_layering
 from pointwright.errors import DataError
@@ -227,6 +228,8 @@ def _cluster_rows(
     xyz, sensor = frames.partial.xyz, frames.partial.sensor
     if gap is None and setting.is_outdoors and is_sweep(xyz, sensor):
         ids = cluster_sweep(xyz[rows] / setting.metre, sensor / setting.metre)
+        rays, returns = ((one - sensor) / setting.metre for one in (xyz[rows], frames.returns))
+        ids = join_shaded_pieces(rays, ids, returns)
     else:
         ids = cluster_objects(xyz[rows], gap, measure_extent(xyz[setting.rows]))
     return [
