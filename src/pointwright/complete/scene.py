@@ -22,7 +22,13 @@ from pointwright.complete.piles import (
     looks_like_several,
     split_pile,
 )
-from pointwright.complete.setting import Setting, find_crop_setting, find_setting, measure_scale
+from pointwright.complete.setting import (
+    Setting,
+    fills_camera_view,
+    find_crop_setting,
+    find_setting,
+    measure_scale,
+)
 from pointwright.complete.shadows import join_shaded_pieces
 from pointwright.complete.tables import is_optical_frame
 from pointwright.complete.viewpoint import MAX_LAYERED_SHARE, guess_viewpoint, measure_layering
@@ -38,6 +44,7 @@ _FEWEST_CROPPED = 5  # Fewer points above a table are its noise.
 _NO_RAYS = np.empty((0, 3))
 _SEVERAL = "it looks like several objects that touch; if it is one, give `one_object=True`"
 _BARE = "it is flat like a table or floor, and nothing was found on it"
+_WHOLE_VIEW = "it fills a camera's view, and no table with things on it was found there"
 _NOT_SPLIT = "the scan is not one view, so objects that touch it would not be told from it"
 
 
@@ -88,7 +95,8 @@ def find_objects(
         setting = None if options.crop is None else find_crop_setting(frames, rows)
         return _take_as_one(frames, rows, setting, options.one_object)
     if (setting := find_setting(frames, rows, options.scene)) is None:
-        return _take_as_one(frames, rows)
+        is_whole_view = fills_camera_view(frames.returns, frames.partial.sensor)
+        return _take_as_one(frames, rows, caveat=_WHOLE_VIEW if is_whole_view else None)
 
     chosen = setting.standing if mask is None else _clear_of_table(rows[mask[rows]], setting)
     has_rays = _has_usable_sensor(setting, chosen)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pointwright.complete.ground import find_ground
 from pointwright.complete.partial import ScanFrames
-from pointwright.complete.tables import TableTop, find_support
+from pointwright.complete.tables import TableTop, find_support, is_optical_frame
 from pointwright.geometry.boxes import bounds
 from pointwright.geometry.sampling import is_inside_box, random_subsample
 
@@ -17,6 +17,8 @@ _MIN_MILLIMETRE_RADIUS = 50.0
 _MAX_SENSOR_RADII = 30.0
 # A plane with more than this share of its points inside a crop box is part of the object.
 _MAX_GROUND_IN_CROP = 0.8
+_MIN_VIEW_WIDTH = 0.75  # At a distance of 1, so about 40 degrees.
+_MIN_VIEW_FILL = 0.8
 
 
 class Setting(NamedTuple):
@@ -78,6 +80,17 @@ def find_crop_setting(frames: ScanFrames, rows: np.ndarray) -> Setting | None:
     if within > _MAX_GROUND_IN_CROP * in_all:
         return None
     return Setting(frames, rows, rows[support.find_raised(inside)], metre, support)
+
+
+def fills_camera_view(xyz: np.ndarray, sensor: np.ndarray) -> bool:
+    """Return whether (N, 3) points in a camera's frame are its whole image, and no cut-out."""
+    rays = random_subsample(xyz, 4000) - sensor
+    if not is_optical_frame(rays):
+        return False
+    rays = rays[rays[:, 2] > 0]
+    image = rays[:, :2] / rays[:, 2:]
+    is_filled = np.histogramdd(image, bins=12)[0] > 0
+    return bool(np.ptp(image[:, 0]) > _MIN_VIEW_WIDTH and is_filled.mean() > _MIN_VIEW_FILL)
 
 
 def measure_scale(frames: ScanFrames, xyz: np.ndarray) -> tuple[float, bool]:
