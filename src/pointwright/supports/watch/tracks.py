@@ -18,6 +18,7 @@ _PROMPT_CHECKS = ("pitch", "lean", "height")  # An ordinary advance breaks the o
 _MIN_MOVE_M, _MOVE_SDS = 0.05, 3
 _MIN_ADVANCE_M = 0.25
 _BY_LEGS_SD_M = 0.04
+_MIN_LEG_M = 1.0  # Shorter pieces are too often paired wrongly.
 _REST_SECONDS = 3  # A support that has not moved for this long is at rest.
 _PLACE_SECONDS = 10  # A support that was out of view for longer is not compared with its old place.
 _FIGURES_SECONDS = 2  # For this long, the last position is shown in place of an empty one.
@@ -200,9 +201,12 @@ class SupportTrack:
         if all(figures):
             position, sds = np.array([(one.value, one.sd) for one in figures]).T
             return position, float(np.linalg.norm(sds))
-        if self._place is None or seen.outline is None or len(seen.outline.legs) < 2:
+        if self._place is None or seen.outline is None:
             return None
-        foot, top = seen.outline.legs[:2].mean(axis=0)
+        legs = seen.outline.legs[:2]
+        if np.count_nonzero((legs[:, 1] - legs[:, 0]) @ up > _MIN_LEG_M) < 2:
+            return None
+        foot, top = legs.mean(axis=0)
         share = (self._place[0] - foot) @ up / ((top - foot) @ up)
         return foot + share * (top - foot), _BY_LEGS_SD_M * abs(share)
 
