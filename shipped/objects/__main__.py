@@ -31,7 +31,7 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m shipped.objects", description=__doc__)
     parser.add_argument("meshes", type=Path, nargs="+")
     parser.add_argument("--out", type=Path, default=Path("build/objects.safetensors"))
-    parser.add_argument("--epochs", type=int, default=100)
+    parser.add_argument("--epochs", type=int, default=80)
     parser.add_argument("--minutes", type=float, help="end by then, even with fewer epochs")
     parser.add_argument("--resume", action="store_true")
     arguments = parser.parse_args()
