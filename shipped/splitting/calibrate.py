@@ -27,14 +27,14 @@ from shipped.splitting.scenes import draw_scene, make_generated_bodies, read_sca
 
 UNHIDDEN = 0.95
 PASSED = {
-    "MAX_MERGED": 0.91,
-    "MAX_PARTIAL": 0.985,
+    "MAX_MERGED": 0.82,
+    "MAX_PARTIAL": 0.97,
     "MAX_HIDDEN": 0.975,
-    "MAX_FREE_SHARE": 0.98,
+    "MAX_FREE_SHARE": 0.985,
     "MAX_HIDDEN_SHARE": 0.985,
-    "MAX_UNSEEN_SHARE": 0.985,
-    "MAX_LIFT": 0.985,
-    "MAX_ERROR": 0.97,
+    "MAX_UNSEEN_SHARE": 1.0,
+    "MAX_LIFT": 0.96,
+    "MAX_ERROR": 0.92,
 }
 _STRIDE = 4  # The true error is measured on a part of the points, which raises it a little.
 

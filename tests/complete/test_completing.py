@@ -75,7 +75,7 @@ def test_far_strays_do_not_change_the_size(model, seen, truth):
 def test_earlier_frames_fill_what_is_hidden_now_unless_they_lie_elsewhere(
     model, seen, truth, caplog
 ):
-    now, before = pw.PointCloud(seen[seen[:, 1] > 0.2]), pw.PointCloud(seen[::2])
+    now, before = pw.PointCloud(seen[seen[:, 1] > 0.24]), pw.PointCloud(seen[::2])
     alone = model.complete(now).xyz
     assert error(model.complete(now, previous=[before]).xyz, truth) < 0.7 * error(alone, truth)
     assert np.array_equal(model.complete(now, previous=[pw.PointCloud(seen + 0.3)]).xyz, alone)

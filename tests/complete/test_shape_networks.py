@@ -67,7 +67,9 @@ def test_pcn_has_the_published_number_of_weights():
     assert weights == sum((inputs + 1) * outputs for inputs, outputs in layers)
 
 
-def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen):
+def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen, monkeypatch):
+    # The search's kernel has its own test. It may swap near ties, which the later layers spread.
+    monkeypatch.setattr("pointwright.learn.ops.nearest.can_fuse", lambda _: False)
     given = prepare_input(PartialCloud.from_points(seen, np.zeros(3)), model.spec)
     plain = Anchor(model.spec.network).double()  # Kernels take only float32.
     plain.load_state_dict(model.predictor.network.state_dict())

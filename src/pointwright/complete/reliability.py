@@ -15,13 +15,13 @@ from pointwright.geometry.neighbours import k_nearest
 from pointwright.geometry.sampling import random_subsample
 
 # Limits on the probabilities that splitting gives.
-MAX_MERGED = 0.05
-MAX_PARTIAL = 0.3
-MAX_HIDDEN = 0.6
+MAX_MERGED = 0.027
+MAX_PARTIAL = 0.5
+MAX_HIDDEN = 0.55
 # Limits on the shares of `FreeSpaceEvidence`.
-MAX_FREE_SHARE = 0.06
-MAX_HIDDEN_SHARE = 0.15
-MAX_UNSEEN_SHARE = 0.2
+MAX_FREE_SHARE = 0.058
+MAX_HIDDEN_SHARE = 0.055
+MAX_UNSEEN_SHARE = 0.1  # Above what simulation asks, since real sensors miss dark and shiny spots.
 MAX_LIFT = 0.06
 """How far a shape may end above what it stands on, as a share of its diagonal."""
 

@@ -1,14 +1,13 @@
 """Joining the pieces of an object that the shadow of a pole or a trunk cuts in a LiDAR's sweep."""
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from pointwright.complete.piles import group_rows
+from pointwright.geometry.neighbours import k_nearest
 
 _MAX_SHADOW_M = 1.5  # A wider one may hide the ends of two things.
 _MIN_PIECE_POINTS = 10
+_NEIGHBOURS = 6
 _MIN_COMMON_HEIGHT = 0.5  # Of the taller piece.
 _IN_FRONT_M = 0.5
 _MIN_SHADED_SHARE = 0.7  # Of the rays that pass between two pieces.
@@ -26,23 +25,23 @@ def join_shaded_pieces(rays: np.ndarray, ids: np.ndarray, returns: np.ndarray) -
     rights, lefts = np.array([_find_edges(rays[piece]) for piece in pieces]).swapaxes(0, 1)
     lows, highs = np.array([(rays[one, 2].min(), rays[one, 2].max()) for one in pieces]).T
     sweep = _SortedSweep(returns)
-    joins = []
-    for first, near in enumerate(KDTree(rights).query_ball_point(lefts, _MAX_SHADOW_M)):
-        for both in ([first, second] for second in near if second != first):
-            low, high = lows[both].max(), highs[both].min()
-            is_alike = high - low > _MIN_COMMON_HEIGHT * (highs - lows)[both].max()
-            if is_alike and sweep.is_shaded(lefts[first], rights[both[1]], low, high):
-                joins.append([ids[pieces[one][0]] for one in both])
-    count, links = ids.max() + 1, np.array(joins, int).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(joins)), tuple(links)), shape=(count, count))
-    return np.asarray(connected_components(graph, directed=False)[1][ids])
+    distances, nearest = k_nearest(rights, lefts, min(_NEIGHBOURS, len(pieces)))
+    ids = ids.copy()
+    for first, rank in np.argwhere(distances < _MAX_SHADOW_M):
+        second = nearest[first, rank]
+        both = [first, second]
+        low, high = lows[both].max(), highs[both].min()
+        is_alike = first != second and high - low > _MIN_COMMON_HEIGHT * (highs - lows)[both].max()
+        if is_alike and sweep.is_shaded(lefts[first, :2], rights[second, :2], low, high):
+            ids[ids == ids[pieces[second][0]]] = ids[pieces[first][0]]
+    return np.unique(ids, return_inverse=True)[1]
 
 
 def _find_edges(rays: np.ndarray) -> np.ndarray:
-    """Return the (2, 2) x and y of the points that the sensor sees farthest right and left."""
+    """Return the (2, 3) points that the sensor sees farthest right and left, with a z of 0."""
     flat = rays[:, 0] + 1j * rays[:, 1]
     bearings = np.angle(flat * flat.mean().conjugate())
-    return rays[[bearings.argmin(), bearings.argmax()], :2]
+    return rays[[bearings.argmin(), bearings.argmax()]] * (1, 1, 0)
 
 
 class _SortedSweep:
