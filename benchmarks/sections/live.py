@@ -62,7 +62,7 @@ def _watch_supports(
         watching = _run_node("--support", f"{folder}/support.yaml")
         with watching as (node, done), network.join_domain(DOMAIN) as participant:
             _publish(participant, node, sweeps, count, rate)
-    note = f"of {count}; {done['summary']}"
+    note = f"of {count}; {done['summary']['fits']} fits"
     yield Row("--support: sweeps unanswered", "sweeps", count - done["published"], note=note)
     yield Row("--support: in the node, 95% within", "ms", done["latency_ms"]["p95"])
 

@@ -12,6 +12,7 @@ import numpy as np
 from pointwright.complete.partial import PartialCloud, Surroundings, view_axes
 from pointwright.geometry.boxes import bounds
 from pointwright.geometry.neighbours import k_nearest
+from pointwright.geometry.sampling import random_subsample
 from pointwright.runtime.jit import kernel
 
 __all__ = ["FreeSpace", "FreeSpaceEvidence", "Surroundings", "measure_evidence", "move_out"]
@@ -25,6 +26,7 @@ _HIDDEN_BEHIND = 0.03
 _INWARD_STEPS = (0.004, 0.01, 0.02, 0.035)
 
 _RAY_REACH = 0.8  # In spacings between rays. A square grid is covered from 0.71.
+_MAX_LONE_RAYS = 50_000  # More only slow the search.
 _MAX_WINDOW_SLOPE = 3.0
 _MAX_CELLS_ACROSS = 1024
 _COVERAGE_CELLS_ACROSS = 24
@@ -103,9 +105,11 @@ def _face_towards(direction: np.ndarray) -> np.ndarray:
 
 def find_free_space(partial: PartialCloud) -> FreeSpace:
     """Return the rays around an object: those of its scene, or for a lone object its own."""
+    if partial.surroundings is not None:
+        return FreeSpace(partial.sensor, partial.surroundings.returns, partial.xyz)
     own = partial.xyz[partial.age == 0] if partial.age.any() else partial.xyz
-    scene = partial.surroundings
-    return FreeSpace(partial.sensor, own if scene is None else scene.returns, partial.xyz)
+    rays, xyz = (random_subsample(one, _MAX_LONE_RAYS) for one in (own, partial.xyz))
+    return FreeSpace(partial.sensor, rays, xyz)
 
 
 def constrain_shape(
