@@ -10,20 +10,17 @@ THREADED_TESTS := tests/geometry tests/learn/test_gather.py tests/segment/test_a
 # Recipes take SCAN from the environment, where spaces and quotes in it are safe.
 export SCAN
 
-.PHONY: test lint all-tests first-tests other-tests demo benchmark wheels
+.PHONY: test lint first-tests other-tests demo benchmark wheels
 
-test: lint
-	$(MAKE) --no-print-directory all-tests
+test: .venv/dev-installed
+	OMP_NUM_THREADS=1 $(MAKE) --no-print-directory -j3 lint first-tests other-tests
+	$(PYTEST) $(THREADED_TESTS)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-
-all-tests: .venv/dev-installed
-	OMP_NUM_THREADS=1 $(MAKE) --no-print-directory -j2 first-tests other-tests
-	$(PYTEST) $(THREADED_TESTS)
 
 first-tests:
 	$(PYTEST) $(FIRST_TESTS)
