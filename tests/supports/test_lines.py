@@ -23,16 +23,16 @@ def failures(found):
     return [at for at, result in enumerate(results) if result == "fail" and at not in found.doubts]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(20))
 def test_each_support_is_judged_against_its_own_run(seed):
     rng = np.random.default_rng(seed)
-    count, web = rng.integers(24, 80), rng.uniform(0.65, 0.95)
+    count, web = rng.integers(24, 200), rng.uniform(0.65, 0.95)
     step = rng.integers(12, count - 6)
     advanced = np.arange(count) < step
     true, out = rng.uniform(-0.012, 0.012, count), rng.integers(3, step - 4)
     true[out] = rng.choice([-1, 1]) * rng.uniform(0.1, 0.2)
     found = fit(true + advanced * web, rng.uniform(-0.02, 0.02))
-    assert offsets(found) == pytest.approx(true, abs=0.03)
+    assert offsets(found) == pytest.approx(true, abs=0.02)
     assert failures(found) == [out]
     assert np.array_equal(found.lines.run == 0, advanced)
     assert found.webs == pytest.approx([web], abs=0.04)
