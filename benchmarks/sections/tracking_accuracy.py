@@ -81,11 +81,9 @@ def score_survey(title: str, folder: Path) -> Iterator[Row]:
         rms, given = np.sqrt(np.nanmean(errors**2)), np.isfinite(errors).sum()
         yield Row(f"{title}: {name}, RMS", "mm", rms, note=f"{given} given")
     wrong = [
-        f"{number} {verdict}"
-        for number, pair in enumerate(
-            zip(survey.supports, read_truth(folder).supports, strict=True), 1
-        )
-        for verdict in find_wrong_verdicts(*pair)
+        f"{found.number} {verdict}"
+        for found, true in zip(survey.supports, read_truth(folder).supports, strict=True)
+        for verdict in find_wrong_verdicts(found, true)
     ]
     faults = sum(len(true["faults"]) for true in truth)
     yield Row(

@@ -71,7 +71,7 @@ def call_in_float32(work: Callable[..., Tensor], first: Tensor, *others: Any) ->
     """
     if not torch.is_autocast_enabled(first.device.type):
         return work(first, *others)
-    with full_precision(first.device):
+    with torch.autocast(first.device.type, enabled=False):
         return work(first.float(), *others)
 
 

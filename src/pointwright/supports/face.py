@@ -17,7 +17,7 @@ from pointwright.supports.plates import (
     fit_canopy_by_relief,
     fit_shield,
 )
-from pointwright.supports.points import CANOPY, LocalFrame
+from pointwright.supports.points import CANOPY, LocalFrame, LocalPoints
 from pointwright.supports.posture import Posture, compute_posture
 from pointwright.supports.quality import ScanQuality
 from pointwright.supports.roof import CanopyBox, RoofView, find_other_thickness, view_roofs
@@ -163,12 +163,21 @@ def _fit_support(
     )
     frame = first or LocalFrame.from_up(pair.top, up, pair.left)
     points = row.points.crop_support(frame, sheet)
-    fits = (fit(points, frame, underside) for fit in (fit_canopy, fit_canopy_by_relief) if first)
-    untwisted = (one for one in fits if one and abs(one.normal @ pair.left) < _MAX_CANOPY_TWIST_RAD)
-    canopy = next(untwisted, None)
+    canopy = _fit_untwisted_canopy(points, frame, underside, pair) if first else None
     shield = fit_shield(points, frame)
     posture = compute_posture(pair, canopy, shield, seam, sheet)
     return FittedSupport(pair, canopy, shield, seam, posture)
+
+
+def _fit_untwisted_canopy(
+    points: LocalPoints, frame: LocalFrame, underside: UndersideMap, pair: LegPair
+) -> Plate | None:
+    """Return the fit of the main plane, or else that by relief, if it rolls with the legs."""
+    for fit in (fit_canopy, fit_canopy_by_relief):
+        canopy = fit(points, frame, underside)
+        if canopy and abs(canopy.normal @ pair.left) < _MAX_CANOPY_TWIST_RAD:
+            return canopy
+    return None
 
 
 def _add_roof(one: FittedSupport, roof: RoofView, thickness_sd: float) -> FittedSupport:

@@ -91,12 +91,7 @@ def fit_lines(
     is_blurred = np.convolve(is_unsure, np.ones(2 * MAX_ADVANCING + 1))[slots + MAX_ADVANCING] > 1
     may_advance = advancing | (np.abs(curve.offset) > FAR_M) & (np.abs(curve.offset) < webs[0])
     doubts |= dict.fromkeys(np.flatnonzero(may_advance & is_blurred).tolist(), _RUN_DOUBT)
-    # Among hidden ones, a few that were left behind together look like a run.
-    is_hidden = ~np.isin(np.arange(count), slots)
-    beside_hidden = np.convolve(is_hidden, np.ones(3))[slots + 1] > 0
-    for run in np.unique(runs.run[beside_hidden]) if runs.run.max() > 0 else ():
-        if len(members := np.flatnonzero(runs.run == run)) <= _MIN_WITNESSES:
-            doubts |= dict.fromkeys(members.tolist(), _RUN_DOUBT)
+    doubts |= dict.fromkeys(_find_thin_runs(runs.run, slots, count), _RUN_DOUBT)
 
     # The last support of each run and the first of the next show the step between them.
     chain = np.flatnonzero(runs.in_line)
@@ -210,6 +205,19 @@ def _extend_advancing(
                 advancing[index] = True
                 index, room = index + outward, room - 1
     return advancing
+
+
+def _find_thin_runs(run: np.ndarray, slots: np.ndarray, count: int) -> list[int]:
+    """Return the indices of the supports in short runs that have a hidden neighbour.
+
+    Among hidden ones, a few that were left behind together look like a run.
+    """
+    if run.max() <= 0:
+        return []
+    is_hidden = ~np.isin(np.arange(count), slots)
+    beside_hidden = np.convolve(is_hidden, np.ones(3))[slots + 1] > 0
+    members = (np.flatnonzero(run == one) for one in np.unique(run[beside_hidden]))
+    return [int(index) for own in members if len(own) <= _MIN_WITNESSES for index in own]
 
 
 def _find_doubts(

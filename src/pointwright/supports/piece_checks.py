@@ -14,7 +14,7 @@ from pointwright.geometry.transforms import normalise
 from pointwright.io.units import Coordinates
 from pointwright.supports.points import LEG, SHIELD
 from pointwright.supports.sheet import Sheet
-from pointwright.supports.sheet_checks import check_scan_size
+from pointwright.supports.sheet_checks import align_to_principal_axes, check_scan_size
 from pointwright.valid import find_usable_rows
 
 _SAMPLE_POINTS = 3000  # Of each piece, to tell its place.
@@ -130,8 +130,5 @@ def _measure_shape(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the longest principal axis of (N, 3) points, and their three extents, rising."""
     if len(xyz) < _MIN_SAMPLE_POINTS:
         return np.zeros(3), np.zeros(3)
-    offsets = xyz - np.median(xyz, axis=0)
-    distances = np.linalg.norm(offsets, axis=1)
-    offsets = offsets[distances <= np.percentile(distances, _EXTENT_PERCENTILES[1])]
-    axes = np.linalg.eigh(np.cov(offsets.T)).eigenvectors
-    return axes[:, 2], np.ptp(np.percentile(offsets @ axes, _EXTENT_PERCENTILES, axis=0), axis=0)
+    local, axes = align_to_principal_axes(xyz)
+    return axes[:, 2], np.ptp(np.percentile(local, _EXTENT_PERCENTILES, axis=0), axis=0)

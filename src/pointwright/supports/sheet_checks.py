@@ -173,15 +173,24 @@ def count_from_unpaired_legs(legs: list[Cylinder], left: np.ndarray, sheet: Shee
     return int(span / sheet.centre_distance_m + _COUNT_MARGIN_CENTRES) + 1
 
 
+def align_to_principal_axes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return (N, 3) points less their strays, along their principal axes, and those as columns.
+
+    The shortest axis comes first.
+    """
+    points = points - np.median(points, axis=0)
+    distances = np.linalg.norm(points, axis=1)
+    points = points[distances <= np.percentile(distances, _SIZE_PERCENTILES[1])]
+    axes = np.linalg.eigh(np.cov(points.T)).eigenvectors
+    return points @ axes, axes
+
+
 def _estimate_scan_height(points: np.ndarray) -> float:
     """Return the median of the smaller width of slices across the cloud, to two digits.
 
     The slices are cut along the cloud's principal axis, so the seam's dip does not count.
     """
-    points = points - np.median(points, axis=0)
-    distances = np.linalg.norm(points, axis=1)
-    points = points[distances <= np.percentile(distances, _SIZE_PERCENTILES[1])]
-    local = points @ np.linalg.eigh(np.cov(points.T)).eigenvectors
+    local, _ = align_to_principal_axes(points)
     slices = np.array_split(local[np.argsort(local[:, 2]), :2], _SIZE_SLICES)
     bounds = [np.percentile(one, _SIZE_PERCENTILES, axis=0) for one in slices]
     widths = [(high - low).min() for low, high in bounds]

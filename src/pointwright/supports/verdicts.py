@@ -23,6 +23,9 @@ class Verdict(NamedTuple):
     reason: str = ""
 
 
+_NO_FLOOR = Verdict("unknown", "no floor shows")
+
+
 class Neighbourhood(NamedTuple):
     """What the rest of the face says about one support."""
 
@@ -60,22 +63,20 @@ def judge_support(
             verdicts[name] = Verdict("not checked", "the support before is missing")
         elif around.previous.unlike and verdicts[name].result != "pass":
             verdicts[name] = Verdict("not checked", "the support before is of another type")
-    limit = ranges["contact"][1] / MM_PER_M
+    lacks_floor = one.seam is not None and not one.seam.has_floor
     if one.posture.position is not None:
-        verdicts["contact"] = _judge_contact(verdicts["contact"], one.roof, limit)
+        limit = ranges["contact"][1] / MM_PER_M
+        verdicts["contact"] = _judge_contact(verdicts["contact"], one.roof, limit, lacks_floor)
     # Without a floor, canopies that all pitch alike cannot be told from a dipping seam.
-    if one.seam and not one.seam.has_floor:
-        if verdicts["pitch"].result == "pass":
-            verdicts["pitch"] = Verdict("unknown", "no floor shows")
-        # Such canopies leave a gap at one end, and touch at the other.
-        if verdicts["contact"].result == "fail" and not one.roof.hang > limit:
-            verdicts["contact"] = Verdict("unknown", "no floor shows")
+    if lacks_floor and verdicts["pitch"].result == "pass":
+        verdicts["pitch"] = _NO_FLOOR
     return verdicts
 
 
-def _judge_contact(by_limit: Verdict, roof: RoofView, limit: float) -> Verdict:
+def _judge_contact(by_limit: Verdict, roof: RoofView, limit: float, lacks_floor: bool) -> Verdict:
     if by_limit.result == "fail":
-        return by_limit
+        # Canopies that all pitch alike leave a gap at one end, and touch at the other.
+        return _NO_FLOOR if lacks_floor and not roof.hang > limit else by_limit
     is_clear = roof.gap.sd < _MAX_CLEAR_GAP_SD_M
     if roof.hang > limit + (_HANG_OVER_ROOF_M if is_clear else _HANG_MARGIN_M):
         return Verdict("unknown", "it hangs under its neighbours")
