@@ -8,8 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
-from pointwright.errors import FileError, PointwrightError, UsageError
-from pointwright.extras import explain_install, is_installed
+from pointwright.errors import FileError, UsageError
 from pointwright.io.formats import StrPath
 from pointwright.learn.model_file import (
     ModelInfo,
@@ -78,14 +77,7 @@ def open_model(model: StrPath | Model, device: str = "auto", task: str | None = 
         from pointwright.learn.onnx.runtime import OnnxSession
 
         return own_task.wrap_graph(spec, OnnxSession(network, device))
-    if not is_installed("torch"):
-        raise PointwrightError(
-            f"{model} needs PyTorch, the extra `torch`. To do without, make an ONNX file on "
-            f"another machine by `pointwright export {model} --out model.onnx` and give that; "
-            f"or {explain_install('torch')}"
-        )
-    source = ModelSource(own_task, spec, network, path)
-    return own_task.wrap_network(spec, source.build_network(), device)
+    return ModelSource(own_task, spec, network, path).build_model(device)
 
 
 def read_model_source(model: StrPath | Model, task: str | None = None) -> ModelSource[Any]:
@@ -97,12 +89,10 @@ def read_model_source(model: StrPath | Model, task: str | None = None) -> ModelS
         _check_task(spec, task, model)
         return ModelSource(get_task(spec.task), spec, weights, path)
     _check_loaded_model(model, task)
-    network = getattr(model.predictor, "network", None)
-    if network is None:
+    get_weights = getattr(model.predictor, "get_weights", None)
+    if get_weights is None:
         raise UsageError(explain_onnx_refusal("this model's source"))
-    from pointwright.learn.devices import get_weights
-
-    weights = {name: array.copy() for name, array in get_weights(network).items()}
+    weights = {name: array.copy() for name, array in get_weights().items()}
     return ModelSource(get_task(model.spec.task), model.spec, weights, None)
 
 

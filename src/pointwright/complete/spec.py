@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args
 from pydantic import BaseModel, Field, PositiveInt
 
 from pointwright.errors import UsageError
+from pointwright.learn.backends import Backend
 from pointwright.learn.schedule import Optimisation
 from pointwright.learn.widths import PrunableSettings
 
@@ -57,8 +58,8 @@ class CompleteNetworkSettings(PrunableSettings, frozen=True):
     omitted_if_empty = ("channels", "free_space")
 
     @abstractmethod
-    def build(self) -> "nn.Module":
-        """Return the network, with random weights from torch's current random state."""
+    def build(self, backend: Backend = "pytorch") -> Any:
+        """Return the network, which in PyTorch has weights from torch's current random state."""
 
     @abstractmethod
     def loss(self, network: Any, batch: "TrainingBatch", teacher: Any = None) -> "Tensor":
@@ -106,11 +107,12 @@ class AnchorSettings(CompleteNetworkSettings, frozen=True):
     decoder_layers = ("box", "recall", "to_groups", "move", "mixing", "to_coarse", "grow", "judge")
     outputs = ("xyz", "normals", "box", "error")
     optional_inputs = ("intensity", "frames")
+    runs_on_arrays = True
 
-    def build(self) -> "nn.Module":
+    def build(self, backend: Backend = "pytorch") -> Any:
         from pointwright.complete.networks.anchor import Anchor
 
-        return Anchor(self)
+        return Anchor.build(backend, self)
 
     def loss(self, network: Any, batch: "TrainingBatch", teacher: Any = None) -> "Tensor":
         from pointwright.complete.networks.anchor_loss import anchor_loss
@@ -138,7 +140,7 @@ class PcnSettings(CompleteNetworkSettings, frozen=True):
     fine_tune_steps = 500
     decoder_layers = ("coarse", "fold", "bend")
 
-    def build(self) -> "nn.Module":
+    def build(self, backend: Backend = "pytorch") -> "nn.Module":
         from pointwright.complete.networks.pcn import Pcn
 
         return Pcn(self)

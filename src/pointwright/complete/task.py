@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pointwright.complete.array_predictor import CompleteArrayPredictor
 from pointwright.complete.model import CompleteModel
 from pointwright.complete.onnx import CompleteOnnxPredictor, build_signature, make_example
 from pointwright.complete.spec import CompleteSpec
@@ -50,6 +51,9 @@ class CompleteTask:
         from pointwright.complete.networks.predictor import CompleteTorchPredictor
 
         return CompleteModel(spec, CompleteTorchPredictor(network, device))
+
+    def wrap_weights(self, spec: CompleteSpec, weights: Weights) -> CompleteModel:
+        return CompleteModel(spec, CompleteArrayPredictor(spec.network.build("arrays"), weights))
 
     def wrap_graph(self, spec: CompleteSpec, run: GraphFunction) -> CompleteModel:
         return CompleteModel(spec, CompleteOnnxPredictor(run))

@@ -16,6 +16,7 @@ from pointwright.runtime.threads import set_default_variable
 
 DEVICES = ("auto", "cpu", "cuda", "mps")
 CPU = torch.device("cpu")
+_FULL_MPS = "MPS backend out of memory"
 
 
 def pick_device(name: str) -> torch.device:
@@ -109,7 +110,10 @@ def translate_oom(remedy: str = 'try `device="cpu"`') -> Iterator[None]:
     """Turn PyTorch's out-of-memory error into a `PointwrightError` that names the remedy."""
     try:
         yield
-    except torch.OutOfMemoryError as error:
+    except RuntimeError as error:
+        # MPS has no class of error for it.
+        if not isinstance(error, torch.OutOfMemoryError) and _FULL_MPS not in str(error):
+            raise
         raise PointwrightError(f"the GPU has too little free memory; {remedy}") from error
 
 
@@ -124,6 +128,9 @@ class TorchPredictor:
         self._requested_device = device
         self.network = (network if device is None else network.to(pick_device(device))).eval()
         self.device = device_of(self.network)
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        return get_weights(self.network)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the requested device, so that a worker picks from those of its own machine."""

@@ -9,10 +9,10 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, Self, TypeVar, cast
 
-from pointwright.errors import FileError
-from pointwright.extras import require_extra
+from pointwright.errors import FileError, PointwrightError
+from pointwright.extras import explain_install, is_installed, require_extra
 from pointwright.io.formats import StrPath
 from pointwright.learn.model_file import Weights, serialise_model
 
@@ -55,7 +55,7 @@ class Model(Protocol):
 
     @property
     def predictor(self) -> Callable[..., Any]:
-        """Runs the network on arrays, in PyTorch or in ONNX Runtime."""
+        """Runs the network on arrays, by itself, in PyTorch or in ONNX Runtime."""
 
 
 SpecT = TypeVar("SpecT", bound=ModelSpec)
@@ -159,6 +159,12 @@ class Task(Protocol[SpecT, ModelT]):
     def wrap_network(self, spec: SpecT, network: "nn.Module", device: str) -> ModelT:
         """Return a model that PyTorch runs on the device."""
 
+    def wrap_weights(self, spec: SpecT, weights: Weights) -> ModelT:
+        """Return a model that runs on the CPU without PyTorch, if its network `runs_on_arrays`.
+
+        Raises `ValueError` if the weights do not fit.
+        """
+
     def wrap_graph(self, spec: SpecT, run: "GraphFunction") -> ModelT:
         """Return a model whose network is an ONNX graph."""
 
@@ -188,7 +194,7 @@ class Task(Protocol[SpecT, ModelT]):
 
 @dataclass(frozen=True)
 class ModelSource(Generic[SpecT]):
-    """The spec and weights that PyTorch builds a model from, or that training starts from."""
+    """The spec and weights that a model is built from, or that training starts from."""
 
     task: Task[SpecT, Any]
     spec: SpecT
@@ -226,6 +232,24 @@ class ModelSource(Generic[SpecT]):
             with keep_random_state():  # Each layer draws random weights before it gets its own.
                 return load_weights(self.task.build_network(self.spec), self.weights)
         except RuntimeError as error:
-            raise FileError(
-                f"{self.path or self.name} is damaged: its weights do not fit its network"
-            ) from error
+            raise self._make_misfit_error() from error
+
+    def build_model(self, device: str) -> Model:
+        """Return the model on a device. PyTorch is imported only where it is needed."""
+        from pointwright.learn.array_predictor import means_cpu
+
+        if self.spec.network.runs_on_arrays and means_cpu(device):
+            try:
+                return cast(Model, self.task.wrap_weights(self.spec, self.weights))
+            except ValueError as error:
+                raise self._make_misfit_error() from error
+        if not is_installed("torch"):
+            raise PointwrightError(
+                f"without the extra `torch`, only swift and anchor run, and only on the CPU; for "
+                f"{self.name}, make an ONNX file on another machine by `pointwright export`, "
+                f"or {explain_install('torch')}"
+            )
+        return cast(Model, self.task.wrap_network(self.spec, self.build_network(), device))
+
+    def _make_misfit_error(self) -> FileError:
+        return FileError(f"{self.path or self.name} is damaged: its weights do not fit its network")

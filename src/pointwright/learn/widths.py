@@ -86,6 +86,8 @@ class PrunableSettings(BaseModel, frozen=True, extra="forbid"):
 
     omitted_if_empty: ClassVar[tuple[str, ...]] = ("channels",)
     """The settings that earlier releases lacked."""
+    runs_on_arrays: ClassVar[bool] = False
+    """Whether the network is made of `Block`s. Only then may its `build` be asked for `arrays`."""
 
     def width(self, name: str, unpruned: int, **rules: Any) -> Width:
         """Return the present width of the group `name`. `rules` are fields of `ChannelGroup`."""

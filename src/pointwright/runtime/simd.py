@@ -59,14 +59,19 @@ def store(_: Any, array: Any, start: Any, vector: Any) -> Any:
     return (types.none(array, start, vector), emit) if array.layout == "C" else None
 
 
+def emit_broadcast(builder: Any, number: Any) -> Any:
+    """Emit the vector with an LLVM number in every lane."""
+    blank = ir.VectorType(number.type, WIDTH)(None)
+    first = builder.insert_element(blank, number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
 @intrinsic
 def broadcast(_: Any, number: Any) -> Any:
     """Return a vector with the same float32 or int32 number in every lane."""
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        blank = context.get_value_type(signature.return_type)(None)
-        first = builder.insert_element(blank, arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), WIDTH)(None))
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return emit_broadcast(builder, arguments[0])
 
     return SimdVector(number)(number), emit
 

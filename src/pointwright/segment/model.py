@@ -27,7 +27,7 @@ class SegmentModel:
 
     Attributes:
         spec: the network's settings, the classes, the input fields and the voxel size.
-        predictor: the function that runs the network, by PyTorch or by ONNX Runtime.
+        predictor: the function that runs the network, on arrays, in PyTorch or in ONNX Runtime.
     """
 
     def __init__(self, spec: SegmentSpec, predictor: Predictor) -> None:

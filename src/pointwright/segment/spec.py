@@ -1,12 +1,13 @@
 """Everything that defines a segmentation model apart from its weights."""
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from pointwright.geometry.voxels import Voxels
+from pointwright.learn.backends import Backend
 from pointwright.segment.classes import Classes
 from pointwright.segment.graph import Graph
 from pointwright.segment.ground_class import find_ground_classes
@@ -14,9 +15,6 @@ from pointwright.segment.inputs import InputField, count_columns, find_scale
 from pointwright.segment.networks.settings import GridSettings
 from pointwright.segment.networks.table import AnySegmentNetwork
 from pointwright.segment.tiling import Tile, cube_tiles, split_tiles
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 class SegmentSpec(BaseModel, frozen=True, extra="forbid"):
@@ -57,9 +55,9 @@ class SegmentSpec(BaseModel, frozen=True, extra="forbid"):
         found = find_ground_classes(self.classes.id_lists, True) if self.has_terrain else None
         return [self.classes.names.index(name) for name in found or () if name is not None]
 
-    def build_network(self) -> "nn.Module":
-        """Return the network with random weights. This loads PyTorch."""
-        return self.network.build(count_columns(self.inputs), len(self.classes))
+    def build_network(self, backend: Backend = "pytorch") -> Any:
+        """Return the network, which in PyTorch has random weights."""
+        return self.network.build(count_columns(self.inputs), len(self.classes), backend)
 
     def graph(self, voxels: Voxels, rng: np.random.Generator) -> Graph:
         """Return the network's input for one crop or tile."""

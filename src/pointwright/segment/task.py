@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pointwright.learn.model_file import Weights
 from pointwright.learn.onnx.signature import GraphFunction, GraphSignature
 from pointwright.learn.task import DataRequest, ModelSource, SpecSummary
+from pointwright.segment.array_predictor import SegmentArrayPredictor
 from pointwright.segment.graph import Graph
 from pointwright.segment.model import SegmentModel
 from pointwright.segment.onnx import SegmentOnnxPredictor, build_signature, make_example
@@ -46,6 +47,9 @@ class SegmentTask:
         from pointwright.segment.networks.predictor import SegmentTorchPredictor
 
         return SegmentModel(spec, SegmentTorchPredictor(network, device))
+
+    def wrap_weights(self, spec: SegmentSpec, weights: Weights) -> SegmentModel:
+        return SegmentModel(spec, SegmentArrayPredictor(spec.build_network("arrays"), weights))
 
     def wrap_graph(self, spec: SegmentSpec, run: GraphFunction) -> SegmentModel:
         return SegmentModel(spec, SegmentOnnxPredictor(run))

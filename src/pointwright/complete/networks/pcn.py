@@ -13,6 +13,7 @@ from torch.nn import functional
 from pointwright.complete.networks.layers import build_mlp
 from pointwright.complete.networks.losses import TEACHER_WEIGHT, TrainingBatch, sample_pattern
 from pointwright.complete.spec import COARSE_POINTS, POINTS, PcnSettings
+from pointwright.learn.backends import pytorch
 from pointwright.learn.devices import call_in_float32
 from pointwright.learn.ops.dispatch import can_fuse
 from pointwright.learn.ops.nearest import chamfer_distance
@@ -38,10 +39,10 @@ class Pcn(nn.Module):
         folded = settings.width("folding.0", settings.folding[0])
         bent = settings.width("folding.1", settings.folding[1], time=POINTS * _SWITCHING_CHANNELS)
         local, code = first[-1], second[-1]
-        self.first = build_mlp(3, *first)
+        self.first = build_mlp(pytorch, 3, *first)
         self.join = nn.Linear(2 * local, second[0])
         self.second = nn.Linear(second[0], code)
-        self.coarse = build_mlp(code, *coarse, 3 * COARSE_POINTS)
+        self.coarse = build_mlp(pytorch, code, *coarse, 3 * COARSE_POINTS)
         self.fold = nn.Linear(2 + 3 + code, folded)
         self.bend = nn.Linear(folded, bent)
         self.offset = nn.Linear(bent, 3)

@@ -12,6 +12,7 @@ from pointwright.geometry.neighbours import inverse_distance_weights, k_nearest,
 from pointwright.geometry.sampling import random_indices
 from pointwright.geometry.spatial_sampling import most_curved_indices, sparsest_indices
 from pointwright.geometry.voxels import Voxels
+from pointwright.learn.backends import Backend
 from pointwright.learn.widths import Width
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.networks.settings import (
@@ -56,7 +57,7 @@ class RandlaBaseSettings(SegmentNetworkSettings, frozen=True):
             raise ValueError(f"{len(self.widths)} widths need as many ratios")
         return self
 
-    def build(self, features: int, classes: int) -> "nn.Module":
+    def build(self, features: int, classes: int, backend: Backend = "pytorch") -> "nn.Module":
         from pointwright.segment.networks.randla import Randla
 
         return Randla(self, features, classes)

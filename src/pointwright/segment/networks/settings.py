@@ -1,17 +1,15 @@
 """What the settings of every segmentation network must supply."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from pointwright.geometry.voxels import Voxels
+from pointwright.learn.backends import Backend
 from pointwright.learn.widths import PrunableSettings
 from pointwright.segment.graph import Graph
 from pointwright.segment.tiling import Tiling
-
-if TYPE_CHECKING:
-    from torch import nn
 
 
 class GridSettings(NamedTuple):
@@ -37,8 +35,8 @@ class SegmentNetworkSettings(PrunableSettings, frozen=True):
     """The fields that `train_segment` may set by keywords of the same names."""
 
     @abstractmethod
-    def build(self, features: int, classes: int) -> "nn.Module":
-        """Return the network with random weights. Import PyTorch only inside this method.
+    def build(self, features: int, classes: int, backend: Backend = "pytorch") -> Any:
+        """Return the network, which in PyTorch has random weights. Import it only in here.
 
         The network takes the levels of `graph`, and returns (N, classes) logits. Its last layer
         is named `classifier`, so that fine-tuning can change the classes.

@@ -4,13 +4,9 @@ It is quick because it does no matrix multiplication for each neighbour, only fo
 """
 
 from collections.abc import Iterator, Sequence
-from typing import cast
+from functools import partial
 
-import torch
-from torch import Tensor, nn
-
-from pointwright.learn.layers import Dense
-from pointwright.learn.ops.gather import gather_max, gather_sum
+from pointwright.learn.backends import Array, Block, get_ops_of
 from pointwright.segment.graph import Level
 from pointwright.segment.networks.swift_settings import (
     GEOMETRY_COLUMNS,
@@ -19,7 +15,7 @@ from pointwright.segment.networks.swift_settings import (
 )
 
 
-class Swift(nn.Module):
+class Swift(Block):
     """The network for `features` input fields and `classes` classes.
 
     Each level max-pools the finer level and mixes the features of neighbours. The decoder projects
@@ -29,56 +25,59 @@ class Swift(nn.Module):
 
     def __init__(self, settings: SwiftSettings, features: int, classes: int) -> None:
         super().__init__()
+        ops = self.ops
         summed = settings.width("summed", settings.summed)
         head = settings.width("head", settings.head)
-        self.stages = nn.ModuleList()
+        self.stages = ops.ModuleList()
         below = OCCUPANCY_COLUMNS + features
         described = []
         for depth in range(len(settings.stages)):
-            self.stages.append(stage := _SwiftStage(settings, depth, below, summed))
+            stage = _SwiftStage.build(self.backend, settings, depth, below, summed)
+            self.stages.append(stage)
             inputs = GEOMETRY_COLUMNS + (0 if depth else below)
             below = stage.entry.linear.out_features
             described.append(inputs + below + summed + (0 if depth else head))
-        self.head = nn.Linear(summed, head)
+        self.head = ops.Linear(summed, head)
         readout = settings.width("readout", settings.readout)
-        self.readout = nn.ModuleList(
-            nn.Linear(width, readout, bias=depth == 0)
+        self.readout = ops.ModuleList(
+            ops.Linear(width, readout, bias=depth == 0)
             for depth, width in enumerate(described if readout else [])
         )
-        self.classifier = nn.Linear(head + readout, classes)
+        self.classifier = ops.Linear(head + readout, classes)
 
-    def forward(self, levels: list[Level[Tensor]]) -> Tensor:
+    def forward(self, levels: list[Level[Array]]) -> Array:
         """Return (N, classes) logits for the voxels of the finest level."""
         if self.readout:
             return self.describe(levels)[1]
         for _, total in self._iter_decoded(levels):  # noqa: B007
             pass
-        return self.classifier(self.head(total).relu_())
+        return self.classifier(self.ops.apply_relu_layer(self.head, total))
 
-    def describe(self, levels: list[Level[Tensor]]) -> tuple[list[list[Tensor]], Tensor]:
+    def describe(self, levels: list[Level[Array]]) -> tuple[list[list[Array]], Array]:
         """Return the features of each level, finest first, and the logits.
 
         A level's features are its inputs, its encoder's output and its decoder's. The finest level
         also has the head's output.
         """
+        ops, xp = self.ops, self.ops.xp
         decoded = list(self._iter_decoded(levels))[::-1]
         parts = [[level.features, *pair] for level, pair in zip(levels, decoded, strict=True)]
-        hidden = self.head(parts[0][-1]).relu_()
+        hidden = ops.apply_relu_layer(self.head, parts[0][-1])
         parts[0].append(hidden)
         if self.readout:
             pairs = zip(self.readout, parts, strict=True)
-            terms = [layer(torch.cat(part, dim=1)) for layer, part in pairs]
+            terms = [layer(xp.concatenate(part, axis=1)) for layer, part in pairs]
             # The mean over the neighbours hides the borders of the coarser levels' cells.
             near = levels[0].neighbours
-            shares = torch.full_like(near, 1 / near.shape[1], dtype=levels[0].xyz.dtype)
-            smooth = gather_sum(sum_levels(terms, levels).relu(), near, shares)
-            hidden = torch.cat([hidden, smooth], dim=1)
+            shares = xp.full_like(near, 1 / near.shape[1], dtype=levels[0].xyz.dtype)
+            smooth = ops.gather_sum(ops.relu(sum_levels(terms, levels)), near, shares)
+            hidden = xp.concatenate([hidden, smooth], axis=1)
         return parts, self.classifier(hidden)
 
-    def _iter_decoded(self, levels: list[Level[Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
+    def _iter_decoded(self, levels: list[Level[Array]]) -> Iterator[tuple[Array, Array]]:
         """Yield the encoder's and the decoder's features of each level, coarsest first."""
-        stages = cast("list[_SwiftStage]", list(self.stages))
-        encoded: list[Tensor] = []
+        stages = list(self.stages)
+        encoded: list[Array] = []
         for stage, level in zip(stages, levels, strict=True):
             encoded.append(stage.encode(level, encoded[-1] if encoded else None))
         total = None
@@ -87,50 +86,52 @@ class Swift(nn.Module):
             yield encoded.pop(), total
 
 
-def sum_levels(terms: Sequence[Tensor], levels: list[Level[Tensor]]) -> Tensor:
+def sum_levels(terms: Sequence[Array], levels: list[Level[Array]]) -> Array:
     """Return the sum of one term for each level, each upsampled to the finest level."""
-    total = terms[-1]
+    total, ops = terms[-1], get_ops_of(terms[-1])
     for term, level in zip(terms[-2::-1], levels[-2::-1], strict=True):
-        total = gather_sum(total, level.coarser, level.coarser_weights).add_(term)
+        total = ops.add_upsampled(term, total, level.coarser, level.coarser_weights)
     return total
 
 
-class _SwiftStage(nn.Module):
+class _SwiftStage(Block):
     """The encoder and decoder layers of one level of the pyramid."""
 
     def __init__(self, settings: SwiftSettings, depth: int, below: int, summed: int) -> None:
         super().__init__()
-        stage, name = settings.stages[depth], f"stages.{depth}"
+        ops, stage, name = self.ops, settings.stages[depth], f"stages.{depth}"
+        make_block = partial(_SwiftBlock.build, self.backend)
         projected = stage.width != settings.summed
         width = settings.width(name, stage.width) if projected else summed
         hidden = settings.each_width(f"{name}.hidden", stage.hidden, optional=True)
         smoothing = settings.each_width(f"{name}.smoothing", stage.smoothing, optional=True)
-        self.entry = Dense(below + GEOMETRY_COLUMNS, width)
-        self.blocks = nn.ModuleList(_SwiftBlock(width, count) for count in hidden)
-        self.exit = nn.Linear(width, summed, bias=False) if projected else None
-        self.smoothing = nn.ModuleList(_SwiftBlock(summed, count) for count in smoothing)
+        self.entry = ops.Dense(below + GEOMETRY_COLUMNS, width)
+        self.blocks = ops.ModuleList(make_block(width, count) for count in hidden)
+        self.exit = ops.Linear(width, summed, bias=False) if projected else None
+        self.smoothing = ops.ModuleList(make_block(summed, count) for count in smoothing)
 
-    def encode(self, level: Level[Tensor], finer: Tensor | None) -> Tensor:
+    def encode(self, level: Level[Array], finer: Array | None) -> Array:
         """Return the level's features, from its geometry and the finer level's features."""
-        rows = level.features
-        if finer is not None:
-            rows = torch.cat([gather_max(finer, level.finer), rows], dim=1)
-        rows = self.entry(rows)
+        if finer is None:
+            rows = self.entry(level.features)
+        else:
+            pooled = self.ops.gather_max(finer, level.finer)
+            rows = self.ops.apply_to_joined(self.entry, pooled, level.features)
         for block in self.blocks:
             rows = block(rows, level)
         return rows
 
-    def decode(self, level: Level[Tensor], rows: Tensor, coarser: Tensor | None) -> Tensor:
+    def decode(self, level: Level[Array], rows: Array, coarser: Array | None) -> Array:
         """Return this level's features plus the upsampled sum of the coarser levels."""
         total = rows if self.exit is None else self.exit(rows)
         if coarser is not None:
-            total = gather_sum(coarser, level.coarser, level.coarser_weights).add_(total)
+            total = self.ops.add_upsampled(total, coarser, level.coarser, level.coarser_weights)
         for block in self.smoothing:
             total = block(total, level)
         return total
 
 
-class _SwiftBlock(nn.Module):
+class _SwiftBlock(Block):
     """A residual block: max pooling of the differences to the neighbours, and then an MLP.
 
     A linear function of the position is added to the features before the pooling. In the difference
@@ -139,14 +140,17 @@ class _SwiftBlock(nn.Module):
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.mix = nn.Linear(width, width, bias=False)
-        self.direction = nn.Linear(3, width, bias=False)
-        self.norm = nn.BatchNorm1d(width)
-        nn.init.constant_(self.norm.weight, 0.5)
-        self.mlp = nn.Sequential(Dense(width, hidden), nn.Linear(hidden, width)) if hidden else None
+        ops = self.ops
+        self.mix = ops.Linear(width, width, bias=False)
+        self.direction = ops.Linear(3, width, bias=False)
+        self.norm = ops.BatchNorm1d(width)
+        ops.initialise(self.norm.weight, 0.5)
+        self.mlp = ops.ModuleList(
+            [ops.Dense(width, hidden), ops.Linear(hidden, width)] if hidden else []
+        )
 
-    def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
+    def forward(self, rows: Array, level: Level[Array]) -> Array:
         # Offsets are differences of positions, so these stay float32 in mixed precision.
-        values = self.mix(rows).to(level.xyz.dtype).addmm_(level.xyz, self.direction.weight.T)
-        rows = self.norm(gather_max(values, level.neighbours, relative=True)).add_(rows)
-        return rows if self.mlp is None else self.mlp(rows).add_(rows)
+        values = self.ops.sum_two_layers(self.mix, rows, self.direction, level.xyz)
+        rows = self.ops.add_normed_contrast(rows, self.norm, values, level.neighbours)
+        return self.ops.add_layer(rows, self.mlp[1], self.mlp[0](rows)) if self.mlp else rows

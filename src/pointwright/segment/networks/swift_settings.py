@@ -1,6 +1,6 @@
 """The settings of `swift`, and its input: an octree with shape and height features."""
 
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import BaseModel, NonNegativeInt, PositiveInt
@@ -10,13 +10,11 @@ from pointwright.geometry.features import SHAPE_FEATURE_COUNT, compute_shape_fea
 from pointwright.geometry.ground import ground_height
 from pointwright.geometry.octree import build_octree
 from pointwright.geometry.voxels import Voxels
+from pointwright.learn.backends import Backend
 from pointwright.runtime.jit import kernel
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.networks.settings import GridSettings, SegmentNetworkSettings
 from pointwright.segment.tiling import TILE_VOXELS, Tiling
-
-if TYPE_CHECKING:
-    from torch import nn
 
 # Each pair is a raster cell's width in voxels and a radius in cells. The ground is estimated by
 # morphological openings with these windows, which are 12, 40 and 112 voxels wide.
@@ -70,11 +68,12 @@ class SwiftSettings(SegmentNetworkSettings, frozen=True):
         "classifier",
     )
     omitted_if_empty: ClassVar[tuple[str, ...]] = ("channels", "readout")
+    runs_on_arrays = True
 
-    def build(self, features: int, classes: int) -> "nn.Module":
+    def build(self, features: int, classes: int, backend: Backend = "pytorch") -> Any:
         from pointwright.segment.networks.swift import Swift
 
-        return Swift(self, features, classes)
+        return Swift.build(backend, self, features, classes)
 
     def graph(self, voxels: Voxels, rng: np.random.Generator, grid: GridSettings) -> Graph:
         return build_swift_graph(voxels, self, grid.scale)

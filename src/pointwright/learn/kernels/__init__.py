@@ -1,0 +1,1 @@
+"""The Numba kernels of the networks' operations. They take arrays, so they need no PyTorch."""
