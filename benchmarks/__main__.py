@@ -13,6 +13,7 @@ from benchmarks import sections, tuning  # noqa: F401
 from benchmarks.bench import Bench
 from benchmarks.peer import Peer
 from benchmarks.sections.accuracy import VARIANTS
+from benchmarks.sections.published_accuracy import RUNS
 from benchmarks.table import Results, print_json, print_table
 from benchmarks.work import WORKS
 
@@ -35,9 +36,10 @@ def parse_arguments() -> argparse.Namespace:
     add("--scans", type=int, default=1, help="test scans to time from each set (1)")
     add("--minutes", type=float, default=10, help="training time for each accuracy variant (10)")
     add("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS), help="networks")
+    add("--runs", nargs="+", choices=RUNS, default=[], help="of published_accuracy; by default all")
     add("--seed", type=int, default=0)
     add("--seeds", type=int, default=3, help="runs of each network in the ablation (3)")
-    add("--epochs", type=int, help="for the ablation; by default the recipe's 60")
+    add("--epochs", type=int, help="for the ablation and published_accuracy")
     add("--voxel", type=float, help="metres, for the ablation; by default from the data")
     add("--sheet", type=Path, default=Bench.sheet, help="the picture of sites (%(default)s)")
     add("--json", action="store_true")
@@ -69,6 +71,7 @@ def main() -> int:
             epochs=arguments.epochs,
             voxel=arguments.voxel,
             rows=arguments.rows,
+            runs=arguments.runs,
             scale=arguments.scale,
             sheet=arguments.sheet,
         )

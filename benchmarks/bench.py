@@ -27,6 +27,7 @@ class Bench:
     epochs: int | None = None
     voxel: float | None = None
     rows: Sequence[str] = ()
+    runs: Sequence[str] = ()
     scale: int = 1
     sheet: Path = Path("build/sites.png")
     peer_batch_sizes: dict[str, int] = field(default_factory=dict)

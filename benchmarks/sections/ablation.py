@@ -18,7 +18,7 @@ SCENES = {"train": 200, "test": 100}
 
 def run(bench: Bench) -> Iterator[Row]:
     folder = bench.scratch / "ablation"
-    _simulate(folder)
+    simulate_sweeps(folder)
     runs = defaultdict(list)
     for seed, network in product(range(bench.seed, bench.seed + bench.seeds), bench.variants):
         model = folder / f"{network}-{seed}.safetensors"
@@ -44,7 +44,7 @@ def run(bench: Bench) -> Iterator[Row]:
         yield Row(network, "mIoU", fmean(scores.miou for scores in found), note=note)
 
 
-def _simulate(folder: Path) -> None:
+def simulate_sweeps(folder: Path) -> None:
     """Write one sweep of each of 300 faces, like the published data. Full scans are not used."""
     count = sum(SCENES.values())
     faces = iter(pw.simulate_face(folder / "faces", faces=count, supports=8, points=1000))

@@ -25,17 +25,16 @@ HELD_OUT = {
 }  # fmt: skip
 
 
-def write_meshes(real: Sequence[Path], folder: Path, hundreds: int) -> None:
+def write_meshes(real: Sequence[Path], folder: Path, hundreds: int, large: bool = True) -> None:
     """Fill `train` with hundreds of generated shapes and the real ones, and `val` with others.
 
-    There are also about half as much furniture, and a fifth as many vehicles.
+    With `large`, there are also about half as much furniture, and a fifth as many vehicles.
     """
     rng = np.random.default_rng(0)
-    kinds = {
-        "train": (SHAPE_PERCENTAGES, 1),
-        "train/furniture": (FURNITURE_PERCENTAGES, 0.48),
-        "train/vehicles": (_VEHICLE_PERCENTAGES, 0.22),
-    }
+    kinds = {"train": (SHAPE_PERCENTAGES, 1.0)}
+    if large:
+        kinds["train/furniture"] = FURNITURE_PERCENTAGES, 0.48
+        kinds["train/vehicles"] = _VEHICLE_PERCENTAGES, 0.22
     for name, (percentages, share) in kinds.items():
         for make, percent in percentages.items():
             for number in range(round(percent * hundreds * share)):

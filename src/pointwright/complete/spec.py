@@ -55,6 +55,8 @@ class CompleteNetworkSettings(PrunableSettings, frozen=True):
     """The leading fields of `ShapePrediction` that the network returns."""
     optional_inputs: ClassVar[tuple[OptionalInput, ...]] = ()
     """What the network can read beside positions."""
+    input_points: ClassVar[int] = 512
+    """The `points` of a new model."""
     omitted_if_empty = ("channels", "free_space")
 
     @abstractmethod
@@ -133,9 +135,16 @@ class PcnSettings(CompleteNetworkSettings, frozen=True):
     second: tuple[PositiveInt, PositiveInt] = (512, 1024)
     coarse: tuple[PositiveInt, PositiveInt] = (1024, 1024)
     folding: tuple[PositiveInt, PositiveInt] = (512, 512)
+    rescaled: bool = False
+    """Whether the inputs of its layers are scaled to about 1, and the code has a batch norm.
 
+    In use all of that is linear, so it changes only how fast the published layers learn.
+    """
+
+    omitted_if_empty = ("channels", "free_space", "rescaled")
+    input_points = 256
     # Muon would spend longer on PCN's wide matrices than the network spends on a batch.
-    optimisation = Optimisation("adamw", 5e-4, warm_up=0.05, averaging=0.02)
+    optimisation = Optimisation("adamw", 1e-3, warm_up=0.03, averaging=0.02)
     fine_tune_rate = 1e-4
     fine_tune_steps = 500
     decoder_layers = ("coarse", "fold", "bend")
@@ -149,6 +158,10 @@ class PcnSettings(CompleteNetworkSettings, frozen=True):
         from pointwright.complete.networks.pcn import pcn_loss
 
         return pcn_loss(network, batch, teacher)
+
+    @classmethod
+    def from_options(cls, pooling: str | None, without: Collection[str]) -> Self:
+        return super().from_options(pooling, without).model_copy(update={"rescaled": True})
 
 
 AnyCompleteSettings = AnchorSettings | PcnSettings

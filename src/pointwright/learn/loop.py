@@ -25,6 +25,8 @@ from pointwright.progress import show_progress
 
 _ROUNDS = 10
 _CHECKPOINT_SECONDS = 10.0
+# A large model is saved less often, so that saving takes no more than this share of the time.
+_CHECKPOINT_SHARE = 0.01
 # This much of a time budget is kept for writing the model and drawing its curves.
 _CLOSING_SECONDS = 2.0
 # With a time budget, validations are skipped if they would take more than this share of it.
@@ -83,7 +85,7 @@ def fit(
     started = group.run_on_rank0(lambda: budget.started) - history.seconds
     last_step = math.inf if budget.epochs is None else budget.epochs * epoch_steps
     deadline = started + (budget.seconds or math.inf) - _CLOSING_SECONDS
-    saved_at = validated_at = -math.inf
+    save_at = validated_at = -math.inf
     validation_seconds, first_step, note = 0.0, history.steps, ""
 
     device = device_of(state.live)
@@ -122,9 +124,11 @@ def fit(
             history.seconds = time.monotonic() - started
             if finished:
                 history.progress = 1.0
-            elif due or now - saved_at > _CHECKPOINT_SECONDS:
+            elif due or now > save_at:
+                saving_from = read_clock()
                 group.run_on_rank0(lambda: state.save(checkpoint))
-                saved_at = now
+                wait = (read_clock() - saving_from) / _CHECKPOINT_SHARE
+                save_at = now + max(wait, _CHECKPOINT_SECONDS)
             report(history.progress, note)
 
 

@@ -5,7 +5,13 @@ from torch import Tensor
 
 from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.discs import Discs
-from pointwright.complete.networks.losses import TEACHER_WEIGHT, TrainingBatch, sample_pattern
+from pointwright.complete.networks.losses import (
+    TEACHER_WEIGHT,
+    TrainingBatch,
+    estimate_spacing,
+    measure_to_discs,
+    sample_pattern,
+)
 from pointwright.complete.spec import COARSE_POINTS, POINTS
 from pointwright.learn.ops.nearest import chamfer_distance, find_nearest, take_rows
 
@@ -22,13 +28,13 @@ def anchor_loss(network: Anchor, batch: TrainingBatch, teacher: Anchor | None) -
     truth = torch.cat([batch.truth, batch.normals], dim=2)
     nearest_truth = take_rows(truth, find_nearest(batch.truth, samples, 1)[..., 0])
     true_xyz, true_normals = nearest_truth.chunk(2, dim=2)
-    spacing = _estimate_spacing(batch.truth)
-    to_truth, _ = _measure_to_discs(samples - true_xyz, true_normals, 1.3 * spacing)
+    spacing = estimate_spacing(batch.truth)
+    to_truth, _ = measure_to_discs(samples - true_xyz, true_normals, 1.3 * spacing)
 
     predicted = torch.cat([discs.centres, discs.normals, discs.radii], dim=2)
     nearest_discs = take_rows(predicted, find_nearest(discs.centres, batch.truth, 1)[..., 0])
     centres, normals, radii = nearest_discs.split([3, 3, 1], dim=2)
-    to_discs, to_centres = _measure_to_discs(batch.truth - centres, normals, 0.8 * radii[..., 0])
+    to_discs, to_centres = measure_to_discs(batch.truth - centres, normals, 0.8 * radii[..., 0])
 
     distances = to_truth.mean(dim=1) + 0.6 * to_discs.mean(dim=1) + 0.5 * to_centres.mean(dim=1)
     distances = distances + 0.3 * chamfer_distance(discs.groups, batch.truth[:, :COARSE_POINTS])
@@ -70,17 +76,3 @@ def _distillation_loss(discs: Discs, teacher: Discs, diagonals: Tensor) -> Tenso
     error_loss = (discs.log_error - teacher.log_error).square().mean()
     distance_loss = (distances / diagonals).mean()
     return distance_loss + 0.01 * normal_loss + 0.003 * disc_error_loss + 0.005 * error_loss
-
-
-def _estimate_spacing(xyz: Tensor) -> Tensor:
-    """Return the (B, 1) mean distance to the nearest neighbour, from the first 128 points."""
-    sample = xyz[:, :128]
-    offsets = take_rows(xyz, find_nearest(xyz, sample, 2)[..., 1]) - sample
-    return offsets.norm(dim=2).mean(dim=1, keepdim=True)
-
-
-def _measure_to_discs(offsets: Tensor, normals: Tensor, radii: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the (B, N) distances to discs and to their centres, from offsets to the centres."""
-    squared, across = offsets.square().sum(dim=2), (offsets * normals).sum(dim=2).square()
-    beyond_rim = ((squared - across).clamp_min(1e-8).sqrt() - radii).relu()
-    return (across + beyond_rim.square() + 1e-6).sqrt(), (squared + 1e-8).sqrt()

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pointwright.complete.spec import COARSE_POINTS, POINTS_PER_COARSE
 from pointwright.learn.devices import mixed_precision
+from pointwright.learn.ops.nearest import find_nearest, take_rows
 
 TEACHER_WEIGHT = 0.5
 """The weight of the distance to a teacher's output. The distance to the truth has weight 1."""
@@ -42,3 +43,17 @@ def sample_pattern(pattern: Tensor) -> Tensor:
     They are drawn on the CPU, so that a seed gives the same positions on every device.
     """
     return pattern[torch.randint(POINTS_PER_COARSE, (COARSE_POINTS, 1)).to(pattern.device)]
+
+
+def estimate_spacing(xyz: Tensor) -> Tensor:
+    """Return the (B, 1) mean distance to the nearest neighbour, from the first 128 points."""
+    sample = xyz[:, :128]
+    offsets = take_rows(xyz, find_nearest(xyz, sample, 2)[..., 1]) - sample
+    return offsets.norm(dim=2).mean(dim=1, keepdim=True)
+
+
+def measure_to_discs(offsets: Tensor, normals: Tensor, radii: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the (B, N) distances to discs and to their centres, from offsets to the centres."""
+    squared, across = offsets.square().sum(dim=2), (offsets * normals).sum(dim=2).square()
+    beyond_rim = ((squared - across).clamp_min(1e-8).sqrt() - radii).relu()
+    return (across + beyond_rim.square() + 1e-6).sqrt(), (squared + 1e-8).sqrt()

@@ -40,4 +40,6 @@ class CompleteTrainingOptions(RunOptions, frozen=True):
         # Only simulated scans are sure to contain intensity and earlier frames.
         inputs = [name for name in kind.optional_inputs if scanned and name not in self.without]
         settings = kind.from_options(self.pooling, self.without)
-        return CompleteSpec.model_validate({"network": settings, "inputs": inputs})
+        return CompleteSpec.model_validate(
+            {"network": settings, "points": kind.input_points, "inputs": inputs}
+        )

@@ -14,6 +14,7 @@ from pointwright.segment.networks.randla_ops.edge_features import (
     encode_bearings,
     encode_relative_positions,
     gather_gated_max,
+    make_relative_scale,
 )
 from pointwright.segment.networks.randla_ops.narrow_dense import NarrowDense
 from pointwright.segment.networks.randla_settings import NfeSettings
@@ -24,16 +25,28 @@ _SLOPE = 0.2
 class NfeAggregation(nn.Module):
     """Two NFE steps in series, or one without dilation. `codes` has each step's code width."""
 
-    def __init__(self, settings: NfeSettings, widths: Sequence[int], codes: Sequence[int]) -> None:
+    scale: Tensor
+
+    def __init__(
+        self,
+        settings: NfeSettings,
+        widths: Sequence[int],
+        codes: Sequence[int],
+        position_scale: list[float],
+    ) -> None:
         super().__init__()
-        self.encode_edges = encode_bearings if settings.encoding else encode_relative_positions
+        self.encoding = settings.encoding
+        self.register_buffer("scale", make_relative_scale(position_scale), persistent=False)
         steps = zip(widths, codes, widths[1:], strict=False)
         self.steps = nn.ModuleList(_NfeStep(settings, *sizes) for sizes in steps)
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
-        geometry = self.encode_edges(level.xyz, level.neighbours).flatten(0, 1)
+        if self.encoding:
+            geometry = encode_bearings(level.xyz, level.neighbours)
+        else:
+            geometry = encode_relative_positions(level.xyz, level.neighbours).mul_(self.scale)
         for step in self.steps:
-            rows = step(rows, geometry, level.neighbours)
+            rows = step(rows, geometry.flatten(0, 1), level.neighbours)
         return rows
 
 

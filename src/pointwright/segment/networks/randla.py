@@ -18,6 +18,7 @@ from pointwright.segment.networks.randla_ops.attentive_pooling import (
 from pointwright.segment.networks.randla_ops.edge_features import (
     RELATIVE_WIDTH,
     encode_relative_positions,
+    make_relative_scale,
 )
 from pointwright.segment.networks.randla_ops.narrow_dense import NarrowDense
 from pointwright.segment.networks.randla_settings import RandlaBaseSettings
@@ -29,6 +30,8 @@ _BLOCK_SLOPE = 0.01
 
 class Randla(nn.Module):
     """The network. It returns class logits for each point of the first level."""
+
+    position_scale: Tensor
 
     def __init__(self, settings: RandlaBaseSettings, features: int, classes: int) -> None:
         super().__init__()
@@ -57,9 +60,13 @@ class Randla(nn.Module):
             nn.Dropout(settings.dropout),
         )
         self.classifier = nn.Linear(head[-1], classes)
+        scale = torch.tensor(settings.compute_position_scale(0))
+        self.register_buffer("position_scale", scale, persistent=False)
 
     def forward(self, levels: list[Level[Tensor]]) -> Tensor:
-        rows = self.stem(torch.cat([levels[0].xyz, levels[0].features], dim=1))
+        rows = self.stem(
+            torch.cat([levels[0].xyz * self.position_scale, levels[0].features], dim=1)
+        )
         skips: list[Tensor] = []
         for block, (level, below) in zip(self.encoder, pairwise(levels), strict=True):
             encoded = block(rows, level)
@@ -78,7 +85,7 @@ class DilatedResidualBlock(nn.Module):
 
     def __init__(self, settings: RandlaBaseSettings, depth: int, inputs: int, outputs: int) -> None:
         super().__init__()
-        aggregation, widths = settings.build_aggregation(f"encoder.{depth}", settings.widths[depth])
+        aggregation, widths = settings.build_aggregation(depth)
         self.narrow = NarrowDense(inputs, widths[0], _SLOPE)
         self.aggregation = aggregation
         self.widen = NarrowDense(widths[-1], outputs, None)
@@ -92,7 +99,9 @@ class DilatedResidualBlock(nn.Module):
 class AttentiveAggregation(nn.Module):
     """Two attentive poolings in series. The second's position code is computed from the first's."""
 
-    def __init__(self, widths: Sequence[int], codes: int) -> None:
+    scale: Tensor
+
+    def __init__(self, widths: Sequence[int], codes: int, position_scale: list[float]) -> None:
         """`widths` has the channels before, between and after the two poolings.
 
         Both position codes have `codes` channels, because the fused kernel needs them to be equal.
@@ -107,20 +116,22 @@ class AttentiveAggregation(nn.Module):
         self.mix = nn.ModuleList(
             NarrowDense(edge, size, _SLOPE) for edge, size in zip(edges, widths[1:], strict=True)
         )
+        self.register_buffer("scale", make_relative_scale(position_scale), persistent=False)
 
     def forward(self, rows: Tensor, level: Level[Tensor]) -> Tensor:
         xyz, index = level.xyz, level.neighbours
         steps: Iterable[Any] = zip(self.encode, self.score, self.mix, strict=True)
         if self.training:
             # Batch norm needs the codes of all edges at once, so the steps cannot be fused.
-            codes = encode_relative_positions(xyz, index).flatten(0, 1)
+            codes = encode_relative_positions(xyz, index).flatten(0, 1).mul_(self.scale)
             for encode, score, mix in steps:
                 codes = encode(codes)
                 rows = mix(attentive_pool(rows, codes.view(*index.shape, -1), index, score.weight))
         else:
-            layers = []
+            layers: list[tuple[Tensor, Tensor]] = []
             for encode, score, mix in steps:
-                layers.append(encode.fold_norm())
+                weight, bias = encode.fold_norm()
+                layers.append((weight if layers else weight * self.scale, bias))
                 rows = mix(encode_and_pool(rows, xyz, index, layers, _SLOPE, score.weight))
         return rows
 

@@ -1,5 +1,6 @@
 """The settings of RandLA-Net and of `nfe`, and the subsampled levels of points that both take."""
 
+import math
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
@@ -29,7 +30,9 @@ _TwoOrMore = Annotated[int, Field(ge=2)]
 # Batch norm cannot train on one row.
 _MIN_LEVEL_POINTS = 2
 _MARGIN_VOXELS = 6
-_COMPACT_PATCH = 4096
+# These networks are slow for each voxel, so they gain more from many steps than from large crops.
+_PATCH, _COMPACT_PATCH = 10_240, 4096
+_USUAL_EXTENT_VOXELS = (512, 512, 16)
 
 
 class RandlaBaseSettings(SegmentNetworkSettings, frozen=True):
@@ -48,7 +51,14 @@ class RandlaBaseSettings(SegmentNetworkSettings, frozen=True):
     upsampling: Literal["nearest", "three"] = "nearest"
     unit: PositiveFloat = 1.0
     """The length in metres of one unit of the positions that the network sees."""
+    rescaled: bool = False
+    """Whether offsets and positions are each scaled to about 1, in place of `unit`.
 
+    In metres a position is a hundred times an offset, and one layer reads both. Batch norm then
+    leaves the offsets too small to learn from. The scales change no more than the size of weights.
+    """
+
+    omitted_if_empty: ClassVar[tuple[str, ...]] = ("channels", "rescaled")
     decoder_layers: ClassVar[tuple[str, ...]] = ("decoder", "head", "classifier")
 
     @model_validator(mode="after")
@@ -63,10 +73,10 @@ class RandlaBaseSettings(SegmentNetworkSettings, frozen=True):
         return Randla(self, features, classes)
 
     @abstractmethod
-    def build_aggregation(self, name: str, width: int) -> "tuple[nn.Module, list[Width]]":
-        """Return the neighbourhood aggregation of the block `name`, and its widths.
+    def build_aggregation(self, depth: int) -> "tuple[nn.Module, list[Width]]":
+        """Return the neighbourhood aggregation of a level's block, and its widths.
 
-        The widths are those before and after each of its steps, from `width / 2` to `width`.
+        The widths are those before and after each of its steps, from d / 2 to d.
         """
 
     def graph(self, voxels: Voxels, rng: np.random.Generator, grid: GridSettings) -> Graph:
@@ -74,15 +84,22 @@ class RandlaBaseSettings(SegmentNetworkSettings, frozen=True):
         if not grid.is_cube:
             # The network takes height from the position, so z must count from the floor.
             centre[2] = floor_height(voxels.xyz[:, 2])
-        return build_randla_graph((voxels.xyz - centre) * grid.voxel, voxels.values, self, rng)
+        xyz = (voxels.xyz - centre) * (1 if self.rescaled else grid.voxel)
+        return build_randla_graph(xyz, voxels.values, self, rng)
+
+    def compute_spacing(self, depth: int) -> float:
+        """Return the unit of a level's positions, in units of the first level's."""
+        # Points lie on surfaces, so their spacing grows with the root of the subsampling.
+        return math.prod(self.ratios[:depth]) ** 0.5 if self.rescaled else 1.0
+
+    def compute_position_scale(self, depth: int) -> list[float]:
+        """Return the factors by which a level's x, y and z enter a layer as absolute positions."""
+        extent = _USUAL_EXTENT_VOXELS if self.rescaled else (1, 1, 1)
+        return [self.compute_spacing(depth) / length for length in extent]
 
     def tiling(self, tile_voxels: int, patch: int) -> Tiling:
         # The network sees absolute positions, so its tiles must be about as large as its crops.
         return Tiling(min(tile_voxels, patch * 4 // 3), _MARGIN_VOXELS)
-
-    def _in_cube_units(self, cube: float | None) -> Self:
-        """Return the settings with positions measured in sides of the cube, if there is one."""
-        return self.model_copy(update={"unit": cube or 1.0})
 
 
 class RandlaSettings(RandlaBaseSettings, frozen=True):
@@ -93,26 +110,28 @@ class RandlaSettings(RandlaBaseSettings, frozen=True):
 
     option_names: ClassVar[tuple[str, ...]] = ("sampling", "pooling", "upsampling")
 
-    def build_aggregation(self, name: str, width: int) -> "tuple[nn.Module, list[Width]]":
+    def build_aggregation(self, depth: int) -> "tuple[nn.Module, list[Width]]":
         from pointwright.segment.networks.randla import AttentiveAggregation, MaxAggregation
 
+        name, width = f"encoder.{depth}", self.widths[depth]
         widths = self.each_width(f"{name}.features", [width // 2, width // 2, width])
         if self.pooling == "max":
             return MaxAggregation(widths), widths
-        return AttentiveAggregation(widths, self.width(f"{name}.codes", width // 2)), widths
+        codes = self.width(f"{name}.codes", width // 2)
+        return AttentiveAggregation(widths, codes, self.compute_position_scale(depth)), widths
 
     @classmethod
     def presets(cls, cube: float | None) -> dict[str, NetworkPreset]:
         return {
-            "randla": NetworkPreset((INDOOR if cube else OUTDOOR)._in_cube_units(cube)),
-            "randla-compact": NetworkPreset(COMPACT._in_cube_units(cube), _COMPACT_PATCH),
+            "randla": NetworkPreset(INDOOR if cube else OUTDOOR, _PATCH),
+            "randla-compact": NetworkPreset(COMPACT, _COMPACT_PATCH),
         }
 
 
-OUTDOOR = RandlaSettings()
-INDOOR = RandlaSettings(widths=(*OUTDOOR.widths, 512), ratios=(*OUTDOOR.ratios, 2))
+OUTDOOR = RandlaSettings(rescaled=True)
+INDOOR = RandlaSettings(widths=(*OUTDOOR.widths, 512), ratios=(*OUTDOOR.ratios, 2), rescaled=True)
 COMPACT = RandlaSettings(
-    widths=(32, 64, 128, 256), sampling="sparse", pooling="max", upsampling="three"
+    widths=(32, 64, 128, 256), sampling="sparse", pooling="max", upsampling="three", rescaled=True
 )
 
 
@@ -127,22 +146,26 @@ class NfeSettings(RandlaBaseSettings, frozen=True):
     hybrid: bool = True
     dilation: bool = True
 
-    def build_aggregation(self, name: str, width: int) -> "tuple[nn.Module, list[Width]]":
+    def build_aggregation(self, depth: int) -> "tuple[nn.Module, list[Width]]":
         from pointwright.segment.networks.nfe import NfeAggregation
 
+        name, width = f"encoder.{depth}", self.widths[depth]
         halves = [width // 2] * (2 if self.dilation else 1)
         widths = self.each_width(f"{name}.features", [*halves, width])
-        return NfeAggregation(self, widths, self.each_width(f"{name}.codes", halves)), widths
+        codes = self.each_width(f"{name}.codes", halves)
+        return NfeAggregation(self, widths, codes, self.compute_position_scale(depth)), widths
 
     @classmethod
     def for_ablation(cls, step: int) -> Self:
         """Return the settings for step 1 to 5 of the paper's ablation. Each step adds one part."""
-        return cls(encoding=step > 1, gate=step > 2, hybrid=step > 3, dilation=step > 4)
+        return cls(
+            encoding=step > 1, gate=step > 2, hybrid=step > 3, dilation=step > 4, rescaled=True
+        )
 
     @classmethod
     def presets(cls, cube: float | None) -> dict[str, NetworkPreset]:
-        variants = {"nfe": cls(), **{f"nfe-{step}": cls.for_ablation(step) for step in range(1, 5)}}
-        return {name: NetworkPreset(one._in_cube_units(cube)) for name, one in variants.items()}
+        steps = {"nfe": 5, **{f"nfe-{step}": step for step in range(1, 5)}}
+        return {name: NetworkPreset(cls.for_ablation(step), _PATCH) for name, step in steps.items()}
 
 
 def build_randla_graph(
@@ -150,8 +173,8 @@ def build_randla_graph(
 ) -> Graph:
     """Return one level for each encoder block and one for the bottleneck, by subsampling.
 
-    `xyz` is (N, 3) metres from the crop's centre, with N at least 1, and `features` is (N, F).
-    The first level has these rows, and every level keeps their order.
+    `xyz` is (N, 3) metres from the crop's centre, or voxels if the settings are `rescaled`, with N
+    at least 1. `features` is (N, F). The first level has these rows, and all keep their order.
     """
     level = _make_unlinked_level(np.asarray(xyz / settings.unit, np.float32))
     level = level._replace(features=np.asarray(features, np.float32))
@@ -172,7 +195,10 @@ def build_randla_graph(
             level._replace(neighbours=neighbours, coarser=coarser, coarser_weights=weights)
         )
         level = below
-    return [*graph, level]
+    return [
+        one._replace(xyz=one.xyz / np.float32(settings.compute_spacing(depth)))
+        for depth, one in enumerate([*graph, level])
+    ]
 
 
 def _make_unlinked_level(xyz: np.ndarray) -> Level[np.ndarray]:
