@@ -14,7 +14,7 @@ def field(side, density=1.0, seed=0):
 
 
 def describe(xyz):
-    return terrain.describe_terrain(xyz, np.ones(3))
+    return terrain.measure_scan_terrain(xyz, np.ones(3)).to_columns()
 
 
 def near(xyz, x, y, reach=5):
@@ -63,8 +63,8 @@ def test_a_part_with_the_lowest_points_in_reach_gets_the_columns_of_the_whole(se
     lowest = terrain.find_lowest_points(xyz)
     part = np.abs(xyz[:, 0] - 2000) < 100
     around = lowest[np.abs(lowest[:, 0] - 2000) < 100 + terrain.REACH_M]
-    whole = terrain.compute_terrain_inputs(xyz, lowest, 4)
-    found = terrain.compute_terrain_inputs(xyz[part], around, 4)
+    whole = terrain.measure_terrain(xyz, lowest, 4).to_columns()
+    found = terrain.measure_terrain(xyz[part], around, 4).to_columns()
     assert (np.abs(found - whole[part]).max(axis=1) < 1e-3).mean() > 0.999
 
 
@@ -84,7 +84,7 @@ def test_feet_and_far_outliers_change_nothing_for_the_other_points():
     xyz = field(80)
     xyz[near(xyz, 40, 40, 15), 2] = 5
     expected = describe(xyz)
-    in_feet = terrain.describe_terrain(xyz / 0.3048, np.full(3, 0.3048))
+    in_feet = terrain.measure_scan_terrain(xyz / 0.3048, np.full(3, 0.3048)).to_columns()
     np.testing.assert_allclose(in_feet, expected, atol=1e-4)
     columns = describe(np.vstack([xyz, [[1e300, -1e300, 1e300], [-1e9, 0, -1e30]]]))
     assert np.isfinite(columns).all()

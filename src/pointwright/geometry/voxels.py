@@ -47,12 +47,17 @@ def voxelise(
     # Survey coordinates are multiples of a round step; an odd shift keeps them off cell faces,
     # where rounding would decide the cell.
     origin = (bounds(xyz)[0] if corner is None else corner) - size / np.pi
-    keys = _morton_keys(xyz, origin, 1 / size)
+    keys = np.empty(len(xyz), np.int64)
+    _write_morton_keys(xyz, origin, 1 / size, keys)
     order = _sort_order(keys)
     keys = keys[order]
     starts = run_starts(keys)
-    *parts, cell_of_point = _average_voxels(xyz, values, order, starts, origin, 1 / size)
-    return Voxels(keys[starts[:-1]], *parts), cell_of_point
+    count, cell_of_point = len(starts) - 1, np.empty(len(xyz), np.int32)
+    centroids, heights = np.empty((count, 3)), np.empty(count, np.float32)
+    means = np.empty((count, values.shape[1]), np.float32)
+    results = centroids, heights, means, cell_of_point
+    _average_voxels(xyz, values, order, starts, origin, 1 / size, *results)
+    return Voxels(keys[starts[:-1]], centroids, np.diff(starts), heights, means), cell_of_point
 
 
 @kernel
@@ -90,15 +95,14 @@ def _spread_bits(cell: int) -> int:
 
 
 @parallel_kernel
-def _morton_keys(xyz: np.ndarray, origin: np.ndarray, per_unit: np.ndarray) -> np.ndarray:
-    """Return the Morton key of each point's voxel."""
-    keys = np.empty(len(xyz), np.int64)
+def _write_morton_keys(
+    xyz: np.ndarray, origin: np.ndarray, per_unit: np.ndarray, keys: np.ndarray
+) -> None:
     for i in prange(len(xyz)):
         x = _spread_bits(int((xyz[i, 0] - origin[0]) * per_unit[0]))
         y = _spread_bits(int((xyz[i, 1] - origin[1]) * per_unit[1]))
         z = _spread_bits(int((xyz[i, 2] - origin[2]) * per_unit[2]))
         keys[i] = x << 2 | y << 1 | z
-    return keys
 
 
 @parallel_kernel
@@ -109,15 +113,12 @@ def _average_voxels(
     starts: np.ndarray,
     origin: np.ndarray,
     per_unit: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return the fields of `Voxels` after `keys`, and then the voxel of each point."""
-    cells = len(starts) - 1
-    centroids = np.empty((cells, 3))
-    counts = np.empty(cells, np.int32)
-    heights = np.empty(cells, np.float32)
-    means = np.empty((cells, values.shape[1]), np.float32)
-    cell_of_point = np.empty(len(xyz), np.int32)
-    for cell in prange(cells):
+    centroids: np.ndarray,
+    heights: np.ndarray,
+    means: np.ndarray,
+    cell_of_point: np.ndarray,
+) -> None:
+    for cell in prange(len(starts) - 1):
         first, last = starts[cell], starts[cell + 1]
         x = y = z = 0.0
         low = high = xyz[order[first], 2]
@@ -132,14 +133,12 @@ def _average_voxels(
         centroids[cell, 0] = x * per_unit[0] * share
         centroids[cell, 1] = y * per_unit[1] * share
         centroids[cell, 2] = z * per_unit[2] * share
-        counts[cell] = last - first
         heights[cell] = (high - low) * per_unit[2]
         for column in range(values.shape[1]):
             total = 0.0
             for row in range(first, last):
                 total += values[order[row], column]
             means[cell, column] = total * share
-    return centroids, counts, heights, means, cell_of_point
 
 
 class VoxelSet:

@@ -27,8 +27,9 @@ from pointwright.segment.ground_refinement import (
     suppress_spikes,
     weigh_ground_by_height,
 )
-from pointwright.segment.inputs import find_scale
+from pointwright.segment.inputs import find_scale, find_terrain_columns
 from pointwright.segment.spec import SegmentSpec
+from pointwright.segment.terrain import measure_scan_terrain
 from pointwright.segment.tiling import TILE_VOXELS, Tile, blend_tiles
 
 Predictor = Callable[[Graph], np.ndarray]
@@ -76,6 +77,16 @@ class Labeller:
     tile_voxels: int = TILE_VOXELS
     executor: Executor = map
 
+    def voxelise_scan(
+        self, xyz: np.ndarray, features: np.ndarray, metres_per_unit: np.ndarray
+    ) -> list[VoxelGroup]:
+        """Return the voxels of a scan's (N, 3) points and `read_inputs`, with any terrain added."""
+        groups = list(voxelise_islands(xyz, features, self.spec.voxel / metres_per_unit))
+        if not (columns := find_terrain_columns(self.spec.inputs)):
+            return groups
+        terrain = measure_scan_terrain(xyz, metres_per_unit)
+        return [one._replace(voxels=terrain.add_to_voxels(*one, columns.start)) for one in groups]
+
     def split_tiles(self, groups: Iterable[VoxelGroup]) -> Iterator[TiledGroup]:
         """Yield each group with its overlapping tiles."""
         for group in groups:
@@ -107,8 +118,8 @@ class Labeller:
     def classify_points(
         self, xyz: np.ndarray, features: np.ndarray, metres_per_unit: np.ndarray
     ) -> PointClasses:
-        """Return the classes of (N, 3) finite points with z up and (N, F) scaled features."""
-        groups = voxelise_islands(xyz, features, self.spec.voxel / metres_per_unit)
+        """Return the classes of (N, 3) finite points with z up, and their scaled `read_inputs`."""
+        groups = self.voxelise_scan(xyz, features, metres_per_unit)
         return self.label_points(self.predict_groups(groups), xyz, metres_per_unit)
 
     def label_points(
@@ -138,8 +149,10 @@ def classify_points(
     spec: SegmentSpec,
     predictor: Predictor,
 ) -> PointClasses:
-    """Return what `Labeller.classify_points` does, with default tiles and in this process."""
-    return Labeller(spec, predictor).classify_points(xyz, features, metres_per_unit)
+    """Return the classes of (N, 3) points whose features have all columns, the terrain's too."""
+    labeller = Labeller(spec, predictor)
+    groups = voxelise_islands(xyz, features, spec.voxel / metres_per_unit)
+    return labeller.label_points(labeller.predict_groups(groups), xyz, metres_per_unit)
 
 
 def voxelise_islands(

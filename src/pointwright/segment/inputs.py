@@ -16,7 +16,7 @@ from pointwright.fields import LAS_LABEL, ORIGINAL_LABEL, WITHHELD, find_names
 from pointwright.io.chunked import ChunkedCloud
 from pointwright.io.colour import FULL_SCALES, guess_full_scale
 from pointwright.io.units import Coordinates
-from pointwright.segment.terrain import REACH_M, TERRAIN_COLUMNS, describe_terrain, read_scale
+from pointwright.segment.terrain import REACH_M, TERRAIN_COLUMNS, measure_scan_terrain, read_scale
 from pointwright.valid import find_usable_rows, find_valid_rows
 
 FieldName = Literal["intensity", "returns", "colour", "terrain"]
@@ -199,17 +199,18 @@ def add_terrain(
     features: np.ndarray, inputs: Sequence[InputField], xyz: np.ndarray, metres_per_unit: np.ndarray
 ) -> None:
     """Fill the terrain columns of a whole scan's (N, F) features, if the inputs have them."""
-    if columns := _find_terrain_columns(inputs):
-        features[:, columns] = describe_terrain(xyz, metres_per_unit)
+    if columns := find_terrain_columns(inputs):
+        features[:, columns] = measure_scan_terrain(xyz, metres_per_unit).to_columns()
 
 
 def find_scale(features: np.ndarray, inputs: Sequence[InputField]) -> int:
     """Return the `terrain.choose_scale` of the scan with these (N, F) features; 1 if none."""
-    columns = _find_terrain_columns(inputs)
+    columns = find_terrain_columns(inputs)
     return read_scale(features[0, columns]) if columns and len(features) else 1
 
 
-def _find_terrain_columns(inputs: Sequence[InputField]) -> slice | None:
+def find_terrain_columns(inputs: Sequence[InputField]) -> slice | None:
+    """Return the place of the terrain among the inputs' columns, if they have it."""
     for number, item in enumerate(inputs):
         if item.name == "terrain":
             start = count_columns(inputs[:number])

@@ -40,7 +40,6 @@ from pointwright.segment.labelling import ChunkClasses, JoinedPrediction
 from pointwright.segment.margins import TileReader
 from pointwright.segment.mosaic import MosaicTile, TileGroup, plan_groups
 from pointwright.segment.scan_check import ScanCheck
-from pointwright.segment.streaming import list_read_inputs
 from pointwright.segment.tile_groups import classify_group
 from pointwright.segment.tile_survey import TileSurvey, find_candidates, survey_tile
 
@@ -237,7 +236,7 @@ class _GroupJob(Generic[Result]):
 
     def _describe_context(self, group: TileGroup) -> str:
         """Return a hash of the grid, and of each file of the group with its fields' scales."""
-        inputs = list_read_inputs(self.reader.spec)
+        inputs = self.reader.spec.read_inputs
 
         def describe_tile(tile: MosaicTile) -> list[object]:
             scales = []

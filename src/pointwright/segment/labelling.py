@@ -20,11 +20,9 @@ from pointwright.segment.inference import (
     Labeller,
     PointClasses,
     blend_groups,
-    voxelise_islands,
 )
 from pointwright.segment.inputs import (
     PointSelection,
-    add_terrain,
     iter_flag_chunks,
     read_inputs,
     require_labels,
@@ -74,9 +72,8 @@ def classify_cloud(
     spec, metres_per_unit = labeller.spec, selection.coordinates.metres_per_unit(cloud)
     rows, xyz = selection.select(cloud)
     check = _check_selection(cloud, xyz[choose_check_rows(len(xyz))], len(xyz), selection, spec)
-    features = read_inputs(cloud, spec.inputs, rows, len(xyz))
-    add_terrain(features, spec.inputs, xyz, metres_per_unit)
-    voxels = voxelise_islands(xyz, features, spec.voxel / metres_per_unit)
+    features = read_inputs(cloud, spec.read_inputs, rows, len(xyz))
+    voxels = labeller.voxelise_scan(xyz, features, metres_per_unit)
     tiles = labeller.split_tiles(voxels)
     probabilities = labeller.run_network(tiles)
     blended = blend_groups(probabilities)

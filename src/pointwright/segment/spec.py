@@ -50,6 +50,11 @@ class SegmentSpec(BaseModel, frozen=True, extra="forbid"):
         """Whether the model reads the computed field `terrain`."""
         return any(item.name == "terrain" for item in self.inputs)
 
+    @property
+    def read_inputs(self) -> list[InputField]:
+        """The inputs that are read from a file, which are all but the terrain."""
+        return [item for item in self.inputs if item.name != "terrain"]
+
     def find_terrain_classes(self) -> list[int]:
         """Return the indices of the ground and any water, if the model reads `terrain`."""
         found = find_ground_classes(self.classes.id_lists, True) if self.has_terrain else None

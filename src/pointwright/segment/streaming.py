@@ -9,7 +9,7 @@
 `classify_batches` does steps 2 to 5. It also serves abutting tiles, whose margins are more batches.
 """
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,9 +25,8 @@ from pointwright.segment.footprint import find_meeting_boxes, grow_box, is_in_bo
 from pointwright.segment.inference import Labeller, PointClasses, VoxelGroup
 from pointwright.segment.inputs import (
     FieldName,
-    InputField,
     PointSelection,
-    count_columns,
+    find_terrain_columns,
     read_inputs,
     read_raw_values,
     sample_stride,
@@ -76,7 +75,7 @@ class SharedGrid(NamedTuple):
 
     def to_local_metres(self, xyz: np.ndarray) -> np.ndarray:
         """Return (N, 3) positions in metres from the corner."""
-        return np.asarray((xyz - self.corner) * self.metres_per_unit)
+        return terrain.to_local_metres(xyz, self.corner, self.metres_per_unit)
 
 
 class PointBatch(NamedTuple):
@@ -195,7 +194,7 @@ def collect_stats(
     """Return the bounds and the samples of the selected points, which number about `expected`."""
     block_sample = _StrideSampler(choose_block_size(tile_voxels)[1])
     check_sample = _StrideSampler(expected // _CHECK_SAMPLE_POINTS | 1)
-    names = [item.name for item in list_read_inputs(spec)]
+    names = [item.name for item in spec.read_inputs]
     field_samples = {name: _StrideSampler(sample_stride(expected)) for name in names}
     field_ranges: dict[FieldName, list[np.ndarray]] = {name: [] for name in names}
     corners = []
@@ -259,16 +258,16 @@ def classify_batches(
     halo = choose_halo(spec, scale)
     voxels_of_points = []
     for block in track_progress("Gridding", blocks):
-        xyz, features = block.load_xyz(), block.load_features()
-        if spec.has_terrain:
-            metres = grid.to_local_metres(xyz)
-            around = terrain.find_lowest_points(lowest.load_near(metres, terrain.REACH_M))
-            columns = terrain.compute_terrain_inputs(metres, around, scale)
-            features = _insert_terrain(features, spec.inputs, columns)
-            del metres, columns
-        voxels = voxelise(xyz, features, spec.voxel / grid.metres_per_unit, grid.corner)
-        voxels_of_points.append(_spill_voxels(block, *voxels, halo, spill))
-        del xyz, features, voxels
+        xyz, size = block.load_xyz(), spec.voxel / grid.metres_per_unit
+        voxels, voxel_of_point = voxelise(xyz, block.load_features(), size, grid.corner)
+        if columns := find_terrain_columns(spec.inputs):
+            xyz = grid.to_local_metres(xyz)
+            around = terrain.find_lowest_points(lowest.load_near(xyz, terrain.REACH_M))
+            voxels = terrain.measure_terrain(xyz, around, scale).add_to_voxels(
+                voxels, slice(None), voxel_of_point, columns.start
+            )
+        voxels_of_points.append(_spill_voxels(block, voxels, voxel_of_point, halo, spill))
+        del xyz, voxels, voxel_of_point
 
     results: list[_BlockResult] = []
     blended = labeller.predict_groups(_load_with_halo(block, blocks, halo) for block in blocks)
@@ -283,9 +282,6 @@ def classify_batches(
         results.append((block, spill(labels.indices), spill(labels.confidence)))
     if outliers.chunks:
         xyz, features = outliers.load_xyz(), outliers.load_features()
-        if spec.has_terrain:
-            columns = terrain.describe_terrain(xyz, grid.metres_per_unit)
-            features = _insert_terrain(features, spec.inputs, columns)
         labels = labeller.classify_points(xyz, features, grid.metres_per_unit)
         results.append((outliers, spill(labels.indices), spill(labels.confidence)))
     if vegetation is not None:
@@ -304,7 +300,7 @@ def read_batches(
     for chunk, marks in iter_marked_chunks(scan, kept, "Sorting"):
         selected, xyz = selection.select(chunk)
         rows = np.arange(len(chunk), dtype=np.uint32)[selected]
-        features = read_inputs(chunk, list_read_inputs(spec), selected, len(xyz), references)
+        features = read_inputs(chunk, spec.read_inputs, selected, len(xyz), references)
         yield PointBatch(len(chunk), rows, xyz, features, marks[selected])
 
 
@@ -315,11 +311,6 @@ def iter_marked_chunks(
     kept_of_chunks = iter(kept)
     for chunk in scan.iter_chunks(title):
         yield chunk, mark_kept_rows(next(kept_of_chunks, NONE_KEPT), len(chunk))
-
-
-def list_read_inputs(spec: SegmentSpec) -> list[InputField]:
-    """Return the model's inputs that are read from a file, which are all but the terrain."""
-    return [item for item in spec.inputs if item.name != "terrain"]
 
 
 def choose_corner(extent: np.ndarray, sample: np.ndarray, size: np.ndarray) -> np.ndarray:
@@ -461,14 +452,6 @@ def _spill_lowest_points(
         points += len(metres)
     covered += len(np.unique(np.concatenate(edge_cells)))
     return grid.scale or terrain.choose_scale(points, covered)
-
-
-def _insert_terrain(
-    features: np.ndarray, inputs: Sequence[InputField], columns: np.ndarray
-) -> np.ndarray:
-    """Return the features of a `PointBatch` with the terrain's columns in their place."""
-    start = count_columns(inputs[: [item.name for item in inputs].index("terrain")])
-    return np.concatenate([features[:, :start], columns, features[:, start:]], axis=1)
 
 
 def _spill_voxels(

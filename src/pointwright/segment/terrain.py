@@ -5,6 +5,10 @@ tell it what lies up to `REACH_M` away, and how sparse the scan is. Positions ar
 corner of the scan's grid, with z up.
 """
 
+import math
+from itertools import product
+from typing import NamedTuple
+
 import numpy as np
 from numba import prange
 
@@ -19,7 +23,10 @@ from pointwright.geometry.relief import (
     measure_relief,
     remove_pits,
 )
+from pointwright.geometry.voxels import Voxels
+from pointwright.io.columns import iter_cache_slices
 from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.threads import get_pool_size
 
 TERRAIN_COLUMNS = 1 + MEASURE_COUNT
 """The scale, a point's heights above the levels of `measure_relief`, and its other measures."""
@@ -37,26 +44,73 @@ _BLOCK_CELLS = 1024
 _MAX_CELL, _MAX_HEIGHT_M = 2**30 - 1, 10_000.0
 _MAX_SPAN_M = 1e6
 # The height above each level at which its column reaches half of its range.
-_HALF_HEIGHTS_M = (1.0, 0.7, 0.7, 1.5, 1.5, 4.0, 4.0)
+_HALF_HEIGHTS_M = np.array([1.0, 0.7, 0.7, 1.5, 1.5, 4.0, 4.0], np.float32)
 
 
-def describe_terrain(xyz: np.ndarray, metres_per_unit: np.ndarray) -> np.ndarray:
-    """Return the (N, `TERRAIN_COLUMNS`) float32 columns of a whole scan, in the file's units."""
-    if not len(xyz):
-        return np.empty((0, TERRAIN_COLUMNS), np.float32)
-    corner, far_corner = bounds(xyz)
+class PointTerrain(NamedTuple):
+    """The terrain around N points. It is kept by cell, since columns take 80 bytes a point."""
+
+    xyz: np.ndarray
+    cell_of_point: np.ndarray
+    measures: np.ndarray
+    """(C, `MEASURE_COUNT`) from `measure_relief`, with heights above the cell's datum."""
+    datums: np.ndarray
+    scale: int
+
+    def to_columns(self) -> np.ndarray:
+        """Return the points' (N, `TERRAIN_COLUMNS`) float32 columns."""
+        count = len(self.xyz)
+        own, ones = np.arange(count, dtype=np.int32), np.ones(count, np.int32)
+        return self._average(slice(None), own, ones, np.empty((count, 0), np.float32), 0)
+
+    def add_to_voxels(
+        self, voxels: Voxels, rows: np.ndarray | slice, voxel_of_point: np.ndarray, start: int
+    ) -> Voxels:
+        """Return the voxels of some `rows` with their mean columns inserted at column `start`."""
+        values = self._average(rows, voxel_of_point, voxels.counts, voxels.values, start)
+        return voxels._replace(values=values)
+
+    def _average(
+        self,
+        rows: np.ndarray | slice,
+        groups: np.ndarray,
+        counts: np.ndarray,
+        others: np.ndarray,
+        start: int,
+    ) -> np.ndarray:
+        out = np.empty((len(counts), others.shape[1] + TERRAIN_COLUMNS), np.float32)
+        points = self.xyz[rows], self.cell_of_point[rows], groups
+        scale = np.float32((self.scale.bit_length() - 1) / _MAX_SCALE_BITS)
+        cells = self.measures, self.datums, scale
+        _average_columns(get_pool_size(), *points, *cells, counts, others, start, out)
+        return out
+
+
+def measure_scan_terrain(xyz: np.ndarray, metres_per_unit: np.ndarray) -> PointTerrain:
+    """Return the terrain of a whole scan, whose (N, 3) positions are in the file's units."""
+    corner, far_corner = bounds(xyz) if len(xyz) else np.zeros((2, 3))
     if (far_corner / 2 - corner / 2 > _MAX_SPAN_M / 2 / metres_per_unit).any():
         corner = np.quantile(xyz, 0.5, axis=0, method="lower")
-    with np.errstate(over="ignore"):
-        metres = (xyz - corner) * metres_per_unit
-    lowest = find_lowest_points(metres)
+    metres = to_local_metres(xyz, corner, metres_per_unit)
+    rows, cell_of_point = _group_columns(metres)
+    lowest = metres[rows]
     scale = choose_scale(len(xyz), len(find_covered_cells(lowest)))
-    return compute_terrain_inputs(metres, lowest, scale)
+    return PointTerrain(metres, cell_of_point, *_measure_cells(lowest, lowest, scale), scale)
+
+
+def to_local_metres(xyz: np.ndarray, corner: np.ndarray, metres_per_unit: np.ndarray) -> np.ndarray:
+    """Return (N, 3) positions in metres from a corner."""
+    metres = np.empty(xyz.shape)
+    with np.errstate(over="ignore"):
+        # NumPy is slow to broadcast rows of three.
+        for rows, axis in product(iter_cache_slices(len(xyz)), range(3)):
+            metres[rows, axis] = (xyz[rows, axis] - corner[axis]) * metres_per_unit[axis]
+    return metres
 
 
 def find_lowest_points(xyz: np.ndarray) -> np.ndarray:
     """Return the (L, 3) lowest of (N, 3) points in each cell of the raster."""
-    return xyz[_group_columns(_to_keys(xyz, CELL_M), xyz)[0]]
+    return xyz[_group_columns(xyz)[0]]
 
 
 def find_covered_cells(xyz: np.ndarray) -> np.ndarray:
@@ -75,24 +129,29 @@ def read_scale(columns: np.ndarray) -> int:
     return 1 << round(float(columns[0]) * _MAX_SCALE_BITS)
 
 
-def compute_terrain_inputs(xyz: np.ndarray, lowest: np.ndarray, scale: int) -> np.ndarray:
-    """Return the (N, `TERRAIN_COLUMNS`) float32 columns of (N, 3) points.
+def measure_terrain(xyz: np.ndarray, lowest: np.ndarray, scale: int) -> PointTerrain:
+    """Return the terrain of (N, 3) points that are a part of a scan.
 
     `lowest` is the result of `find_lowest_points` for all points within `REACH_M`, these included.
     """
-    keys = _to_keys(xyz, CELL_M)
-    rows, cell_of_point = _group_columns(keys, xyz)
-    cells, around = _to_cells(keys[rows]), _to_cells(_to_keys(lowest, CELL_M))
-    measures, datums = np.empty((len(rows), MEASURE_COUNT), np.float32), np.empty(len(rows))
+    rows, cell_of_point = _group_columns(xyz)
+    return PointTerrain(xyz, cell_of_point, *_measure_cells(xyz[rows], lowest, scale), scale)
+
+
+def _measure_cells(
+    bottoms: np.ndarray, lowest: np.ndarray, scale: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the measures and the datums of the cells whose lowest points are `bottoms`."""
+    cells, around = (_to_cells(_to_keys(points, CELL_M)) for points in (bottoms, lowest))
+    measures, datums = np.empty((len(cells), MEASURE_COUNT), np.float32), np.empty(len(cells))
     neighbours = _split_blocks(around)
     for (x, y), own in _split_blocks(cells).items():
         blocks = [(x + across, y + along) for across in (-1, 0, 1) for along in (-1, 0, 1)]
         near = np.concatenate([neighbours[block] for block in blocks if block in neighbours])
-        datums[own] = datum = np.quantile(xyz[rows[own], 2], 0.5, method="lower")
-        heights, near_heights = _to_heights(xyz[rows[own]], datum), _to_heights(lowest[near], datum)
+        datums[own] = datum = np.quantile(bottoms[own, 2], 0.5, method="lower")
+        heights, near_heights = _to_heights(bottoms[own], datum), _to_heights(lowest[near], datum)
         measures[own] = _measure_block(cells[own], heights, around[near], near_heights, scale)
-    encoded_scale = (scale.bit_length() - 1) / _MAX_SCALE_BITS
-    return _write_columns(xyz, cell_of_point, measures, datums, encoded_scale)
+    return measures, datums
 
 
 def _to_heights(xyz: np.ndarray, datum: float) -> np.ndarray:
@@ -143,17 +202,27 @@ def _to_keys(xyz: np.ndarray, cell: float) -> np.ndarray:
     return keys
 
 
-@kernel
-def _group_columns(keys: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the row of the lowest point for each distinct key, and each point's group.
-
-    The groups are found by a hash table with linear probing, which is quicker than sorting.
-    """
-    bits = 1
-    while 1 << bits < 2 * len(keys):
-        bits += 1
-    table = np.zeros(1 << bits, np.int32)
+def _group_columns(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row of the lowest point in each cell of the raster, and each point's cell."""
+    keys = _to_keys(xyz, CELL_M)
+    # A table for the cells in the bounds is mostly far smaller, and so stays in the cache.
+    sides = np.diff(_to_cells(_to_keys(bounds(xyz), CELL_M)), axis=0)[0] + 1 if len(xyz) else [0]
+    bits = (2 * min(len(xyz), math.prod(map(int, sides)))).bit_length()
     lowest, groups = np.empty(len(keys), np.int64), np.empty(len(keys), np.int32)
+    count = _hash_columns(keys, xyz, np.zeros(1 << bits, np.int32), bits, lowest, groups)
+    return lowest[:count], groups
+
+
+@kernel
+def _hash_columns(
+    keys: np.ndarray,
+    xyz: np.ndarray,
+    table: np.ndarray,
+    bits: int,
+    lowest: np.ndarray,
+    groups: np.ndarray,
+) -> int:
+    """Fill the results of `_group_columns` by linear probing, and return the number of cells."""
     count = group = 0
     for i in range(len(keys)):
         if i == 0 or keys[i] != keys[i - 1]:
@@ -169,21 +238,43 @@ def _group_columns(keys: np.ndarray, xyz: np.ndarray) -> tuple[np.ndarray, np.nd
         groups[i] = group
         if xyz[i, 2] < xyz[lowest[group], 2]:
             lowest[group] = i
-    return lowest[:count], groups
+    return count
 
 
 @parallel_kernel
-def _write_columns(
-    xyz: np.ndarray, cells: np.ndarray, measures: np.ndarray, datums: np.ndarray, scale: float
-) -> np.ndarray:
-    columns = np.empty((len(xyz), TERRAIN_COLUMNS), np.float32)
-    for i in prange(len(xyz)):
-        cell = np.uint32(cells[i])
-        z = np.float32(min(max(xyz[i, 2] - datums[cell], -_MAX_HEIGHT_M), _MAX_HEIGHT_M))
-        columns[i, 0] = scale
-        for k in range(LEVEL_COUNT):
-            height = z - measures[cell, k]
-            columns[i, 1 + k] = 2 * height / (abs(height) + np.float32(_HALF_HEIGHTS_M[k]))
-        for k in range(LEVEL_COUNT, MEASURE_COUNT):
-            columns[i, 1 + k] = 2 * measures[cell, k]
-    return columns
+def _average_columns(
+    parts: int,
+    xyz: np.ndarray,
+    cells: np.ndarray,
+    groups: np.ndarray,
+    measures: np.ndarray,
+    datums: np.ndarray,
+    scale: float,
+    counts: np.ndarray,
+    others: np.ndarray,
+    start: int,
+    out: np.ndarray,
+) -> None:
+    """Fill `out` with each group's `others`, and from column `start` its points' mean columns.
+
+    Each thread has a range of the groups, and passes over the points of the others.
+    """
+    for part in prange(parts):
+        first, last = part * len(out) // parts, (part + 1) * len(out) // parts
+        for group in range(first, last):
+            for k in range(out.shape[1]):
+                out[group, k] = 0
+            for k in range(others.shape[1]):
+                out[group, np.uint32(k + TERRAIN_COLUMNS * (k >= start))] = others[group, k]
+            out[group, np.uint32(start)] = scale
+        for i in range(len(xyz)):
+            if first <= groups[i] < last:
+                row, cell = np.uint32(groups[i]), np.uint32(cells[i])
+                weight = np.float32(2 / counts[row])
+                z = np.float32(min(max(xyz[i, 2] - datums[cell], -_MAX_HEIGHT_M), _MAX_HEIGHT_M))
+                for k in range(LEVEL_COUNT):
+                    height = z - measures[cell, k]
+                    share = height / (abs(height) + _HALF_HEIGHTS_M[k])
+                    out[row, np.uint32(start + 1 + k)] += weight * share
+                for k in range(LEVEL_COUNT, MEASURE_COUNT):
+                    out[row, np.uint32(start + 1 + k)] += weight * measures[cell, k]

@@ -18,7 +18,6 @@ from pointwright.segment.streaming import (
     PointBatch,
     choose_block_size,
     classify_batches,
-    list_read_inputs,
     read_batches,
 )
 from pointwright.segment.vegetation import plan_vegetation_split
@@ -112,7 +111,7 @@ class _DuplicatePoints:
 
 def _read_margin(tile: MosaicTile, boxes: np.ndarray, reader: TileReader) -> Iterator[PointBatch]:
     """Yield a neighbour's points in any of the (B, 2, 2) boxes, and its lowest points."""
-    boxes, inputs = boxes[find_meeting_boxes(boxes, tile.box)], list_read_inputs(reader.spec)
+    boxes, inputs = boxes[find_meeting_boxes(boxes, tile.box)], reader.spec.read_inputs
     for chunk in reader.iter_margin(tile):
         cloud, marks = chunk.select_points(boxes)
         features = read_inputs(cloud, inputs, slice(None), len(cloud), tile.references)

@@ -28,7 +28,6 @@ from pointwright.segment.inputs import FieldName, PointSelection, read_raw_value
 from pointwright.segment.labelling import survey_scan
 from pointwright.segment.scan_check import ScanCheck
 from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.streaming import list_read_inputs
 from pointwright.segment.tiling import TILE_VOXELS
 
 _TILE_QUANTILES = 512
@@ -91,7 +90,7 @@ def survey_tile(
     stats, check = survey_scan(scan, selection, spec, TILE_VOXELS)
     quantiles = {name: _take_quantiles(values) for name, values in stats.references.items()}
     varying = {name for name, values in quantiles.items() if values[0] < values[-1]}
-    needed = {item.name for item in list_read_inputs(spec) if not item.optional}
+    needed = {item.name for item in spec.read_inputs if not item.optional}
     if not len(stats.check_sample) or not needed <= varying:
         return None
     samples, cells = [], np.empty(0, np.int64)
@@ -100,8 +99,8 @@ def survey_tile(
         if len(xyz):
             samples.append(_sample_points(chunk, rows, xyz, list(quantiles)))
         if len(xyz) and spec.has_terrain:
-            with np.errstate(over="ignore"):
-                lowest = terrain.find_lowest_points((xyz - stats.bounds[0]) * metres_per_unit)
+            metres = terrain.to_local_metres(xyz, stats.bounds[0], metres_per_unit)
+            lowest = terrain.find_lowest_points(metres)
             cells = np.union1d(cells, terrain.find_covered_cells(lowest))
     footprint = make_footprint(stats.bounds, stats.check_sample, merge_samples(samples))
     # A tile of open ground has only single returns, but its sensor did count them.

@@ -100,7 +100,7 @@ def _write_points(
             raise DataError(f"{cloud.name}: its chunks do not agree on their fields' types")
         for start in range(0, count, _POINTS_PER_WRITE):
             rows = slice(start, min(start + _POINTS_PER_WRITE, count))
-            writer.write_points(_encode_records(cloud.xyz[rows], chunk_layout, rows, header))
+            writer.write_points(_encode_records(cloud.xyz, chunk_layout, rows, header))
     if header.evlrs:
         writer.write_evlrs(header.evlrs)
 
@@ -219,15 +219,22 @@ def _make_grid(columns: list[np.ndarray], path: Path) -> tuple[float, np.ndarray
 def _encode_records(
     xyz: np.ndarray, layout: PointLayout, rows: slice, header: laspy.LasHeader
 ) -> laspy.PackedPointRecord:
-    """Return the point records of some `rows` of the layout, whose coordinates are `xyz`."""
+    """Return the point records of some `rows` of the coordinates and the layout."""
+    xyz = xyz[rows]
     points = laspy.PackedPointRecord.zeros(len(xyz), header.point_format)
-    for axis, name in enumerate("XYZ"):
-        points.array[name] = np.rint((xyz[:, axis] - header.offsets[axis]) / header.scales[axis])
-    for name in ("return_number", "number_of_returns"):  # LAS counts returns from 1.
-        points[name] = np.ones(len(xyz), np.uint8)
-    for name, values in layout.standard.items():
-        dtype = header.point_format.dimension_by_name(name).dtype or np.uint8
-        points[name] = values[rows].astype(dtype)
+    ones = dict.fromkeys(["return_number", "number_of_returns"], np.ones(len(xyz), np.uint8))
+    columns = ones | {  # LAS counts returns from 1.
+        name: values[rows].astype(header.point_format.dimension_by_name(name).dtype or np.uint8)
+        for name, values in layout.standard.items()
+        if values[rows].any() or name in ones or values.dtype.kind == "f"
+    }
+    for part in iter_cache_slices(len(xyz)):
+        records = laspy.PackedPointRecord(points.array[part], header.point_format)
+        for axis, name in enumerate("XYZ"):
+            steps = (xyz[part, axis] - header.offsets[axis]) / header.scales[axis]
+            records.array[name] = np.rint(steps)
+        for name, values in columns.items():
+            records[name] = values[part]
     extras = points.array.view(
         [
             ("standard", f"V{header.point_format.num_standard_bytes}"),

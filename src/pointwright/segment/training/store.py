@@ -41,7 +41,7 @@ from pointwright.segment.inputs import (
 from pointwright.segment.prediction import labels_are_predicted
 from pointwright.segment.scan_check import check_scan, choose_check_rows
 from pointwright.segment.spec import SegmentSpec
-from pointwright.segment.terrain import describe_terrain
+from pointwright.segment.terrain import measure_scan_terrain
 from pointwright.valid import find_usable_rows, is_withheld_or_noise
 
 # Raise this whenever the same scan would be prepared differently.
@@ -208,7 +208,7 @@ def _build_table(
         if (values := scale_field(cloud, name, scalings[name], rows)) is not None
     }
     if with_terrain:
-        fields["terrain"] = describe_terrain(xyz[order], np.ones(3))
+        fields["terrain"] = measure_scan_terrain(xyz[order], np.ones(3)).to_columns()
     table = np.empty(len(rows), _make_row_dtype(fields))
     table["xyz"], table["id"] = xyz[order], id_indices
     for name, values in fields.items():

@@ -10,7 +10,7 @@ from pointwright.batch.executor import ProcessPool, WorkerLostError
 from pointwright.cloud import PointCloud
 from pointwright.errors import DataError
 from pointwright.segment.inference import Labeller
-from pointwright.segment.inputs import add_terrain, read_inputs, require_labels
+from pointwright.segment.inputs import read_inputs, require_labels
 from pointwright.segment.model import SegmentModel
 from pointwright.supports.points import PART_IDS, UP, labels_to_parts
 from pointwright.supports.watch.levelling import UpGuess
@@ -134,8 +134,7 @@ class WindowFitter:
         if self._model is None:
             return labels_to_parts(require_labels(cloud), PART_IDS), np.ones(len(cloud))
         spec = self._model.spec
-        features = read_inputs(cloud, spec.inputs, slice(None), len(cloud))
-        add_terrain(features, spec.inputs, cloud.xyz, _METRES)
+        features = read_inputs(cloud, spec.read_inputs, slice(None), len(cloud))
         found = Labeller(spec, self._model.predictor).classify_points(cloud.xyz, features, _METRES)
         first_ids = np.array([ids[0] for ids in spec.classes.ids])
         return labels_to_parts(first_ids, spec.classes)[found.indices], found.confidence
