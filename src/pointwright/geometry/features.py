@@ -1,14 +1,13 @@
 """Local shape features of each point, from the covariance of its neighbours."""
 
 import numpy as np
-from numba import prange
 
-from pointwright.runtime.jit import parallel_kernel
+from pointwright.runtime.jit import kernel
+from pointwright.runtime.sharing import share_rows
 
 SHAPE_FEATURE_COUNT = 9
 
 
-@parallel_kernel
 def compute_shape_features(
     xyz: np.ndarray, neighbours: np.ndarray, cell: float, out: np.ndarray
 ) -> None:
@@ -19,9 +18,16 @@ def compute_shape_features(
     shift of the centroid, vertical share of the spread, width, thickness, steepness of the normal,
     height above the local plane, and the share of the neighbours that were found.
     """
+    share_rows(_write_shape_features, len(xyz), 900, xyz, neighbours, cell, out)
+
+
+@kernel
+def _write_shape_features(
+    start: int, stop: int, xyz: np.ndarray, neighbours: np.ndarray, cell: float, out: np.ndarray
+) -> None:
     one, tiny = np.float32(1), np.float32(1e-4)
     per_cell, share = np.float32(1 / cell), np.float32(1 / neighbours.shape[1])
-    for i in prange(len(xyz)):
+    for i in range(start, stop):
         x = y = z = xx = yy = zz = xy = xz = yz = found = np.float32(0)
         for k in range(1, neighbours.shape[1]):
             j = np.uint32(neighbours[i, k])

@@ -7,10 +7,10 @@ density as that of a k-d tree does, but has no tree to walk.
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from pointwright.geometry.voxels import run_starts
-from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.jit import kernel
+from pointwright.runtime.sharing import share_rows
 from pointwright.runtime.simd import (
     WIDTH,
     SimdVector,
@@ -23,8 +23,6 @@ from pointwright.runtime.simd import (
 
 REACH = 8.0
 """The distance of the farthest neighbour, in cells of its level. It limits the receptive field."""
-
-_CHUNK = 64
 
 
 class OctreeLevel(NamedTuple):
@@ -106,33 +104,32 @@ def _merge_children(
     return centres, children, parents
 
 
-@parallel_kernel
 def _find_neighbours(
     xyz: np.ndarray, starts: np.ndarray, above: np.ndarray, count: int, reach: float
 ) -> np.ndarray:
     """Return each point's (N, count) neighbours, given the neighbours `above` of the parents."""
     near = np.empty((len(xyz), count), np.int32)
-    for chunk in prange((len(above) + _CHUNK - 1) // _CHUNK):
-        _search_chunk(xyz, starts, above, chunk * _CHUNK, np.float32(reach**2), near)
+    share_rows(_search_children, len(above), 120, xyz, starts, above, np.float32(reach**2), near)
     return near
 
 
 @kernel
-def _search_chunk(
+def _search_children(
+    first_parent: int,
+    last_parent: int,
     xyz: np.ndarray,
     starts: np.ndarray,
     above: np.ndarray,
-    first_parent: int,
     reach_squared: np.float32,
     near: np.ndarray,
 ) -> None:
-    """Fill `near` for a chunk of parents. The children of a parent share one SIMD vector."""
+    """Fill `near` for a range of parents. The children of a parent share one SIMD vector."""
     rows = np.empty(8 * above.shape[1] + WIDTH, np.int32)
     siblings = np.zeros((3, WIDTH), np.float32)
     keys = np.empty((len(rows), WIDTH), np.int32)
     best = np.empty((near.shape[1] + 3, WIDTH), np.int32)
     too_far = pack_index(broadcast(reach_squared), broadcast(np.int32(0)))
-    for parent in range(first_parent, min(first_parent + _CHUNK, len(above))):
+    for parent in range(first_parent, last_parent):
         first, last = starts[parent], starts[parent + 1]
         candidates = 0
         for k in range(above.shape[1]):

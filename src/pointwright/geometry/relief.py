@@ -8,9 +8,9 @@ All lengths are metres. Stored models were trained on these numbers, so none may
 """
 
 import numpy as np
-from numba import prange
 
-from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.jit import kernel
+from pointwright.runtime.sharing import share_rows
 from pointwright.runtime.simd import WIDTH, SimdVector, broadcast, load, store, where_greater
 
 CELL_M = 2.0
@@ -41,11 +41,11 @@ _NEAR_WALL, _WALL, _RUN, _NEAR_SEEN, _NEAR_LEVEL, _NEAR_LOWER, _SEEN, _LEVEL, _L
 _RAY_VALUES = 9
 
 
-@parallel_kernel
+@kernel
 def remove_pits(heights: np.ndarray, radius: int) -> np.ndarray:
     """Return a float32 raster with its low outliers made empty, judged within `radius` cells."""
     cleaned = heights.copy()
-    for i in prange(radius, heights.shape[0] - radius):
+    for i in range(radius, heights.shape[0] - radius):
         for j in range(radius, heights.shape[1] - radius):
             if heights[i, j] < _KNOWN and _is_pit(heights, i, j, radius):
                 cleaned[i, j] = EMPTY
@@ -83,7 +83,6 @@ def fill_holes(heights: np.ndarray) -> np.ndarray:
     return filled
 
 
-@parallel_kernel
 def measure_relief(heights: np.ndarray, cells: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     """Return (C, `MEASURE_COUNT`) float32 measures for sorted flat indices `cells` of a raster.
 
@@ -97,26 +96,24 @@ def measure_relief(heights: np.ndarray, cells: np.ndarray, fallback: np.ndarray)
     are level with this one, and that are lower; and the share of near cells that are empty.
     """
     measures = np.empty((len(cells), MEASURE_COUNT), np.float32)
-    batch = 64 * WIDTH
-    for part in prange((len(cells) + batch - 1) // batch):
-        _measure_cells(heights, cells, fallback, part * batch, (part + 1) * batch, measures)
+    share_rows(_measure_cells, len(cells), 100, heights, cells, fallback, measures)
     return measures
 
 
 @kernel
 def _measure_cells(
+    first: int,
+    last: int,
     heights: np.ndarray,
     cells: np.ndarray,
     fallback: np.ndarray,
-    first: int,
-    last: int,
     measures: np.ndarray,
 ) -> None:
     """Fill some rows of `measures`. Neighbouring cells of a raster row share one SIMD vector."""
     rays = np.empty((len(_DIRECTIONS), _RAY_VALUES, WIDTH), np.float32)
     chords = np.empty((len(_DIRECTIONS) // 2, len(_CHORD_CELLS), WIDTH), np.float32)
     start = -WIDTH
-    for row in range(first, min(last, len(cells))):
+    for row in range(first, last):
         if cells[row] >= start + WIDTH:
             start = cells[row]
             for ray, (across, along) in enumerate(_DIRECTIONS):

@@ -7,10 +7,10 @@ downsample without Numba, see `sampling.voxel_downsample`.
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from pointwright.geometry.boxes import bounds
-from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.jit import kernel
+from pointwright.runtime.sharing import share_rows
 
 MAX_CELLS = 2**21 - 2
 """Cells along one axis that fit a 64-bit Morton key."""
@@ -48,7 +48,7 @@ def voxelise(
     # where rounding would decide the cell.
     origin = (bounds(xyz)[0] if corner is None else corner) - size / np.pi
     keys = np.empty(len(xyz), np.int64)
-    _write_morton_keys(xyz, origin, 1 / size, keys)
+    share_rows(_write_morton_keys, len(xyz), 10_000, xyz, origin, 1 / size, keys)
     order = _sort_order(keys)
     keys = keys[order]
     starts = run_starts(keys)
@@ -56,7 +56,8 @@ def voxelise(
     centroids, heights = np.empty((count, 3)), np.empty(count, np.float32)
     means = np.empty((count, values.shape[1]), np.float32)
     results = centroids, heights, means, cell_of_point
-    _average_voxels(xyz, values, order, starts, origin, 1 / size, *results)
+    points = xyz, values, order, starts, origin, 1 / size
+    share_rows(_average_voxels, count, 1500, *points, *results)
     return Voxels(keys[starts[:-1]], centroids, np.diff(starts), heights, means), cell_of_point
 
 
@@ -94,19 +95,26 @@ def _spread_bits(cell: int) -> int:
     return (cell | cell << 2) & 0x1249249249249249
 
 
-@parallel_kernel
+@kernel
 def _write_morton_keys(
-    xyz: np.ndarray, origin: np.ndarray, per_unit: np.ndarray, keys: np.ndarray
+    start: int,
+    stop: int,
+    xyz: np.ndarray,
+    origin: np.ndarray,
+    per_unit: np.ndarray,
+    keys: np.ndarray,
 ) -> None:
-    for i in prange(len(xyz)):
+    for i in range(start, stop):
         x = _spread_bits(int((xyz[i, 0] - origin[0]) * per_unit[0]))
         y = _spread_bits(int((xyz[i, 1] - origin[1]) * per_unit[1]))
         z = _spread_bits(int((xyz[i, 2] - origin[2]) * per_unit[2]))
         keys[i] = x << 2 | y << 1 | z
 
 
-@parallel_kernel
+@kernel
 def _average_voxels(
+    start: int,
+    stop: int,
     xyz: np.ndarray,
     values: np.ndarray,
     order: np.ndarray,
@@ -118,7 +126,7 @@ def _average_voxels(
     means: np.ndarray,
     cell_of_point: np.ndarray,
 ) -> None:
-    for cell in prange(len(starts) - 1):
+    for cell in range(start, stop):
         first, last = starts[cell], starts[cell + 1]
         x = y = z = 0.0
         low = high = xyz[order[first], 2]

@@ -35,7 +35,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger("pointwright")
 
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}
 _USER_ID = os.getuid() if hasattr(os, "getuid") else None
 _NOT_CACHED = "Kernels cannot be kept; set NUMBA_CACHE_DIR to a folder that you can write to."
 _warn_once = cache(log.warning)
@@ -47,7 +47,10 @@ def kernel(function: Function) -> Function:
 
 
 def parallel_kernel(function: Function) -> Function:
-    """Compile a function like `kernel`, and run its `prange` loops on all threads."""
+    """Compile a function like `kernel`, and run its `prange` loops on all threads.
+
+    It is for kernels that run between PyTorch's operations, whose OpenMP threads it then uses.
+    """
     return _compile_with_cache(function, _OPTIONS | {"parallel": True})
 
 

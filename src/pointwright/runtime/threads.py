@@ -10,6 +10,7 @@ _THREAD_LIMIT_VARIABLES = ("NUMBA_NUM_THREADS", "POLARS_MAX_THREADS", "RAYON_NUM
 _MALLOC_OPTIONS = {
     "MALLOC_MMAP_THRESHOLD_": (-3, 32 << 20),
     "MALLOC_TRIM_THRESHOLD_": (-1, 256 << 20),
+    "MALLOC_ARENA_MAX": (-8, 1),  # Another thread's own arena would give its memory back at once.
 }
 _IMPORTING_PROCESS = os.getpid()
 _joins_torchrun = False

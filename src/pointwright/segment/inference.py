@@ -12,13 +12,14 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from pointwright.batch.executor import Executor
 from pointwright.errors import DataError
 from pointwright.geometry.boxes import bounds
 from pointwright.geometry.voxels import MAX_CELLS, Voxels, voxelise
-from pointwright.runtime.jit import parallel_kernel
+from pointwright.learn.array_predictor import ArrayPredictor
+from pointwright.runtime.jit import kernel
+from pointwright.runtime.sharing import map_in_lanes, share_rows
 from pointwright.segment.classes import IGNORED
 from pointwright.segment.graph import Graph
 from pointwright.segment.ground_refinement import (
@@ -104,9 +105,10 @@ class Labeller:
                 else:
                     yield from (group.voxels.take(tile.rows) for tile in tiles)
 
-        results = self.executor(
-            partial(_predict_tile, self.spec, self.predictor), iter_tile_voxels()
-        )
+        # PyTorch and ONNX Runtime give each tile all the threads.
+        in_lanes = self.executor is map and isinstance(self.predictor, ArrayPredictor)
+        executor = map_in_lanes if in_lanes else self.executor
+        results = executor(partial(_predict_tile, self.spec, self.predictor), iter_tile_voxels())
         for first in results:
             group, tiles = submitted.popleft()
             yield group, tiles, chain([first], islice(results, len(tiles) - 1))
@@ -207,14 +209,20 @@ def _split_islands(xyz: np.ndarray, span: np.ndarray) -> list[np.ndarray | slice
     return islands
 
 
-@parallel_kernel
 def _choose_classes(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the argmax of each row, and its share of the row's sum."""
     best, share = np.empty(len(weights), np.uint8), np.empty(len(weights), np.float32)
-    for i in prange(len(weights)):
+    share_rows(_write_best_classes, len(weights), 5000, weights, best, share)
+    return best, share
+
+
+@kernel
+def _write_best_classes(
+    start: int, stop: int, weights: np.ndarray, best: np.ndarray, share: np.ndarray
+) -> None:
+    for i in range(start, stop):
         winner, total = 0, np.float32(0)
         for c in range(weights.shape[1]):
             winner = c if weights[i, c] > weights[i, winner] else winner
             total += weights[i, c]
         best[i], share[i] = winner, min(weights[i, winner] / total, 1)
-    return best, share

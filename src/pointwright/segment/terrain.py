@@ -10,7 +10,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
 
 from pointwright.geometry.boxes import bounds
 from pointwright.geometry.relief import (
@@ -25,8 +24,8 @@ from pointwright.geometry.relief import (
 )
 from pointwright.geometry.voxels import Voxels
 from pointwright.io.columns import iter_cache_slices
-from pointwright.runtime.jit import kernel, parallel_kernel
-from pointwright.runtime.threads import get_pool_size
+from pointwright.runtime.jit import kernel
+from pointwright.runtime.sharing import share_rows
 
 TERRAIN_COLUMNS = 1 + MEASURE_COUNT
 """The scale, a point's heights above the levels of `measure_relief`, and its other measures."""
@@ -82,7 +81,7 @@ class PointTerrain(NamedTuple):
         points = self.xyz[rows], self.cell_of_point[rows], groups
         scale = np.float32((self.scale.bit_length() - 1) / _MAX_SCALE_BITS)
         cells = self.measures, self.datums, scale
-        _average_columns(get_pool_size(), *points, *cells, counts, others, start, out)
+        share_rows(_average_columns, len(out), 1500, *points, *cells, counts, others, start, out)
         return out
 
 
@@ -241,9 +240,10 @@ def _hash_columns(
     return count
 
 
-@parallel_kernel
+@kernel
 def _average_columns(
-    parts: int,
+    first: int,
+    last: int,
     xyz: np.ndarray,
     cells: np.ndarray,
     groups: np.ndarray,
@@ -255,26 +255,21 @@ def _average_columns(
     start: int,
     out: np.ndarray,
 ) -> None:
-    """Fill `out` with each group's `others`, and from column `start` its points' mean columns.
-
-    Each thread has a range of the groups, and passes over the points of the others.
-    """
-    for part in prange(parts):
-        first, last = part * len(out) // parts, (part + 1) * len(out) // parts
-        for group in range(first, last):
-            for k in range(out.shape[1]):
-                out[group, k] = 0
-            for k in range(others.shape[1]):
-                out[group, np.uint32(k + TERRAIN_COLUMNS * (k >= start))] = others[group, k]
-            out[group, np.uint32(start)] = scale
-        for i in range(len(xyz)):
-            if first <= groups[i] < last:
-                row, cell = np.uint32(groups[i]), np.uint32(cells[i])
-                weight = np.float32(2 / counts[row])
-                z = np.float32(min(max(xyz[i, 2] - datums[cell], -_MAX_HEIGHT_M), _MAX_HEIGHT_M))
-                for k in range(LEVEL_COUNT):
-                    height = z - measures[cell, k]
-                    share = height / (abs(height) + _HALF_HEIGHTS_M[k])
-                    out[row, np.uint32(start + 1 + k)] += weight * share
-                for k in range(LEVEL_COUNT, MEASURE_COUNT):
-                    out[row, np.uint32(start + 1 + k)] += weight * measures[cell, k]
+    """Fill rows of `out` with a group's `others`, and from `start` its points' mean columns."""
+    for group in range(first, last):
+        for k in range(out.shape[1]):
+            out[group, k] = 0
+        for k in range(others.shape[1]):
+            out[group, np.uint32(k + TERRAIN_COLUMNS * (k >= start))] = others[group, k]
+        out[group, np.uint32(start)] = scale
+    for i in range(len(xyz)):
+        if first <= groups[i] < last:
+            row, cell = np.uint32(groups[i]), np.uint32(cells[i])
+            weight = np.float32(2 / counts[row])
+            z = np.float32(min(max(xyz[i, 2] - datums[cell], -_MAX_HEIGHT_M), _MAX_HEIGHT_M))
+            for k in range(LEVEL_COUNT):
+                height = z - measures[cell, k]
+                share = height / (abs(height) + _HALF_HEIGHTS_M[k])
+                out[row, np.uint32(start + 1 + k)] += weight * share
+            for k in range(LEVEL_COUNT, MEASURE_COUNT):
+                out[row, np.uint32(start + 1 + k)] += weight * measures[cell, k]

@@ -4,6 +4,7 @@ import numpy as np
 from numba import prange
 
 from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.sharing import share_rows
 from pointwright.runtime.simd import WIDTH, broadcast, load, store, where_greater
 
 # The float32 values in a cache line. Each scattering thread owns whole lines, so none race.
@@ -26,7 +27,17 @@ def gather_max(
     `base`, the result is `base + affine[0] * maxima + affine[1]`.
     """
     out = np.empty((len(index), values.shape[1]), np.float32)
-    _gather_max(values, index, relative, affine, base, out)
+    share_rows(
+        _gather_max,
+        len(index),
+        _count_least_rows(values, index),
+        values,
+        index,
+        relative,
+        affine,
+        base,
+        out,
+    )
     return out
 
 
@@ -35,12 +46,21 @@ def gather_sum(
 ) -> np.ndarray:
     """Return the (M, C) weighted sums of (N, C >= 8) `values` by `index`, plus any `base`."""
     out = np.empty((len(index), values.shape[1]), np.float32)
-    _gather_sum(values, index, weights, base, out)
+    share_rows(
+        _gather_sum, len(index), _count_least_rows(values, index), values, index, weights, base, out
+    )
     return out
 
 
-@parallel_kernel
+def _count_least_rows(values: np.ndarray, index: np.ndarray) -> int:
+    """Return the `least` of `share_rows`. Writing a row costs about as much as reading four."""
+    return 400_000 // ((index.shape[1] + 4) * values.shape[1]) + 1
+
+
+@kernel
 def _gather_max(
+    start: int,
+    stop: int,
     values: np.ndarray,
     index: np.ndarray,
     relative: bool,
@@ -49,7 +69,7 @@ def _gather_max(
     out: np.ndarray,
 ) -> None:
     width = values.shape[1]
-    for i in prange(len(index)):
+    for i in range(start, stop):
         # Each pass takes two vectors. If the width is no multiple of that, the last two overlap.
         for column in range(0, width, 2 * WIDTH):
             c, d = min(column, width - WIDTH), min(column + WIDTH, width - WIDTH)
@@ -101,12 +121,18 @@ def scatter_to_argmax(gradient: np.ndarray, argmax: np.ndarray, out: np.ndarray)
                 out[np.uint32(argmax[i, c]), c] += gradient[i, c]
 
 
-@parallel_kernel
+@kernel
 def _gather_sum(
-    values: np.ndarray, index: np.ndarray, weights: np.ndarray, base: np.ndarray, out: np.ndarray
+    start: int,
+    stop: int,
+    values: np.ndarray,
+    index: np.ndarray,
+    weights: np.ndarray,
+    base: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     width = values.shape[1]
-    for i in prange(len(index)):
+    for i in range(start, stop):
         for column in range(0, width, WIDTH):
             c = min(column, width - WIDTH)
             total = load(base, i * width + c) if len(base) else broadcast(np.float32(0))

@@ -6,17 +6,18 @@ BLAS would take a pass over memory for each of those, and bring a thread pool of
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import prange
 from numba.extending import intrinsic
 
 from pointwright.learn.kernels.gather import NO_ROWS
-from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.jit import kernel
+from pointwright.runtime.sharing import share_rows
 from pointwright.runtime.simd import WIDTH, broadcast, emit_broadcast, load, store, where_greater
 
 # A tile of the result is this many rows by two vectors, which fills the registers of AVX2.
 _TILE_ROWS, _TILE_COLUMNS = 6, 2 * WIDTH
 # The rows of a chunk stay in the cache while each panel of weights passes over them.
 _CHUNK_ROWS = 8 * _TILE_ROWS
+_LEAST_PRODUCTS = 2_500_000  # For a thread.
 
 
 class PackedLayer(NamedTuple):
@@ -52,39 +53,29 @@ def apply_layer(
     spare = -layer.outputs % WIDTH
     out = np.empty((len(first), layer.outputs + spare), np.float32)
     base = np.pad(base, ((0, 0), (0, spare))) if spare and len(base) else base
-    _apply_layer(layer.panels, first, second, base, relu, out)
+    least = _LEAST_PRODUCTS // layer.panels.size + 1
+    share_rows(_apply_layer, len(out), least, layer.panels, first, second, base, relu, out)
     return np.ascontiguousarray(out[:, : layer.outputs])
 
 
-@parallel_kernel
-def _apply_layer(
-    panels: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    base: np.ndarray,
-    relu: bool,
-    out: np.ndarray,
-) -> None:
-    for chunk in prange((len(out) + _CHUNK_ROWS - 1) // _CHUNK_ROWS):
-        _apply_to_chunk(panels, first, second, base, relu, chunk * _CHUNK_ROWS, out)
-
-
 @kernel
-def _apply_to_chunk(
+def _apply_layer(
+    start: int,
+    stop: int,
     panels: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
     base: np.ndarray,
     relu: bool,
-    start: int,
     out: np.ndarray,
 ) -> None:
-    """Fill a chunk of `out`. A tile that overhangs the last row repeats it."""
-    last, width = min(start + _CHUNK_ROWS, len(out)) - 1, out.shape[1]
-    lowest = broadcast(np.float32(0 if relu else -3e38))
-    for panel in range(len(panels)):
+    """Fill some rows of `out`. A tile that overhangs the last of them repeats it."""
+    width, lowest = out.shape[1], broadcast(np.float32(0 if relu else -3e38))
+    for step in range((stop - start + _CHUNK_ROWS - 1) // _CHUNK_ROWS * len(panels)):
+        chunk, panel = start + step // len(panels) * _CHUNK_ROWS, step % len(panels)
+        last = min(chunk + _CHUNK_ROWS, stop) - 1
         bias = panel * panels.shape[1] * _TILE_COLUMNS
-        for top in range(start, last + 1, _TILE_ROWS):
+        for top in range(chunk, last + 1, _TILE_ROWS):
             pair = load(panels, bias), load(panels, bias + WIDTH)
             tile, at = (pair, pair, pair, pair, pair, pair), bias
             for rows in (first, second):

@@ -1,13 +1,14 @@
 """Nearest neighbours between batches of small clouds."""
 
 import numpy as np
-from numba import prange
 
-from pointwright.runtime.jit import kernel, parallel_kernel
+from pointwright.runtime.jit import kernel
+from pointwright.runtime.sharing import share_rows
 
 # Up to this many points, brute force is quicker than a tree. It must be a power of two.
 _MOST_FOR_BRUTE_FORCE = 4096
 _QUERIES_PER_BLOCK = 256
+_LEAST_STEPS = 500_000  # For a thread.
 
 
 def find_nearest(points: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
@@ -21,15 +22,22 @@ def find_nearest(points: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
     )
 
 
-@parallel_kernel
 def _search_all_pairs(points: np.ndarray, queries: np.ndarray, k: int) -> np.ndarray:
     rows = np.empty((len(queries), queries.shape[1], k), np.int32)
-    blocks = (queries.shape[1] + _QUERIES_PER_BLOCK - 1) // _QUERIES_PER_BLOCK
-    for job in prange(len(queries) * blocks):
+    blocks = -(-queries.shape[1] // _QUERIES_PER_BLOCK)
+    least = _LEAST_STEPS // (_QUERIES_PER_BLOCK * points.shape[1] * (k + 2)) + 1
+    share_rows(_search_blocks, len(queries) * blocks, least, blocks, points, queries, rows)
+    return rows
+
+
+@kernel
+def _search_blocks(
+    start: int, stop: int, blocks: int, points: np.ndarray, queries: np.ndarray, rows: np.ndarray
+) -> None:
+    for job in range(start, stop):
         b, first = job // blocks, job % blocks * _QUERIES_PER_BLOCK
         last = first + _QUERIES_PER_BLOCK
         _search_block(points[b], queries[b, first:last], b * points.shape[1], rows[b, first:last])
-    return rows
 
 
 @kernel
