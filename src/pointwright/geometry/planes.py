@@ -16,6 +16,8 @@ GROUND_UNEVENNESS = 0.02
 _TRIALS = 200
 _TRIAL_POINTS = 400
 _LEVEL_M = 0.008  # The width of a bin in a histogram of heights.
+_LEVELS = 200
+_LEVEL_WINDOW = np.exp(-0.5 * (np.arange(-5, 6) / 1.3) ** 2)
 _SLOPE_GRID = np.mgrid[-2:3, -2:3].reshape(2, -1).T  # 5 by 5 steps around a pair of slopes.
 _MIN_PEAK_SHARE = 0.25  # A large plane has at least this share of the fullest level's points.
 
@@ -74,14 +76,12 @@ def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndar
     # In clutter few trials lie on one surface, so slopes along x alone are tried as well.
     along_x = np.outer(np.linspace(-1, 1, 41), (steepest[0], 0))
     slopes = np.vstack([_draw_trial_planes(sample, steepest)[:, 1:], along_x])
+    larger = uniform_subsample(points, 4 * _TRIAL_POINTS)
     for step in (0.016, 0.005, 0):
-        counts, lowest = _count_levels(sample[:, 2] - slopes @ sample[:, :2].T)
-        best = (counts**2).sum(axis=1).argmax()
-        slopes, sample = (
-            slopes[best] + step * _SLOPE_GRID,
-            uniform_subsample(points, 4 * _TRIAL_POINTS),
-        )
-    profile = np.pad(counts[best], 1)
+        counts, lowest = _count_levels(np.column_stack([-slopes, np.ones(len(slopes))]) @ sample.T)
+        best = np.vecdot(counts, counts).argmax()
+        slopes, sample = slopes[best] + step * _SLOPE_GRID, larger
+    profile = np.concatenate([[0], counts[best], [0]])
     peaks = (profile[1:-1] >= np.maximum(profile[:-2], profile[2:])) & (
         counts[best] > _MIN_PEAK_SHARE * profile.max()
     )
@@ -90,14 +90,11 @@ def find_top_plane(points: np.ndarray, steepest: tuple[float, float]) -> np.ndar
 
 def _count_levels(heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return a smoothed histogram of each row of (T, N) heights, and its first bin's height."""
-    from scipy.ndimage import gaussian_filter1d  # Slow to load.
+    from pointwright.geometry.fit_kernels import add_smoothed_histograms
 
-    bins = 200
-    lowest = median(heights) - _LEVEL_M * bins / 2
-    level = np.rint((heights - lowest[:, None]) / _LEVEL_M).clip(-1, bins).astype(int) + 1
-    level += (bins + 2) * np.arange(len(heights))[:, None]
-    counts = np.bincount(level.ravel(), minlength=len(heights) * (bins + 2)).reshape(-1, bins + 2)
-    return gaussian_filter1d(counts[:, 1:-1].astype(float), 1.3, mode="constant"), lowest
+    counts, lowest = np.zeros((len(heights), _LEVELS)), median(heights) - _LEVEL_M * _LEVELS / 2
+    add_smoothed_histograms(heights, lowest, _LEVEL_M, _LEVEL_WINDOW, counts)
+    return counts, lowest
 
 
 def find_bottom_plane(
@@ -108,10 +105,10 @@ def find_bottom_plane(
     A `share` of the points may lie beneath it. The slopes come from a coarse-to-fine grid search.
     """
     slopes, across = np.zeros((1, 2)), points[:, :2] - under
-    deepest = max(round(2 * share * len(points)), 1)
+    deepest = min(max(round(2 * share * len(points)), 1), len(points))
     for step in np.outer([1 / 3, 1 / 9, 1 / 27], steepest):
         slopes = slopes[0] + step * _SLOPE_GRID
-        lowest = np.sort(points[:, 2] - slopes @ across.T)[:, :deepest]
+        lowest = np.sort(np.partition(points[:, 2] - slopes @ across.T, deepest - 1)[:, :deepest])
         # The mean of the lowest points, unlike one quantile, falls if a far corner is cut off.
         best = lowest[:, deepest // 4 :].mean(axis=1).argmax()
         slopes = slopes[best : best + 1]

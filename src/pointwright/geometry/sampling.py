@@ -12,7 +12,7 @@ def uniform_subsample(rows: np.ndarray, most: int) -> np.ndarray:
     """Return at most `most` rows at even steps from first to last, with indices rounded down."""
     if len(rows) <= most:
         return rows
-    return rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+    return rows.take(np.linspace(0, len(rows) - 1, most).astype(int), axis=0)
 
 
 def uniform_indices(total: int, most: int) -> np.ndarray:
@@ -50,7 +50,17 @@ def voxel_keys(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
 
     `cell` is one size or a (3,) size. An infinite size ignores its axis.
     """
-    return np.floor(points / cell).astype(np.int64) @ (1 << 40, 1 << 20, 1)
+    x, y, z = np.floor(points / cell).astype(np.int64).T
+    return np.asarray((x << 40) + (y << 20) + z)
+
+
+def sort_into_voxels(points: np.ndarray, cell: float | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of (N, 3) points, sorted by `voxel_keys`, and where each voxel starts."""
+    keys = voxel_keys(points, cell)
+    order, is_first = keys.argsort(), np.ones(len(keys), bool)
+    keys = keys.take(order)
+    is_first[1:] = keys[1:] != keys[:-1]
+    return order, np.flatnonzero(is_first)
 
 
 def voxel_downsample(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray:
@@ -58,7 +68,7 @@ def voxel_downsample(points: np.ndarray, cell: float | np.ndarray) -> np.ndarray
 
     A surface then counts by its area, and not by how near it was to the sensor.
     """
-    return points[np.unique(voxel_keys(points, cell), return_index=True)[1]]
+    return points.take(np.minimum.reduceat(*sort_into_voxels(points, cell)), axis=0)
 
 
 def is_inside_box(xyz: np.ndarray, corners: np.ndarray) -> np.ndarray:
