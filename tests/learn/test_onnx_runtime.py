@@ -92,3 +92,21 @@ def test_tf32_is_off_only_while_tensorrt_starts_or_runs(monkeypatch, tmp_path):
     OnnxSession(model, f"tensorrt:cache={tmp_path}")(ROWS)
     assert seen == ["0", "0"]
     assert os.environ == before
+
+
+def test_tensorrt_drops_its_profiles_if_it_rejects_an_inner_node(monkeypatch, tmp_path, caplog):
+    model, tried = build_model(np.eye(2, dtype=np.float32)), []
+    names = [providers.TENSORRT, providers.CUDA[0], providers.CPU]
+
+    def start_stand_in(_content, _options, chosen, **_):
+        tried.append(chosen)
+        if "trt_profile_max_shapes" in chosen[0][1]:
+            raise RuntimeError("Following input(s) has no associated shape profiles provided: a")
+        return SimpleNamespace(run=lambda *_: [], disable_fallback=list, get_providers=names.copy)
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", start_stand_in)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", names.copy)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", list)
+    OnnxSession(model, f"tensorrt:cache={tmp_path},points=1")(ROWS)
+    assert [[name for name, _ in chosen] for chosen in tried] == [names, names]
+    assert "left some operators to CUDA" in caplog.text

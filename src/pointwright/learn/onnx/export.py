@@ -36,7 +36,8 @@ from pointwright.learn.onnx.runtime import (
 )
 from pointwright.learn.onnx.signature import Feeds, GraphFunction, GraphSignature
 
-OPSET = 20
+# From 19 on, some releases of ONNX Runtime have no CUDA kernel for Pad, and from 20 for ReduceMax.
+OPSET = 18
 # Batch norms are folded into weights of any size.
 _MOST_FOLDED = 2**31
 # Tracing reads only shapes. It would treat a size of 1, or two equal sizes, as fixed.

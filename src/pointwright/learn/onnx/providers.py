@@ -93,7 +93,7 @@ class TensorRtSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fal
         shapes: Mapping[str, Sequence[int | str]],
         sizes: Mapping[str, DimRange],
     ) -> Provider:
-        """Return the TensorRT provider for a graph with inputs of these shapes.
+        """Return the TensorRT provider for a graph with inputs of these shapes, or of any if none.
 
         Its FP16 and INT8 switches stay off, so that TensorRT keeps the types in the graph. With
         them, it would be free to lower the precision of coordinates.
@@ -113,10 +113,9 @@ class TensorRtSettings(BaseModel, frozen=True, extra="forbid", allow_inf_nan=Fal
         # ONNX Runtime would take a cached engine for any graph with the same names.
         engines = self._find_cache_folder() / f"{hashlib.sha256(content).hexdigest()[:16]}-{most}"
         engines.mkdir(parents=True, exist_ok=True)
+        ends = enumerate(["min", "opt", "max"] if shapes else [])
         return TENSORRT, {
-            "trt_profile_min_shapes": format_profile(0),
-            "trt_profile_opt_shapes": format_profile(1),
-            "trt_profile_max_shapes": format_profile(2),
+            **{f"trt_profile_{name}_shapes": format_profile(end) for end, name in ends},
             "trt_max_workspace_size": str(int(self.workspace * 2**30)),
             "trt_engine_cache_enable": "True",
             "trt_engine_cache_path": str(engines),

@@ -35,6 +35,8 @@ PRECISIONS = ("fp32", "fp16", *CALIBRATED_PRECISIONS)
 # Numbers from onnx.proto. The `onnx` package is not installed where models are only run.
 _MODEL_GRAPH, _GRAPH_INITIALIZER, _TENSOR_DATA_TYPE, _TENSOR_RAW_DATA = 7, 5, 2, 9
 _FLOAT_TYPES: dict[int, np.dtype] = {1: np.dtype("<f4"), 10: np.dtype("<f2")}
+# If TensorRT rejects an inner node, the parts around it get inputs that no profile names.
+_NO_PROFILE = "has no associated shape profiles"
 
 # A Dask worker unpickles its model for each tile, and would otherwise start a session each time.
 _unpickled_sessions: dict[tuple[bytes, str], "OnnxSession"] = {}
@@ -129,12 +131,13 @@ class OnnxSession:
     def __init__(self, model: OnnxModel, device: str = "auto") -> None:
         self.model, self._requested_device = model, device
         self.device, self._tensorrt = check_device(device)
+        self._has_profiles = True
         self._session = self._start_on_best_device() if self.device == "auto" else self._start()
 
     def __call__(self, feeds: Feeds) -> list[np.ndarray]:
         """Run the graph and return its outputs. Arrays that are not its inputs are ignored."""
         given = {name: array for name, array in feeds.items() if name in self.model.shapes}
-        if self.device == "tensorrt":
+        if self.device == "tensorrt" and self._has_profiles:
             self._grow_engine(max(map(len, given.values())))
         try:
             with self._keep_float32():
@@ -167,6 +170,13 @@ class OnnxSession:
             with self._keep_float32():
                 session = start_session(self.model.content, providers, integers=integers)
         except Exception as error:
+            if self.device == "tensorrt" and self._has_profiles and _NO_PROFILE in str(error):
+                log.warning(
+                    "TensorRT left some operators to CUDA, so it builds its engines for the sizes "
+                    "that come, and again whenever a larger or smaller input does."
+                )
+                self._has_profiles = False
+                return self._start()
             raise PointwrightError(f"{wanted} did not start: {summarise_error(error)}") from error
         # A provider whose libraries do not load is dropped without an error.
         if wanted not in session.get_providers():
@@ -180,6 +190,7 @@ class OnnxSession:
         if self.device == "tensorrt":
             content, _, info, shapes = self.model
             log.info("Starting TensorRT. An engine that is not cached yet takes minutes to build.")
+            shapes = shapes if self._has_profiles else {}
             return [self._tensorrt.make_provider(content, shapes, info.sizes), CUDA, (CPU, {})]
         return [*{"cpu": [], "cuda": [CUDA], "mps": [CORE_ML]}[self.device], (CPU, {})]
 
