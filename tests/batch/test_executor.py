@@ -8,7 +8,7 @@ from operator import call
 
 import pytest
 
-from pointwright.batch.executor import WorkerLostError, open_executor
+from pointwright.batch.executor import WorkerLostError, fit_executor, open_executor
 
 
 def make_fatal_call(marker):
@@ -63,3 +63,22 @@ def test_workers_do_not_run_the_script_again_and_end_with_their_parent(tmp_path)
 def test_wrong_options_exit_2(run, tmp_path, options):
     command = ["segment", tmp_path / "a.ply", "--model", "aerial", "--out", tmp_path / "b.ply"]
     assert run(*command, *options).code == 2
+
+
+@pytest.mark.parametrize(
+    ("points", "workers"),
+    [
+        ([1e9], None),
+        ([1e5] * 8, None),
+        ([1e8, 1e6, 1e6], None),
+        ([1e7] * 5, None),
+        ([1e7] * 2, 2),
+        ([1e5] * 200, 4),
+    ],
+)
+def test_workers_start_only_where_they_save_time(monkeypatch, points, workers):
+    for name in ("count_usable_cores", "get_pool_size"):
+        monkeypatch.setattr(f"pointwright.batch.executor.{name}", lambda: 4)
+    with open_executor(8, None) as executor:
+        fitted = fit_executor(executor, points)
+    assert (None if fitted is map else fitted.jobs) == workers

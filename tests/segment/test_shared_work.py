@@ -1,4 +1,4 @@
-"""Real processes, each of which imports torch: these tests are few and small."""
+"""Real processes, which are slow to start: these tests are few and small."""
 
 import os
 import signal
@@ -32,7 +32,10 @@ def assert_same_labels(one, other):
     np.testing.assert_array_equal(pw.read(one).labels, pw.read(other).labels)
 
 
-def test_jobs_share_a_folder_and_report_its_bad_file(run, model_path, model, yard, tmp_path):
+def test_jobs_share_a_folder_and_report_its_bad_file(
+    run, model_path, model, yard, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("pointwright.segment.joining.fit_executor", lambda executor, _: executor)
     pw.write(yard(10), tmp_path / "in/a.ply")
     (tmp_path / "in/b.ply").touch()
     tiles = write_tiles(put_on_map(yard(12)), tmp_path / "in", 2, suffix=".ply")

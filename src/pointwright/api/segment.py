@@ -56,8 +56,8 @@ def segment_files(
         units, up, crs, relabel_all, keep, vegetation_heights, extra_fields, tile_voxels: as for
             `SegmentModel.segment`.
         overwrite: replace results that exist. Without it they are refused before any work.
-        jobs: the number of local processes that share the scans, or the tiles of a single scan.
-        scheduler: the address of a Dask cluster that shares them instead.
+        jobs: the most local processes that share the scans. None starts unless it saves time.
+        scheduler: the address of a Dask cluster that shares them, or one scan's tiles, instead.
         scratch: the folder for a large scan's working data; by default the folder of its result.
         topic, poses, frame: for recordings, as for `prepare`.
         device: as for `load_model`.

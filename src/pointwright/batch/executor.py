@@ -12,6 +12,7 @@ The local pool is our own, because the libraries fail at what is needed here:
   killed. It also took about three times as long to start two workers.
 """
 
+import heapq
 import logging
 import os
 import pickle
@@ -24,6 +25,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -31,9 +33,15 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from pointwright.errors import PointwrightError, UnlabelledError, UsageError
 from pointwright.extras import require_extra
+from pointwright.io.paths import stamp_input
 from pointwright.options import check_range
 from pointwright.progress import show_progress
-from pointwright.runtime.threads import make_worker_environment, tune_process
+from pointwright.runtime.threads import (
+    count_usable_cores,
+    get_pool_size,
+    make_worker_environment,
+    tune_process,
+)
 
 log = logging.getLogger("pointwright")
 
@@ -43,6 +51,9 @@ Executor = Callable[[Work, Iterable[Any]], Iterator[Any]]
 """A function like `map`: results come in order, and the iterator goes on after an item raises."""
 
 MAX_JOBS = 256
+_STARTING_POINTS = 600_000  # One process labels as many in the time that workers take to start.
+_BUSY_SHARE = 0.85  # Of the cores, under one process. Workers can gain no more than the rest.
+_BYTES_IN_LAZ, _BYTES_ELSEWHERE = 5, 28  # For a point.
 _MAX_ATTEMPTS = 3
 _CONNECT_SECONDS = 15
 # Enough to keep a worker busy, and few enough to bound the memory.
@@ -139,8 +150,33 @@ def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor]:
                 yield partial(_map_on_cluster, stack.enter_context(_connect_to_cluster(scheduler)))
             except _ClusterError as error:
                 raise PointwrightError(f"the Dask cluster failed: {error}") from error
+        elif jobs > 1:
+            yield _LocalWorkers(stack, jobs)
         else:
-            yield map if jobs == 1 else partial(_map_on_processes, stack, jobs)
+            yield map
+
+
+def fit_executor(executor: Executor, points: Sequence[float]) -> Executor:
+    """Return an executor for items of these sizes: no more local workers than would be faster.
+
+    One process already keeps the cores mostly busy, so few, small or unequal items stay in it.
+    """
+    if not isinstance(executor, _LocalWorkers):
+        return executor
+    workers = min(executor.jobs, count_usable_cores(), len(points))
+    ends = [0.0] * workers
+    for size in points:
+        heapq.heapreplace(ends, ends[0] + size)
+    slowdown = max(_BUSY_SHARE * min(workers, get_pool_size()), 1)
+    if workers > 1 and _STARTING_POINTS + slowdown * max(ends) < sum(points):
+        return replace(executor, jobs=workers)
+    return map
+
+
+def estimate_points(path: Path) -> float:
+    """Return about how many points a scan or a recording has, from its size on disk."""
+    size = sum(size for size, _ in stamp_input(path))
+    return size / (_BYTES_IN_LAZ if path.suffix.lower() == ".laz" else _BYTES_ELSEWHERE)
 
 
 class _Reply(NamedTuple):
@@ -196,16 +232,21 @@ def _prefetch(futures: Iterator[Any], count_workers: Callable[[], int]) -> Itera
         yield pending.popleft()
 
 
-def _map_on_processes(
-    stack: ExitStack, jobs: int, work: Work, items: Iterable[Any]
-) -> Iterator[Any]:
-    pool = stack.enter_context(closing(ProcessPool(jobs, partial(_run_item, work))))
+@dataclass(frozen=True)
+class _LocalWorkers:
+    """An executor that starts `jobs` processes for each call, and leaves them to `stack` to end."""
 
-    def iter_futures() -> Iterator[Future[Any]]:
-        yield from _prefetch(map(pool.submit, items), lambda: jobs)
-        pool.close()  # Idle workers would hold their memory while a later pool works.
+    stack: ExitStack
+    jobs: int
 
-    return map(_unpack_reply, map(Future.result, iter_futures()))
+    def __call__(self, work: Work, items: Iterable[Any]) -> Iterator[Any]:
+        pool = self.stack.enter_context(closing(ProcessPool(self.jobs, partial(_run_item, work))))
+
+        def iter_futures() -> Iterator[Future[Any]]:
+            yield from _prefetch(map(pool.submit, items), lambda: self.jobs)
+            pool.close()  # Idle workers would hold their memory while a later pool works.
+
+        return map(_unpack_reply, map(Future.result, iter_futures()))
 
 
 class ProcessPool:

@@ -124,7 +124,7 @@ OwnIds = Annotated[
 
 
 # Work that is too large for one process or its memory.
-Jobs = Annotated[int, option("N", "Processes that share the files, or one file's tiles.", "--jobs")]
+Jobs = Annotated[int, option("N", "The most processes that share the files.", "--jobs")]
 Scheduler = Annotated[
     str | None, option("ADDRESS", "A Dask cluster to share them instead.", "--scheduler")
 ]

@@ -25,6 +25,8 @@ from pointwright.batch.executor import (
     Executor,
     Result,
     collect_results,
+    estimate_points,
+    fit_executor,
     map_files_parallel,
 )
 from pointwright.errors import FileError, PointwrightError
@@ -88,6 +90,8 @@ def map_joined_scans(
     executor: Executor,
 ) -> BatchResults[Result]:
     """Like `map_files_parallel`, but `work` also gets a `JoinedScan` for each tile of a mosaic."""
+    size_of = {path: estimate_points(settings.home / path) for path in paths}
+    executor = fit_executor(executor, list(size_of.values()))
     candidates = find_candidates(paths, settings.reading, settings.home)
     if not candidates:
         return map_files_parallel(title, paths, partial(_process_alone, work), executor)
@@ -107,7 +111,9 @@ def map_joined_scans(
         for path in alone:
             reader.release(path)
         job = _GroupJob(work, reader, settings.labeller)
-        outcomes = _iter_outcomes(job, [*alone, *groups], executor)
+        sizes = [size_of[path] for path in alone]
+        sizes += [sum(tile.survey.points for tile in group.members) for group in groups]
+        outcomes = _iter_outcomes(job, [*alone, *groups], fit_executor(executor, sizes))
         with closing(outcomes):
             results = collect_results(title, [*alone, *joined], map(_raise_if_error, outcomes))
     done, unlabelled, failed = results.done, set(results.unlabelled), results.failed
@@ -262,7 +268,7 @@ def _iter_outcomes(
     for number, unit in enumerate(units):
         if isinstance(unit, TileGroup):
             last_use |= {tile.path: number for tile in (*unit.members, *unit.neighbours)}
-    # Where there is only one group, the workers share its network's tiles instead.
+    # Where there is only one group, a cluster's workers share its network's tiles instead.
     is_local = executor is map or len(units) == 1
     process = partial(job.process, executor=executor)
     pending = map(process, units) if is_local else executor(job.process_all, units)
