@@ -50,7 +50,7 @@ wheels: .venv/dev-installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) -e ".[torch,meshes]"
+	$(INSTALL) -e ".[meshes]"
 	@touch $@
 
 .venv/dev-installed: .venv/installed

@@ -12,6 +12,7 @@ from pointwright.complete.training.distillation import CompleteDistillation
 from pointwright.complete.training.sources import StoredPair
 from pointwright.learn.devices import get_weights
 from pointwright.learn.model_file import write_model
+from pointwright.tasks import read_model_source
 
 PCN = CompleteSpec(
     network=PcnSettings(first=(16, 32), second=(32, 32), coarse=(32, 32), folding=(32, 32)),
@@ -34,10 +35,10 @@ def test_a_pruned_anchor_loses_blocks_and_still_completes(model, carton, seen, t
     for number in range(5):
         carton((0.3, 0.1 + number / 20, 0.15)).export(tmp_path / f"{number}.stl")
     generators = torch.get_rng_state().tolist(), random.getstate()
-    weights = deepcopy(get_weights(model.predictor.network))
+    weights = deepcopy(model.predictor.get_weights())
     done = pw.prune(model, tmp_path, tmp_path / "m", epochs=1)
     assert (torch.get_rng_state().tolist(), random.getstate()) == generators
-    np.testing.assert_equal(get_weights(model.predictor.network), weights)
+    np.testing.assert_equal(model.predictor.get_weights(), weights)
     with pytest.raises(pw.FileError, match="`overwrite=True`"):
         pw.prune(model, tmp_path, tmp_path / "m", epochs=1)
     assert done.after.file_bytes <= done.before.file_bytes / 2
@@ -58,7 +59,10 @@ def test_pcn_is_pruned_on_pairs(pairs, tmp_path):
 
 def test_generated_shapes_join_in_only_if_the_original_knows_them(model, pairs):
     own = [StoredPair(pairs / "partial" / "carton.ply", pairs / "complete" / "carton.ply")]
-    for spec, teacher in ((model.spec, model.predictor.network), (PCN, PCN.network.build())):
+    for spec, teacher in (
+        (model.spec, read_model_source(model).build_network().eval()),
+        (PCN, PCN.network.build()),
+    ):
         distillation = CompleteDistillation(own, own, spec, teacher)
         chosen = distillation.choose_sources(np.random.default_rng(0))
         assert (chosen == 8 * own) == (spec is PCN)

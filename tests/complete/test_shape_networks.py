@@ -4,7 +4,6 @@ import torch
 
 from benchmarks.plain_pcn import run_plain_pcn
 from pointwright.complete.inference import ShapePrediction, prepare_input
-from pointwright.complete.networks.anchor import Anchor
 from pointwright.complete.networks.discs import Discs, make_fill_matrix, make_sunflower_pattern
 from pointwright.complete.networks.losses import TrainingBatch
 from pointwright.complete.networks.pcn import Pcn
@@ -17,6 +16,7 @@ from pointwright.learn.ops.nearest import (
     plain_find_nearest,
     take_rows,
 )
+from pointwright.tasks import read_model_source
 
 
 @pytest.fixture(autouse=True)
@@ -52,12 +52,25 @@ def test_chamfer_takes_clouds_whose_matrix_would_need_40_gigabytes():
     assert one.grad[..., 0].sum() == pytest.approx(-1, rel=0.01)
 
 
+SMALL_PCN = {"first": (8, 16), "second": (16, 24), "coarse": (8, 8), "folding": (64, 32)}
+
+
+@pytest.mark.parametrize("rescaled", [False, True])
 @pytest.mark.parametrize("training", [False, True])
-def test_pcn_gives_what_the_plain_network_does(training):
-    network = Pcn(PcnSettings(first=(8, 16), second=(16, 24), coarse=(8, 8), folding=(64, 32)))
+def test_pcn_gives_what_the_plain_network_does(training, rescaled):
+    network = Pcn(PcnSettings(**SMALL_PCN, rescaled=rescaled)).eval()
     xyz = torch.rand(2, 50, 3)
     with torch.set_grad_enabled(training):
         torch.testing.assert_close(network(xyz, None)[0], run_plain_pcn(network, xyz))
+
+
+@pytest.mark.parametrize("views", [1, 5])
+def test_pcn_has_the_gradients_of_the_plain_network(views):
+    network, xyz = Pcn(PcnSettings(**SMALL_PCN, rescaled=True)), torch.rand(views, 50, 3)
+    results = network(xyz, None)[0], run_plain_pcn(network, xyz)
+    weights = list(network.parameters())
+    gradients = (torch.autograd.grad(one.square().mean(), weights) for one in results)
+    torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
 def test_pcn_has_the_published_number_of_weights():
@@ -69,10 +82,12 @@ def test_pcn_has_the_published_number_of_weights():
 
 def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen, monkeypatch):
     # The search's kernel has its own test. It may swap near ties, which the later layers spread.
-    monkeypatch.setattr("pointwright.learn.ops.nearest.can_fuse", lambda _: False)
+    def search(points, queries, k):
+        return plain_find_nearest(torch.tensor(points), torch.tensor(queries), k).numpy()
+
+    monkeypatch.setattr("pointwright.learn.backends.arrays.find_nearest", search)
     given = prepare_input(PartialCloud.from_points(seen, np.zeros(3)), model.spec)
-    plain = Anchor(model.spec.network).double()  # Kernels take only float32.
-    plain.load_state_dict(model.predictor.network.state_dict())
+    plain = read_model_source(model).build_network().double()  # Kernels take only float32.
     xyz = plain(*(torch.from_numpy(part)[None].double() for part in given.arrays))[0][0]
     apart = np.linalg.norm(xyz.detach().numpy() - model.predictor(*given.arrays).xyz, axis=1)
     assert np.quantile(apart, 0.9) < 1e-3
@@ -80,20 +95,20 @@ def test_anchor_gives_the_same_shape_by_its_plain_definitions(model, seen, monke
 
 @pytest.mark.parametrize("count", [64, 777])
 def test_anchor_keeps_its_groups_in_its_box_for_any_number_of_points(count):
-    discs = Anchor(AnchorSettings()).predict_discs(torch.rand(2, count, 5) - 0.5, torch.rand(2, 5))
+    discs = AnchorSettings().build().predict_discs(torch.rand(2, count, 5) - 0.5, torch.rand(2, 5))
     centre, half = discs.box.mean(dim=1, keepdim=True), discs.box.diff(dim=1) / 2
     assert ((discs.groups - centre).abs() <= 1.1 * half + 0.005).all()
 
 
-def test_discs_are_filled_flat_and_within_their_radius_as_the_definition_has_it():
+def test_discs_are_filled_flat_and_within_their_radius():
     centres, normals = torch.randn(2, 2, 1024, 3)
     normals, radii = normals / normals.norm(dim=2, keepdim=True), torch.rand(2, 1024, 1)
     discs = Discs(None, None, centres, normals, radii, None, None)
-    spread = make_fill_matrix(make_sunflower_pattern())
-    torch.testing.assert_close(discs.fill(spread), discs.plain_fill(spread))
+    pattern = torch.tensor(make_sunflower_pattern()).float()
+    spread = torch.tensor(make_fill_matrix(pattern.numpy())).float()
     offsets = discs.fill(spread)[0].unflatten(1, (1024, 16)) - centres[:, :, None]
     assert (offsets * normals[:, :, None]).sum(dim=3).abs().max() < 1e-5
-    torch.testing.assert_close(offsets.norm(dim=3), radii * make_sunflower_pattern().norm(dim=1))
+    torch.testing.assert_close(offsets.norm(dim=3), radii * pattern.norm(dim=1))
 
 
 @pytest.mark.parametrize("name", NETWORKS)

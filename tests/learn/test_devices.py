@@ -23,6 +23,7 @@ from pointwright.learn.run import build_starting_network
 from pointwright.segment.inputs import count_columns
 from pointwright.segment.networks.predictor import to_tensors
 from pointwright.segment.networks.randla_settings import COMPACT, NfeSettings, RandlaSettings
+from pointwright.tasks import read_model_source
 
 NO_GPU = not (torch.cuda.is_available() or torch.backends.mps.is_available())
 
@@ -85,7 +86,7 @@ def test_a_real_gpu_gives_the_labels_of_the_cpu():
 @pytest.mark.parametrize("settings", [None, RandlaSettings(), COMPACT, NfeSettings()])
 def test_mixed_precision_keeps_the_labels_far_from_the_centre_of_a_tile(settings):
     model = pw.load_model("aerial", "cpu")
-    spec, network = model.spec, model.predictor.network
+    spec, network = model.spec, read_model_source(model).build_network().eval()
     if settings is not None:
         spec = spec.model_copy(update={"network": settings})
         network = spec.build_network().eval()
@@ -105,7 +106,7 @@ def test_mixed_precision_keeps_the_labels_far_from_the_centre_of_a_tile(settings
 @pytest.mark.parametrize("small_pcn", [False, True])
 def test_mixed_precision_keeps_the_loss_of_a_completion(small_pcn, monkeypatch):
     model = pw.load_model("objects", "cpu")
-    spec, network = model.spec, model.predictor.network
+    spec, network = model.spec, read_model_source(model).build_network().eval()
     if small_pcn:
         widths = dict.fromkeys(["first", "second", "coarse", "folding"], (16, 16))
         spec = CompleteSpec(network=PcnSettings(**widths))
@@ -149,7 +150,8 @@ def test_auto_takes_cuda_and_the_processes_of_torchrun_take_turns(monkeypatch):
 
 
 def test_a_worker_picks_its_own_device(monkeypatch):
-    sent = pickle.dumps(pw.load_model("aerial"))
+    source = read_model_source("aerial")
+    sent = pickle.dumps(source.task.wrap_network(source.spec, source.build_network(), "auto"))
     monkeypatch.setattr(devices, "pick_device", {"auto": torch.device("meta")}.get)
     assert pickle.loads(sent).predictor.device.type == "meta"
 
@@ -159,10 +161,18 @@ def test_a_device_for_a_model_that_is_already_open_is_refused_and_not_passed_ove
         pw.evaluate_segment(scan, pw.load_model("aerial", "cpu"), device="cuda")
 
 
-def test_a_full_gpu_gets_one_line(run, scan, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory."),
+        RuntimeError("MPS backend out of memory (MPS allocated: 8.9 GB, max allowed: 9.07 GB)."),
+    ],
+)
+def test_a_full_gpu_gets_one_line(run, scan, monkeypatch, error):
     def full(*_):
-        raise torch.OutOfMemoryError("CUDA out of memory.")
+        raise error
 
+    monkeypatch.setattr("pointwright.learn.array_predictor.means_cpu", lambda _: False)
     monkeypatch.setattr("pointwright.segment.networks.swift.Swift.forward", full)
     done = run("segment", scan, "--model", "aerial", "--out", scan.with_name("out.ply"))
     assert done.code == 1

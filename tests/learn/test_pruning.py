@@ -3,8 +3,6 @@ import pytest
 import torch
 from torch import nn
 
-from pointwright.complete.networks.anchor import Anchor
-from pointwright.complete.networks.pcn import Pcn
 from pointwright.complete.spec import AnchorSettings, PcnSettings
 from pointwright.geometry.voxels import voxelise
 from pointwright.learn.layers import Dense
@@ -30,7 +28,6 @@ from pointwright.segment.networks.randla_settings import (
     RandlaSettings,
     build_randla_graph,
 )
-from pointwright.segment.networks.swift import Swift
 from pointwright.segment.networks.swift_settings import SwiftSettings, build_swift_graph
 
 SMALL = {"widths": (32, 48), "ratios": (4, 4)}
@@ -51,14 +48,14 @@ def build(settings):
     rng = np.random.default_rng(0)
     xyz, values = rng.random((256, 3)), rng.random((256, 2), np.float32)
     if isinstance(settings, AnchorSettings | PcnSettings):
-        network = (Anchor if settings.network == "anchor" else Pcn)(settings)
+        network = settings.build()
         points = torch.tensor(np.hstack([xyz - 0.5, values])[None], dtype=torch.float32)
         return network.eval(), lambda net: torch.cat(
             [part.flatten() for part in net(points, torch.ones(1, 5))]
         )
     if isinstance(settings, SwiftSettings):
         graph = build_swift_graph(voxelise(xyz, values, np.full(3, 0.03))[0], settings)
-        return Swift(settings, 2, 3).eval(), lambda net: net(to_tensors(graph))
+        return settings.build(2, 3).eval(), lambda net: net(to_tensors(graph))
     graph = build_randla_graph(xyz, values, settings, rng)
     return Randla(settings, 2, 3).eval(), lambda net: net(to_tensors(graph))
 

@@ -69,7 +69,8 @@ def test_commands_run_without_torch(swift, labeller, completer, yards, tmp_path)
         ["complete", scan, "--model", completer, "--out", "bushes.ply", "--max-objects=1",
          "--label=bush", "--classes", labeller],
         ["info", labeller],
-        ["segment", scan, "--model", "aerial", "--out", "never.ply"],
+        ["segment", scan, "--model", "aerial", "--out", "shipped.ply"],
+        ["segment", scan, "--model", "aerial", "--out", "never.ply", "--device", "cuda"],
     ]  # fmt: skip
     done = subprocess.run(
         [sys.executable, "-c", WITHOUT_TORCH, json.dumps(commands, default=str)],
@@ -78,8 +79,8 @@ def test_commands_run_without_torch(swift, labeller, completer, yards, tmp_path)
         capture_output=True,
         text=True,
     )
-    assert done.stdout.endswith("[0, 0, 0, 0, 0, 1] None\n"), done.stderr
-    assert "pointwright export aerial --out" in done.stderr.splitlines()[-1]
+    assert done.stdout.endswith("[0, 0, 0, 0, 0, 0, 1] None\n"), done.stderr
+    assert "`pointwright export`" in done.stderr.splitlines()[-1]
     wanted = pw.load_model(swift).segment(pw.read(scan)).labels
     assert (pw.read(tmp_path / "labelled.ply").labels == wanted).mean() >= 0.999
 

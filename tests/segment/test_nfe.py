@@ -61,7 +61,7 @@ def mlp(layer, rows):
 def test_the_aggregation_follows_the_method():
     torch.manual_seed(0)
     level, rows = levels(40, NfeSettings())[0], torch.randn(40, 8)
-    aggregation = NfeAggregation(NfeSettings(), (8, 8, 16), (8, 8)).eval()
+    aggregation = NfeAggregation(NfeSettings(), (8, 8, 16), (8, 8), [1, 1, 1]).eval()
     expected, geometry = rows, plain_encode_bearings(level.xyz, level.neighbours)
     for step in aggregation.steps:
         pooled = []
@@ -80,7 +80,7 @@ def test_the_aggregation_follows_the_method():
 def test_kernels_give_the_definitions_results_and_gradients(step):
     torch.manual_seed(0)
     settings = NfeSettings.for_ablation(step)
-    fused = NfeAggregation(settings, [8] * (1 + settings.dilation) + [16], (8, 8))
+    fused = NfeAggregation(settings, [8] * (1 + settings.dilation) + [16], (8, 8), [0.1, 0.1, 0.5])
     plain = copy.deepcopy(fused).double()
     rows, pull, results = torch.randn(60, 8), torch.randn(60, 16), []
     for module, dtype in ((fused, torch.float32), (plain, torch.float64)):

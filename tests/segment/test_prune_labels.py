@@ -30,7 +30,7 @@ def test_half_the_model_labels_as_well_and_is_an_ordinary_file(
     assert 0.45 < half.stat().st_size / model_path.stat().st_size <= 0.5
     assert pw.load_model(half).score(yard(7)).miou > model.score(yard(7)).miou - 2
     for path in (model_path, half):
-        assert safe_open(path, "numpy").metadata()["format_version"] == "5"
+        assert safe_open(path, "numpy").metadata()["format_version"] == "6"
 
     pw.write(yard(1, ids=(1, 2, 3)), tmp_path / "other.ply")
     (tmp_path / "ids.yaml").write_text("bush: 3\nwall: 2\nground: 1\ncar: 9")

@@ -24,6 +24,7 @@ VARIANTS = {
     "normals": RandlaSettings(**SMALL, sampling="normals"),
     "max": RandlaSettings(**SMALL, pooling="max"),
     "three": RandlaSettings(**SMALL, upsampling="three"),
+    "rescaled": RandlaSettings(**SMALL, rescaled=True),
     "odd widths": RandlaSettings(widths=(7, 20), ratios=(3, 2), neighbours=5, head_widths=(9,)),
 }
 
@@ -66,7 +67,8 @@ def aggregate(module, rows, level):
             edges = step.offset(others - own) + step.feature(rows[level.neighbours])
             rows = functional.leaky_relu(step.norm(edges.amax(dim=1)), 0.2)
         return rows
-    code = torch.cat([(own - others).norm(dim=2, keepdim=True), own - others, own, others], dim=2)
+    places = (part * module.scale[-3:] for part in (own, others))
+    code = torch.cat([(own - others).norm(dim=2, keepdim=True), own - others, *places], dim=2)
     for step in range(2):
         code = mlp(module.encode[step], code)
         edges = torch.cat([rows[level.neighbours], code], dim=2)
@@ -75,7 +77,9 @@ def aggregate(module, rows, level):
 
 
 def reference(model, levels):
-    rows = mlp(model.stem, torch.cat([levels[0].xyz, levels[0].features], dim=1))
+    rows = mlp(
+        model.stem, torch.cat([levels[0].xyz * model.position_scale, levels[0].features], dim=1)
+    )
     skips = []
     for depth, block in enumerate(model.encoder):
         gathered = aggregate(block.aggregation, mlp(block.narrow, rows), levels[depth])
@@ -114,6 +118,16 @@ def test_a_training_step_matches_the_reference(name):
         torch.testing.assert_close(ours.grad, expected.grad.float(), rtol=1e-3, atol=1e-4)
     for ours, expected in zip(model.buffers(), precise.buffers(), strict=True):
         torch.testing.assert_close(ours, expected.to(ours.dtype), rtol=1e-4, atol=1e-5)
+
+
+def test_rescaling_gives_offsets_of_one_size_and_the_same_positions_at_every_level():
+    ground = np.random.default_rng(0).random((10_000, 3)) * (100, 100, 0.1)
+    graph = build_randla_graph(ground, ground[:, :0], OUTDOOR, np.random.default_rng(0))
+    for depth, level in enumerate(graph[:-1]):
+        offsets = level.xyz[level.neighbours] - level.xyz[:, None]
+        assert np.linalg.norm(offsets, axis=2).mean() == pytest.approx(1.5, rel=0.15)
+        far_side = level.xyz[:, 0].max() * OUTDOOR.compute_position_scale(depth)[0]
+        assert far_side == pytest.approx(100 / 512, rel=0.05)
 
 
 def test_the_paper_sized_network_has_the_published_number_of_weights():

@@ -5,14 +5,13 @@ import torch
 from pointwright.geometry.voxels import voxelise
 from pointwright.segment import graph
 from pointwright.segment.networks.predictor import to_tensors
-from pointwright.segment.networks.swift import Swift
 from pointwright.segment.networks.swift_settings import SwiftSettings, build_swift_graph
 
 
 @pytest.fixture
 def network():
     torch.manual_seed(0)
-    return Swift(SwiftSettings(), features=1, classes=3)
+    return SwiftSettings().build(features=1, classes=3)
 
 
 def graph_of(cloud):

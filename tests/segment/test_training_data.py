@@ -9,6 +9,7 @@ from pointwright.learn.checkpoint import RunState
 from pointwright.learn.task import DataRequest
 from pointwright.options import validate_options
 from pointwright.segment.classes import Classes
+from pointwright.segment.networks import randla_settings
 from pointwright.segment.training.auto_config import find_classes
 from pointwright.segment.training.dataset import ScanDataset
 from pointwright.segment.training.options import SegmentTrainingOptions
@@ -73,11 +74,7 @@ def test_resuming_refuses_another_reading_of_the_same_files(yard, tmp_path, monk
     np.savetxt(tmp_path / "a.txt", np.c_[scan.xyz, scan.labels, other], fmt="%g")
     settings = {"epochs": 1, "voxel": 0.3, "columns": "x,y,z,label,other"}
 
-    def stop(state: RunState, *arguments):
-        state.save(arguments[-1])
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("pointwright.learn.loop.fit", stop)
+    monkeypatch.setattr("pointwright.learn.loop.fit", stop_after_saving)
     with pytest.raises(KeyboardInterrupt):
         pw.train_segment(tmp_path / "a.txt", tmp_path / "m", **settings)
     changes = {
@@ -111,3 +108,39 @@ def test_fields_are_spelt_in_python_as_on_the_command_line(fields):
         "colour",
         "intensity",
     )
+
+
+def stop_after_saving(state: RunState, *arguments):
+    state.save(arguments[-1])
+    raise KeyboardInterrupt
+
+
+def test_scans_that_there_is_no_time_for_are_named_and_stay_out_when_resuming(
+    yard, tmp_path, monkeypatch
+):
+    for number in range(40):
+        pw.write(yard(number, side=6.0, density=5), tmp_path / "in" / f"{number}.npz")
+    arguments, settings = (tmp_path / "in", tmp_path / "m"), {"voxel": 0.3, "network": "swift"}
+    with monkeypatch.context() as patch:
+        patch.setattr("pointwright.learn.loop.fit", stop_after_saving)
+        with pytest.raises(KeyboardInterrupt):
+            pw.train_segment(*arguments, **settings, minutes=1e-6)
+    trained = pw.train_segment(*arguments, **settings, minutes=10, epochs=1, resume=True)
+    assert list(trained.left_out.values()) == 8 * ["there was no time to prepare it"]
+    assert any("only 32 of the scans" in notice for notice in trained.notices)
+    assert pw.info(trained.model).training["scans"] == 32
+
+
+def test_a_stored_run_of_randla_in_metres_resumes_in_metres(yard, tmp_path, monkeypatch):
+    pw.write(yard(0, side=6.0), tmp_path / "a.npz")
+    arguments = tmp_path / "a.npz", tmp_path / "m"
+    settings = {"voxel": 0.3, "network": "randla-compact", "epochs": 1}
+    with monkeypatch.context() as patch:
+        in_metres = randla_settings.COMPACT.model_copy(update={"rescaled": False})
+        patch.setattr(randla_settings, "COMPACT", in_metres)
+        patch.setattr(randla_settings, "_COMPACT_PATCH", 3000)
+        patch.setattr("pointwright.learn.loop.fit", stop_after_saving)
+        with pytest.raises(KeyboardInterrupt):
+            pw.train_segment(*arguments, **settings)
+    spec = pw.load_model(pw.train_segment(*arguments, **settings, resume=True).model).spec
+    assert (spec.network, spec.patch) == (in_metres, 3000)

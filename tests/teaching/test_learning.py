@@ -6,6 +6,7 @@ from scipy.spatial.distance import cdist
 
 import pointwright as pw
 from pointwright.learn.pruning.channel_graph import check_channel_graph, list_layers
+from pointwright.tasks import read_model_source
 from pointwright.teaching import grid, kernel, learner
 
 NAMES = {2: "earth", 6: "house", 5: "tree", 14: "cable"}
@@ -65,7 +66,7 @@ def test_only_files_that_these_marks_saved_are_replaced_without_overwrite(taught
 
 def test_pruning_can_follow_every_channel_of_a_taught_model(taught):
     model = pw.load_model(taught[1].model)
-    network, spec = model.predictor.network, model.spec
+    network, spec = read_model_source(model).build_network().eval(), model.spec
     groups = {one[0].name: one[0] for layer in list_layers(network) for one in layer.outputs if one}
     assert "readout" in groups
 

@@ -57,7 +57,7 @@ class CompleteNetworkSettings(PrunableSettings, frozen=True):
     """What the network can read beside positions."""
     input_points: ClassVar[int] = 512
     """The `points` of a new model."""
-    omitted_if_empty = ("channels", "free_space")
+    omitted_if_empty: ClassVar[tuple[str, ...]] = ("channels", "free_space")
 
     @abstractmethod
     def build(self, backend: Backend = "pytorch") -> Any:

@@ -24,6 +24,7 @@ from pointwright.learn.schedule import Budget, Optimisation, Round
 from pointwright.progress import show_progress
 
 _ROUNDS = 10
+_NORM_STEPS = 10  # Batch norm's statistics cover about this many, as by PyTorch's default.
 _CHECKPOINT_SECONDS = 10.0
 # A large model is saved less often, so that saving takes no more than this share of the time.
 _CHECKPOINT_SHARE = 0.01
@@ -144,6 +145,10 @@ def _take_step(
     # Seeded by the step, so a resumed run draws what an unbroken one would.
     rng = np.random.default_rng([seed, history.steps, group.rank])
     seed_draws(device_of(state.live), int(rng.integers(2**63)))
+    if history.steps < _NORM_STEPS:
+        # A new norm's made-up statistics would otherwise linger through a short run.
+        for norm in state.norms:
+            norm.momentum = 1 / min(int(norm.get_buffer("num_batches_tracked")) + 1, _NORM_STEPS)
     if history.progress >= optimisation.settle:
         for norm in state.norms:
             norm.training = False

@@ -17,11 +17,11 @@ from pointwright.errors import DataError, FileError
 from pointwright.io.atomic import atomic_write
 from pointwright.io.formats import StrPath, can_write
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 """The format that is written, and the newest that can be read.
 
 Version 2 added the `channels` of pruned networks. Version 3 stores the scaling of inputs as
-numbers. Version 4 added the input `terrain`, and version 5 `free_space`.
+numbers. Version 4 added the input `terrain`, version 5 `free_space`, and version 6 `rescaled`.
 `Task.migrate_metadata` brings older metadata up to date.
 """
 SUFFIX = ".safetensors"

@@ -98,6 +98,8 @@ class Pcn(nn.Module):
         else:
             code = self.second(hidden).amax(dim=1)
         if self.norm is not None:
+            if self.training and len(code) == 1:  # One view has no statistics of its own.
+                self.norm.training = False
             code = self.norm(code)
         return code, self.gains.output * call_in_float32(self.coarse, code).unflatten(1, (-1, 3))
 

@@ -78,6 +78,11 @@ class ShapeDataset:
         from pointwright.complete.training.task import CompleteTrainingTask
 
         spec = options.build_spec(base.spec if base else None, self.are_meshes)
+        stored = interrupted.get("network", {})
+        if stored.get("network") == spec.network.network == "pcn" and not stored.get("rescaled"):
+            # The weights of a run without the setting suit no other.
+            network = spec.network.model_copy(update={"rescaled": False})
+            spec = spec.model_copy(update={"network": network, "points": interrupted["points"]})
         prepared, batch = self.prepare(), options.batch
         training_task = CompleteTrainingTask(prepared.training, prepared.validation, spec, batch)
         log.info(f"Training {spec.network.network} on {len(prepared.training):,} shapes or pairs.")

@@ -41,7 +41,8 @@ class Block:
     @classmethod
     def build(cls, backend: Backend, *arguments: Any) -> Any:
         """Return a new block. In PyTorch it has random weights, and on arrays none yet."""
-        return _specialise(cls, backend)(*arguments)
+        definition: type = cls
+        return _specialise(definition, backend)(*arguments)
 
     def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
         """Pickle the class that was written, since the one that `build` made cannot be imported."""
@@ -49,11 +50,11 @@ class Block:
 
 
 @cache
-def _specialise(definition: type[Block], backend: Backend) -> Any:
+def _specialise(definition: type, backend: Backend) -> Any:
     ops = get_ops(backend)
     return type(definition.__name__, (definition, ops.Module), {"backend": backend, "ops": ops})
 
 
-def _make_blank(definition: type[Block], backend: Backend) -> Block:
+def _make_blank(definition: type, backend: Backend) -> Block:
     block: Block = object.__new__(_specialise(definition, backend))
     return block

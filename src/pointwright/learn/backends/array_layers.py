@@ -99,7 +99,7 @@ class BatchNorm1d(Module):
         return np.stack([scale, self.bias - self.running_mean * scale])
 
 
-class Dense(Module):
+class FoldedDense(Module):
     """A linear layer, batch norm and ReLU, on (N, C) rows."""
 
     def __init__(self, inputs: int, outputs: int) -> None:

@@ -9,7 +9,6 @@ import numpy as xp
 
 from pointwright.learn.backends.array_layers import (
     BatchNorm1d,
-    Dense,
     Identity,
     LayerNorm,
     Linear,
@@ -18,6 +17,7 @@ from pointwright.learn.backends.array_layers import (
     ReLU,
     Sequential,
 )
+from pointwright.learn.backends.array_layers import FoldedDense as Dense
 from pointwright.learn.kernels import gather, nearest
 from pointwright.learn.kernels.linear import apply_layer, pack_layer
 from pointwright.runtime.simd import WIDTH

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -120,6 +120,15 @@ def find_classes(scans: Sequence[PreparedScan]) -> Classes:
             "(overlap in LAS); if that is a class, list it in `classes=`"
         )
     return Classes.from_ids(found)
+
+
+def keep_resumed_network(spec: SegmentSpec, interrupted: Mapping[str, Any]) -> SegmentSpec:
+    """Return the spec, unless a run is resumed that is not `rescaled`: that keeps its own."""
+    stored = interrupted.get("network", {})
+    if stored.get("rescaled") or not getattr(spec.network, "rescaled", False) or not stored:
+        return spec
+    network = spec.network.model_copy(update={"rescaled": False, "unit": spec.cube or 1.0})
+    return spec.model_copy(update={"network": network, "patch": interrupted["patch"]})
 
 
 def choose_inputs(

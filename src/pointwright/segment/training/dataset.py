@@ -28,6 +28,7 @@ from pointwright.segment.training.auto_config import (
     choose_spec,
     find_classes,
     ignore_unclassified,
+    keep_resumed_network,
     require_known_ids,
 )
 from pointwright.segment.training.crops import LabelledScan, count_labels, split_validation
@@ -35,6 +36,7 @@ from pointwright.segment.training.marked_scans import MarkedScans
 from pointwright.segment.training.options import SegmentTrainingOptions
 from pointwright.segment.training.shipped_start import has_own_classes
 from pointwright.segment.training.store import PreparedScan, prepare_scan
+from pointwright.segment.training.timely_scans import COUNT_ENTRY, PreparationLimit
 from pointwright.segment.training.validation import choose_validation
 from pointwright.sensor.paths import is_recording
 
@@ -120,7 +122,7 @@ class ScanDataset:
         self.request, self.classes, self.base = request, classes, base
         self.cache = Path(request.cache or request.model_folder / CACHE_NAME)
         self.left_out: dict[Path, str] = {}
-        self._with_terrain = False
+        self._with_terrain, self._limit = False, PreparationLimit()
         data, val, test = request.data, request.val, request.test
         places = [place for place in (data, val, test) if place is not None]
         if request.reading.topic is not None and not any(map(is_recording, places)):
@@ -168,6 +170,7 @@ class ScanDataset:
         elif self.marked:
             options = options.model_copy(update={"voxel": options.voxel or self.marked.marks.voxel})
         self._with_terrain = options.wants_terrain(interrupted)
+        self._limit = PreparationLimit.for_run(options, interrupted)
         old_classes = base.spec.classes if base and has_own_classes(base) else None
         prepared, classes = self._prepare_classes(old_classes, interrupted)
         maps = self.label_maps
@@ -175,6 +178,7 @@ class ScanDataset:
             maps = ignore_unclassified(prepared.training, maps, old_classes)
         require_known_ids(prepared.training, maps)
         spec = choose_spec(prepared.training, classes, options, base.spec if base else None)
+        spec = keep_resumed_network(spec, interrupted)
         scans, given = prepared.attach(spec, maps)
         split = choose_validation(scans, given, spec.voxel)
         start = start_training(split, spec, options, base, interrupted)
@@ -204,6 +208,7 @@ class ScanDataset:
             "scans to validate on": len(prepared.validation),
             _ID_MEANINGS: self._digest_label_maps(prepared),
             START_ENTRY: start.shipped,
+            COUNT_ENTRY: self._limit.count,
         }
         profile = summarise_profiles([scan.facts.profile for scan in prepared.training])
         source = start.source
@@ -261,10 +266,12 @@ class ScanDataset:
 
         Like the ids of the classes, `more_known_ids` do not count as LAS's noise or overlap.
         """
-        files = self.training_files + self.validation_files
+        work = partial(self._prepare_scan, more_known_ids=more_known_ids)
+        late = self._limit.find_late_scans([self.training_files, self.validation_files], work)
+        self.left_out |= dict.fromkeys(late, "there was no time to prepare it")
+        files = exclude_paths(self.training_files + self.validation_files, late)
         # Under torchrun each process starts elsewhere, and finds the others' scans in the cache.
         start = len(files) * get_rank() // get_world_size()
-        work = partial(self._prepare_scan, more_known_ids=more_known_ids)
         done, unlabelled, failed = map_files("Preparing", files[start:] + files[:start], work)
 
         def collect_scans(wanted: list[Path], place: StrPath | None) -> list[PreparedScan]:
@@ -286,6 +293,11 @@ class ScanDataset:
                 f"A model wrote the labels of {len(predicted)} of the scans, such as "
                 f"{predicted[0]}. Unless you have corrected them, train on any earlier ones with "
                 f'`label_field="{ORIGINAL_LABEL}"`.'
+            )
+        if self._limit.count is not None:
+            notices.append(
+                f"There was time to prepare only {self._limit.count:,} of the scans, chosen at "
+                "random. To use all, give more `minutes=`, or `epochs=` instead."
             )
         unlearned = sum(scan.facts.noise + scan.facts.overlap for scan in scans)
         if unlearned and self.classes is None:
