@@ -65,6 +65,20 @@ def _write_tile(bench: Bench, count: int, path: Path) -> None:
     write_survey([piece], count, path)
 
 
+def _write_mosaic(bench: Bench, count: int, path: Path) -> None:
+    """Write a real tile again and again, in two rows that abut."""
+    source = pw.read(bench.list_scans("aerial/test")[1])
+    for number in range(count):
+        tile = source.copy()
+        tile.xyz[:, :2] += np.ptp(source.xyz[:, :2], axis=0).round() * divmod(number, 2)
+        pw.write(tile, path / f"{number}.laz")
+
+
+def _write_face_survey(bench: Bench, count: int, path: Path) -> None:
+    face = Path(str(make_input(bench, "face", count // INPUTS["face"].count)))
+    pw.measure(face / "face.laz", face / "support.yaml", path)
+
+
 def _make_copy_writer(folder: str, sources: int) -> Callable[[Bench, int, Path], None]:
     """Return a function that fills a folder with copies of the first `sources` files."""
 
@@ -107,11 +121,14 @@ def _write_bag(_bench: Bench, count: int, path: Path) -> None:
 INPUTS = {
     "tile": Input(200_000, "points", ".laz", _write_tile),
     "tiles": Input(2, "tiles", "", _make_copy_writer("aerial/test", 2)),
+    "mosaic": Input(2, "tiles", "", _write_mosaic),
+    "images": Input(1, "depth images", "", _make_copy_writer("tables", 4)),
     "view": Input(2048, "points", ".npy", _write_view),
     "views": Input(4, "objects", "", _make_copy_writer("objects/pairs/partial", 4)),
     "scene": Input(4, "objects", ".npy", _write_scene),
     "meshes": Input(2, "meshes", "", _make_copy_writer("objects/train", 2)),
     "face": Input(5, "supports", "", _write_face),
+    "survey": Input(5, "supports", "", _write_face_survey),
     "bag": Input(5, "sweeps", ".mcap", _write_bag),
     "aerial_onnx": Input(0, "", ".onnx", lambda _bench, _count, path: pw.export("aerial", path)),
     "objects_onnx": Input(0, "", ".onnx", lambda _bench, _count, path: pw.export("objects", path)),

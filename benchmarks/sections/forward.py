@@ -15,8 +15,9 @@ from benchmarks.table import Row
 from benchmarks.timing import time_median
 from pointwright.segment.graph import Graph, Level
 from pointwright.segment.networks.randla import Randla
-from pointwright.segment.networks.randla_settings import OUTDOOR, build_randla_graph
+from pointwright.segment.networks.randla_settings import RandlaSettings, build_randla_graph
 
+OUTDOOR = RandlaSettings()  # The peer's weights are for positions in metres.
 PATCH = 16_384
 CLASSES = 9
 TOLERANCE = 1e-3
