@@ -29,7 +29,7 @@ def run(bench: Bench) -> Iterator[Row]:
     if not shutil.which("pdal"):
         raise pw.PointwrightError("PDAL is not on the path: conda install -c conda-forge pdal")
     out = bench.scratch / "out.laz"
-    small = bench.data / "sites" / "test" / "us_lake.laz"
+    small = bench.data / "sites" / "test" / "fi_espoo.laz"
     label, copy = partial(_segment, small, out), partial(measure_python, "-c", _COPY, small, out)
     label()  # It compiles the kernels.
     yield _compare(f"{pw.info(small).points:,} points, beside laspy", label, copy, runs=3 * RUNS)

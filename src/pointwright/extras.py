@@ -32,7 +32,7 @@ class _Package(NamedTuple):
 
 
 EXTRAS = {
-    "torch": Extra("training, and running networks on a GPU", ("torch",)),
+    "torch": Extra("training or work on a GPU", ("torch",)),
     "onnx": Extra("running ONNX models", ("onnxruntime",)),
     "export": Extra("writing ONNX models", ("onnx", "onnxscript", "onnxruntime", "torch")),
     "laszip": Extra("LAZ from LASzip 1 or with multichannel waveforms", ("laszip",)),

@@ -13,6 +13,7 @@ from pointwright.complete.spec import AnchorSettings, CompleteSpec
 from pointwright.learn import array_predictor
 from pointwright.learn.devices import get_weights
 from pointwright.learn.kernels.linear import apply_layer, pack_layer
+from pointwright.learn.task import ModelSource
 from pointwright.segment.networks.swift_settings import SwiftSettings, SwiftStageSettings
 from pointwright.tasks import get_task, read_model_source
 
@@ -20,7 +21,9 @@ from pointwright.tasks import get_task, read_model_source
 def assert_same_outputs(spec, network):
     task = get_task(spec.task)
     example = task.make_example(spec)
-    found = task.wrap_weights(spec, get_weights(network)).predictor(*example)
+    found = (
+        ModelSource(task, spec, get_weights(network), None).build_model("cpu").predictor(*example)
+    )
     wanted = task.wrap_network(spec, network, "cpu").predictor(*example)
     if spec.task == "segment":
         np.testing.assert_allclose(found, wanted, atol=1e-4)

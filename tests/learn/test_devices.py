@@ -150,8 +150,7 @@ def test_auto_takes_cuda_and_the_processes_of_torchrun_take_turns(monkeypatch):
 
 
 def test_a_worker_picks_its_own_device(monkeypatch):
-    source = read_model_source("aerial")
-    sent = pickle.dumps(source.task.wrap_network(source.spec, source.build_network(), "auto"))
+    sent = pickle.dumps(pw.load_model("aerial"))
     monkeypatch.setattr(devices, "pick_device", {"auto": torch.device("meta")}.get)
     assert pickle.loads(sent).predictor.device.type == "meta"
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -39,3 +41,22 @@ def test_an_error_in_a_lane_reaches_the_caller_and_ends_the_work():
     with pytest.raises(ZeroDivisionError):
         list(sharing.map_in_lanes(lambda item: 1 / item, items))
     assert next(items) < 10
+
+
+OUTLIVING_THREAD = """
+import threading
+from pointwright.runtime import sharing
+
+def work():
+    threading.main_thread().join()
+    sharing._local.threads = 2
+    sharing.share_rows(lambda first, last: print(last - first), 10, 1)
+    print(*sharing.map_in_lanes(abs, [-1, -2, -3]))
+
+threading.Thread(target=work).start()
+"""
+
+
+def test_a_thread_may_go_on_after_the_main_one_has_ended():
+    done = subprocess.run([sys.executable, "-c", OUTLIVING_THREAD], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("5\n5\n1 2 3\n", "")

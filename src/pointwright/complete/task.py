@@ -52,8 +52,9 @@ class CompleteTask:
 
         return CompleteModel(spec, CompleteTorchPredictor(network, device))
 
-    def wrap_weights(self, spec: CompleteSpec, weights: Weights) -> CompleteModel:
-        return CompleteModel(spec, CompleteArrayPredictor(spec.network.build("arrays"), weights))
+    def wrap_weights(self, source: ModelSource[CompleteSpec], device: str) -> CompleteModel:
+        network = source.spec.network.build("arrays")
+        return CompleteModel(source.spec, CompleteArrayPredictor(network, source, device))
 
     def wrap_graph(self, spec: CompleteSpec, run: GraphFunction) -> CompleteModel:
         return CompleteModel(spec, CompleteOnnxPredictor(run))

@@ -8,21 +8,30 @@ from typing import Any
 from pointwright.extras import is_installed
 from pointwright.learn.backends.array_layers import load_weights
 from pointwright.learn.model_file import Weights
+from pointwright.learn.task import ModelSource
 
 
 class ArrayPredictor:
-    """A network of the backend `arrays` with its weights. Each task's subclass calls it.
+    """A network of the backend `arrays` with a source's weights. Each task's subclass calls it.
 
     Raises:
         ValueError: if the weights do not fit the network.
     """
 
-    def __init__(self, network: Any, weights: Weights) -> None:
-        load_weights(network, weights)
-        self.network, self._weights = network, weights
+    def __init__(self, network: Any, source: ModelSource[Any], device: str) -> None:
+        load_weights(network, source.weights)
+        self.network, self._source, self._requested_device = network, source, device
 
     def get_weights(self) -> Weights:
-        return self._weights
+        return self._source.weights
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the requested device, so that a worker with a GPU uses that."""
+        return _build_predictor, (self._source, self._requested_device)
+
+
+def _build_predictor(source: ModelSource[Any], device: str) -> object:
+    return source.build_model(device).predictor
 
 
 def means_cpu(device: str) -> bool:

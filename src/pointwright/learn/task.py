@@ -159,10 +159,10 @@ class Task(Protocol[SpecT, ModelT]):
     def wrap_network(self, spec: SpecT, network: "nn.Module", device: str) -> ModelT:
         """Return a model that PyTorch runs on the device."""
 
-    def wrap_weights(self, spec: SpecT, weights: Weights) -> ModelT:
+    def wrap_weights(self, source: "ModelSource[SpecT]", device: str) -> ModelT:
         """Return a model that runs on the CPU without PyTorch, if its network `runs_on_arrays`.
 
-        Raises `ValueError` if the weights do not fit.
+        `device` is the name that stood for the CPU. Raises `ValueError` if the weights do not fit.
         """
 
     def wrap_graph(self, spec: SpecT, run: "GraphFunction") -> ModelT:
@@ -240,7 +240,7 @@ class ModelSource(Generic[SpecT]):
 
         if self.spec.network.runs_on_arrays and means_cpu(device):
             try:
-                return cast(Model, self.task.wrap_weights(self.spec, self.weights))
+                return cast(Model, self.task.wrap_weights(self, device))
             except ValueError as error:
                 raise self._make_misfit_error() from error
         if not is_installed("torch"):

@@ -29,7 +29,7 @@ def share_rows(kernel: Callable[..., None], count: int, least: int, *arguments: 
     """
     parts = max(min(count // least, _count_threads()), 1)
     own, *others = pairwise(count * part // parts for part in range(parts + 1))
-    futures = [_get_pool(os.getpid()).submit(kernel, *rows, *arguments) for rows in others]
+    futures = [_submit(_get_pool(os.getpid()), kernel, *rows, *arguments) for rows in others]
     kernel(*own, *arguments)
     for future in futures:
         future.result()
@@ -49,13 +49,25 @@ def map_in_lanes(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[A
     lanes = ThreadPoolExecutor(_LANES, initializer=setattr, initargs=share)
     try:
         for item in items:
-            pending.append(lanes.submit(work, item))
+            pending.append(_submit(lanes, work, item))
             if len(pending) > _LANES:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         lanes.shutdown(cancel_futures=True)
+
+
+def _submit(pool: ThreadPoolExecutor, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+    """Return the future result of the call. Once the main thread has ended, it is made here."""
+    try:
+        return pool.submit(work, *arguments)
+    except RuntimeError as error:
+        if "shutdown" not in str(error):
+            raise
+    future: Future[Any] = Future()
+    future.set_result(work(*arguments))
+    return future
 
 
 def _count_threads() -> int:

@@ -48,8 +48,9 @@ class SegmentTask:
 
         return SegmentModel(spec, SegmentTorchPredictor(network, device))
 
-    def wrap_weights(self, spec: SegmentSpec, weights: Weights) -> SegmentModel:
-        return SegmentModel(spec, SegmentArrayPredictor(spec.build_network("arrays"), weights))
+    def wrap_weights(self, source: ModelSource[SegmentSpec], device: str) -> SegmentModel:
+        network = source.spec.build_network("arrays")
+        return SegmentModel(source.spec, SegmentArrayPredictor(network, source, device))
 
     def wrap_graph(self, spec: SegmentSpec, run: GraphFunction) -> SegmentModel:
         return SegmentModel(spec, SegmentOnnxPredictor(run))
