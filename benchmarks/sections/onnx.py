@@ -18,7 +18,7 @@ def run(bench: Bench) -> Iterator[Row]:
         exported, cloud = _export(bench, name), pw.read(scan)
         labellers = [model.segment for model in _load_three_ways(name, exported)]
         calls = [[pw.PointCloud(cloud.xyz, cloud.fields)]]
-        yield from _time_three_ways(f"a {name} scan of {len(cloud):,} points", labellers, calls)
+        yield from _time_three_ways(f"{name}, {len(cloud):,} points", labellers, calls)
         out = bench.scratch / "labelled.ply"
         ours, tuned = (measure_segment_command(scan, str(model), out) for model in (exported, name))
         yield Row(f"the command, {name}", "s", ours.seconds, tuned.seconds)

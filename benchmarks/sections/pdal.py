@@ -14,7 +14,6 @@ from benchmarks.bench import Bench
 from benchmarks.inputs import write_survey
 from benchmarks.process import Cost, measure_command, measure_program, measure_python
 from benchmarks.table import Row
-from pointwright.runtime.threads import count_usable_cores
 
 POINTS, TILES, RUNS = 3_000_000, 200, 3
 # For each number of points on a square metre: real sites, and the side of the squares cut of them.
@@ -43,9 +42,9 @@ def run(bench: Bench) -> Iterator[Row]:
 
     tiles = _write_tiles(bench)
     peer = sum(_run_smrf(tile, out).seconds for tile in tiles.iterdir())
-    for jobs in (1, count_usable_cores()):
-        cost = _segment(tiles, bench.scratch / "labelled", "--jobs", jobs)
-        yield Row(f"{TILES} tiles, --jobs {jobs}", "s", cost.seconds, peer, "a PDAL for each tile")
+    for name, options in ((f"{TILES} tiles", []), ("the same with --jobs 1", ["--jobs", 1])):
+        cost = _segment(tiles, bench.scratch / "labelled", *options)
+        yield Row(name, "s", cost.seconds, peer, "a PDAL for each tile")
 
 
 def _compare(name: str, ours: Callable[[], Cost], peer: Callable[[], Cost], runs=RUNS) -> Row:

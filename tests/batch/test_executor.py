@@ -66,19 +66,23 @@ def test_wrong_options_exit_2(run, tmp_path, options):
 
 
 @pytest.mark.parametrize(
-    ("points", "workers"),
+    ("jobs", "points", "is_light", "workers"),
     [
-        ([1e9], None),
-        ([1e5] * 8, None),
-        ([1e8, 1e6, 1e6], None),
-        ([1e7] * 5, None),
-        ([1e7] * 2, 2),
-        ([1e5] * 200, 4),
+        (8, [1e9], True, None),
+        (8, [1e5] * 8, True, None),
+        (8, [1e8, 1e6, 1e6], True, None),
+        (8, [1e7] * 5, True, None),
+        (8, [1e7] * 2, False, 2),
+        (8, [1e5] * 200, True, 4),
+        (None, [1e5] * 200, True, 4),
+        (None, [1e5] * 200, False, None),
+        (None, [2e6] * 200, True, 2),
+        (None, [1e7] * 200, True, None),
     ],
 )
-def test_workers_start_only_where_they_save_time(monkeypatch, points, workers):
+def test_workers_start_only_where_they_save_time(monkeypatch, jobs, points, is_light, workers):
     for name in ("count_usable_cores", "get_pool_size"):
         monkeypatch.setattr(f"pointwright.batch.executor.{name}", lambda: 4)
-    with open_executor(8, None) as executor:
-        fitted = fit_executor(executor, points)
+    with open_executor(jobs, None) as executor:
+        fitted = fit_executor(executor, points, is_light)
     assert (None if fitted is map else fitted.jobs) == workers

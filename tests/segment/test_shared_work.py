@@ -35,7 +35,7 @@ def assert_same_labels(one, other):
 def test_jobs_share_a_folder_and_report_its_bad_file(
     run, model_path, model, yard, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("pointwright.segment.joining.fit_executor", lambda executor, _: executor)
+    monkeypatch.setattr("pointwright.segment.joining.fit_executor", lambda executor, *_: executor)
     pw.write(yard(10), tmp_path / "in/a.ply")
     (tmp_path / "in/b.ply").touch()
     tiles = write_tiles(put_on_map(yard(12)), tmp_path / "in", 2, suffix=".ply")

@@ -36,7 +36,7 @@ def segment_files(
     overwrite: bool = False,
     tile_voxels: int = TILE_VOXELS,
     columns: Columns = None,
-    jobs: int = 1,
+    jobs: int | None = 1,
     scheduler: str | None = None,
     scratch: StrPath | None = None,
     topic: str | None = None,
@@ -56,7 +56,8 @@ def segment_files(
         units, up, crs, relabel_all, keep, vegetation_heights, extra_fields, tile_voxels: as for
             `SegmentModel.segment`.
         overwrite: replace results that exist. Without it they are refused before any work.
-        jobs: the most local processes that share the scans. None starts unless it saves time.
+        jobs: the most local processes that share the scans. They start only if that saves time.
+            With None, as in the command, many small scans get one for each core, in 2 GB in all.
         scheduler: the address of a Dask cluster that shares them, or one scan's tiles, instead.
         scratch: the folder for a large scan's working data; by default the folder of its result.
         topic, poses, frame: for recordings, as for `prepare`.
@@ -104,7 +105,7 @@ def evaluate_segment(
     crs: str | None = None,
     only: str | None = None,
     columns: Columns = None,
-    jobs: int = 1,
+    jobs: int | None = 1,
     scheduler: str | None = None,
     scratch: StrPath | None = None,
     device: str = "auto",

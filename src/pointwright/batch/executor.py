@@ -54,6 +54,7 @@ MAX_JOBS = 256
 _STARTING_POINTS = 600_000  # One process labels as many in the time that workers take to start.
 _BUSY_SHARE = 0.85  # Of the cores, under one process. Workers can gain no more than the rest.
 _BYTES_IN_LAZ, _BYTES_ELSEWHERE = 5, 28  # For a point.
+_WORKER_BYTES, _WORKER_BYTES_PER_POINT, _AUTOMATIC_BYTES = 250e6, 300, 2e9
 _MAX_ATTEMPTS = 3
 _CONNECT_SECONDS = 15
 # Enough to keep a worker busy, and few enough to bound the memory.
@@ -136,13 +137,15 @@ def map_files_parallel(
 
 
 @contextmanager
-def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor]:
+def open_executor(jobs: int | None, scheduler: str | None) -> Iterator[Executor]:
     """Yield an executor for `jobs` local processes, or for the Dask cluster at `scheduler`.
 
     With one job, it is the built-in `map`. Local workers are ended when the block ends.
+    None stands for one on each core, as far as `fit_executor` finds that they take little memory.
     """
+    is_automatic, jobs = jobs is None, min(get_pool_size(), MAX_JOBS) if jobs is None else jobs
     check_range("jobs", jobs, 1, MAX_JOBS)
-    if scheduler is not None and jobs > 1:
+    if scheduler is not None and jobs > 1 and not is_automatic:
         raise UsageError("give either `jobs=` or `scheduler=`; a cluster has its own workers")
     with ExitStack() as stack:
         if scheduler is not None:
@@ -151,19 +154,23 @@ def open_executor(jobs: int, scheduler: str | None) -> Iterator[Executor]:
             except _ClusterError as error:
                 raise PointwrightError(f"the Dask cluster failed: {error}") from error
         elif jobs > 1:
-            yield _LocalWorkers(stack, jobs)
+            yield _LocalWorkers(stack, jobs, is_automatic)
         else:
             yield map
 
 
-def fit_executor(executor: Executor, points: Sequence[float]) -> Executor:
+def fit_executor(executor: Executor, points: Sequence[float], is_light: bool = True) -> Executor:
     """Return an executor for items of these sizes: no more local workers than would be faster.
 
     One process already keeps the cores mostly busy, so few, small or unequal items stay in it.
+    Workers that nobody asked for need a model that `is_light`: quick to start, and on the CPU.
     """
     if not isinstance(executor, _LocalWorkers):
         return executor
     workers = min(executor.jobs, count_usable_cores(), len(points))
+    if executor.is_automatic and workers > 1:
+        each = _WORKER_BYTES + _WORKER_BYTES_PER_POINT * max(points)
+        workers = max(min(workers, int(_AUTOMATIC_BYTES / each)), 1) if is_light else 1
     ends = [0.0] * workers
     for size in points:
         heapq.heapreplace(ends, ends[0] + size)
@@ -238,6 +245,7 @@ class _LocalWorkers:
 
     stack: ExitStack
     jobs: int
+    is_automatic: bool
 
     def __call__(self, work: Work, items: Iterable[Any]) -> Iterator[Any]:
         pool = self.stack.enter_context(closing(ProcessPool(self.jobs, partial(_run_item, work))))

@@ -124,7 +124,10 @@ OwnIds = Annotated[
 
 
 # Work that is too large for one process or its memory.
-Jobs = Annotated[int, option("N", "The most processes that share the files.", "--jobs")]
+Jobs = Annotated[
+    int | None,
+    option("N", "The most processes that share the files; by default from their sizes.", "--jobs"),
+]
 Scheduler = Annotated[
     str | None, option("ADDRESS", "A Dask cluster to share them instead.", "--scheduler")
 ]

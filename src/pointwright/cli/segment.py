@@ -82,7 +82,7 @@ def segment(
     up: Up = None,
     crs: Crs = None,
     columns: Columns = None,
-    jobs: Jobs = 1,
+    jobs: Jobs = None,
     scheduler: Scheduler = None,
     scratch: Scratch = None,
     topic: Topic = None,
@@ -169,7 +169,7 @@ def evaluate_segment(
         str | None, option("NAME", "Only scans with this in their path, such as Area_5.")
     ] = None,
     columns: Columns = None,
-    jobs: Jobs = 1,
+    jobs: Jobs = None,
     scheduler: Scheduler = None,
     scratch: Scratch = None,
     device: Device = "auto",

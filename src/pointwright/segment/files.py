@@ -100,7 +100,7 @@ def label_files(
     *,
     tile_voxels: int,
     overwrite: bool,
-    jobs: int,
+    jobs: int | None,
     scheduler: str | None,
     scratch: StrPath | None,
 ) -> SegmentResult:
@@ -111,7 +111,7 @@ def label_files(
     left_out: dict[Path, str] = {}
     files, recordings = plan_output_paths(scans, out, reading.columns, left_out)
     _refuse_unused_options(reading, files, recordings)
-    if (jobs > 1 or scheduler is not None) and not files and len(recordings) == 1:
+    if ((jobs or 1) > 1 or scheduler is not None) and not files and len(recordings) == 1:
         log.warning(
             "One process labels a lone recording. To share its sweeps among workers, write them "
             "with `pointwright prepare` first."

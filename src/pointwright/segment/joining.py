@@ -34,6 +34,7 @@ from pointwright.io import reading
 from pointwright.io.chunked import ChunkedCloud, SpilledArray
 from pointwright.io.options import ReadOptions
 from pointwright.io.paths import digest_values, stamp_input
+from pointwright.learn.array_predictor import ArrayPredictor
 from pointwright.progress import track_progress
 from pointwright.segment.inference import Labeller, PointClasses
 from pointwright.segment.keeping import select_points
@@ -91,7 +92,8 @@ def map_joined_scans(
 ) -> BatchResults[Result]:
     """Like `map_files_parallel`, but `work` also gets a `JoinedScan` for each tile of a mosaic."""
     size_of = {path: estimate_points(settings.home / path) for path in paths}
-    executor = fit_executor(executor, list(size_of.values()))
+    is_light = isinstance(settings.labeller.predictor, ArrayPredictor)
+    executor = fit_executor(executor, list(size_of.values()), is_light)
     candidates = find_candidates(paths, settings.reading, settings.home)
     if not candidates:
         return map_files_parallel(title, paths, partial(_process_alone, work), executor)
