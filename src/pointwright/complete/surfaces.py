@@ -7,6 +7,7 @@ from pointwright.extras import require_extra
 from pointwright.geometry.mesh import Mesh
 from pointwright.io.units import get_unit_lengths
 from pointwright.progress import track_progress
+from pointwright.runtime.sharing import map_in_lanes
 
 
 def build_meshes(completion: PointCloud) -> dict[int, Mesh]:
@@ -18,13 +19,16 @@ def build_meshes(completion: PointCloud) -> dict[int, Mesh]:
     ids, normals = fields["object_id"], None
     if "nx" in fields:
         normals = np.column_stack([fields[name] for name in ("nx", "ny", "nz")])
-    meshes = {}
-    for number in track_progress("Meshing", np.unique(ids).tolist()):
+
+    def build_mesh(number: int) -> Mesh:
         rows = ids == number
         own = None if normals is None else normals[rows]
         mesh = reconstruct_surface(completion.xyz[rows] * metres, own)
-        meshes[number] = mesh._replace(vertices=mesh.vertices / metres)
-    return meshes
+        return mesh._replace(vertices=mesh.vertices / metres)
+
+    numbers = np.unique(ids).tolist()
+    meshes = map_in_lanes(build_mesh, track_progress("Meshing", numbers))
+    return dict(zip(numbers, meshes, strict=True))
 
 
 def get_metres_per_axis(completion: PointCloud) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Sharing the rows of a kernel, or the tiles of a scan, among threads.
+"""Sharing the rows of a kernel, or items such as the tiles of a scan, among threads.
 
 Numba's `prange` would do the first, but takes three times as long to compile, and its pool cannot
 be used by two threads at once, or after a fork. Kernels release the GIL, so plain threads serve.
