@@ -67,6 +67,6 @@ def _train(train: Callable, *arguments, **options) -> str:
 RUNS = {
     "randla-street": _run_street,
     "nfe-faces": partial(_run_faces, "nfe", 70),
-    "randla-faces": partial(_run_faces, "randla", 60),
+    "randla-faces": partial(_run_faces, "randla", 36),
     "pcn": _run_pcn,
 }
