@@ -5,7 +5,8 @@ PYTEST := $(BIN)/python -X warn_default_encoding -m pytest -q -p no:cacheprovide
 # About half of the tests' time. The two halves run side by side, on one thread each.
 FIRST_TESTS := $(addprefix tests/,segment files sensor live geometry simulate report)
 # The parallel kernels, which are tested again on all threads.
-THREADED_TESTS := tests/geometry tests/learn/test_gather.py tests/segment/test_attentive.py
+THREADED_TESTS := tests/geometry tests/learn/test_gather.py tests/learn/test_backends.py \
+	tests/segment/test_attentive.py tests/segment/test_tiling.py
 
 # Recipes take SCAN from the environment, where spaces and quotes in it are safe.
 export SCAN
