@@ -63,10 +63,10 @@ def _train(train: Callable, *arguments, **options) -> str:
     return f"{trained.steps:,} steps in {(time.process_time() - started) / 60:.0f} core minutes"
 
 
-# On the sweeps, the two networks get about the same time.
+# On the sweeps, `randla` gets the time of 70 epochs of `nfe`.
 RUNS = {
     "randla-street": _run_street,
-    "nfe-faces": partial(_run_faces, "nfe", 70),
+    "nfe-faces": partial(_run_faces, "nfe", 140),
     "randla-faces": partial(_run_faces, "randla", 36),
     "pcn": _run_pcn,
 }
