@@ -10,9 +10,9 @@ from pointwright.complete.networks.losses import (
     TrainingBatch,
     estimate_spacing,
     measure_to_discs,
-    sample_pattern,
+    measure_to_truth,
 )
-from pointwright.complete.spec import COARSE_POINTS, POINTS
+from pointwright.complete.spec import COARSE_POINTS, POINTS, POINTS_PER_COARSE
 from pointwright.learn.ops.nearest import chamfer_distance, find_nearest, take_rows
 
 
@@ -24,12 +24,11 @@ def anchor_loss(network: Anchor, batch: TrainingBatch, teacher: Anchor | None) -
     """
     with batch.autocast(on_cpu=network.probe is not None):
         discs = network.predict_discs(*batch.inputs)
-    samples, diagonals = discs.locate(sample_pattern(network.pattern)[:, 0]), batch.diagonals
-    truth = torch.cat([batch.truth, batch.normals], dim=2)
-    nearest_truth = take_rows(truth, find_nearest(batch.truth, samples, 1)[..., 0])
-    true_xyz, true_normals = nearest_truth.chunk(2, dim=2)
+    # One point of each disc, drawn on the CPU so that a seed gives the same on every device.
+    picks = torch.randint(POINTS_PER_COARSE, (COARSE_POINTS,)).to(network.pattern.device)
+    samples, diagonals = discs.locate(network.pattern[picks]), batch.diagonals
     spacing = estimate_spacing(batch.truth)
-    to_truth, _ = measure_to_discs(samples - true_xyz, true_normals, 1.3 * spacing)
+    to_truth, true_normals = measure_to_truth(samples, batch, spacing)
 
     predicted = torch.cat([discs.centres, discs.normals, discs.radii], dim=2)
     nearest_discs = take_rows(predicted, find_nearest(discs.centres, batch.truth, 1)[..., 0])

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from pointwright.complete.spec import COARSE_POINTS, POINTS_PER_COARSE
 from pointwright.learn.devices import mixed_precision
 from pointwright.learn.ops.nearest import find_nearest, take_rows
 
@@ -37,19 +36,18 @@ class TrainingBatch(NamedTuple):
         return mixed_precision(self.truth.device, on_cpu)
 
 
-def sample_pattern(pattern: Tensor) -> Tensor:
-    """Return (1024, 1, 2): for each coarse point, a random one of the (16, 2) positions.
-
-    They are drawn on the CPU, so that a seed gives the same positions on every device.
-    """
-    return pattern[torch.randint(POINTS_PER_COARSE, (COARSE_POINTS, 1)).to(pattern.device)]
-
-
 def estimate_spacing(xyz: Tensor) -> Tensor:
     """Return the (B, 1) mean distance to the nearest neighbour, from the first 128 points."""
     sample = xyz[:, :128]
     offsets = take_rows(xyz, find_nearest(xyz, sample, 2)[..., 1]) - sample
     return offsets.norm(dim=2).mean(dim=1, keepdim=True)
+
+
+def measure_to_truth(xyz: Tensor, batch: TrainingBatch, spacing: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the (B, N) distances to the nearest true point's disc, and its (B, N, 3) normals."""
+    truth = torch.cat([batch.truth, batch.normals], dim=2)
+    nearest, normals = take_rows(truth, find_nearest(batch.truth, xyz, 1)[..., 0]).chunk(2, dim=2)
+    return measure_to_discs(xyz - nearest, normals, 1.3 * spacing)[0], normals
 
 
 def measure_to_discs(offsets: Tensor, normals: Tensor, radii: Tensor) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ from pointwright.complete.networks.losses import (
     TEACHER_WEIGHT,
     TrainingBatch,
     estimate_spacing,
-    measure_to_discs,
+    measure_to_truth,
 )
 from pointwright.complete.spec import COARSE_POINTS, POINTS, PcnSettings
 from pointwright.learn.backends import pytorch
@@ -180,11 +180,10 @@ def pcn_loss(network: Pcn, batch: TrainingBatch, teacher: Pcn | None) -> Tensor:
         code, coarse = network.encode(batch.inputs[0])
         fine = network.fold_grid(code, coarse[:, chosen].detach(), network.grid).flatten(1, 2)
     truth, diagonals = batch.truth, batch.diagonals[:, None]
-    surfels, radii = torch.cat([truth, batch.normals], dim=2), 1.3 * estimate_spacing(truth)
+    spacing = estimate_spacing(truth)
 
     def measure_to_surface(xyz: Tensor) -> Tensor:
-        nearest, normals = take_rows(surfels, find_nearest(truth, xyz, 1)[..., 0]).chunk(2, dim=2)
-        return (measure_to_discs(xyz - nearest, normals, radii)[0] / diagonals).mean()
+        return (measure_to_truth(xyz, batch, spacing)[0] / diagonals).mean()
 
     def measure_from_truth(xyz: Tensor) -> tuple[Tensor, Tensor]:
         rows = find_nearest(xyz, truth, 1)[..., 0]
