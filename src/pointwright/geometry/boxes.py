@@ -14,10 +14,7 @@ def bounds(xyz: np.ndarray) -> np.ndarray:
     for i in range(len(xyz)):
         x0, y0, z0 = min(x0, xyz[i, 0]), min(y0, xyz[i, 1]), min(z0, xyz[i, 2])
         x1, y1, z1 = max(x1, xyz[i, 0]), max(y1, xyz[i, 1]), max(z1, xyz[i, 2])
-    corners = np.empty((2, 3), xyz.dtype)  # `np.array` takes twice as long to compile.
-    corners[0, 0], corners[0, 1], corners[0, 2] = x0, y0, z0
-    corners[1, 0], corners[1, 1], corners[1, 2] = x1, y1, z1
-    return corners
+    return np.array(((x0, y0, z0), (x1, y1, z1)))
 
 
 @kernel

@@ -105,7 +105,7 @@ def _compute_angles(x: float, y: float, z: float) -> tuple[float, float]:
 
 @inline_kernel
 def _atan2(y: float, x: float) -> float:
-    """Return `math.atan2` within 1e-7 by a polynomial, which is five times as fast."""
+    """Return `math.atan2` by a polynomial, since its calls took a tenth of a training step."""
     ratio, angle = min(abs(x), abs(y)) / max(abs(x), abs(y), _TINY), 0.0
     for coefficient in _ATAN_COEFFICIENTS:
         angle = angle * (ratio * ratio) + coefficient
